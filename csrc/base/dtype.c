@@ -1,0 +1,30 @@
+#include "base/dtype.h"
+
+#include <string.h>
+
+const clq_dtype_info clq_dtypes[CLQ_DTYPE_COUNT] = {
+    [CLQ_ABSENT] = {"None", "uchar", 1, '\0'},       [CLQ_BOOL] = {"bool", "uchar", 1, 'b'},
+    [CLQ_INT8] = {"int8", "char", 1, 'i'},           [CLQ_UINT8] = {"uint8", "uchar", 1, 'u'},
+    [CLQ_INT16] = {"int16", "short", 2, 'i'},        [CLQ_UINT16] = {"uint16", "ushort", 2, 'u'},
+    [CLQ_INT32] = {"int32", "int", 4, 'i'},          [CLQ_UINT32] = {"uint32", "uint", 4, 'u'},
+    [CLQ_INT64] = {"int64", "long", 8, 'i'},         [CLQ_UINT64] = {"uint64", "ulong", 8, 'u'},
+    [CLQ_FLOAT32] = {"float32", "float", 4, 'f'},    [CLQ_FLOAT16] = {"float16", "ushort", 2, 'f'},
+    [CLQ_BFLOAT16] = {"bfloat16", "ushort", 2, 'f'}, [CLQ_FLOAT64] = {"float64", "ulong", 8, 'f'},
+};
+
+clq_dtype clq_dtype_named(const char *name) {
+    for (int dtype = CLQ_BOOL; dtype < CLQ_DTYPE_COUNT; dtype++) {
+        if (strcmp(clq_dtypes[dtype].name, name) == 0) return (clq_dtype)dtype;
+    }
+    return CLQ_ABSENT;
+}
+
+clq_text clq_dtype_set_text(clq_dtype_set set) {
+    const int count = __builtin_popcount(set & ~CLQ_OPTIONAL);
+    clq_text text = {""};
+    int listed = 0;
+    for (int dtype = CLQ_BOOL; dtype < CLQ_DTYPE_COUNT; dtype++) {
+        if (set & CLQ_ONLY(dtype)) clq_text_list(&text, clq_dtypes[dtype].name, listed++, count);
+    }
+    return text;
+}

@@ -1,0 +1,62 @@
+#include "base/system.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void *clq_library_open(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_LOCAL); }
+
+clq_function clq_library_function(void *library, const char *name) {
+    void *symbol = dlsym(library, name);
+    clq_function function;
+    memcpy((void *)&function, (const void *)&symbol, sizeof function);
+    return function;
+}
+
+void clq_keeping_signal_handlers(void (*work)(void *), void *argument) {
+    enum { STANDARD_SIGNALS = 32 };
+    struct sigaction handlers[STANDARD_SIGNALS];
+    bool saved[STANDARD_SIGNALS] = {false};
+    for (int number = 1; number < STANDARD_SIGNALS; number++) {
+        /* PoCL needs its SIGFPE handler: division by zero must not stop a kernel. */
+        saved[number] = number != SIGFPE && sigaction(number, NULL, &handlers[number]) == 0;
+    }
+    work(argument);
+    for (int number = 1; number < STANDARD_SIGNALS; number++) {
+        if (saved[number]) sigaction(number, &handlers[number], NULL);
+    }
+}
+
+static bool forked;
+static void note_fork(void) { forked = true; }
+void clq_watch_for_fork(void) { pthread_atfork(NULL, NULL, note_fork); }
+bool clq_was_forked(void) { return forked; }
+
+FILE *clq_create_unique_file(char *path) {
+    const int descriptor = mkstemp(path);
+    if (descriptor < 0) return NULL;
+    FILE *file = fdopen(descriptor, "wb");
+    if (!file) {
+        close(descriptor);
+        remove(path);
+    }
+    return file;
+}
+
+#ifdef __x86_64__
+const char *clq_cpu_architecture(void) { return "x86_64"; }
+bool clq_cpu_has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+bool clq_cpu_has_avx512_vnni(void) {
+    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni");
+}
+#else
+#ifdef __aarch64__
+const char *clq_cpu_architecture(void) { return "aarch64"; }
+#else
+const char *clq_cpu_architecture(void) { return "generic"; }
+#endif
+bool clq_cpu_has_avx2(void) { return false; }
+bool clq_cpu_has_avx512_vnni(void) { return false; }
+#endif

@@ -1,0 +1,35 @@
+/* Everything that the core asks of the operating system and the processor. */
+#ifndef CLQ_BASE_SYSTEM_H
+#define CLQ_BASE_SYSTEM_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef pthread_mutex_t clq_mutex;
+#define CLQ_MUTEX_INITIALIZER PTHREAD_MUTEX_INITIALIZER
+static inline void clq_mutex_init(clq_mutex *mutex) { pthread_mutex_init(mutex, NULL); }
+static inline void clq_mutex_destroy(clq_mutex *mutex) { pthread_mutex_destroy(mutex); }
+static inline void clq_lock(clq_mutex *mutex) { pthread_mutex_lock(mutex); }
+static inline void clq_unlock(clq_mutex *mutex) { pthread_mutex_unlock(mutex); }
+
+/* Libraries stay loaded for good: drivers do not survive unloading. */
+typedef void (*clq_function)(void);
+void *clq_library_open(const char *name);
+clq_function clq_library_function(void *library, const char *name);
+
+/* Runs `work`, then puts back the signal handlers that it replaced. */
+void clq_keeping_signal_handlers(void (*work)(void *), void *argument);
+
+/* After clq_watch_for_fork, a child of this process sees clq_was_forked() as true. */
+void clq_watch_for_fork(void);
+bool clq_was_forked(void);
+
+/* Creates a new file, replacing the "XXXXXX" that ends `path`. NULL on failure. */
+FILE *clq_create_unique_file(char *path);
+
+const char *clq_cpu_architecture(void);
+bool clq_cpu_has_avx2(void);
+bool clq_cpu_has_avx512_vnni(void);
+
+#endif

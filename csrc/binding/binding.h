@@ -1,0 +1,46 @@
+/* The only part of the core that knows Python and NumPy. python/clquant/_core.pyi is its contract.
+ */
+#ifndef CLQ_BINDING_BINDING_H
+#define CLQ_BINDING_BINDING_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL clq_numpy_api
+#ifndef CLQ_IMPORTS_NUMPY
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include "plan/call.h"
+
+/* Functions that return false or NULL have set a Python exception. */
+
+/* errors.c */
+bool clq_add_error_types(PyObject *module);
+/* Gives the status's warning, raises its error unless `ok`, and clears it. */
+bool clq_report(bool ok, const char *label, clq_status *status);
+
+/* handles.c: capsules that own one reference, which the `wrap` functions take over. */
+PyObject *clq_wrap_context(clq_context *context);
+PyObject *clq_wrap_buffer(clq_buffer *buffer);
+PyObject *clq_wrap_call(clq_call *allocated);
+int clq_unwrap_context(PyObject *capsule, void *context); /* for "O&" */
+clq_buffer *clq_unwrap_buffer(PyObject *capsule);
+clq_call *clq_unwrap_call(PyObject *capsule);
+
+/* arguments.c. The call borrows from `arguments`, a dict, which must outlive its use. */
+const clq_operator *clq_find_operator(const char *name);
+bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq_call *call);
+
+/* tensors.c */
+bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor);
+PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
+PyObject *clq_describe_tensor(const clq_tensor *tensor);
+
+/* devices.c and calls.c */
+extern PyMethodDef clq_device_functions[];
+extern PyMethodDef clq_call_functions[];
+
+#endif

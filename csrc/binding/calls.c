@@ -1,0 +1,154 @@
+/* The one generic binding of every operator: check, run, or configure. */
+#include "binding/binding.h"
+
+static bool read_and_check(const char *name, const char *label, PyObject *arguments,
+                           clq_call *call) {
+    clq_status status = {0};
+    return clq_read_call(name, label, arguments, call) &&
+           clq_report(clq_call_check(call, &status), label, &status);
+}
+
+typedef PyObject *(*result_maker)(clq_call *call, int index);
+
+static PyObject *list_of_results(clq_call *call, result_maker make) {
+    PyObject *results = PyList_New(call->result_count);
+    for (int i = 0; results && i < call->result_count; i++) {
+        PyObject *result = make(call, i);
+        if (!result || PyList_SetItem(results, i, result) < 0) Py_CLEAR(results);
+    }
+    return results;
+}
+
+static PyObject *description(clq_call *call, int i) {
+    return clq_describe_tensor(&call->results[i]);
+}
+static PyObject *host_array(clq_call *call, int i) { return clq_new_host_array(&call->results[i]); }
+static PyObject *device_view(clq_call *call, int i) {
+    return clq_describe_tensor(&call->staged[i].destination);
+}
+
+static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name, *label;
+    PyObject *arguments;
+    clq_call call = {0};
+    if (!PyArg_ParseTuple(args, "ssO!", &name, &label, &PyDict_Type, &arguments) ||
+        !read_and_check(name, label, arguments, &call)) {
+        return NULL;
+    }
+    return list_of_results(&call, description);
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *name, *label;
+    PyObject *arguments;
+    int to_host;
+    clq_call call = {0};
+    if (!PyArg_ParseTuple(args, "O&ssO!p", clq_unwrap_context, &context, &name, &label,
+                          &PyDict_Type, &arguments, &to_host) ||
+        !read_and_check(name, label, arguments, &call)) {
+        return NULL;
+    }
+    PyObject *results = NULL;
+    if (clq_is_given(&call.out) || to_host) {
+        results = clq_is_given(&call.out) ? PyList_New(0) : list_of_results(&call, host_array);
+        if (!results) return NULL;
+    }
+
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = clq_call_prepare(&call, context, &status) && clq_call_run(&call, &status);
+    PyEval_RestoreThread(thread);
+
+    if (!clq_report(ok, label, &status)) {
+        Py_CLEAR(results);
+    } else if (!results) {
+        results = list_of_results(&call, device_view);
+    }
+    clq_call_release(&call);
+    return results;
+}
+
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *name, *label;
+    PyObject *arguments;
+    if (!PyArg_ParseTuple(args, "O&ssO!", clq_unwrap_context, &context, &name, &label, &PyDict_Type,
+                          &arguments)) {
+        return NULL;
+    }
+    clq_call *call = calloc(1, sizeof *call);
+    PyObject *handle = call ? clq_wrap_call(call) : PyErr_NoMemory();
+    if (!handle) return NULL;
+    PyObject *configured = NULL;
+    if (read_and_check(name, label, arguments, call)) {
+        clq_status status = {0};
+        PyThreadState *thread = PyEval_SaveThread();
+        const bool ok = clq_call_prepare(call, context, &status);
+        PyEval_RestoreThread(thread);
+        if (clq_report(ok, label, &status)) {
+            configured = Py_BuildValue("OsN", handle, call->plan.variant->name,
+                                       list_of_results(call, device_view));
+        }
+    }
+    Py_DECREF(handle);
+    return configured;
+}
+
+static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
+    const char *label;
+    clq_call *call = PyArg_ParseTuple(args, "Os", &handle, &label) ? clq_unwrap_call(handle) : NULL;
+    if (!call) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = clq_call_run(call, &status);
+    PyEval_RestoreThread(thread);
+    return clq_report(ok, label, &status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "O&s", clq_unwrap_context, &context, &name)) return NULL;
+    const clq_operator *op = clq_find_operator(name);
+    PyObject *names = op ? PyList_New(0) : NULL;
+    for (int i = 0; names && i < op->variants->count; i++) {
+        const clq_variant *variant = &op->variants->rows[i];
+        clq_status status = {0};
+        PyThreadState *thread = PyEval_SaveThread();
+        const bool usable = clq_variant_is_usable(context, op->variants, variant, &status);
+        PyEval_RestoreThread(thread);
+        PyObject *word =
+            clq_report(true, name, &status) ? PyUnicode_FromString(variant->name) : NULL;
+        if (!word || (usable && PyList_Append(names, word) < 0)) Py_CLEAR(names);
+        Py_XDECREF(word);
+    }
+    return names;
+}
+
+static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *name, *label, *wanted;
+    if (!PyArg_ParseTuple(args, "O&ssz", clq_unwrap_context, &context, &name, &label, &wanted)) {
+        return NULL;
+    }
+    const clq_operator *op = clq_find_operator(name);
+    if (!op) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const clq_variant *variant = clq_variant_choose(context, op->variants, wanted, 0, &status);
+    PyEval_RestoreThread(thread);
+    if (!clq_report(variant != NULL, label, &status) || !variant) return NULL;
+    return Py_BuildValue("si", variant->name, variant->layout);
+}
+
+PyMethodDef clq_call_functions[] = {
+    {"check", check, METH_VARARGS, NULL},
+    {"run", run, METH_VARARGS, NULL},
+    {"configure", configure, METH_VARARGS, NULL},
+    {"run_configured", run_configured, METH_VARARGS, NULL},
+    {"variants", variants, METH_VARARGS, NULL},
+    {"choose_variant", choose_variant, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,102 @@
+/* Devices, contexts and memory. */
+#include "binding/binding.h"
+
+#include "runtime/drivers.h"
+
+enum { MAX_NAMED_DRIVERS = 64 };
+
+/* A tuple of bytes, as a list that ends with NULL. */
+static int read_paths(PyObject *tuple, void *place) {
+    const char **paths = (const char **)place;
+    const Py_ssize_t count = PyTuple_Size(tuple);
+    if (count > MAX_NAMED_DRIVERS) PyErr_SetString(PyExc_ValueError, "over 64 drivers were named");
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        paths[i] = PyBytes_AsString(PyTuple_GetItem(tuple, i));
+    }
+    return !PyErr_Occurred();
+}
+
+static PyObject *describe_device(const clq_device *device) {
+    clq_text features = {""};
+    for (unsigned bit = 0; bit < CLQ_FEATURE_COUNT; bit++) {
+        if (device->features >> bit & 1U) clq_text_append(&features, "%s ", clq_feature_names[bit]);
+    }
+    return Py_BuildValue("NNsNssL", PyUnicode_FromFormat("%s", device->name),
+                         PyUnicode_FromFormat("%s", device->vendor),
+                         clq_device_kind_names[device->kind],
+                         PyUnicode_FromFormat("%s", device->driver_version), device->target,
+                         features.text, (long long)device->rank);
+}
+
+static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {
+    int search_system;
+    const char *drivers[MAX_NAMED_DRIVERS + 1] = {NULL};
+    const char *spare_drivers[MAX_NAMED_DRIVERS + 1] = {NULL};
+    if (!PyArg_ParseTuple(args, "pO&O&", &search_system, read_paths, drivers, read_paths,
+                          spare_drivers)) {
+        return NULL;
+    }
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok =
+        clq_drivers_load(&(clq_driver_search){search_system, drivers, spare_drivers}, &status);
+    PyEval_RestoreThread(thread);
+    PyObject *devices = clq_report(ok, "devices", &status) ? PyList_New(clq_device_count()) : NULL;
+    for (int i = 0; devices && i < clq_device_count(); i++) {
+        PyObject *device = describe_device(clq_device_at(i));
+        if (!device || PyList_SetItem(devices, i, device) < 0) Py_CLEAR(devices);
+    }
+    return devices;
+}
+
+static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
+    int index, simulating;
+    const char *cache_folder;
+    if (!PyArg_ParseTuple(args, "iyp", &index, &cache_folder, &simulating)) return NULL;
+    if (index < 0 || index >= clq_device_count()) {
+        return PyErr_Format(PyExc_ValueError, "there is no device %d", index);
+    }
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    clq_context *context =
+        clq_context_create(clq_device_at(index), cache_folder, simulating, &status);
+    PyEval_RestoreThread(thread);
+    return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
+}
+
+static PyObject *finish(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = clq_context_finish(context, &status);
+    PyEval_RestoreThread(thread);
+    return clq_report(ok, "finish", &status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *program_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    return PyLong_FromLong(clq_programs_count(context));
+}
+
+static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    long long size;
+    if (!PyArg_ParseTuple(args, "O&L", clq_unwrap_context, &context, &size)) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    clq_buffer *buffer =
+        clq_drivers_usable(&status) ? clq_buffer_allocate(context, size, &status) : NULL;
+    PyEval_RestoreThread(thread);
+    return clq_report(buffer != NULL, "empty", &status) ? clq_wrap_buffer(buffer) : NULL;
+}
+
+PyMethodDef clq_device_functions[] = {
+    {"load_devices", load_devices, METH_VARARGS, NULL},
+    {"create_context", create_context, METH_VARARGS, NULL},
+    {"finish", finish, METH_O, NULL},
+    {"program_count", program_count, METH_O, NULL},
+    {"allocate", allocate, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,41 @@
+#include "binding/binding.h"
+
+static const char CONTEXT[] = "clquant.context";
+static const char BUFFER[] = "clquant.buffer";
+static const char CALL[] = "clquant.call";
+
+/* The last reference to a context waits for its queue, so each of these lets go of the GIL. */
+static void drop(const char *kind, void *pointer) {
+    PyThreadState *thread = PyEval_SaveThread();
+    if (kind == CONTEXT) clq_context_release(pointer);
+    if (kind == BUFFER) clq_buffer_release(pointer);
+    if (kind == CALL) {
+        clq_call_release(pointer);
+        free(pointer);
+    }
+    PyEval_RestoreThread(thread);
+}
+
+static void destroy_capsule(PyObject *capsule) {
+    const char *kind = PyCapsule_GetName(capsule);
+    drop(kind, PyCapsule_GetPointer(capsule, kind));
+}
+
+static PyObject *wrap(const char *kind, void *pointer) {
+    PyObject *capsule = PyCapsule_New(pointer, kind, destroy_capsule);
+    if (!capsule) drop(kind, pointer);
+    return capsule;
+}
+
+PyObject *clq_wrap_context(clq_context *context) { return wrap(CONTEXT, context); }
+PyObject *clq_wrap_buffer(clq_buffer *buffer) { return wrap(BUFFER, buffer); }
+PyObject *clq_wrap_call(clq_call *allocated) { return wrap(CALL, allocated); }
+
+int clq_unwrap_context(PyObject *capsule, void *context) {
+    clq_context **place = (clq_context **)context;
+    *place = PyCapsule_GetPointer(capsule, CONTEXT);
+    return *place != NULL;
+}
+
+clq_buffer *clq_unwrap_buffer(PyObject *capsule) { return PyCapsule_GetPointer(capsule, BUFFER); }
+clq_call *clq_unwrap_call(PyObject *capsule) { return PyCapsule_GetPointer(capsule, CALL); }

@@ -1,0 +1,90 @@
+#include "ops/channels.h"
+#include "ops/operators.h"
+#include "ops/reduction.h"
+
+enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, LOW, HIGH, SYMMETRIC, MUST_BE_FINITE };
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    clq_channels channels;
+    if (!clq_channels_of(&arguments->operands[0].shape, arguments->options, &channels, status)) {
+        return false;
+    }
+    results[0] = clq_tensor_of(CLQ_FLOAT32, &channels.parameters);
+    results[1] = clq_tensor_of((clq_dtype)arguments->options[DTYPE].integer, &channels.parameters);
+    return true;
+}
+
+/* A group is a piece, so each partial is an output. */
+static bool plan_group_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
+                              clq_partials *ranges) {
+    const clq_reduction groups = {.along_rows = layout->inner == 1,
+                                  .batches = layout->outer,
+                                  .lines = layout->inner,
+                                  .length = layout->channels,
+                                  .piece = layout->group_size};
+    if (!clq_plan_ranges(plan, x, groups, ranges)) return false;
+    ranges->before = ranges->count = ranges->after = 1;
+    return true;
+}
+
+/* Reduces the longer of the outer and inner axes, and leaves the other to the fold. */
+static bool plan_channel_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
+                                clq_partials *ranges) {
+    const bool along_rows = layout->inner >= layout->outer;
+    const clq_reduction lines = {
+        .along_rows = along_rows,
+        .batches = 1,
+        .lines = layout->channels * (along_rows ? layout->outer : layout->inner),
+        .length = along_rows ? layout->inner : layout->outer,
+    };
+    if (!clq_plan_ranges(plan, x, lines, ranges)) return false;
+    ranges->count = layout->channels;
+    if (along_rows) ranges->before = layout->outer;
+    if (!along_rows) ranges->after = layout->inner;
+    return true;
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_option *options = arguments->options;
+    clq_channels channels;
+    clq_partials ranges;
+    clq_tensor not_finite = {0};
+    if (!clq_channels_of(&x->shape, options, &channels, plan->status)) return false;
+    if (!(channels.group_size ? plan_group_ranges : plan_channel_ranges)(plan, x, &channels,
+                                                                         &ranges)) {
+        return false;
+    }
+    if (options[MUST_BE_FINITE].integer && !clq_plan_flag(plan, &not_finite)) return false;
+
+    clq_launch launch = {.path = "range/choose_params.cl"};
+    clq_define_type(&launch, "CODE", results[1].dtype);
+    clq_pass_tensor(&launch, &results[0]);
+    clq_pass_tensor(&launch, &results[1]);
+    clq_pass_tensor(&launch, &not_finite);
+    clq_pass_long(&launch, options[LOW].integer);
+    clq_pass_long(&launch, options[HIGH].integer);
+    clq_pass_long(&launch, options[SYMMETRIC].integer);
+    if (!clq_plan_fold(plan, &launch, &ranges, clq_count(&results[0]))) return false;
+    return !not_finite.buffer ||
+           clq_plan_guard(plan, &not_finite, CLQ_VALUE_ERROR,
+                          "the data must be finite, but holds a NaN, an infinity or a range too "
+                          "wide for float32. Clean it first, with np.nan_to_num or np.clip");
+}
+
+const clq_operator clq_op_choose_params = {
+    .name = "choose_params",
+    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .options =
+        {
+            CLQ_CHANNEL_OPTIONS,
+            {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_CODES},
+            {.name = "low", .kind = CLQ_INTEGER},
+            {.name = "high", .kind = CLQ_INTEGER},
+            {.name = "symmetric", .kind = CLQ_INTEGER},
+            {.name = "must_be_finite", .kind = CLQ_INTEGER},
+        },
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_call,
+};

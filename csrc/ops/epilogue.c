@@ -1,0 +1,92 @@
+#include "ops/epilogue.h"
+
+#include "ops/operators.h"
+#include "plan/copy.h"
+
+enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVATION_B };
+enum { STAGE_OPERANDS = CLQ_STAGE_BIAS + 1, STAGE_OPTIONS = ACTIVATION_B + 1 };
+
+static const uint32_t ONE_BITS = 0x3f800000;
+static const uint32_t NEGATIVE_ZERO_BITS = 0x80000000; /* adding it changes no float */
+
+const char *const clq_stage_roundings[] = {"double",    "double_up", "single",
+                                           "half_even", "half_away", NULL};
+
+const char *const clq_activations[] = {
+    "identity",   "linear",    "relu",      "bounded_relu", "lu_bounded_relu",
+    "leaky_relu", "soft_relu", "elu",       "abs",          "square",
+    "sqrt",       "logistic",  "tanh",      "hard_swish",   "swish",
+    "gelu",       "relu6",     "gelu_tanh", NULL,
+};
+
+bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
+                     int64_t columns, clq_dtype *dtype, clq_status *status) {
+    static const char *const names[] = {"scale", "multiplier", "shift", "row_scale", "bias"};
+    const clq_shape per_column = {1, {columns}};
+    for (int i = 0; i < STAGE_OPERANDS; i++) {
+        const bool per_row = i == CLQ_STAGE_ROW_SCALE;
+        if (!clq_check_parameter(names[i], &operands[i], per_row ? rows : &per_column,
+                                 per_row ? "row" : "output column", status)) {
+            return false;
+        }
+    }
+    *dtype = options[DTYPE].given ? (clq_dtype)options[DTYPE].integer : CLQ_INT32;
+    return true;
+}
+
+static void define_stage(clq_launch *launch, const clq_tensor *operands, const clq_option *options,
+                         clq_dtype result) {
+    clq_define_type(launch, "RESULT", result);
+    if (clq_dtypes[result].kind == 'f') {
+        clq_define_word(launch, "ACTIVATE", "activate_",
+                        clq_activations[options[ACTIVATION].integer]);
+    } else if (result != CLQ_INT32) {
+        clq_define_word(launch, "REQUANTIZE", "requantize_",
+                        clq_stage_roundings[options[ROUNDING].integer]);
+        if (clq_is_given(&operands[CLQ_STAGE_SCALE])) {
+            clq_define_type(launch, "SCALE", operands[CLQ_STAGE_SCALE].dtype);
+        }
+    }
+}
+
+static void pass_offsets(clq_launch *launch, const clq_offsets *offsets) {
+    clq_define(launch, "OFFSETS", 1);
+    clq_define(launch, "A_SHIFT", offsets->a_shift);
+    clq_pass_parameter(launch, &offsets->a_zero_point, 0);
+    clq_pass_parameter(launch, &offsets->b_zero_point, 0);
+    clq_pass_parameter(launch, &offsets->row_sums, 0);
+    clq_pass_parameter(launch, &offsets->column_sums, 0);
+    clq_pass_long(launch, offsets->b_zero_point_batch_step);
+    clq_pass_long(launch, offsets->depth);
+}
+
+bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *output,
+                       const clq_offsets *offsets) {
+    static const clq_option no_options[STAGE_OPTIONS];
+    clq_tensor no_operands[STAGE_OPERANDS] = {0};
+    clq_tensor *operands = output->stage.operands ? output->stage.operands : no_operands;
+    const clq_option *options = output->stage.options ? output->stage.options : no_options;
+    const clq_shape per_column = {1, {output->columns}};
+    clq_tensor bias = output->bias;
+    if (!clq_plan_parameter(plan, &bias, &per_column)) return false;
+
+    define_stage(launch, operands, options, output->result.dtype);
+    clq_pass_tensor(launch, &output->result);
+    clq_pass_parameter(launch, &bias, 0);
+    for (int i = 0; i < STAGE_OPERANDS; i++) {
+        const bool per_row = i == CLQ_STAGE_ROW_SCALE;
+        if (!clq_plan_parameter(plan, &operands[i], per_row ? &output->rows : &per_column)) {
+            return false;
+        }
+        const uint32_t absent = i == CLQ_STAGE_BIAS ? NEGATIVE_ZERO_BITS : per_row ? ONE_BITS : 0;
+        clq_pass_parameter(launch, &operands[i], absent);
+    }
+    const int32_t codes[4] = {(int32_t)options[ZERO_POINT].integer, (int32_t)options[LOW].integer,
+                              (int32_t)options[HIGH].integer};
+    const float activation[2] = {(float)options[ACTIVATION_A].real,
+                                 (float)options[ACTIVATION_B].real};
+    clq_pass(launch, codes, sizeof codes);
+    clq_pass(launch, activation, sizeof activation);
+    if (offsets) pass_offsets(launch, offsets);
+    return true;
+}

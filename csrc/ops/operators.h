@@ -1,0 +1,46 @@
+/* Every operator, for the binding to look up by name. */
+#ifndef CLQ_OPS_OPERATORS_H
+#define CLQ_OPS_OPERATORS_H
+
+#include "plan/operator.h"
+
+#define CLQ_OPERATORS(X) \
+    X(accumulate_biases) \
+    X(choose_params) \
+    X(column_sums) \
+    X(copy) \
+    X(dequantize) \
+    X(linear) \
+    X(matmul) \
+    X(pack) \
+    X(quantize) \
+    X(quantize_bias) \
+    X(quantize_multiplier) \
+    X(quantize_rows) \
+    X(requantize) \
+    X(row_sums) \
+    X(scale_factor) \
+    X(unpack)
+
+#define CLQ_DECLARE_OPERATOR(name) extern const clq_operator clq_op_##name;
+CLQ_OPERATORS(CLQ_DECLARE_OPERATOR)
+
+/* NULL if there is none. */
+const clq_operator *clq_operator_named(const char *name);
+
+/* A ValueError unless the operand has at least this many axes. */
+bool clq_check_axes(const char *name, const clq_tensor *operand, int axes, const char *expected,
+                    clq_status *status);
+
+/* A ValueError unless the parameter, if given, broadcasts to one value `per` element of `shape`. */
+bool clq_check_parameter(const char *name, const clq_tensor *parameter, const clq_shape *shape,
+                         const char *per, clq_status *status);
+
+/* A TypeError unless the zero point, if given, has its codes' type. */
+bool clq_check_zero_point(const char *name, const clq_tensor *zero_point, clq_dtype dtype,
+                          clq_status *status);
+
+/* Varied bytes for known-answer checks; the first two are the extremes. */
+void clq_fill_with_pattern(int8_t *bytes, int count);
+
+#endif

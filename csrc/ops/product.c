@@ -1,0 +1,228 @@
+#include "ops/product.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "ops/sums.h"
+#include "ops/weights.h"
+#include "plan/copy.h"
+
+/* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
+enum { SAFE_DEPTH = 32768, ROW_ALIGNMENT = 16 };
+
+bool clq_check_product_size(int64_t rows, int64_t columns, int64_t depth, clq_status *status) {
+    const int64_t limit = INT32_MAX - 1023;
+    if (rows <= limit && columns <= limit && depth <= limit) return true;
+    return clq_fail(status, CLQ_VALUE_ERROR,
+                    "rows, columns (each counted over all batches) and K are limited to %" PRId64
+                    ", but are %" PRId64 ", %" PRId64 " and %" PRId64 ". Split the call",
+                    limit, rows, columns, depth);
+}
+
+static bool is_nonzero(const clq_tensor *zero_point) {
+    return zero_point->buffer || (zero_point->host && clq_scalar_bits(zero_point) != 0);
+}
+
+/* The greatest |code - zero point|. */
+static int64_t reach(clq_dtype dtype, const clq_tensor *zero_point) {
+    if (zero_point->buffer) return 255;
+    const uint64_t bits = zero_point->host ? clq_scalar_bits(zero_point) : 0;
+    const int64_t above_least = (int64_t)(dtype == CLQ_INT8 ? bits ^ 0x80U : bits);
+    return clq_max(above_least, 255 - above_least);
+}
+
+static bool may_overflow(const clq_product *product) {
+    const int64_t largest_term = reach(product->a.dtype, &product->a_zero_point) *
+                                 reach(product->b.dtype, &product->b_zero_point);
+    return clq_shape_size(&product->a.shape, -1) * largest_term > INT32_MAX;
+}
+
+static clq_shape batches_of(const clq_tensor *matrices) {
+    return clq_shape_without_last(&matrices->shape, 2);
+}
+
+/* With one b for all of them, a's matrices are one tall matrix. */
+static clq_product_size size_of(const clq_product *product) {
+    const clq_shape b_batches = batches_of(&product->b);
+    const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
+    clq_product_size size = {clq_shape_count(&product->batches),
+                             clq_shape_size(&product->a.shape, -2), product->output.columns};
+    if (clq_shape_count(&b_batches) == 1 && clq_shape_count(&zero_point_batches) == 1) {
+        size.rows *= size.batches;
+        size.batches = 1;
+    }
+    return size;
+}
+
+/* Which of an operand's matrices goes with one of the result's. */
+static int32_t matrix_index(const clq_shape *own, const clq_shape *all, int64_t batch) {
+    int64_t index = 0;
+    int64_t step = 1;
+    for (int axis = -1; axis >= -all->ndim; axis--) {
+        index += batch % clq_shape_size(all, axis) % clq_shape_size(own, axis) * step;
+        step *= clq_shape_size(own, axis);
+        batch /= clq_shape_size(all, axis);
+    }
+    return (int32_t)index;
+}
+
+/* Pairs of matrix indices. Left absent unless an operand is broadcast. */
+static bool plan_batch_table(clq_plan *plan, const clq_product *product, int64_t batches,
+                             clq_tensor *table) {
+    const clq_shape a = batches_of(&product->a);
+    const clq_shape b = batches_of(&product->b);
+    if (batches == 1 || (clq_shape_count(&a) == batches && clq_shape_count(&b) == batches)) {
+        return true;
+    }
+    clq_tensor host = clq_vector_of(CLQ_INT32, 2 * batches);
+    int32_t *pairs = malloc((size_t)clq_byte_count(&host));
+    if (!pairs) return clq_out_of_memory(plan->status);
+    for (int64_t batch = 0; batch < batches; batch++) {
+        pairs[2 * batch] = matrix_index(&a, &product->batches, batch);
+        pairs[2 * batch + 1] = matrix_index(&b, &product->batches, batch);
+    }
+    host.host = (char *)pairs;
+    const bool ok = clq_plan_snapshot(plan, &host, table);
+    free(pairs);
+    return ok;
+}
+
+static bool plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
+    if (b->packing == plan->variant->layout) return true;
+    clq_tensor plain = *b;
+    return clq_plan_unpacked(plan, &plain) &&
+           clq_plan_pack(plan, &plain, plan->variant->layout, with_sums, NULL, b);
+}
+
+/* Padded rows are the CLQ_COLUMNS layout of a's transpose. */
+static bool plan_aligned_rows(clq_plan *plan, clq_tensor *a, int64_t *row_size) {
+    if (*row_size > 0 && *row_size % ROW_ALIGNMENT == 0 && clq_is_aligned(a, ROW_ALIGNMENT)) {
+        return true;
+    }
+    const clq_tensor transposed = clq_transposed(a);
+    if (!clq_plan_pack(plan, &transposed, CLQ_COLUMNS, false, NULL, a)) return false;
+    *row_size = clq_packed_depth(a);
+    return true;
+}
+
+static bool plan_zero_points(clq_plan *plan, const clq_product *product,
+                             const clq_product_size *size, clq_offsets *offsets) {
+    const clq_shape b_zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
+    const bool per_batch = clq_shape_count(&b_zero_point_batches) > 1;
+    const clq_shape columns =
+        clq_shape_with(per_batch ? &product->batches : &b_zero_point_batches, size->columns);
+    offsets->a_zero_point = product->a_zero_point;
+    offsets->b_zero_point = product->b_zero_point;
+    offsets->b_zero_point_batch_step = per_batch ? size->columns : 0;
+    if (!clq_plan_parameter(plan, &offsets->a_zero_point, &product->output.rows) ||
+        !clq_plan_parameter(plan, &offsets->b_zero_point, &columns)) {
+        return false;
+    }
+    if (!is_nonzero(&product->b_zero_point)) return true;
+    const clq_shape a_rows = clq_shape_without_last(&product->a.shape, 1);
+    offsets->row_sums = clq_tensor_of(CLQ_INT32, &a_rows);
+    return clq_plan_allocate(plan, &offsets->row_sums) &&
+           clq_plan_row_sums(plan, &product->a, &offsets->row_sums);
+}
+
+static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
+    const clq_product_kernel *kernel = plan->variant->details;
+    const clq_product_size size = size_of(product);
+    clq_tensor a = product->a;
+    clq_tensor b = product->b;
+    clq_tensor batch_table = {0};
+    clq_offsets offsets = {.depth = clq_shape_size(&a.shape, -1),
+                           .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
+    const bool needs_column_sums = offsets.a_shift != 0 || is_nonzero(&product->a_zero_point);
+    int64_t a_row_size = offsets.depth;
+    if (!plan_weights(plan, &b, needs_column_sums) ||
+        !plan_zero_points(plan, product, &size, &offsets) ||
+        !plan_batch_table(plan, product, size.batches, &batch_table) ||
+        (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &a_row_size))) {
+        return false;
+    }
+    if (needs_column_sums) offsets.column_sums = clq_packed_column_sums(&b);
+
+    clq_launch launch = clq_variant_launch(plan, plan->variant);
+    clq_define_type(&launch, "A", a.dtype);
+    clq_define_type(&launch, "B", b.dtype);
+    clq_define(&launch, "TILE_ROWS", kernel->tile_rows);
+    clq_define(&launch, "TILE_COLUMNS", kernel->tile_columns);
+    clq_pass_tensor(&launch, &a);
+    clq_pass_tensor(&launch, &b);
+    clq_pass_tensor(&launch, &batch_table);
+    const clq_shape a_batches = batches_of(&product->a);
+    const clq_shape b_batches = batches_of(&product->b);
+    const int32_t sizes[4] = {(int32_t)size.batches, (int32_t)size.rows, (int32_t)size.columns};
+    const int32_t extents[4] = {
+        (int32_t)a_row_size,
+        (int32_t)clq_packed_depth(&b),
+        (int32_t)(clq_shape_count(&a_batches) * clq_shape_size(&product->a.shape, -2)),
+        (int32_t)(clq_shape_count(&b_batches) * size.columns),
+    };
+    clq_pass(&launch, sizes, sizeof sizes);
+    clq_pass(&launch, extents, sizeof extents);
+    clq_pass_long(&launch, clq_packed_matrix_size(&b));
+    const bool has_offsets = needs_column_sums || clq_is_given(&offsets.row_sums);
+    return clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
+           kernel->schedule(plan, &launch, kernel, &size);
+}
+
+/* `count` runs of `length` values of k from `first`, as a new leading batch axis. */
+static clq_tensor runs_of(const clq_tensor *matrices, int depth_axis, const clq_shape *batches,
+                          int64_t first, int64_t length, int64_t count) {
+    clq_tensor view = *matrices;
+    while (view.shape.ndim < batches->ndim + 2) view = clq_with_axis(&view, 0, 1, 0);
+    const int axis = view.shape.ndim + depth_axis;
+    view.offset += first * view.stride[axis];
+    view.shape.size[axis] = length;
+    return clq_with_axis(&view, 0, count, length * view.stride[axis]);
+}
+
+static bool plan_runs(clq_plan *plan, const clq_product *whole, int64_t first, int64_t length,
+                      int64_t count, const clq_tensor *partials) {
+    if (length == 0 || count == 0) return true;
+    clq_product runs = {
+        .a = runs_of(&whole->a, -1, &whole->batches, first, length, count),
+        .b = runs_of(&whole->b, -2, &whole->batches, first, length, count),
+        .a_zero_point = whole->a_zero_point,
+        .b_zero_point = whole->b_zero_point,
+        .batches = {1, {count}},
+        .output = {.result = *partials, .columns = whole->output.columns},
+    };
+    for (int axis = 0; axis < whole->batches.ndim; axis++) {
+        runs.batches = clq_shape_with(&runs.batches, whole->batches.size[axis]);
+    }
+    runs.output.rows = clq_shape_with(&runs.batches, clq_shape_size(&whole->a.shape, -2));
+    runs.output.result.offset += first / SAFE_DEPTH * partials->stride[0];
+    return clq_check_product_size(clq_shape_count(&runs.output.rows),
+                                  clq_times(clq_shape_count(&runs.batches), runs.output.columns),
+                                  length, plan->status) &&
+           clq_plan_dense(plan, &runs.a, runs.a.dtype) && clq_plan_matrices(plan, &runs.b) &&
+           plan_wrapping(plan, &runs);
+}
+
+/* Multiplies runs that cannot overflow, on the same fast kernel, and adds them up in 64 bits. */
+static bool plan_checked(clq_plan *plan, clq_product *product) {
+    const int64_t depth = clq_shape_size(&product->a.shape, -1);
+    const int64_t tail = depth % SAFE_DEPTH;
+    const int64_t outputs = clq_count(&product->output.result);
+    const int64_t runs = clq_divide_up(depth, SAFE_DEPTH);
+    clq_partials partials = {clq_tensor_of(CLQ_INT32, &(clq_shape){2, {runs, outputs}}), runs,
+                             outputs, 1};
+    clq_tensor sums = clq_vector_of(CLQ_INT32, outputs);
+    return clq_plan_unpacked(plan, &product->b) && clq_plan_allocate(plan, &partials.values) &&
+           plan_runs(plan, product, 0, SAFE_DEPTH, depth / SAFE_DEPTH, &partials.values) &&
+           plan_runs(plan, product, depth - tail, tail, 1, &partials.values) &&
+           clq_plan_allocate(plan, &sums) &&
+           clq_plan_totals(plan, &partials, 1,
+                           "a sum of products does not fit int32. Split K, or let matmul wrap "
+                           "with accumulator=clq.Accumulator(32, \"wrap\")",
+                           &sums) &&
+           clq_plan_requantize(plan, &sums, &product->output);
+}
+
+bool clq_plan_product(clq_plan *plan, clq_product *product) {
+    const bool checked = !product->wraps && may_overflow(product);
+    return checked ? plan_checked(plan, product) : plan_wrapping(plan, product);
+}

@@ -1,0 +1,145 @@
+/* The variants of the matrix product, and how each one's tiles are shared out. */
+#include "ops/operators.h"
+#include "ops/product.h"
+#include "ops/weights.h"
+#include "plan/call.h"
+#include "plan/segments.h"
+
+static int64_t tile_count(const clq_product_size *size, int64_t tile_rows, int64_t tile_columns) {
+    return size->batches * clq_divide_up(size->rows, tile_rows) *
+           clq_divide_up(size->columns, tile_columns);
+}
+
+static bool item_per_tile(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
+                          const clq_product_size *size) {
+    const int group = (int)clq_min(clq_natural_group(plan), 64);
+    const int64_t tiles = tile_count(size, kernel->tile_rows, kernel->tile_columns);
+    clq_define_lanes(plan, launch, 16);
+    return clq_plan_launch(plan, launch, clq_divide_up(tiles, group), group);
+}
+
+static bool group_per_tile(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
+                           const clq_product_size *size) {
+    clq_define_lanes(plan, launch, 4);
+    return clq_plan_launch(plan, launch, tile_count(size, kernel->tile_rows, kernel->tile_columns),
+                           plan->variant->group_size);
+}
+
+/* One group to a multiprocessor, each with room for its two tensor maps. */
+static bool resident_groups(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
+                            const clq_product_size *size) {
+    const int64_t groups = clq_min(tile_count(size, kernel->tile_rows, kernel->tile_columns),
+                                   clq_plan_device(plan)->compute_units);
+    clq_tensor tensor_maps = clq_vector_of(CLQ_UINT8, groups * 256);
+    if (!clq_plan_allocate(plan, &tensor_maps)) return false;
+    clq_define_lanes(plan, launch, 4);
+    clq_pass_tensor(launch, &tensor_maps);
+    return clq_plan_launch(plan, launch, groups, plan->variant->group_size);
+}
+
+/* One item to a core, each taking blocks from a counter. Blocks are tiles, made smaller until
+ * there are enough that a slow core does not hold up the rest. */
+static bool blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
+                            const clq_product_size *size) {
+    const int64_t cores = clq_plan_device(plan)->compute_units;
+    int64_t rows = clq_divide_up(size->rows, clq_divide_up(size->rows, kernel->tile_rows));
+    int64_t columns = kernel->tile_columns;
+    while (columns > 64 && tile_count(size, rows, columns) < 8 * cores) columns /= 2;
+    while (rows > 32 && tile_count(size, rows, columns) < 2 * cores) rows = clq_divide_up(rows, 2);
+    const int32_t block[2] = {(int32_t)rows, (int32_t)columns};
+    clq_define_lanes(plan, launch, 16);
+    clq_pass(launch, block, sizeof block);
+    clq_pass(launch, (const void *)&plan->context->work_counter, sizeof(cl_mem));
+    return clq_plan_launch(plan, launch, clq_min(tile_count(size, rows, columns), cores), 1);
+}
+
+static int to_signed(clq_dtype a, clq_dtype b) {
+    (void)b;
+    return a == CLQ_UINT8 ? -128 : 0;
+}
+
+static int to_the_other_sign(clq_dtype a, clq_dtype b) {
+    if (a != b) return 0;
+    return a == CLQ_UINT8 ? -128 : 128;
+}
+
+static const clq_variant VARIANTS[] = {
+    {
+        .name = "nvidia_wgmma",
+        .path = "matmul/nvidia_wgmma.cl",
+        .needs = CLQ_NVIDIA_WGMMA,
+        .group_size = 384,
+        .layout = CLQ_COLUMNS,
+        .details = &(const clq_product_kernel){128, 256, true, NULL, resident_groups},
+    },
+    {
+        .name = "nvidia_mma",
+        .path = "matmul/nvidia_mma.cl",
+        .needs = CLQ_NVIDIA_MMA,
+        .group_size = 256,
+        .layout = CLQ_COLUMNS,
+        .details = &(const clq_product_kernel){128, 128, true, NULL, group_per_tile},
+    },
+    {
+        .name = "nvidia_dp4a",
+        .path = "matmul/nvidia_dp4a.cl",
+        .needs = CLQ_NVIDIA_DP4A,
+        .emulable = true,
+        .group_size = 256,
+        .layout = CLQ_COLUMNS,
+        .details = &(const clq_product_kernel){128, 128, true, NULL, group_per_tile},
+    },
+    {
+        .name = "x86_avx512_vnni",
+        .path = "matmul/x86_avx512_vnni.cl",
+        .needs = CLQ_X86_AVX512_VNNI,
+        .emulable = true,
+        .layout = CLQ_QUADS_64,
+        .details = &(const clq_product_kernel){132, 256, false, to_the_other_sign, blocks_on_cores},
+    },
+    {
+        .name = "x86_avx2",
+        .path = "matmul/x86_avx2.cl",
+        .needs = CLQ_X86_AVX2,
+        .layout = CLQ_QUADS_64,
+        .details = &(const clq_product_kernel){128, 256, false, to_signed, blocks_on_cores},
+    },
+    {
+        .name = "portable_tiled",
+        .path = "matmul/portable_tiled.cl",
+        .for_gpus = true,
+        .group_size = 256,
+        .layout = CLQ_COLUMNS,
+        .details = &(const clq_product_kernel){64, 64, true, NULL, group_per_tile},
+    },
+    {
+        .name = "portable",
+        .path = "matmul/portable.cl",
+        .layout = CLQ_PANELS_16,
+        .details = &(const clq_product_kernel){4, 16, false, NULL, item_per_tile},
+    },
+};
+
+/* Ragged in every direction, and deeper than one step of any kernel's loop. */
+static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
+    enum { ROWS = 70, COLUMNS = 41, DEPTH = 160 };
+    int8_t codes[(ROWS + COLUMNS) * DEPTH];
+    int32_t expected[ROWS][COLUMNS] = {{0}};
+    int8_t *a = codes;
+    int8_t *b = codes + (ptrdiff_t)ROWS * DEPTH;
+    clq_fill_with_pattern(codes, CLQ_COUNT(codes));
+    for (int m = 0; m < ROWS; m++) {
+        for (int k = 0; k < DEPTH; k++) {
+            for (int n = 0; n < COLUMNS; n++)
+                expected[m][n] += a[m * DEPTH + k] * b[k * COLUMNS + n];
+        }
+    }
+    clq_call call = {.op = &clq_op_matmul, .unchecked_variant = variant};
+    call.arguments.operands[0] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {ROWS, DEPTH}});
+    call.arguments.operands[1] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {DEPTH, COLUMNS}});
+    call.arguments.operands[0].host = (char *)a;
+    call.arguments.operands[1].host = (char *)b;
+    return clq_call_expect(&call, context, &expected[0][0], status);
+}
+
+const clq_variant_table clq_product_variants = {VARIANTS, CLQ_COUNT(VARIANTS), known_answer};

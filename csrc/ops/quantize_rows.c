@@ -1,0 +1,40 @@
+#include "ops/operators.h"
+#include "ops/quantize.h"
+#include "plan/segments.h"
+
+bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, int rounding, bool by_reciprocal,
+                            const clq_tensor *codes, const clq_tensor *scales) {
+    clq_launch launch = {.path = "quantize/rows.cl"};
+    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_word(&launch, "ROUND", "round_", clq_roundings[rounding]);
+    clq_define(&launch, "BY_RECIPROCAL", by_reciprocal);
+    clq_pass_tensor(&launch, x);
+    clq_pass_tensor(&launch, codes);
+    clq_pass_tensor(&launch, scales);
+    const int64_t length = clq_shape_size(&x->shape, -1);
+    const clq_segments whole_rows = {clq_count(scales), length, clq_max(length, 1),
+                                     clq_natural_lanes(plan), 4};
+    return clq_plan_segments(plan, &launch, &whole_rows);
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_shape rows = clq_shape_without_last(&x->shape, 1);
+    results[0] = clq_tensor_of(CLQ_INT8, &x->shape);
+    results[1] = clq_tensor_of(CLQ_FLOAT32, &rows);
+    return clq_check_axes("x", x, 1, "[..., W]", status);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    return clq_plan_quantize_rows(plan, &arguments->operands[0], (int)arguments->options[0].integer,
+                                  false, &results[0], &results[1]);
+}
+
+const clq_operator clq_op_quantize_rows = {
+    .name = "quantize_rows",
+    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .options = {{.name = "rounding", .kind = CLQ_WORD, .words = clq_roundings}},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_call,
+};

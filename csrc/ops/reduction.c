@@ -1,0 +1,78 @@
+#include "ops/reduction.h"
+
+#include "plan/segments.h"
+
+/* A piece's sum of bytes fits int32. */
+enum { LONGEST_PIECE = 1 << 22, CPU_COLUMN_VECTORS = 64 };
+
+static int column_vectors(const clq_plan *plan) {
+    return clq_plans_for_cpu(plan) ? CPU_COLUMN_VECTORS : 1;
+}
+
+/* The columns that one group walks down together. */
+static int64_t column_strip(const clq_plan *plan) {
+    return (int64_t)clq_natural_group(plan) * clq_natural_lanes(plan) * column_vectors(plan);
+}
+
+/* Cuts lines only as far as it takes to keep every compute unit busy. */
+static int64_t piece_length(const clq_plan *plan, const clq_reduction *reduction) {
+    const int64_t wanted = 16 * (int64_t)clq_plan_device(plan)->compute_units;
+    const int64_t groups =
+        reduction->batches * (reduction->along_rows
+                                  ? reduction->lines
+                                  : clq_divide_up(reduction->lines, column_strip(plan)));
+    const int64_t pieces = clq_divide_up(wanted, clq_max(groups, 1));
+    const int64_t step = reduction->along_rows ? 16384 : 64;
+    const int64_t piece = clq_round_up(clq_divide_up(reduction->length, pieces), step);
+    return clq_min(clq_max(piece, step), LONGEST_PIECE);
+}
+
+bool clq_plan_partials(clq_plan *plan, clq_launch *launch, const clq_reduction *reduction,
+                       const clq_tensor *result, clq_partials *partials) {
+    const int64_t piece = reduction->piece ? reduction->piece : piece_length(plan, reduction);
+    const int64_t pieces = clq_max(clq_divide_up(reduction->length, piece), 1);
+    const int64_t lines = reduction->batches * reduction->lines;
+    if (result && pieces == 1) {
+        partials->values = *result;
+    } else {
+        partials->values = clq_vector_of(reduction->partial_type, clq_times(lines, pieces));
+        if (!clq_plan_allocate(plan, &partials->values)) return false;
+    }
+    partials->count = reduction->lines;
+    partials->before = reduction->along_rows ? 1 : pieces;
+    partials->after = reduction->along_rows ? pieces : 1;
+
+    clq_pass_tensor(launch, &partials->values);
+    clq_pass_long(launch, reduction->full_length);
+    if (reduction->along_rows) {
+        const clq_segments rows = {lines, reduction->length, piece, reduction->lanes, 4};
+        return clq_plan_segments(plan, launch, &rows);
+    }
+    clq_define(launch, "VECTORS", column_vectors(plan));
+    clq_pass_long(launch, reduction->length);
+    clq_pass_long(launch, piece);
+    clq_pass_long(launch, pieces);
+    const clq_segments strips = {reduction->batches * pieces, reduction->lines, column_strip(plan),
+                                 clq_natural_lanes(plan), 1};
+    return clq_plan_segments(plan, launch, &strips);
+}
+
+bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *partials,
+                   int64_t outputs) {
+    clq_pass_tensor(launch, &partials->values);
+    clq_pass_long(launch, partials->before);
+    clq_pass_long(launch, partials->count);
+    clq_pass_long(launch, partials->after);
+    return clq_plan_items(plan, launch, 1, outputs);
+}
+
+bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reduction,
+                     clq_partials *partials) {
+    reduction.full_length = reduction.length;
+    reduction.partial_type = CLQ_UINT64; /* the size of a uint2 */
+    reduction.lanes = clq_natural_lanes(plan);
+    clq_launch launch = {.path = reduction.along_rows ? "range/rows.cl" : "range/columns.cl"};
+    clq_define_type(&launch, "REAL", x->dtype);
+    clq_pass_tensor(&launch, x);
+    return clq_plan_partials(plan, &launch, &reduction, NULL, partials);
+}

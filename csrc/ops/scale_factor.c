@@ -1,0 +1,30 @@
+#include "ops/operators.h"
+#include "ops/reduction.h"
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_shape rows = clq_shape_without_last(&x->shape, 1);
+    results[0] = clq_tensor_of(CLQ_FLOAT32, &rows);
+    return clq_check_axes("x", x, 1, "[..., W]", status);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_reduction rows = {.along_rows = true,
+                                .batches = 1,
+                                .lines = clq_count(&results[0]),
+                                .length = clq_shape_size(&x->shape, -1)};
+    clq_partials ranges;
+    if (!clq_plan_ranges(plan, x, rows, &ranges)) return false;
+    clq_launch launch = {.path = "range/scale_factor.cl"};
+    clq_pass_tensor(&launch, &results[0]);
+    return clq_plan_fold(plan, &launch, &ranges, rows.lines);
+}
+
+const clq_operator clq_op_scale_factor = {
+    .name = "scale_factor",
+    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_call,
+};

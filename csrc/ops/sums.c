@@ -1,0 +1,182 @@
+/* row_sums and column_sums. The rows of a transposed matrix are columns, so each uses both kernels.
+ */
+#include "ops/sums.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "ops/operators.h"
+#include "plan/call.h"
+#include "plan/copy.h"
+
+enum { K, SCALAR };
+
+static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
+    enum { ROWS = 5, LENGTH = 333 };
+    int8_t a[ROWS * LENGTH];
+    int32_t expected[ROWS] = {0};
+    clq_fill_with_pattern(a, CLQ_COUNT(a));
+    for (int i = 0; i < CLQ_COUNT(a); i++) expected[i / LENGTH] += a[i];
+    clq_call call = {.op = &clq_op_row_sums, .unchecked_variant = variant};
+    call.arguments.operands[0] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {ROWS, LENGTH}});
+    call.arguments.operands[0].host = (char *)a;
+    return clq_call_expect(&call, context, expected, status);
+}
+
+static const clq_variant ROW_VARIANTS[] = {
+    {.name = "nvidia_dp4a",
+     .path = "sums/nvidia_dp4a.cl",
+     .needs = CLQ_NVIDIA_DP4A,
+     .emulable = true},
+    {.name = "x86_avx2", .path = "sums/x86_avx2.cl", .needs = CLQ_X86_AVX2},
+    {.name = "portable", .path = "sums/portable.cl"},
+};
+static const clq_variant_table VARIANTS = {ROW_VARIANTS, CLQ_COUNT(ROW_VARIANTS), known_answer};
+
+bool clq_plan_totals(clq_plan *plan, const clq_partials *partials, int64_t scalar,
+                     const char *overflow_message, const clq_tensor *sums) {
+    clq_tensor overflow = {0};
+    clq_tensor totals = *sums;
+    if (overflow_message) {
+        totals = clq_tensor_of(CLQ_INT32, &sums->shape);
+        if (!clq_plan_flag(plan, &overflow) || !clq_plan_allocate(plan, &totals)) return false;
+    }
+    clq_launch launch = {.path = "sums/totals.cl"};
+    clq_pass_tensor(&launch, &totals);
+    clq_pass_tensor(&launch, &overflow);
+    clq_pass_long(&launch, scalar);
+    if (!clq_plan_fold(plan, &launch, partials, clq_count(sums))) return false;
+    return !overflow_message ||
+           (clq_plan_guard(plan, &overflow, CLQ_OVERFLOW_ERROR, overflow_message) &&
+            clq_plan_copy_bytes(plan, &totals, sums));
+}
+
+typedef struct {
+    int axis; /* that is summed: -1 or -2 */
+    int64_t length, scalar;
+    const char *overflow_message;
+    const clq_variant *variant; /* NULL for the best */
+} summing;
+
+static bool plan_sums(clq_plan *plan, const clq_tensor *matrices, const summing *how,
+                      const clq_tensor *sums) {
+    if (clq_count(sums) == 0) return true;
+    const int64_t lines = clq_shape_size(&matrices->shape, how->axis == -1 ? -2 : -1);
+    const clq_reduction reduction = {
+        .along_rows = (how->axis == -1) == clq_is_dense(matrices) || lines == 1,
+        .batches = clq_count(sums) / lines,
+        .lines = lines,
+        .length = how->length,
+        .full_length = clq_shape_size(&matrices->shape, how->axis),
+        .partial_type = CLQ_INT32,
+        .lanes = 16,
+    };
+    clq_launch launch = {.path = "sums/columns.cl"};
+    if (reduction.along_rows) {
+        const clq_variant *variant =
+            how->variant ? how->variant
+                         : clq_variant_choose(plan->context, &VARIANTS, NULL, 0, plan->status);
+        launch = clq_variant_launch(plan, variant);
+    }
+    clq_define_type(&launch, "CODE", matrices->dtype);
+    clq_pass_tensor(&launch, matrices);
+    const bool plain = how->scalar == 1 && !how->overflow_message;
+    clq_partials partials;
+    if (!clq_plan_partials(plan, &launch, &reduction, plain ? sums : NULL, &partials)) return false;
+    return partials.values.buffer == sums->buffer ||
+           clq_plan_totals(plan, &partials, how->scalar, how->overflow_message, sums);
+}
+
+static summing whole(const clq_tensor *matrices, int axis) {
+    return (summing){.axis = axis, .length = clq_shape_size(&matrices->shape, axis), .scalar = 1};
+}
+
+bool clq_plan_row_sums(clq_plan *plan, const clq_tensor *a, const clq_tensor *sums) {
+    const summing how = whole(a, -1);
+    return plan_sums(plan, a, &how, sums);
+}
+
+bool clq_plan_column_sums(clq_plan *plan, const clq_tensor *b, const clq_tensor *sums) {
+    const summing how = whole(b, -2);
+    return plan_sums(plan, b, &how, sums);
+}
+
+static summing summing_of(const clq_arguments *arguments, int axis) {
+    const clq_option *options = arguments->options;
+    summing how = whole(&arguments->operands[0], axis);
+    if (options[K].given) how.length = options[K].integer;
+    if (options[SCALAR].given) how.scalar = options[SCALAR].integer;
+    return how;
+}
+
+static bool check(const clq_arguments *arguments, int axis, clq_tensor *results,
+                  clq_status *status) {
+    const clq_shape *shape = &arguments->operands[0].shape;
+    const summing how = summing_of(arguments, axis);
+    if (how.length < 0 || how.length > clq_shape_size(shape, axis)) {
+        return clq_fail(status, CLQ_VALUE_ERROR,
+                        "k must be from 0 to %" PRId64 " for shape %s, not %" PRId64,
+                        clq_shape_size(shape, axis), clq_shape_text(shape).text, how.length);
+    }
+    if (how.scalar < INT32_MIN || how.scalar > INT32_MAX) {
+        return clq_fail(status, CLQ_VALUE_ERROR, "scalar must fit int32, but is %" PRId64,
+                        how.scalar);
+    }
+    clq_shape kept = clq_shape_without_last(shape, -axis);
+    if (axis == -2) kept = clq_shape_with(&kept, clq_shape_size(shape, -1));
+    results[0] = clq_tensor_of(CLQ_INT32, &kept);
+    return true;
+}
+
+static bool plan_call(clq_plan *plan, const clq_arguments *arguments, summing how,
+                      const clq_tensor *sums) {
+    const clq_tensor *matrices = &arguments->operands[0];
+    const int64_t largest_code = matrices->dtype == CLQ_INT8 ? 128 : 255;
+    if (clq_times(how.length, largest_code * llabs(how.scalar)) > INT32_MAX) {
+        how.overflow_message = "a sum does not fit int32. Sum shorter slices and add them in int64";
+    }
+    return plan_sums(plan, matrices, &how, sums);
+}
+
+static bool check_rows(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    return clq_check_axes("a", &arguments->operands[0], 1, "[..., M, K]", status) &&
+           check(arguments, -1, results, status);
+}
+
+static bool check_columns(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    return clq_check_axes("b", &arguments->operands[0], 2, "[..., K, N]", status) &&
+           check(arguments, -2, results, status);
+}
+
+static bool plan_rows(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    summing how = summing_of(arguments, -1);
+    how.variant = plan->variant;
+    return plan_call(plan, arguments, how, &results[0]);
+}
+
+static bool plan_columns(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    return plan_call(plan, arguments, summing_of(arguments, -2), &results[0]);
+}
+
+#define OPTIONS \
+    { \
+        {.name = "k", .kind = CLQ_INTEGER}, { .name = "scalar", .kind = CLQ_INTEGER } \
+    }
+
+const clq_operator clq_op_row_sums = {
+    .name = "row_sums",
+    .operands = {{"a", CLQ_BYTES, CLQ_MATRICES}},
+    .options = OPTIONS,
+    .variants = &VARIANTS,
+    .check = check_rows,
+    .plan = plan_rows,
+};
+
+const clq_operator clq_op_column_sums = {
+    .name = "column_sums",
+    .operands = {{"b", CLQ_BYTES, CLQ_MATRICES}},
+    .options = OPTIONS,
+    .variants = &clq_only_portable,
+    .check = check_columns,
+    .plan = plan_columns,
+};

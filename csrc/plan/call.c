@@ -1,0 +1,144 @@
+#include "plan/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/drivers.h"
+
+static bool check_operand(const clq_operand_spec *spec, const clq_tensor *operand,
+                          clq_status *status) {
+    if (operand->packing && spec->form != CLQ_WEIGHTS) {
+        return clq_fail(status, CLQ_TYPE_ERROR,
+                        "%s cannot be packed weights: only matmul's b can. Pass the plain array",
+                        spec->name);
+    }
+    if (spec->types & CLQ_ONLY(operand->dtype)) return true;
+    const bool wants_codes = (spec->types & CLQ_ONLY(CLQ_INT8)) != 0;
+    const char *cure = wants_codes && clq_dtypes[operand->dtype].kind == 'f'
+                           ? "Turn floats into codes with clq.quantize"
+                           : "Convert it with astype, if its values fit";
+    return clq_fail(status, CLQ_TYPE_ERROR, "%s must be %s, not %s. %s", spec->name,
+                    clq_dtype_set_text(spec->types).text, clq_dtypes[operand->dtype].name, cure);
+}
+
+static bool check_out(const clq_tensor *out, const clq_tensor *result, clq_status *status) {
+    if (out->dtype != result->dtype) {
+        return clq_fail(status, CLQ_TYPE_ERROR, "out must have the result's type, %s, not %s",
+                        clq_dtypes[result->dtype].name, clq_dtypes[out->dtype].name);
+    }
+    if (!clq_shape_equal(&out->shape, &result->shape)) {
+        return clq_fail(status, CLQ_VALUE_ERROR, "out must have the result's shape, %s, not %s",
+                        clq_shape_text(&result->shape).text, clq_shape_text(&out->shape).text);
+    }
+    for (int axis = 0; axis < out->shape.ndim && clq_count(out) > 0; axis++) {
+        if (out->stride[axis] == 0 && out->shape.size[axis] > 1) {
+            return clq_fail(status, CLQ_VALUE_ERROR,
+                            "out repeats its elements along axis %d. Pass a copy of it", axis);
+        }
+    }
+    return true;
+}
+
+bool clq_call_check(clq_call *call, clq_status *status) {
+    const clq_operator *op = call->op;
+    for (int i = 0; i < CLQ_MAX_OPERANDS && op->operands[i].name; i++) {
+        if (!check_operand(&op->operands[i], &call->arguments.operands[i], status)) return false;
+    }
+    if (call->variant_name && !clq_variant_named(op->variants, call->variant_name, status)) {
+        return false;
+    }
+    if (!op->check(&call->arguments, call->results, status)) return false;
+    call->result_count = clq_is_given(&call->results[1]) ? 2 : 1;
+    if (!clq_is_given(&call->out)) return true;
+    if (!check_out(&call->out, &call->results[0], status)) return false;
+    call->results[0] = call->out;
+    return true;
+}
+
+static bool is_at_home(const clq_tensor *tensor, const char *name, const clq_context *context,
+                       clq_status *status) {
+    if (!tensor->buffer || tensor->buffer->context == context) return true;
+    return clq_fail(status, CLQ_VALUE_ERROR,
+                    "%s belongs to another context than the call's other arrays. Make them all in "
+                    "one context",
+                    name);
+}
+
+static bool choose_variant(clq_call *call, clq_status *status) {
+    clq_context *context = call->plan.context;
+    int layout = 0;
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        const clq_tensor *operand = &call->arguments.operands[i];
+        if (!is_at_home(operand, call->op->operands[i].name, context, status)) return false;
+        if (operand->packing) layout = operand->packing;
+    }
+    if (!is_at_home(&call->out, "out", context, status)) return false;
+    call->plan.variant =
+        call->unchecked_variant
+            ? call->unchecked_variant
+            : clq_variant_choose(context, call->op->variants, call->variant_name, layout, status);
+    return call->plan.variant != NULL;
+}
+
+static bool results_are_on_host(const clq_call *call) { return call->results[0].host != NULL; }
+
+static bool plan_operator(clq_call *call, const clq_tensor *results) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        if (!clq_stage_operand(&call->plan, &call->arguments.operands[i],
+                               call->op->operands[i].form, results_are_on_host(call))) {
+            return false;
+        }
+    }
+    return call->op->plan(&call->plan, &call->arguments, results);
+}
+
+bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) {
+    if (!clq_drivers_usable(status)) return false;
+    call->plan = clq_plan_begin(context, status);
+    if (!choose_variant(call, status)) return false;
+
+    clq_tensor computed[CLQ_MAX_RESULTS];
+    bool has_work = false;
+    for (int i = 0; i < call->result_count; i++) {
+        if (!clq_stage_result(&call->plan, call->op, &call->arguments, &call->results[i],
+                              &call->staged[i])) {
+            return false;
+        }
+        computed[i] = call->staged[i].computed;
+        has_work = has_work || clq_count(&computed[i]) > 0;
+    }
+    if (has_work && !plan_operator(call, computed)) return false;
+    for (int i = 0; i < call->result_count; i++) {
+        if (!clq_stage_finish(&call->plan, &call->staged[i])) return false;
+    }
+    return true;
+}
+
+bool clq_call_run(clq_call *call, clq_status *status) {
+    if (!clq_drivers_usable(status)) return false;
+    bool ok = clq_plan_run(&call->plan, status);
+    for (int i = 0; ok && i < call->result_count; i++) {
+        ok = clq_stage_deliver(&call->staged[i], status);
+    }
+    /* Kernels that were enqueued before the fault may still be using borrowed memory. */
+    if (!ok && results_are_on_host(call)) call->plan.context->cl->Finish(call->plan.context->queue);
+    return ok;
+}
+
+void clq_call_release(clq_call *call) { clq_plan_release(&call->plan); }
+
+bool clq_call_expect(clq_call *call, clq_context *context, const int32_t *expected,
+                     clq_status *status) {
+    if (!clq_call_check(call, status)) return false;
+    const size_t size = (size_t)clq_byte_count(&call->results[0]);
+    char *observed = calloc(size, 1);
+    if (!observed) return clq_out_of_memory(status);
+    call->results[0].host = observed;
+    bool ok = clq_call_prepare(call, context, status) && clq_call_run(call, status);
+    if (ok && memcmp(observed, expected, size) != 0) {
+        ok = clq_fail(status, CLQ_DEVICE_ERROR, "it gave a wrong answer to a known case");
+    }
+    clq_call_release(call);
+    free(observed);
+    return ok;
+}

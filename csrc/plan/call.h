@@ -1,0 +1,38 @@
+/* One call of an operator, from its check to its results:
+ *
+ *     clq_call_check, then clq_call_prepare, then clq_call_run as often as wanted,
+ *     and clq_call_release after any prepare, even one that failed. */
+#ifndef CLQ_PLAN_CALL_H
+#define CLQ_PLAN_CALL_H
+
+#include "plan/staging.h"
+
+typedef struct {
+    const clq_operator *op;
+    clq_arguments arguments;
+    clq_tensor out; /* the caller's place for the first result, if given */
+    const char *variant_name;
+    const clq_variant *unchecked_variant; /* set only by a known-answer check */
+
+    /* From clq_call_check. The caller may then give them host memory; others go on the device. */
+    int result_count;
+    clq_tensor results[CLQ_MAX_RESULTS];
+
+    clq_plan plan;
+    clq_staged_result staged[CLQ_MAX_RESULTS];
+} clq_call;
+
+/* Needs no device. */
+bool clq_call_check(clq_call *call, clq_status *status);
+
+/* The call's host arrays must stay alive until this returns, or, if the results are on the host,
+ * until clq_call_release has. Device results are in `staged[i].destination`. */
+bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status);
+bool clq_call_run(clq_call *call, clq_status *status);
+void clq_call_release(clq_call *call);
+
+/* For known-answer checks: runs a call with host operands and one int32 result, and compares. */
+bool clq_call_expect(clq_call *call, clq_context *context, const int32_t *expected,
+                     clq_status *status);
+
+#endif

@@ -1,0 +1,84 @@
+#include "plan/copy.h"
+
+#include "plan/segments.h"
+
+static clq_dtype bits_of(clq_dtype dtype) {
+    switch (clq_dtypes[dtype].size) {
+    case 1: return CLQ_UINT8;
+    case 2: return CLQ_UINT16;
+    case 4: return CLQ_UINT32;
+    default: return CLQ_UINT64;
+    }
+}
+
+static void pass_strides(clq_launch *launch, const clq_tensor *from, const clq_tensor *to,
+                         int axis) {
+    const int64_t strides[2] = {axis < 0 ? 0 : from->stride[axis] / clq_item_size(from),
+                                axis < 0 ? 0 : to->stride[axis] / clq_item_size(to)};
+    clq_pass(launch, strides, sizeof strides);
+}
+
+/* The last two axes go by value. The rest, which few copies have, go in a table. */
+static bool plan_strided_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
+    const int last = from->shape.ndim - 1;
+    const int table_axes = last > 1 ? last - 1 : 0;
+    int64_t axes[CLQ_MAX_DIMS][3];
+    for (int axis = 0; axis < table_axes; axis++) {
+        axes[axis][0] = from->shape.size[axis];
+        axes[axis][1] = from->stride[axis] / clq_item_size(from);
+        axes[axis][2] = to->stride[axis] / clq_item_size(to);
+    }
+    clq_tensor host_table = clq_vector_of(CLQ_INT64, 3 * (int64_t)table_axes);
+    clq_tensor table = {0};
+    host_table.host = (char *)axes;
+    if (table_axes > 0 && !clq_plan_snapshot(plan, &host_table, &table)) return false;
+
+    clq_launch launch = {.path = "copy/strided.cl"};
+    clq_define_type(&launch, "FROM", bits_of(from->dtype));
+    clq_define_type(&launch, "TO", bits_of(to->dtype));
+    clq_pass_tensor(&launch, from);
+    clq_pass_tensor(&launch, to);
+    pass_strides(&launch, from, to, last);
+    pass_strides(&launch, from, to, last - 1);
+    clq_pass_long(&launch, clq_shape_size(&from->shape, -2));
+    clq_pass_tensor(&launch, &table);
+    clq_pass_long(&launch, table_axes);
+    return clq_plan_items(plan, &launch, clq_shape_product(&from->shape, 0, last),
+                          from->shape.size[last]);
+}
+
+bool clq_plan_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
+    if (clq_count(from) == 0) return true;
+    if (from->dtype == to->dtype && clq_is_dense(from) && clq_is_dense(to)) {
+        return clq_plan_copy_bytes(plan, from, to);
+    }
+    clq_tensor source = *from;
+    clq_tensor target = *to;
+    clq_merge_axes(&source, &target);
+    return plan_strided_copy(plan, &source, &target);
+}
+
+bool clq_plan_dense(clq_plan *plan, clq_tensor *tensor, clq_dtype dtype) {
+    if (tensor->dtype == dtype && clq_is_dense(tensor)) {
+        *tensor = clq_reshaped(tensor, &tensor->shape);
+        return true;
+    }
+    clq_tensor dense = clq_tensor_of(dtype, &tensor->shape);
+    if (!clq_plan_allocate(plan, &dense) || !clq_plan_copy(plan, tensor, &dense)) return false;
+    *tensor = dense;
+    return true;
+}
+
+bool clq_plan_matrices(clq_plan *plan, clq_tensor *tensor) {
+    if (tensor->shape.ndim >= 2 && !clq_is_dense(tensor)) {
+        const clq_tensor transposed = clq_transposed(tensor);
+        if (clq_is_dense(&transposed)) return true;
+    }
+    return clq_plan_dense(plan, tensor, tensor->dtype);
+}
+
+bool clq_plan_parameter(clq_plan *plan, clq_tensor *tensor, const clq_shape *shape) {
+    if (!clq_is_given(tensor) || clq_count(tensor) == 1) return true;
+    *tensor = clq_broadcast_to(tensor, shape);
+    return clq_plan_dense(plan, tensor, tensor->dtype);
+}

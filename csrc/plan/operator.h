@@ -1,0 +1,61 @@
+/* What an operator is: a description of its arguments, and two functions. */
+#ifndef CLQ_PLAN_OPERATOR_H
+#define CLQ_PLAN_OPERATOR_H
+
+#include "plan/variant.h"
+
+enum { CLQ_MAX_OPERANDS = 10, CLQ_MAX_OPTIONS = 12, CLQ_MAX_RESULTS = 2 };
+
+/* The form in which `plan` receives an operand, on the device unless it says otherwise. */
+typedef enum {
+    CLQ_DENSE,     /* C order, with float64 rounded to float32 */
+    CLQ_MATRICES,  /* dense, or dense once the last two axes are swapped */
+    CLQ_WEIGHTS,   /* as CLQ_MATRICES, or packed */
+    CLQ_PARAMETER, /* any strides, or a single host element: see clq_plan_parameter */
+    CLQ_INITIAL,   /* not received: the result holds its values. Only for the first operand */
+} clq_operand_form;
+
+typedef struct {
+    const char *name;
+    clq_dtype_set types;
+    clq_operand_form form;
+} clq_operand_spec;
+
+typedef enum { CLQ_INTEGER, CLQ_REAL, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
+
+typedef struct {
+    const char *name;
+    clq_option_kind kind;
+    const char *const *words; /* the choices for a CLQ_WORD, ending with NULL */
+    clq_dtype_set types;      /* the choices for a CLQ_DTYPE */
+} clq_option_spec;
+
+typedef struct {
+    bool given;
+    int64_t integer; /* also the index of a word, or a clq_dtype; 0 if not given */
+    double real;
+} clq_option;
+
+/* In the order of the operator's lists. */
+typedef struct {
+    clq_tensor operands[CLQ_MAX_OPERANDS];
+    clq_option options[CLQ_MAX_OPTIONS];
+} clq_arguments;
+
+typedef struct {
+    const char *name;
+    clq_operand_spec operands[CLQ_MAX_OPERANDS];
+    clq_option_spec options[CLQ_MAX_OPTIONS];
+    const clq_variant_table *variants;
+
+    /* Pure. Operand types are already checked. Describes the results, or gives a message. */
+    bool (*check)(const clq_arguments *arguments, clq_tensor *results, clq_status *status);
+
+    /* Adds the steps, and may change its copy of the arguments on the way. The results are dense,
+     * on the device, apart from every operand, and not all empty. A float64 result is computed as
+     * float32 and widened afterwards. No step writes a result ahead of a guard, unless the
+     * operator takes no `out`. */
+    bool (*plan)(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results);
+} clq_operator;
+
+#endif

@@ -1,0 +1,52 @@
+/* A plan is a list of steps with everything decided: compiled kernels, arguments and sizes.
+ *
+ * It holds a reference to every buffer that it was given or that it made, so the tensors that
+ * these functions hand out are valid for as long as the plan is. It can run any number of times. */
+#ifndef CLQ_PLAN_PLAN_H
+#define CLQ_PLAN_PLAN_H
+
+#include "plan/launch.h"
+#include "runtime/context.h"
+
+typedef struct clq_variant clq_variant;
+typedef struct clq_step clq_step;
+
+typedef struct {
+    clq_context *context;
+    clq_status *status;         /* where faults go while the plan is being made */
+    const clq_variant *variant; /* of the operator's main kernel */
+    clq_step *steps;
+    int step_count;
+    clq_buffer **buffers;
+    int buffer_count;
+} clq_plan;
+
+clq_plan clq_plan_begin(clq_context *context, clq_status *status);
+bool clq_plan_run(const clq_plan *plan, clq_status *status);
+void clq_plan_release(clq_plan *plan);
+
+static inline const clq_device *clq_plan_device(const clq_plan *plan) {
+    return &plan->context->device;
+}
+
+/* Takes over the caller's reference, even on failure. NULL passes on an allocation's failure. */
+bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer);
+
+/* Gives a dense description new memory on the device. */
+bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);
+
+/* Puts a host tensor's elements on the device, dense, as they are now and without waiting. */
+bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device);
+
+/* Compiles the launch's program and adds a step. */
+bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, int group_size);
+
+/* A kernel reports a fault by setting a flag, an int. The guard waits for the device, and stops
+ * the run with the error if the flag is set. `message` must live for good. */
+bool clq_plan_flag(clq_plan *plan, clq_tensor *flag);
+bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message);
+
+/* Both tensors are dense and have the same number of bytes. */
+bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to);
+
+#endif

@@ -1,0 +1,66 @@
+#include "plan/segments.h"
+
+enum { WARP = 32, LARGEST_GROUP = 256, CPU_PIECE = 16384, GROUPS_PER_LAUNCH = 1 << 22 };
+
+int clq_natural_lanes(const clq_plan *plan) { return clq_plans_for_cpu(plan) ? 16 : 4; }
+
+int clq_natural_group(const clq_plan *plan) {
+    int group = clq_plans_for_cpu(plan) ? 1 : LARGEST_GROUP;
+    while (group > clq_plan_device(plan)->max_group_size) group /= 2;
+    return group;
+}
+
+void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes) {
+    clq_define(launch, "LANES", lanes);
+    clq_define(launch, "ON_CPU", clq_plans_for_cpu(plan));
+}
+
+/* A power of two. Up to a warp, a wider team means wider memory accesses. */
+static int team_size(const clq_segments *segments, int group) {
+    const int64_t vectors =
+        clq_divide_up(clq_min(segments->piece, segments->length), segments->lanes);
+    int team = 1;
+    while (team < group &&
+           (int64_t)team * (team < WARP ? 1 : segments->vectors_per_item) < vectors) {
+        team *= 2;
+    }
+    return team;
+}
+
+bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segments *segments) {
+    const int group = clq_natural_group(plan);
+    const int team = team_size(segments, group);
+    const int64_t pieces = clq_max(clq_divide_up(segments->length, segments->piece), 1);
+    const int64_t count = clq_times(segments->rows, pieces);
+    const int64_t per_launch = (int64_t)GROUPS_PER_LAUNCH * (group / team);
+    for (int64_t first = 0; first < count; first += per_launch) {
+        const int64_t end = clq_min(first + per_launch, count);
+        clq_launch part = *launch;
+        clq_define_lanes(plan, &part, segments->lanes);
+        clq_pass_long(&part, first);
+        clq_pass_long(&part, end);
+        clq_pass_long(&part, segments->length);
+        clq_pass_long(&part, segments->piece);
+        clq_pass_long(&part, pieces);
+        clq_pass_long(&part, __builtin_ctz((unsigned)team));
+        if (!clq_plan_launch(plan, &part, clq_divide_up(end - first, group / team), group)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool clq_plan_vectors(clq_plan *plan, const clq_launch *launch, int64_t rows, int64_t length) {
+    const int lanes = clq_natural_lanes(plan);
+    const int per_item = 4;
+    const int64_t piece =
+        clq_plans_for_cpu(plan) ? CPU_PIECE : (int64_t)clq_natural_group(plan) * lanes * per_item;
+    return length == 0 ||
+           clq_plan_segments(plan, launch, &(clq_segments){rows, length, piece, lanes, per_item});
+}
+
+bool clq_plan_items(clq_plan *plan, const clq_launch *launch, int64_t rows, int64_t length) {
+    const int64_t piece = clq_plans_for_cpu(plan) ? 1024 : clq_natural_group(plan);
+    return length == 0 ||
+           clq_plan_segments(plan, launch, &(clq_segments){rows, length, piece, 1, 1});
+}

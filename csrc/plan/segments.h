@@ -1,0 +1,38 @@
+/* Shares rows out among work items, for every kernel that is not a matrix product.
+ *
+ * Rows are cut into pieces. A team of neighbouring items walks each piece, a vector of `lanes`
+ * elements at a time: a single item on a CPU, up to a whole group on a GPU. The kernel's side is
+ * kernels/common/segments.h, and its parameter list ends with SEGMENTS. */
+#ifndef CLQ_PLAN_SEGMENTS_H
+#define CLQ_PLAN_SEGMENTS_H
+
+#include "plan/plan.h"
+
+typedef struct {
+    int64_t rows;
+    int64_t length; /* a row of length 0 still has one, empty, piece */
+    int64_t piece;
+    int lanes;
+    int vectors_per_item; /* to aim for, where a team could be larger */
+} clq_segments;
+
+bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segments *segments);
+
+/* For kernels that map vectors of elements to vectors of elements. */
+bool clq_plan_vectors(clq_plan *plan, const clq_launch *launch, int64_t rows, int64_t length);
+
+/* For kernels whose items take one index at a time. */
+bool clq_plan_items(clq_plan *plan, const clq_launch *launch, int64_t rows, int64_t length);
+
+static inline bool clq_plans_for_cpu(const clq_plan *plan) {
+    return clq_plan_device(plan)->kind == CLQ_CPU;
+}
+
+/* The number of 32-bit values in a vector, and of items in a group. */
+int clq_natural_lanes(const clq_plan *plan);
+int clq_natural_group(const clq_plan *plan);
+
+/* Defines what kernels/common/vectors.h needs. */
+void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes);
+
+#endif

@@ -1,0 +1,133 @@
+#include "plan/staging.h"
+
+#include <stdlib.h>
+
+#include "plan/copy.h"
+
+/* Whether kernels can use a host tensor where it lies. */
+static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
+    const clq_device *device = clq_plan_device(plan);
+    if (!(device->features & CLQ_HOST_MEMORY) || host->swapped || clq_count(host) == 0)
+        return false;
+    uint64_t address_bits = (uintptr_t)host->host;
+    for (int axis = 0; axis < host->shape.ndim; axis++)
+        address_bits |= (uint64_t)host->stride[axis];
+    int64_t low, high;
+    clq_tensor_span(host, &low, &high);
+    return address_bits % (uint64_t)clq_item_size(host) == 0 && high - low <= device->max_buffer;
+}
+
+static bool borrow(clq_plan *plan, clq_tensor *tensor, bool writable) {
+    int64_t low, high;
+    clq_tensor_span(tensor, &low, &high);
+    tensor->buffer =
+        clq_buffer_borrow(plan->context, tensor->host + low, high - low, writable, plan->status);
+    tensor->offset = -low;
+    tensor->host = NULL;
+    return clq_plan_hold(plan, tensor->buffer);
+}
+
+/* Sends elements in the order that they lie in memory, and broadcast ones once. The device
+ * reorders far faster than the host. */
+static bool send_compactly(clq_plan *plan, clq_tensor *tensor) {
+    const int ndim = tensor->shape.ndim;
+    int order[CLQ_MAX_DIMS];
+    for (int axis = 0; axis < ndim; axis++) {
+        int at = axis;
+        for (; at > 0 && llabs(tensor->stride[order[at - 1]]) < llabs(tensor->stride[axis]); at--) {
+            order[at] = order[at - 1];
+        }
+        order[at] = axis;
+    }
+    clq_tensor walk = *tensor;
+    for (int i = 0; i < ndim; i++) {
+        const int64_t size = tensor->shape.size[order[i]];
+        walk.stride[i] = tensor->stride[order[i]];
+        walk.shape.size[i] = walk.stride[i] == 0 ? clq_min(size, 1) : size;
+    }
+    clq_tensor sent;
+    if (!clq_plan_snapshot(plan, &walk, &sent)) return false;
+    for (int i = 0; i < ndim; i++) tensor->stride[order[i]] = walk.stride[i] ? sent.stride[i] : 0;
+    tensor->buffer = sent.buffer;
+    tensor->host = NULL;
+    tensor->swapped = false;
+    return true;
+}
+
+static bool bring_to_device(clq_plan *plan, clq_tensor *tensor, bool waits) {
+    if (tensor->buffer) return clq_plan_hold(plan, clq_buffer_retain(tensor->buffer));
+    if (waits && can_borrow(plan, tensor)) return borrow(plan, tensor, false);
+    return send_compactly(plan, tensor);
+}
+
+static clq_dtype computed_type(clq_dtype dtype) {
+    return dtype == CLQ_FLOAT64 ? CLQ_FLOAT32 : dtype;
+}
+
+bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
+    if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
+    if (form == CLQ_PARAMETER && operand->host && clq_count(operand) == 1) return true;
+    if (!bring_to_device(plan, operand, waits)) return false;
+    if (form == CLQ_PARAMETER || operand->packing) return true;
+    if (form == CLQ_DENSE) return clq_plan_dense(plan, operand, computed_type(operand->dtype));
+    return clq_plan_matrices(plan, operand);
+}
+
+static bool overlaps_an_operand(const clq_operator *op, const clq_arguments *arguments,
+                                const clq_tensor *destination) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        const clq_tensor *operand = &arguments->operands[i];
+        if (op->operands[i].form == CLQ_INITIAL && clq_is_same_view(operand, destination)) continue;
+        if (!operand->packing && clq_may_overlap(operand, destination)) return true;
+    }
+    return false;
+}
+
+static bool fill(clq_plan *plan, const clq_tensor *initial, const clq_tensor *result, bool waits) {
+    if (initial->host && clq_is_dense(initial)) return clq_upload(initial, result, plan->status);
+    clq_tensor source = *initial;
+    return bring_to_device(plan, &source, waits) && clq_plan_copy(plan, &source, result);
+}
+
+bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+                      const clq_tensor *destination, clq_staged_result *result) {
+    const clq_tensor *initial =
+        op->operands[0].form == CLQ_INITIAL ? &arguments->operands[0] : NULL;
+    const clq_dtype dtype = initial ? destination->dtype : computed_type(destination->dtype);
+    const bool on_host = destination->host != NULL;
+    result->destination = *destination;
+    if (destination->buffer && !bring_to_device(plan, &result->destination, false)) return false;
+    if (!destination->buffer && !on_host && !clq_plan_allocate(plan, &result->destination)) {
+        return false;
+    }
+
+    const bool direct = dtype == destination->dtype && clq_is_dense(destination) &&
+                        (!on_host || can_borrow(plan, destination)) &&
+                        !overlaps_an_operand(op, arguments, &result->destination);
+    if (direct) {
+        result->computed = result->destination;
+        if (on_host && !borrow(plan, &result->computed, true)) return false;
+    } else {
+        result->computed = clq_tensor_of(dtype, &destination->shape);
+        if (!clq_plan_allocate(plan, &result->computed)) return false;
+    }
+    if (!initial || (direct && clq_is_same_view(initial, destination))) return true;
+    return fill(plan, initial, &result->computed, on_host);
+}
+
+bool clq_stage_finish(clq_plan *plan, clq_staged_result *result) {
+    if (result->destination.host) {
+        result->finished = result->computed;
+        return clq_plan_dense(plan, &result->finished, result->destination.dtype);
+    }
+    result->finished = result->destination;
+    return result->computed.buffer == result->finished.buffer ||
+           clq_plan_copy(plan, &result->computed, &result->finished);
+}
+
+bool clq_stage_deliver(const clq_staged_result *result, clq_status *status) {
+    if (!result->destination.host) return true;
+    if (result->finished.buffer->borrowed)
+        return clq_return_borrowed(result->finished.buffer, status);
+    return clq_download(&result->finished, &result->destination, status);
+}

@@ -1,0 +1,30 @@
+/* The one place that deals with where operands and results are, and how they are strided.
+ *
+ * It brings each operand into the form that its operator asked for, and gives each result a dense
+ * place of its own on the device. On a CPU both are the caller's own memory whenever that is safe.
+ */
+#ifndef CLQ_PLAN_STAGING_H
+#define CLQ_PLAN_STAGING_H
+
+#include "plan/operator.h"
+
+typedef struct {
+    clq_tensor destination; /* as the caller wants it */
+    clq_tensor computed;    /* as the operator writes it */
+    clq_tensor finished;    /* the destination, or what is downloaded to it */
+} clq_staged_result;
+
+/* `waits` says that the caller keeps its host arrays alive until the queue has finished. */
+bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
+
+/* A destination with no place is allocated on the device. `arguments` are not yet staged. */
+bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+                      const clq_tensor *destination, clq_staged_result *result);
+
+/* Adds the steps that follow the operator's. */
+bool clq_stage_finish(clq_plan *plan, clq_staged_result *result);
+
+/* After the plan has run: waits until a host destination is filled. */
+bool clq_stage_deliver(const clq_staged_result *result, clq_status *status);
+
+#endif

@@ -1,0 +1,106 @@
+#include "plan/variant.h"
+
+#include <string.h>
+
+static const clq_variant PORTABLE = {.name = "portable"};
+const clq_variant_table clq_only_portable = {.rows = &PORTABLE, .count = 1};
+
+static bool is_offered(const clq_context *context, const clq_variant *variant) {
+    const bool has_features = (variant->needs & ~context->device.features) == 0;
+    return (has_features || (context->simulating && variant->emulable)) &&
+           variant->group_size <= context->device.max_group_size;
+}
+
+/* Call with the context locked. */
+static const clq_verdict *verdict_on(const clq_context *context, const clq_variant *variant) {
+    for (int i = 0; i < context->verdict_count; i++) {
+        if (context->verdicts[i].variant == variant) return &context->verdicts[i];
+    }
+    return NULL;
+}
+
+static bool check_known_answer(clq_context *context, const clq_variant_table *table,
+                               const clq_variant *variant, clq_status *status) {
+    clq_status outcome = {0};
+    const bool passed = table->known_answer(context, variant, &outcome);
+    if (!passed) {
+        snprintf(status->warning, sizeof status->warning,
+                 "the %s variant is set aside and a slower one takes its place: %.240s\n%.160s",
+                 variant->name, outcome.message, outcome.log ? outcome.log : "");
+    }
+    /* A shortage of memory says nothing about the variant. */
+    const bool conclusive = passed || outcome.code != CLQ_MEMORY_ERROR;
+    clq_status_clear(&outcome);
+    clq_lock(&context->lock);
+    if (conclusive && !verdict_on(context, variant) && context->verdict_count < CLQ_MAX_VARIANTS) {
+        context->verdicts[context->verdict_count++] = (clq_verdict){variant, passed};
+    }
+    clq_unlock(&context->lock);
+    return passed;
+}
+
+bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
+                           const clq_variant *variant, clq_status *status) {
+    if (!is_offered(context, variant)) return false;
+    if (!variant->needs || clq_was_forked())
+        return true; /* a forked child's call is refused later */
+    clq_lock(&context->lock);
+    const clq_verdict *verdict = verdict_on(context, variant);
+    clq_unlock(&context->lock);
+    return verdict ? verdict->passed : check_known_answer(context, table, variant, status);
+}
+
+const clq_variant *clq_variant_named(const clq_variant_table *table, const char *name,
+                                     clq_status *status) {
+    clq_text names = {""};
+    for (int i = 0; i < table->count; i++) {
+        if (strcmp(table->rows[i].name, name) == 0) return &table->rows[i];
+        clq_text_list(&names, table->rows[i].name, i, table->count);
+    }
+    clq_status_set(status, CLQ_VALUE_ERROR, "variant must be %s, not '%.100s'", names.text, name);
+    return NULL;
+}
+
+static const clq_variant *forced(clq_context *context, const clq_variant_table *table,
+                                 const char *name, clq_status *status) {
+    const clq_variant *variant = clq_variant_named(table, name, status);
+    if (!variant || clq_variant_is_usable(context, table, variant, status)) return variant;
+    if (is_offered(context, variant)) {
+        clq_status_set(status, CLQ_DEVICE_ERROR,
+                       "the %s variant failed its known-answer check on %s. Leave variant out",
+                       name, context->device.name);
+        return NULL;
+    }
+    clq_text names = {""};
+    for (int i = 0; i < table->count; i++) {
+        if (is_offered(context, &table->rows[i])) {
+            clq_text_append(&names, "%s%s", names.text[0] ? ", " : "", table->rows[i].name);
+        }
+    }
+    clq_status_set(status, CLQ_VALUE_ERROR, "%s cannot run the %s variant. It can run: %s",
+                   context->device.name, name, names.text);
+    return NULL;
+}
+
+const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_table *table,
+                                      const char *name, int layout, clq_status *status) {
+    if (name) return forced(context, table, name, status);
+    for (int i = 0; layout && i < table->count; i++) {
+        const clq_variant *variant = &table->rows[i];
+        if (variant->layout == layout && clq_variant_is_usable(context, table, variant, status)) {
+            return variant;
+        }
+    }
+    for (int i = 0; i < table->count - 1; i++) {
+        const clq_variant *variant = &table->rows[i];
+        if (variant->for_gpus && context->device.kind == CLQ_CPU) continue;
+        if (clq_variant_is_usable(context, table, variant, status)) return variant;
+    }
+    return &table->rows[table->count - 1];
+}
+
+clq_launch clq_variant_launch(const clq_plan *plan, const clq_variant *variant) {
+    clq_launch launch = {.path = variant->path};
+    if (variant->needs & ~clq_plan_device(plan)->features) clq_define(&launch, "EMULATE", 1);
+    return launch;
+}

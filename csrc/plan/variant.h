@@ -1,0 +1,42 @@
+/* Variants, and the choice among them. The tables themselves stand beside their operators. */
+#ifndef CLQ_PLAN_VARIANT_H
+#define CLQ_PLAN_VARIANT_H
+
+#include "plan/plan.h"
+
+struct clq_variant {
+    const char *name;
+    const char *path; /* its kernel file */
+    unsigned needs;   /* features; a variant that needs any must pass a known-answer check */
+    bool emulable;    /* its file can also be built with EMULATE, on any device */
+    bool for_gpus;    /* runs anywhere, but is not chosen for a CPU */
+    int group_size;   /* that the device must allow; 0 if it adapts */
+    int layout;       /* of its packed weights, if it has any */
+    const void *details;
+};
+
+typedef struct {
+    const clq_variant *rows; /* best first; the last needs nothing */
+    int count;
+    /* Runs a small case. A wrong answer is a failure with a status, like any other. */
+    bool (*known_answer)(clq_context *context, const clq_variant *variant, clq_status *status);
+} clq_variant_table;
+
+/* For operators that have one kernel for all devices. */
+extern const clq_variant_table clq_only_portable;
+
+/* Runs the known-answer check if it is still due. A variant that fails leaves a warning. */
+bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
+                           const clq_variant *variant, clq_status *status);
+
+/* NULL, with a ValueError, if the table has no such name. */
+const clq_variant *clq_variant_named(const clq_variant_table *table, const char *name,
+                                     clq_status *status);
+
+/* The variant of that name, or else the best; one that reads `layout`, if not 0, goes first. */
+const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_table *table,
+                                      const char *name, int layout, clq_status *status);
+
+clq_launch clq_variant_launch(const clq_plan *plan, const clq_variant *variant);
+
+#endif

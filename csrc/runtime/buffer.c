@@ -1,0 +1,136 @@
+#include "runtime/buffer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/context.h"
+
+/* Sixteen sizes to each doubling, so that near sizes share buffers and waste 6% at most. */
+static int64_t size_class(int64_t size) {
+    int64_t step = 256;
+    while (step * 32 <= size) step *= 2;
+    return clq_round_up(clq_max(size, 1), step);
+}
+
+static void destroy(clq_buffer *buffer) {
+    buffer->context->cl->ReleaseMemObject(buffer->memory);
+    free(buffer);
+}
+
+static clq_buffer *remove_idle(clq_pool *pool, int index) {
+    clq_buffer *buffer = pool->idle[index];
+    pool->count--;
+    pool->bytes -= buffer->size;
+    for (int i = index; i < pool->count; i++) pool->idle[i] = pool->idle[i + 1];
+    return buffer;
+}
+
+static clq_buffer *take_idle(clq_pool *pool, int64_t size) {
+    clq_buffer *buffer = NULL;
+    clq_lock(&pool->lock);
+    for (int i = pool->count - 1; i >= 0 && !buffer; i--) {
+        if (pool->idle[i]->size == size) buffer = remove_idle(pool, i);
+    }
+    clq_unlock(&pool->lock);
+    return buffer;
+}
+
+static void recycle(clq_buffer *buffer) {
+    clq_pool *pool = &buffer->context->pool;
+    const int64_t limit = buffer->context->device.memory / 8;
+    if (!buffer->pooled || buffer->size > limit) {
+        destroy(buffer);
+        return;
+    }
+    clq_lock(&pool->lock);
+    while (pool->count == CLQ_POOL_SLOTS || pool->bytes + buffer->size > limit) {
+        destroy(remove_idle(pool, 0));
+    }
+    pool->idle[pool->count++] = buffer;
+    pool->bytes += buffer->size;
+    clq_unlock(&pool->lock);
+}
+
+void clq_pool_drain(clq_context *context) {
+    clq_pool *pool = &context->pool;
+    clq_lock(&pool->lock);
+    while (pool->count > 0) destroy(remove_idle(pool, pool->count - 1));
+    clq_unlock(&pool->lock);
+}
+
+static clq_buffer *hand_out(clq_buffer *buffer) {
+    atomic_store(&buffer->references, 1);
+    clq_context_retain(buffer->context);
+    return buffer;
+}
+
+static bool create_memory(clq_context *context, cl_ulong flags, int64_t size, void *host,
+                          cl_mem *memory, clq_status *status) {
+    if (size > context->device.max_buffer) {
+        return clq_fail(status, CLQ_MEMORY_ERROR,
+                        "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
+                        " in one buffer. Work on it in parts",
+                        size, context->device.name, context->device.max_buffer);
+    }
+    cl_int code;
+    *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
+    if (code != CLQ_CL_SUCCESS) {
+        clq_pool_drain(context);
+        *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
+    }
+    return clq_opencl_ok(status, code, "clCreateBuffer");
+}
+
+static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, void *host,
+                          clq_status *status) {
+    clq_buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer) {
+        (void)clq_out_of_memory(status);
+        return NULL;
+    }
+    if (!create_memory(context, flags, size, host, &buffer->memory, status)) {
+        free(buffer);
+        return NULL;
+    }
+    buffer->context = context;
+    buffer->size = size;
+    buffer->pooled = !host;
+    buffer->borrowed = flags & CLQ_CL_MEM_USE_HOST_PTR ? host : NULL;
+    return hand_out(buffer);
+}
+
+clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *status) {
+    const int64_t max_buffer = context->device.max_buffer;
+    if (size <= max_buffer) size = clq_min(size_class(size), max_buffer);
+    clq_buffer *idle = take_idle(&context->pool, size);
+    return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
+}
+
+clq_buffer *clq_buffer_snapshot(clq_context *context, void *host, int64_t size,
+                                clq_status *status) {
+    return create(context, CLQ_CL_MEM_READ_ONLY | CLQ_CL_MEM_COPY_HOST_PTR, size, host, status);
+}
+
+clq_buffer *clq_buffer_borrow(clq_context *context, void *host, int64_t size, bool writable,
+                              clq_status *status) {
+    const cl_ulong access = writable ? CLQ_CL_MEM_READ_WRITE : CLQ_CL_MEM_READ_ONLY;
+    return create(context, access | CLQ_CL_MEM_USE_HOST_PTR, size, host, status);
+}
+
+clq_buffer *clq_buffer_retain(clq_buffer *buffer) {
+    atomic_fetch_add(&buffer->references, 1);
+    return buffer;
+}
+
+void clq_buffer_release(clq_buffer *buffer) {
+    if (!buffer || clq_was_forked() || atomic_fetch_sub(&buffer->references, 1) > 1) return;
+    clq_context *context = buffer->context;
+    recycle(buffer);
+    clq_context_release(context);
+}
+
+bool clq_is_aligned(const clq_tensor *tensor, int alignment) {
+    const uintptr_t address = (uintptr_t)tensor->buffer->borrowed + (uintptr_t)tensor->offset;
+    return address % (uintptr_t)alignment == 0;
+}

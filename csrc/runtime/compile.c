@@ -1,0 +1,140 @@
+#include "runtime/compile.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/context.h"
+#include "runtime/disk_cache.h"
+#include "runtime/ptx.h"
+#include "runtime/sources.h"
+
+typedef struct {
+    clq_context *context;
+    const char *path;
+    const char *source;
+    char options[sizeof(clq_text) + 128];
+} build_job;
+
+static const char *source_at(const char *path) {
+    const clq_source *source = clq_sources;
+    while (source->path && strcmp(source->path, path) != 0) source++;
+    return (const char *)source->text;
+}
+
+static char *build_log(const clq_context *context, cl_program program) {
+    size_t size = 0;
+    context->cl->GetProgramBuildInfo(program, context->device.id, CLQ_CL_PROGRAM_BUILD_LOG, 0, NULL,
+                                     &size);
+    char *log = calloc(size + 1, 1);
+    if (log) {
+        context->cl->GetProgramBuildInfo(program, context->device.id, CLQ_CL_PROGRAM_BUILD_LOG,
+                                         size, log, NULL);
+    }
+    return log;
+}
+
+/* Releases the program if it does not build. */
+static cl_program build(const build_job *job, cl_program program, clq_status *status) {
+    const clq_context *context = job->context;
+    const cl_int code =
+        context->cl->BuildProgram(program, 1, &context->device.id, job->options, NULL, NULL);
+    if (code == CLQ_CL_SUCCESS) return program;
+    clq_status_clear(status);
+    clq_status_set(status, CLQ_BUILD_ERROR, "clBuildProgram failed (%d) for %s on %s, with %s",
+                   code, job->path, context->device.name, job->options);
+    status->log = build_log(context, program);
+    context->cl->ReleaseProgram(program);
+    return NULL;
+}
+
+static cl_program build_source(const build_job *job, clq_status *status) {
+    const char *source = job->source;
+    cl_int code;
+    cl_program program =
+        job->context->cl->CreateProgramWithSource(job->context->handle, 1, &source, NULL, &code);
+    if (!clq_opencl_ok(status, code, "clCreateProgramWithSource")) return NULL;
+    return build(job, program, status);
+}
+
+static cl_program build_binary(const build_job *job, const clq_bytes *binary, clq_status *status) {
+    const clq_context *context = job->context;
+    const unsigned char *bytes = (const unsigned char *)binary->data;
+    cl_int code;
+    cl_program program = context->cl->CreateProgramWithBinary(
+        context->handle, 1, &context->device.id, &binary->size, &bytes, NULL, &code);
+    if (!clq_opencl_ok(status, code, "clCreateProgramWithBinary")) return NULL;
+    return build(job, program, status);
+}
+
+/* Empty if the driver has none to give. A zero follows the last byte. */
+static clq_bytes binary_of(const clq_opencl *cl, cl_program program) {
+    clq_bytes binary = {0};
+    cl->GetProgramInfo(program, CLQ_CL_PROGRAM_BINARY_SIZES, sizeof binary.size, &binary.size,
+                       NULL);
+    if (binary.size > 0) binary.data = calloc(binary.size + 1, 1);
+    if (binary.data && cl->GetProgramInfo(program, CLQ_CL_PROGRAM_BINARIES, sizeof binary.data,
+                                          (void *)&binary.data, NULL) == CLQ_CL_SUCCESS) {
+        return binary;
+    }
+    free(binary.data);
+    return (clq_bytes){0};
+}
+
+/* Also gives the binary that builds the same program again. */
+static cl_program build_afresh(const build_job *job, clq_bytes *binary, clq_status *status) {
+    const clq_opencl *cl = job->context->cl;
+    cl_program program = build_source(job, status);
+    if (!program) return NULL;
+    *binary = binary_of(cl, program);
+    if (!clq_ptx_needs_retargeting(job->source)) return program;
+    cl->ReleaseProgram(program);
+    return clq_ptx_retarget(binary, status) ? build_binary(job, binary, status) : NULL;
+}
+
+/* Everything that a binary depends on. The caller frees it. */
+static char *cache_key(const build_job *job) {
+    const clq_device *device = &job->context->device;
+    const size_t size = sizeof *device + sizeof job->options + strlen(job->source);
+    char *key = malloc(size);
+    if (key) {
+        snprintf(key, size, "%s\n%s\n%s\n%x\n%s\n%s", device->name, device->driver_version,
+                 device->platform_version, device->features, job->options, job->source);
+    }
+    return key;
+}
+
+static cl_program build_cached(const build_job *job, const char *key) {
+    clq_bytes binary = clq_disk_cache_load(job->context->programs.cache_folder, key);
+    if (!binary.data) return NULL;
+    clq_status ignored = {0};
+    cl_program program = build_binary(job, &binary, &ignored);
+    clq_status_clear(&ignored);
+    free(binary.data);
+    return program;
+}
+
+cl_program clq_compile(clq_context *context, const char *path, const char *defines,
+                       clq_status *status) {
+    build_job job = {context, path, source_at(path), ""};
+    if (!job.source) {
+        clq_status_set(status, CLQ_BUILD_ERROR, "this build of clquant lacks kernels/%s", path);
+        return NULL;
+    }
+    const bool rounded_division = context->device.features & CLQ_ROUNDED_DIVISION;
+    snprintf(job.options, sizeof job.options, "-cl-std=CL1.2 -w%s%s",
+             rounded_division ? " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDED_DIVISION" : "",
+             defines);
+
+    char *key = context->programs.cache_folder[0] ? cache_key(&job) : NULL;
+    cl_program program = key ? build_cached(&job, key) : NULL;
+    if (!program) {
+        clq_bytes binary = {0};
+        program = build_afresh(&job, &binary, status);
+        if (program && key && binary.data) {
+            clq_disk_cache_store(context->programs.cache_folder, key, &binary);
+        }
+        free(binary.data);
+    }
+    free(key);
+    return program;
+}

@@ -1,0 +1,11 @@
+/* Turns an embedded kernel file into a built OpenCL program, by way of the disk cache. */
+#ifndef CLQ_RUNTIME_COMPILE_H
+#define CLQ_RUNTIME_COMPILE_H
+
+#include "runtime/program.h"
+
+/* The caller owns the result. */
+cl_program clq_compile(clq_context *context, const char *path, const char *defines,
+                       clq_status *status);
+
+#endif

@@ -1,0 +1,68 @@
+#include "runtime/context.h"
+
+#include <stdlib.h>
+
+#include "runtime/drivers.h"
+
+static bool connect_to_device(clq_context *context, clq_status *status) {
+    const clq_device *device = &context->device;
+    const intptr_t properties[] = {CLQ_CL_CONTEXT_PLATFORM, (intptr_t)device->platform, 0};
+    cl_int code;
+    context->handle = context->cl->CreateContext(properties, 1, &device->id, NULL, NULL, &code);
+    if (!clq_opencl_ok(status, code, "clCreateContext")) return false;
+    context->queue = context->cl->CreateCommandQueue(context->handle, device->id, 0, &code);
+    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
+    cl_int zero = 0;
+    context->work_counter = context->cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR,
+                                                      sizeof zero, &zero, &code);
+    return clq_opencl_ok(status, code, "clCreateBuffer");
+}
+
+clq_context *clq_context_create(const clq_device *device, const char *cache_folder, bool simulating,
+                                clq_status *status) {
+    if (!clq_drivers_usable(status)) return NULL;
+    clq_context *context = calloc(1, sizeof *context);
+    if (!context) {
+        (void)clq_out_of_memory(status);
+        return NULL;
+    }
+    atomic_init(&context->references, 1);
+    context->device = *device;
+    context->cl = device->cl;
+    context->simulating = simulating;
+    if (simulating) {
+        context->device.kind = CLQ_GPU;
+        context->device.features &= CLQ_FLOAT_SUBNORMALS;
+    }
+    clq_mutex_init(&context->lock);
+    clq_mutex_init(&context->pool.lock);
+    clq_mutex_init(&context->pinned.lock);
+    clq_programs_init(&context->programs, cache_folder);
+    if (connect_to_device(context, status)) return context;
+    clq_context_release(context);
+    return NULL;
+}
+
+clq_context *clq_context_retain(clq_context *context) {
+    atomic_fetch_add(&context->references, 1);
+    return context;
+}
+
+void clq_context_release(clq_context *context) {
+    if (!context || clq_was_forked() || atomic_fetch_sub(&context->references, 1) > 1) return;
+    clq_pinned_release(context);
+    if (context->queue) context->cl->Finish(context->queue);
+    clq_pool_drain(context);
+    clq_programs_release(context);
+    if (context->work_counter) context->cl->ReleaseMemObject(context->work_counter);
+    if (context->queue) context->cl->ReleaseCommandQueue(context->queue);
+    if (context->handle) context->cl->ReleaseContext(context->handle);
+    clq_mutex_destroy(&context->pinned.lock);
+    clq_mutex_destroy(&context->pool.lock);
+    clq_mutex_destroy(&context->lock);
+    free(context);
+}
+
+bool clq_context_finish(clq_context *context, clq_status *status) {
+    return clq_drivers_usable(status) && CLQ_CALL(status, context->cl, Finish, context->queue);
+}

@@ -1,0 +1,51 @@
+/* One device in use: its queue, and the pool, programs and pinned memory that go with it.
+ *
+ * Any thread may use a context. All its work goes through one in-order queue, so whatever is
+ * enqueued on a recycled buffer runs after that buffer's earlier uses. */
+#ifndef CLQ_RUNTIME_CONTEXT_H
+#define CLQ_RUNTIME_CONTEXT_H
+
+#include <stdatomic.h>
+
+#include "base/system.h"
+#include "runtime/buffer.h"
+#include "runtime/device.h"
+#include "runtime/program.h"
+#include "runtime/transfer.h"
+
+enum { CLQ_MAX_VARIANTS = 64 };
+
+/* The outcome of a variant's known-answer check. */
+typedef struct {
+    const void *variant;
+    bool passed;
+} clq_verdict;
+
+struct clq_context {
+    atomic_int references;
+    clq_device device;
+    bool simulating; /* see clq_context_create */
+    const clq_opencl *cl;
+    cl_context handle;
+    cl_command_queue queue;
+    cl_mem work_counter; /* an int that is 0 between kernels, which use it to share out work */
+    clq_pool pool;
+    clq_programs programs;
+    clq_pinned pinned;
+    clq_mutex lock; /* guards the verdicts */
+    int verdict_count;
+    clq_verdict verdicts[CLQ_MAX_VARIANTS];
+};
+
+/* The caller owns one reference. `cache_folder` may be NULL.
+ *
+ * A simulating context lets tests without a GPU reach the code that other hardware runs: it treats
+ * the device as a GPU with its own memory and no rounded division, and offers every variant whose
+ * instruction can be emulated. */
+clq_context *clq_context_create(const clq_device *device, const char *cache_folder, bool simulating,
+                                clq_status *status);
+clq_context *clq_context_retain(clq_context *context);
+void clq_context_release(clq_context *context);
+bool clq_context_finish(clq_context *context, clq_status *status);
+
+#endif

@@ -1,0 +1,101 @@
+#include "runtime/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "base/system.h"
+
+const char *const clq_device_kind_names[] = {"gpu", "cpu", "accelerator", "other"};
+
+const char *const clq_feature_names[CLQ_FEATURE_COUNT] = {
+    "float_subnormals", "rounded_division", "host_memory", "nvidia_dp4a",
+    "nvidia_mma",       "nvidia_wgmma",     "x86_avx2",    "x86_avx512_vnni",
+};
+
+/* A query that the driver refuses reads as zero or as an empty string. */
+static void query(const clq_device *device, cl_uint what, void *answer, size_t size) {
+    if (device->cl->GetDeviceInfo(device->id, what, size, answer, NULL) != CLQ_CL_SUCCESS) {
+        memset(answer, 0, size);
+    }
+}
+
+static cl_uint query_uint(const clq_device *device, cl_uint what) {
+    cl_uint answer;
+    query(device, what, &answer, sizeof answer);
+    return answer;
+}
+
+static cl_ulong query_ulong(const clq_device *device, cl_uint what) {
+    cl_ulong answer;
+    query(device, what, &answer, sizeof answer);
+    return answer;
+}
+
+static bool has_extension(const clq_device *device, const char *extension) {
+    char extensions[16384];
+    query(device, CLQ_CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
+    return strstr(extensions, extension) != NULL;
+}
+
+static clq_device_kind kind_of(cl_ulong type) {
+    if (type & CLQ_CL_DEVICE_TYPE_GPU) return CLQ_GPU;
+    if (type & CLQ_CL_DEVICE_TYPE_CPU) return CLQ_CPU;
+    return type & CLQ_CL_DEVICE_TYPE_ACCELERATOR ? CLQ_ACCELERATOR : CLQ_OTHER_KIND;
+}
+
+static void describe_nvidia(clq_device *device) {
+    const cl_uint capability = 10 * query_uint(device, CLQ_CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
+                               query_uint(device, CLQ_CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV);
+    snprintf(device->target, sizeof device->target, "sm_%u", capability);
+    if (capability >= 61) device->features |= CLQ_NVIDIA_DP4A;
+    if (capability >= 80) device->features |= CLQ_NVIDIA_MMA;
+    if (capability == 90) device->features |= CLQ_NVIDIA_WGMMA;
+}
+
+/* PoCL takes inline assembly. It misnames new processors, so ask the processor itself. */
+static void describe_cpu(clq_device *device, bool is_pocl) {
+    snprintf(device->target, sizeof device->target, "%s", clq_cpu_architecture());
+    if (query_uint(device, CLQ_CL_DEVICE_HOST_UNIFIED_MEMORY)) device->features |= CLQ_HOST_MEMORY;
+    if (is_pocl && clq_cpu_has_avx2()) device->features |= CLQ_X86_AVX2;
+    if (is_pocl && clq_cpu_has_avx512_vnni()) device->features |= CLQ_X86_AVX512_VNNI;
+}
+
+/* A GPU with its own memory, then any GPU, then a CPU; among equals, the most cycles a second. */
+static int64_t rank_of(const clq_device *device) {
+    int64_t tier = device->kind == CLQ_CPU;
+    if (device->kind == CLQ_GPU) {
+        tier = query_uint(device, CLQ_CL_DEVICE_HOST_UNIFIED_MEMORY) ? 2 : 3;
+    }
+    const int64_t megahertz = query_uint(device, CLQ_CL_DEVICE_MAX_CLOCK_FREQUENCY);
+    return (tier << 48) + megahertz * device->compute_units;
+}
+
+bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_device_id id,
+                         clq_device *device) {
+    *device = (clq_device){.cl = cl, .platform = platform, .id = id, .target = "generic"};
+    query(device, CLQ_CL_DEVICE_NAME, device->name, sizeof device->name);
+    query(device, CLQ_CL_DEVICE_VENDOR, device->vendor, sizeof device->vendor);
+    query(device, CLQ_CL_DRIVER_VERSION, device->driver_version, sizeof device->driver_version);
+    cl->GetPlatformInfo(platform, CLQ_CL_PLATFORM_VERSION, sizeof device->platform_version,
+                        device->platform_version, NULL);
+    size_t max_group_size;
+    query(device, CLQ_CL_DEVICE_MAX_WORK_GROUP_SIZE, &max_group_size, sizeof max_group_size);
+    device->max_group_size = (int)clq_max((int64_t)max_group_size, 1);
+    device->compute_units = (int)clq_max(query_uint(device, CLQ_CL_DEVICE_MAX_COMPUTE_UNITS), 1);
+    device->memory = (int64_t)query_ulong(device, CLQ_CL_DEVICE_GLOBAL_MEM_SIZE);
+    device->max_buffer = (int64_t)query_ulong(device, CLQ_CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    device->kind = kind_of(query_ulong(device, CLQ_CL_DEVICE_TYPE));
+    device->rank = rank_of(device);
+
+    const cl_ulong floats = query_ulong(device, CLQ_CL_DEVICE_SINGLE_FP_CONFIG);
+    if (floats & CLQ_CL_FP_DENORM) device->features |= CLQ_FLOAT_SUBNORMALS;
+    if (floats & CLQ_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) device->features |= CLQ_ROUNDED_DIVISION;
+
+    char platform_name[128] = "";
+    cl->GetPlatformInfo(platform, CLQ_CL_PLATFORM_NAME, sizeof platform_name, platform_name, NULL);
+    const bool is_pocl = strcmp(platform_name, "Portable Computing Language") == 0;
+    if (device->kind == CLQ_CPU) describe_cpu(device, is_pocl);
+    if (!is_pocl && has_extension(device, "cl_nv_device_attribute_query")) describe_nvidia(device);
+    return query_uint(device, CLQ_CL_DEVICE_AVAILABLE) != 0;
+}

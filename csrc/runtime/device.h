@@ -1,0 +1,46 @@
+/* What one device is and can do. Variants are chosen by features, never by a device's name. */
+#ifndef CLQ_RUNTIME_DEVICE_H
+#define CLQ_RUNTIME_DEVICE_H
+
+#include "runtime/opencl.h"
+
+typedef enum { CLQ_GPU, CLQ_CPU, CLQ_ACCELERATOR, CLQ_OTHER_KIND } clq_device_kind;
+extern const char *const clq_device_kind_names[];
+
+/* Bit i is named clq_feature_names[i]. */
+enum {
+    CLQ_FLOAT_SUBNORMALS = 1 << 0,
+    CLQ_ROUNDED_DIVISION = 1 << 1,
+    CLQ_HOST_MEMORY = 1 << 2, /* kernels can work on the host's arrays where they lie */
+    CLQ_NVIDIA_DP4A = 1 << 3,
+    CLQ_NVIDIA_MMA = 1 << 4,
+    CLQ_NVIDIA_WGMMA = 1 << 5,
+    CLQ_X86_AVX2 = 1 << 6,
+    CLQ_X86_AVX512_VNNI = 1 << 7,
+};
+enum { CLQ_FEATURE_COUNT = 8 };
+extern const char *const clq_feature_names[CLQ_FEATURE_COUNT];
+
+typedef struct {
+    const clq_opencl *cl;
+    cl_platform_id platform;
+    cl_device_id id;
+    char name[256];
+    char vendor[128];
+    char driver_version[128];
+    char platform_version[256];
+    char target[32];
+    clq_device_kind kind;
+    unsigned features;
+    int compute_units;
+    int max_group_size;
+    int64_t memory;
+    int64_t max_buffer;
+    int64_t rank; /* the highest is the default device */
+} clq_device;
+
+/* False if the device is not available. */
+bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_device_id id,
+                         clq_device *device);
+
+#endif

@@ -1,0 +1,16 @@
+/* Program binaries on disk. The cache is only ever a shortcut: any fault in it reads as a miss. */
+#ifndef CLQ_RUNTIME_DISK_CACHE_H
+#define CLQ_RUNTIME_DISK_CACHE_H
+
+#include <stddef.h>
+
+typedef struct {
+    char *data;
+    size_t size;
+} clq_bytes;
+
+/* The caller frees the data, which is NULL for a miss. */
+clq_bytes clq_disk_cache_load(const char *folder, const char *key);
+void clq_disk_cache_store(const char *folder, const char *key, const clq_bytes *binary);
+
+#endif

@@ -1,0 +1,175 @@
+#include "runtime/transfer.h"
+
+#include "base/host_copy.h"
+#include "runtime/context.h"
+
+enum { BLOCK_SIZE = 4 << 20, PIECE_ALIGNMENT = 256 };
+
+static char *map(clq_context *context, cl_mem memory, cl_ulong access, int64_t offset, int64_t size,
+                 clq_status *status) {
+    cl_int code;
+    char *host = context->cl->EnqueueMapBuffer(context->queue, memory, true, access, (size_t)offset,
+                                               (size_t)size, 0, NULL, NULL, &code);
+    return clq_opencl_ok(status, code, "clEnqueueMapBuffer") ? host : NULL;
+}
+
+static bool unmap(clq_context *context, cl_mem memory, char *host, clq_status *status) {
+    return CLQ_CALL(status, context->cl, EnqueueUnmapMemObject, context->queue, memory, host, 0,
+                    NULL, NULL);
+}
+
+static bool copy_mapped(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
+                        clq_status *status) {
+    clq_context *context = device->buffer->context;
+    const cl_ulong access = direction == CLQ_GATHER ? CLQ_CL_MAP_WRITE : CLQ_CL_MAP_READ;
+    char *bytes =
+        map(context, device->buffer->memory, access, device->offset, clq_byte_count(host), status);
+    if (!bytes) return false;
+    clq_host_copy(direction, host, 0, clq_count(host), bytes);
+    return unmap(context, device->buffer->memory, bytes, status);
+}
+
+bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {
+    clq_context *context = buffer->context;
+    cl_int code;
+    char *bytes =
+        context->cl->EnqueueMapBuffer(context->queue, buffer->memory, false, CLQ_CL_MAP_READ, 0,
+                                      (size_t)buffer->size, 0, NULL, NULL, &code);
+    return clq_opencl_ok(status, code, "clEnqueueMapBuffer") &&
+           unmap(context, buffer->memory, bytes, status) && clq_context_finish(context, status);
+}
+
+static void forget_last_use(clq_context *context, clq_pinned_block *block) {
+    if (block->last_use) context->cl->ReleaseEvent(block->last_use);
+    block->last_use = NULL;
+}
+
+static bool wait_for(clq_context *context, clq_pinned_block *block, clq_status *status) {
+    const bool ok =
+        !block->last_use || CLQ_CALL(status, context->cl, WaitForEvents, 1, &block->last_use);
+    forget_last_use(context, block);
+    return ok;
+}
+
+static bool pin(clq_context *context, clq_pinned_block *block, clq_status *status) {
+    if (!block->memory) {
+        cl_int code;
+        block->memory = context->cl->CreateBuffer(context->handle, CLQ_CL_MEM_ALLOC_HOST_PTR,
+                                                  BLOCK_SIZE, NULL, &code);
+        if (!clq_opencl_ok(status, code, "clCreateBuffer")) return false;
+    }
+    if (!block->host) {
+        block->host =
+            map(context, block->memory, CLQ_CL_MAP_READ | CLQ_CL_MAP_WRITE, 0, BLOCK_SIZE, status);
+    }
+    return block->host != NULL;
+}
+
+/* Elements [first, first + count) of a transfer, and the pinned bytes that they pass through. */
+typedef struct {
+    int64_t first, count;
+    clq_pinned_block *block;
+    char *bytes;
+} piece;
+
+/* Small pieces share a block, so that a call with many small operands does not wait. */
+static bool reserve_piece(clq_context *context, const clq_tensor *host, int64_t first, piece *next,
+                          clq_status *status) {
+    clq_pinned *ring = &context->pinned;
+    next->first = first;
+    next->count = clq_min(clq_count(host) - first, BLOCK_SIZE / clq_item_size(host));
+    const int64_t size = clq_round_up(next->count * clq_item_size(host), PIECE_ALIGNMENT);
+    if (ring->used + size > BLOCK_SIZE) {
+        ring->current = (ring->current + 1) % CLQ_PINNED_BLOCKS;
+        ring->used = 0;
+        if (!wait_for(context, &ring->blocks[ring->current], status)) return false;
+    }
+    next->block = &ring->blocks[ring->current];
+    if (!pin(context, next->block, status)) return false;
+    next->bytes = next->block->host + ring->used;
+    ring->used += size;
+    return true;
+}
+
+static bool enqueue_piece(clq_direction direction, const piece *part, const clq_tensor *device,
+                          clq_status *status) {
+    clq_context *context = device->buffer->context;
+    const size_t offset = (size_t)(device->offset + part->first * clq_item_size(device));
+    const size_t size = (size_t)(part->count * clq_item_size(device));
+    cl_event done = NULL;
+    const bool ok =
+        direction == CLQ_GATHER
+            ? CLQ_CALL(status, context->cl, EnqueueWriteBuffer, context->queue,
+                       device->buffer->memory, false, offset, size, part->bytes, 0, NULL, &done)
+            : CLQ_CALL(status, context->cl, EnqueueReadBuffer, context->queue,
+                       device->buffer->memory, false, offset, size, part->bytes, 0, NULL, &done);
+    if (!ok) return false;
+    forget_last_use(context, part->block);
+    part->block->last_use = done;
+    return CLQ_CALL(status, context->cl, Flush, context->queue);
+}
+
+static bool upload_pinned(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
+    piece part = {0};
+    for (int64_t first = 0; first < clq_count(host); first += part.count) {
+        if (!reserve_piece(device->buffer->context, host, first, &part, status)) return false;
+        clq_host_copy(CLQ_GATHER, host, first, part.count, part.bytes);
+        if (!enqueue_piece(CLQ_GATHER, &part, device, status)) return false;
+    }
+    return true;
+}
+
+/* Each piece is requested before the one ahead of it is unloaded. */
+static bool download_pinned(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
+    clq_context *context = device->buffer->context;
+    piece arriving = {0};
+    do {
+        const int64_t first = arriving.first + arriving.count;
+        piece next = {0};
+        if (first < clq_count(host) && !(reserve_piece(context, host, first, &next, status) &&
+                                         enqueue_piece(CLQ_SCATTER, &next, device, status))) {
+            return false;
+        }
+        if (arriving.block) {
+            if (!wait_for(context, arriving.block, status)) return false;
+            clq_host_copy(CLQ_SCATTER, host, arriving.first, arriving.count, arriving.bytes);
+        }
+        arriving = next;
+    } while (arriving.block);
+    return true;
+}
+
+static bool transfer(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
+                     clq_status *status) {
+    clq_context *context = device->buffer->context;
+    if (clq_count(host) == 0) return true;
+    if (context->device.features & CLQ_HOST_MEMORY) {
+        return copy_mapped(direction, host, device, status);
+    }
+    clq_lock(&context->pinned.lock);
+    const bool ok = direction == CLQ_GATHER ? upload_pinned(host, device, status)
+                                            : download_pinned(host, device, status);
+    clq_unlock(&context->pinned.lock);
+    return ok;
+}
+
+bool clq_upload(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
+    return transfer(CLQ_GATHER, host, device, status);
+}
+
+bool clq_download(const clq_tensor *device, const clq_tensor *host, clq_status *status) {
+    return transfer(CLQ_SCATTER, host, device, status);
+}
+
+void clq_pinned_release(clq_context *context) {
+    for (int i = 0; i < CLQ_PINNED_BLOCKS; i++) {
+        clq_pinned_block *block = &context->pinned.blocks[i];
+        clq_status ignored = {0};
+        forget_last_use(context, block);
+        if (block->host) {
+            unmap(context, block->memory, block->host, &ignored);
+            context->cl->Finish(context->queue);
+        }
+        if (block->memory) context->cl->ReleaseMemObject(block->memory);
+    }
+}

@@ -1,0 +1,109 @@
+/* Vectors of LANES elements, and loads and stores of up to that many from any address.
+ * Lanes beyond `count` load as zero and are not stored. */
+#pragma once
+#include "common/types.h"
+
+#define VECTOR(type) JOIN(type, LANES)
+#define CONVERT(type) JOIN(convert_, VECTOR(type))
+#define AS(type) JOIN(as_, VECTOR(type))
+#define VLOAD JOIN(vload, LANES)
+#define VSTORE JOIN(vstore, LANES)
+
+typedef VECTOR(int) intv;
+typedef VECTOR(uint) uintv;
+typedef VECTOR(long) longv;
+typedef VECTOR(float) floatv;
+
+/* A CPU loads a vector from anywhere. A GPU does so in one access only from an aligned address
+ * through a vector pointer, and keeps a private array in registers only if its loop is unrolled. */
+#if ON_CPU
+#define IS_WHOLE(type, at, count) ((count) >= LANES)
+#define READ_WHOLE(type, at) VLOAD(0, at)
+#define WRITE_WHOLE(type, at, values) VSTORE(values, 0, at)
+#define FOR_EACH_LANE(lane) NOT_UNROLLED for (int lane = 0; lane < LANES; lane++)
+#else
+#define IS_WHOLE(type, at, count) ((count) >= LANES && (size_t)(at) % sizeof(VECTOR(type)) == 0)
+#define READ_WHOLE(type, at) (*(__global const VECTOR(type) *)(at))
+#define WRITE_WHOLE(type, at, values) (*(__global VECTOR(type) *)(at) = (values))
+#define FOR_EACH_LANE(lane) UNROLLED for (int lane = 0; lane < LANES; lane++)
+#endif
+
+#define READ(type) JOIN(read_, type)
+#define WRITE(type) JOIN(write_, type)
+#define VALUES_AT(type) JOIN(values_at_, type)
+#define DEFINE_ACCESS(type) \
+    INLINE VECTOR(type) read_##type(__global const type *at, long count) { \
+        if (IS_WHOLE(type, at, count)) return READ_WHOLE(type, at); \
+        type lanes[LANES]; \
+        FOR_EACH_LANE (lane) lanes[lane] = lane < count ? at[lane] : (type)0; \
+        return VLOAD(0, lanes); \
+    } \
+    INLINE void write_##type(__global type *at, long count, VECTOR(type) values) { \
+        if (IS_WHOLE(type, at, count)) { \
+            WRITE_WHOLE(type, at, values); \
+            return; \
+        } \
+        type lanes[LANES]; \
+        VSTORE(values, 0, lanes); \
+        FOR_EACH_LANE (lane) { \
+            if (lane < count) at[lane] = lanes[lane]; \
+        } \
+    } \
+    INLINE VECTOR(type) values_at_##type(parameter values, long index, long count) { \
+        if (!values.step) return (VECTOR(type))(value_at_##type(values, 0)); \
+        return read_##type((__global const type *)(values.buffer + values.place) + index, count); \
+    }
+DEFINE_ACCESS(char)
+DEFINE_ACCESS(uchar)
+DEFINE_ACCESS(short)
+DEFINE_ACCESS(ushort)
+DEFINE_ACCESS(int)
+DEFINE_ACCESS(float)
+
+/* Whatever they are stored as, integers are worked on as int and reals as float. */
+#define LOAD_CODES(dtype, at, count) CONVERT(int)(READ(STORED(dtype))(at, count))
+#define STORE_CODES(dtype, at, count, codes) \
+    WRITE(STORED(dtype))(at, count, CONVERT(STORED(dtype))(codes))
+#define LOAD_REALS(dtype, at, count) JOIN(widen_, dtype)(READ(STORED(dtype))(at, count))
+#define STORE_REALS(dtype, at, count, reals) \
+    WRITE(STORED(dtype))(at, count, JOIN(narrow_, dtype)(reals))
+
+INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
+INLINE floatv narrow_dtype_float32(floatv reals) { return reals; }
+
+INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
+    return JOIN(vload_half, LANES)(0, (const half *)&stored);
+}
+
+INLINE VECTOR(ushort) narrow_dtype_float16(floatv reals) {
+    VECTOR(ushort) stored;
+    JOIN(JOIN(vstore_half, LANES), _rte)(reals, 0, (half *)&stored);
+    return stored;
+}
+
+INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
+    return AS(float)(CONVERT(uint)(stored) << 16);
+}
+
+INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv reals) {
+    const uintv bits = AS(uint)(reals);
+    const uintv rounded = bits + 0x7fffu + (bits >> 16 & 1u);
+    const uintv quiet_nan = bits | 0x400000u;
+    return CONVERT(ushort)((reals != reals ? quiet_nan : rounded) >> 16);
+}
+
+INLINE int sum_of_lanes(intv values) {
+    int lanes[LANES], sum = 0;
+    VSTORE(values, 0, lanes);
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        sum += lanes[lane];
+    return sum;
+}
+
+INLINE uint max_of_lanes(uintv values) {
+    uint lanes[LANES], most = 0;
+    VSTORE(values, 0, lanes);
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        most = max(most, lanes[lane]);
+    return most;
+}

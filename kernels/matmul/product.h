@@ -1,0 +1,89 @@
+/* What all variants of the product share: their arguments, the order of tiles, and the epilogue.
+ *
+ * A kernel sums raw codes, of types A and B, and hands the sums to `finish_at`. b is packed and
+ * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. */
+#pragma once
+#include "stage/epilogue.h"
+
+typedef struct {
+    __global const uchar *a, *b;
+    __global const int2 *batch_table; /* a's and b's matrix for each batch; null if not broadcast */
+    int batches, rows, columns;
+    int a_depth, b_depth;  /* bytes in a row of a, and in a padded column of b */
+    int a_rows, b_columns; /* counted through all their matrices */
+    long b_matrix_size;
+    epilogue stage;
+} product;
+
+#define PRODUCT \
+    INPUT(uchar, a), INPUT(uchar, b), INPUT(int2, batch_table), int4 sizes, int4 extents, \
+        long b_matrix_size, EPILOGUE
+#define THIS_PRODUCT \
+    {TENSOR(a), TENSOR(b), batch_table_buffer, sizes.x,   sizes.y,       sizes.z, \
+     extents.x, extents.y, extents.z,          extents.w, b_matrix_size, THIS_EPILOGUE}
+
+typedef struct {
+    int batch, a_batch, b_batch;
+    int row, column; /* of its first element */
+} tile;
+
+INLINE int divide_up(int size, int step) { return (size + step - 1) / step; }
+
+INLINE long tile_count(const product *job, int rows, int columns) {
+    return (long)job->batches * divide_up(job->rows, rows) * divide_up(job->columns, columns);
+}
+
+/* Tiles go down bands of 16, so that those in flight together share rows and columns in cache. */
+INLINE tile tile_at(const product *job, long index, int rows, int columns) {
+    const int down = divide_up(job->rows, rows);
+    const long across = divide_up(job->columns, columns);
+    tile found;
+    found.batch = job->batches == 1 ? 0 : (int)(index / (down * across));
+    index -= found.batch * (down * across);
+    const int band = (int)(index / (16 * across)) * 16, height = min(16, down - band);
+    index -= band * across;
+    found.row = (band + (int)(index % height)) * rows;
+    found.column = (int)(index / height) * columns;
+    const int2 matrices = job->batch_table ? job->batch_table[found.batch] : (int2)(found.batch);
+    found.a_batch = matrices.x;
+    found.b_batch = matrices.y;
+    return found;
+}
+
+/* From here on, rows and columns count from the tile's corner. Those beyond the matrix read as
+ * its last one, and are not written. */
+
+INLINE int row_within(const product *job, tile at, int row) {
+    return min(at.row + row, job->rows - 1);
+}
+
+INLINE __global const uchar *a_row(const product *job, tile at, int row) {
+    return job->a + ((long)at.a_batch * job->rows + row_within(job, at, row)) * job->a_depth;
+}
+
+/* In a layout with panels, `column` must start one. */
+INLINE __global const uchar *b_column(const product *job, tile at, int column) {
+    const long within = min(at.column + column, job->columns - 1);
+    return job->b + at.b_batch * job->b_matrix_size + within * job->b_depth;
+}
+
+INLINE row_terms row_terms_at(const product *job, tile at, int row) {
+    const long within = row_within(job, at, row);
+    return load_row_terms(&job->stage, (long)at.batch * job->rows + within,
+                          (long)at.a_batch * job->rows + within);
+}
+
+INLINE column_terms column_terms_at(const product *job, tile at, int column) {
+    const int within = min(at.column + column, job->columns - 1);
+    return load_column_terms(&job->stage, at.batch, within,
+                             (long)at.b_batch * job->columns + within, job->columns - within);
+}
+
+INLINE void finish_at(const product *job, tile at, int row, int column, const row_terms *for_row,
+                      const column_terms *for_columns, intv sums) {
+    row += at.row;
+    column += at.column;
+    if (row >= job->rows || column >= job->columns) return;
+    finish(&job->stage, for_row, for_columns, sums,
+           ((long)at.batch * job->rows + row) * job->columns + column, job->columns - column);
+}

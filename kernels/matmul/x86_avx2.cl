@@ -1,0 +1,137 @@
+/* AVX2 on PoCL, exact, in three instructions for 32 products where widening to 16 bits takes four.
+ *
+ * vpmaddubsw adds pairs of unsigned-by-signed products and saturates at 16 bits. With both operands
+ * made signed, it is given |a|, which is 128 at most, so that no pair can saturate. The signs go
+ * back in as follows, where s is the sign of a0:
+ *
+ *     a0 b0 + a1 b1 = s (|a0| b0 + |a1| b1)           if a0 and a1 have the same sign
+ *                   = s (|a0| b0 + |a1| ~b1) - a1     if not, since ~b1 = -b1 - 1
+ *
+ * The vpmaddwd that widens the pairs applies s for nothing. The sum of those a1 belongs to the row.
+ * A word of a has two pairs, so it needs one of four forms of b's words. For many rows, all four
+ * are written out and each row picks by address; for few, each row makes its own. */
+#include "matmul/cpu_panel.h"
+
+#define SLICE 64
+#define QUADS (SLICE / 4)
+#define VECTORS (PANEL / 8)
+#define FORM_SIZE 256 /* bytes in VECTORS vectors */
+#define ROWS_WORTH_ALL_FORMS 12
+
+typedef struct {
+    int magnitudes[QUADS], signs[QUADS];
+    uint forms[QUADS]; /* as byte offsets */
+} staged_row;
+
+typedef struct {
+    int8 corrections[TILE_ROWS];
+    staged_row of[TILE_ROWS];
+} staged_rows;
+
+/* What turns b's words into each form, and unsigned b into signed. */
+#define FORM_MASK(complemented) ((complemented) ^ (IS_SIGNED(B) ? 0u : 0x80808080u))
+__constant uint FORM_MASKS[4] = {FORM_MASK(0u), FORM_MASK(0x0000ff00u), FORM_MASK(0xff000000u),
+                                 FORM_MASK(0xff00ff00u)};
+
+/* On AMD, this form is a plain load, while vpbroadcastd takes a turn in a vector unit. */
+INLINE int8 broadcast(const int *word) {
+    int8 words;
+    __asm__("vbroadcastss %1, %0" : "=x"(words) : "m"(*word));
+    return words;
+}
+
+INLINE int8 add_pairs(short16 values) {
+    int8 sums;
+    __asm__("vpmaddwd %2, %1, %0" : "=x"(sums) : "x"(values), "x"((short16)(1)));
+    return sums;
+}
+
+/* `b_place` is "m" or "x": b in memory or in a register. */
+#define ADD_PRODUCTS(sums, magnitudes, signs, b_place, b) \
+    { \
+        int8 pairs; \
+        __asm__("vpmaddubsw %4, %2, %1\n\tvpmaddwd %3, %1, %1\n\tvpaddd %1, %0, %0" \
+                : "+x"(sums), "=&x"(pairs) \
+                : "x"(magnitudes), "x"(signs), b_place(b)); \
+    }
+
+INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
+    const short16 pairs = as_short16(words);
+    const short16 first = pairs << 8 >> 8, second = pairs >> 8;
+    const short16 first_sign = first >> 15, second_sign = second >> 15;
+    const short16 differ = first_sign ^ second_sign;
+    const short16 magnitudes =
+        ((first ^ first_sign) - first_sign) | ((second ^ second_sign) - second_sign) << 8;
+    const uint8 flags = as_uint8(differ);
+    vstore8(as_int8(magnitudes), part, staged->magnitudes);
+    vstore8(as_int8(first_sign | (short)1), part, staged->signs);
+    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE), part, staged->forms);
+    const int8 correction = -add_pairs(second & differ);
+    return IS_SIGNED(B) ? correction : correction + 128 * add_pairs(first + second);
+}
+
+INLINE void stage_row(staged_rows *staged, int row, __global const uchar *codes, int count,
+                      bool first) {
+    const int16 words = read_shifted_codes(codes, count, !IS_SIGNED(A));
+    const int8 added =
+        stage_words(&staged->of[row], 0, words.lo) + stage_words(&staged->of[row], 1, words.hi);
+    const int8 before = first ? (int8)(0) : staged->corrections[row];
+    staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
+}
+
+INLINE int row_correction(const staged_rows *staged, int row) {
+    const uint8 all = as_uint8(staged->corrections[row]);
+    const uint4 half_sums = all.lo + all.hi;
+    return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
+}
+
+/* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
+INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *weights,
+                         const int8 *forms, bool has_forms, bool first) {
+    int8 held[VECTORS];
+    UNROLLED for (int i = 0; i < VECTORS; i++)
+        held[i] = first ? (int8)(0) : sums[i];
+    _Pragma("unroll 4") for (long quad = 0; quad < QUADS; quad++) {
+        const int8 magnitudes = broadcast(&row->magnitudes[quad]);
+        const int8 signs = broadcast(&row->signs[quad]);
+        if (has_forms) {
+            const int8 *form = (const int8 *)((const uchar *)forms + row->forms[quad]);
+            UNROLLED for (int i = 0; i < VECTORS; i++) {
+                ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[quad * 4 * VECTORS + i])
+            }
+        } else {
+            const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE]);
+            UNROLLED for (int i = 0; i < VECTORS; i++) {
+                ADD_PRODUCTS(held[i], magnitudes, signs, "x",
+                             vload8(quad * VECTORS + i, weights) ^ mask)
+            }
+        }
+    }
+    UNROLLED for (int i = 0; i < VECTORS; i++)
+        sums[i] = held[i];
+}
+
+INLINE void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
+                           __global const int *weights, int depth, bool first) {
+    int8 forms[QUADS][4][VECTORS];
+    if (rows < ROWS_WORTH_ALL_FORMS) {
+        for (int row = 0; row < rows; row++) {
+            multiply_row((int8 *)sums->of[row], &staged->of[row], weights, forms[0][0], false,
+                         first);
+        }
+        return;
+    }
+    NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
+        UNROLLED for (int i = 0; i < VECTORS; i++) {
+            const int8 words = vload8(quad * VECTORS + i, weights);
+            UNROLLED for (int form = 0; form < 4; form++) {
+                forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
+            }
+        }
+    }
+    for (int row = 0; row < rows; row++) {
+        multiply_row((int8 *)sums->of[row], &staged->of[row], weights, forms[0][0], true, first);
+    }
+}
+
+#include "matmul/cpu_blocks.h"

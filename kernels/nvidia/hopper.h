@@ -1,0 +1,118 @@
+/* Hopper's barriers, tensor copies and warpgroup products. */
+#pragma once
+#include "nvidia/ptx.h"
+
+/* Hides one line of PTX from the OpenCL compiler. csrc/runtime/ptx.h brings it back. */
+#define SM_90A "//sm_90a "
+
+/* Far more than OpenCL's 48 KB. Sets `address` to the first byte. */
+#define DECLARE_LARGE_SHARED(address, size) \
+    __asm__ volatile(SM_90A \
+                     "{ .shared .align 1024 .b8 tiles[" TEXT(size) "]; mov.u32 %0, tiles; }" \
+                     : "=r"(address))
+
+#define GIVE_UP_REGISTERS(kept) \
+    __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
+#define TAKE_REGISTERS(wanted) \
+    __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 " TEXT(wanted) ";")
+
+INLINE void barrier_init(uint address, uint arrivals) {
+    __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
+}
+
+INLINE void publish_to_copy_engine(void) {
+    __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+INLINE void barrier_arrive(uint address) {
+    __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address));
+}
+
+INLINE void barrier_expect_bytes(uint address, uint bytes) {
+    __asm__ volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address),
+                     "r"(bytes));
+}
+
+/* Returns once the phase of this parity is over. */
+INLINE void barrier_wait(uint address, uint parity) {
+    __asm__ volatile("{\n.reg .pred over;\nwaiting:\n"
+                     "mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
+                     "@!over bra waiting;\n}" ::"r"(address),
+                     "r"(parity));
+}
+
+#define SET_MAP_FIELD(field, bits, operands) \
+    SM_90A "tensormap.replace.tile." field ".shared::cta.b1024.b" bits " [%0], " operands ";\n"
+
+/* A whole warp describes a matrix of bytes, to be read in swizzled boxes 128 bytes wide with zeros
+ * beyond its edges. It drafts the map in 128 bytes of shared memory and publishes it at `map`. */
+INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrix,
+                            int lines, int line_size, int box_lines) {
+    if (lane_id() < 16) store_shared_pair(draft + 8 * lane_id(), 0, 0);
+    sync_warp();
+    if (lane_id() == 0) {
+        /* clang-format off */
+        __asm__ volatile(
+            SET_MAP_FIELD("global_address", "64", "%1")
+            SET_MAP_FIELD("rank", "32", "1")
+            SET_MAP_FIELD("box_dim", "32", "0, 128")
+            SET_MAP_FIELD("box_dim", "32", "1, %2")
+            SET_MAP_FIELD("global_dim", "32", "0, %3")
+            SET_MAP_FIELD("global_dim", "32", "1, %4")
+            SET_MAP_FIELD("global_stride", "64", "0, %5")
+            SET_MAP_FIELD("element_stride", "32", "0, 1")
+            SET_MAP_FIELD("element_stride", "32", "1, 1")
+            SET_MAP_FIELD("elemtype", "32", "0")
+            SET_MAP_FIELD("swizzle_mode", "32", "3")
+            :: "r"(draft), "l"((ulong)matrix), "r"(box_lines), "r"(line_size), "r"(lines),
+               "l"((long)line_size));
+        /* clang-format on */
+    }
+    sync_warp();
+    __asm__ volatile(SM_90A "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release"
+                            ".gpu.sync.aligned [%0], [%1], 128;\n" SM_90A
+                            "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;\n"
+                            "cp.async.bulk.commit_group;\n"
+                            "cp.async.bulk.wait_group.read 0;" ::"l"((ulong)map),
+                     "r"(draft)
+                     : "memory");
+}
+
+/* The barrier counts the box's bytes as they land. */
+INLINE void request_box(uint to, __global const uchar *map, int k, int line, uint landed) {
+    __asm__ volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+                     "l"((ulong)map), "r"(k), "r"(line), "r"(landed));
+}
+
+/* Lines of 128 bytes, swizzled, in groups of eight that lie 1024 bytes apart. */
+INLINE ulong matrix_descriptor(uint address) {
+    return (ulong)((address & 0x3ffff) >> 4) | 1ul << 16 | (1024ul >> 4) << 32 | 1ul << 62;
+}
+
+INLINE void wgmma_fence(void) { __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;"); }
+INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;"); }
+#define WGMMA_WAIT(pending) \
+    __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned " TEXT(pending) ";")
+
+/* clang-format off */
+#define SUMS_4(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
+#define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
+#define SUMS_64(i) SUMS_16(i), SUMS_16(i + 16), SUMS_16(i + 32), SUMS_16(i + 48)
+#define TEN(tens) \
+    "%" tens "0, %" tens "1, %" tens "2, %" tens "3, %" tens "4, " \
+    "%" tens "5, %" tens "6, %" tens "7, %" tens "8, %" tens "9, "
+
+/* Starts the product of 64 x 32 and 32 x 256 codes. It replaces the sums unless `adds`. */
+INLINE void wgmma_64x256x32(int sums[128], ulong a, ulong b, int adds) {
+    __asm__ volatile(
+        SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0; "
+        "wgmma.mma_async.sync.aligned.m64n256k32.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8 {"
+        TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") TEN("6") TEN("7") TEN("8") TEN("9")
+        TEN("10") TEN("11") "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, adds; }"
+        : SUMS_64(0), SUMS_64(64) : "l"(a), "l"(b), "r"(adds));
+}
+/* clang-format on */
+
+/* Keeps the compiler from reading the sums ahead of the wait that finishes them. */
+INLINE void wgmma_settle(int sums[128]) { __asm__ volatile("" : SUMS_64(0), SUMS_64(64)); }

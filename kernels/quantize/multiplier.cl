@@ -1,0 +1,14 @@
+#include "common/segments.h"
+#include "common/soft_float.h"
+
+KERNEL run(PARAMETER(scale), OUTPUT(int, multipliers), OUTPUT(int, shifts), OUTPUT(int, refused),
+           SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    FOR_EACH_STEP (at, part) {
+        const binary_real real = BINARY_AT(SCALE, PARAMETER_OF(scale), at);
+        const int2 split = split_scale(real);
+        if (split.y > 30 || (real.negative && real.mantissa)) atomic_or(TENSOR(refused), 1);
+        TENSOR(multipliers)[at] = split.x;
+        TENSOR(shifts)[at] = split.y;
+    }
+}

@@ -1,0 +1,60 @@
+"""Exact low-precision arithmetic on any OpenCL device, called from NumPy."""
+
+from clquant import reference
+from clquant._array import Array, Packed, Spec, empty, to_device
+from clquant._call import Plan, configure, validate, variants
+from clquant._context import Context, current_context, set_device
+from clquant._core import BuildError, DeviceError, NoDeviceError
+from clquant._devices import Device, devices
+from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant._products import column_sums, matmul, pack, requantize, row_sums
+from clquant._quantizing import (
+    choose_params,
+    dequantize,
+    quantize,
+    quantize_bias,
+    quantize_multiplier,
+    quantize_rows,
+    scale_factor,
+)
+from clquant._stages import Accumulator, Activation, Dequantize, Requantize
+
+__all__ = [
+    "Accumulator",
+    "Activation",
+    "Array",
+    "BuildError",
+    "Context",
+    "Dequantize",
+    "Device",
+    "DeviceError",
+    "Linear",
+    "NoDeviceError",
+    "Packed",
+    "Plan",
+    "Requantize",
+    "Spec",
+    "accumulate_biases",
+    "choose_params",
+    "column_sums",
+    "configure",
+    "current_context",
+    "dequantize",
+    "devices",
+    "empty",
+    "fully_connected_hybrid",
+    "matmul",
+    "pack",
+    "quantize",
+    "quantize_bias",
+    "quantize_multiplier",
+    "quantize_rows",
+    "reference",
+    "requantize",
+    "row_sums",
+    "scale_factor",
+    "set_device",
+    "to_device",
+    "validate",
+    "variants",
+]

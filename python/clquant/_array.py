@@ -1,0 +1,198 @@
+"""Arrays that are not on the host: on a device, packed there, or only described."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clquant import _core, _dtypes
+from clquant._context import Context, current_context
+
+_ANCHOR = np.empty(8, np.uint8)
+
+
+def _stand_in(shape: Sequence[int], strides: Sequence[int], dtype: str) -> NDArray[Any]:
+    """A NumPy view with no memory behind it, to have NumPy work out views. Never read it."""
+    return as_strided(_ANCHOR.view(f"u{_dtypes.named(dtype).itemsize}"), shape, strides)
+
+
+def _dense_strides(shape: tuple[int, ...], dtype: str) -> tuple[int, ...]:
+    size = _dtypes.named(dtype).itemsize
+    return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Described:
+    """A shape and a type, in the form that the core reads."""
+
+    __slots__ = ("_view",)
+    _view: _core.View
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view[2]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtypes.named(self._view[1])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Spec(Described):
+    """A shape and a type with no data, for `validate`."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
+        name = _dtypes.one_of(dtype, _dtypes.STORABLE, "dtype")
+        sizes = np.broadcast_to(np.empty((), _dtypes.named(name)), shape).shape
+        self._view = (None, name, sizes, _dense_strides(sizes, name), 0, 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self._view == other._view
+
+    def __hash__(self) -> int:
+        return hash(self._view)
+
+    def __repr__(self) -> str:
+        return f"Spec({self.shape}, {self._view[1]!r})"
+
+
+class Resident(Described):
+    """Data on a device. It keeps its context alive."""
+
+    __slots__ = ("_context",)
+
+    def __init__(self, view: _core.View, context: Context) -> None:
+        self._view = view
+        self._context = context
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    def __repr__(self) -> str:
+        place = self._context.device.name
+        return f"<clquant.{type(self).__name__} {self.shape} {self.dtype} on {place}>"
+
+
+class Packed(Resident):
+    """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b."""
+
+    __slots__ = ()
+
+    def numpy(self) -> NDArray[Any]:
+        """The weights as they were before packing."""
+        (transposed,) = _core.run(self._context._handle, "unpack", "numpy", {"b": self._view}, True)
+        return np.swapaxes(transposed, -1, -2)
+
+
+class Array(Resident):
+    """An array on a device, from `to_device`, `empty` or an operator.
+
+    Slices and `.T` are views, as in NumPy. Arithmetic is left to clquant's operators.
+
+    >>> x = clq.to_device(np.arange(6, dtype=np.int8)).reshape(2, 3)
+    >>> x[:, 0] = -1
+    >>> x.T.numpy().tolist()
+    [[-1, -1], [1, 4], [2, 5]]
+    """
+
+    __slots__ = ()
+
+    def numpy(self) -> NDArray[Any]:
+        """Wait for the device and copy the array to the host."""
+        result: NDArray[Any]
+        (result,) = _core.run(self._context._handle, "copy", "numpy", {"x": self._view}, True)
+        return result
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a clq.Array is on a device, and reaches NumPy only as a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def __len__(self) -> int:
+        return len(self._geometry())
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def _geometry(self) -> NDArray[Any]:
+        _, dtype, shape, strides, _, _ = self._view
+        return _stand_in(shape, strides, dtype)
+
+    def _viewed(self, geometry: NDArray[Any]) -> Array:
+        buffer, dtype, _, _, offset, _ = self._view
+        moved = geometry.ctypes.data - _ANCHOR.ctypes.data if geometry.size else 0
+        view = (buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0)
+        return Array(view, self._context)
+
+    @property
+    def T(self) -> Array:
+        return self._viewed(self._geometry().T)
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view if the array is contiguous, and otherwise a copy."""
+        dtype = self._view[1]
+        dense = _stand_in(self.shape, _dense_strides(self.shape, dtype), dtype).reshape(*shape)
+        source = self if self._geometry().flags.c_contiguous else _copied(self._view, self._context)
+        return source._viewed(dense)
+
+    def __getitem__(self, index: Any) -> Array:
+        parts = index if isinstance(index, tuple) else (index,)
+        for part in parts:
+            basic = part is None or part is ... or isinstance(part, int | np.integer | slice)
+            if not basic or isinstance(part, bool):
+                raise TypeError(
+                    f"a clq.Array takes integers, slices, None and ... as indexes, not "
+                    f"{type(part).__name__}. For others, index its .numpy()"
+                )
+        # With an ellipsis NumPy gives a view even of one element, and so reads nothing.
+        return self._viewed(self._geometry()[parts if ... in parts else (*parts, ...)])
+
+    def __setitem__(self, index: Any, values: ArrayLike | Array) -> None:
+        target = self[index]
+        source: Any
+        if isinstance(values, Array) and values.dtype == self.dtype:
+            source = values._viewed(np.broadcast_to(values._geometry(), target.shape))._view
+        else:
+            source = np.broadcast_to(_assignable(values, self.dtype), target.shape)
+        arguments = {"x": source, "out": target._view}
+        _core.run(self._context._handle, "copy", "assignment", arguments, False)
+
+
+def _assignable(values: ArrayLike | Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    given = np.asarray(values)
+    with np.errstate(invalid="ignore"):
+        converted = given.astype(dtype, copy=False)
+    if dtype.kind in "iub" and converted is not given and not np.array_equal(converted, given):
+        raise ValueError(f"assignment: the values do not all fit the array's type, {dtype}")
+    return converted
+
+
+def _copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
+    (view,) = _core.run(context._handle, "copy", "to_device", {"x": source}, False)
+    return Array(view, context)
+
+
+def to_device(x: ArrayLike | Array) -> Array:
+    """Copy `x` to the current context's device. An `Array` that is there already is returned."""
+    context = current_context()
+    if isinstance(x, Array) and x.context is context:
+        return x
+    return _copied(np.asarray(x), context)
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+    """An array on the current context's device, with undefined contents."""
+    spec = Spec(shape, dtype)
+    context = current_context()
+    buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)
+    return Array((buffer, *spec._view[1:]), context)

@@ -1,0 +1,158 @@
+"""The one path from an operator's arguments to the core: run it, validate it or configure it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from clquant import _core
+from clquant._array import Array, Described, Resident, Spec
+from clquant._context import Context, current_context
+
+Parameters = ParamSpec("Parameters")
+
+
+def _one_or_all(results: list[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+@dataclass(slots=True)
+class Call:
+    """An operator of the core with its arguments, by the names in its C description."""
+
+    op: str
+    arguments: dict[str, Any]
+    label: str = ""
+    present: Callable[[Any], Any] | None = None
+    """Gives the result its public form."""
+
+    def lowered(self) -> tuple[str, str, dict[str, Any]]:
+        arguments = {
+            name: value._view if isinstance(value, Described) else value
+            for name, value in self.arguments.items()
+        }
+        return self.op, self.label or self.op, arguments
+
+    def placement(self) -> tuple[Context, bool]:
+        """The context to run in, and whether the result stays there."""
+        context, on_device = None, False
+        for name, value in self.arguments.items():
+            if isinstance(value, Resident):
+                context = context or value._context
+                on_device = on_device or isinstance(value, Array)
+            elif isinstance(value, Spec):
+                raise TypeError(
+                    f"{self.label or self.op}: {name} is a Spec, which holds no data. "
+                    "Pass an array, or use clq.validate"
+                )
+        return context or current_context(), on_device
+
+    def check(self) -> Any:
+        return _one_or_all([Spec(view[2], view[1]) for view in _core.check(*self.lowered())])
+
+    def run(self) -> Any:
+        context, on_device = self.placement()
+        results = _core.run(context._handle, *self.lowered(), not on_device)
+        if not results:
+            return self.arguments["out"]
+        result = _one_or_all([Array(view, context) for view in results] if on_device else results)
+        return self.present(result) if self.present else result
+
+
+@dataclass(frozen=True)
+class _Operator:
+    function: Callable[..., Any]
+    describe: Callable[..., Call]
+    op: str
+
+
+_operators: dict[str, _Operator] = {}
+
+
+def operator(
+    op: str,
+) -> Callable[[Callable[Parameters, Call]], Callable[Parameters, Any]]:
+    """Make a public operator of a function that describes its call of the core's `op`."""
+
+    def register(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
+        @functools.wraps(describe)
+        def function(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+            return describe(*args, **kwargs).run()
+
+        signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
+        vars(function)["__signature__"] = signature
+        _operators[describe.__name__] = _Operator(function, describe, op)
+        return function
+
+    return register
+
+
+def find_operator(op: Callable[..., Any] | str) -> _Operator:
+    found = _operators.get(op if isinstance(op, str) else getattr(op, "__name__", ""))
+    if found is None or not (isinstance(op, str) or found.function is op):
+        names = ", ".join(sorted(_operators))
+        raise ValueError(f"op must be one of clquant's operators ({names}), not {op!r}")
+    return found
+
+
+def variants(op: Callable[..., Any] | str) -> list[str]:
+    """The kernel variants of an operator that the current device can run, best first.
+
+    >>> clq.variants(clq.matmul)[-1]
+    'portable'
+    """
+    return _core.variants(current_context()._handle, find_operator(op).op)
+
+
+def validate(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
+    """Raise what the call would for these arguments, or describe its result. Needs no device.
+
+    Arrays may be `Spec`s. An operator with two results gives two `Spec`s.
+
+    >>> clq.validate(clq.matmul, clq.Spec((8, 2, 3), np.int8), clq.Spec((3, 5), np.uint8))
+    Spec((8, 2, 5), 'int32')
+    """
+    return find_operator(op).describe(*args, **kwargs).check()
+
+
+class Plan:
+    """A call that is checked, compiled and bound to its device arrays, from `configure`."""
+
+    def __init__(self, call: Call) -> None:
+        out = call.arguments.get("out")
+        op, self._label, arguments = call.lowered()
+        if isinstance(out, np.ndarray):
+            raise TypeError(
+                f"{self._label}: a plan writes to a clq.Array, not a NumPy array. Use clq.to_device"
+            )
+        context, _ = call.placement()
+        self._handle, self._variant, views = _core.configure(
+            context._handle, op, self._label, arguments
+        )
+        self._result = _one_or_all([Array(view, context) for view in views]) if out is None else out
+
+    @property
+    def variant(self) -> str:
+        return self._variant
+
+    def run(self) -> Any:
+        """Enqueue the work. Every run writes, and returns, the same `Array` or pair of them."""
+        _core.run_configured(self._handle, self._label)
+        return self._result
+
+
+def configure(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Plan:
+    """Do all of a call's preparation once. Host arrays are copied now; `Array`s are read at each run.
+
+    >>> a = clq.to_device(np.ones((2, 3), np.int8))
+    >>> plan = clq.configure(clq.row_sums, a)
+    >>> a[1] = 5
+    >>> plan.run().numpy().tolist()
+    [3, 15]
+    """
+    return Plan(find_operator(op).describe(*args, **kwargs))

@@ -1,0 +1,35 @@
+"""Each operator again in plain NumPy: short, slow, and in need of no driver.
+
+A twin has its operator's signature, errors and result. The two share their checks of arguments and
+none of their arithmetic. `variant` has no effect here.
+"""
+
+from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
+from clquant.reference._quantizing import (
+    choose_params,
+    dequantize,
+    quantize,
+    quantize_bias,
+    quantize_multiplier,
+    quantize_rows,
+    scale_factor,
+)
+
+__all__ = [
+    "Linear",
+    "accumulate_biases",
+    "choose_params",
+    "column_sums",
+    "dequantize",
+    "fully_connected_hybrid",
+    "matmul",
+    "pack",
+    "quantize",
+    "quantize_bias",
+    "quantize_multiplier",
+    "quantize_rows",
+    "requantize",
+    "row_sums",
+    "scale_factor",
+]

@@ -1,0 +1,59 @@
+"""Builds the extension, with the kernels embedded. The metadata is in pyproject.toml."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+KERNELS = Path("kernels")
+
+
+def with_includes(path: str, seen: set[str]) -> str:
+    """A kernel file with each header written in once, and line numbers kept for build logs."""
+    seen.add(path)
+    lines = [f'#line 1 "{path}"']
+    for number, line in enumerate((KERNELS / path).read_text("utf-8").splitlines(), 1):
+        include = re.fullmatch(r'#include "(.+)"', line)
+        if include and include[1] not in seen:
+            lines += [with_includes(include[1], seen), f'#line {number + 1} "{path}"']
+        else:
+            lines.append("" if include or line == "#pragma once" else line)
+    return "\n".join(lines)
+
+
+def embedded_kernels() -> str:
+    """The C that defines the table in csrc/runtime/sources.h."""
+    rows = []
+    for file in sorted(KERNELS.rglob("*.cl")):
+        path = file.relative_to(KERNELS).as_posix()
+        text = ",".join(map(str, f"{with_includes(path, set())}\n\0".encode()))
+        rows.append(f'{{"{path}", (const unsigned char[]){{{text}}}}},\n')
+    return f'#include "runtime/sources.h"\nconst clq_source clq_sources[] = {{\n{"".join(rows)}{{0}}}};\n'
+
+
+class BuildWithKernels(build_ext):
+    def build_extension(self, ext: Extension) -> None:
+        table = Path(self.build_temp, "kernel_sources.c")
+        table.parent.mkdir(parents=True, exist_ok=True)
+        table.write_text(embedded_kernels(), "utf-8")
+        ext.sources = [*ext.sources, str(table)]
+        super().build_extension(ext)
+
+
+core = Extension(
+    "clquant._core",
+    sources=sorted(path.as_posix() for path in Path("csrc").rglob("*.c")),
+    include_dirs=["csrc"],
+    define_macros=[("Py_LIMITED_API", "0x030A0000"), ("_POSIX_C_SOURCE", "200809L")],
+    extra_compile_args=["-std=c11", "-fvisibility=hidden", "-isystem", np.get_include()],
+    libraries=["dl", "pthread"],
+    py_limited_api=True,
+)
+
+setup(
+    ext_modules=[core],
+    cmdclass={"build_ext": BuildWithKernels},
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+)
