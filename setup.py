@@ -11,26 +11,31 @@ KERNELS = Path("kernels")
 
 
 def with_includes(path: str, seen: set[str]) -> str:
-    """A kernel file with each header written in once, and line numbers kept for build logs."""
+    """A kernel file with its headers written in, and its line numbers kept for build logs."""
     seen.add(path)
-    lines = [f'#line 1 "{path}"']
+    guard = "INCLUDED_" + re.sub(r"\W", "_", path)
+    lines = [f"#ifndef {guard}", f"#define {guard}", f'#line 1 "{path}"']
+    depth = 0
     for number, line in enumerate((KERNELS / path).read_text("utf-8").splitlines(), 1):
+        depth += line.startswith("#if") - line.startswith("#endif")
         include = re.fullmatch(r'#include "(.+)"', line)
         if include and include[1] not in seen:
-            lines += [with_includes(include[1], seen), f'#line {number + 1} "{path}"']
+            # The compiler may skip what is under an #if, so that does not count as seen.
+            lines.append(with_includes(include[1], set(seen) if depth else seen))
+            lines.append(f'#line {number + 1} "{path}"')
         else:
             lines.append("" if include or line == "#pragma once" else line)
-    return "\n".join(lines)
+    return "\n".join([*lines, "#endif"])
 
 
 def embedded_kernels() -> str:
     """The C that defines the table in csrc/runtime/sources.h."""
-    rows = []
+    lines = ['#include "runtime/sources.h"', "const clq_source clq_sources[] = {"]
     for file in sorted(KERNELS.rglob("*.cl")):
         path = file.relative_to(KERNELS).as_posix()
         text = ",".join(map(str, f"{with_includes(path, set())}\n\0".encode()))
-        rows.append(f'{{"{path}", (const unsigned char[]){{{text}}}}},\n')
-    return f'#include "runtime/sources.h"\nconst clq_source clq_sources[] = {{\n{"".join(rows)}{{0}}}};\n'
+        lines.append(f'{{"{path}", (const unsigned char[]){{{text}}}}},')
+    return "\n".join([*lines, "{0}};\n"])
 
 
 class BuildWithKernels(build_ext):

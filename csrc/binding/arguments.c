@@ -63,7 +63,9 @@ static bool read_option(PyObject *value, const char *label, const clq_option_spe
     return !PyErr_Occurred();
 }
 
-static bool read_variant(PyObject *value, const char *label, const char **name) {
+bool clq_read_variant(PyObject *value, const char *label, const char **name) {
+    *name = NULL;
+    if (!value || value == Py_None) return true;
     if (PyUnicode_Check(value)) return PyArg_Parse(value, "s", name);
     PyErr_Format(PyExc_TypeError, "%s: variant must be a name from clq.variants, not %R", label,
                  value);
@@ -85,7 +87,7 @@ bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq
         if (value && !read_option(value, label, spec, &call->arguments.options[i])) return false;
     }
     PyObject *out = given(arguments, "out");
-    PyObject *variant = given(arguments, "variant");
+
     return (!out || clq_read_tensor(out, label, "out", &call->out)) &&
-           (!variant || read_variant(variant, label, &call->variant_name));
+           clq_read_variant(given(arguments, "variant"), label, &call->variant_name);
 }

@@ -32,6 +32,7 @@ clq_call *clq_unwrap_call(PyObject *capsule);
 
 /* arguments.c. The call borrows from `arguments`, a dict, which must outlive its use. */
 const clq_operator *clq_find_operator(const char *name);
+bool clq_read_variant(PyObject *value, const char *label, const char **name);
 bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq_call *call);
 
 /* tensors.c */

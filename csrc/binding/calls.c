@@ -130,7 +130,9 @@ static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context;
     const char *name, *label, *wanted;
-    if (!PyArg_ParseTuple(args, "O&ssz", clq_unwrap_context, &context, &name, &label, &wanted)) {
+    PyObject *given;
+    if (!PyArg_ParseTuple(args, "O&ssO", clq_unwrap_context, &context, &name, &label, &given) ||
+        !clq_read_variant(given, label, &wanted)) {
         return NULL;
     }
     const clq_operator *op = clq_find_operator(name);

@@ -50,16 +50,17 @@ static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
-    int index, simulating;
-    const char *cache_folder;
-    if (!PyArg_ParseTuple(args, "iyp", &index, &cache_folder, &simulating)) return NULL;
+    int index;
+    const char *cache_folder, *simulated;
+    if (!PyArg_ParseTuple(args, "iyz", &index, &cache_folder, &simulated)) return NULL;
+    const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
     if (index < 0 || index >= clq_device_count()) {
         return PyErr_Format(PyExc_ValueError, "there is no device %d", index);
     }
     clq_status status = {0};
     PyThreadState *thread = PyEval_SaveThread();
     clq_context *context =
-        clq_context_create(clq_device_at(index), cache_folder, simulating, &status);
+        clq_context_create(clq_device_at(index), cache_folder, simulated ? &kind : NULL, &status);
     PyEval_RestoreThread(thread);
     return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
 }

@@ -10,7 +10,7 @@
 static int64_t size_class(int64_t size) {
     int64_t step = 256;
     while (step * 32 <= size) step *= 2;
-    return clq_round_up(clq_max(size, 1), step);
+    return clq_round_up(size, step);
 }
 
 static void destroy(clq_buffer *buffer) {
@@ -102,7 +102,8 @@ static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, vo
 
 clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *status) {
     const int64_t max_buffer = context->device.max_buffer;
-    if (size <= max_buffer) size = clq_min(size_class(size), max_buffer);
+    size = clq_max(size, 1);
+    if (size <= max_buffer && !context->simulating) size = clq_min(size_class(size), max_buffer);
     clq_buffer *idle = take_idle(&context->pool, size);
     return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
 }

@@ -80,13 +80,14 @@ static clq_bytes binary_of(const clq_opencl *cl, cl_program program) {
     return (clq_bytes){0};
 }
 
-/* Also gives the binary that builds the same program again. */
+/* If there is a cache, also gives the binary that builds the same program again. */
 static cl_program build_afresh(const build_job *job, clq_bytes *binary, clq_status *status) {
     const clq_opencl *cl = job->context->cl;
     cl_program program = build_source(job, status);
     if (!program) return NULL;
-    *binary = binary_of(cl, program);
-    if (!clq_ptx_needs_retargeting(job->source)) return program;
+    const bool retargets = clq_ptx_needs_retargeting(job->source);
+    if (retargets || job->context->programs.cache_folder[0]) *binary = binary_of(cl, program);
+    if (!retargets) return program;
     cl->ReleaseProgram(program);
     return clq_ptx_retarget(binary, status) ? build_binary(job, binary, status) : NULL;
 }

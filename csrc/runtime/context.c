@@ -18,8 +18,8 @@ static bool connect_to_device(clq_context *context, clq_status *status) {
     return clq_opencl_ok(status, code, "clCreateBuffer");
 }
 
-clq_context *clq_context_create(const clq_device *device, const char *cache_folder, bool simulating,
-                                clq_status *status) {
+clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
+                                const clq_device_kind *simulated, clq_status *status) {
     if (!clq_drivers_usable(status)) return NULL;
     clq_context *context = calloc(1, sizeof *context);
     if (!context) {
@@ -29,9 +29,9 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     atomic_init(&context->references, 1);
     context->device = *device;
     context->cl = device->cl;
-    context->simulating = simulating;
-    if (simulating) {
-        context->device.kind = CLQ_GPU;
+    context->simulating = simulated != NULL;
+    if (simulated) {
+        context->device.kind = *simulated;
         context->device.features &= CLQ_FLOAT_SUBNORMALS;
     }
     clq_mutex_init(&context->lock);

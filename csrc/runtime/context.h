@@ -39,11 +39,11 @@ struct clq_context {
 
 /* The caller owns one reference. `cache_folder` may be NULL.
  *
- * A simulating context lets tests without a GPU reach the code that other hardware runs: it treats
- * the device as a GPU with its own memory and no rounded division, and offers every variant whose
- * instruction can be emulated. */
-clq_context *clq_context_create(const clq_device *device, const char *cache_folder, bool simulating,
-                                clq_status *status);
+ * `simulated` is NULL except in tests, where it lets one device reach the code that others run. The
+ * context then treats its device as that kind, with memory of its own and no rounded division;
+ * offers every variant whose instruction can be emulated; and does not round buffer sizes up. */
+clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
+                                const clq_device_kind *simulated, clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
 bool clq_context_finish(clq_context *context, clq_status *status);

@@ -5,6 +5,11 @@
 
 #define PANEL 64
 
+/* PoCL 5 and 6 crash on inline assembly in a kernel's own body, and they inline any function that
+ * passes vectors wider than the processor's. So assembly goes in functions of this kind, with no
+ * such vectors. */
+#define HOLDS_ASSEMBLY static __attribute__((noinline))
+
 typedef struct {
     int16 of[TILE_ROWS][PANEL / 16];
 } panel_sums;

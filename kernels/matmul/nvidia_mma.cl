@@ -72,7 +72,7 @@ KERNEL run(PRODUCT) {
     NOT_UNROLLED for (int block = 0; block < 4; block++) {
         row_terms rows[4];
         load_block_rows(&job, at, row + 16 * block, rows);
-        STASH_BLOCK(exchange, sums, 4, block)
+        stash_block(exchange, sums, 4, block);
         finish_block(&job, at, exchange, row + 16 * block, column, rows, &columns);
     }
 }

@@ -94,7 +94,7 @@ INLINE void consume(const product *job, uint shared) {
         NOT_UNROLLED for (int block = 0; block < TILE_COLUMNS / 32; block++) {
             const column_terms columns = upcoming;
             upcoming = column_terms_at(job, at, 32 * (block + 1) + exchanged_column());
-            STASH_BLOCK(exchange, sums, TILE_COLUMNS / 32, block)
+            stash_block(exchange, sums, TILE_COLUMNS / 32, block);
             finish_block(job, at, exchange, row, 32 * block, rows, &columns);
         }
     }

@@ -35,7 +35,7 @@ INLINE void finish_tile(const product *job, tile at, int4 sums[4 * DOWN][ACROSS]
             /* Selecting keeps the sums in registers without a copy of the epilogue for each. */
             int4 held = sums[0][across];
             UNROLLED for (int i = 1; i < 4 * DOWN; i++)
-                held = i == row ? sums[i][across] : held;
+                held = bitselect(held, sums[i][across], (int4)(-(i == row)));
             const row_terms terms = row_terms_at(job, at, row_of(row));
             finish_at(job, at, row_of(row), column_of(across), &terms, &columns, held);
         }

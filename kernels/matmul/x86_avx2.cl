@@ -41,9 +41,7 @@ INLINE int8 broadcast(const int *word) {
 }
 
 INLINE int8 add_pairs(short16 values) {
-    int8 sums;
-    __asm__("vpmaddwd %2, %1, %0" : "=x"(sums) : "x"(values), "x"((short16)(1)));
-    return sums;
+    return __builtin_astype(__builtin_ia32_pmaddwd256(values, (short16)(1)), int8);
 }
 
 /* `b_place` is "m" or "x": b in memory or in a register. */
@@ -111,8 +109,8 @@ INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *
         sums[i] = held[i];
 }
 
-INLINE void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
-                           __global const int *weights, int depth, bool first) {
+HOLDS_ASSEMBLY void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
+                                   __global const int *weights, int depth, bool first) {
     int8 forms[QUADS][4][VECTORS];
     if (rows < ROWS_WORTH_ALL_FORMS) {
         for (int row = 0; row < rows; row++) {

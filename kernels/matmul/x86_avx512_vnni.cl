@@ -59,8 +59,8 @@ INLINE void multiply_rows(panel_sums *sums, const staged_rows *staged, int top, 
     }
 }
 
-INLINE void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
-                           __global const int *weights, int depth, bool first) {
+HOLDS_ASSEMBLY void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
+                                   __global const int *weights, int depth, bool first) {
     int row = 0;
     for (; row + MOST_ROWS <= rows; row += MOST_ROWS) {
         multiply_rows(sums, staged, row, MOST_ROWS, weights, depth, first);

@@ -11,19 +11,23 @@
 INLINE int exchanged_row(int i) { return 4 * i + lane_id() / 8; }
 INLINE int exchanged_column(void) { return lane_id() % 8 * 4; }
 
-/* Stashes block `chosen` of those that `sums` holds, 16 sums each. Testing every index, rather
- * than computing with it, keeps the sums in registers. */
-#define STASH_BLOCK(exchange, sums, blocks, chosen) \
-    UNROLLED for (int candidate = 0; candidate < (blocks); candidate++) { \
-        if (candidate == (chosen)) stash_fragments(exchange, &(sums)[16 * candidate]); \
-    }
-
 INLINE void stash_fragments(uint exchange, const int *sums) {
     const uint own = exchange + lane_id() / 4 * EXCHANGE_PITCH + lane_id() % 4 * 8;
     UNROLLED for (int fragment = 0; fragment < 4; fragment++) {
         const int *held = sums + 4 * fragment;
         store_shared_pair(own + 32 * fragment, held[0], held[1]);
         store_shared_pair(own + 32 * fragment + 8 * EXCHANGE_PITCH, held[2], held[3]);
+    }
+}
+
+/* Stashes block `chosen` of those that `sums` holds, 16 sums each. Only constant indices keep the
+ * sums in registers, so each block is tested for, by a mask that the compiler cannot see through.
+ */
+INLINE void stash_block(uint exchange, const int *sums, int blocks, int chosen) {
+    uint mask;
+    __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(chosen));
+    UNROLLED for (int block = 0; block < 8; block++) {
+        if (block < blocks && (mask >> block & 1)) stash_fragments(exchange, sums + 16 * block);
     }
 }
 

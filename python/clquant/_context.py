@@ -19,12 +19,12 @@ class Context:
     `with context:`, this thread's calls on host arrays use it. Threads may share a context.
     """
 
-    _simulating = False  # tests set it in a subclass; see csrc/runtime/context.h
+    _simulated_kind: str | None = None  # tests set it in a subclass; see csrc/runtime/context.h
 
     def __init__(self, device: Device | int | str | None = None) -> None:
         self._device = select_device(device)
         self._handle = _core.create_context(
-            self._device._index, _installation.cache_folder(), self._simulating
+            self._device._index, _installation.cache_folder(), self._simulated_kind
         )
         _open_contexts.add(self)
 

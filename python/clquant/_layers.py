@@ -100,6 +100,13 @@ def check_linear(
     return matrix, biases, np.array(scale).reshape(())
 
 
+def linear_call(x: Input, weights: Operand, arguments: dict[str, Any]) -> Call:
+    """A call of Linear, whose `weights` are `[in, out]`."""
+    reals = _arguments.reals(x)
+    dtype = _dtypes.one_of(reals.dtype, (*_dtypes.FLOATS, "float64"), "Linear: x")
+    return Call("linear", {"x": reals, "weights": weights, "dtype": dtype, **arguments}, "Linear")
+
+
 class Linear:
     """`x @ weight.T + bias` in int8. The float `[out, in]` weight is quantized once, per output, and
     stays on the device.
@@ -170,10 +177,7 @@ class Linear:
         return np.reshape(self._zero_points.numpy(), (-1, 1))
 
     def __call__(self, x: Input) -> Any:
-        reals = _arguments.reals(x)
-        dtype = _dtypes.one_of(reals.dtype, (*_dtypes.FLOATS, "float64"), "Linear: x")
-        arguments = {"x": reals, "weights": self._packed, "dtype": dtype, **self._arguments}
-        return Call("linear", arguments, "Linear").run()
+        return linear_call(x, self._packed, self._arguments).run()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Linear:
         return self  # it never changes

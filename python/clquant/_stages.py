@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from clquant import _arguments, _dtypes
 from clquant._arguments import Input
+from clquant._array import Described
 
 _FIXED_POINT_ROUNDINGS = ("double", "double_up", "single")
 _ROUNDINGS = (*_FIXED_POINT_ROUNDINGS, "half_even", "half_away")
@@ -89,13 +90,14 @@ def activation_arguments(activation: Activation | str | None) -> dict[str, Any]:
     }
 
 
-def _keep(stage: Requantize | Dequantize, arguments: dict[str, Any]) -> None:
-    """Copies host arrays, so that a stage stays the value that was checked."""
-    kept = {
-        name: value.copy() if isinstance(value, np.ndarray) else value
-        for name, value in arguments.items()
-    }
-    object.__setattr__(stage, "_core_arguments", kept)
+def _copy_arrays(stage: Requantize | Dequantize, *names: str) -> None:
+    """So that a stage stays the value that was checked."""
+    for name in names:
+        value = getattr(stage, name)
+        if not isinstance(value, Described | numbers.Number | None):
+            kept = np.array(value)
+            kept.flags.writeable = False
+            object.__setattr__(stage, name, kept)
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +120,7 @@ class Requantize:
     _core_arguments: dict[str, Any] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        _copy_arrays(self, "scale", "multiplier", "shift", "zero_point")
         if self.rounding not in _ROUNDINGS:
             raise ValueError(
                 f"Requantize: rounding must be one of {', '.join(_ROUNDINGS)}; not {self.rounding!r}"
@@ -132,7 +135,8 @@ class Requantize:
                 f"Requantize: zero_point must be a scalar, but has shape {zero_point.shape}"
             )
         codes = {"zero_point": zero_point.item(), "low": low, "high": high}
-        _keep(self, {"dtype": dtype, "rounding": self.rounding, **codes, **self._scaling()})
+        arguments = {"dtype": dtype, "rounding": self.rounding, **codes, **self._scaling()}
+        object.__setattr__(self, "_core_arguments", arguments)
 
     def _scaling(self) -> dict[str, Any]:
         if self.scale is None and self.multiplier is not None and self.shift is not None:
@@ -168,6 +172,7 @@ class Dequantize:
     _core_arguments: dict[str, Any] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
+        _copy_arrays(self, "scale", "row_scale", "bias")
         arguments: dict[str, Any] = {
             "dtype": _dtypes.one_of(self.dtype, _dtypes.FLOATS, "Dequantize: dtype"),
             "scale": _arguments.output_scales(self.scale, "Dequantize: scale"),
@@ -179,7 +184,7 @@ class Dequantize:
             )
         if self.bias is not None:
             arguments["float_bias"] = _arguments.floats(self.bias, "Dequantize: bias")
-        _keep(self, arguments)
+        object.__setattr__(self, "_core_arguments", arguments)
 
 
 def stage_arguments(stage: Requantize | Dequantize, what: str) -> dict[str, Any]:

@@ -63,6 +63,7 @@ class Linear:
         self.scales, self.zero_points = scales[:, None], zero_points[:, None]
 
     def __call__(self, x: Input) -> Any:
+        device.linear_call(x, self.codes.T, {}).check()
         x = np.asarray(_arguments.reals(x))
         if self._input_scale is None:
             codes, row_scale = quantize_rows(x)

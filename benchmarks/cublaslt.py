@@ -1,0 +1,89 @@
+"""cuBLASLt's int8 product on torch's memory, with every algorithm that its heuristics offer."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
+
+import torch
+
+INT8, INT32, COMPUTE_INT32 = 3, 10, 72
+TRANSPOSE_FIRST_ATTRIBUTE, WORKSPACE_ATTRIBUTE = 3, 1
+WORKSPACE_BYTES = 256 << 20
+
+# torch has loaded it already, so the name alone finds it.
+library = ctypes.CDLL(f"libcublasLt.so.{torch.version.cuda.split('.')[0]}")
+
+
+class Heuristic(ctypes.Structure):
+    _fields_ = (("algorithm", c_uint64 * 8), ("workspace", c_size_t), ("rest", c_int * 6))
+
+
+def call(name: str, *arguments: object) -> None:
+    status = getattr(library, f"cublasLt{name}")(*arguments)
+    if status:
+        raise RuntimeError(f"cublasLt{name} failed with status {status}")
+
+
+def create(name: str, *arguments: object) -> c_void_p:
+    handle = c_void_p()
+    call(f"{name}Create", byref(handle), *arguments)
+    return handle
+
+
+def algorithms(
+    a: torch.Tensor, weights: torch.Tensor, out: torch.Tensor
+) -> list[Callable[[], None]]:
+    """Each writes `a @ weights.T` to `out`. Both inputs have contiguous K, as tensor cores want."""
+    handle, preference = create(""), create("MatmulPreference")
+    operation = create("MatmulDesc", COMPUTE_INT32, INT32)
+    call(
+        "MatmulDescSetAttribute", operation, TRANSPOSE_FIRST_ATTRIBUTE, byref(c_int(1)), c_size_t(4)
+    )
+    size = c_size_t(WORKSPACE_BYTES)
+    call("MatmulPreferenceSetAttribute", preference, WORKSPACE_ATTRIBUTE, byref(size), c_size_t(8))
+
+    # cuBLAS is column-major, so it sees each matrix transposed.
+    matrices = (weights, a, out, out)
+    layouts = [
+        create(
+            "MatrixLayout",
+            kind,
+            c_uint64(matrix.shape[1]),
+            c_uint64(len(matrix)),
+            c_int64(matrix.shape[1]),
+        )
+        for matrix, kind in zip(matrices, (INT8, INT8, INT32, INT32), strict=True)
+    ]
+    found, count = (Heuristic * 32)(), c_int()
+    call(
+        "MatmulAlgoGetHeuristic",
+        handle,
+        operation,
+        *layouts,
+        preference,
+        len(found),
+        found,
+        byref(count),
+    )
+
+    workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
+    first, second, addend, result = (
+        (c_void_p(matrix.data_ptr()), layout)
+        for matrix, layout in zip(matrices, layouts, strict=True)
+    )
+    product = (
+        handle,
+        operation,
+        byref(c_int(1)),
+        *first,
+        *second,
+        byref(c_int(0)),
+        *addend,
+        *result,
+    )
+
+    def run(heuristic: Heuristic) -> None:
+        call("Matmul", *product, byref(heuristic), c_void_p(workspace.data_ptr()), size, None)
+
+    return [functools.partial(run, heuristic) for heuristic in found[: count.value]]

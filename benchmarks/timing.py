@@ -1,0 +1,41 @@
+"""Times contenders in alternating blocks, so that all meet the same clocks and the same noise."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    start: Callable[[], object]
+    wait: Callable[[], object] = lambda: None
+
+
+def seconds_per_call(contender: Contender, calls: int) -> float:
+    """Wall time of calls made back to back, after one that is not timed."""
+    contender.start()
+    contender.wait()
+    began = time.perf_counter()
+    for _ in range(calls):
+        contender.start()
+    contender.wait()
+    return (time.perf_counter() - began) / calls
+
+
+def compare(title: str, operations: int, contenders: list[Contender], blocks: int) -> None:
+    """Print each one's median rate and its ratio to the first, which is the peer."""
+    block_seconds = 0.1
+    calls = [max(1, round(block_seconds / seconds_per_call(each, 3))) for each in contenders]
+    rates: list[list[float]] = [[] for _ in contenders]
+    for _ in range(blocks):
+        for contender, count, measured in zip(contenders, calls, rates, strict=True):
+            time.sleep(block_seconds)  # lets the last one's threads stop spinning
+            measured.append(operations / seconds_per_call(contender, count) / 1e9)
+
+    print(f"\n{title}\n{'':44}{'GOP/s':>10}{'quartiles':>22}{'ratio':>8}")
+    for contender, measured in zip(contenders, rates, strict=True):
+        low, median, high = statistics.quantiles(measured)
+        ratio = median / statistics.median(rates[0])
+        print(f"{contender.name:44}{median:10.0f}{f'{low:.0f} to {high:.0f}':>22}{ratio:8.2f}")

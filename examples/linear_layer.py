@@ -1,0 +1,35 @@
+"""Quantizes a fully connected layer, runs it on an OpenCL device, checks it and times it."""
+
+import timeit
+
+import clquant as clq
+import numpy as np
+
+ROWS, INPUTS, OUTPUTS = 512, 768, 3072
+
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    weight = random.standard_normal((OUTPUTS, INPUTS), np.float32) / 32
+    bias = random.standard_normal(OUTPUTS, np.float32)
+    x = random.standard_normal((ROWS, INPUTS), np.float32)
+
+    print(f"device:  {clq.current_context().device.name}", flush=True)
+    layer = clq.Linear(weight, bias)
+    y = layer(x)
+    print(f"variant: {layer.variant}")
+
+    expected = clq.reference.Linear(weight, bias)(x)
+    np.testing.assert_array_equal(y.view(np.uint32), expected.view(np.uint32))
+    print(f"exact:   all {y.size} outputs equal clq.reference bit for bit")
+
+    seconds = np.median(timeit.repeat(lambda: layer(x), number=1, repeat=31))
+    rate = 2 * ROWS * INPUTS * OUTPUTS / seconds / 1e9
+    print(f"time:    {seconds * 1e3:.2f} ms, {rate:.0f} GOP/s, from NumPy array to NumPy array")
+
+    in_float = x @ weight.T + bias
+    print(f"error:   {np.linalg.norm(y - in_float) / np.linalg.norm(in_float):.2%} against float32")
+
+
+if __name__ == "__main__":
+    main()

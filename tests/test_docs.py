@@ -1,0 +1,44 @@
+"""The examples in docstrings and in the manual run, and print what they show."""
+
+import doctest
+import importlib
+import pkgutil
+import subprocess
+import sys
+
+import clquant as clq
+import numpy as np
+import pytest
+from support import ROOT
+
+MODULES = [
+    f"clquant.{each.name}" for each in pkgutil.iter_modules(clq.__path__) if each.name[0] == "_"
+]
+
+
+def test_docstrings():
+    results = [
+        doctest.testmod(importlib.import_module(name), extraglobs={"clq": clq, "np": np})
+        for name in MODULES
+    ]
+    assert sum(result.failed for result in results) == 0
+    assert sum(result.attempted for result in results) > 20
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/arithmetic.md"])
+def test_pages(page):
+    text = (ROOT / page).read_text("utf-8").replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(text, {"clq": clq, "np": np}, page, page, 0)
+    result = doctest.DocTestRunner().run(examples)
+    assert result.attempted > 0
+    assert result.failed == 0
+
+
+def test_the_api_page_names_everything_public():
+    text = (ROOT / "docs/api.md").read_text("utf-8")
+    assert [name for name in clq.__all__ if f"`{name}" not in text and f".{name}" not in text] == []
+
+
+def test_the_main_example():
+    output = subprocess.check_output([sys.executable, ROOT / "examples/linear_layer.py"], text=True)
+    assert "bit for bit" in output

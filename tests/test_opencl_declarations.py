@@ -1,0 +1,29 @@
+"""The core declares the OpenCL that it uses. A compiler compares that with Khronos's headers."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+SOURCE = """
+#define CL_TARGET_OPENCL_VERSION 120
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#include <CL/cl_icd.h>
+#include "runtime/opencl.h"
+
+#define CONSTANT(name, value) _Static_assert(CL_##name == (value), #name);
+CLQ_OPENCL_CONSTANTS(CONSTANT)
+
+#define FUNCTION(slot, result, name, parameters) \\
+    _Static_assert(offsetof(cl_icd_dispatch, cl##name) == (slot) * sizeof(void *), #name); \\
+    _Static_assert(_Generic(&cl##name, result(*) parameters: 1, default: 0), #name);
+CLQ_OPENCL_FUNCTIONS(FUNCTION)
+"""
+
+
+@pytest.mark.skipif(not Path("/usr/include/CL/cl_icd.h").exists(), reason="no OpenCL headers")
+def test_declarations_match_the_khronos_headers():
+    command = ["cc", "-std=c11", "-fsyntax-only", f"-I{ROOT / 'csrc'}", "-xc", "-"]
+    compiled = subprocess.run(command, input=SOURCE, text=True, capture_output=True)
+    assert compiled.returncode == 0, compiled.stderr
