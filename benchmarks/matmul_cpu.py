@@ -17,7 +17,7 @@ from timing import Contender, compare
 
 
 def matmul_integer(a: NDArray, b: NDArray, out: NDArray, threads: int) -> Callable[[], None]:
-    """b is an initializer, which ONNX Runtime prepacks. Binding spares it the allocation of `out`."""
+    """b is an initializer, which ONNX Runtime prepacks. Binding spares it an allocation."""
     graph = helper.make_graph(
         [helper.make_node("MatMulInteger", ["a", "b"], ["out"])],
         "product",

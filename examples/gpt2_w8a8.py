@@ -102,7 +102,8 @@ def main() -> None:
     print(f"tokens/s:   {speed:.0f} in W8A8, {float_speed:.0f} in float32 (torch on the CPU)")
     if not options.seeded:
         print(
-            f"perplexity: {perplexity:.2f} in W8A8, {float_perplexity:.2f} in float32, on {len(tokens)} tokens"
+            f"perplexity: {perplexity:.2f} in W8A8, {float_perplexity:.2f} in float32, "
+            f"on {len(tokens)} tokens"
         )
 
     lengths = [length for length in LENGTHS if length <= len(tokens)]

@@ -36,6 +36,8 @@ def the_rest():
         x = reals(random, (3, 37), dtype)
         q, scales = assert_twins("quantize_rows", x)
         assert_twins("dequantize", q, scales, axis=0, dtype=dtype)
+    for rounding in ("half_away", "half_up", "floor", "truncate"):
+        assert_twins("quantize", np.arange(-9, 9, dtype=np.float32), 4, rounding=rounding)
     assert_twins("scale_factor", reals(random, (2, 1100)))
     x = reals(random, (3, 9, 5, 2)).transpose(3, 1, 0, 2)
     for axis, group_size in [(None, None), (1, None), (3, None), (1, 4), (3, 2)]:

@@ -1,4 +1,4 @@
-"""The portable kernels under Oclgrind, which finds races, stray accesses and undefined behaviour."""
+"""The portable kernels under Oclgrind, which finds races, stray accesses and misuse of OpenCL."""
 
 from pathlib import Path
 

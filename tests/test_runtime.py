@@ -216,7 +216,7 @@ def pocl_with_flags(tmp_path):
 def test_a_build_error_carries_the_log(pocl_with_flags):
     script = """
         try:
-            clq.column_sums(np.int8([[1]]))
+            clq.column_sums(np.int8([[1, 2], [3, 4]]))
         except clq.BuildError as error:
             print("sums/columns.cl" in str(error), "error" in error.log)
         print(clq.quantize([2.0], 1))

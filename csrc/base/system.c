@@ -1,3 +1,4 @@
+#define _DEFAULT_SOURCE /* for syscall */
 #include "base/system.h"
 
 #include <dlfcn.h>
@@ -59,4 +60,18 @@ const char *clq_cpu_architecture(void) { return "generic"; }
 #endif
 bool clq_cpu_has_avx2(void) { return false; }
 bool clq_cpu_has_avx512_vnni(void) { return false; }
+#endif
+
+#if defined(__x86_64__) && defined(__linux__)
+#include <cpuid.h>
+#include <sys/syscall.h>
+
+bool clq_cpu_enable_amx(void) {
+    enum { AMX_INT8 = 1 << 25, REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    unsigned eax, ebx, ecx, edx;
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (edx & AMX_INT8) &&
+           syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) == 0;
+}
+#else
+bool clq_cpu_enable_amx(void) { return false; }
 #endif

@@ -35,12 +35,12 @@ bool clq_shape_equal(const clq_shape *a, const clq_shape *b) {
 }
 
 bool clq_shape_broadcast(const clq_shape *a, const clq_shape *b, clq_shape *both) {
-    both->ndim = a->ndim > b->ndim ? a->ndim : b->ndim;
-    for (int axis = -both->ndim; axis < 0; axis++) {
-        const int64_t a_size = clq_shape_size(a, axis);
-        const int64_t b_size = clq_shape_size(b, axis);
+    *both = a->ndim > b->ndim ? *a : *b;
+    for (int axis = 0; axis < both->ndim; axis++) {
+        const int64_t a_size = clq_shape_size(a, axis - both->ndim);
+        const int64_t b_size = clq_shape_size(b, axis - both->ndim);
         if (a_size != b_size && a_size != 1 && b_size != 1) return false;
-        both->size[both->ndim + axis] = a_size == 1 ? b_size : a_size;
+        both->size[axis] = a_size == 1 ? b_size : a_size;
     }
     return true;
 }

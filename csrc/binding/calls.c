@@ -78,7 +78,8 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     }
     clq_call *call = calloc(1, sizeof *call);
-    PyObject *handle = call ? clq_wrap_call(call) : PyErr_NoMemory();
+    if (!call) return PyErr_NoMemory();
+    PyObject *handle = clq_wrap_call(call);
     if (!handle) return NULL;
     PyObject *configured = NULL;
     if (read_and_check(name, label, arguments, call)) {

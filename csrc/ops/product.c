@@ -75,7 +75,7 @@ static bool plan_batch_table(clq_plan *plan, const clq_product *product, int64_t
         return true;
     }
     clq_tensor host = clq_vector_of(CLQ_INT32, 2 * batches);
-    int32_t *pairs = malloc((size_t)clq_byte_count(&host));
+    int32_t *pairs = calloc((size_t)batches, 2 * sizeof *pairs);
     if (!pairs) return clq_out_of_memory(plan->status);
     for (int64_t batch = 0; batch < batches; batch++) {
         pairs[2 * batch] = matrix_index(&a, &product->batches, batch);

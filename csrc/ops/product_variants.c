@@ -90,6 +90,14 @@ static const clq_variant VARIANTS[] = {
         .details = &(const clq_product_kernel){128, 128, true, NULL, group_per_tile},
     },
     {
+        .name = "x86_amx",
+        .path = "matmul/x86_amx.cl",
+        .needs = CLQ_X86_AMX,
+        .emulable = true,
+        .layout = CLQ_QUADS_64,
+        .details = &(const clq_product_kernel){128, 256, false, NULL, blocks_on_cores},
+    },
+    {
         .name = "x86_avx512_vnni",
         .path = "matmul/x86_avx512_vnni.cl",
         .needs = CLQ_X86_AVX512_VNNI,

@@ -1,5 +1,7 @@
 #include "plan/copy.h"
 
+#include <assert.h>
+
 #include "plan/segments.h"
 
 static clq_dtype bits_of(clq_dtype dtype) {
@@ -20,6 +22,7 @@ static void pass_strides(clq_launch *launch, const clq_tensor *from, const clq_t
 
 /* The last two axes go by value. The rest, which few copies have, go in a table. */
 static bool plan_strided_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
+    assert(from->shape.ndim > 0 && from->shape.ndim <= CLQ_MAX_DIMS);
     const int last = from->shape.ndim - 1;
     const int table_axes = last > 1 ? last - 1 : 0;
     int64_t axes[CLQ_MAX_DIMS][3];

@@ -6,7 +6,7 @@ int clq_natural_lanes(const clq_plan *plan) { return clq_plans_for_cpu(plan) ? 1
 
 int clq_natural_group(const clq_plan *plan) {
     int group = clq_plans_for_cpu(plan) ? 1 : LARGEST_GROUP;
-    while (group > clq_plan_device(plan)->max_group_size) group /= 2;
+    while (group > 1 && group > clq_plan_device(plan)->max_group_size) group /= 2;
     return group;
 }
 

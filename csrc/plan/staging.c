@@ -7,8 +7,10 @@
 /* Whether kernels can use a host tensor where it lies. */
 static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
     const clq_device *device = clq_plan_device(plan);
-    if (!(device->features & CLQ_HOST_MEMORY) || host->swapped || clq_count(host) == 0)
+    if (!(device->features & CLQ_HOST_MEMORY) || !host->host || host->swapped ||
+        clq_count(host) == 0) {
         return false;
+    }
     uint64_t address_bits = (uintptr_t)host->host;
     for (int axis = 0; axis < host->shape.ndim; axis++)
         address_bits |= (uint64_t)host->stride[axis];
@@ -91,9 +93,9 @@ static bool fill(clq_plan *plan, const clq_tensor *initial, const clq_tensor *re
 
 bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
                       const clq_tensor *destination, clq_staged_result *result) {
-    const clq_tensor *initial =
-        op->operands[0].form == CLQ_INITIAL ? &arguments->operands[0] : NULL;
-    const clq_dtype dtype = initial ? destination->dtype : computed_type(destination->dtype);
+    const clq_tensor *initial = &arguments->operands[0];
+    const bool has_initial = op->operands[0].form == CLQ_INITIAL;
+    const clq_dtype dtype = has_initial ? destination->dtype : computed_type(destination->dtype);
     const bool on_host = destination->host != NULL;
     result->destination = *destination;
     if (destination->buffer && !bring_to_device(plan, &result->destination, false)) return false;
@@ -111,7 +113,7 @@ bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_argument
         result->computed = clq_tensor_of(dtype, &destination->shape);
         if (!clq_plan_allocate(plan, &result->computed)) return false;
     }
-    if (!initial || (direct && clq_is_same_view(initial, destination))) return true;
+    if (!has_initial || (direct && clq_is_same_view(initial, destination))) return true;
     return fill(plan, initial, &result->computed, on_host);
 }
 

@@ -55,7 +55,9 @@ static void recycle(clq_buffer *buffer) {
 void clq_pool_drain(clq_context *context) {
     clq_pool *pool = &context->pool;
     clq_lock(&pool->lock);
-    while (pool->count > 0) destroy(remove_idle(pool, pool->count - 1));
+    for (int i = 0; i < pool->count; i++) destroy(pool->idle[i]);
+    pool->count = 0;
+    pool->bytes = 0;
     clq_unlock(&pool->lock);
 }
 

@@ -9,8 +9,8 @@
 const char *const clq_device_kind_names[] = {"gpu", "cpu", "accelerator", "other"};
 
 const char *const clq_feature_names[CLQ_FEATURE_COUNT] = {
-    "float_subnormals", "rounded_division", "host_memory", "nvidia_dp4a",
-    "nvidia_mma",       "nvidia_wgmma",     "x86_avx2",    "x86_avx512_vnni",
+    "float_subnormals", "rounded_division", "host_memory",     "nvidia_dp4a", "nvidia_mma",
+    "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",
 };
 
 /* A query that the driver refuses reads as zero or as an empty string. */
@@ -59,6 +59,7 @@ static void describe_cpu(clq_device *device, bool is_pocl) {
     if (query_uint(device, CLQ_CL_DEVICE_HOST_UNIFIED_MEMORY)) device->features |= CLQ_HOST_MEMORY;
     if (is_pocl && clq_cpu_has_avx2()) device->features |= CLQ_X86_AVX2;
     if (is_pocl && clq_cpu_has_avx512_vnni()) device->features |= CLQ_X86_AVX512_VNNI;
+    if (is_pocl && clq_cpu_enable_amx()) device->features |= CLQ_X86_AMX;
 }
 
 /* A GPU with its own memory, then any GPU, then a CPU; among equals, the most cycles a second. */

@@ -17,8 +17,9 @@ enum {
     CLQ_NVIDIA_WGMMA = 1 << 5,
     CLQ_X86_AVX2 = 1 << 6,
     CLQ_X86_AVX512_VNNI = 1 << 7,
+    CLQ_X86_AMX = 1 << 8,
 };
-enum { CLQ_FEATURE_COUNT = 8 };
+enum { CLQ_FEATURE_COUNT = 9 };
 extern const char *const clq_feature_names[CLQ_FEATURE_COUNT];
 
 typedef struct {

@@ -40,11 +40,11 @@ INLINE floatv fraction_of(floatv x) { return brought_in(x) - CONVERT(float)(roun
 INLINE intv round_floor(floatv x) { return round_truncate(x) + (fraction_of(x) < 0.0f); }
 
 INLINE intv round_half_away(floatv x) {
-    return round_truncate(x) - (fraction_of(x) >= 0.5f) + (fraction_of(x) <= -0.5f);
+    return round_truncate(x) + CONVERT(int)(2.0f * fraction_of(x));
 }
 
 INLINE intv round_half_up(floatv x) {
-    return round_truncate(x) - (fraction_of(x) >= 0.5f) + (fraction_of(x) < -0.5f);
+    return fraction_of(x) == -0.5f ? round_truncate(x) : round_half_away(x);
 }
 
 /* Floats near 1.5 * 2**23 are one apart, so the addition does the rounding. */

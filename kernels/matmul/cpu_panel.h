@@ -14,6 +14,19 @@ typedef struct {
     int16 of[TILE_ROWS][PANEL / 16];
 } panel_sums;
 
+typedef struct {
+    __global const int *weights;
+    __global const int *upcoming; /* only to be prefetched: it may lie beyond b */
+    int depth;                    /* a multiple of 64; a may have fewer codes left */
+    bool first;
+} panel_slice;
+
+#ifdef EMULATE
+#define PREFETCH(address)
+#else
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#endif
+
 /* 64 codes of a, with A_SHIFT added by flipping their top bits. Only `count` are read. */
 INLINE int16 read_shifted_codes(__global const uchar *codes, int count, bool shifts) {
     int16 words;

@@ -79,11 +79,13 @@ INLINE column_terms column_terms_at(const product *job, tile at, int column) {
                              (long)at.b_batch * job->columns + within, job->columns - within);
 }
 
+INLINE long result_index(const product *job, tile at, int row, int column) {
+    return ((long)at.batch * job->rows + at.row + row) * job->columns + at.column + column;
+}
+
 INLINE void finish_at(const product *job, tile at, int row, int column, const row_terms *for_row,
                       const column_terms *for_columns, intv sums) {
-    row += at.row;
-    column += at.column;
-    if (row >= job->rows || column >= job->columns) return;
-    finish(&job->stage, for_row, for_columns, sums,
-           ((long)at.batch * job->rows + row) * job->columns + column, job->columns - column);
+    const int count = job->columns - at.column - column;
+    if (at.row + row >= job->rows || count <= 0) return;
+    finish(&job->stage, for_row, for_columns, sums, result_index(job, at, row, column), count);
 }

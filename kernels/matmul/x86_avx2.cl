@@ -13,6 +13,7 @@
 #include "matmul/cpu_panel.h"
 
 #define SLICE 64
+#define STRIP 4
 #define QUADS (SLICE / 4)
 #define VECTORS (PANEL / 8)
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
@@ -24,9 +25,11 @@ typedef struct {
 } staged_row;
 
 typedef struct {
+    int8 forms[QUADS][4][VECTORS];
     int8 corrections[TILE_ROWS];
     staged_row of[TILE_ROWS];
-} staged_rows;
+    bool has_forms;
+} workspace;
 
 /* What turns b's words into each form, and unsigned b into signed. */
 #define FORM_MASK(complemented) ((complemented) ^ (IS_SIGNED(B) ? 0u : 0x80808080u))
@@ -68,7 +71,7 @@ INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
     return IS_SIGNED(B) ? correction : correction + 128 * add_pairs(first + second);
 }
 
-INLINE void stage_row(staged_rows *staged, int row, __global const uchar *codes, int count,
+INLINE void stage_row(workspace *staged, int row, __global const uchar *codes, int count,
                       bool first) {
     const int16 words = read_shifted_codes(codes, count, !IS_SIGNED(A));
     const int8 added =
@@ -77,7 +80,7 @@ INLINE void stage_row(staged_rows *staged, int row, __global const uchar *codes,
     staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
 }
 
-INLINE int row_correction(const staged_rows *staged, int row) {
+INLINE int row_correction(const workspace *staged, int row) {
     const uint8 all = as_uint8(staged->corrections[row]);
     const uint4 half_sums = all.lo + all.hi;
     return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
@@ -109,26 +112,30 @@ INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *
         sums[i] = held[i];
 }
 
-HOLDS_ASSEMBLY void multiply_panel(panel_sums *sums, const staged_rows *staged, int rows,
-                                   __global const int *weights, int depth, bool first) {
-    int8 forms[QUADS][4][VECTORS];
-    if (rows < ROWS_WORTH_ALL_FORMS) {
-        for (int row = 0; row < rows; row++) {
-            multiply_row((int8 *)sums->of[row], &staged->of[row], weights, forms[0][0], false,
-                         first);
-        }
-        return;
-    }
+INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
+    staged->has_forms = rows >= ROWS_WORTH_ALL_FORMS;
+    if (!staged->has_forms) return;
     NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
         UNROLLED for (int i = 0; i < VECTORS; i++) {
-            const int8 words = vload8(quad * VECTORS + i, weights);
+            const int8 words = vload8(quad * VECTORS + i, slice->weights);
             UNROLLED for (int form = 0; form < 4; form++) {
-                forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
+                staged->forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
             }
         }
     }
-    for (int row = 0; row < rows; row++) {
-        multiply_row((int8 *)sums->of[row], &staged->of[row], weights, forms[0][0], true, first);
+}
+
+HOLDS_ASSEMBLY void multiply_rows(panel_sums *sums, const workspace *staged,
+                                  const panel_slice *slice, int top, int end) {
+    const int8 *forms = staged->forms[0][0];
+    for (int row = top; row < end; row++) {
+        int8 *own = (int8 *)sums->of[row];
+        if (staged->has_forms) {
+            PREFETCH(slice->upcoming + row % (SLICE * PANEL / 64) * 16);
+            multiply_row(own, &staged->of[row], slice->weights, forms, true, slice->first);
+        } else {
+            multiply_row(own, &staged->of[row], slice->weights, forms, false, slice->first);
+        }
     }
 }
 

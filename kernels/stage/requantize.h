@@ -46,7 +46,7 @@ INLINE longv shift_right_ties_up(longv x, intv shift) {
 }
 
 INLINE longv high_product(intv sums, scales scale) {
-    const longv factor = (longv)(1) << CONVERT(long)(max(scale.shift, 0));
+    const longv factor = (longv)(1) << CONVERT(long)(max(scale.shift, (intv)(0)));
     const longv raised = within(CONVERT(long)(sums) * factor, INT_MIN, INT_MAX);
     return shift_right_ties_up(raised * CONVERT(long)(scale.multiplier), (intv)(31));
 }
@@ -54,11 +54,12 @@ INLINE longv high_product(intv sums, scales scale) {
 INLINE intv requantize_double(intv sums, scales scale) {
     const longv high = high_product(sums, scale);
     const longv tie_goes_down = (high < 0) & CONVERT(long)(scale.shift < 0);
-    return far_out_at_most(shift_right_ties_up(high + tie_goes_down, max(-scale.shift, 0)));
+    return far_out_at_most(shift_right_ties_up(high + tie_goes_down, max(-scale.shift, (intv)(0))));
 }
 
 INLINE intv requantize_double_up(intv sums, scales scale) {
-    return far_out_at_most(shift_right_ties_up(high_product(sums, scale), max(-scale.shift, 0)));
+    return far_out_at_most(
+        shift_right_ties_up(high_product(sums, scale), max(-scale.shift, (intv)(0))));
 }
 
 INLINE intv requantize_single(intv sums, scales scale) {

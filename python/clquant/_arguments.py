@@ -185,9 +185,7 @@ def clamped(limits: tuple[int, int], clamp: Any, label: str) -> tuple[int, int]:
         raise ValueError(f"{label}: clamp must be a pair (low, high), not {clamp!r}")
     low, high = np.asarray(integers(clamp, "int64", f"{label}: clamp")).tolist()
     if max(low, limits[0]) > min(high, limits[1]):
-        raise ValueError(
-            f"{label}: clamp=({low}, {high}) leaves none of the codes from {limits[0]} to {limits[1]}"
-        )
+        raise ValueError(f"{label}: clamp=({low}, {high}) leaves none of the codes in {limits}")
     return max(low, limits[0]), min(high, limits[1])
 
 

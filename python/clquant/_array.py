@@ -91,7 +91,7 @@ class Packed(Resident):
     def numpy(self) -> NDArray[Any]:
         """The weights as they were before packing."""
         (transposed,) = _core.run(self._context._handle, "unpack", "numpy", {"b": self._view}, True)
-        return np.swapaxes(transposed, -1, -2)
+        return np.asarray(transposed).swapaxes(-1, -2)
 
 
 class Array(Resident):
@@ -109,9 +109,8 @@ class Array(Resident):
 
     def numpy(self) -> NDArray[Any]:
         """Wait for the device and copy the array to the host."""
-        result: NDArray[Any]
         (result,) = _core.run(self._context._handle, "copy", "numpy", {"x": self._view}, True)
-        return result
+        return np.asarray(result)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

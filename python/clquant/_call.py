@@ -147,7 +147,7 @@ class Plan:
 
 
 def configure(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Plan:
-    """Do all of a call's preparation once. Host arrays are copied now; `Array`s are read at each run.
+    """Prepare a call once. Host arrays are copied now; `Array`s are read at each run.
 
     >>> a = clq.to_device(np.ones((2, 3), np.int8))
     >>> plan = clq.configure(clq.row_sums, a)

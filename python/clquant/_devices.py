@@ -59,7 +59,7 @@ def _matching(wanted: int | str) -> list[Device]:
 
 
 def select_device(wanted: Device | int | str | None) -> Device:
-    """The best device that fits; with None, the one that CLQUANT_DEVICE names or the best of all."""
+    """The best device that fits; None stands for CLQUANT_DEVICE, or else for any."""
     if isinstance(wanted, Device):
         return wanted
     asked = repr(wanted)

@@ -108,11 +108,11 @@ def linear_call(x: Input, weights: Operand, arguments: dict[str, Any]) -> Call:
 
 
 class Linear:
-    """`x @ weight.T + bias` in int8. The float `[out, in]` weight is quantized once, per output, and
-    stays on the device.
+    """`x @ weight.T + bias` in int8.
 
-    A call takes floats `[..., in]` and returns their type. Each row is quantized with its own scale,
-    or with `input_scale` if that is given.
+    The float `[out, in]` weight is quantized once, per output, and stays on the device. A call
+    takes floats `[..., in]` and returns their type. Each row is quantized with its own scale, or
+    with `input_scale` if that is given.
 
     >>> layer = clq.Linear(np.array([[127.0, -1.0], [0.0, 254.0]]), bias=[0.5, 0.0])
     >>> layer(np.array([[1.0, 127.0]], np.float32)).tolist()

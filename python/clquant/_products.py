@@ -63,8 +63,8 @@ def matmul(
     """The exact product `(a - a_zero_point) @ (b - b_zero_point) + bias` of int8 or uint8 codes.
 
     Shapes broadcast as in `np.matmul`. `a_zero_point` is a scalar or one per row, `b_zero_point` a
-    scalar or one per column, and `bias` int32 `[N]`. The result is int32, or what the `output` stage
-    makes of it. A sum that does not fit int32 raises OverflowError, unless `accumulator` wraps.
+    scalar or one per column, and `bias` int32 `[N]`. The result is int32, or what `output` makes of
+    it. A sum that does not fit int32 raises OverflowError, unless `accumulator` wraps.
 
     >>> a = np.array([[7, 200]], np.uint8)
     >>> b = np.array([[3, 9], [-6, 1]], np.int8)

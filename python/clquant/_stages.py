@@ -67,7 +67,8 @@ class Activation:
             if value is None:
                 example = ", ".join(f"{each}=..." for each in usual)
                 raise ValueError(
-                    f'Activation: {self.name} needs {letter}: clq.Activation("{self.name}", {example})'
+                    f"Activation: {self.name} needs {letter}, as in "
+                    f'clq.Activation("{self.name}", {example})'
                 )
             if not isinstance(value, numbers.Real):
                 raise TypeError(f"Activation: {letter} must be a number, not {value!r}")
@@ -104,9 +105,9 @@ def _copy_arrays(stage: Requantize | Dequantize, *names: str) -> None:
 class Requantize:
     """The output stage from int32 sums to codes: scale, round, add the zero point, clamp.
 
-    Give `scale`, or `multiplier` and `shift` as `quantize_multiplier` returns them; each is a scalar
-    or one per column. `rounding` is "double", "double_up", "single", "half_even" or "half_away".
-    `dtype` is int8, uint8 or int16.
+    Give `scale`, or `multiplier` and `shift` as `quantize_multiplier` returns them; each is a
+    scalar or one per column. `rounding` is "double", "double_up", "single", "half_even" or
+    "half_away". `dtype` is int8, uint8 or int16.
     """
 
     scale: Input | None = None
@@ -123,7 +124,7 @@ class Requantize:
         _copy_arrays(self, "scale", "multiplier", "shift", "zero_point")
         if self.rounding not in _ROUNDINGS:
             raise ValueError(
-                f"Requantize: rounding must be one of {', '.join(_ROUNDINGS)}; not {self.rounding!r}"
+                f"Requantize: rounding must be one of {_ROUNDINGS}, not {self.rounding!r}"
             )
         dtype = _dtypes.one_of(self.dtype, ("int8", "uint8", "int16"), "Requantize: dtype")
         low, high = _arguments.clamped(_dtypes.limits(dtype), self.clamp, "Requantize")
@@ -204,5 +205,5 @@ class Accumulator:
     def __post_init__(self) -> None:
         if (self.bits, self.overflow) != (32, "wrap"):
             raise ValueError(
-                f'Accumulator: only (32, "wrap") is supported, not ({self.bits!r}, {self.overflow!r})'
+                f"Accumulator: only (32, 'wrap') is supported, not {(self.bits, self.overflow)}"
             )

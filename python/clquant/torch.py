@@ -54,7 +54,25 @@ class _LazyWeight(torch.Tensor):
 
     _owner: QuantizedLinear
     _QUESTIONS = frozenset(
-        ["dtype", "device", "shape", "ndim", "layout", "requires_grad", "is_cuda", "is_cpu", "is_meta", "is_nested", "is_sparse", "size", "dim", "numel", "element_size", "is_floating_point", "__len__"]
+        [
+            "dtype",
+            "device",
+            "shape",
+            "ndim",
+            "layout",
+            "requires_grad",
+            "is_cuda",
+            "is_cpu",
+            "is_meta",
+            "is_nested",
+            "is_sparse",
+            "size",
+            "dim",
+            "numel",
+            "element_size",
+            "is_floating_point",
+            "__len__",
+        ]
     )
 
     @classmethod
@@ -168,7 +186,7 @@ def quantize_model(
     """A model whose `nn.Linear` and transformers' `Conv1D` modules run on `clq.Linear(**options)`.
 
     `model` is left as it is unless `inplace`. `skip` holds names or glob patterns of modules to
-    keep in float, with all that is in them. A warning names any other module that was kept, and why.
+    keep in float, with all that is in them. A warning names any other that was kept, and why.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(

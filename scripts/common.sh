@@ -1,0 +1,18 @@
+# Shared by the scripts here. Leaves the shell in the project's root.
+set -eu
+cd "$(dirname "$0")/.."
+python=.venv/bin/python
+
+# Installs Debian or Ubuntu packages that are not there yet.
+system_install() {
+    if dpkg -s "$@" >/dev/null 2>&1; then return; fi
+    if ! command -v apt-get >/dev/null; then
+        echo "Install your system's equivalent of these packages, then run this again: $*" >&2
+        exit 1
+    fi
+    echo "Installing with apt: $*"
+    as_root=
+    [ "$(id -u)" = 0 ] || as_root=sudo
+    $as_root apt-get update -qq
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+}
