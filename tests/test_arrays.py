@@ -29,9 +29,9 @@ def test_round_trips(random, each_context, dtype):
 
 
 def test_transfers_longer_than_the_pinned_ring(random, each_context):
-    x = codes(random, (1201, 4999), np.int32)
+    x = codes(random, (3001, 4999), np.int32)
     assert_same(clq.to_device(x), x)
-    out = np.zeros((1201, 5001), np.float32)[::-1, 1:-1]
+    out = np.zeros((3001, 5001), np.float32)[::-1, 1:-1]
     assert_same(clq.dequantize(x[:, ::-1], 1, out=out), x[:, ::-1].astype(np.float32))
 
 

@@ -23,7 +23,18 @@ def clang(variant, defines, *flags):
     source = ROOT / "kernels" / "matmul" / f"{variant}.cl"
     options = [f"-D{each}" for each in f"{STAGE} {defines}".split()]
     return run(
-        ["clang", "-cl-std=CL1.2", "-O2", "-w", f"-I{ROOT / 'kernels'}", *options, *flags, source]
+        [
+            "clang",
+            "-cl-std=CL1.2",
+            "-O2",
+            "-w",
+            "-include",
+            "opencl-c.h",
+            f"-I{ROOT / 'kernels'}",
+            *options,
+            *flags,
+            source,
+        ]
     )
 
 

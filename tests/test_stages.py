@@ -1,5 +1,6 @@
 """Output stages and activations, through `requantize`."""
 
+import dataclasses
 import math
 from fractions import Fraction
 
@@ -44,6 +45,8 @@ def test_requantize_by_scale(random, each_context, rounding):
     stage = clq.Requantize(scale, zero_point=-300, dtype=np.int16, rounding=rounding)
     acc = sums_of_any_size(random, (300, scale.size))
     assert_twins("requantize", any_layout(random, acc), stage)
+    for single in scale[::9]:
+        assert_twins("requantize", acc[0], dataclasses.replace(stage, scale=single))
 
 
 @pytest.mark.parametrize("rounding", STAGE_ROUNDINGS)

@@ -2,6 +2,12 @@
 
 #include <string.h>
 
+#include "base/system.h"
+
+/* One core copies far more slowly than a GPU's bus. Below this, a thread costs more than it saves.
+ */
+enum { BYTES_PER_THREAD = 2 << 20 };
+
 typedef struct {
     char *at;
     int64_t stride;
@@ -41,22 +47,39 @@ static char *element_at(const clq_tensor *tensor, int64_t index) {
     return tensor->host + offset;
 }
 
-void clq_host_copy(clq_direction direction, const clq_tensor *tensor, int64_t first, int64_t count,
-                   char *consecutive) {
-    clq_tensor merged = *tensor;
-    clq_merge_axes(&merged, NULL);
+typedef struct {
+    clq_direction direction;
+    clq_tensor tensor;
+    int64_t first, count, share;
+    char *consecutive;
+} copy_job;
+
+static void copy_share(const void *argument, int part) {
+    const copy_job *job = argument;
+    const clq_tensor *tensor = &job->tensor;
     const int size = clq_item_size(tensor);
-    const int last = merged.shape.ndim - 1;
-    const int64_t row_length = merged.shape.size[last];
-    for (int64_t done = 0; done < count;) {
-        const int64_t length = clq_min(count - done, row_length - (first + done) % row_length);
-        const run strided = {element_at(&merged, first + done), merged.stride[last]};
-        const run plain = {consecutive + done * size, size};
-        if (direction == CLQ_GATHER) {
+    const int64_t row_length = clq_shape_size(&tensor->shape, -1);
+    const int64_t end = clq_min((part + 1) * job->share, job->count);
+    for (int64_t done = part * job->share; done < end;) {
+        const int64_t length = clq_min(end - done, row_length - (job->first + done) % row_length);
+        const run strided = {element_at(tensor, job->first + done),
+                             tensor->stride[tensor->shape.ndim - 1]};
+        const run plain = {job->consecutive + done * size, size};
+        if (job->direction == CLQ_GATHER) {
             copy_run(plain, strided, length, size, tensor->swapped);
         } else {
             copy_run(strided, plain, length, size, tensor->swapped);
         }
         done += length;
     }
+}
+
+void clq_host_copy(clq_direction direction, const clq_tensor *tensor, int64_t first, int64_t count,
+                   char *consecutive) {
+    int64_t parts = clq_min(count * clq_item_size(tensor) / BYTES_PER_THREAD, CLQ_MAX_PARTS);
+    parts = clq_max(parts > 1 ? clq_min(parts, clq_processor_count()) : 1, 1);
+    copy_job job = {direction, *tensor, first, count, clq_divide_up(count, parts), NULL};
+    job.consecutive = consecutive;
+    clq_merge_axes(&job.tensor, NULL);
+    clq_in_parallel(copy_share, &job, (int)parts);
 }

@@ -7,6 +7,35 @@
 #include <string.h>
 #include <unistd.h>
 
+typedef struct {
+    void (*work)(const void *, int);
+    const void *argument;
+    int part;
+} task;
+
+static void *run_task(void *pointer) {
+    const task *own = pointer;
+    own->work(own->argument, own->part);
+    return NULL;
+}
+
+void clq_in_parallel(void (*work)(const void *, int), const void *argument, int parts) {
+    task tasks[CLQ_MAX_PARTS];
+    pthread_t threads[CLQ_MAX_PARTS];
+    int started = 0;
+    for (int part = parts - 1; part >= 0; part--) {
+        tasks[part] = (task){work, argument, part};
+        if (part > 0 && pthread_create(&threads[started], NULL, run_task, &tasks[part]) == 0) {
+            started++;
+        } else {
+            work(argument, part);
+        }
+    }
+    while (started > 0) pthread_join(threads[--started], NULL);
+}
+
+int clq_processor_count(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
+
 void *clq_library_open(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_LOCAL); }
 
 clq_function clq_library_function(void *library, const char *name) {

@@ -13,6 +13,11 @@ static inline void clq_mutex_destroy(clq_mutex *mutex) { pthread_mutex_destroy(m
 static inline void clq_lock(clq_mutex *mutex) { pthread_mutex_lock(mutex); }
 static inline void clq_unlock(clq_mutex *mutex) { pthread_mutex_unlock(mutex); }
 
+/* Calls work(argument, part) for each part, on threads of their own where they can be had. */
+enum { CLQ_MAX_PARTS = 8 };
+void clq_in_parallel(void (*work)(const void *, int), const void *argument, int parts);
+int clq_processor_count(void);
+
 /* Libraries stay loaded for good: drivers do not survive unloading. */
 typedef void (*clq_function)(void);
 void *clq_library_open(const char *name);

@@ -1,10 +1,13 @@
 #include "ops/epilogue.h"
 
 #include "ops/operators.h"
+#include "ops/quantize.h"
 #include "plan/copy.h"
 
 enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVATION_B };
 enum { STAGE_OPERANDS = CLQ_STAGE_BIAS + 1, STAGE_OPTIONS = ACTIVATION_B + 1 };
+
+enum { FIXED_POINT_ROUNDINGS = 3 }; /* the first of clq_stage_roundings */
 
 static const uint32_t ONE_BITS = 0x3f800000;
 static const uint32_t NEGATIVE_ZERO_BITS = 0x80000000; /* adding it changes no float */
@@ -32,6 +35,22 @@ bool clq_check_stage(const clq_tensor *operands, const clq_option *options, cons
     }
     *dtype = options[DTYPE].given ? (clq_dtype)options[DTYPE].integer : CLQ_INT32;
     return true;
+}
+
+/* Scales that differ by column become multipliers once, not in every row. */
+static bool plan_split_scales(clq_plan *plan, clq_tensor *operands, const clq_option *options) {
+    clq_tensor scale = operands[CLQ_STAGE_SCALE];
+    const clq_option *rounding = &options[ROUNDING];
+    if (!rounding->given || rounding->integer >= FIXED_POINT_ROUNDINGS || clq_count(&scale) == 1)
+        return true;
+    clq_tensor *multipliers = &operands[CLQ_STAGE_MULTIPLIER];
+    clq_tensor *shifts = &operands[CLQ_STAGE_SHIFT];
+    const clq_tensor absent = {0};
+    *multipliers = *shifts = clq_tensor_of(CLQ_INT32, &scale.shape);
+    operands[CLQ_STAGE_SCALE] = absent;
+    return clq_plan_dense(plan, &scale, scale.dtype) && clq_plan_allocate(plan, multipliers) &&
+           clq_plan_allocate(plan, shifts) &&
+           clq_plan_multipliers(plan, &scale, multipliers, shifts, &absent);
 }
 
 static void define_stage(clq_launch *launch, const clq_tensor *operands, const clq_option *options,
@@ -68,7 +87,10 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
     const clq_option *options = output->stage.options ? output->stage.options : no_options;
     const clq_shape per_column = {1, {output->columns}};
     clq_tensor bias = output->bias;
-    if (!clq_plan_parameter(plan, &bias, &per_column)) return false;
+    if (!clq_plan_parameter(plan, &bias, &per_column) ||
+        !plan_split_scales(plan, operands, options)) {
+        return false;
+    }
 
     define_stage(launch, operands, options, output->result.dtype);
     clq_pass_tensor(launch, &output->result);

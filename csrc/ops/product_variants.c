@@ -128,7 +128,7 @@ static const clq_variant VARIANTS[] = {
     },
 };
 
-/* Ragged in every direction, and deeper than one step of any kernel's loop. */
+/* Ragged in every direction, and several of any instruction deep. */
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     enum { ROWS = 70, COLUMNS = 41, DEPTH = 160 };
     int8_t codes[(ROWS + COLUMNS) * DEPTH];

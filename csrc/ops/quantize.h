@@ -15,4 +15,9 @@ bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *s
 bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, int rounding, bool by_reciprocal,
                             const clq_tensor *codes, const clq_tensor *scales);
 
+/* Splits dense scales. `refused`, if it has a buffer, is a flag for a scale that has no such form.
+ */
+bool clq_plan_multipliers(clq_plan *plan, const clq_tensor *scale, const clq_tensor *multipliers,
+                          const clq_tensor *shifts, const clq_tensor *refused);
+
 #endif

@@ -3,7 +3,7 @@
 #include "base/host_copy.h"
 #include "runtime/context.h"
 
-enum { BLOCK_SIZE = 4 << 20, PIECE_ALIGNMENT = 256 };
+enum { BLOCK_SIZE = 16 << 20, PIECE_ALIGNMENT = 256 };
 
 static char *map(clq_context *context, cl_mem memory, cl_ulong access, int64_t offset, int64_t size,
                  clq_status *status) {

@@ -7,7 +7,7 @@
 
 #include "runtime/buffer.h"
 
-enum { CLQ_PINNED_BLOCKS = 4 };
+enum { CLQ_PINNED_BLOCKS = 3 };
 
 typedef struct {
     cl_mem memory;

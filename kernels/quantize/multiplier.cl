@@ -7,7 +7,8 @@ KERNEL run(PARAMETER(scale), OUTPUT(int, multipliers), OUTPUT(int, shifts), OUTP
     FOR_EACH_STEP (at, part) {
         const binary_real real = BINARY_AT(SCALE, PARAMETER_OF(scale), at);
         const int2 split = split_scale(real);
-        if (split.y > 30 || (real.negative && real.mantissa)) atomic_or(TENSOR(refused), 1);
+        const bool fits = split.y <= 30 && !(real.negative && real.mantissa);
+        if (!fits && refused_buffer) atomic_or(TENSOR(refused), 1);
         TENSOR(multipliers)[at] = split.x;
         TENSOR(shifts)[at] = split.y;
     }

@@ -9,17 +9,11 @@ typedef struct {
 } scales;
 
 #ifdef SCALE
+/* The host gives the float roundings float32 scales, and the others a single one of either type. */
 INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
                           long count) {
-    int multipliers[LANES], shifts[LANES];
-    FOR_EACH_LANE (lane) {
-        const int2 split =
-            split_scale(BINARY_AT(SCALE, scale, column + min((long)lane, count - 1)));
-        multipliers[lane] = split.x;
-        shifts[lane] = min(split.y, 30);
-    }
-    scales loaded = {(floatv)(0.0f), VLOAD(0, multipliers), VLOAD(0, shifts)};
-    /* The roundings that read `real` are always given float32. */
+    const int2 split = split_scale(BINARY_AT(SCALE, scale, 0));
+    scales loaded = {(floatv)(0.0f), (intv)(split.x), (intv)(min(split.y, 30))};
     if (sizeof(STORED(SCALE)) == sizeof(float)) loaded.real = values_at_float(scale, column, count);
     return loaded;
 }
@@ -34,37 +28,41 @@ INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift
 }
 #endif
 
-INLINE longv within(longv x, long low, long high) {
-    x = x < high ? x : (longv)(high);
-    return x > low ? x : (longv)(low);
+INLINE longv shift_right_ties_up(longv x, longv shift) {
+    return (x + ((longv)(1) << shift >> 1)) >> shift;
 }
 
-INLINE intv far_out_at_most(longv x) { return CONVERT(int)(within(x, -FAR_OUT, FAR_OUT)); }
-
-INLINE longv shift_right_ties_up(longv x, intv shift) {
-    return (x + ((longv)(1) << CONVERT(long)(shift) >> 1)) >> CONVERT(long)(shift);
+/* The first of two roundings. A multiplier is never negative, so the result fits int32. */
+INLINE intv high_product(intv sums, scales scale) {
+    const intv left = max(scale.shift, (intv)(0)), limit = (intv)(INT_MAX) >> left;
+    intv raised = AS(int)(AS(uint)(sums) << AS(uint)(left));
+    raised = sums > limit ? (intv)(INT_MAX) : raised;
+    raised = sums < ~limit ? (intv)(INT_MIN) : raised;
+    const longv product = CONVERT(long)(raised) * CONVERT(long)(scale.multiplier);
+    return CONVERT(int)(shift_right_ties_up(product, (longv)(31)));
 }
 
-INLINE longv high_product(intv sums, scales scale) {
-    const longv factor = (longv)(1) << CONVERT(long)(max(scale.shift, (intv)(0)));
-    const longv raised = within(CONVERT(long)(sums) * factor, INT_MIN, INT_MAX);
-    return shift_right_ties_up(raised * CONVERT(long)(scale.multiplier), (intv)(31));
+/* The second. `ties_down` is -1 in the lanes where a tie goes down, and 0 elsewhere. */
+INLINE intv shifted_right(intv high, scales scale, intv ties_down) {
+    const intv right = max(-scale.shift, (intv)(0)), dropped = (intv)(INT_MAX) >> (31 - right);
+    const intv floored = clamp_codes(high >> right, -FAR_OUT, FAR_OUT);
+    const intv short_of_half = (dropped >> 1) - ((high & dropped) + ties_down);
+    return floored - (short_of_half >> 31);
 }
 
 INLINE intv requantize_double(intv sums, scales scale) {
-    const longv high = high_product(sums, scale);
-    const longv tie_goes_down = (high < 0) & CONVERT(long)(scale.shift < 0);
-    return far_out_at_most(shift_right_ties_up(high + tie_goes_down, max(-scale.shift, (intv)(0))));
+    const intv high = high_product(sums, scale);
+    return shifted_right(high, scale, high >> 31);
 }
 
 INLINE intv requantize_double_up(intv sums, scales scale) {
-    return far_out_at_most(
-        shift_right_ties_up(high_product(sums, scale), max(-scale.shift, (intv)(0))));
+    return shifted_right(high_product(sums, scale), scale, (intv)(0));
 }
 
 INLINE intv requantize_single(intv sums, scales scale) {
     const longv product = CONVERT(long)(sums) * CONVERT(long)(scale.multiplier);
-    return far_out_at_most(shift_right_ties_up(product, 31 - scale.shift));
+    const longv rounded = shift_right_ties_up(product, CONVERT(long)(31 - scale.shift));
+    return CONVERT(int)(min(max(rounded, (longv)(-FAR_OUT)), (longv)(FAR_OUT)));
 }
 
 INLINE intv requantize_half_even(intv sums, scales scale) {
