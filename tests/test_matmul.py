@@ -133,7 +133,8 @@ def test_packed_weights_serve_any_variant_and_row_count(random, variant):
         packed = clq.pack(source, variant=variant)
         assert (packed.shape, packed.dtype) == (b.shape, b.dtype)
         assert_same(packed.numpy(), b)
-    assert clq.configure(clq.matmul, a, packed, b_zero_point=1).variant in clq.variants("matmul")
+    chosen = clq.configure(clq.matmul, a, packed, b_zero_point=1).variant
+    assert clq.pack(b, variant=chosen)._view[-1] == packed._view[-1]  # so nothing is repacked
     for rows in (a, a[:1]):
         for forced in (variant, "portable", None):
             result = assert_twins(

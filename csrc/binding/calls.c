@@ -115,7 +115,7 @@ static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
     const clq_operator *op = clq_find_operator(name);
     PyObject *names = op ? PyList_New(0) : NULL;
     for (int i = 0; names && i < op->variants->count; i++) {
-        const clq_variant *variant = &op->variants->rows[i];
+        const clq_variant *variant = clq_variant_ranked(context, op->variants, i);
         clq_status status = {0};
         PyThreadState *thread = PyEval_SaveThread();
         const bool usable = clq_variant_is_usable(context, op->variants, variant, &status);

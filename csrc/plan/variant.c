@@ -11,6 +11,16 @@ static bool is_offered(const clq_context *context, const clq_variant *variant) {
            variant->group_size <= context->device.max_group_size;
 }
 
+const clq_variant *clq_variant_ranked(const clq_context *context, const clq_variant_table *table,
+                                      int place) {
+    for (int i = 0; i < 2 * table->count; i++) {
+        const clq_variant *variant = &table->rows[i % table->count];
+        const bool last = variant->for_gpus && context->device.kind == CLQ_CPU;
+        if (last == (i >= table->count) && place-- == 0) return variant;
+    }
+    return &table->rows[table->count - 1];
+}
+
 /* Call with the context locked. */
 static const clq_verdict *verdict_on(const clq_context *context, const clq_variant *variant) {
     for (int i = 0; i < context->verdict_count; i++) {
@@ -91,9 +101,8 @@ const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_ta
             return variant;
         }
     }
-    for (int i = 0; i < table->count - 1; i++) {
-        const clq_variant *variant = &table->rows[i];
-        if (variant->for_gpus && context->device.kind == CLQ_CPU) continue;
+    for (int i = 0; i < table->count; i++) {
+        const clq_variant *variant = clq_variant_ranked(context, table, i);
         if (clq_variant_is_usable(context, table, variant, status)) return variant;
     }
     return &table->rows[table->count - 1];

@@ -9,7 +9,7 @@ struct clq_variant {
     const char *path; /* its kernel file */
     unsigned needs;   /* features; a variant that needs any must pass a known-answer check */
     bool emulable;    /* its file can also be built with EMULATE, on any device */
-    bool for_gpus;    /* runs anywhere, but is not chosen for a CPU */
+    bool for_gpus;    /* runs anywhere, but ranks last on a CPU */
     int group_size;   /* that the device must allow; 0 if it adapts */
     int layout;       /* of its packed weights, if it has any */
     const void *details;
@@ -24,6 +24,10 @@ typedef struct {
 
 /* For operators that have one kernel for all devices. */
 extern const clq_variant_table clq_only_portable;
+
+/* The variant in this place, from 0, of the context's order of preference. */
+const clq_variant *clq_variant_ranked(const clq_context *context, const clq_variant_table *table,
+                                      int place);
 
 /* Runs the known-answer check if it is still due. A variant that fails leaves a warning. */
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,

@@ -8,6 +8,7 @@
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
 static const char *const LOADERS[] = {
+    NULL, /* the process itself, where a tool such as Oclgrind has been preloaded */
     "libOpenCL.so.1",
     "libOpenCL.so",
     "/System/Library/Frameworks/OpenCL.framework/OpenCL",

@@ -44,10 +44,10 @@ INLINE intv high_product(intv sums, scales scale) {
 
 /* The second. `ties_down` is -1 in the lanes where a tie goes down, and 0 elsewhere. */
 INLINE intv shifted_right(intv high, scales scale, intv ties_down) {
-    const intv right = max(-scale.shift, (intv)(0)), dropped = (intv)(INT_MAX) >> (31 - right);
-    const intv floored = clamp_codes(high >> right, -FAR_OUT, FAR_OUT);
-    const intv short_of_half = (dropped >> 1) - ((high & dropped) + ties_down);
-    return floored - (short_of_half >> 31);
+    const intv right = max(-scale.shift, (intv)(0));
+    const uintv unit = (uintv)(1) << AS(uint)(right);
+    const uintv nudged = (AS(uint)(high) & (unit - 1)) + ((unit + AS(uint)(ties_down)) >> 1);
+    return clamp_codes(high >> right, -FAR_OUT, FAR_OUT) + AS(int)(nudged >> AS(uint)(right));
 }
 
 INLINE intv requantize_double(intv sums, scales scale) {

@@ -103,8 +103,8 @@ def find_operator(op: Callable[..., Any] | str) -> _Operator:
 def variants(op: Callable[..., Any] | str) -> list[str]:
     """The kernel variants of an operator that the current device can run, best first.
 
-    >>> clq.variants(clq.matmul)[-1]
-    'portable'
+    >>> "portable" in clq.variants(clq.matmul)
+    True
     """
     return _core.variants(current_context()._handle, find_operator(op).op)
 
