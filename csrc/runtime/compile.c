@@ -47,13 +47,24 @@ static cl_program build(const build_job *job, cl_program program, clq_status *st
     return NULL;
 }
 
-static cl_program build_source(const build_job *job, clq_status *status) {
+static cl_program build_source_once(const build_job *job, clq_status *status) {
     const char *source = job->source;
     cl_int code;
     cl_program program =
         job->context->cl->CreateProgramWithSource(job->context->handle, 1, &source, NULL, &code);
     if (!clq_opencl_ok(status, code, "clCreateProgramWithSource")) return NULL;
     return build(job, program, status);
+}
+
+/* Processes that race on PoCL's own cache can fail a build, with no error in its log. */
+static cl_program build_source(const build_job *job, clq_status *status) {
+    enum { ATTEMPTS = 4 };
+    for (int attempt = 1;; attempt++) {
+        cl_program program = build_source_once(job, status);
+        if (program || attempt == ATTEMPTS || !status->log || strstr(status->log, "error"))
+            return program;
+        clq_status_clear(status);
+    }
 }
 
 static cl_program build_binary(const build_job *job, const clq_bytes *binary, clq_status *status) {
