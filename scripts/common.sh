@@ -5,7 +5,8 @@ python=.venv/bin/python
 
 # Installs Debian or Ubuntu packages that are not there yet.
 system_install() {
-    if dpkg -s "$@" >/dev/null 2>&1; then return; fi
+    installed=$(dpkg-query -W -f '${Status}\n' "$@" 2>/dev/null | grep -c 'ok installed' || true)
+    if [ "$installed" -ge $# ]; then return; fi
     if ! command -v apt-get >/dev/null; then
         echo "Install your system's equivalent of these packages, then run this again: $*" >&2
         exit 1
