@@ -1,5 +1,6 @@
 #include "base/host_copy.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/system.h"
@@ -58,12 +59,13 @@ static void copy_share(const void *argument, int part) {
     const copy_job *job = argument;
     const clq_tensor *tensor = &job->tensor;
     const int size = clq_item_size(tensor);
-    const int64_t row_length = clq_shape_size(&tensor->shape, -1);
+    const int last = tensor->shape.ndim - 1;
+    assert(last >= 0);
+    const int64_t row_length = tensor->shape.size[last];
     const int64_t end = clq_min((part + 1) * job->share, job->count);
     for (int64_t done = part * job->share; done < end;) {
         const int64_t length = clq_min(end - done, row_length - (job->first + done) % row_length);
-        const run strided = {element_at(tensor, job->first + done),
-                             tensor->stride[tensor->shape.ndim - 1]};
+        const run strided = {element_at(tensor, job->first + done), tensor->stride[last]};
         const run plain = {job->consecutive + done * size, size};
         if (job->direction == CLQ_GATHER) {
             copy_run(plain, strided, length, size, tensor->swapped);

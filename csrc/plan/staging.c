@@ -1,5 +1,6 @@
 #include "plan/staging.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "plan/copy.h"
@@ -7,8 +8,7 @@
 /* Whether kernels can use a host tensor where it lies. */
 static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
     const clq_device *device = clq_plan_device(plan);
-    if (!(device->features & CLQ_HOST_MEMORY) || !host->host || host->swapped ||
-        clq_count(host) == 0) {
+    if (!(device->features & CLQ_HOST_MEMORY) || host->swapped || clq_count(host) == 0) {
         return false;
     }
     uint64_t address_bits = (uintptr_t)host->host;
@@ -20,6 +20,7 @@ static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
 }
 
 static bool borrow(clq_plan *plan, clq_tensor *tensor, bool writable) {
+    assert(tensor->host);
     int64_t low, high;
     clq_tensor_span(tensor, &low, &high);
     tensor->buffer =

@@ -22,7 +22,8 @@ static clq_buffer *remove_idle(clq_pool *pool, int index) {
     clq_buffer *buffer = pool->idle[index];
     pool->count--;
     pool->bytes -= buffer->size;
-    for (int i = index; i < pool->count; i++) pool->idle[i] = pool->idle[i + 1];
+    memmove((void *)&pool->idle[index], (const void *)&pool->idle[index + 1],
+            (size_t)(pool->count - index) * sizeof(clq_buffer *));
     return buffer;
 }
 

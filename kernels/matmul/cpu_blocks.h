@@ -58,6 +58,7 @@ INLINE void compute_block(const product *job, tile at, int2 block) {
     for (int k = 0; k < job->b_depth; k += SLICE) {
         __global const uchar *codes = a_row(job, at, 0) + k;
         for (int row = 0; row < rows; row++, codes += job->a_depth) {
+            PREFETCH(codes + SLICE);
             stage_row(&staged, row, codes, min(job->a_depth - k, SLICE), k == 0);
         }
         for (int panel = 0; panel < panels; panel++) {
