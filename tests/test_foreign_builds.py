@@ -52,7 +52,7 @@ def test_nvidia_variants_assemble(tmp_path, variant, shape, instruction):
     ptx = clang(variant, defines, "--target=nvptx64--nvidiacl", "-march=sm_80", "-S", "-o-")
     assert instruction in ptx
     body = ptx[ptx.index(".address_size") :].replace("//sm_90a ", "")
-    (tmp_path / "kernel.ptx").write_text(f".version 8.3\n.target sm_90a\n{body}")
+    (tmp_path / "kernel.ptx").write_text(f".version 8.4\n.target sm_90a\n{body}")
     run(["ptxas", "-arch=sm_90a", "-c", tmp_path / "kernel.ptx", "-o", tmp_path / "kernel.o"])
 
 

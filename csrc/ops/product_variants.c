@@ -128,13 +128,14 @@ static const clq_variant VARIANTS[] = {
     },
 };
 
-/* Ragged in every direction, and several of any instruction deep. */
+/* Ragged in every direction, and several of any instruction deep. The signs are mixed, since
+ * older NVIDIA drivers lack wgmma for that pairing alone. */
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     enum { ROWS = 70, COLUMNS = 41, DEPTH = 160 };
     int8_t codes[(ROWS + COLUMNS) * DEPTH];
     int32_t expected[ROWS][COLUMNS] = {{0}};
     int8_t *a = codes;
-    int8_t *b = codes + (ptrdiff_t)ROWS * DEPTH;
+    uint8_t *b = (uint8_t *)codes + (ptrdiff_t)ROWS * DEPTH;
     clq_fill_with_pattern(codes, CLQ_COUNT(codes));
     for (int m = 0; m < ROWS; m++) {
         for (int k = 0; k < DEPTH; k++) {
@@ -144,7 +145,7 @@ static bool known_answer(clq_context *context, const clq_variant *variant, clq_s
     }
     clq_call call = {.op = &clq_op_matmul, .unchecked_variant = variant};
     call.arguments.operands[0] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {ROWS, DEPTH}});
-    call.arguments.operands[1] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {DEPTH, COLUMNS}});
+    call.arguments.operands[1] = clq_tensor_of(CLQ_UINT8, &(clq_shape){2, {DEPTH, COLUMNS}});
     call.arguments.operands[0].host = (char *)a;
     call.arguments.operands[1].host = (char *)b;
     return clq_call_expect(&call, context, &expected[0][0], status);
