@@ -10,7 +10,7 @@ const char *const clq_device_kind_names[] = {"gpu", "cpu", "accelerator", "other
 
 const char *const clq_feature_names[CLQ_FEATURE_COUNT] = {
     "float_subnormals", "rounded_division", "host_memory",     "nvidia_dp4a", "nvidia_mma",
-    "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",
+    "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",     "arm_batch_modifier",
 };
 
 /* A query that the driver refuses reads as zero or as an empty string. */
@@ -62,6 +62,12 @@ static void describe_cpu(clq_device *device, bool is_pocl) {
     if (is_pocl && clq_cpu_enable_amx()) device->features |= CLQ_X86_AMX;
 }
 
+static bool takes_batch_modifier(const clq_device *device) {
+    return has_extension(device, "cl_arm_scheduling_controls") &&
+           (query_ulong(device, CLQ_CL_DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM) &
+            CLQ_CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM);
+}
+
 /* A GPU with its own memory, then any GPU, then a CPU; among equals, the most cycles a second. */
 static int64_t rank_of(const clq_device *device) {
     int64_t tier = device->kind == CLQ_CPU;
@@ -92,6 +98,8 @@ bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_devic
     const cl_ulong floats = query_ulong(device, CLQ_CL_DEVICE_SINGLE_FP_CONFIG);
     if (floats & CLQ_CL_FP_DENORM) device->features |= CLQ_FLOAT_SUBNORMALS;
     if (floats & CLQ_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) device->features |= CLQ_ROUNDED_DIVISION;
+
+    if (takes_batch_modifier(device)) device->features |= CLQ_ARM_BATCH_MODIFIER;
 
     char platform_name[128] = "";
     cl->GetPlatformInfo(platform, CLQ_CL_PLATFORM_NAME, sizeof platform_name, platform_name, NULL);

@@ -18,8 +18,9 @@ enum {
     CLQ_X86_AVX2 = 1 << 6,
     CLQ_X86_AVX512_VNNI = 1 << 7,
     CLQ_X86_AMX = 1 << 8,
+    CLQ_ARM_BATCH_MODIFIER = 1 << 9, /* takes a workgroup batch size modifier */
 };
-enum { CLQ_FEATURE_COUNT = 9 };
+enum { CLQ_FEATURE_COUNT = 10 };
 extern const char *const clq_feature_names[CLQ_FEATURE_COUNT];
 
 typedef struct {
