@@ -104,3 +104,11 @@ bool clq_cpu_enable_amx(void) {
 #else
 bool clq_cpu_enable_amx(void) { return false; }
 #endif
+
+#if defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+
+bool clq_cpu_has_sdot(void) { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+#else
+bool clq_cpu_has_sdot(void) { return false; }
+#endif

@@ -5,12 +5,15 @@
 
 #include "base/size.h"
 #include "base/system.h"
+#include "runtime/vendor_queries.h"
 
 const char *const clq_device_kind_names[] = {"gpu", "cpu", "accelerator", "other"};
 
 const char *const clq_feature_names[CLQ_FEATURE_COUNT] = {
-    "float_subnormals", "rounded_division", "host_memory",     "nvidia_dp4a", "nvidia_mma",
-    "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",     "arm_batch_modifier",
+    "float_subnormals", "rounded_division", "host_memory",     "nvidia_dp4a",  "nvidia_mma",
+    "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",      "arm_batch_modifier",
+    "arm_mmul",         "arm_dot8_acc",     "arm_dot8",        "intel_dpas_8", "intel_dpas_16",
+    "amd_sdot4",        "khr_dot",          "aarch64_sdot",
 };
 
 /* A query that the driver refuses reads as zero or as an empty string. */
@@ -32,10 +35,15 @@ static cl_ulong query_ulong(const clq_device *device, cl_uint what) {
     return answer;
 }
 
+/* One extension's name may begin another's. */
 static bool has_extension(const clq_device *device, const char *extension) {
     char extensions[16384];
     query(device, CLQ_CL_DEVICE_EXTENSIONS, extensions, sizeof extensions);
-    return strstr(extensions, extension) != NULL;
+    for (const char *at = strstr(extensions, extension); at; at = strstr(at + 1, extension)) {
+        const char next = at[strlen(extension)];
+        if (next == ' ' || next == '\0') return true;
+    }
+    return false;
 }
 
 static clq_device_kind kind_of(cl_ulong type) {
@@ -53,6 +61,62 @@ static void describe_nvidia(clq_device *device) {
     if (capability == 90) device->features |= CLQ_NVIDIA_WGMMA;
 }
 
+static void describe_arm(clq_device *device) {
+    if (has_extension(device, "cl_arm_matrix_multiply")) device->features |= CLQ_ARM_MMUL;
+    if (has_extension(device, "cl_arm_integer_dot_product_int8")) device->features |= CLQ_ARM_DOT8;
+    if (has_extension(device, "cl_arm_integer_dot_product_accumulate_int8")) {
+        device->features |= CLQ_ARM_DOT8_ACC;
+    }
+}
+
+/* The matrix functions are defined for a device's smallest sub-group size alone. */
+static void describe_intel(clq_device *device) {
+    size_t sizes[16] = {0};
+    query(device, CLQ_CL_DEVICE_SUB_GROUP_SIZES_INTEL, sizes, sizeof sizes);
+    size_t smallest = sizes[0];
+    for (int i = 1; i < CLQ_COUNT(sizes) && sizes[i]; i++) {
+        if (sizes[i] < smallest) smallest = sizes[i];
+    }
+    if (smallest == 8) device->features |= CLQ_INTEL_DPAS_8;
+    if (smallest == 16) device->features |= CLQ_INTEL_DPAS_16;
+}
+
+/* Within gfx9.0 and gfx10.1 it depends on the stepping, which no query gives. AMD's driver names a
+ * device after its instruction set, as in "gfx906:xnack-". */
+static bool has_amd_dot(const clq_device *device) {
+    static const char *const steppings[] = {"gfx906", "gfx908", "gfx90a", "gfx1011", "gfx1012"};
+    for (int i = 0; i < CLQ_COUNT(steppings); i++) {
+        if (strncmp(device->name, steppings[i], strlen(steppings[i])) == 0) return true;
+    }
+    const cl_uint major = query_uint(device, CLQ_CL_DEVICE_GFXIP_MAJOR_AMD);
+    const cl_uint minor = query_uint(device, CLQ_CL_DEVICE_GFXIP_MINOR_AMD);
+    return (major == 9 && minor >= 4) || (major == 10 && minor >= 3) || major == 11 || major == 12;
+}
+
+/* A driver may list the extension and emulate it, more slowly than plain code. Compilers declare
+ * its functions for OpenCL C 3.0 and not for 1.2. */
+static bool has_fast_khr_dot(const clq_device *device) {
+    if (!has_extension(device, "cl_khr_integer_dot_product")) return false;
+    char version[256];
+    clq_dot_acceleration forms;
+    query(device, CLQ_CL_DEVICE_VERSION, version, sizeof version);
+    query(device, CLQ_CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR,
+          &forms, sizeof forms);
+    return strncmp(version, "OpenCL 3.", strlen("OpenCL 3.")) == 0 && forms.signed_accelerated &&
+           forms.unsigned_accelerated;
+}
+
+static void describe_extensions(clq_device *device) {
+    describe_arm(device);
+    if (has_extension(device, "cl_intel_subgroup_matrix_multiply_accumulate")) {
+        describe_intel(device);
+    }
+    if (has_extension(device, "cl_amd_device_attribute_query") && has_amd_dot(device)) {
+        device->features |= CLQ_AMD_SDOT4;
+    }
+    if (has_fast_khr_dot(device)) device->features |= CLQ_KHR_DOT;
+}
+
 /* PoCL takes inline assembly. It misnames new processors, so ask the processor itself. */
 static void describe_cpu(clq_device *device, bool is_pocl) {
     snprintf(device->target, sizeof device->target, "%s", clq_cpu_architecture());
@@ -60,6 +124,7 @@ static void describe_cpu(clq_device *device, bool is_pocl) {
     if (is_pocl && clq_cpu_has_avx2()) device->features |= CLQ_X86_AVX2;
     if (is_pocl && clq_cpu_has_avx512_vnni()) device->features |= CLQ_X86_AVX512_VNNI;
     if (is_pocl && clq_cpu_enable_amx()) device->features |= CLQ_X86_AMX;
+    if (is_pocl && clq_cpu_has_sdot()) device->features |= CLQ_AARCH64_SDOT;
 }
 
 static bool takes_batch_modifier(const clq_device *device) {
@@ -100,6 +165,7 @@ bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_devic
     if (floats & CLQ_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) device->features |= CLQ_ROUNDED_DIVISION;
 
     if (takes_batch_modifier(device)) device->features |= CLQ_ARM_BATCH_MODIFIER;
+    describe_extensions(device);
 
     char platform_name[128] = "";
     cl->GetPlatformInfo(platform, CLQ_CL_PLATFORM_NAME, sizeof platform_name, platform_name, NULL);

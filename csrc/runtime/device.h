@@ -19,8 +19,16 @@ enum {
     CLQ_X86_AVX512_VNNI = 1 << 7,
     CLQ_X86_AMX = 1 << 8,
     CLQ_ARM_BATCH_MODIFIER = 1 << 9, /* takes a workgroup batch size modifier */
+    CLQ_ARM_MMUL = 1 << 10,
+    CLQ_ARM_DOT8_ACC = 1 << 11,
+    CLQ_ARM_DOT8 = 1 << 12,
+    CLQ_INTEL_DPAS_8 = 1 << 13, /* on sub-groups of 8 items */
+    CLQ_INTEL_DPAS_16 = 1 << 14,
+    CLQ_AMD_SDOT4 = 1 << 15,
+    CLQ_KHR_DOT = 1 << 16,
+    CLQ_AARCH64_SDOT = 1 << 17,
 };
-enum { CLQ_FEATURE_COUNT = 10 };
+enum { CLQ_FEATURE_COUNT = 18 };
 extern const char *const clq_feature_names[CLQ_FEATURE_COUNT];
 
 typedef struct {
