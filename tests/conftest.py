@@ -3,7 +3,16 @@ import zlib
 import clquant as clq
 import numpy as np
 import pytest
-from support import ROOT, simulated
+from support import simulated
+from variant_files import NOT_EMULATED, UNTRIED, kind_for, variant_files
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--emulate-all",
+        action="store_true",
+        help="run every test of variants on those that have never run on their chips, too",
+    )
 
 
 def pytest_report_header():
@@ -23,30 +32,38 @@ def each_context(request):
         yield context
 
 
-def variant_files(family):
-    names = (path.stem for path in (ROOT / "kernels" / family).glob("*.cl"))
-    return sorted(name for name in names if name.startswith(("portable", "nvidia", "x86")))
+def pytest_generate_tests(metafunc):
+    """Emulating every variant in every test takes too long: see test_emulated_variants.py."""
+    for fixture, family in (("variant", "matmul"), ("sums_variant", "sums")):
+        if fixture in metafunc.fixturenames and not parametrizes(metafunc, fixture):
+            left_out = set(variant_files(family, UNTRIED)) - clq.current_context().device.features
+            if metafunc.config.getoption("--emulate-all"):
+                left_out = set()
+            names = [name for name in variant_files(family) if name not in left_out]
+            metafunc.parametrize(fixture, names, indirect=True)
 
 
-def context_for(op, name):
+def parametrizes(metafunc, name):
+    return any(name in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize"))
+
+
+def context_for(name):
     """The device itself if it has the instruction, and otherwise a CPU that emulates it."""
     context = clq.current_context()
-    if name in clq.variants(op):
+    if name.startswith("portable") or name in context.device.features:
         return context
-    if context.device.kind == "cpu":
-        with simulated("cpu" if name.startswith("x86") else "gpu") as context:
-            if name in clq.variants(op):
-                return context
+    if context.device.kind == "cpu" and name not in NOT_EMULATED:
+        return simulated(kind_for(name))
     return pytest.skip(f"the device lacks {name} and cannot emulate it")
 
 
-@pytest.fixture(params=variant_files("matmul"))
+@pytest.fixture
 def variant(request):
-    with context_for("matmul", request.param):
+    with context_for(request.param):
         yield request.param
 
 
-@pytest.fixture(params=variant_files("sums"))
+@pytest.fixture
 def sums_variant(request):
-    with context_for("row_sums", request.param):
+    with context_for(request.param):
         yield request.param

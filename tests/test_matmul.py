@@ -14,6 +14,7 @@ from support import (
     reals,
     transposed,
 )
+from variant_files import variant_files
 
 EDGES = [1, 2, 3, 5, 11, 12, 15, 16, 17, 31, 33, 63, 64, 65, 127, 128, 129, 133, 255, 256, 257, 300]
 
@@ -24,7 +25,7 @@ def operands(random, a_shape, b_shape, types=("uint8", "int8")):
 
 def test_every_variant_that_the_features_allow_is_offered():
     device = clq.current_context().device
-    expected = {name for name in device.features if name.startswith(("nvidia", "x86"))}
+    expected = device.features.intersection(variant_files("matmul"))
     assert set(clq.variants(clq.matmul)) == expected | {"portable", "portable_tiled"}
 
 

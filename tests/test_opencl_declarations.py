@@ -11,9 +11,18 @@ SOURCE = """
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #include <CL/cl_icd.h>
 #include "runtime/opencl.h"
+#include "runtime/vendor_queries.h"
 
 #define CONSTANT(name, value) _Static_assert(CL_##name == (value), #name);
 CLQ_OPENCL_CONSTANTS(CONSTANT)
+CLQ_VENDOR_CONSTANTS(CONSTANT)
+
+typedef cl_device_integer_dot_product_acceleration_properties_khr khr;
+#define MEMBER(name) \\
+    _Static_assert(offsetof(clq_dot_acceleration, name) == offsetof(khr, name), #name);
+MEMBER(signed_accelerated)
+MEMBER(unsigned_accelerated)
+_Static_assert(sizeof(clq_dot_acceleration) == sizeof(khr), "clq_dot_acceleration");
 
 #define FUNCTION(slot, result, name, parameters) \\
     _Static_assert(offsetof(cl_icd_dispatch, cl##name) == (slot) * sizeof(void *), #name); \\

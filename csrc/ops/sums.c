@@ -11,16 +11,23 @@
 
 enum { K, SCALAR };
 
-static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
+static bool solves_case(clq_context *context, const clq_variant *variant, clq_dtype dtype,
+                        clq_status *status) {
     enum { ROWS = 5, LENGTH = 333 };
     int8_t a[ROWS * LENGTH];
     int32_t expected[ROWS] = {0};
     clq_fill_with_pattern(a, CLQ_COUNT(a));
-    for (int i = 0; i < CLQ_COUNT(a); i++) expected[i / LENGTH] += a[i];
+    for (int i = 0; i < CLQ_COUNT(a); i++)
+        expected[i / LENGTH] += dtype == CLQ_INT8 ? a[i] : (uint8_t)a[i];
     clq_call call = {.op = &clq_op_row_sums, .unchecked_variant = variant};
-    call.arguments.operands[0] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {ROWS, LENGTH}});
+    call.arguments.operands[0] = clq_tensor_of(dtype, &(clq_shape){2, {ROWS, LENGTH}});
     call.arguments.operands[0].host = (char *)a;
     return clq_call_expect(&call, context, expected, status);
+}
+
+static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
+    return solves_case(context, variant, CLQ_INT8, status) &&
+           (!variant->untried || solves_case(context, variant, CLQ_UINT8, status));
 }
 
 static const clq_variant ROW_VARIANTS[] = {
@@ -29,6 +36,28 @@ static const clq_variant ROW_VARIANTS[] = {
      .needs = CLQ_NVIDIA_DP4A,
      .emulable = true},
     {.name = "x86_avx2", .path = "sums/x86_avx2.cl", .needs = CLQ_X86_AVX2},
+    {.name = "amd_sdot4",
+     .path = "sums/amd_sdot4.cl",
+     .needs = CLQ_AMD_SDOT4,
+     .emulable = true,
+     .untried = true},
+    {.name = "arm_dot8_acc",
+     .path = "sums/arm_dot8_acc.cl",
+     .needs = CLQ_ARM_DOT8_ACC,
+     .emulable = true,
+     .untried = true},
+    {.name = "arm_dot8",
+     .path = "sums/arm_dot8.cl",
+     .needs = CLQ_ARM_DOT8,
+     .emulable = true,
+     .untried = true},
+    {.name = "khr_dot",
+     .path = "sums/khr_dot.cl",
+     .needs = CLQ_KHR_DOT,
+     .emulable = true,
+     .untried = true,
+     .for_gpus = true,
+     .opencl_c_3 = true},
     {.name = "portable", .path = "sums/portable.cl"},
 };
 static const clq_variant_table VARIANTS = {ROW_VARIANTS, CLQ_COUNT(ROW_VARIANTS), known_answer};

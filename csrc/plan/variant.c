@@ -29,15 +29,25 @@ static const clq_verdict *verdict_on(const clq_context *context, const clq_varia
     return NULL;
 }
 
+/* One call may set several variants aside. The warning names them all, with the first's fault. */
+static void warn_of(const clq_variant *variant, const clq_status *outcome, clq_status *status) {
+    char earlier[sizeof status->warning];
+    memcpy(earlier, status->warning, sizeof earlier);
+    if (earlier[0]) {
+        snprintf(status->warning, sizeof status->warning,
+                 "the %.32s variant is set aside, and %.440s", variant->name, earlier);
+    } else {
+        snprintf(status->warning, sizeof status->warning,
+                 "the %s variant is set aside and a slower one takes its place: %.240s\n%.160s",
+                 variant->name, outcome->message, outcome->log ? outcome->log : "");
+    }
+}
+
 static bool check_known_answer(clq_context *context, const clq_variant_table *table,
                                const clq_variant *variant, clq_status *status) {
     clq_status outcome = {0};
     const bool passed = table->known_answer(context, variant, &outcome);
-    if (!passed) {
-        snprintf(status->warning, sizeof status->warning,
-                 "the %s variant is set aside and a slower one takes its place: %.240s\n%.160s",
-                 variant->name, outcome.message, outcome.log ? outcome.log : "");
-    }
+    if (!passed) warn_of(variant, &outcome, status);
     /* A shortage of memory says nothing about the variant. */
     const bool conclusive = passed || outcome.code != CLQ_MEMORY_ERROR;
     clq_status_clear(&outcome);
@@ -110,6 +120,10 @@ const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_ta
 
 clq_launch clq_variant_launch(const clq_plan *plan, const clq_variant *variant) {
     clq_launch launch = {.path = variant->path};
-    if (variant->needs & ~clq_plan_device(plan)->features) clq_define(&launch, "EMULATE", 1);
+    if (variant->needs & ~clq_plan_device(plan)->features) {
+        clq_define(&launch, "EMULATE", 1);
+    } else if (variant->opencl_c_3) {
+        clq_define(&launch, "OPENCL_C_3", 1); /* clq_compile looks for this */
+    }
     return launch;
 }

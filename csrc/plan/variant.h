@@ -10,6 +10,8 @@ struct clq_variant {
     unsigned needs;   /* features; a variant that needs any must pass a known-answer check */
     bool emulable;    /* its file can also be built with EMULATE, on any device */
     bool for_gpus;    /* runs anywhere, but ranks last on a CPU */
+    bool untried;     /* has never run on its chip, so its check takes every pairing of signs */
+    bool opencl_c_3;  /* its builtins are not declared for OpenCL C 1.2 */
     int group_size;   /* that the device must allow; 0 if it adapts */
     int layout;       /* of its packed weights, if it has any */
     const void *details;

@@ -133,7 +133,8 @@ cl_program clq_compile(clq_context *context, const char *path, const char *defin
         return NULL;
     }
     const bool rounded_division = context->device.features & CLQ_ROUNDED_DIVISION;
-    snprintf(job.options, sizeof job.options, "-cl-std=CL1.2 -w%s%s",
+    snprintf(job.options, sizeof job.options, "-cl-std=CL%s -w%s%s",
+             strstr(defines, "-DOPENCL_C_3=") ? "3.0" : "1.2",
              rounded_division ? " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDED_DIVISION" : "",
              defines);
 

@@ -4,6 +4,7 @@
  * operands have contiguous, aligned runs of k; in local memory a word of four k is the slow axis.
  */
 #pragma once
+#include "matmul/a_shift.h"
 #include "matmul/product.h"
 
 #define WORDS 16
@@ -11,9 +12,11 @@
 #define ACROSS (TILE_COLUMNS / 64)
 #define PADDING 4 /* against bank conflicts */
 
-INLINE void stash_words(__local uint *words, int pitch, __global const uchar *line, int k,
-                        int depth) {
-    const uint4 loaded = k < depth ? *(__global const uint4 *)(line + k) : (uint4)(0);
+INLINE uint4 load_words(__global const uchar *line, int k, int depth) {
+    return k < depth ? *(__global const uint4 *)(line + k) : (uint4)(0);
+}
+
+INLINE void stash_words(__local uint *words, int pitch, uint4 loaded) {
     words[0] = loaded.x;
     words[pitch] = loaded.y;
     words[2 * pitch] = loaded.z;
@@ -54,12 +57,12 @@ KERNEL run(PRODUCT) {
         sums[i / ACROSS][i % ACROSS] = 0;
     for (int k = 0; k < job.a_depth; k += 4 * WORDS) {
         UNROLLED for (int i = 0; i < TILE_ROWS; i += 64) {
-            stash_words(&a_words[word][i + line], TILE_ROWS + PADDING, a_row(&job, at, i + line),
-                        k + 4 * word, job.a_depth);
+            stash_words(&a_words[word][i + line], TILE_ROWS + PADDING,
+                        shifted(load_words(a_row(&job, at, i + line), k + 4 * word, job.a_depth)));
         }
         UNROLLED for (int i = 0; i < TILE_COLUMNS; i += 64) {
             stash_words(&b_words[word][i + line], TILE_COLUMNS + PADDING,
-                        b_column(&job, at, i + line), k + 4 * word, job.a_depth);
+                        load_words(b_column(&job, at, i + line), k + 4 * word, job.a_depth));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int step = 0; step < WORDS; step++) {

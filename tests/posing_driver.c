@@ -1,0 +1,40 @@
+/* PoCL, posing as another vendor's device. If the variable POSE_<query, in hex> is set, it holds
+ * the bytes of that device query's answer, in hex. */
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static cl_icd_dispatch honest, posing;
+
+static cl_int answer(cl_device_id device, cl_device_info query, size_t room, void *value,
+                     size_t *size) {
+    char variable[16];
+    snprintf(variable, sizeof variable, "POSE_%X", query);
+    const char *hex = getenv(variable);
+    if (!hex) return honest.clGetDeviceInfo(device, query, room, value, size);
+    const size_t count = strlen(hex) / 2;
+    if (size) *size = count;
+    if (value && room < count) return CL_INVALID_VALUE;
+    for (size_t i = 0; value && i < count; i++) sscanf(hex + 2 * i, "%2hhx", (cl_uchar *)value + i);
+    return CL_SUCCESS;
+}
+
+static cl_int list_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
+    void *pocl = dlopen("libpocl.so.2", RTLD_LAZY);
+    void *(*find)(const char *) = dlsym(pocl, "clGetExtensionFunctionAddress");
+    const clIcdGetPlatformIDsKHR_fn list = find("clIcdGetPlatformIDsKHR");
+    const cl_int code = list(room, platforms, count);
+    if (code != CL_SUCCESS) return code;
+    cl_icd_dispatch **table = (cl_icd_dispatch **)platforms[0];
+    honest = posing = **table;
+    posing.clGetDeviceInfo = answer;
+    *table = &posing;
+    return CL_SUCCESS;
+}
+
+void *clGetExtensionFunctionAddress(const char *name) {
+    return strcmp(name, "clIcdGetPlatformIDsKHR") == 0 ? list_platforms : NULL;
+}
