@@ -108,7 +108,7 @@ def clang_for(chip):
 )
 def test_amd_sdot4_assembles(chip, dtype, instruction):
     target = ("--target=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-nogpulib")
-    shape, compiler = gpu_shape(256, 128, 128), clang_for(chip)
+    shape, compiler = gpu_shape(256, 128, 64), clang_for(chip)
     for code in product_and_sums("amd_sdot4", shape, dtype, *target, compiler=compiler):
         dots = re.findall("v_dot4.*", code)
         assert dots

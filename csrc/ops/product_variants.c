@@ -154,7 +154,8 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, to_the_same_sign, group_per_tile},
+        /* With 128 columns, its registers leave gfx9 room for only one wave. */
+        .details = &(const clq_product_kernel){128, 64, true, to_the_same_sign, group_per_tile},
     },
     {
         .name = "arm_mmul",

@@ -12,7 +12,7 @@ typedef enum {
     CLQ_UNPACKED,
     CLQ_COLUMNS,   /* each column is contiguous, as GPUs want */
     CLQ_PANELS_16, /* 16 columns at each k */
-    CLQ_QUADS_64,  /* 64 columns of 4 values, as x86's dot products want */
+    CLQ_QUADS_64,  /* 64 columns of 4 values, as CPUs' dot products want */
     CLQ_LAYOUT_END,
 } clq_layout;
 

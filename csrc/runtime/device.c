@@ -93,8 +93,8 @@ static bool has_amd_dot(const clq_device *device) {
     return (major == 9 && minor >= 4) || (major == 10 && minor >= 3) || major == 11 || major == 12;
 }
 
-/* A driver may list the extension and emulate it, more slowly than plain code. Compilers declare
- * its functions for OpenCL C 3.0 and not for 1.2. */
+/* A driver may list the extension and emulate it, more slowly than plain code. Clang does not
+ * declare its functions for OpenCL C 1.2, so its kernels are built as 3.0. */
 static bool has_fast_khr_dot(const clq_device *device) {
     if (!has_extension(device, "cl_khr_integer_dot_product")) return false;
     char version[256];

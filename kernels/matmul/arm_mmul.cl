@@ -22,14 +22,14 @@ KERNEL run(PRODUCT) {
 
     held_sums sums = {{{0}}};
     for (int k = 0; k < job.b_depth; k += 64) {
-        four_words a[4];
+        uint a[4][4], b[4];
         UNROLLED for (int row = 0; row < 4; row++)
-            a[row] = read_row(&job, at, top + row, k + 16 * mmul_column());
+            read_row(a[row], &job, at, top + row, k + 16 * mmul_column());
         UNROLLED_UNLESS_EMULATED for (int column = 0; column < 4; column++) {
-            const four_words b = read_column(&job, at, left + column, k + 16 * mmul_row());
+            read_column(b, &job, at, left + column, k + 16 * mmul_row());
             UNROLLED_UNLESS_EMULATED for (int i = 0; i < 16; i++) {
                 int *sum = &sums.of[i % 4][column];
-                *sum = mmul_codes(unit, a[i % 4].of[i / 4], b.of[i / 4], *sum);
+                *sum = mmul_codes(unit, a[i % 4][i / 4], b[i / 4], *sum);
             }
         }
     }

@@ -5,21 +5,12 @@
 #include "matmul/a_shift.h"
 #include "matmul/held_rows.h"
 
-typedef struct {
-    uint of[4];
-} four_words;
-
-INLINE four_words split_words(uint4 words) {
-    const four_words split = {{words.x, words.y, words.z, words.w}};
-    return split;
-}
-
 /* Beyond the row's end it repeats the last codes, which meet b's padding. */
-INLINE four_words read_row(const product *job, tile at, int row, int k) {
+INLINE void read_row(uint words[4], const product *job, tile at, int row, int k) {
     __global const uchar *codes = a_row(job, at, row) + min(k, job->a_depth - 16);
-    return split_words(shifted(*(__global const uint4 *)codes));
+    vstore4(shifted(*(__global const uint4 *)codes), 0, words);
 }
 
-INLINE four_words read_column(const product *job, tile at, int column, int k) {
-    return split_words(*(__global const uint4 *)(b_column(job, at, column) + k));
+INLINE void read_column(uint words[4], const product *job, tile at, int column, int k) {
+    vstore4(*(__global const uint4 *)(b_column(job, at, column) + k), 0, words);
 }

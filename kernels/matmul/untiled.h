@@ -10,14 +10,14 @@ KERNEL run(PRODUCT) {
 
     held_sums sums = {{{0}}};
     for (int k = 0; k < job.a_depth; k += 16) {
-        four_words a[4];
+        uint a[4][4], b[4];
         UNROLLED for (int row = 0; row < 4; row++)
-            a[row] = read_row(&job, at, row, k);
+            read_row(a[row], &job, at, row, k);
         UNROLLED for (int column = 0; column < 4; column++) {
-            const four_words b = read_column(&job, at, column, k);
+            read_column(b, &job, at, column, k);
             UNROLLED for (int i = 0; i < 16; i++) {
                 int *sum = &sums.of[i % 4][column];
-                *sum = dot4(a[i % 4].of[i / 4], b.of[i / 4], *sum);
+                *sum = dot4(a[i % 4][i / 4], b[i / 4], *sum);
             }
         }
     }
