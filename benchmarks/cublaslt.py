@@ -1,13 +1,14 @@
-"""cuBLASLt's int8 product on torch's memory, with every algorithm that its heuristics offer."""
+"""cuBLASLt's product on torch's memory, with every algorithm that its heuristics offer."""
 
 import ctypes
 import functools
 from collections.abc import Callable
-from ctypes import byref, c_int, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_float, c_int, c_int64, c_size_t, c_uint64, c_void_p
 
 import torch
 
-INT8, INT32, COMPUTE_INT32 = 3, 10, 72
+TYPES = {torch.float32: 0, torch.float16: 2, torch.int8: 3, torch.int32: 10}
+COMPUTE_FLOAT32, COMPUTE_INT32 = 68, 72  # the first rules out TF32
 TRANSPOSE_FIRST_ATTRIBUTE, WORKSPACE_ATTRIBUTE = 3, 1
 WORKSPACE_BYTES = 256 << 20
 
@@ -31,14 +32,21 @@ def create(name: str, *arguments: object) -> c_void_p:
     return handle
 
 
-def algorithms(
-    a: torch.Tensor, weights: torch.Tensor, out: torch.Tensor
-) -> list[Callable[[], None]]:
-    """Each writes `a @ weights.T` to `out`. Both inputs have contiguous K, as tensor cores want."""
+def algorithms(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> list[Callable[[], None]]:
+    """Each writes `a @ b` to `out`. Either `b` or its transpose is contiguous."""
     handle, preference = create(""), create("MatmulPreference")
-    operation = create("MatmulDesc", COMPUTE_INT32, INT32)
+    if a.is_floating_point():
+        operation, factor = create("MatmulDesc", COMPUTE_FLOAT32, TYPES[torch.float32]), c_float
+    else:
+        operation, factor = create("MatmulDesc", COMPUTE_INT32, TYPES[torch.int32]), c_int
+    weights = b if b.is_contiguous() else b.T
+    transposes = c_int(weights is not b)
     call(
-        "MatmulDescSetAttribute", operation, TRANSPOSE_FIRST_ATTRIBUTE, byref(c_int(1)), c_size_t(4)
+        "MatmulDescSetAttribute",
+        operation,
+        TRANSPOSE_FIRST_ATTRIBUTE,
+        byref(transposes),
+        c_size_t(4),
     )
     size = c_size_t(WORKSPACE_BYTES)
     call("MatmulPreferenceSetAttribute", preference, WORKSPACE_ATTRIBUTE, byref(size), c_size_t(8))
@@ -48,12 +56,12 @@ def algorithms(
     layouts = [
         create(
             "MatrixLayout",
-            kind,
+            TYPES[matrix.dtype],
             c_uint64(matrix.shape[1]),
             c_uint64(len(matrix)),
             c_int64(matrix.shape[1]),
         )
-        for matrix, kind in zip(matrices, (INT8, INT8, INT32, INT32), strict=True)
+        for matrix in matrices
     ]
     found, count = (Heuristic * 32)(), c_int()
     call(
@@ -75,10 +83,10 @@ def algorithms(
     product = (
         handle,
         operation,
-        byref(c_int(1)),
+        byref(factor(1)),
         *first,
         *second,
-        byref(c_int(0)),
+        byref(factor(0)),
         *addend,
         *result,
     )

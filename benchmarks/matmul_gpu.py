@@ -7,18 +7,18 @@ import clquant as clq
 import cublaslt
 import numpy as np
 import torch
-from timing import Contender, compare, seconds_per_call
+from timing import Contender, compare, fastest
 
 
 def race(size: int, variants: list[str], blocks: int) -> None:
     a, weights = np.random.default_rng(size).integers(-128, 128, (2, size, size), np.int8)
-    their_inputs = torch.from_numpy(a).cuda(), torch.from_numpy(weights).cuda()
+    their_inputs = torch.from_numpy(a).cuda(), torch.from_numpy(weights).cuda().T
     theirs = torch.empty((size, size), dtype=torch.int32, device="cuda")
     algorithms = [
         Contender("cuBLASLt, best of its heuristics", run, torch.cuda.synchronize)
         for run in cublaslt.algorithms(*their_inputs, theirs)
     ]
-    peer = min(algorithms, key=lambda each: min(seconds_per_call(each, 20) for _ in range(3)))
+    peer = fastest(algorithms)
     theirs.zero_()
     peer.start()
     expected = theirs.cpu().numpy()

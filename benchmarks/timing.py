@@ -24,6 +24,10 @@ def seconds_per_call(contender: Contender, calls: int) -> float:
     return (time.perf_counter() - began) / calls
 
 
+def fastest(contenders: list[Contender]) -> Contender:
+    return min(contenders, key=lambda each: min(seconds_per_call(each, 20) for _ in range(3)))
+
+
 def compare(title: str, operations: int, contenders: list[Contender], blocks: int) -> None:
     """Print each one's median rate and its ratio to the first, which is the peer."""
     block_seconds = 0.1

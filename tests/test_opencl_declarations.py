@@ -7,8 +7,9 @@ import pytest
 from support import ROOT
 
 SOURCE = """
-#define CL_TARGET_OPENCL_VERSION 120
+#define CL_TARGET_OPENCL_VERSION 300
 #define CL_USE_DEPRECATED_OPENCL_1_1_APIS
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <CL/cl_icd.h>
 #include "runtime/opencl.h"
 #include "runtime/vendor_queries.h"
@@ -28,6 +29,7 @@ _Static_assert(sizeof(clq_dot_acceleration) == sizeof(khr), "clq_dot_acceleratio
     _Static_assert(offsetof(cl_icd_dispatch, cl##name) == (slot) * sizeof(void *), #name); \\
     _Static_assert(_Generic(&cl##name, result(*) parameters: 1, default: 0), #name);
 CLQ_OPENCL_FUNCTIONS(FUNCTION)
+CLQ_OPENCL_LATER_FUNCTIONS(FUNCTION)
 """
 
 

@@ -28,3 +28,12 @@ clq_text clq_dtype_set_text(clq_dtype_set set) {
     }
     return text;
 }
+
+clq_dtype clq_bits_of(clq_dtype dtype) {
+    switch (clq_dtypes[dtype].size) {
+    case 1: return CLQ_UINT8;
+    case 2: return CLQ_UINT16;
+    case 4: return CLQ_UINT32;
+    default: return CLQ_UINT64;
+    }
+}

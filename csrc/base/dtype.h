@@ -40,6 +40,14 @@ typedef struct {
 
 extern const clq_dtype_info clq_dtypes[CLQ_DTYPE_COUNT];
 
+/* Kernels never use double. */
+static inline clq_dtype clq_computed_type(clq_dtype dtype) {
+    return dtype == CLQ_FLOAT64 ? CLQ_FLOAT32 : dtype;
+}
+
+/* The unsigned type of the same size. */
+clq_dtype clq_bits_of(clq_dtype dtype);
+
 /* CLQ_ABSENT if there is no such type. */
 clq_dtype clq_dtype_named(const char *name);
 clq_text clq_dtype_set_text(clq_dtype_set set);

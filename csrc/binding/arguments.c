@@ -86,8 +86,11 @@ bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq
         PyObject *value = given(arguments, spec->name);
         if (value && !read_option(value, label, spec, &call->arguments.options[i])) return false;
     }
-    PyObject *out = given(arguments, "out");
-
-    return (!out || clq_read_tensor(out, label, "out", &call->out)) &&
-           clq_read_variant(given(arguments, "variant"), label, &call->variant_name);
+    static const char *const places[CLQ_MAX_RESULTS] = {"out", "second_out"};
+    for (int i = 0; i < CLQ_MAX_RESULTS; i++) {
+        PyObject *out = given(arguments, places[i]);
+        if (!out) break;
+        if (!clq_read_tensor(out, label, places[i], &call->out[i])) return false;
+    }
+    return clq_read_variant(given(arguments, "variant"), label, &call->variant_name);
 }

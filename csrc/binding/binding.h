@@ -26,9 +26,13 @@ bool clq_report(bool ok, const char *label, clq_status *status);
 PyObject *clq_wrap_context(clq_context *context);
 PyObject *clq_wrap_buffer(clq_buffer *buffer);
 PyObject *clq_wrap_call(clq_call *allocated);
+PyObject *clq_wrap_queue(clq_queue *queue);
+PyObject *clq_wrap_event(clq_event *allocated);
 int clq_unwrap_context(PyObject *capsule, void *context); /* for "O&" */
 clq_buffer *clq_unwrap_buffer(PyObject *capsule);
 clq_call *clq_unwrap_call(PyObject *capsule);
+clq_queue *clq_unwrap_queue(PyObject *capsule);
+clq_event *clq_unwrap_event(PyObject *capsule);
 
 /* arguments.c. The call borrows from `arguments`, a dict, which must outlive its use. */
 const clq_operator *clq_find_operator(const char *name);
@@ -40,8 +44,14 @@ bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_
 PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
 PyObject *clq_describe_tensor(const clq_tensor *tensor);
 
-/* devices.c and calls.c */
+/* calls.c */
+bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call);
+PyObject *clq_device_results(clq_call *call);
+
+/* devices.c, calls.c, plans.c and queues.c */
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_call_functions[];
+extern PyMethodDef clq_plan_functions[];
+extern PyMethodDef clq_queue_functions[];
 
 #endif

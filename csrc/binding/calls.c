@@ -1,8 +1,7 @@
-/* The one generic binding of every operator: check, run, or configure. */
+/* The one generic binding of every operator: check it, run it, or list its variants. */
 #include "binding/binding.h"
 
-static bool read_and_check(const char *name, const char *label, PyObject *arguments,
-                           clq_call *call) {
+bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call) {
     clq_status status = {0};
     return clq_read_call(name, label, arguments, call) &&
            clq_report(clq_call_check(call, &status), label, &status);
@@ -27,12 +26,14 @@ static PyObject *device_view(clq_call *call, int i) {
     return clq_describe_tensor(&call->staged[i].destination);
 }
 
+PyObject *clq_device_results(clq_call *call) { return list_of_results(call, device_view); }
+
 static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name, *label;
     PyObject *arguments;
     clq_call call = {0};
     if (!PyArg_ParseTuple(args, "ssO!", &name, &label, &PyDict_Type, &arguments) ||
-        !read_and_check(name, label, arguments, &call)) {
+        !clq_read_and_check(name, label, arguments, &call)) {
         return NULL;
     }
     return list_of_results(&call, description);
@@ -46,66 +47,28 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_call call = {0};
     if (!PyArg_ParseTuple(args, "O&ssO!p", clq_unwrap_context, &context, &name, &label,
                           &PyDict_Type, &arguments, &to_host) ||
-        !read_and_check(name, label, arguments, &call)) {
+        !clq_read_and_check(name, label, arguments, &call)) {
         return NULL;
     }
     PyObject *results = NULL;
-    if (clq_is_given(&call.out) || to_host) {
-        results = clq_is_given(&call.out) ? PyList_New(0) : list_of_results(&call, host_array);
+    if (clq_is_given(&call.out[0]) || to_host) {
+        results = clq_is_given(&call.out[0]) ? PyList_New(0) : list_of_results(&call, host_array);
         if (!results) return NULL;
     }
 
     clq_status status = {0};
     PyThreadState *thread = PyEval_SaveThread();
-    const bool ok = clq_call_prepare(&call, context, &status) && clq_call_run(&call, &status);
+    const bool ok =
+        clq_call_prepare(&call, context, &status) && clq_call_run(&call, NULL, NULL, &status);
     PyEval_RestoreThread(thread);
 
     if (!clq_report(ok, label, &status)) {
         Py_CLEAR(results);
     } else if (!results) {
-        results = list_of_results(&call, device_view);
+        results = clq_device_results(&call);
     }
     clq_call_release(&call);
     return results;
-}
-
-static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
-    clq_context *context;
-    const char *name, *label;
-    PyObject *arguments;
-    if (!PyArg_ParseTuple(args, "O&ssO!", clq_unwrap_context, &context, &name, &label, &PyDict_Type,
-                          &arguments)) {
-        return NULL;
-    }
-    clq_call *call = calloc(1, sizeof *call);
-    if (!call) return PyErr_NoMemory();
-    PyObject *handle = clq_wrap_call(call);
-    if (!handle) return NULL;
-    PyObject *configured = NULL;
-    if (read_and_check(name, label, arguments, call)) {
-        clq_status status = {0};
-        PyThreadState *thread = PyEval_SaveThread();
-        const bool ok = clq_call_prepare(call, context, &status);
-        PyEval_RestoreThread(thread);
-        if (clq_report(ok, label, &status)) {
-            configured = Py_BuildValue("OsN", handle, call->plan.variant->name,
-                                       list_of_results(call, device_view));
-        }
-    }
-    Py_DECREF(handle);
-    return configured;
-}
-
-static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *handle;
-    const char *label;
-    clq_call *call = PyArg_ParseTuple(args, "Os", &handle, &label) ? clq_unwrap_call(handle) : NULL;
-    if (!call) return NULL;
-    clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    const bool ok = clq_call_run(call, &status);
-    PyEval_RestoreThread(thread);
-    return clq_report(ok, label, &status) ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -149,8 +112,6 @@ static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef clq_call_functions[] = {
     {"check", check, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
-    {"configure", configure, METH_VARARGS, NULL},
-    {"run_configured", run_configured, METH_VARARGS, NULL},
     {"variants", variants, METH_VARARGS, NULL},
     {"choose_variant", choose_variant, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

@@ -3,16 +3,18 @@
 static const char CONTEXT[] = "clquant.context";
 static const char BUFFER[] = "clquant.buffer";
 static const char CALL[] = "clquant.call";
+static const char QUEUE[] = "clquant.queue";
+static const char EVENT[] = "clquant.event";
 
 /* The last reference to a context waits for its queue, so each of these lets go of the GIL. */
 static void drop(const char *kind, void *pointer) {
     PyThreadState *thread = PyEval_SaveThread();
     if (kind == CONTEXT) clq_context_release(pointer);
     if (kind == BUFFER) clq_buffer_release(pointer);
-    if (kind == CALL) {
-        clq_call_release(pointer);
-        free(pointer);
-    }
+    if (kind == QUEUE) clq_queue_destroy(pointer);
+    if (kind == CALL) clq_call_release(pointer);
+    if (kind == EVENT) clq_event_release(pointer);
+    if (kind == CALL || kind == EVENT) free(pointer);
     PyEval_RestoreThread(thread);
 }
 
@@ -30,6 +32,8 @@ static PyObject *wrap(const char *kind, void *pointer) {
 PyObject *clq_wrap_context(clq_context *context) { return wrap(CONTEXT, context); }
 PyObject *clq_wrap_buffer(clq_buffer *buffer) { return wrap(BUFFER, buffer); }
 PyObject *clq_wrap_call(clq_call *allocated) { return wrap(CALL, allocated); }
+PyObject *clq_wrap_queue(clq_queue *queue) { return wrap(QUEUE, queue); }
+PyObject *clq_wrap_event(clq_event *allocated) { return wrap(EVENT, allocated); }
 
 int clq_unwrap_context(PyObject *capsule, void *context) {
     clq_context **place = (clq_context **)context;
@@ -39,3 +43,5 @@ int clq_unwrap_context(PyObject *capsule, void *context) {
 
 clq_buffer *clq_unwrap_buffer(PyObject *capsule) { return PyCapsule_GetPointer(capsule, BUFFER); }
 clq_call *clq_unwrap_call(PyObject *capsule) { return PyCapsule_GetPointer(capsule, CALL); }
+clq_queue *clq_unwrap_queue(PyObject *capsule) { return PyCapsule_GetPointer(capsule, QUEUE); }
+clq_event *clq_unwrap_event(PyObject *capsule) { return PyCapsule_GetPointer(capsule, EVENT); }

@@ -12,7 +12,9 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (PyArray_ImportNumPyAPI() < 0) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
-    if (PyModule_AddFunctions(module, clq_call_functions) < 0 || !clq_add_error_types(module)) {
+    if (PyModule_AddFunctions(module, clq_call_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_plan_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_queue_functions) < 0 || !clq_add_error_types(module)) {
         Py_CLEAR(module);
     }
     return module;

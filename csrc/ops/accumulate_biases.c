@@ -8,12 +8,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     const clq_tensor *accum = &arguments->operands[ACCUM];
     const clq_tensor *biases = &arguments->operands[BIASES];
     if (!clq_check_axes("accum", accum, 1, "[..., N]", status)) return false;
-    const clq_shape columns = {1, {clq_shape_size(&accum->shape, -1)}};
-    if (!clq_shape_equal(&biases->shape, &columns)) {
-        return clq_fail(status, CLQ_VALUE_ERROR,
-                        "biases must be one per column of accum, with shape %s, but has shape %s",
-                        clq_shape_text(&columns).text, clq_shape_text(&biases->shape).text);
-    }
+    if (!clq_check_per_column("biases", biases, clq_shape_size(&accum->shape, -1), status))
+        return false;
     if (biases->dtype != accum->dtype) {
         return clq_fail(status, CLQ_TYPE_ERROR, "biases must be %s, like accum, not %s",
                         clq_dtypes[accum->dtype].name, clq_dtypes[biases->dtype].name);
@@ -34,8 +30,9 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
 const clq_operator clq_op_accumulate_biases = {
     .name = "accumulate_biases",
-    .operands = {{"accum", TYPES, CLQ_INITIAL}, {"biases", TYPES, CLQ_DENSE}},
+    .operands = {{"accum", TYPES, CLQ_INITIAL, true}, {"biases", TYPES, CLQ_DENSE}},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = clq_narrow_elementwise,
 };

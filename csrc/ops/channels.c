@@ -58,6 +58,24 @@ bool clq_check_channels(const clq_shape *shape, const clq_tensor *parameters,
     return true;
 }
 
+void clq_narrow_channels(clq_arguments *arguments, clq_window *window) {
+    const clq_option *options = arguments->options;
+    const int axis = (int)options[CLQ_AXIS].integer;
+    const int64_t group = clq_min(options[CLQ_GROUP_SIZE].integer, CLQ_TOO_LARGE);
+    if (group) clq_window_align(window, axis, group);
+    clq_narrow(&arguments->operands[0], 0, window, 0);
+    for (clq_tensor *values = arguments->operands + 1; values < arguments->operands + 3; values++) {
+        if (clq_count(values) == 1) continue;
+        if (!group)
+            clq_cut(values, 0, clq_window_start(window, axis), clq_window_stop(window, axis));
+        for (int each = 0; group && each < values->shape.ndim; each++) {
+            const int64_t step = each == axis || each == axis + values->shape.ndim ? group : 1;
+            clq_cut(values, each, window->start[each] / step,
+                    clq_divide_up(window->stop[each], step));
+        }
+    }
+}
+
 /* The fields of `channel_map` in kernels/quantize/channels.h, and the rows that it is for. */
 typedef struct {
     int64_t rows, length;

@@ -23,6 +23,9 @@ bool clq_channels_of(const clq_shape *shape, const clq_option *options, clq_chan
 bool clq_check_channels(const clq_shape *shape, const clq_tensor *parameters,
                         const clq_option *options, clq_status *status);
 
+/* For operators whose operands are data in the result's shape, a scale and a zero point. */
+void clq_narrow_channels(clq_arguments *arguments, clq_window *window);
+
 /* Finishes the launch of a kernel whose parameters end with CHANNELS, SEGMENTS. */
 bool clq_plan_channels(clq_plan *plan, clq_launch *launch, const clq_channels *channels,
                        clq_tensor *scale, clq_tensor *zero_point);

@@ -72,6 +72,21 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                           "wide for float32. Clean it first, with np.nan_to_num or np.clip");
 }
 
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_tensor *x = &arguments->operands[0];
+    const clq_option *options = arguments->options;
+    const int axis = (int)options[CLQ_AXIS].integer;
+    if (!options[CLQ_GROUP_SIZE].given) {
+        if (options[CLQ_AXIS].given) clq_cut(x, axis, window->start[0], window->stop[0]);
+        return;
+    }
+    for (int each = 0; each < x->shape.ndim; each++) {
+        const int64_t step =
+            each == axis || each == axis + x->shape.ndim ? options[CLQ_GROUP_SIZE].integer : 1;
+        clq_cut(x, each, clq_times(window->start[each], step), clq_times(window->stop[each], step));
+    }
+}
+
 const clq_operator clq_op_choose_params = {
     .name = "choose_params",
     .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
@@ -87,4 +102,5 @@ const clq_operator clq_op_choose_params = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = narrow,
 };

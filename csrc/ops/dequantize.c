@@ -35,4 +35,5 @@ const clq_operator clq_op_dequantize = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = clq_narrow_channels,
 };

@@ -7,13 +7,21 @@
 enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVATION_B };
 enum { STAGE_OPERANDS = CLQ_STAGE_BIAS + 1, STAGE_OPTIONS = ACTIVATION_B + 1 };
 
-enum { FIXED_POINT_ROUNDINGS = 3 }; /* the first of clq_stage_roundings */
+/* Places in clq_stage_roundings: the fixed-point ones come first, and Compute Library's last. */
+enum { FIXED_POINT_ROUNDINGS = 3, FIRST_QUANTIZE_DOWN = 5 };
 
 static const uint32_t ONE_BITS = 0x3f800000;
 static const uint32_t NEGATIVE_ZERO_BITS = 0x80000000; /* adding it changes no float */
 
-const char *const clq_stage_roundings[] = {"double",    "double_up", "single",
-                                           "half_even", "half_away", NULL};
+const char *const clq_stage_roundings[] = {"double",
+                                           "double_up",
+                                           "single",
+                                           "half_even",
+                                           "half_away",
+                                           "quantize_down",
+                                           "quantize_down_fixedpoint",
+                                           "quantize_down_float",
+                                           NULL};
 
 const char *const clq_activations[] = {
     "identity",   "linear",    "relu",      "bounded_relu", "lu_bounded_relu",
@@ -35,6 +43,11 @@ bool clq_check_stage(const clq_tensor *operands, const clq_option *options, cons
     }
     *dtype = options[DTYPE].given ? (clq_dtype)options[DTYPE].integer : CLQ_INT32;
     return true;
+}
+
+void clq_narrow_stage(clq_tensor *operands, const clq_window *window) {
+    for (int i = 0; i < STAGE_OPERANDS; i++)
+        clq_narrow(&operands[i], 0, window, i == CLQ_STAGE_ROW_SCALE);
 }
 
 /* Scales that differ by column become multipliers once, not in every row. */
@@ -59,6 +72,9 @@ static void define_stage(clq_launch *launch, const clq_tensor *operands, const c
     if (clq_dtypes[result].kind == 'f') {
         clq_define_word(launch, "ACTIVATE", "activate_",
                         clq_activations[options[ACTIVATION].integer]);
+    } else if (options[ROUNDING].integer >= FIRST_QUANTIZE_DOWN) {
+        clq_define_word(launch, "QUANTIZE_DOWN", "",
+                        clq_stage_roundings[options[ROUNDING].integer]);
     } else if (result != CLQ_INT32) {
         clq_define_word(launch, "REQUANTIZE", "requantize_",
                         clq_stage_roundings[options[ROUNDING].integer]);

@@ -13,15 +13,17 @@
         "float_bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER \
     }
 
-#define CLQ_STAGE_OPTIONS \
-    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_REALS}, \
-        {.name = "rounding", .kind = CLQ_WORD, .words = clq_stage_roundings}, \
-        {.name = "zero_point", .kind = CLQ_INTEGER}, {.name = "low", .kind = CLQ_INTEGER}, \
-        {.name = "high", .kind = CLQ_INTEGER}, \
-        {.name = "activation", .kind = CLQ_WORD, .words = clq_activations}, \
+#define CLQ_ACTIVATION_OPTIONS \
+    {.name = "activation", .kind = CLQ_WORD, .words = clq_activations}, \
         {.name = "activation_a", .kind = CLQ_REAL}, { \
         .name = "activation_b", .kind = CLQ_REAL \
     }
+
+#define CLQ_STAGE_OPTIONS \
+    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_REALS}, \
+        {.name = "rounding", .kind = CLQ_WORD, .words = clq_stage_roundings}, \
+        CLQ_INTEGER_OPTION("zero_point"), CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high"), \
+        CLQ_ACTIVATION_OPTIONS
 
 enum {
     CLQ_STAGE_SCALE,
@@ -43,6 +45,9 @@ typedef struct {
 /* `rows` is the shape of the result less its columns. Gives the result's type. */
 bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
                      int64_t columns, clq_dtype *dtype, clq_status *status);
+
+/* The window's last axis is the columns. */
+void clq_narrow_stage(clq_tensor *operands, const clq_window *window);
 
 /* The parts that are absent are left out of the arithmetic. */
 typedef struct {

@@ -75,6 +75,13 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
            clq_plan_product(plan, &product);
 }
 
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_tensor *operands = arguments->operands;
+    clq_narrow_matrices(&operands[X], &operands[WEIGHTS], window);
+    clq_narrow_columns(&operands[WEIGHT_ZERO_POINT], window);
+    clq_narrow_stage(&operands[STAGE], window);
+}
+
 const clq_operator clq_op_linear = {
     .name = "linear",
     .operands =
@@ -89,4 +96,5 @@ const clq_operator clq_op_linear = {
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,
+    .narrow = narrow,
 };

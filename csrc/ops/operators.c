@@ -25,6 +25,19 @@ bool clq_check_parameter(const char *name, const clq_tensor *parameter, const cl
                     clq_shape_text(shape).text, clq_shape_text(&parameter->shape).text);
 }
 
+bool clq_check_per_column(const char *name, const clq_tensor *vector, int64_t columns,
+                          clq_status *status) {
+    const clq_shape expected = {1, {columns}};
+    return !clq_is_given(vector) || clq_shape_equal(&vector->shape, &expected) ||
+           clq_fail(status, CLQ_VALUE_ERROR,
+                    "%s must be one per column, with shape %s, but has shape %s", name,
+                    clq_shape_text(&expected).text, clq_shape_text(&vector->shape).text);
+}
+
+void clq_narrow_elementwise(clq_arguments *arguments, clq_window *window) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) clq_narrow(&arguments->operands[i], 0, window, 0);
+}
+
 bool clq_check_zero_point(const char *name, const clq_tensor *zero_point, clq_dtype dtype,
                           clq_status *status) {
     return !clq_is_given(zero_point) || zero_point->dtype == dtype ||

@@ -6,18 +6,25 @@
 
 #define CLQ_OPERATORS(X) \
     X(accumulate_biases) \
+    X(acl_gemm) \
+    X(acl_gemmlowp) \
     X(choose_params) \
     X(column_sums) \
     X(copy) \
     X(dequantize) \
+    X(fill_border) \
+    X(gemm) \
     X(linear) \
     X(matmul) \
+    X(offset_contribution) \
     X(pack) \
     X(quantize) \
     X(quantize_bias) \
     X(quantize_multiplier) \
     X(quantize_rows) \
     X(requantize) \
+    X(reshape_lhs) \
+    X(reshape_rhs) \
     X(row_sums) \
     X(scale_factor) \
     X(unpack)
@@ -35,6 +42,13 @@ bool clq_check_axes(const char *name, const clq_tensor *operand, int axes, const
 /* A ValueError unless the parameter, if given, broadcasts to one value `per` element of `shape`. */
 bool clq_check_parameter(const char *name, const clq_tensor *parameter, const clq_shape *shape,
                          const char *per, clq_status *status);
+
+/* A ValueError unless the vector, if given, has exactly one value per column. */
+bool clq_check_per_column(const char *name, const clq_tensor *vector, int64_t columns,
+                          clq_status *status);
+
+/* For an operator whose operands all broadcast to its results. */
+void clq_narrow_elementwise(clq_arguments *arguments, clq_window *window);
 
 /* A TypeError unless the zero point, if given, has its codes' type. */
 bool clq_check_zero_point(const char *name, const clq_tensor *zero_point, clq_dtype dtype,

@@ -1,23 +1,11 @@
 #include "ops/product.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-
 #include "ops/sums.h"
 #include "ops/weights.h"
 #include "plan/copy.h"
 
 /* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
 enum { SAFE_DEPTH = 32768, ROW_ALIGNMENT = 16 };
-
-bool clq_check_product_size(int64_t rows, int64_t columns, int64_t depth, clq_status *status) {
-    const int64_t limit = INT32_MAX - 1023;
-    if (rows <= limit && columns <= limit && depth <= limit) return true;
-    return clq_fail(status, CLQ_VALUE_ERROR,
-                    "rows, columns (each counted over all batches) and K are limited to %" PRId64
-                    ", but are %" PRId64 ", %" PRId64 " and %" PRId64 ". Split the call",
-                    limit, rows, columns, depth);
-}
 
 static bool is_nonzero(const clq_tensor *zero_point) {
     return zero_point->buffer || (zero_point->host && clq_scalar_bits(zero_point) != 0);
@@ -35,56 +23,6 @@ static bool may_overflow(const clq_product *product) {
     const int64_t largest_term = reach(product->a.dtype, &product->a_zero_point) *
                                  reach(product->b.dtype, &product->b_zero_point);
     return clq_shape_size(&product->a.shape, -1) * largest_term > INT32_MAX;
-}
-
-static clq_shape batches_of(const clq_tensor *matrices) {
-    return clq_shape_without_last(&matrices->shape, 2);
-}
-
-/* With one b for all of them, a's matrices are one tall matrix. */
-static clq_product_size size_of(const clq_product *product) {
-    const clq_shape b_batches = batches_of(&product->b);
-    const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
-    clq_product_size size = {clq_shape_count(&product->batches),
-                             clq_shape_size(&product->a.shape, -2), product->output.columns};
-    if (clq_shape_count(&b_batches) == 1 && clq_shape_count(&zero_point_batches) == 1) {
-        size.rows *= size.batches;
-        size.batches = 1;
-    }
-    return size;
-}
-
-/* Which of an operand's matrices goes with one of the result's. */
-static int32_t matrix_index(const clq_shape *own, const clq_shape *all, int64_t batch) {
-    int64_t index = 0;
-    int64_t step = 1;
-    for (int axis = -1; axis >= -all->ndim; axis--) {
-        index += batch % clq_shape_size(all, axis) % clq_shape_size(own, axis) * step;
-        step *= clq_shape_size(own, axis);
-        batch /= clq_shape_size(all, axis);
-    }
-    return (int32_t)index;
-}
-
-/* Pairs of matrix indices. Left absent unless an operand is broadcast. */
-static bool plan_batch_table(clq_plan *plan, const clq_product *product, int64_t batches,
-                             clq_tensor *table) {
-    const clq_shape a = batches_of(&product->a);
-    const clq_shape b = batches_of(&product->b);
-    if (batches == 1 || (clq_shape_count(&a) == batches && clq_shape_count(&b) == batches)) {
-        return true;
-    }
-    clq_tensor host = clq_vector_of(CLQ_INT32, 2 * batches);
-    int32_t *pairs = calloc((size_t)batches, 2 * sizeof *pairs);
-    if (!pairs) return clq_out_of_memory(plan->status);
-    for (int64_t batch = 0; batch < batches; batch++) {
-        pairs[2 * batch] = matrix_index(&a, &product->batches, batch);
-        pairs[2 * batch + 1] = matrix_index(&b, &product->batches, batch);
-    }
-    host.host = (char *)pairs;
-    const bool ok = clq_plan_snapshot(plan, &host, table);
-    free(pairs);
-    return ok;
 }
 
 static bool plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
@@ -127,45 +65,33 @@ static bool plan_zero_points(clq_plan *plan, const clq_product *product,
 
 static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_product_kernel *kernel = plan->variant->details;
-    const clq_product_size size = size_of(product);
+    const clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
+    const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
+    const clq_product_size size =
+        clq_product_size_of(&matrices, clq_shape_count(&zero_point_batches) == 1);
     clq_tensor a = product->a;
     clq_tensor b = product->b;
-    clq_tensor batch_table = {0};
+
     clq_offsets offsets = {.depth = clq_shape_size(&a.shape, -1),
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
     const bool needs_column_sums = offsets.a_shift != 0 || is_nonzero(&product->a_zero_point);
     int64_t a_row_size = offsets.depth;
     if (!plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
-        !plan_batch_table(plan, product, size.batches, &batch_table) ||
+
         (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &a_row_size))) {
         return false;
     }
     if (needs_column_sums) offsets.column_sums = clq_packed_column_sums(&b);
 
     clq_launch launch = clq_variant_launch(plan, plan->variant);
-    clq_define_type(&launch, "A", a.dtype);
-    clq_define_type(&launch, "B", b.dtype);
-    clq_define(&launch, "TILE_ROWS", kernel->tile_rows);
-    clq_define(&launch, "TILE_COLUMNS", kernel->tile_columns);
-    clq_pass_tensor(&launch, &a);
-    clq_pass_tensor(&launch, &b);
-    clq_pass_tensor(&launch, &batch_table);
-    const clq_shape a_batches = batches_of(&product->a);
-    const clq_shape b_batches = batches_of(&product->b);
-    const int32_t sizes[4] = {(int32_t)size.batches, (int32_t)size.rows, (int32_t)size.columns};
-    const int32_t extents[4] = {
-        (int32_t)a_row_size,
-        (int32_t)clq_packed_depth(&b),
-        (int32_t)(clq_shape_count(&a_batches) * clq_shape_size(&product->a.shape, -2)),
-        (int32_t)(clq_shape_count(&b_batches) * size.columns),
-    };
-    clq_pass(&launch, sizes, sizeof sizes);
-    clq_pass(&launch, extents, sizeof extents);
-    clq_pass_long(&launch, clq_packed_matrix_size(&b));
+    const clq_tiling tile = {kernel->tile_rows, kernel->tile_columns, plan->variant->group_size};
+    const clq_stored_matrices stored = {&a, &b, a_row_size, clq_packed_depth(&b),
+                                        clq_packed_matrix_size(&b)};
     const bool has_offsets = needs_column_sums || clq_is_given(&offsets.row_sums);
-    return clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
-           kernel->schedule(plan, &launch, kernel, &size);
+    return clq_pass_product(plan, &launch, &matrices, &size, &stored) &&
+           clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
+           clq_plan_tiles(plan, &launch, kernel->schedule, &tile, &size);
 }
 
 /* `count` runs of `length` values of k from `first`, as a new leading batch axis. */

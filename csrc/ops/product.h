@@ -3,6 +3,7 @@
 #define CLQ_OPS_PRODUCT_H
 
 #include "ops/epilogue.h"
+#include "ops/schedules.h"
 
 typedef struct {
     clq_tensor a;                          /* dense [..., M, K] */
@@ -16,22 +17,13 @@ typedef struct {
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
 
-/* Keeps every row, column and depth within a kernel's 32-bit coordinates. */
-bool clq_check_product_size(int64_t rows, int64_t columns, int64_t depth, clq_status *status);
-
-typedef struct {
-    int64_t batches, rows, columns;
-} clq_product_size;
-
 /* The `details` of a variant. */
-typedef struct clq_product_kernel {
+typedef struct {
     int tile_rows, tile_columns;
     bool aligned_rows; /* a's rows must start on, and be readable up to, multiples of 16 bytes */
     /* What the kernel adds to a's codes to make them suit its instruction. NULL for nothing. */
     int (*a_shift)(clq_dtype a, clq_dtype b);
-    /* Passes the kernel's last arguments and adds the launch. */
-    bool (*schedule)(clq_plan *plan, clq_launch *launch, const struct clq_product_kernel *kernel,
-                     const clq_product_size *size);
+    clq_schedule *schedule;
 } clq_product_kernel;
 
 extern const clq_variant_table clq_product_variants;

@@ -1,57 +1,8 @@
-/* The variants of the matrix product, and how each one's tiles are shared out. */
+/* The variants of the matrix product. */
 #include "ops/operators.h"
 #include "ops/product.h"
 #include "ops/weights.h"
 #include "plan/call.h"
-#include "plan/segments.h"
-
-static int64_t tile_count(const clq_product_size *size, int64_t tile_rows, int64_t tile_columns) {
-    return size->batches * clq_divide_up(size->rows, tile_rows) *
-           clq_divide_up(size->columns, tile_columns);
-}
-
-static bool item_per_tile(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
-                          const clq_product_size *size) {
-    const int group = (int)clq_min(clq_natural_group(plan), 64);
-    const int64_t tiles = tile_count(size, kernel->tile_rows, kernel->tile_columns);
-    clq_define_lanes(plan, launch, kernel->tile_columns);
-    return clq_plan_launch(plan, launch, clq_divide_up(tiles, group), group);
-}
-
-static bool group_per_tile(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
-                           const clq_product_size *size) {
-    clq_define_lanes(plan, launch, 4);
-    return clq_plan_launch(plan, launch, tile_count(size, kernel->tile_rows, kernel->tile_columns),
-                           plan->variant->group_size);
-}
-
-/* One group to a multiprocessor, each with room for its two tensor maps. */
-static bool resident_groups(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
-                            const clq_product_size *size) {
-    const int64_t groups = clq_min(tile_count(size, kernel->tile_rows, kernel->tile_columns),
-                                   clq_plan_device(plan)->compute_units);
-    clq_tensor tensor_maps = clq_vector_of(CLQ_UINT8, groups * 256);
-    if (!clq_plan_allocate(plan, &tensor_maps)) return false;
-    clq_define_lanes(plan, launch, 4);
-    clq_pass_tensor(launch, &tensor_maps);
-    return clq_plan_launch(plan, launch, groups, plan->variant->group_size);
-}
-
-/* One item to a core, each taking blocks from a counter. Blocks are tiles, made smaller until
- * there are enough that a slow core does not hold up the rest. */
-static bool blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_product_kernel *kernel,
-                            const clq_product_size *size) {
-    const int64_t cores = clq_plan_device(plan)->compute_units;
-    int64_t rows = clq_divide_up(size->rows, clq_divide_up(size->rows, kernel->tile_rows));
-    int64_t columns = kernel->tile_columns;
-    while (columns > 64 && tile_count(size, rows, columns) < 8 * cores) columns /= 2;
-    while (rows > 32 && tile_count(size, rows, columns) < 2 * cores) rows = clq_divide_up(rows, 2);
-    const int32_t block[2] = {(int32_t)rows, (int32_t)columns};
-    clq_define_lanes(plan, launch, 16);
-    clq_pass(launch, block, sizeof block);
-    clq_pass(launch, (const void *)&plan->context->work_counter, sizeof(cl_mem));
-    return clq_plan_launch(plan, launch, clq_min(tile_count(size, rows, columns), cores), 1);
-}
 
 static int to_signed(clq_dtype a, clq_dtype b) {
     (void)b;
@@ -75,7 +26,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_NVIDIA_WGMMA,
         .group_size = 384,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 256, true, NULL, resident_groups},
+        .details = &(const clq_product_kernel){128, 256, true, NULL, clq_resident_groups},
     },
     {
         .name = "nvidia_mma",
@@ -83,7 +34,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_NVIDIA_MMA,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, NULL, group_per_tile},
+        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_group_per_tile},
     },
     {
         .name = "nvidia_dp4a",
@@ -92,7 +43,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, NULL, group_per_tile},
+        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_group_per_tile},
     },
     {
         .name = "x86_amx",
@@ -100,7 +51,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AMX,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, NULL, blocks_on_cores},
+        .details = &(const clq_product_kernel){128, 256, false, NULL, clq_blocks_on_cores},
     },
     {
         .name = "x86_avx512_vnni",
@@ -108,14 +59,15 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AVX512_VNNI,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){132, 256, false, to_the_other_sign, blocks_on_cores},
+        .details =
+            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores},
     },
     {
         .name = "x86_avx2",
         .path = "matmul/x86_avx2.cl",
         .needs = CLQ_X86_AVX2,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, to_signed, blocks_on_cores},
+        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores},
     },
     {
         .name = "aarch64_sdot",
@@ -124,7 +76,8 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, to_the_same_sign, blocks_on_cores},
+        .details =
+            &(const clq_product_kernel){128, 256, false, to_the_same_sign, clq_blocks_on_cores},
     },
     {
         .name = "intel_dpas_16",
@@ -134,7 +87,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 64,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, NULL, group_per_tile},
+        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile},
     },
     {
         .name = "intel_dpas_8",
@@ -144,7 +97,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 32,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 32, true, NULL, group_per_tile},
+        .details = &(const clq_product_kernel){64, 32, true, NULL, clq_group_per_tile},
     },
     {
         .name = "amd_sdot4",
@@ -155,7 +108,7 @@ static const clq_variant VARIANTS[] = {
         .group_size = 256,
         .layout = CLQ_COLUMNS,
         /* With 128 columns, its registers leave gfx9 room for only one wave. */
-        .details = &(const clq_product_kernel){128, 64, true, to_the_same_sign, group_per_tile},
+        .details = &(const clq_product_kernel){128, 64, true, to_the_same_sign, clq_group_per_tile},
     },
     {
         .name = "arm_mmul",
@@ -165,7 +118,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 64,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){32, 32, true, to_the_same_sign, group_per_tile},
+        .details = &(const clq_product_kernel){32, 32, true, to_the_same_sign, clq_group_per_tile},
     },
     {
         .name = "arm_dot8_acc",
@@ -174,7 +127,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, item_per_tile},
+        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile},
     },
     {
         .name = "arm_dot8",
@@ -183,7 +136,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, item_per_tile},
+        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile},
     },
     {
         .name = "khr_dot",
@@ -195,7 +148,7 @@ static const clq_variant VARIANTS[] = {
         .opencl_c_3 = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, to_the_same_sign, group_per_tile},
+        .details = &(const clq_product_kernel){64, 64, true, to_the_same_sign, clq_group_per_tile},
     },
     {
         .name = "portable_tiled",
@@ -203,13 +156,13 @@ static const clq_variant VARIANTS[] = {
         .for_gpus = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, NULL, group_per_tile},
+        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile},
     },
     {
         .name = "portable",
         .path = "matmul/portable.cl",
         .layout = CLQ_PANELS_16,
-        .details = &(const clq_product_kernel){4, 16, false, NULL, item_per_tile},
+        .details = &(const clq_product_kernel){4, 16, false, NULL, clq_item_per_tile},
     },
 };
 

@@ -66,4 +66,5 @@ const clq_operator clq_op_quantize = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = clq_narrow_channels,
 };

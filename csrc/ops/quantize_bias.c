@@ -45,4 +45,5 @@ const clq_operator clq_op_quantize_bias = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = clq_narrow_elementwise,
 };

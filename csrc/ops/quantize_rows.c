@@ -30,6 +30,11 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                                   false, &results[0], &results[1]);
 }
 
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_window_widen(window, -1);
+    clq_narrow(&arguments->operands[0], 0, window, 0);
+}
+
 const clq_operator clq_op_quantize_rows = {
     .name = "quantize_rows",
     .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
@@ -37,4 +42,5 @@ const clq_operator clq_op_quantize_rows = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = narrow,
 };

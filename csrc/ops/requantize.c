@@ -34,6 +34,11 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     return clq_plan_requantize(plan, acc, &output);
 }
 
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_narrow(&arguments->operands[ACC], 0, window, 0);
+    clq_narrow_stage(&arguments->operands[STAGE], window);
+}
+
 const clq_operator clq_op_requantize = {
     .name = "requantize",
     .operands = {{"acc", CLQ_ONLY(CLQ_INT32), CLQ_DENSE}, CLQ_STAGE_OPERANDS},
@@ -41,4 +46,5 @@ const clq_operator clq_op_requantize = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = narrow,
 };

@@ -21,10 +21,15 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     return clq_plan_fold(plan, &launch, &ranges, rows.lines);
 }
 
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_narrow(&arguments->operands[0], 1, window, 0);
+}
+
 const clq_operator clq_op_scale_factor = {
     .name = "scale_factor",
     .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,
+    .narrow = narrow,
 };

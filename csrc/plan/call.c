@@ -49,9 +49,49 @@ bool clq_call_check(clq_call *call, clq_status *status) {
     }
     if (!op->check(&call->arguments, call->results, status)) return false;
     call->result_count = clq_is_given(&call->results[1]) ? 2 : 1;
-    if (!clq_is_given(&call->out)) return true;
-    if (!check_out(&call->out, &call->results[0], status)) return false;
-    call->results[0] = call->out;
+    for (int i = 0; i < call->result_count && clq_is_given(&call->out[i]); i++) {
+        if (!check_out(&call->out[i], &call->results[i], status)) return false;
+        call->results[i] = call->out[i];
+    }
+    return true;
+}
+
+/* Otherwise one window could overwrite what another has still to read. */
+bool clq_call_is_parallelisable(const clq_call *call) {
+    const clq_tensor *result = &call->results[0];
+    for (int i = 0; result->buffer && i < CLQ_MAX_OPERANDS; i++) {
+        const clq_tensor *operand = &call->arguments.operands[i];
+        if (call->op->operands[i].elementwise && clq_is_same_view(operand, result)) continue;
+        if (!operand->packing && clq_may_overlap(operand, result)) return false;
+    }
+    return call->op->narrow != NULL;
+}
+
+bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *status) {
+    if (!clq_call_is_parallelisable(call)) {
+        return clq_fail(status, CLQ_VALUE_ERROR,
+                        "this plan is not parallelisable, since %s. Run it with no window",
+                        call->op->narrow ? "its result overlaps an input"
+                                         : "its operator works on the whole array");
+    }
+    clq_window wanted = *window;
+    wanted.whole = call->results[0].shape;
+    const clq_shape shape = clq_window_shape(&wanted);
+    if (clq_shape_count(&shape) == 0) {
+        call->result_count = 0;
+        return true;
+    }
+    clq_window computed = wanted;
+    call->op->narrow(&call->arguments, &computed);
+    call->part.whole = clq_window_shape(&computed);
+    call->widened = !clq_shape_equal(&call->part.whole, &shape);
+    for (int axis = 0; axis < shape.ndim; axis++) {
+        call->part.start[axis] = wanted.start[axis] - computed.start[axis];
+        call->part.stop[axis] = wanted.stop[axis] - computed.start[axis];
+    }
+    for (int i = 0; i < call->result_count; i++) {
+        clq_narrow(&call->results[i], 0, &wanted, shape.ndim - call->results[i].shape.ndim);
+    }
     return true;
 }
 
@@ -72,7 +112,7 @@ static bool choose_variant(clq_call *call, clq_status *status) {
         if (!is_at_home(operand, call->op->operands[i].name, context, status)) return false;
         if (operand->packing) layout = operand->packing;
     }
-    if (!is_at_home(&call->out, "out", context, status)) return false;
+    if (!is_at_home(&call->out[0], "out", context, status)) return false;
     call->plan.variant =
         call->unchecked_variant
             ? call->unchecked_variant
@@ -95,13 +135,15 @@ static bool plan_operator(clq_call *call, const clq_tensor *results) {
 bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) {
     if (!clq_drivers_usable(status)) return false;
     call->plan = clq_plan_begin(context, status);
+    call->plan.hints = call->hints;
     if (!choose_variant(call, status)) return false;
 
     clq_tensor computed[CLQ_MAX_RESULTS];
     bool has_work = false;
     for (int i = 0; i < call->result_count; i++) {
+        call->part.whole.ndim = call->results[i].shape.ndim;
         if (!clq_stage_result(&call->plan, call->op, &call->arguments, &call->results[i],
-                              &call->staged[i])) {
+                              call->widened ? &call->part : NULL, &call->staged[i])) {
             return false;
         }
         computed[i] = call->staged[i].computed;
@@ -114,27 +156,33 @@ bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) 
     return true;
 }
 
-bool clq_call_run(clq_call *call, clq_status *status) {
+bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status *status) {
     if (!clq_drivers_usable(status)) return false;
-    bool ok = clq_plan_run(&call->plan, status);
+    if (!queue) queue = &call->plan.context->queue;
+    if (queue->context != call->plan.context) {
+        return clq_fail(
+            status, CLQ_VALUE_ERROR,
+            "queue belongs to another context than the plan. Make it with clq.Queue(plan.context)");
+    }
+    bool ok = clq_plan_run(&call->plan, queue, event, status);
     for (int i = 0; ok && i < call->result_count; i++) {
         ok = clq_stage_deliver(&call->staged[i], status);
     }
     /* Kernels that were enqueued before the fault may still be using borrowed memory. */
-    if (!ok && results_are_on_host(call)) call->plan.context->cl->Finish(call->plan.context->queue);
+    if (!ok && results_are_on_host(call)) queue->context->cl->Finish(queue->handle);
     return ok;
 }
 
 void clq_call_release(clq_call *call) { clq_plan_release(&call->plan); }
 
-bool clq_call_expect(clq_call *call, clq_context *context, const int32_t *expected,
+bool clq_call_expect(clq_call *call, clq_context *context, const void *expected,
                      clq_status *status) {
     if (!clq_call_check(call, status)) return false;
     const size_t size = (size_t)clq_byte_count(&call->results[0]);
     char *observed = calloc(size, 1);
     if (!observed) return clq_out_of_memory(status);
     call->results[0].host = observed;
-    bool ok = clq_call_prepare(call, context, status) && clq_call_run(call, status);
+    bool ok = clq_call_prepare(call, context, status) && clq_call_run(call, NULL, NULL, status);
     if (ok && memcmp(observed, expected, size) != 0) {
         ok = clq_fail(status, CLQ_DEVICE_ERROR, "it gave a wrong answer to a known case");
     }

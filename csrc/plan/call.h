@@ -10,13 +10,18 @@
 typedef struct {
     const clq_operator *op;
     clq_arguments arguments;
-    clq_tensor out; /* the caller's place for the first result, if given */
+    clq_tensor out[CLQ_MAX_RESULTS]; /* the caller's places for the results, if given */
+    clq_hints hints;
     const char *variant_name;
     const clq_variant *unchecked_variant; /* set only by a known-answer check */
 
     /* From clq_call_check. The caller may then give them host memory; others go on the device. */
     int result_count;
     clq_tensor results[CLQ_MAX_RESULTS];
+
+    /* From clq_call_narrow: where the results lie within what is computed, if that is more. */
+    bool widened;
+    clq_window part;
 
     clq_plan plan;
     clq_staged_result staged[CLQ_MAX_RESULTS];
@@ -25,14 +30,20 @@ typedef struct {
 /* Needs no device. */
 bool clq_call_check(clq_call *call, clq_status *status);
 
+/* Between check and prepare, and with every result's place given on a device: whether windows can
+ * run apart, in any order, and the way to run one. Only its starts and stops need be set. */
+bool clq_call_is_parallelisable(const clq_call *call);
+bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *status);
+
 /* The call's host arrays must stay alive until this returns, or, if the results are on the host,
  * until clq_call_release has. Device results are in `staged[i].destination`. */
 bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status);
-bool clq_call_run(clq_call *call, clq_status *status);
+/* `queue` is NULL for the context's own, as it must be for results on the host. */
+bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status *status);
 void clq_call_release(clq_call *call);
 
-/* For known-answer checks: runs a call with host operands and one int32 result, and compares. */
-bool clq_call_expect(clq_call *call, clq_context *context, const int32_t *expected,
+/* For known-answer checks: runs a call with host operands and one result, and compares. */
+bool clq_call_expect(clq_call *call, clq_context *context, const void *expected,
                      clq_status *status);
 
 #endif

@@ -4,15 +4,6 @@
 
 #include "plan/segments.h"
 
-static clq_dtype bits_of(clq_dtype dtype) {
-    switch (clq_dtypes[dtype].size) {
-    case 1: return CLQ_UINT8;
-    case 2: return CLQ_UINT16;
-    case 4: return CLQ_UINT32;
-    default: return CLQ_UINT64;
-    }
-}
-
 static void pass_strides(clq_launch *launch, const clq_tensor *from, const clq_tensor *to,
                          int axis) {
     const int64_t strides[2] = {axis < 0 ? 0 : from->stride[axis] / clq_item_size(from),
@@ -20,25 +11,32 @@ static void pass_strides(clq_launch *launch, const clq_tensor *from, const clq_t
     clq_pass(launch, strides, sizeof strides);
 }
 
+bool clq_plan_axis_table(clq_plan *plan, const clq_tensor *from, const clq_tensor *to, int axes,
+                         clq_tensor *table) {
+    assert(axes <= CLQ_MAX_DIMS);
+    int64_t entries[CLQ_MAX_DIMS][3];
+    for (int axis = 0; axis < axes; axis++) {
+        entries[axis][0] = from->shape.size[axis];
+        entries[axis][1] = from->stride[axis] / clq_item_size(from);
+        entries[axis][2] = to->stride[axis] / clq_item_size(to);
+    }
+    clq_tensor host = clq_vector_of(CLQ_INT64, 3 * (int64_t)axes);
+    host.host = (char *)entries;
+    *table = (clq_tensor){0};
+    return axes == 0 || clq_plan_snapshot(plan, &host, table);
+}
+
 /* The last two axes go by value. The rest, which few copies have, go in a table. */
 static bool plan_strided_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
     assert(from->shape.ndim > 0 && from->shape.ndim <= CLQ_MAX_DIMS);
     const int last = from->shape.ndim - 1;
     const int table_axes = last > 1 ? last - 1 : 0;
-    int64_t axes[CLQ_MAX_DIMS][3];
-    for (int axis = 0; axis < table_axes; axis++) {
-        axes[axis][0] = from->shape.size[axis];
-        axes[axis][1] = from->stride[axis] / clq_item_size(from);
-        axes[axis][2] = to->stride[axis] / clq_item_size(to);
-    }
-    clq_tensor host_table = clq_vector_of(CLQ_INT64, 3 * (int64_t)table_axes);
-    clq_tensor table = {0};
-    host_table.host = (char *)axes;
-    if (table_axes > 0 && !clq_plan_snapshot(plan, &host_table, &table)) return false;
+    clq_tensor table;
+    if (!clq_plan_axis_table(plan, from, to, table_axes, &table)) return false;
 
-    clq_launch launch = {.path = "copy/strided.cl"};
-    clq_define_type(&launch, "FROM", bits_of(from->dtype));
-    clq_define_type(&launch, "TO", bits_of(to->dtype));
+    clq_launch launch = {.path = "copy/strided.cl", .role = CLQ_STAGING};
+    clq_define_type(&launch, "FROM", clq_bits_of(from->dtype));
+    clq_define_type(&launch, "TO", clq_bits_of(to->dtype));
     clq_pass_tensor(&launch, from);
     clq_pass_tensor(&launch, to);
     pass_strides(&launch, from, to, last);

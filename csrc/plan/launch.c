@@ -32,6 +32,11 @@ static void pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
     clq_pass(launch, (const void *)&memory, sizeof(cl_mem));
 }
 
+void clq_pass_work_counter(clq_launch *launch) {
+    pass_buffer(launch, &(clq_tensor){0});
+    launch->arguments.work_counter_place = launch->arguments.count;
+}
+
 void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor) {
     pass_buffer(launch, tensor);
     clq_pass_long(launch, tensor->offset / clq_item_size(tensor));

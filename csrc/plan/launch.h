@@ -9,14 +9,20 @@ enum { CLQ_MAX_KERNEL_ARGUMENTS = 48 };
 
 typedef struct {
     int count;
+    int work_counter_place; /* from 1; 0 for none */
     unsigned char size[CLQ_MAX_KERNEL_ARGUMENTS];
     int64_t value[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_kernel_arguments;
+
+/* Which launch a plan reports as its main one: the last CLQ_MAIN, or else the largest CLQ_PART. */
+typedef enum { CLQ_PART, CLQ_MAIN, CLQ_STAGING } clq_role;
 
 typedef struct {
     const char *path; /* under kernels/ */
     clq_text defines;
     clq_kernel_arguments arguments;
+    clq_role role;
+    bool any_group; /* its group size follows the plan's hint */
 } clq_launch;
 
 void clq_define(clq_launch *launch, const char *name, int value);
@@ -30,6 +36,9 @@ void clq_define_type(clq_launch *launch, const char *name, clq_dtype dtype);
 
 void clq_pass(clq_launch *launch, const void *value, size_t size);
 void clq_pass_long(clq_launch *launch, int64_t value);
+
+/* The work counter of whichever queue the plan runs on. */
+void clq_pass_work_counter(clq_launch *launch);
 
 /* For a kernel's INPUT or OUTPUT. A tensor with no buffer is passed as a null pointer. */
 void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor);

@@ -2,15 +2,17 @@
 #ifndef CLQ_PLAN_OPERATOR_H
 #define CLQ_PLAN_OPERATOR_H
 
+#include "base/window.h"
 #include "plan/variant.h"
 
-enum { CLQ_MAX_OPERANDS = 10, CLQ_MAX_OPTIONS = 12, CLQ_MAX_RESULTS = 2 };
+enum { CLQ_MAX_OPERANDS = 10, CLQ_MAX_OPTIONS = 32, CLQ_MAX_RESULTS = 2 };
 
 /* The form in which `plan` receives an operand, on the device unless it says otherwise. */
 typedef enum {
     CLQ_DENSE,     /* C order, with float64 rounded to float32 */
     CLQ_MATRICES,  /* dense, or dense once the last two axes are swapped */
     CLQ_WEIGHTS,   /* as CLQ_MATRICES, or packed */
+    CLQ_STRIDED,   /* any strides */
     CLQ_PARAMETER, /* any strides, or a single host element: see clq_plan_parameter */
     CLQ_INITIAL,   /* not received: the result holds its values. Only for the first operand */
 } clq_operand_form;
@@ -19,6 +21,7 @@ typedef struct {
     const char *name;
     clq_dtype_set types;
     clq_operand_form form;
+    bool elementwise; /* an element of the result reads only the one in its own place */
 } clq_operand_spec;
 
 typedef enum { CLQ_INTEGER, CLQ_REAL, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
@@ -29,6 +32,8 @@ typedef struct {
     const char *const *words; /* the choices for a CLQ_WORD, ending with NULL */
     clq_dtype_set types;      /* the choices for a CLQ_DTYPE */
 } clq_option_spec;
+
+#define CLQ_INTEGER_OPTION(option) {.name = (option), .kind = CLQ_INTEGER}
 
 typedef struct {
     bool given;
@@ -56,6 +61,14 @@ typedef struct {
      * float32 and widened afterwards. No step writes a result ahead of a guard, unless the
      * operator takes no `out`. */
     bool (*plan)(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results);
+
+    /* Turns checked arguments into those of a call whose first result is the window, which is not
+     * empty. It first widens the window if it cannot compute that part alone. A second result's
+     * axes are the first ones of the window. NULL if the operator runs only whole. */
+    void (*narrow)(clq_arguments *arguments, clq_window *window);
+
+    /* Whether `plan` can write this result, which is on the device but not dense. NULL for no. */
+    bool (*writes_strided)(const clq_arguments *arguments, const clq_tensor *result);
 } clq_operator;
 
 #endif

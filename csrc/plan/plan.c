@@ -4,55 +4,35 @@
 #include <string.h>
 
 #include "base/host_copy.h"
-
-struct clq_step {
-    enum { LAUNCH, COPY, GUARD } kind;
-    union {
-        struct {
-            clq_program *program;
-            clq_kernel_arguments arguments;
-            size_t global_size, local_size;
-        } launch;
-        struct {
-            cl_mem from, to;
-            size_t from_offset, to_offset, size;
-        } copy;
-        struct {
-            cl_mem flag;
-            clq_code code;
-            const char *message;
-        } guard;
-    };
-};
+#include "plan/steps.h"
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status) {
     return (clq_plan){.context = clq_context_retain(context), .status = status};
 }
 
 void clq_plan_release(clq_plan *plan) {
-    for (int i = 0; i < plan->buffer_count; i++) clq_buffer_release(plan->buffers[i]);
-    free((void *)plan->buffers);
+    for (int i = 0; i < plan->use_count; i++) clq_buffer_release(plan->uses[i].buffer);
+    free(plan->uses);
     free(plan->steps);
     clq_context_release(plan->context);
     *plan = (clq_plan){0};
 }
 
-bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer) {
+bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written) {
     if (!buffer) return false;
-    const size_t size = (size_t)(plan->buffer_count + 1) * sizeof(clq_buffer *);
-    clq_buffer **buffers = (clq_buffer **)realloc((void *)plan->buffers, size);
-    if (!buffers) {
+    clq_use *uses = realloc(plan->uses, (size_t)(plan->use_count + 1) * sizeof *uses);
+    if (!uses) {
         clq_buffer_release(buffer);
         return clq_out_of_memory(plan->status);
     }
-    plan->buffers = buffers;
-    plan->buffers[plan->buffer_count++] = buffer;
+    plan->uses = uses;
+    plan->uses[plan->use_count++] = (clq_use){buffer, written};
     return true;
 }
 
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
     tensor->buffer = clq_buffer_allocate(plan->context, clq_byte_count(tensor), plan->status);
-    return clq_plan_hold(plan, tensor->buffer);
+    return clq_plan_hold(plan, tensor->buffer, true);
 }
 
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device) {
@@ -71,7 +51,7 @@ bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *devic
     device->buffer =
         clq_buffer_snapshot(plan->context, gathered ? gathered : host->host, size, plan->status);
     free(gathered);
-    return clq_plan_hold(plan, device->buffer);
+    return clq_plan_hold(plan, device->buffer, false);
 }
 
 static bool add_step(clq_plan *plan, const clq_step *step) {
@@ -93,15 +73,15 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
     clq_program *program = clq_program_get(plan->context, sized.path, &sized.defines, plan->status);
     return program &&
            add_step(plan, &(clq_step){
-                              LAUNCH,
+                              CLQ_LAUNCH_STEP,
                               .launch = {program, launch->arguments, (size_t)(groups * group_size),
-                                         (size_t)group_size},
+                                         (size_t)group_size, launch->role, launch->any_group},
                           });
 }
 
 bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
     const clq_step step = {
-        COPY,
+        CLQ_COPY_STEP,
         .copy = {from->buffer->memory, to->buffer->memory, (size_t)from->offset, (size_t)to->offset,
                  (size_t)clq_byte_count(from)},
     };
@@ -119,45 +99,36 @@ bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
 }
 
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message) {
-    return add_step(plan, &(clq_step){GUARD, .guard = {flag->buffer->memory, code, message}});
+    return add_step(plan,
+                    &(clq_step){CLQ_GUARD_STEP, .guard = {flag->buffer->memory, code, message}});
 }
 
-static bool run_launch(clq_context *context, const clq_step *step, clq_status *status) {
-    clq_program *program = step->launch.program;
-    const clq_kernel_arguments *arguments = &step->launch.arguments;
-    bool ok = true;
-    clq_lock(&program->lock);
-    for (int i = 0; ok && i < arguments->count; i++) {
-        ok = CLQ_CALL(status, context->cl, SetKernelArg, program->kernel, (cl_uint)i,
-                      arguments->size[i], arguments->value[i]);
+static bool outranks(const clq_step *later, const clq_step *earlier) {
+    if (later->launch.role == CLQ_MAIN || earlier->launch.role == CLQ_STAGING) return true;
+    return later->launch.role == CLQ_PART && earlier->launch.role == CLQ_PART &&
+           later->launch.global_size > earlier->launch.global_size;
+}
+
+static const clq_step *main_launch(const clq_plan *plan) {
+    const clq_step *found = NULL;
+    for (const clq_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->kind == CLQ_LAUNCH_STEP && (!found || outranks(step, found))) found = step;
     }
-    ok =
-        ok && CLQ_CALL(status, context->cl, EnqueueNDRangeKernel, context->queue, program->kernel,
-                       1, NULL, &step->launch.global_size, &step->launch.local_size, 0, NULL, NULL);
-    clq_unlock(&program->lock);
-    return ok;
+    return found;
 }
 
-static bool run_guard(clq_context *context, const clq_step *step, clq_status *status) {
-    cl_int raised = 0;
-    if (!CLQ_CALL(status, context->cl, EnqueueReadBuffer, context->queue, step->guard.flag, true, 0,
-                  sizeof raised, &raised, 0, NULL, NULL)) {
-        return false;
-    }
-    return !raised || clq_fail(status, step->guard.code, "%s", step->guard.message);
-}
-
-static bool run_step(clq_context *context, const clq_step *step, clq_status *status) {
-    if (step->kind == LAUNCH) return run_launch(context, step, status);
-    if (step->kind == GUARD) return run_guard(context, step, status);
-    return CLQ_CALL(status, context->cl, EnqueueCopyBuffer, context->queue, step->copy.from,
-                    step->copy.to, step->copy.from_offset, step->copy.to_offset, step->copy.size, 0,
-                    NULL, NULL);
-}
-
-bool clq_plan_run(const clq_plan *plan, clq_status *status) {
-    for (int i = 0; i < plan->step_count; i++) {
-        if (!run_step(plan->context, &plan->steps[i], status)) return false;
-    }
-    return CLQ_CALL(status, plan->context->cl, Flush, plan->context->queue);
+bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report) {
+    const clq_step *found = &plan->steps[step];
+    if (found->kind != CLQ_LAUNCH_STEP) return false;
+    int64_t largest = 1;
+    while (2 * largest <= clq_plan_device(plan)->max_group_size) largest *= 2;
+    *report = (clq_launch_report){
+        .path = found->launch.program->path,
+        .options = found->launch.program->options.text,
+        .global_size = (int64_t)found->launch.global_size,
+        .local_size = (int64_t)found->launch.local_size,
+        .largest_local_size = found->launch.any_group ? largest : 0,
+        .is_main = found == main_launch(plan),
+    };
+    return true;
 }

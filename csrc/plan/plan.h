@@ -11,26 +11,45 @@
 typedef struct clq_variant clq_variant;
 typedef struct clq_step clq_step;
 
+/* What the caller asks of the launches. 0 leaves it to the plan. */
+typedef struct {
+    int local_size; /* a power of two that the device allows */
+    int batch_modifier;
+} clq_hints;
+
 typedef struct {
     clq_context *context;
+    clq_hints hints;
     clq_status *status;         /* where faults go while the plan is being made */
     const clq_variant *variant; /* of the operator's main kernel */
     clq_step *steps;
     int step_count;
-    clq_buffer **buffers;
-    int buffer_count;
+    clq_use *uses;
+    int use_count;
 } clq_plan;
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status);
-bool clq_plan_run(const clq_plan *plan, clq_status *status);
 void clq_plan_release(clq_plan *plan);
+
+/* `event`, if not NULL, starts out as zeros, and is the caller's to release even on failure. */
+bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status);
+
+typedef struct {
+    const char *path, *options;
+    int64_t global_size, local_size;
+    int64_t largest_local_size; /* that a hint may ask for; 0 if the size is fixed */
+    bool is_main;
+} clq_launch_report;
+
+/* False if the step is no launch. */
+bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report);
 
 static inline const clq_device *clq_plan_device(const clq_plan *plan) {
     return &plan->context->device;
 }
 
 /* Takes over the caller's reference, even on failure. NULL passes on an allocation's failure. */
-bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer);
+bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written);
 
 /* Gives a dense description new memory on the device. */
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);

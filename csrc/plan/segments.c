@@ -5,6 +5,7 @@ enum { WARP = 32, LARGEST_GROUP = 256, CPU_PIECE = 16384, GROUPS_PER_LAUNCH = 1 
 int clq_natural_lanes(const clq_plan *plan) { return clq_plans_for_cpu(plan) ? 16 : 4; }
 
 int clq_natural_group(const clq_plan *plan) {
+    if (plan->hints.local_size) return plan->hints.local_size;
     int group = clq_plans_for_cpu(plan) ? 1 : LARGEST_GROUP;
     while (group > 1 && group > clq_plan_device(plan)->max_group_size) group /= 2;
     return group;
@@ -36,6 +37,7 @@ bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segme
     for (int64_t first = 0; first < count; first += per_launch) {
         const int64_t end = clq_min(first + per_launch, count);
         clq_launch part = *launch;
+        part.any_group = true;
         clq_define_lanes(plan, &part, segments->lanes);
         clq_pass_long(&part, first);
         clq_pass_long(&part, end);

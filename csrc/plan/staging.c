@@ -27,7 +27,7 @@ static bool borrow(clq_plan *plan, clq_tensor *tensor, bool writable) {
         clq_buffer_borrow(plan->context, tensor->host + low, high - low, writable, plan->status);
     tensor->offset = -low;
     tensor->host = NULL;
-    return clq_plan_hold(plan, tensor->buffer);
+    return clq_plan_hold(plan, tensor->buffer, writable);
 }
 
 /* Sends elements in the order that they lie in memory, and broadcast ones once. The device
@@ -58,21 +58,18 @@ static bool send_compactly(clq_plan *plan, clq_tensor *tensor) {
 }
 
 static bool bring_to_device(clq_plan *plan, clq_tensor *tensor, bool waits) {
-    if (tensor->buffer) return clq_plan_hold(plan, clq_buffer_retain(tensor->buffer));
+    if (tensor->buffer) return clq_plan_hold(plan, clq_buffer_retain(tensor->buffer), false);
     if (waits && can_borrow(plan, tensor)) return borrow(plan, tensor, false);
     return send_compactly(plan, tensor);
-}
-
-static clq_dtype computed_type(clq_dtype dtype) {
-    return dtype == CLQ_FLOAT64 ? CLQ_FLOAT32 : dtype;
 }
 
 bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
     if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
     if (form == CLQ_PARAMETER && operand->host && clq_count(operand) == 1) return true;
     if (!bring_to_device(plan, operand, waits)) return false;
-    if (form == CLQ_PARAMETER || operand->packing) return true;
-    if (form == CLQ_DENSE) return clq_plan_dense(plan, operand, computed_type(operand->dtype));
+    if (form == CLQ_PARAMETER || form == CLQ_STRIDED || operand->packing) return true;
+    if (form == CLQ_DENSE || operand->dtype == CLQ_FLOAT64)
+        return clq_plan_dense(plan, operand, clq_computed_type(operand->dtype));
     return clq_plan_matrices(plan, operand);
 }
 
@@ -87,31 +84,44 @@ static bool overlaps_an_operand(const clq_operator *op, const clq_arguments *arg
 }
 
 static bool fill(clq_plan *plan, const clq_tensor *initial, const clq_tensor *result, bool waits) {
-    if (initial->host && clq_is_dense(initial)) return clq_upload(initial, result, plan->status);
+    if (initial->host && clq_is_dense(initial) && clq_is_dense(result))
+        return clq_upload(initial, result, plan->status);
     clq_tensor source = *initial;
     return bring_to_device(plan, &source, waits) && clq_plan_copy(plan, &source, result);
 }
 
+static bool can_write(const clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+                      const clq_tensor *destination) {
+    if (destination->host) return clq_is_dense(destination) && can_borrow(plan, destination);
+    return clq_is_dense(destination) ||
+           (op->writes_strided && op->writes_strided(arguments, destination));
+}
+
 bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
-                      const clq_tensor *destination, clq_staged_result *result) {
+                      const clq_tensor *destination, const clq_window *part,
+                      clq_staged_result *result) {
     const clq_tensor *initial = &arguments->operands[0];
     const bool has_initial = op->operands[0].form == CLQ_INITIAL;
-    const clq_dtype dtype = has_initial ? destination->dtype : computed_type(destination->dtype);
+    const clq_dtype dtype =
+        has_initial ? destination->dtype : clq_computed_type(destination->dtype);
     const bool on_host = destination->host != NULL;
     result->destination = *destination;
-    if (destination->buffer && !bring_to_device(plan, &result->destination, false)) return false;
+    result->part.whole.ndim = 0;
+    if (part) result->part = *part;
+    if (destination->buffer && !clq_plan_hold(plan, clq_buffer_retain(destination->buffer), true))
+        return false;
     if (!destination->buffer && !on_host && !clq_plan_allocate(plan, &result->destination)) {
         return false;
     }
 
-    const bool direct = dtype == destination->dtype && clq_is_dense(destination) &&
-                        (!on_host || can_borrow(plan, destination)) &&
+    const bool direct = !part && dtype == destination->dtype &&
+                        can_write(plan, op, arguments, &result->destination) &&
                         !overlaps_an_operand(op, arguments, &result->destination);
     if (direct) {
         result->computed = result->destination;
         if (on_host && !borrow(plan, &result->computed, true)) return false;
     } else {
-        result->computed = clq_tensor_of(dtype, &destination->shape);
+        result->computed = clq_tensor_of(dtype, part ? &part->whole : &destination->shape);
         if (!clq_plan_allocate(plan, &result->computed)) return false;
     }
     if (!has_initial || (direct && clq_is_same_view(initial, destination))) return true;
@@ -124,8 +134,10 @@ bool clq_stage_finish(clq_plan *plan, clq_staged_result *result) {
         return clq_plan_dense(plan, &result->finished, result->destination.dtype);
     }
     result->finished = result->destination;
-    return result->computed.buffer == result->finished.buffer ||
-           clq_plan_copy(plan, &result->computed, &result->finished);
+    if (result->computed.buffer == result->finished.buffer) return true;
+    clq_tensor wanted = result->computed;
+    clq_narrow(&wanted, 0, &result->part, 0);
+    return clq_plan_copy(plan, &wanted, &result->finished);
 }
 
 bool clq_stage_deliver(const clq_staged_result *result, clq_status *status) {

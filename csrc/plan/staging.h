@@ -10,6 +10,7 @@
 
 typedef struct {
     clq_tensor destination; /* as the caller wants it */
+    clq_window part;        /* where that lies within what the operator writes */
     clq_tensor computed;    /* as the operator writes it */
     clq_tensor finished;    /* the destination, or what is downloaded to it */
 } clq_staged_result;
@@ -17,9 +18,11 @@ typedef struct {
 /* `waits` says that the caller keeps its host arrays alive until the queue has finished. */
 bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
 
-/* A destination with no place is allocated on the device. `arguments` are not yet staged. */
+/* A destination with no place is allocated on the device. `arguments` are not yet staged. `part`
+ * is NULL unless the operator computes more than the destination, which is then on the device. */
 bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
-                      const clq_tensor *destination, clq_staged_result *result);
+                      const clq_tensor *destination, const clq_window *part,
+                      clq_staged_result *result);
 
 /* Adds the steps that follow the operator's. */
 bool clq_stage_finish(clq_plan *plan, clq_staged_result *result);

@@ -9,13 +9,8 @@ static bool connect_to_device(clq_context *context, clq_status *status) {
     const intptr_t properties[] = {CLQ_CL_CONTEXT_PLATFORM, (intptr_t)device->platform, 0};
     cl_int code;
     context->handle = context->cl->CreateContext(properties, 1, &device->id, NULL, NULL, &code);
-    if (!clq_opencl_ok(status, code, "clCreateContext")) return false;
-    context->queue = context->cl->CreateCommandQueue(context->handle, device->id, 0, &code);
-    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
-    cl_int zero = 0;
-    context->work_counter = context->cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR,
-                                                      sizeof zero, &zero, &code);
-    return clq_opencl_ok(status, code, "clCreateBuffer");
+    return clq_opencl_ok(status, code, "clCreateContext") &&
+           clq_queue_open(&context->queue, context, false, status);
 }
 
 clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
@@ -35,6 +30,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
         context->device.features &= CLQ_FLOAT_SUBNORMALS;
     }
     clq_mutex_init(&context->lock);
+    clq_mutex_init(&context->further.lock);
     clq_mutex_init(&context->pool.lock);
     clq_mutex_init(&context->pinned.lock);
     clq_programs_init(&context->programs, cache_folder);
@@ -51,18 +47,19 @@ clq_context *clq_context_retain(clq_context *context) {
 void clq_context_release(clq_context *context) {
     if (!context || clq_was_forked() || atomic_fetch_sub(&context->references, 1) > 1) return;
     clq_pinned_release(context);
-    if (context->queue) context->cl->Finish(context->queue);
+    if (context->queue.handle) context->cl->Finish(context->queue.handle);
     clq_pool_drain(context);
     clq_programs_release(context);
-    if (context->work_counter) context->cl->ReleaseMemObject(context->work_counter);
-    if (context->queue) context->cl->ReleaseCommandQueue(context->queue);
+    clq_queue_close(&context->queue);
     if (context->handle) context->cl->ReleaseContext(context->handle);
     clq_mutex_destroy(&context->pinned.lock);
     clq_mutex_destroy(&context->pool.lock);
+    clq_mutex_destroy(&context->further.lock);
     clq_mutex_destroy(&context->lock);
     free(context);
 }
 
 bool clq_context_finish(clq_context *context, clq_status *status) {
-    return clq_drivers_usable(status) && CLQ_CALL(status, context->cl, Finish, context->queue);
+    return clq_drivers_usable(status) && clq_queue_await(&context->queue, NULL, 0, status) &&
+           clq_queue_finish(&context->queue, status);
 }

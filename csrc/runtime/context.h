@@ -1,7 +1,7 @@
-/* One device in use: its queue, and the pool, programs and pinned memory that go with it.
+/* One device in use: its queues, and the pool, programs and pinned memory that go with it.
  *
- * Any thread may use a context. All its work goes through one in-order queue, so whatever is
- * enqueued on a recycled buffer runs after that buffer's earlier uses. */
+ * Any thread may use a context. Its own queue is in order, so whatever is enqueued on a recycled
+ * buffer runs after that buffer's earlier uses. runtime/queue.h keeps that true of further ones. */
 #ifndef CLQ_RUNTIME_CONTEXT_H
 #define CLQ_RUNTIME_CONTEXT_H
 
@@ -10,7 +10,9 @@
 #include "base/system.h"
 #include "runtime/buffer.h"
 #include "runtime/device.h"
+#include "runtime/event.h"
 #include "runtime/program.h"
+#include "runtime/queue.h"
 #include "runtime/transfer.h"
 
 enum { CLQ_MAX_VARIANTS = 64 };
@@ -27,8 +29,8 @@ struct clq_context {
     bool simulating; /* see clq_context_create */
     const clq_opencl *cl;
     cl_context handle;
-    cl_command_queue queue;
-    cl_mem work_counter; /* an int that is 0 between kernels, which use it to share out work */
+    clq_queue queue;
+    clq_further_queues further;
     clq_pool pool;
     clq_programs programs;
     clq_pinned pinned;
@@ -46,6 +48,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
                                 const clq_device_kind *simulated, clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
+/* Waits for all its queues. */
 bool clq_context_finish(clq_context *context, clq_status *status);
 
 #endif

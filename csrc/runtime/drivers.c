@@ -73,14 +73,23 @@ static bool open_loader(const char *name) {
     if (!library) return false;
     clq_opencl cl;
 #define LOOK_UP(slot, result, name, parameters) \
-    cl.name = (result(*) parameters)clq_library_function(library, "cl" #name); \
+    cl.name = (result(*) parameters)clq_library_function(library, "cl" #name);
+#define REQUIRE(slot, result, name, parameters) \
+    LOOK_UP(slot, result, name, parameters) \
     if (!cl.name) return false;
-    CLQ_OPENCL_FUNCTIONS(LOOK_UP)
+    CLQ_OPENCL_FUNCTIONS(REQUIRE)
+    CLQ_OPENCL_LATER_FUNCTIONS(LOOK_UP)
     cl_platform_id platforms[MAX_PLATFORMS];
     const int count = list_platforms(
         (list_platforms_function)clq_library_function(library, "clGetPlatformIDs"), platforms);
     for (int i = 0; i < count; i++) add_platform(platforms[i], &cl);
     return true;
+}
+
+static bool is_later_than_1_2(const clq_opencl *cl, cl_platform_id platform) {
+    char version[256] = "";
+    cl->GetPlatformInfo(platform, CLQ_CL_PLATFORM_VERSION, sizeof version, version, NULL);
+    return strcmp(version, "OpenCL 2") > 0;
 }
 
 /* Does what a loader does: under cl_khr_icd every handle starts with its driver's function table.
@@ -96,9 +105,12 @@ static void open_driver(const char *name) {
         list_platforms((list_platforms_function)find("clIcdGetPlatformIDsKHR"), platforms);
     for (int i = 0; i < count; i++) {
         const clq_function *table = *(const clq_function *const *)platforms[i];
-        clq_opencl cl;
+        clq_opencl cl = {0};
 #define TAKE(slot, result, name, parameters) cl.name = (result(*) parameters)table[slot];
         CLQ_OPENCL_FUNCTIONS(TAKE)
+        if (is_later_than_1_2(&cl, platforms[i])) {
+            CLQ_OPENCL_LATER_FUNCTIONS(TAKE)
+        }
         add_platform(platforms[i], &cl);
     }
 }

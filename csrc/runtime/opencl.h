@@ -59,7 +59,15 @@ typedef struct _cl_event *cl_event;
     X(MAP_WRITE, 2) \
     X(PROGRAM_BINARY_SIZES, 0x1165) \
     X(PROGRAM_BINARIES, 0x1166) \
-    X(PROGRAM_BUILD_LOG, 0x1183)
+    X(PROGRAM_BUILD_LOG, 0x1183) \
+    X(QUEUE_PROFILING_ENABLE, 2) \
+    X(EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
+    X(COMPLETE, 0) \
+    X(PROFILING_COMMAND_QUEUED, 0x1280) \
+    X(PROFILING_COMMAND_SUBMIT, 0x1281) \
+    X(PROFILING_COMMAND_START, 0x1282) \
+    X(PROFILING_COMMAND_END, 0x1283) \
+    X(KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM, 0x41E6)
 
 /* Slot in a driver's cl_khr_icd dispatch table, result, name and parameters. */
 #define CLQ_OPENCL_FUNCTIONS(X) \
@@ -87,7 +95,9 @@ typedef struct _cl_event *cl_event;
     X(37, cl_int, ReleaseKernel, (cl_kernel)) \
     X(38, cl_int, SetKernelArg, (cl_kernel, cl_uint, size_t, const void *)) \
     X(41, cl_int, WaitForEvents, (cl_uint, const cl_event *)) \
+    X(42, cl_int, GetEventInfo, (cl_event, cl_uint, size_t, void *, size_t *)) \
     X(44, cl_int, ReleaseEvent, (cl_event)) \
+    X(45, cl_int, GetEventProfilingInfo, (cl_event, cl_uint, size_t, void *, size_t *)) \
     X(46, cl_int, Flush, (cl_command_queue)) \
     X(47, cl_int, Finish, (cl_command_queue)) \
     X(48, cl_int, EnqueueReadBuffer, (cl_command_queue, cl_mem, cl_uint, size_t, size_t, void *, \
@@ -101,7 +111,15 @@ typedef struct _cl_event *cl_event;
     X(58, cl_int, EnqueueUnmapMemObject, (cl_command_queue, cl_mem, void *, cl_uint, \
         const cl_event *, cl_event *)) \
     X(59, cl_int, EnqueueNDRangeKernel, (cl_command_queue, cl_kernel, cl_uint, const size_t *, \
-        const size_t *, const size_t *, cl_uint, const cl_event *, cl_event *))
+        const size_t *, const size_t *, cl_uint, const cl_event *, cl_event *)) \
+    X(105, cl_int, EnqueueMarkerWithWaitList, (cl_command_queue, cl_uint, const cl_event *, \
+        cl_event *)) \
+    X(106, cl_int, EnqueueBarrierWithWaitList, (cl_command_queue, cl_uint, const cl_event *, \
+        cl_event *))
+
+/* From OpenCL 2.0. These are NULL where the loader or the driver is older. */
+#define CLQ_OPENCL_LATER_FUNCTIONS(X) \
+    X(136, cl_int, SetKernelExecInfo, (cl_kernel, cl_uint, size_t, const void *))
 /* clang-format on */
 
 #define CLQ_DECLARE_CONSTANT(name, value) CLQ_CL_##name = (value),
@@ -111,6 +129,7 @@ enum { CLQ_OPENCL_CONSTANTS(CLQ_DECLARE_CONSTANT) };
 #define CLQ_DECLARE_FUNCTION(slot, result, name, parameters) result(*name) parameters;
 typedef struct {
     CLQ_OPENCL_FUNCTIONS(CLQ_DECLARE_FUNCTION)
+    CLQ_OPENCL_LATER_FUNCTIONS(CLQ_DECLARE_FUNCTION)
 } clq_opencl;
 
 void clq_opencl_set_status(clq_status *status, cl_int code, const char *call);

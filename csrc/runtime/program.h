@@ -15,7 +15,8 @@ typedef struct clq_program {
     clq_text options;
     cl_program handle;
     cl_kernel kernel;
-    clq_mutex lock; /* held from setting the kernel's arguments until it is enqueued */
+    cl_int batch_modifier; /* as last set on the kernel */
+    clq_mutex lock;        /* held from setting the kernel's arguments until it is enqueued */
 } clq_program;
 
 enum { CLQ_PROGRAM_BUCKETS = 256, CLQ_MAX_PATH = 4096 };

@@ -8,14 +8,14 @@ enum { BLOCK_SIZE = 16 << 20, PIECE_ALIGNMENT = 256 };
 static char *map(clq_context *context, cl_mem memory, cl_ulong access, int64_t offset, int64_t size,
                  clq_status *status) {
     cl_int code;
-    char *host = context->cl->EnqueueMapBuffer(context->queue, memory, true, access, (size_t)offset,
-                                               (size_t)size, 0, NULL, NULL, &code);
+    char *host = context->cl->EnqueueMapBuffer(context->queue.handle, memory, true, access,
+                                               (size_t)offset, (size_t)size, 0, NULL, NULL, &code);
     return clq_opencl_ok(status, code, "clEnqueueMapBuffer") ? host : NULL;
 }
 
 static bool unmap(clq_context *context, cl_mem memory, char *host, clq_status *status) {
-    return CLQ_CALL(status, context->cl, EnqueueUnmapMemObject, context->queue, memory, host, 0,
-                    NULL, NULL);
+    return CLQ_CALL(status, context->cl, EnqueueUnmapMemObject, context->queue.handle, memory, host,
+                    0, NULL, NULL);
 }
 
 static bool copy_mapped(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
@@ -33,10 +33,11 @@ bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {
     clq_context *context = buffer->context;
     cl_int code;
     char *bytes =
-        context->cl->EnqueueMapBuffer(context->queue, buffer->memory, false, CLQ_CL_MAP_READ, 0,
-                                      (size_t)buffer->size, 0, NULL, NULL, &code);
+        context->cl->EnqueueMapBuffer(context->queue.handle, buffer->memory, false, CLQ_CL_MAP_READ,
+                                      0, (size_t)buffer->size, 0, NULL, NULL, &code);
     return clq_opencl_ok(status, code, "clEnqueueMapBuffer") &&
-           unmap(context, buffer->memory, bytes, status) && clq_context_finish(context, status);
+           unmap(context, buffer->memory, bytes, status) &&
+           clq_queue_finish(&context->queue, status);
 }
 
 static void forget_last_use(clq_context *context, clq_pinned_block *block) {
@@ -99,14 +100,14 @@ static bool enqueue_piece(clq_direction direction, const piece *part, const clq_
     cl_event done = NULL;
     const bool ok =
         direction == CLQ_GATHER
-            ? CLQ_CALL(status, context->cl, EnqueueWriteBuffer, context->queue,
+            ? CLQ_CALL(status, context->cl, EnqueueWriteBuffer, context->queue.handle,
                        device->buffer->memory, false, offset, size, part->bytes, 0, NULL, &done)
-            : CLQ_CALL(status, context->cl, EnqueueReadBuffer, context->queue,
+            : CLQ_CALL(status, context->cl, EnqueueReadBuffer, context->queue.handle,
                        device->buffer->memory, false, offset, size, part->bytes, 0, NULL, &done);
     if (!ok) return false;
     forget_last_use(context, part->block);
     part->block->last_use = done;
-    return CLQ_CALL(status, context->cl, Flush, context->queue);
+    return CLQ_CALL(status, context->cl, Flush, context->queue.handle);
 }
 
 static bool upload_pinned(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
@@ -143,6 +144,8 @@ static bool transfer(clq_direction direction, const clq_tensor *host, const clq_
                      clq_status *status) {
     clq_context *context = device->buffer->context;
     if (clq_count(host) == 0) return true;
+    const clq_use use = {device->buffer, direction == CLQ_GATHER};
+    if (!clq_queue_await(&context->queue, &use, 1, status)) return false;
     if (context->device.features & CLQ_HOST_MEMORY) {
         return copy_mapped(direction, host, device, status);
     }
@@ -168,7 +171,7 @@ void clq_pinned_release(clq_context *context) {
         forget_last_use(context, block);
         if (block->host) {
             unmap(context, block->memory, block->host, &ignored);
-            context->cl->Finish(context->queue);
+            context->cl->Finish(context->queue.handle);
         }
         if (block->memory) context->cl->ReleaseMemObject(block->memory);
     }

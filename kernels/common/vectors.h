@@ -68,6 +68,10 @@ DEFINE_ACCESS(float)
 #define STORE_REALS(dtype, at, count, reals) \
     WRITE(STORED(dtype))(at, count, JOIN(narrow_, dtype)(reals))
 
+#define WIDEN_ONE(dtype) JOIN(widen_one_, dtype)
+INLINE float widen_one_dtype_float32(float stored) { return stored; }
+INLINE float widen_one_dtype_float16(ushort stored) { return vload_half(0, (const half *)&stored); }
+
 INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
 INLINE floatv narrow_dtype_float32(floatv reals) { return reals; }
 

@@ -1,16 +1,22 @@
 /* What all variants of the product share: their arguments, the order of tiles, and the epilogue.
  *
  * A kernel sums raw codes, of types A and B, and hands the sums to `finish_at`. b is packed and
- * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. */
+ * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. If REAL is defined,
+ * the operands are floats, b is not packed, and neither may be read beyond its lines. */
 #pragma once
+#ifdef REAL
+#include "stage/real_epilogue.h"
+#else
 #include "stage/epilogue.h"
+#endif
 
 typedef struct {
     __global const uchar *a, *b;
     __global const int2 *batch_table; /* a's and b's matrix for each batch; null if not broadcast */
-    int batches, rows, columns;
-    int a_depth, b_depth;  /* bytes in a row of a, and in a padded column of b */
-    int a_rows, b_columns; /* counted through all their matrices */
+    int batches, rows, columns, depth;
+    int a_depth,
+        b_depth; /* bytes in a row of a, and in a padded column (or with B_BY_ROWS, row) of b */
+    int a_matrices, b_matrices;
     long b_matrix_size;
     epilogue stage;
 } product;
@@ -19,7 +25,7 @@ typedef struct {
     INPUT(uchar, a), INPUT(uchar, b), INPUT(int2, batch_table), int4 sizes, int4 extents, \
         long b_matrix_size, EPILOGUE
 #define THIS_PRODUCT \
-    {TENSOR(a), TENSOR(b), batch_table_buffer, sizes.x,   sizes.y,       sizes.z, \
+    {TENSOR(a), TENSOR(b), batch_table_buffer, sizes.x,   sizes.y,       sizes.z,      sizes.w, \
      extents.x, extents.y, extents.z,          extents.w, b_matrix_size, THIS_EPILOGUE}
 
 typedef struct {
@@ -33,21 +39,22 @@ INLINE long tile_count(const product *job, int rows, int columns) {
     return (long)job->batches * divide_up(job->rows, rows) * divide_up(job->columns, columns);
 }
 
+INLINE tile tile_in(int batch, int row, int column, const product *job) {
+    const int2 matrices = job->batch_table ? job->batch_table[batch] : (int2)(batch);
+    const tile found = {batch, matrices.x, matrices.y, row, column};
+    return found;
+}
+
 /* Tiles go down bands of 16, so that those in flight together share rows and columns in cache. */
 INLINE tile tile_at(const product *job, long index, int rows, int columns) {
     const int down = divide_up(job->rows, rows);
     const long across = divide_up(job->columns, columns);
-    tile found;
-    found.batch = job->batches == 1 ? 0 : (int)(index / (down * across));
-    index -= found.batch * (down * across);
+    const int batch = job->batches == 1 ? 0 : (int)(index / (down * across));
+    index -= batch * (down * across);
     const int band = (int)(index / (16 * across)) * 16, height = min(16, down - band);
     index -= band * across;
-    found.row = (band + (int)(index % height)) * rows;
-    found.column = (int)(index / height) * columns;
-    const int2 matrices = job->batch_table ? job->batch_table[found.batch] : (int2)(found.batch);
-    found.a_batch = matrices.x;
-    found.b_batch = matrices.y;
-    return found;
+    return tile_in(batch, (band + (int)(index % height)) * rows, (int)(index / height) * columns,
+                   job);
 }
 
 /* From here on, rows and columns count from the tile's corner. Those beyond the matrix read as
@@ -65,6 +72,11 @@ INLINE __global const uchar *a_row(const product *job, tile at, int row) {
 INLINE __global const uchar *b_column(const product *job, tile at, int column) {
     const long within = min(at.column + column, job->columns - 1);
     return job->b + at.b_batch * job->b_matrix_size + within * job->b_depth;
+}
+
+/* With B_BY_ROWS. It starts at the matrix's first column, not the tile's. */
+INLINE __global const uchar *b_row(const product *job, tile at, int k) {
+    return job->b + at.b_batch * job->b_matrix_size + (long)k * job->b_depth;
 }
 
 INLINE row_terms row_terms_at(const product *job, tile at, int row) {

@@ -26,11 +26,16 @@ INLINE uint4 load_matrices(uint address) {
     return (uint4)(x, y, z, w);
 }
 
-/* Adds the product of 16 x 32 and 32 x 8 codes to a fragment. */
+#ifdef REAL
+#define MMA_FORM "m16n8k16.row.col.f32.f16.f16.f32"
+#else
+#define MMA_FORM "m16n8k32.row.col.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8.s32"
+#endif
+
+/* Adds the product of 16 rows and 8 columns, each 32 bytes deep, to a fragment. */
 INLINE void multiply_fragment(int *sums, uint4 a, uint2 b) {
-    __asm__ volatile("mma.sync.aligned.m16n8k32.row.col.s32" PTX_SIGN(A) "8" PTX_SIGN(
-                         B) "8.s32 "
-                            "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+    __asm__ volatile("mma.sync.aligned." MMA_FORM
+                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }

@@ -44,28 +44,33 @@ INLINE void barrier_wait(uint address, uint parity) {
 #define SET_MAP_FIELD(field, bits, operands) \
     SM_90A "tensormap.replace.tile." field ".shared::cta.b1024.b" bits " [%0], " operands ";\n"
 
-/* A whole warp describes a matrix of bytes, to be read in swizzled boxes 128 bytes wide with zeros
- * beyond its edges. It drafts the map in 128 bytes of shared memory and publishes it at `map`. */
-INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrix,
-                            int lines, int line_size, int box_lines) {
+/* A whole warp describes matrices of bytes, to be read in swizzled boxes 128 bytes wide with zeros
+ * beyond their edges. It drafts the map in 128 bytes of shared memory and publishes it at `map`.
+ * `extent` is the bytes in a line, the lines in a matrix, and the matrices. */
+INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrices,
+                            int3 extent, int box_lines) {
     if (lane_id() < 16) store_shared_pair(draft + 8 * lane_id(), 0, 0);
     sync_warp();
     if (lane_id() == 0) {
         /* clang-format off */
         __asm__ volatile(
             SET_MAP_FIELD("global_address", "64", "%1")
-            SET_MAP_FIELD("rank", "32", "1")
+            SET_MAP_FIELD("rank", "32", "2")
             SET_MAP_FIELD("box_dim", "32", "0, 128")
             SET_MAP_FIELD("box_dim", "32", "1, %2")
+            SET_MAP_FIELD("box_dim", "32", "2, 1")
             SET_MAP_FIELD("global_dim", "32", "0, %3")
             SET_MAP_FIELD("global_dim", "32", "1, %4")
-            SET_MAP_FIELD("global_stride", "64", "0, %5")
+            SET_MAP_FIELD("global_dim", "32", "2, %5")
+            SET_MAP_FIELD("global_stride", "64", "0, %6")
+            SET_MAP_FIELD("global_stride", "64", "1, %7")
             SET_MAP_FIELD("element_stride", "32", "0, 1")
             SET_MAP_FIELD("element_stride", "32", "1, 1")
+            SET_MAP_FIELD("element_stride", "32", "2, 1")
             SET_MAP_FIELD("elemtype", "32", "0")
             SET_MAP_FIELD("swizzle_mode", "32", "3")
-            :: "r"(draft), "l"((ulong)matrix), "r"(box_lines), "r"(line_size), "r"(lines),
-               "l"((long)line_size));
+            :: "r"(draft), "l"((ulong)matrices), "r"(box_lines), "r"(extent.x), "r"(extent.y),
+               "r"(extent.z), "l"((long)extent.x), "l"((long)extent.x * extent.y));
         /* clang-format on */
     }
     sync_warp();
@@ -79,15 +84,17 @@ INLINE void make_tensor_map(__global uchar *map, uint draft, __global const ucha
 }
 
 /* The barrier counts the box's bytes as they land. */
-INLINE void request_box(uint to, __global const uchar *map, int k, int line, uint landed) {
-    __asm__ volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
-                     "[%0], [%1, {%2, %3}], [%4];" ::"r"(to),
-                     "l"((ulong)map), "r"(k), "r"(line), "r"(landed));
+INLINE void request_box(uint to, __global const uchar *map, int3 corner, uint landed) {
+    __asm__ volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                     "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
+                     "l"((ulong)map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(landed));
 }
 
-/* Lines of 128 bytes, swizzled, in groups of eight that lie 1024 bytes apart. */
-INLINE ulong matrix_descriptor(uint address) {
-    return (ulong)((address & 0x3ffff) >> 4) | 1ul << 16 | (1024ul >> 4) << 32 | 1ul << 62;
+/* Lines of 128 bytes, swizzled, in groups of eight that lie 1024 bytes apart. Where the lines run
+ * across the tile and not along k, `box_size` leads from one box of them to the next. */
+INLINE ulong matrix_descriptor(uint address, ulong box_size) {
+    return (ulong)((address & 0x3ffff) >> 4) | box_size >> 4 << 16 | (1024ul >> 4) << 32 |
+           1ul << 62;
 }
 
 INLINE void wgmma_fence(void) { __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;"); }
@@ -103,13 +110,23 @@ INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.syn
     "%" tens "0, %" tens "1, %" tens "2, %" tens "3, %" tens "4, " \
     "%" tens "5, %" tens "6, %" tens "7, %" tens "8, %" tens "9, "
 
-/* Starts the product of 64 x 32 and 32 x 256 codes. It replaces the sums unless `adds`. */
+#ifdef REAL
+#define WGMMA_FORM "k16.f32.f16.f16"
+#define WGMMA_OPTIONS ", 1, 1, 0, " TEXT(B_BY_ROWS)
+#else
+#define WGMMA_FORM "k32.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8"
+#define WGMMA_OPTIONS ""
+#endif
+
+/* Starts the product of 64 rows and 256 columns, each 32 bytes deep. It replaces the sums unless
+ * `adds`. */
 INLINE void wgmma_64x256x32(int sums[128], ulong a, ulong b, int adds) {
     __asm__ volatile(
         SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0; "
-        "wgmma.mma_async.sync.aligned.m64n256k32.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8 {"
+        "wgmma.mma_async.sync.aligned.m64n256" WGMMA_FORM " {"
         TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") TEN("6") TEN("7") TEN("8") TEN("9")
-        TEN("10") TEN("11") "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, adds; }"
+        TEN("10") TEN("11") "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, adds"
+        WGMMA_OPTIONS "; }"
         : SUMS_64(0), SUMS_64(64) : "l"(a), "l"(b), "r"(adds));
 }
 /* clang-format on */

@@ -17,6 +17,11 @@ INLINE void store_shared_pair(uint address, int first, int second) {
     __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
+INLINE void store_shared_quad(uint address, int4 values) {
+    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(values.x),
+                     "r"(values.y), "r"(values.z), "r"(values.w));
+}
+
 INLINE int4 load_shared_quad(uint address) {
     int x, y, z, w;
     __asm__ volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"

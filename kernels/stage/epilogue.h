@@ -1,11 +1,12 @@
 /* The one way from a sum of raw products to a result: zero points, bias, output stage, store.
  *
  * What depends on the row alone or on LANES columns alone is loaded apart, so that a kernel can
- * reuse it across its tile. REQUANTIZE or ACTIVATE chooses the stage; with neither, the result is
- * int32. OFFSETS adds the zero-point terms. Integer sums wrap, so they are unsigned here. */
+ * reuse it across its tile. REQUANTIZE, QUANTIZE_DOWN or ACTIVATE chooses the stage; with none, the
+ * result is int32. OFFSETS adds the zero-point terms. Integer sums wrap, so they are unsigned here.
+ */
 #pragma once
 #include "stage/activations.h"
-#include "stage/requantize.h"
+#include "stage/quantize_down.h"
 
 typedef struct {
     __global STORED(RESULT) *result;
@@ -87,12 +88,20 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
 #endif
 #if defined(REQUANTIZE)
     terms.scale = load_scales(stage->scale, stage->multiplier, stage->shift, column, count);
+#elif defined(QUANTIZE_DOWN)
+    terms.scale = load_raw_scales(stage->scale, stage->multiplier, stage->shift, column, count);
 #elif defined(ACTIVATE)
     terms.scale.real = values_at_float(stage->scale, column, count);
     terms.float_bias = values_at_float(stage->float_bias, column, count);
 #endif
     return terms;
 }
+
+#ifdef QUANTIZE_DOWN
+#define CODES_OF QUANTIZE_DOWN
+#else
+#define CODES_OF(sums, scale, zero_point) (REQUANTIZE(sums, scale) + (zero_point))
+#endif
 
 /* Writes up to LANES of the `count` results from `index` on. */
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
@@ -102,8 +111,8 @@ INLINE void finish(const epilogue *stage, const row_terms *row, const column_ter
     wrapping -= row->zero_point * columns->sum + row->centred_sum * columns->zero_point;
 #endif
     const intv sums = AS(int)(wrapping);
-#if defined(REQUANTIZE)
-    const intv codes = REQUANTIZE(sums, columns->scale) + stage->codes.x;
+#if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)
+    const intv codes = CODES_OF(sums, columns->scale, stage->codes.x);
     STORE_CODES(RESULT, stage->result + index, count,
                 clamp_codes(codes, stage->codes.y, stage->codes.z));
 #elif defined(ACTIVATE)

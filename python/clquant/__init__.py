@@ -1,12 +1,15 @@
 """Exact low-precision arithmetic on any OpenCL device, called from NumPy."""
 
-from clquant import reference
+from clquant import acl, reference
 from clquant._array import Array, Packed, Spec, empty, to_device
-from clquant._call import Plan, configure, validate, variants
+from clquant._border import BorderSize, fill_border
+from clquant._call import validate, variants
 from clquant._context import Context, current_context, set_device
 from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._devices import Device, devices
+from clquant._gemm import gemm
 from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant._plan import Plan, configure
 from clquant._products import column_sums, matmul, pack, requantize, row_sums
 from clquant._quantizing import (
     choose_params,
@@ -17,24 +20,29 @@ from clquant._quantizing import (
     quantize_rows,
     scale_factor,
 )
+from clquant._queues import Event, Queue
 from clquant._stages import Accumulator, Activation, Dequantize, Requantize
 
 __all__ = [
     "Accumulator",
     "Activation",
     "Array",
+    "BorderSize",
     "BuildError",
     "Context",
     "Dequantize",
     "Device",
     "DeviceError",
+    "Event",
     "Linear",
     "NoDeviceError",
     "Packed",
     "Plan",
+    "Queue",
     "Requantize",
     "Spec",
     "accumulate_biases",
+    "acl",
     "choose_params",
     "column_sums",
     "configure",
@@ -42,7 +50,9 @@ __all__ = [
     "dequantize",
     "devices",
     "empty",
+    "fill_border",
     "fully_connected_hybrid",
+    "gemm",
     "matmul",
     "pack",
     "quantize",

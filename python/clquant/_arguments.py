@@ -35,7 +35,7 @@ def reals(value: Input) -> Operand:
     return array
 
 
-def _numbers(value: Any, what: str) -> NDArray[Any]:
+def host_numbers(value: Any, what: str) -> NDArray[Any]:
     array = np.asarray(value)
     huge_integers = array.dtype == object and all(isinstance(item, int) for item in array.flat)
     if array.dtype.kind in "iuf":
@@ -56,7 +56,7 @@ def _parameter(
         return value
     if isinstance(value, Spec):
         return Spec(value.shape, dtypes[0])
-    converted = convert(_numbers(value, what))
+    converted = convert(host_numbers(value, what))
     if isinstance(value, Array):
         with value.context:
             return to_device(converted)
@@ -90,6 +90,13 @@ def integers(
     return _parameter(value, (dtype,), convert, what)
 
 
+def sums(value: Input, what: str) -> Operand:
+    """int32 data. Python's own integers count as that; an array of another type does not."""
+    if hasattr(value, "dtype"):
+        return operand(value)
+    return integers(value, "int32", what, error=OverflowError)
+
+
 def zero_points(value: Input | None, codes: Operand, what: str) -> Operand | None:
     """None for codes of a type that the core is about to refuse."""
     dtype = _dtypes.name_of(codes.dtype)
@@ -104,6 +111,21 @@ def _as_float32(values: NDArray[Any]) -> NDArray[Any]:
 
 def floats(value: Input, what: str) -> Operand:
     return _parameter(value, ("float32",), _as_float32, what)
+
+
+def finite_floats(value: Input, what: str) -> Operand:
+    def convert(values: NDArray[Any]) -> NDArray[Any]:
+        rounded = _as_float32(values)
+        _require(np.isfinite(rounded), values, f"{what} must be finite in float32")
+        return rounded
+
+    return _parameter(value, ("float32",), convert, what)
+
+
+def finite_number(value: Any, what: str) -> float:
+    if np.shape(value) != ():
+        raise ValueError(f"{what} must be one number, but has shape {np.shape(value)}")
+    return float(np.asarray(finite_floats(value, what)))
 
 
 def floats_like(value: Input, data: Operand, what: str) -> Operand:

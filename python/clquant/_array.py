@@ -141,7 +141,7 @@ class Array(Resident):
         """A view if the array is contiguous, and otherwise a copy."""
         dtype = self._view[1]
         dense = _stand_in(self.shape, _dense_strides(self.shape, dtype), dtype).reshape(*shape)
-        source = self if self._geometry().flags.c_contiguous else _copied(self._view, self._context)
+        source = self if self._geometry().flags.c_contiguous else copied(self._view, self._context)
         return source._viewed(dense)
 
     def __getitem__(self, index: Any) -> Array:
@@ -176,7 +176,7 @@ def _assignable(values: ArrayLike | Array, dtype: np.dtype[Any]) -> NDArray[Any]
     return converted
 
 
-def _copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
+def copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
     (view,) = _core.run(context._handle, "copy", "to_device", {"x": source}, False)
     return Array(view, context)
 
@@ -186,7 +186,7 @@ def to_device(x: ArrayLike | Array) -> Array:
     context = current_context()
     if isinstance(x, Array) and x.context is context:
         return x
-    return _copied(np.asarray(x), context)
+    return copied(np.asarray(x), context)
 
 
 def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:

@@ -1,4 +1,4 @@
-"""The one path from an operator's arguments to the core: run it, validate it or configure it."""
+"""The one path from an operator's arguments to the core: run it or validate it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
-import numpy as np
-
 from clquant import _core
 from clquant._array import Array, Described, Resident, Spec
 from clquant._context import Context, current_context
@@ -17,7 +15,7 @@ from clquant._context import Context, current_context
 Parameters = ParamSpec("Parameters")
 
 
-def _one_or_all(results: list[Any]) -> Any:
+def one_or_all(results: list[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -30,6 +28,7 @@ class Call:
     label: str = ""
     present: Callable[[Any], Any] | None = None
     """Gives the result its public form."""
+    in_place: bool = False
 
     def lowered(self) -> tuple[str, str, dict[str, Any]]:
         arguments = {
@@ -53,14 +52,14 @@ class Call:
         return context or current_context(), on_device
 
     def check(self) -> Any:
-        return _one_or_all([Spec(view[2], view[1]) for view in _core.check(*self.lowered())])
+        return one_or_all([Spec(view[2], view[1]) for view in _core.check(*self.lowered())])
 
     def run(self) -> Any:
         context, on_device = self.placement()
         results = _core.run(context._handle, *self.lowered(), not on_device)
         if not results:
             return self.arguments["out"]
-        result = _one_or_all([Array(view, context) for view in results] if on_device else results)
+        result = one_or_all([Array(view, context) for view in results] if on_device else results)
         return self.present(result) if self.present else result
 
 
@@ -75,7 +74,7 @@ _operators: dict[str, _Operator] = {}
 
 
 def operator(
-    op: str,
+    op: str, prefix: str = ""
 ) -> Callable[[Callable[Parameters, Call]], Callable[Parameters, Any]]:
     """Make a public operator of a function that describes its call of the core's `op`."""
 
@@ -86,15 +85,15 @@ def operator(
 
         signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
         vars(function)["__signature__"] = signature
-        _operators[describe.__name__] = _Operator(function, describe, op)
+        _operators[prefix + describe.__name__] = _Operator(function, describe, op)
         return function
 
     return register
 
 
 def find_operator(op: Callable[..., Any] | str) -> _Operator:
-    found = _operators.get(op if isinstance(op, str) else getattr(op, "__name__", ""))
-    if found is None or not (isinstance(op, str) or found.function is op):
+    found = next((each for name, each in _operators.items() if op in (name, each.function)), None)
+    if found is None:
         names = ", ".join(sorted(_operators))
         raise ValueError(f"op must be one of clquant's operators ({names}), not {op!r}")
     return found
@@ -118,41 +117,3 @@ def validate(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
     Spec((8, 2, 5), 'int32')
     """
     return find_operator(op).describe(*args, **kwargs).check()
-
-
-class Plan:
-    """A call that is checked, compiled and bound to its device arrays, from `configure`."""
-
-    def __init__(self, call: Call) -> None:
-        out = call.arguments.get("out")
-        op, self._label, arguments = call.lowered()
-        if isinstance(out, np.ndarray):
-            raise TypeError(
-                f"{self._label}: a plan writes to a clq.Array, not a NumPy array. Use clq.to_device"
-            )
-        context, _ = call.placement()
-        self._handle, self._variant, views = _core.configure(
-            context._handle, op, self._label, arguments
-        )
-        self._result = _one_or_all([Array(view, context) for view in views]) if out is None else out
-
-    @property
-    def variant(self) -> str:
-        return self._variant
-
-    def run(self) -> Any:
-        """Enqueue the work. Every run writes, and returns, the same `Array` or pair of them."""
-        _core.run_configured(self._handle, self._label)
-        return self._result
-
-
-def configure(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Plan:
-    """Prepare a call once. Host arrays are copied now; `Array`s are read at each run.
-
-    >>> a = clq.to_device(np.ones((2, 3), np.int8))
-    >>> plan = clq.configure(clq.row_sums, a)
-    >>> a[1] = 5
-    >>> plan.run().numpy().tolist()
-    [3, 15]
-    """
-    return Plan(find_operator(op).describe(*args, **kwargs))

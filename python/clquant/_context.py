@@ -38,7 +38,7 @@ class Context:
         return _core.program_count(self._handle)
 
     def finish(self) -> None:
-        """Wait for all the work that was enqueued."""
+        """Wait for all the work that was enqueued, on any of its queues."""
         _core.finish(self._handle)
 
     def __enter__(self) -> Context:

@@ -3,6 +3,8 @@ from typing import Any, NewType, TypeAlias
 ContextHandle = NewType("ContextHandle", object)
 BufferHandle = NewType("BufferHandle", object)
 CallHandle = NewType("CallHandle", object)
+QueueHandle = NewType("QueueHandle", object)
+EventHandle = NewType("EventHandle", object)
 
 # buffer (None if only described), dtype name, shape, strides and offset in bytes, weight layout
 View: TypeAlias = tuple[BufferHandle | None, str, tuple[int, ...], tuple[int, ...], int, int]
@@ -24,18 +26,38 @@ def finish(context: ContextHandle, /) -> None: ...
 def program_count(context: ContextHandle, /) -> int: ...
 def allocate(context: ContextHandle, size: int, /) -> BufferHandle: ...
 
-# `arguments` maps the operator's own names, "out" and "variant" to NumPy arrays, Views and
-# options. `label` opens each message.
+# `arguments` maps the operator's own names, "out", "second_out" and "variant" to NumPy arrays,
+# Views and options. `label` opens each message.
 def check(op: str, label: str, arguments: dict[str, Any], /) -> list[View]: ...
 
 # NumPy arrays if `to_host`, else Views; nothing if there is an "out".
 def run(
     context: ContextHandle, op: str, label: str, arguments: dict[str, Any], to_host: bool, /
 ) -> list[Any]: ...
+
+# `window` has a start and a stop for each axis. `hints` are the local size and the batch modifier,
+# or 0. Gives the variant, whether the call is parallelisable, and the results.
 def configure(
-    context: ContextHandle, op: str, label: str, arguments: dict[str, Any], /
-) -> tuple[CallHandle, str, list[View]]: ...
-def run_configured(call: CallHandle, label: str, /) -> None: ...
+    context: ContextHandle,
+    op: str,
+    label: str,
+    arguments: dict[str, Any],
+    window: tuple[tuple[int, int], ...] | None,
+    hints: tuple[int, int],
+    /,
+) -> tuple[CallHandle, str, bool, list[View]]: ...
+
+# kernel, options, global size, local size, largest local size or 0 if it is fixed, is the main one
+def launches(call: CallHandle, /) -> list[tuple[str, str, int, int, int, bool]]: ...
+def run_configured(
+    call: CallHandle, label: str, queue: QueueHandle | None, /
+) -> EventHandle | None: ...
+def create_queue(context: ContextHandle, profiling: bool, /) -> QueueHandle: ...
+def finish_queue(queue: QueueHandle, /) -> None: ...
+def poll_event(event: EventHandle, /) -> bool: ...
+
+# when it was queued, submitted, started and ended, if `timed`
+def wait_for_event(event: EventHandle, timed: bool, /) -> tuple[int, int, int, int]: ...
 def variants(context: ContextHandle, op: str, /) -> list[str]: ...
 
 # its name and weight layout

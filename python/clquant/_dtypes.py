@@ -37,5 +37,6 @@ def one_of(dtype: DTypeLike, allowed: tuple[str, ...], what: str) -> str:
     """The name of `dtype`, which must be among `allowed`."""
     name = dtype if isinstance(dtype, str) and dtype in allowed else name_of(np.dtype(dtype))
     if name not in allowed:
-        raise TypeError(f"{what} must be {', '.join(allowed[:-1])} or {allowed[-1]}, not {name}")
+        choices = " or ".join(filter(None, (", ".join(allowed[:-1]), allowed[-1])))
+        raise TypeError(f"{what} must be {choices}, not {name}")
     return name

@@ -29,7 +29,7 @@ def accumulate_biases(
     place = _arguments.writable(accum, "accumulate_biases: accum")
     addends = _arguments.floats_like(biases, place, "accumulate_biases: biases")
     arguments = {"accum": place, "biases": addends, "out": place, "variant": variant}
-    return Call("accumulate_biases", arguments)
+    return Call("accumulate_biases", arguments, in_place=True)
 
 
 def _transposed(weights: Operand) -> Operand:
@@ -151,7 +151,7 @@ class Linear:
         choice.arguments["must_be_finite"] = True
         self._scales, self._zero_points = choice.run()
         codes = quantize(weight, self._scales, self._zero_points, axis=0)
-        self._packed = pack(codes.T, variant=self.variant)
+        self._packed: Packed = pack(codes.T, variant=self.variant)
         # As bare views, the layer's own arrays do not keep a result on the device.
         self._arguments["scale"] = self._scales._view
         self._arguments["weight_zero_point"] = None if symmetric else self._zero_points._view

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from clquant import _arguments, _core
 from clquant._arguments import Input, Output
-from clquant._array import Packed
+from clquant._array import Array, Packed, Spec
 from clquant._call import Call, operator
+from clquant._context import Context
 from clquant._stages import Accumulator, Dequantize, Requantize, stage_arguments
 
 
@@ -92,7 +95,23 @@ def matmul(
     return Call("matmul", arguments)
 
 
-def pack(b: Input | Packed, *, variant: str | None = None) -> Packed:
+class _Pack(Call):
+    """The core gives the bytes of a layout, which depends on the device and always stays there."""
+
+    def placement(self) -> tuple[Context, bool]:
+        context, _ = super().placement()
+        self.arguments["variant"], self.arguments["layout"] = _core.choose_variant(
+            context._handle, "pack", "pack", self.arguments["variant"]
+        )
+        return context, True
+
+    def check(self) -> Spec:
+        super().check()
+        return Spec(self.arguments["b"].shape, self.arguments["b"].dtype)
+
+
+@operator("pack")
+def pack(b: Input | Packed, *, variant: str | None = None) -> Call:
     """Put `[..., K, N]` weights on the device, in the layout of its best variant or of `variant`.
 
     >>> weights = clq.pack(np.array([[1, 2], [3, 4]], np.int8))
@@ -100,15 +119,14 @@ def pack(b: Input | Packed, *, variant: str | None = None) -> Packed:
     [[4, 6]]
     """
     weights = _arguments.operand(b)
-    call = Call("pack", {"b": weights})
-    context, _ = call.placement()
-    call.arguments["variant"], layout = _core.choose_variant(
-        context._handle, "pack", "pack", variant
-    )
-    call.arguments["layout"] = layout
-    (storage,) = _core.run(context._handle, *call.lowered(), False)
-    view = (storage[0], weights.dtype.name, weights.shape, (0,) * weights.ndim, 0, layout)
-    return Packed(view, context)
+    arguments: dict[str, Any] = {"b": weights, "layout": 1, "variant": variant}
+    dtype, shape = weights.dtype.name, weights.shape
+
+    def as_packed(storage: Array) -> Packed:
+        view = (storage._view[0], dtype, shape, (0,) * len(shape), 0, arguments["layout"])
+        return Packed(view, storage.context)
+
+    return _Pack("pack", arguments, present=as_packed)
 
 
 @operator("requantize")
@@ -120,11 +138,8 @@ def requantize(
     >>> clq.requantize([5, -6, 10], clq.Requantize(0.25, rounding="half_even")).tolist()
     [1, -2, 2]
     """
-    typed = hasattr(acc, "dtype")
     arguments = {
-        "acc": _arguments.operand(acc)
-        if typed
-        else _arguments.integers(acc, "int32", "requantize: acc", error=OverflowError),
+        "acc": _arguments.sums(acc, "requantize: acc"),
         **stage_arguments(stage, "requantize: stage"),
         "out": _arguments.destination(out, "requantize: out"),
         "variant": variant,

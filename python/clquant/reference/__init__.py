@@ -4,6 +4,8 @@ A twin has its operator's signature, errors and result. The two share their chec
 none of their arithmetic. `variant` has no effect here.
 """
 
+from clquant.reference import acl
+from clquant.reference._floats import fill_border, gemm
 from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
 from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
 from clquant.reference._quantizing import (
@@ -19,10 +21,13 @@ from clquant.reference._quantizing import (
 __all__ = [
     "Linear",
     "accumulate_biases",
+    "acl",
     "choose_params",
     "column_sums",
     "dequantize",
+    "fill_border",
     "fully_connected_hybrid",
+    "gemm",
     "matmul",
     "pack",
     "quantize",

@@ -7,7 +7,7 @@ import numpy as np
 from clquant import _products as device
 from clquant._arguments import Input
 from clquant._array import Packed
-from clquant._call import Call
+from clquant._call import validate
 from clquant.reference._stages import apply_stage
 from clquant.reference._twin import Values, int64, on_host, twin_of
 
@@ -55,7 +55,7 @@ def matmul(
 def pack(b: Input | Packed, *, variant: str | None = None) -> Values:
     """A copy of the weights, which is all that this `matmul` needs."""
     weights = np.array(on_host(b))
-    Call("pack", {"b": weights, "layout": 1, "variant": variant}).check()
+    validate(device.pack, weights, variant=variant)
     return weights
 
 

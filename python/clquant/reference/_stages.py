@@ -47,7 +47,7 @@ _TRANSCENDENTAL: dict[str, _Function] = {
 }
 
 
-def _activated(x: Values, activation: Activation | str | None) -> Values:
+def activated(x: Values, activation: Activation | str | None) -> Values:
     if not isinstance(activation, Activation):
         activation = Activation(activation or "identity")
     a, b = _F(activation.a or 0), _F(activation.b or 0)
@@ -63,7 +63,7 @@ def _dequantized(acc: Values, stage: Dequantize) -> Values:
     reals = float32(acc) * scale
     if stage.bias is not None:
         reals = reals + float32(stage.bias)
-    return _activated(reals, stage.activation).astype(float_type(stage.dtype))
+    return activated(reals, stage.activation).astype(float_type(stage.dtype))
 
 
 def _over_power_of_two(x: Values, exponent: Any) -> Any:

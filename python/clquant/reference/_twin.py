@@ -36,7 +36,7 @@ def twin_of(
     signature = inspect.signature(operator)
 
     def wrap(arithmetic: Callable[..., Any]) -> Callable[Parameters, Any]:
-        names = inspect.signature(arithmetic).parameters
+        names = inspect.signature(arithmetic).parameters.keys()
 
         @functools.wraps(operator, assigned=("__name__", "__qualname__", "__doc__"))
         def twin(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
@@ -45,7 +45,9 @@ def twin_of(
             given = signature.bind(*args, **kwargs)
             given.apply_defaults()
             with np.errstate(all="ignore"):
-                result = arithmetic(**{name: given.arguments[name] for name in names})
+                result = arithmetic(
+                    **{name: given.arguments[name] for name in names & given.arguments.keys()}
+                )
             out = call.arguments.get("out")
             if out is not None:
                 out[...] = result

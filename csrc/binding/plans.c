@@ -1,0 +1,94 @@
+/* Calls that are configured once and run later. */
+#include "binding/binding.h"
+
+/* None, or a (start, stop) for each axis, within the result. */
+static bool narrow_to(PyObject *bounds, const char *label, clq_call *call) {
+    if (bounds == Py_None) return true;
+    const clq_shape *shape = &call->results[0].shape;
+    clq_window window = {0};
+    for (int axis = 0; axis < shape->ndim; axis++) {
+        PyObject *pair = PyTuple_GetItem(bounds, axis);
+        long long start, stop;
+        if (!pair || !PyArg_ParseTuple(pair, "LL", &start, &stop)) return false;
+        window.start[axis] = start;
+        window.stop[axis] = stop;
+    }
+    clq_status status = {0};
+    return clq_report(clq_call_narrow(call, &window, &status), label, &status);
+}
+
+static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *name, *label;
+    PyObject *arguments, *window;
+    clq_hints hints;
+    if (!PyArg_ParseTuple(args, "O&ssO!O(ii)", clq_unwrap_context, &context, &name, &label,
+                          &PyDict_Type, &arguments, &window, &hints.local_size,
+                          &hints.batch_modifier)) {
+        return NULL;
+    }
+    clq_call *call = calloc(1, sizeof *call);
+    if (!call) return PyErr_NoMemory();
+    call->hints = hints;
+    PyObject *handle = clq_wrap_call(call);
+    if (!handle) return NULL;
+    PyObject *configured = NULL;
+    if (clq_read_and_check(name, label, arguments, call)) {
+        PyObject *parallelisable = clq_call_is_parallelisable(call) ? Py_True : Py_False;
+        if (narrow_to(window, label, call)) {
+            clq_status status = {0};
+            PyThreadState *thread = PyEval_SaveThread();
+            const bool ok = clq_call_prepare(call, context, &status);
+            PyEval_RestoreThread(thread);
+            if (clq_report(ok, label, &status)) {
+                configured = Py_BuildValue("OsON", handle, call->plan.variant->name, parallelisable,
+                                           clq_device_results(call));
+            }
+        }
+    }
+    Py_DECREF(handle);
+    return configured;
+}
+
+static PyObject *launches(PyObject *Py_UNUSED(module), PyObject *handle) {
+    const clq_call *call = clq_unwrap_call(handle);
+    PyObject *list = call ? PyList_New(0) : NULL;
+    for (int step = 0; list && step < call->plan.step_count; step++) {
+        clq_launch_report report;
+        if (!clq_plan_report(&call->plan, step, &report)) continue;
+        PyObject *launch =
+            Py_BuildValue("ssLLLO", report.path, report.options, (long long)report.global_size,
+                          (long long)report.local_size, (long long)report.largest_local_size,
+                          report.is_main ? Py_True : Py_False);
+        if (!launch || PyList_Append(list, launch) < 0) Py_CLEAR(list);
+        Py_XDECREF(launch);
+    }
+    return list;
+}
+
+static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle, *queue_handle;
+    const char *label;
+    if (!PyArg_ParseTuple(args, "OsO", &handle, &label, &queue_handle)) return NULL;
+    clq_call *call = clq_unwrap_call(handle);
+    clq_queue *queue = call && queue_handle != Py_None ? clq_unwrap_queue(queue_handle) : NULL;
+    if (!call || PyErr_Occurred()) return NULL;
+    clq_event *event = queue ? calloc(1, sizeof *event) : NULL;
+    if (queue && !event) return PyErr_NoMemory();
+    PyObject *event_handle = event ? clq_wrap_event(event) : Py_NewRef(Py_None);
+    if (!event_handle) return NULL;
+
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = clq_call_run(call, queue, event, &status);
+    PyEval_RestoreThread(thread);
+    if (!clq_report(ok, label, &status)) Py_CLEAR(event_handle);
+    return event_handle;
+}
+
+PyMethodDef clq_plan_functions[] = {
+    {"configure", configure, METH_VARARGS, NULL},
+    {"launches", launches, METH_O, NULL},
+    {"run_configured", run_configured, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

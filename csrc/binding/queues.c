@@ -1,0 +1,58 @@
+/* Further queues, and the events of runs on them. */
+#include "binding/binding.h"
+
+static PyObject *create_queue(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    int profiling;
+    if (!PyArg_ParseTuple(args, "O&p", clq_unwrap_context, &context, &profiling)) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    clq_queue *queue = clq_queue_create(context, profiling, &status);
+    PyEval_RestoreThread(thread);
+    return clq_report(queue != NULL, "Queue", &status) ? clq_wrap_queue(queue) : NULL;
+}
+
+static PyObject *finish_queue(PyObject *Py_UNUSED(module), PyObject *handle) {
+    clq_queue *queue = clq_unwrap_queue(handle);
+    if (!queue) return NULL;
+    clq_status status = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok = clq_queue_finish(queue, &status);
+    PyEval_RestoreThread(thread);
+    return clq_report(ok, "finish", &status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *poll_event(PyObject *Py_UNUSED(module), PyObject *handle) {
+    const clq_event *event = clq_unwrap_event(handle);
+    if (!event) return NULL;
+    clq_status status = {0};
+    bool over = false;
+    const bool ok = clq_event_poll(event, &over, &status);
+    return clq_report(ok, "Event", &status) ? PyBool_FromLong(over) : NULL;
+}
+
+static PyObject *wait_for_event(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *handle;
+    int timed;
+    if (!PyArg_ParseTuple(args, "Op", &handle, &timed)) return NULL;
+    const clq_event *event = clq_unwrap_event(handle);
+    if (!event) return NULL;
+    clq_status status = {0};
+    clq_times_of_run times = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    const bool ok =
+        timed ? clq_event_times(event, &times, &status) : clq_event_wait(event, &status);
+    PyEval_RestoreThread(thread);
+    if (!clq_report(ok, "Event", &status)) return NULL;
+    return Py_BuildValue("KKKK", (unsigned long long)times.queued,
+                         (unsigned long long)times.submitted, (unsigned long long)times.started,
+                         (unsigned long long)times.ended);
+}
+
+PyMethodDef clq_queue_functions[] = {
+    {"create_queue", create_queue, METH_VARARGS, NULL},
+    {"finish_queue", finish_queue, METH_O, NULL},
+    {"poll_event", poll_event, METH_O, NULL},
+    {"wait_for_event", wait_for_event, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,66 @@
+/* Enqueues a plan's steps. */
+#include "plan/steps.h"
+
+/* The modifier belongs to the kernel, which plans share. */
+static bool set_batch_modifier(const clq_opencl *cl, clq_program *program, cl_int modifier,
+                               clq_status *status) {
+    if (program->batch_modifier == modifier) return true;
+    if (!cl->SetKernelExecInfo) {
+        return clq_fail(status, CLQ_DEVICE_ERROR,
+                        "the OpenCL loader lacks clSetKernelExecInfo. Leave wbsm_hint at 0");
+    }
+    if (!CLQ_CALL(status, cl, SetKernelExecInfo, program->kernel,
+                  CLQ_CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM, sizeof modifier,
+                  &modifier)) {
+        return false;
+    }
+    program->batch_modifier = modifier;
+    return true;
+}
+
+static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
+                       cl_event *command, clq_status *status) {
+    const clq_opencl *cl = plan->context->cl;
+    clq_program *program = step->launch.program;
+    const clq_kernel_arguments *arguments = &step->launch.arguments;
+    clq_lock(&program->lock);
+    bool ok = set_batch_modifier(cl, program, plan->hints.batch_modifier, status);
+    for (int i = 0; ok && i < arguments->count; i++) {
+        const bool is_counter = i + 1 == arguments->work_counter_place;
+        ok = CLQ_CALL(status, cl, SetKernelArg, program->kernel, (cl_uint)i, arguments->size[i],
+                      is_counter ? (const void *)&queue->work_counter : arguments->value[i]);
+    }
+    ok = ok && CLQ_CALL(status, cl, EnqueueNDRangeKernel, queue->handle, program->kernel, 1, NULL,
+                        &step->launch.global_size, &step->launch.local_size, 0, NULL, command);
+    clq_unlock(&program->lock);
+    return ok;
+}
+
+static bool run_guard(const clq_queue *queue, const clq_step *step, clq_status *status) {
+    cl_int raised = 0;
+    if (!CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle, step->guard.flag,
+                  true, 0, sizeof raised, &raised, 0, NULL, NULL)) {
+        return false;
+    }
+    return !raised || clq_fail(status, step->guard.code, "%s", step->guard.message);
+}
+
+static bool run_step(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
+                     cl_event *command, clq_status *status) {
+    if (step->kind == CLQ_LAUNCH_STEP) return run_launch(plan, queue, step, command, status);
+    if (step->kind == CLQ_GUARD_STEP) return run_guard(queue, step, status);
+    return CLQ_CALL(status, plan->context->cl, EnqueueCopyBuffer, queue->handle, step->copy.from,
+                    step->copy.to, step->copy.from_offset, step->copy.to_offset, step->copy.size, 0,
+                    NULL, command);
+}
+
+bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {
+    bool ok = plan->step_count == 0 || clq_queue_await(queue, plan->uses, plan->use_count, status);
+    for (int i = 0; ok && i < plan->step_count; i++) {
+        cl_event command = NULL;
+        ok = run_step(plan, queue, &plan->steps[i], event ? &command : NULL, status);
+        if (event && command) clq_event_add(event, plan->context, command);
+    }
+    clq_status later_fault = {0};
+    return clq_queue_submit(queue, plan->uses, plan->use_count, ok ? status : &later_fault) && ok;
+}

@@ -1,0 +1,166 @@
+#include "runtime/queue.h"
+
+#include <stdlib.h>
+
+#include "runtime/context.h"
+#include "runtime/drivers.h"
+
+struct clq_flight {
+    clq_flight *next;
+    cl_event over;
+    int count;
+    clq_use uses[];
+};
+
+static bool is_further(const clq_queue *queue) { return queue != &queue->context->queue; }
+
+bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
+    const clq_opencl *cl = context->cl;
+    cl_int code, zero = 0;
+    queue->context = context;
+    queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
+                                           profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
+    queue->work_counter =
+        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zero, &zero, &code);
+    return clq_opencl_ok(status, code, "clCreateBuffer");
+}
+
+void clq_queue_close(clq_queue *queue) {
+    if (queue->work_counter) queue->context->cl->ReleaseMemObject(queue->work_counter);
+    if (queue->handle) queue->context->cl->ReleaseCommandQueue(queue->handle);
+}
+
+clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *status) {
+    if (!clq_drivers_usable(status)) return NULL;
+    clq_queue *queue = calloc(1, sizeof *queue);
+    if (!queue) {
+        (void)clq_out_of_memory(status);
+        return NULL;
+    }
+    clq_lock(&context->further.lock);
+    queue->next = context->further.first;
+    context->further.first = queue;
+    clq_unlock(&context->further.lock);
+    if (clq_queue_open(queue, clq_context_retain(context), profiling, status)) return queue;
+    clq_queue_destroy(queue);
+    return NULL;
+}
+
+/* These two are called with the further queues locked. */
+
+static void land_oldest(clq_queue *queue) {
+    clq_flight *flight = queue->oldest;
+    queue->oldest = flight->next;
+    queue->context->cl->ReleaseEvent(flight->over);
+    for (int i = 0; i < flight->count; i++) clq_buffer_release(flight->uses[i].buffer);
+    atomic_fetch_sub(&queue->context->further.flights, 1);
+    free(flight);
+}
+
+static void land_finished(clq_queue *queue) {
+    while (queue->oldest && clq_event_is_over(queue->context->cl, queue->oldest->over)) {
+        land_oldest(queue);
+    }
+}
+
+void clq_queue_destroy(clq_queue *queue) {
+    if (!queue || clq_was_forked()) return;
+    clq_context *context = queue->context;
+    if (queue->handle) context->cl->Finish(queue->handle);
+    clq_lock(&context->further.lock);
+    while (queue->oldest) land_oldest(queue);
+    clq_queue **link = &context->further.first;
+    while (*link != queue) link = &(*link)->next;
+    *link = queue->next;
+    clq_unlock(&context->further.lock);
+    clq_queue_close(queue);
+    free(queue);
+    clq_context_release(context);
+}
+
+bool clq_queue_finish(clq_queue *queue, clq_status *status) {
+    clq_context *context = queue->context;
+    if (!clq_drivers_usable(status) || !CLQ_CALL(status, context->cl, Finish, queue->handle)) {
+        return false;
+    }
+    if (atomic_load(&context->further.flights) == 0) return true;
+    clq_lock(&context->further.lock);
+    for (clq_queue *each = context->further.first; each; each = each->next) land_finished(each);
+    clq_unlock(&context->further.lock);
+    return true;
+}
+
+static bool conflicts(const clq_flight *flight, const clq_use *uses, int count) {
+    for (int i = 0; i < count; i++) {
+        for (const clq_use *held = flight->uses; held < flight->uses + flight->count; held++) {
+            if (held->buffer == uses[i].buffer && (held->written || uses[i].written)) return true;
+        }
+    }
+    return !uses;
+}
+
+static bool await_event(const clq_queue *queue, cl_event event, clq_status *status) {
+    return CLQ_CALL(status, queue->context->cl, EnqueueBarrierWithWaitList, queue->handle, 1,
+                    &event, NULL);
+}
+
+/* An event that another queue waits for must have been flushed. */
+static bool mark(const clq_queue *queue, cl_event *event, clq_status *status) {
+    const clq_opencl *cl = queue->context->cl;
+    if (!CLQ_CALL(status, cl, EnqueueMarkerWithWaitList, queue->handle, 0, NULL, event))
+        return false;
+    if (CLQ_CALL(status, cl, Flush, queue->handle)) return true;
+    cl->ReleaseEvent(*event);
+    return false;
+}
+
+static bool await_own_queue(const clq_queue *queue, clq_status *status) {
+    cl_event so_far;
+    if (!mark(&queue->context->queue, &so_far, status)) return false;
+    const bool ok = await_event(queue, so_far, status);
+    queue->context->cl->ReleaseEvent(so_far);
+    return ok;
+}
+
+bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
+    clq_further_queues *further = &queue->context->further;
+    if (is_further(queue) && !await_own_queue(queue, status)) return false;
+    if (atomic_load(&further->flights) == 0) return true;
+    bool ok = true;
+    clq_lock(&further->lock);
+    for (clq_queue *other = further->first; ok && other; other = other->next) {
+        land_finished(other);
+        const clq_flight *latest = NULL;
+        for (const clq_flight *each = other->oldest; each && other != queue; each = each->next) {
+            if (conflicts(each, uses, count)) latest = each;
+        }
+        ok = !latest || await_event(queue, latest->over, status);
+    }
+    clq_unlock(&further->lock);
+    return ok;
+}
+
+bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
+    clq_context *context = queue->context;
+    if (!is_further(queue)) return CLQ_CALL(status, context->cl, Flush, queue->handle);
+    clq_flight *flight = calloc(1, sizeof *flight + (size_t)count * sizeof *uses);
+    clq_lock(&context->further.lock);
+    const bool ok = flight ? mark(queue, &flight->over, status) : clq_out_of_memory(status);
+    if (ok) {
+        for (flight->count = 0; flight->count < count; flight->count++) {
+            flight->uses[flight->count] = uses[flight->count];
+            clq_buffer_retain(uses[flight->count].buffer);
+        }
+        *(queue->oldest ? &queue->newest->next : &queue->oldest) = flight;
+        queue->newest = flight;
+        atomic_fetch_add(&context->further.flights, 1);
+    }
+    clq_unlock(&context->further.lock);
+    if (!ok) {
+        /* Nothing records that the buffers are in use. */
+        context->cl->Finish(queue->handle);
+        free(flight);
+    }
+    return ok;
+}

@@ -1,0 +1,48 @@
+/* A context's further queues, and the order between them.
+ *
+ * Work on any queue sees the results of all that was enqueued before it, on any queue. A further
+ * queue waits for the context's own. Otherwise one run waits for another only if they share a
+ * buffer that either writes. A run holds its buffers until it is over, so none is recycled early.
+ */
+#ifndef CLQ_RUNTIME_QUEUE_H
+#define CLQ_RUNTIME_QUEUE_H
+
+#include "runtime/buffer.h"
+
+typedef struct {
+    clq_buffer *buffer;
+    bool written;
+} clq_use;
+
+typedef struct clq_flight clq_flight;
+
+typedef struct clq_queue {
+    clq_context *context;
+    cl_command_queue handle;
+    cl_mem work_counter; /* an int that is 0 between kernels, which use it to share out work */
+    struct clq_queue *next;
+    clq_flight *oldest, *newest; /* its runs that may not be over */
+} clq_queue;
+
+typedef struct {
+    clq_mutex lock;
+    clq_queue *first;
+    atomic_int flights;
+} clq_further_queues;
+
+/* For the context's own queue, which holds no reference to it. Close it even if opening fails. */
+bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status);
+void clq_queue_close(clq_queue *queue);
+
+/* A further queue. It keeps its context alive, and destroying it waits for its work. */
+clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *status);
+void clq_queue_destroy(clq_queue *queue);
+bool clq_queue_finish(clq_queue *queue, clq_status *status);
+
+/* Goes ahead of any work with these buffers. NULL `uses` stand for every buffer. */
+bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
+
+/* Follows such work, even if only some of it was enqueued, and sends it to the device. */
+bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
+
+#endif
