@@ -54,8 +54,7 @@ static bool plan_lines(clq_plan *plan, const clq_gemm_kernel *kernel, clq_tensor
 
 static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq_matrices *matrices,
                         const clq_real_output *output) {
-    const bool by_rows = kernel->b_order == CLQ_B_EITHER_WAY ? clq_is_dense(&matrices->b)
-                                                             : kernel->b_order == CLQ_B_BY_ROWS;
+    const bool by_rows = !kernel->needs_b_columns && clq_is_dense(&matrices->b);
     clq_tensor a = matrices->a;
     clq_tensor b = by_rows ? matrices->b : clq_transposed(&matrices->b);
     clq_stored_matrices stored = {.a = &a, .b = &b};

@@ -4,18 +4,12 @@
 
 #include "ops/schedules.h"
 
-typedef enum {
-    CLQ_B_EITHER_WAY, /* the kernel is told which, by B_BY_ROWS */
-    CLQ_B_BY_ROWS,    /* each k is contiguous */
-    CLQ_B_BY_COLUMNS,
-} clq_b_order;
-
 /* A variant's `details` are two of these: for float32, and for float16. */
 typedef struct {
     const char *path; /* NULL for the kernel of ops/blocks.h */
     clq_tiling tile;
     clq_schedule *schedule;
-    clq_b_order b_order;
+    bool needs_b_columns; /* to be contiguous; any other kernel is told which way, by B_BY_ROWS */
     bool aligned; /* lines start on multiples of 16 bytes, and are padded with zeros up to them */
 } clq_gemm_kernel;
 

@@ -3,10 +3,9 @@
 #include "ops/operators.h"
 
 /* Tensor cores would round float32 operands to ten bits. */
-#define NVIDIA_FMA {"gemm/nvidia_fma.cl", {128, 128, 128}, clq_group_per_tile, CLQ_B_BY_ROWS, true}
-#define CPU_BLOCKS \
-    {"gemm/cpu_blocks.cl", {258, 256, 1}, clq_blocks_on_cores, CLQ_B_EITHER_WAY, false}
-#define TILED {"gemm/portable_tiled.cl", {64, 64, 256}, clq_group_per_tile, CLQ_B_EITHER_WAY, false}
+#define NVIDIA_FMA {"gemm/nvidia_fma.cl", {128, 128, 128}, clq_group_per_tile, false, true}
+#define CPU_BLOCKS {"gemm/cpu_blocks.cl", {258, 256, 1}, clq_squares_on_cores, false, false}
+#define TILED {"gemm/portable_tiled.cl", {64, 64, 256}, clq_group_per_tile, false, false}
 
 static const clq_variant VARIANTS[] = {
     {
@@ -16,11 +15,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_gemm_kernel[]){
                 NVIDIA_FMA,
-                {"gemm/nvidia_wgmma.cl",
-                 {128, 256, 384},
-                 clq_resident_groups,
-                 CLQ_B_EITHER_WAY,
-                 true},
+                {"gemm/nvidia_wgmma.cl", {128, 256, 384}, clq_resident_groups, false, true},
             },
     },
     {
@@ -30,7 +25,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_gemm_kernel[]){
                 NVIDIA_FMA,
-                {"gemm/nvidia_mma.cl", {128, 128, 256}, clq_group_per_tile, CLQ_B_BY_COLUMNS, true},
+                {"gemm/nvidia_mma.cl", {128, 128, 256}, clq_group_per_tile, true, true},
             },
     },
     {
@@ -57,7 +52,7 @@ static bool knows(clq_context *context, const clq_variant *variant, clq_dtype dt
 
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     const clq_gemm_kernel *kernels = variant->details;
-    const bool one_kernel = kernels[0].schedule == clq_blocks_on_cores;
+    const bool one_kernel = kernels[0].schedule == clq_squares_on_cores;
     return knows(context, variant, CLQ_FLOAT32, status) &&
            (one_kernel || knows(context, variant, CLQ_FLOAT16, status));
 }

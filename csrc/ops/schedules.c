@@ -35,19 +35,42 @@ bool clq_resident_groups(clq_plan *plan, clq_launch *launch, const clq_tiling *t
     return clq_plan_launch(plan, launch, groups, tile->group_size);
 }
 
-bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
-                         const clq_product_size *size) {
+static bool plan_on_cores(clq_plan *plan, clq_launch *launch, const clq_product_size *size,
+                          int64_t rows, int64_t columns) {
     const int64_t cores = clq_plan_device(plan)->compute_units;
-    int64_t rows = clq_divide_up(size->rows, clq_divide_up(size->rows, tile->rows));
-    int64_t columns = tile->columns;
-    while (columns > 64 && clq_tile_count(size, rows, columns) < 8 * cores) columns /= 2;
-    while (rows > 32 && clq_tile_count(size, rows, columns) < 2 * cores)
-        rows = clq_divide_up(rows, 2);
     const int32_t block[2] = {(int32_t)rows, (int32_t)columns};
     clq_define_lanes(plan, launch, 16);
     clq_pass(launch, block, sizeof block);
     clq_pass_work_counter(launch);
     return clq_plan_launch(plan, launch, clq_min(clq_tile_count(size, rows, columns), cores), 1);
+}
+
+static int64_t even_rows(const clq_tiling *tile, const clq_product_size *size) {
+    return clq_divide_up(size->rows, clq_divide_up(size->rows, tile->rows));
+}
+
+bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
+                         const clq_product_size *size) {
+    const int64_t cores = clq_plan_device(plan)->compute_units;
+    int64_t rows = even_rows(tile, size), columns = tile->columns;
+    while (columns > 64 && clq_tile_count(size, rows, columns) < 8 * cores) columns /= 2;
+    while (rows > 32 && clq_tile_count(size, rows, columns) < 2 * cores)
+        rows = clq_divide_up(rows, 2);
+    return plan_on_cores(plan, launch, size, rows, columns);
+}
+
+bool clq_squares_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
+                          const clq_product_size *size) {
+    const int64_t cores = clq_plan_device(plan)->compute_units;
+    int64_t rows = even_rows(tile, size), columns = tile->columns;
+    while (clq_max(rows, columns) > 64 && clq_tile_count(size, rows, columns) < 4 * cores) {
+        if (rows >= columns) {
+            rows = clq_divide_up(rows, 2);
+        } else {
+            columns /= 2;
+        }
+    }
+    return plan_on_cores(plan, launch, size, rows, columns);
 }
 
 bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, clq_schedule *schedule,

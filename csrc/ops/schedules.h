@@ -27,6 +27,9 @@ clq_schedule clq_resident_groups;
  * there are enough that a slow core does not hold up the rest. */
 clq_schedule clq_blocks_on_cores;
 
+/* The same for kernels that stage both operands, whose blocks are best kept square. */
+clq_schedule clq_squares_on_cores;
+
 /* Defines the tile, and schedules. */
 bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, clq_schedule *schedule,
                     const clq_tiling *tile, const clq_product_size *size);

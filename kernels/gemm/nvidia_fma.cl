@@ -1,87 +1,120 @@
-/* float32 on NVIDIA's fused multiply-add, fed by asynchronous copies. b's rows are contiguous.
+/* float32 on NVIDIA's fused multiply-add, fed by asynchronous copies.
  *
  * Four warps, 2 x 2, share a 128 x 128 tile, and two groups share a multiprocessor, so that one
- * works while the other waits. A lane holds 8 rows, 8 apart, by 4 runs of 4 columns, 16 apart. A
- * stage has 16 values of k: the tile's rows of a, padded against bank conflicts, and then b's. */
+ * works while the other waits. A lane holds two runs of 4 rows, 32 apart, by four runs of 4
+ * columns, 16 apart. A stage has 16 values of k from a and then from b, with k as the slow axis of
+ * both. That keeps each operand's register in one bank from step to step, so that ptxas can put its
+ * sums in the other. A clash of banks costs a whole cycle. */
 #include "matmul/product.h"
 #include "nvidia/ampere.h"
 
 #define DEPTH 16
-#define A_PITCH 80
-#define B_PITCH (4 * TILE_COLUMNS)
-#define A_SIZE (TILE_ROWS * A_PITCH)
-#define STAGE_SIZE (A_SIZE + DEPTH * B_PITCH)
-#define SHARED_SIZE 36864
-#define COPIES 4 /* of 16 bytes, by each lane from each operand */
-
-#ifndef INNER
-#define INNER 4
-#endif
-#define PRAGMA(x) _Pragma(#x)
-#define UNROLL_BY(n) PRAGMA(unroll n)
+#define PITCH 528 /* 128 floats, and 4 more against conflicts in shared memory */
+#define OPERAND_SIZE (DEPTH * PITCH)
+#define STAGE_SIZE (2 * OPERAND_SIZE)
+#define SHARED_SIZE 33792
 
 /* Where a lane's next copies come from. */
 typedef struct {
-    __global const uchar *a[COPIES], *b;
-    int a_left, b_left; /* bytes in a's rows, and rows of b */
-} sources;
+    __global const uchar *place;
+    int pitch;
+    int depth_left;
+    int further_lines; /* of its 7, that exist */
+} source;
 
-INLINE sources first_sources(const product *job, tile at) {
-    const int item = (int)get_local_id(0), column = 4 * (at.column + 4 * lane_id());
-    sources from;
-    UNROLLED for (int i = 0; i < COPIES; i++)
-        from.a[i] = a_row(job, at, 32 * i + item / 4) + item % 4 * 16;
-    from.b = b_row(job, at, warp_id()) + column;
-    from.a_left = job->a_depth - item % 4 * 16;
-    from.b_left = column < job->b_depth ? job->depth - warp_id() : 0;
+/* For an operand whose lines run along k. A warp turns 4 lines by 8 values at a time. */
+INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
+INLINE int own_step(void) { return (int)get_local_id(0) % 8; }
+
+INLINE source lines_from(__global const uchar *line, int pitch, int depth, int lines) {
+    const source from = {line + 4 * own_step(), pitch, depth - own_step(),
+                         max(lines - 1 - own_line(), 0) / 16};
     return from;
 }
 
-INLINE void request_stage(uint stage, sources *from, long b_pitch) {
-    const int item = (int)get_local_id(0);
-    UNROLLED for (int i = 0; i < COPIES; i++) {
-        copy_async(stage + (32 * i + item / 4) * A_PITCH + item % 4 * 16, from->a[i],
-                   from->a_left > 0);
-        copy_async(stage + A_SIZE + 4 * i * B_PITCH + 16 * item, from->b, from->b_left > 4 * i);
-        from->a[i] += 4 * DEPTH;
-        from->b += 4 * b_pitch;
+INLINE void request_lines(uint to, source *from) {
+    UNROLLED for (int i = 0; i < 8; i++) {
+        __global const uchar *line =
+            from->place + (long)(16 * min(i, from->further_lines)) * from->pitch;
+        UNROLLED for (int step = 0; step < DEPTH; step += 8) {
+            copy_word_async(to + (own_step() + step) * PITCH + 4 * (own_line() + 16 * i),
+                            line + 4 * step, step < from->depth_left);
+        }
     }
-    from->a_left -= 4 * DEPTH;
-    from->b_left -= DEPTH;
+    from->place += 4 * DEPTH;
+    from->depth_left -= DEPTH;
+}
+
+INLINE source source_of_b(const product *job, tile at) {
+    if (!B_BY_ROWS)
+        return lines_from(b_column(job, at, own_line()), job->b_depth, job->depth,
+                          job->columns - at.column);
+    const int column = 4 * (at.column + 4 * lane_id());
+    const source from = {b_row(job, at, warp_id()) + column, job->b_depth,
+                         column < job->b_depth ? job->depth - warp_id() : 0, 0};
+    return from;
+}
+
+/* A warp copies one row of the tile at a time. */
+INLINE void request_rows(uint to, source *from) {
+    UNROLLED for (int step = 0; step < DEPTH; step += 4) {
+        copy_async(to + (warp_id() + step) * PITCH + 16 * lane_id(), from->place,
+                   step < from->depth_left);
+        from->place += 4 * (long)from->pitch;
+    }
+    from->depth_left -= DEPTH;
+}
+
+INLINE void request_stage(uint stage, source *a, source *b) {
+    request_lines(stage, a);
+    if (B_BY_ROWS) {
+        request_rows(stage + OPERAND_SIZE, b);
+    } else {
+        request_lines(stage + OPERAND_SIZE, b);
+    }
     commit_copies();
 }
 
-INLINE void multiply_stage(float4 sums[8][4], uint a, uint b) {
-    UNROLL_BY(INNER) for (int quad = 0; quad < DEPTH; quad += 4) {
-        float rows[8][4];
-        UNROLLED for (int i = 0; i < 8; i++) {
-            const float4 loaded = as_float4(load_shared_quad(a + 8 * i * A_PITCH + 4 * quad));
-            rows[i][0] = loaded.x;
-            rows[i][1] = loaded.y;
-            rows[i][2] = loaded.z;
-            rows[i][3] = loaded.w;
-        }
-        UNROLLED for (int step = 0; step < 4; step++) {
-            UNROLLED for (int j = 0; j < 4; j++) {
-                const float4 columns =
-                    as_float4(load_shared_quad(b + (quad + step) * B_PITCH + 64 * j));
-                UNROLLED for (int i = 0; i < 8; i++)
-                    sums[i][j] = fma((float4)(rows[i][step]), columns, sums[i][j]);
-            }
-        }
+typedef struct {
+    float rows[8], columns[16];
+} factors;
+
+INLINE void load_factors(factors *loaded, uint a, uint b, int step) {
+    UNROLLED for (int i = 0; i < 2; i++)
+        load_shared_reals(loaded->rows + 4 * i, a + step * PITCH + 128 * i);
+    UNROLLED for (int j = 0; j < 4; j++)
+        load_shared_reals(loaded->columns + 4 * j, b + step * PITCH + 64 * j);
+}
+
+/* Going to and fro, each product shares a register with the one before, and need not read it. */
+INLINE void add_products(float sums[8][16], const factors *of) {
+    UNROLLED for (int i = 0; i < 128; i++) {
+        const int column = i / 8, row = column % 2 ? 7 - i % 8 : i % 8;
+        sums[row][column] = fma(of->rows[row], of->columns[column], sums[row][column]);
     }
 }
 
-/* Sums pass through shared memory, two rows of each lane at a time, so that one copy of the
- * epilogue serves them all. */
-INLINE void finish_tile(const product *job, tile at, float4 sums[8][4], uint own, int row,
+INLINE void multiply_stage(float sums[8][16], uint a, uint b) {
+    factors even, odd;
+    load_factors(&even, a, b, 0);
+    _Pragma("unroll 4") for (int step = 0; step < DEPTH; step += 2) {
+        load_factors(&odd, a, b, step + 1);
+        add_products(sums, &even);
+        load_factors(&even, a, b, min(step + 2, DEPTH - 1));
+        add_products(sums, &odd);
+    }
+}
+
+/* Sums pass through shared memory, so that one copy of the epilogue serves them all. They go one by
+ * one, since a wider store would dictate their registers. */
+INLINE void finish_tile(const product *job, tile at, float sums[8][16], uint own, int row,
                         int column) {
-    UNROLLED for (int half_tile = 0; half_tile < 2; half_tile++) {
-        UNROLLED for (int i = 0; i < 16; i++) {
-            store_shared_quad(own + 16 * GROUP * i, as_int4(sums[4 * half_tile + i / 4][i % 4]));
-        }
+    UNROLLED for (int run = 0; run < 2; run++) {
+        UNROLLED for (int i = 0; i < 64; i++)
+            store_shared_real(own + 16 * GROUP * (i / 4) + 4 * (i % 4),
+                              sums[4 * run + i / 16][i % 16]);
         NOT_UNROLLED for (int i = 0; i < 16; i++) {
-            const int down = row + 32 * half_tile + i / 4 * 8, across = column + i % 4 * 16;
+            const int down = row + 32 * run + i / 4, across = column + i % 4 * 16;
             const row_terms for_row = row_terms_at(job, at, down);
             const column_terms for_columns = column_terms_at(job, at, across);
             finish_at(job, at, down, across, &for_row, &for_columns,
@@ -95,20 +128,21 @@ KERNEL run(PRODUCT) {
     DECLARE_SHARED(shared, SHARED_SIZE);
     const product job = THIS_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0), TILE_ROWS, TILE_COLUMNS);
-    const int row = warp_id() / 2 * 64 + lane_id() / 4,
+    const int row = warp_id() / 2 * 64 + lane_id() / 4 * 4,
               column = warp_id() % 2 * 64 + lane_id() % 4 * 4;
 
-    float4 sums[8][4];
-    UNROLLED for (int i = 0; i < 32; i++)
-        sums[i / 4][i % 4] = 0;
-    sources from = first_sources(&job, at);
-    request_stage(shared, &from, job.b_depth);
+    float sums[8][16];
+    UNROLLED for (int i = 0; i < 128; i++)
+        sums[i / 16][i % 16] = 0;
+    source a = lines_from(a_row(&job, at, own_line()), job.a_depth, job.depth, job.rows - at.row);
+    source b = source_of_b(&job, at);
+    request_stage(shared, &a, &b);
     uint stage = 0;
     NOT_UNROLLED for (int k = 0; k < job.depth; k += DEPTH, stage ^= STAGE_SIZE) {
         WAIT_FOR_COPIES(0);
         barrier(CLK_LOCAL_MEM_FENCE);
-        request_stage(shared + (stage ^ STAGE_SIZE), &from, job.b_depth);
-        multiply_stage(sums, shared + stage + row * A_PITCH, shared + stage + A_SIZE + 4 * column);
+        request_stage(shared + (stage ^ STAGE_SIZE), &a, &b);
+        multiply_stage(sums, shared + stage + 4 * row, shared + stage + OPERAND_SIZE + 4 * column);
     }
     WAIT_FOR_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);

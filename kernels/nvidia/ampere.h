@@ -13,6 +13,11 @@ INLINE void copy_async(uint to, __global const uchar *from, bool wanted) {
                      "r"(wanted ? 16 : 0));
 }
 
+INLINE void copy_word_async(uint to, __global const uchar *from, bool wanted) {
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"((ulong)from),
+                     "r"(wanted ? 4 : 0));
+}
+
 INLINE void commit_copies(void) { __asm__ volatile("cp.async.commit_group;"); }
 #define WAIT_FOR_COPIES(pending) \
     __asm__ volatile("cp.async.wait_group " TEXT(pending) ";" ::: "memory")

@@ -17,9 +17,15 @@ INLINE void store_shared_pair(uint address, int first, int second) {
     __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
-INLINE void store_shared_quad(uint address, int4 values) {
-    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(values.x),
-                     "r"(values.y), "r"(values.z), "r"(values.w));
+/* ptxas does not merge it with its neighbours. */
+INLINE void store_shared_real(uint address, float value) {
+    __asm__ volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(address), "f"(value));
+}
+
+INLINE void load_shared_reals(float four[4], uint address) {
+    __asm__ volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
+                     : "r"(address));
 }
 
 INLINE int4 load_shared_quad(uint address) {
