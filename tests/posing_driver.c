@@ -1,5 +1,5 @@
 /* PoCL, posing as another vendor's device. If the variable POSE_<query, in hex> is set, it holds
- * the bytes of that device query's answer, in hex. */
+ * the bytes of that device query's answer, in hex. It prints what clSetKernelExecInfo is given. */
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
@@ -22,6 +22,12 @@ static cl_int answer(cl_device_id device, cl_device_info query, size_t room, voi
     return CL_SUCCESS;
 }
 
+static cl_int print_setting(cl_kernel kernel, cl_kernel_exec_info name, size_t size,
+                            const void *value) {
+    printf("%X=%d ", name, *(const cl_int *)value);
+    return size == sizeof(cl_int) ? CL_SUCCESS : CL_INVALID_VALUE;
+}
+
 static cl_int list_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *count) {
     void *pocl = dlopen("libpocl.so.2", RTLD_LAZY);
     void *(*find)(const char *) = dlsym(pocl, "clGetExtensionFunctionAddress");
@@ -31,6 +37,7 @@ static cl_int list_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *c
     cl_icd_dispatch **table = (cl_icd_dispatch **)platforms[0];
     honest = posing = **table;
     posing.clGetDeviceInfo = answer;
+    posing.clSetKernelExecInfo = print_setting;
     *table = &posing;
     return CL_SUCCESS;
 }

@@ -2,6 +2,7 @@
 
 import clquant as clq
 import numpy as np
+from example_calls import calls_of, twin_of
 from support import FLOATS, STAGE_ROUNDINGS, assert_same, assert_twins, codes, reals, transposed
 
 
@@ -53,3 +54,23 @@ def the_rest():
     assert_twins("quantize_multiplier", random.random(5))
     accum, biases = reals(random, (2, 19)), reals(random, 19)
     assert_same(clq.accumulate_biases(accum.copy(), biases), accum + biases)
+
+
+def floats_and_borders():
+    random = np.random.default_rng(2)
+    for dtype, order in (("float32", np.asarray), ("float16", transposed)):
+        a, b, c = (
+            random.integers(-4, 5, shape).astype(dtype) for shape in ((2, 5, 19), (19, 7), 7)
+        )
+        for variant in ("portable", "portable_tiled"):
+            assert_twins("gemm", a, order(b), c, beta=2, variant=variant)
+    x = clq.to_device(codes(random, (2, 3, 6, 7), np.int16))[:, ::2]
+    expected = clq.reference.fill_border(x.numpy(), (1, 2, 0, 3), "replicate")
+    assert_same(clq.fill_border(x, (1, 2, 0, 3), "replicate"), expected)
+
+
+def compute_library():
+    for name in clq.reference.acl.__all__:
+        op = getattr(clq.acl, name)
+        for keywords in calls_of(op)[-3:]:
+            assert_same(op(**keywords), twin_of(op)(**keywords))

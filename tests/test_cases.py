@@ -159,3 +159,13 @@ def test_negative_strides(ops, random, variant):
     a = random.integers(-128, 128, (5, 14), np.int8)[::-1, ::2]
     expected = a.astype(np.int32) @ a.T.astype(np.int32)
     assert_same(ops.matmul(a, a.T, variant=variant), expected)
+
+
+def test_beta_0_does_not_read_c(ops):
+    assert ops.gemm([[1, 2]], [[3], [4]], [[np.nan]], beta=0).tolist() == [[11]]
+
+
+def test_an_uneven_border(ops):
+    x = np.arange(20, dtype=np.int16).reshape(4, 5)
+    expected = np.pad(x[1:, 2:-1], ((1, 0), (2, 1)), "edge")
+    assert_same(ops.fill_border(x, (1, 1, 0, 2), "replicate"), expected)

@@ -12,7 +12,9 @@ import pytest
 from support import ROOT
 
 MODULES = [
-    f"clquant.{each.name}" for each in pkgutil.iter_modules(clq.__path__) if each.name[0] == "_"
+    each.name
+    for each in pkgutil.walk_packages(clq.__path__, "clquant.")
+    if "._" in each.name and "reference" not in each.name
 ]
 
 
@@ -25,7 +27,13 @@ def test_docstrings():
     assert sum(result.attempted for result in results) > 20
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/arithmetic.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("api", "arithmetic", "plans", "compute-library")),
+    ],
+)
 def test_pages(page):
     text = (ROOT / page).read_text("utf-8").replace("```", "\n")
     examples = doctest.DocTestParser().get_doctest(text, {"clq": clq, "np": np}, page, page, 0)
@@ -34,9 +42,12 @@ def test_pages(page):
     assert result.failed == 0
 
 
-def test_the_api_page_names_everything_public():
-    text = (ROOT / "docs/api.md").read_text("utf-8")
-    assert [name for name in clq.__all__ if f"`{name}" not in text and f".{name}" not in text] == []
+@pytest.mark.parametrize(("module", "page"), [(clq, "api"), (clq.acl, "compute-library")])
+def test_a_page_names_everything_public(module, page):
+    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    assert [
+        name for name in module.__all__ if f"`{name}" not in text and f".{name}" not in text
+    ] == []
 
 
 def test_the_main_example():

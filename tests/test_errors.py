@@ -172,7 +172,10 @@ def test_validate_describes_results():
     )
 
 
-@pytest.mark.parametrize("name", clq.reference.__all__)
-def test_twins_have_their_operators_parameters(name):
-    ours, twins = (inspect.signature(getattr(ops, name)).parameters for ops in (clq, clq.reference))
-    assert ours == twins
+@pytest.mark.parametrize(
+    ("module", "twins"), [(clq, clq.reference), (clq.acl, clq.reference.acl)], ids=["top", "acl"]
+)
+def test_twins_have_their_operators_parameters(module, twins):
+    for name in set(twins.__all__) - {"acl"}:
+        ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (module, twins))
+        assert ours == theirs, name

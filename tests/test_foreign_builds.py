@@ -34,6 +34,11 @@ def clang(kernel, defines, *flags, compiler="clang"):
     return run([compiler, *common, *options, *flags, "-S", "-o-", source])
 
 
+def real(dtype):
+    types = " ".join(f"{name}=dtype_{dtype}" for name in ("A", "B", "REAL"))
+    return f"{types} ACTIVATE=activate_relu B_BY_ROWS=1"
+
+
 def gpu_shape(group, rows, columns):
     return f"GROUP={group} TILE_ROWS={rows} TILE_COLUMNS={columns} LANES=4 ON_CPU=0"
 
@@ -51,16 +56,32 @@ def called(code, pattern):
 
 @pytest.mark.skipif(not shutil.which("ptxas"), reason="NVIDIA's ptxas is not installed")
 @pytest.mark.parametrize(
-    ("variant", "shape", "instruction"),
+    ("kernel", "shape", "instruction"),
     [
-        ("nvidia_dp4a", "GROUP=256 TILE_COLUMNS=128", "dp4a.u32.s32"),
-        ("nvidia_mma", "GROUP=256 TILE_COLUMNS=128", "m16n8k32.row.col.s32.u8.s8.s32"),
-        ("nvidia_wgmma", "GROUP=384 TILE_COLUMNS=256", "m64n256k32.s32.u8.s8"),
+        ("matmul/nvidia_dp4a", f"{MIXED} GROUP=256 TILE_COLUMNS=128", "dp4a.u32.s32"),
+        (
+            "matmul/nvidia_mma",
+            f"{MIXED} GROUP=256 TILE_COLUMNS=128",
+            "m16n8k32.row.col.s32.u8.s8.s32",
+        ),
+        ("matmul/nvidia_wgmma", f"{MIXED} GROUP=384 TILE_COLUMNS=256", "m64n256k32.s32.u8.s8"),
+        ("gemm/nvidia_fma", f"{real('float32')} GROUP=128 TILE_COLUMNS=128", "cp.async.ca"),
+        (
+            "gemm/nvidia_mma",
+            f"{real('float16')} GROUP=256 TILE_COLUMNS=128",
+            "m16n8k16.row.col.f32.f16",
+        ),
+        (
+            "gemm/nvidia_wgmma",
+            f"{real('float16')} GROUP=384 TILE_COLUMNS=256",
+            "m64n256k16.f32.f16",
+        ),
     ],
+    ids=lambda each: each if "/" in each else "",
 )
-def test_nvidia_variants_assemble(tmp_path, variant, shape, instruction):
-    defines = f"{MIXED} {shape} TILE_ROWS=128 LANES=4 ON_CPU=0 ROUNDED_DIVISION"
-    ptx = clang(f"matmul/{variant}", defines, "--target=nvptx64--nvidiacl", "-march=sm_80")
+def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
+    defines = f"{shape} TILE_ROWS=128 LANES=4 ON_CPU=0 ROUNDED_DIVISION"
+    ptx = clang(kernel, defines, "--target=nvptx64--nvidiacl", "-march=sm_80")
     assert instruction in ptx
     body = ptx[ptx.index(".address_size") :].replace("//sm_90a ", "")
     (tmp_path / "kernel.ptx").write_text(f".version 8.4\n.target sm_90a\n{body}")
@@ -139,11 +160,20 @@ def declaring(tmp_path, *functions):
     return *SPIR, "-O0", "-include", header
 
 
-@pytest.mark.parametrize(("dtype", "operands"), [("int8", "Dv4_cS_i"), ("uint8", "Dv4_hS_j")])
-def test_arm_mmul_calls_its_builtin(tmp_path, dtype, operands):
+@pytest.mark.parametrize(
+    ("kernel", "defines", "operands"),
+    [
+        ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['int8']}", "Dv4_cS_i"),
+        ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['uint8']}", "Dv4_hS_j"),
+        ("blocks", f"{gpu_shape(16, 2, 4)} A=dtype_int8 B=dtype_int8 A_SHIFT=0 RUN=4", "Dv4_cS_i"),
+        ("blocks", f"{gpu_shape(16, 2, 4)} {real('float16')} RUN=1", "fff"),
+    ],
+    ids=lambda each: "" if " " in each else each,
+)
+def test_arm_mmul_calls_its_builtin(tmp_path, kernel, defines, operands):
     overloads = [("char4", "int"), ("uchar4", "uint"), ("float", "float")]
     flags = declaring(tmp_path, *(f"{c} arm_matrix_multiply({a}, {a}, {c})" for a, c in overloads))
-    code = clang("matmul/arm_mmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO[dtype]}", *flags)
+    code = clang(f"{kernel}/arm_mmul", defines, *flags)
     assert called(code, "(?:arm_|barrier)") == {f"arm_matrix_multiply{operands}"}
 
 

@@ -3,6 +3,7 @@
 import clquant as clq
 import numpy as np
 import pytest
+from activations import EXACT, TRANSCENDENTAL
 from support import any_layout, assert_same, assert_twins, reals, transposed
 
 TYPES = ["float32", "float16"]
@@ -103,6 +104,24 @@ def test_beta_0_never_reads_c(gemm_variant, dtype):
 def test_a_fused_activation(random, gemm_variant):
     a, b, c = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), reals(random, 21)
     assert_twins("gemm", a, b, c, beta=1, activation="hard_swish", variant=gemm_variant)
+
+
+@pytest.mark.parametrize(
+    "activation", [*EXACT, *TRANSCENDENTAL], ids=lambda each: getattr(each, "name", each)
+)
+def test_every_activation_is_fused(random, activation):
+    operands = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), reals(random, 21)
+    options = {"alpha": 0.25, "beta": 1}
+    plan = clq.configure(clq.gemm, *operands, activation=activation, **options)
+    assert (
+        len([each for each in plan.launches if not each.kernel.startswith(("copy", "border"))]) == 1
+    )
+    expected = clq.reference.gemm(*operands, activation=activation, **options)
+    if activation in EXACT:
+        assert_same(plan.run(), expected)
+    else:
+        bound = 2.0**-19 * np.maximum(abs(clq.reference.gemm(*operands, **options)), 1)
+        assert (abs(plan.run().numpy() - expected) <= bound).all()
 
 
 def test_c_may_be_the_result(random):

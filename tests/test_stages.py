@@ -7,32 +7,8 @@ from fractions import Fraction
 import clquant as clq
 import numpy as np
 import pytest
+from activations import EXACT, TRANSCENDENTAL
 from support import FLOATS, STAGE_ROUNDINGS, any_bits, any_layout, assert_same, assert_twins, codes
-
-EXACT = [
-    "identity",
-    clq.Activation("linear", 1.7, -0.3),
-    "relu",
-    "relu6",
-    clq.Activation("bounded_relu", 2.5),
-    clq.Activation("lu_bounded_relu", 2.5, -1),
-    "leaky_relu",
-    "abs",
-    "square",
-    "sqrt",
-    "hard_swish",
-]
-
-# At x = -1.5, from tables.
-TRANSCENDENTAL = {
-    "soft_relu": 0.201413,
-    "elu": -0.776870,
-    "logistic": 0.182426,
-    "tanh": -0.905148,
-    "swish": -0.273638,
-    "gelu": -0.100211,
-    "gelu_tanh": -0.100428,
-}
 
 
 def sums_of_any_size(random, shape):

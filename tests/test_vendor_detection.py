@@ -1,10 +1,12 @@
 """What is made of other vendors' answers to device queries, given by a driver that poses."""
 
 import ctypes.util
+import dataclasses
 import struct
 import subprocess
 from pathlib import Path
 
+import clquant as clq
 import pytest
 from support import ROOT, run_python
 from variant_files import variant_files
@@ -16,6 +18,7 @@ pytestmark = pytest.mark.skipif(
 
 TYPE, NAME, VERSION, EXTENSIONS, DOT_ACCELERATION = 0x1000, 0x102B, 0x102F, 0x1030, 0x1075
 GFXIP_MAJOR, GFXIP_MINOR, SUB_GROUP_SIZES = 0x404A, 0x404B, 0x4108
+SCHEDULING = 0x41E4
 ARM_DOT = "cl_arm_integer_dot_product"
 MALI = f"{ARM_DOT}_int8 {ARM_DOT}_accumulate_int8 cl_arm_matrix_multiply"
 INTEL_MATRICES = "cl_intel_subgroup_matrix_multiply_accumulate"
@@ -126,3 +129,43 @@ def test_an_instruction_that_is_wrong_for_one_sign_is_set_aside(on_a_gpu_that_an
     )
     assert output.startswith("['portable'] 300\nclquant: the arm_dot8 variant is set aside")
     assert "wrong answer" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Mali-T860", "t860 midgard"),
+        ("Mali-G71 r0p0", "g71 bifrost"),
+        ("Mali-G710 r0p0", "g710 valhall"),
+        ("Mali-G78AE", "g78 valhall"),
+        ("Immortalis-G720 MC12", "g720 fifth_gen"),
+        ("gfx90a:xnack-", "gfx90a gfx9"),
+        ("QUALCOMM Adreno(TM)", "generic generic"),
+    ],
+)
+def test_target_and_family(on_a_gpu_that_answers, name, expected):
+    script = "device = clq.devices()[0]; print(device.target, device.family)"
+    assert on_a_gpu_that_answers({NAME: name}, script) == expected
+
+
+@pytest.mark.parametrize(("capability", "family"), [(61, "pascal"), (86, "ampere"), (90, "hopper")])
+def test_nvidia_families(capability, family):
+    assert dataclasses.replace(clq.devices()[0], target=f"sm_{capability}").family == family
+
+
+def test_wbsm_hint(on_a_gpu_that_answers):
+    script = """
+    plans = [clq.configure(clq.dequantize, np.int8([1]), 2) for _ in range(2)]
+    try:
+        plans[0].wbsm_hint = -3
+    except ValueError as error:
+        print(error)
+    assert [plan.run().numpy() for plan in (*plans, plans[1], plans[0])] == [2] * 4
+    """
+
+    def with_capabilities(bits):
+        answers = {EXTENSIONS: "cl_arm_scheduling_controls", SCHEDULING: struct.pack("Q", bits)}
+        return on_a_gpu_that_answers(answers, script)
+
+    assert with_capabilities(4) == "41E6=-3 41E6=0 41E6=-3"  # the plans share a kernel
+    assert "wbsm_hint needs cl_arm_scheduling_controls" in with_capabilities(3)

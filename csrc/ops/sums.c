@@ -187,10 +187,16 @@ static bool plan_columns(clq_plan *plan, clq_arguments *arguments, const clq_ten
     return plan_call(plan, arguments, summing_of(arguments, -2), &results[0]);
 }
 
-#define OPTIONS \
-    { \
-        {.name = "k", .kind = CLQ_INTEGER}, { .name = "scalar", .kind = CLQ_INTEGER } \
-    }
+static void narrow_rows(clq_arguments *arguments, clq_window *window) {
+    clq_narrow(&arguments->operands[0], 1, window, 0);
+}
+
+static void narrow_columns(clq_arguments *arguments, clq_window *window) {
+    clq_narrow(&arguments->operands[0], 2, window, 1);
+    clq_narrow_columns(&arguments->operands[0], window);
+}
+
+#define OPTIONS {CLQ_INTEGER_OPTION("k"), CLQ_INTEGER_OPTION("scalar")}
 
 const clq_operator clq_op_row_sums = {
     .name = "row_sums",
@@ -199,6 +205,7 @@ const clq_operator clq_op_row_sums = {
     .variants = &VARIANTS,
     .check = check_rows,
     .plan = plan_rows,
+    .narrow = narrow_rows,
 };
 
 const clq_operator clq_op_column_sums = {
@@ -208,4 +215,5 @@ const clq_operator clq_op_column_sums = {
     .variants = &clq_only_portable,
     .check = check_columns,
     .plan = plan_columns,
+    .narrow = narrow_columns,
 };

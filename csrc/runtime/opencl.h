@@ -119,7 +119,7 @@ typedef struct _cl_event *cl_event;
 
 /* From OpenCL 2.0. These are NULL where the loader or the driver is older. */
 #define CLQ_OPENCL_LATER_FUNCTIONS(X) \
-    X(136, cl_int, SetKernelExecInfo, (cl_kernel, cl_uint, size_t, const void *))
+    X(135, cl_int, SetKernelExecInfo, (cl_kernel, cl_uint, size_t, const void *))
 /* clang-format on */
 
 #define CLQ_DECLARE_CONSTANT(name, value) CLQ_CL_##name = (value),

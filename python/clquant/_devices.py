@@ -7,7 +7,7 @@ import numbers
 import os
 from dataclasses import dataclass, field
 
-from clquant import _core, _installation
+from clquant import _core, _installation, _targets
 
 _KINDS = ("gpu", "cpu", "accelerator", "other")
 _HOW_TO_GET_ONE = (
@@ -26,10 +26,15 @@ class Device:
     """"gpu", "cpu", "accelerator" or "other"."""
     driver_version: str
     target: str
-    """The instruction set that kernels are chosen for, such as "sm_90" or "x86_64"."""
+    """Its instruction set, such as "sm_90", "x86_64", "gfx1100" or Mali's "g710"."""
     features: frozenset[str]
     _index: int = field(repr=False)
     _rank: int = field(repr=False)
+
+    @property
+    def family(self) -> str:
+        """Its target's family, such as "hopper" or "valhall"; if none is known, the target."""
+        return _targets.family_of(self.target)
 
 
 @functools.cache
@@ -37,7 +42,14 @@ def _found() -> tuple[Device, ...]:
     _installation.give_pocl_a_cache()
     return tuple(
         Device(
-            name.strip(), vendor, kind, version, target, frozenset(features.split()), index, rank
+            name.strip(),
+            vendor,
+            kind,
+            version,
+            _targets.target_of(name, target),
+            frozenset(features.split()),
+            index,
+            rank,
         )
         for index, (name, vendor, kind, version, target, features, rank) in enumerate(
             _core.load_devices(*_installation.driver_search())
