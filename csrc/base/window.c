@@ -1,7 +1,11 @@
 #include "base/window.h"
 
+#include <assert.h>
+
 static int counted(const clq_shape *shape, int axis) {
-    return axis < 0 ? axis + shape->ndim : axis;
+    if (axis < 0) axis += shape->ndim;
+    assert(axis >= 0 && axis < CLQ_MAX_DIMS);
+    return axis;
 }
 
 clq_shape clq_window_shape(const clq_window *window) {
@@ -31,6 +35,7 @@ void clq_window_widen(clq_window *window, int axis) {
 }
 
 clq_window clq_window_with_axis(const clq_window *window, int axis) {
+    assert(window->whole.ndim < CLQ_MAX_DIMS);
     clq_window longer = *window;
     for (int later = axis; later < window->whole.ndim; later++) {
         longer.whole.size[later + 1] = window->whole.size[later];

@@ -30,8 +30,9 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
 const clq_operator clq_op_accumulate_biases = {
     .name = "accumulate_biases",
-    .operands = {{"accum", TYPES, CLQ_INITIAL, true}, {"biases", TYPES, CLQ_DENSE}},
+    .operands = {{"accum", TYPES, CLQ_INITIAL}, {"biases", TYPES, CLQ_DENSE}},
     .variants = &clq_only_portable,
+    .elementwise = 1U << ACCUM,
     .check = check,
     .plan = plan_call,
     .narrow = clq_narrow_elementwise,

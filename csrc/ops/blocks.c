@@ -1,10 +1,13 @@
 #include "ops/blocks.h"
 
+#include <assert.h>
+
 #include "ops/schedules.h"
 #include "plan/segments.h"
 
 static int64_t step_along(const clq_tensor *tensor, int axis) {
     axis += tensor->shape.ndim;
+    assert(axis < CLQ_MAX_DIMS);
     return axis < 0 ? 0 : tensor->stride[axis] / clq_item_size(tensor);
 }
 

@@ -112,10 +112,11 @@ const clq_operator clq_op_gemm = {
         {
             {"a", CLQ_PRODUCT_REALS, CLQ_DENSE},
             {"b", CLQ_PRODUCT_REALS, CLQ_MATRICES},
-            {"c", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED, true},
+            {"c", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
         },
     .options = {CLQ_REAL_OUTPUT_OPTIONS},
     .variants = &clq_gemm_variants,
+    .elementwise = 1U << C,
     .check = check,
     .plan = plan_call,
     .narrow = narrow,

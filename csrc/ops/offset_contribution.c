@@ -125,7 +125,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_offset_contribution = {
     .name = "offset_contribution",
-    .operands = {{"mm_result", CLQ_ONLY(CLQ_INT32), CLQ_DENSE, true},
+    .operands = {{"mm_result", CLQ_ONLY(CLQ_INT32), CLQ_DENSE},
                  VECTOR("vector_sum_col"),
                  VECTOR("vector_sum_row"),
                  VECTOR("bias"),
@@ -133,6 +133,7 @@ const clq_operator clq_op_offset_contribution = {
     .options = {CLQ_INTEGER_OPTION("k"), CLQ_INTEGER_OPTION("a_offset"),
                 CLQ_INTEGER_OPTION("b_offset"), CLQ_STAGE_OPTIONS},
     .variants = &clq_only_portable,
+    .elementwise = 1U << SUMS,
     .check = check,
     .plan = plan_call,
     .narrow = narrow,

@@ -61,7 +61,7 @@ bool clq_call_is_parallelisable(const clq_call *call) {
     const clq_tensor *result = &call->results[0];
     for (int i = 0; result->buffer && i < CLQ_MAX_OPERANDS; i++) {
         const clq_tensor *operand = &call->arguments.operands[i];
-        if (call->op->operands[i].elementwise && clq_is_same_view(operand, result)) continue;
+        if (call->op->elementwise >> i & 1U && clq_is_same_view(operand, result)) continue;
         if (!operand->packing && clq_may_overlap(operand, result)) return false;
     }
     return call->op->narrow != NULL;

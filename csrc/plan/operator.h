@@ -21,7 +21,7 @@ typedef struct {
     const char *name;
     clq_dtype_set types;
     clq_operand_form form;
-    bool elementwise; /* an element of the result reads only the one in its own place */
+
 } clq_operand_spec;
 
 typedef enum { CLQ_INTEGER, CLQ_REAL, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
@@ -52,6 +52,7 @@ typedef struct {
     clq_operand_spec operands[CLQ_MAX_OPERANDS];
     clq_option_spec options[CLQ_MAX_OPTIONS];
     const clq_variant_table *variants;
+    unsigned elementwise; /* bit i: a result element reads only operand i's element in its place */
 
     /* Pure. Operand types are already checked. Describes the results, or gives a message. */
     bool (*check)(const clq_arguments *arguments, clq_tensor *results, clq_status *status);

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant import _arguments, _core
+from clquant import _arguments, _core, _dtypes
 from clquant._array import Array, Described, Spec, copied
 from clquant._border import BorderSize
 from clquant._call import Call, find_operator, one_or_all
@@ -39,7 +39,7 @@ def _without_data(value: Any) -> Any:
     if isinstance(value, Described) and value._view[5]:
         return value  # packed weights have no Spec
     array = _arguments.operand(value)
-    return Spec(array.shape, array.dtype if array.dtype != object else np.float64)
+    return Spec(array.shape, array.dtype if array.dtype.name in _dtypes.STORABLE else np.float64)
 
 
 def _kept(value: Any, context: Context) -> Any:
