@@ -22,7 +22,8 @@ def race(size: int, transposed: bool, variants: list[str], blocks: int) -> None:
         out[...] = 0
         contender.start()
         verify(out, a, b)
-    compare(title(size, "float32", transposed), 2 * size**3, contenders, blocks)
+    # OpenBLAS's threads spin for over 0.1 s after a call.
+    compare(title(size, "float32", transposed), 2 * size**3, contenders, blocks, pause=0.4)
 
 
 def main() -> None:

@@ -28,14 +28,16 @@ def fastest(contenders: list[Contender]) -> Contender:
     return min(contenders, key=lambda each: min(seconds_per_call(each, 20) for _ in range(3)))
 
 
-def compare(title: str, operations: int, contenders: list[Contender], blocks: int) -> None:
+def compare(
+    title: str, operations: int, contenders: list[Contender], blocks: int, pause: float = 0.1
+) -> None:
     """Print each one's median rate and its ratio to the first, which is the peer."""
     block_seconds = 0.1
     calls = [max(1, round(block_seconds / seconds_per_call(each, 3))) for each in contenders]
     rates: list[list[float]] = [[] for _ in contenders]
     for _ in range(blocks):
         for contender, count, measured in zip(contenders, calls, rates, strict=True):
-            time.sleep(block_seconds)  # lets the last one's threads stop spinning
+            time.sleep(pause)  # lets the last one's threads stop spinning
             measured.append(operations / seconds_per_call(contender, count) / 1e9)
 
     print(f"\n{title}\n{'':44}{'GOP/s':>10}{'quartiles':>22}{'ratio':>8}")

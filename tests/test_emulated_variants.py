@@ -17,9 +17,15 @@ def contexts():
     if clq.current_context().device.kind != "cpu":
         pytest.skip("only a CPU emulates")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
         patch.setattr(clq._installation, "cache_folder", lambda: b"")
-        yield {kind: type(simulated(kind))() for kind in ("cpu", "gpu")}
+        return {kind: type(simulated(kind))() for kind in ("cpu", "gpu")}
+
+
+@pytest.fixture
+def emulating(contexts, monkeypatch, name):
+    if kind_for(name) == "gpu":  # some builds of PoCL 5 abort on a CPU's kernels, unoptimized
+        monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+    return contexts[kind_for(name)]
 
 
 def ragged_products(random, name, types):
@@ -57,8 +63,8 @@ def a_sum_that_wraps(name):
 
 
 @pytest.mark.parametrize("name", variant_files("matmul", UNTRIED))
-def test_matmul(random, contexts, name):
-    with contexts[kind_for(name)]:
+def test_matmul(random, emulating, name):
+    with emulating:
         for types in SIGN_PAIRS:
             ragged_products(random, name, types)
             extreme_products(name, types)
@@ -68,8 +74,8 @@ def test_matmul(random, contexts, name):
 
 
 @pytest.mark.parametrize("name", variant_files("sums", UNTRIED))
-def test_row_sums(random, contexts, name):
-    with contexts[kind_for(name)]:
+def test_row_sums(random, emulating, name):
+    with emulating:
         for dtype in ("int8", "uint8"):
             for shape in [(1, 1), (300, 3), (3, 2, 64), (2, 20001)]:
                 assert_twins("row_sums", codes(random, shape, dtype), variant=name)

@@ -215,6 +215,13 @@ def test_the_local_size_changes_the_launch_and_not_the_result(op):
     assert plan.local_size == usual
 
 
+def test_the_largest_local_size_fits_the_kernel_with_the_most_private_memory(random):
+    b = codes(random, (3, 70000), np.int8)
+    plan = clq.configure(clq.column_sums, b)
+    plan.local_size = plan.max_work_group_size
+    assert_same(plan.run(), clq.reference.column_sums(b))
+
+
 def test_local_sizes_that_cannot_be():
     a = np.ones((3, 3), np.int8)
     plan = clq.configure(clq.matmul, a, a, variant="portable")

@@ -6,7 +6,7 @@
 enum { LONGEST_PIECE = 1 << 22, CPU_COLUMN_VECTORS = 64 };
 
 static int column_vectors(const clq_plan *plan) {
-    return clq_plans_for_cpu(plan) ? CPU_COLUMN_VECTORS : 1;
+    return clq_plans_for_cpu(plan) && clq_natural_group(plan) == 1 ? CPU_COLUMN_VECTORS : 1;
 }
 
 /* The columns that one group walks down together. */

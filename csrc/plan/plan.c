@@ -117,17 +117,23 @@ static const clq_step *main_launch(const clq_plan *plan) {
     return found;
 }
 
+/* A CPU's driver may put the private memory of all a group's items on one thread's stack. */
+static int largest_group(const clq_device *device) {
+    int largest = device->kind == CLQ_CPU ? 256 : 1024;
+    while (largest > 1 && largest > device->max_group_size) largest /= 2;
+    return largest;
+}
+
 bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report) {
     const clq_step *found = &plan->steps[step];
     if (found->kind != CLQ_LAUNCH_STEP) return false;
-    int64_t largest = 1;
-    while (2 * largest <= clq_plan_device(plan)->max_group_size) largest *= 2;
+
     *report = (clq_launch_report){
         .path = found->launch.program->path,
         .options = found->launch.program->options.text,
         .global_size = (int64_t)found->launch.global_size,
         .local_size = (int64_t)found->launch.local_size,
-        .largest_local_size = found->launch.any_group ? largest : 0,
+        .largest_local_size = found->launch.any_group ? largest_group(clq_plan_device(plan)) : 0,
         .is_main = found == main_launch(plan),
     };
     return true;
