@@ -2,6 +2,8 @@
 #ifndef CLQ_OPS_OPERATORS_H
 #define CLQ_OPS_OPERATORS_H
 
+#include "ops/lstm_operators.h"
+#include "ops/nn_operators.h"
 #include "plan/operator.h"
 
 #define CLQ_OPERATORS(X) \
@@ -27,7 +29,9 @@
     X(reshape_rhs) \
     X(row_sums) \
     X(scale_factor) \
-    X(unpack)
+    X(unpack) \
+    CLQ_NN_OPERATORS(X) \
+    CLQ_LSTM_OPERATORS(X)
 
 #define CLQ_DECLARE_OPERATOR(name) extern const clq_operator clq_op_##name;
 CLQ_OPERATORS(CLQ_DECLARE_OPERATOR)

@@ -1,0 +1,6 @@
+#ifndef CLQ_OPS_LSTM_OPERATORS_H
+#define CLQ_OPS_LSTM_OPERATORS_H
+
+#define CLQ_LSTM_OPERATORS(X)
+
+#endif

@@ -1,0 +1,6 @@
+#ifndef CLQ_OPS_NN_OPERATORS_H
+#define CLQ_OPS_NN_OPERATORS_H
+
+#define CLQ_NN_OPERATORS(X)
+
+#endif
