@@ -120,6 +120,15 @@ clq_tensor clq_transposed(const clq_tensor *tensor) {
     return view;
 }
 
+clq_tensor clq_permuted(const clq_tensor *tensor, const int *order) {
+    clq_tensor view = *tensor;
+    for (int axis = 0; axis < tensor->shape.ndim; axis++) {
+        view.shape.size[axis] = tensor->shape.size[order[axis]];
+        view.stride[axis] = tensor->stride[order[axis]];
+    }
+    return view;
+}
+
 clq_tensor clq_broadcast_to(const clq_tensor *tensor, const clq_shape *shape) {
     clq_tensor view = *tensor;
     view.shape = *shape;

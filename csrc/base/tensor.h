@@ -59,7 +59,8 @@ bool clq_may_overlap(const clq_tensor *a, const clq_tensor *b);
 void clq_tensor_span(const clq_tensor *tensor, int64_t *low, int64_t *high);
 
 /* Views of the same elements. */
-clq_tensor clq_transposed(const clq_tensor *tensor); /* the last two axes */
+clq_tensor clq_transposed(const clq_tensor *tensor);                 /* the last two axes */
+clq_tensor clq_permuted(const clq_tensor *tensor, const int *order); /* as np.transpose */
 clq_tensor clq_broadcast_to(const clq_tensor *tensor, const clq_shape *shape);
 clq_tensor clq_with_axis(const clq_tensor *tensor, int axis, int64_t size, int64_t stride);
 clq_tensor clq_reshaped(const clq_tensor *dense, const clq_shape *shape);

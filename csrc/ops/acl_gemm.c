@@ -36,7 +36,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     clq_dtype dtype;
     clq_matrices matrices;
     clq_shape shape;
-    if (!clq_check_real_types(&arguments->operands[A], &arguments->operands[B], &dtype, status) ||
+    if (!clq_check_real_types(&arguments->operands[A], &arguments->operands[B], "a", "b", &dtype,
+                              status) ||
         !clq_check_acl_product(arguments, &matrices, &shape, status) ||
         !check_bias(arguments, &matrices, status)) {
         return false;

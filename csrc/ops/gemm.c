@@ -14,7 +14,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     const clq_tensor *operands = arguments->operands;
     clq_dtype dtype;
     clq_shape shape;
-    if (!clq_check_real_types(&operands[A], &operands[B], &dtype, status) ||
+    if (!clq_check_real_types(&operands[A], &operands[B], "a", "b", &dtype, status) ||
         !clq_check_matrices(&operands[A], &operands[B], &shape, status)) {
         return false;
     }
@@ -27,8 +27,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     return true;
 }
 
-/* Leaves the shape as it is, and sets the lines further apart. */
-static bool plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch) {
+bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch) {
     if (*pitch % ALIGNMENT == 0 && clq_is_dense(lines) && clq_is_aligned(lines, ALIGNMENT))
         return true;
     *pitch = clq_round_up(*pitch, ALIGNMENT);
@@ -48,7 +47,7 @@ static bool plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch
 static bool plan_lines(clq_plan *plan, const clq_gemm_kernel *kernel, clq_tensor *lines,
                        int64_t *pitch) {
     *pitch = clq_shape_size(&lines->shape, -1) * clq_item_size(lines);
-    return kernel->aligned ? plan_aligned_lines(plan, lines, pitch)
+    return kernel->aligned ? clq_plan_aligned_lines(plan, lines, pitch)
                            : clq_plan_dense(plan, lines, lines->dtype);
 }
 
@@ -88,17 +87,21 @@ static bool plan_in_blocks(clq_plan *plan, const clq_matrices *matrices,
            clq_plan_blocks(plan, &launch, &product);
 }
 
+bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_output *output) {
+    const clq_gemm_kernel *kernels = plan->variant->details;
+    const clq_gemm_kernel *kernel = &kernels[output->result.dtype == CLQ_FLOAT16];
+    const int64_t depth = clq_shape_size(&matrices->a.shape, -1);
+    const bool suits = depth > 0 && clq_max(depth, matrices->columns) <= LONGEST_LINE;
+    return kernel->path && suits ? plan_kernel(plan, kernel, matrices, output)
+                                 : plan_in_blocks(plan, matrices, output);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *operands = arguments->operands;
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
     const clq_real_output output = {arguments->options, operands[C], results[0].shape,
                                     matrices.columns,   results[0],  false};
-    const clq_gemm_kernel *kernels = plan->variant->details;
-    const clq_gemm_kernel *kernel = &kernels[results[0].dtype == CLQ_FLOAT16];
-    const int64_t depth = clq_shape_size(&matrices.a.shape, -1);
-    const bool suits = depth > 0 && clq_max(depth, matrices.columns) <= LONGEST_LINE;
-    if (kernel->path && suits) return plan_kernel(plan, kernel, &matrices, &output);
-    return plan_in_blocks(plan, &matrices, &output);
+    return clq_plan_gemm(plan, &matrices, &output);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

@@ -1,8 +1,15 @@
-/* The variants of the float product. */
+/* The float product under gemm and the convolution, and the table of its variants. */
 #ifndef CLQ_OPS_GEMM_H
 #define CLQ_OPS_GEMM_H
 
+#include "ops/real_epilogue.h"
 #include "ops/schedules.h"
+
+/* Uses the plan's variant. a is dense, and b is CLQ_MATRICES. */
+bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_output *output);
+
+/* Puts lines of `pitch` bytes on multiples of 16, with zeros between them. Their shape stays. */
+bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch);
 
 /* A variant's `details` are two of these: for float32, and for float16. */
 typedef struct {

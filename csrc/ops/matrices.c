@@ -125,13 +125,6 @@ static bool plan_batch_table(clq_plan *plan, const clq_matrices *matrices, int64
     return ok;
 }
 
-/* A kernel addresses operands by bytes. */
-static void pass_bytes(clq_launch *launch, const clq_tensor *tensor) {
-    clq_pass_tensor(
-        launch,
-        &(clq_tensor){.dtype = CLQ_UINT8, .buffer = tensor->buffer, .offset = tensor->offset});
-}
-
 bool clq_pass_product(clq_plan *plan, clq_launch *launch, const clq_matrices *matrices,
                       const clq_product_size *size, const clq_stored_matrices *stored) {
     clq_tensor batch_table = {0};
@@ -146,8 +139,8 @@ bool clq_pass_product(clq_plan *plan, clq_launch *launch, const clq_matrices *ma
     launch->role = CLQ_MAIN;
     clq_define_type(launch, "A", matrices->a.dtype);
     clq_define_type(launch, "B", matrices->b.dtype);
-    pass_bytes(launch, stored->a);
-    pass_bytes(launch, stored->b);
+    clq_pass_bytes(launch, stored->a);
+    clq_pass_bytes(launch, stored->b);
     clq_pass_tensor(launch, &batch_table);
     clq_pass(launch, sizes, sizeof sizes);
     clq_pass(launch, extents, sizeof extents);

@@ -12,6 +12,8 @@
     X(acl_gemmlowp) \
     X(choose_params) \
     X(column_sums) \
+    X(conv2d) \
+    X(conv2d_real) \
     X(copy) \
     X(dequantize) \
     X(fill_border) \

@@ -4,12 +4,12 @@
 
 enum { ALPHA, BETA, ACTIVATION, ACTIVATION_A, ACTIVATION_B };
 
-bool clq_check_real_types(const clq_tensor *a, const clq_tensor *b, clq_dtype *dtype,
-                          clq_status *status) {
+bool clq_check_real_types(const clq_tensor *a, const clq_tensor *b, const char *a_name,
+                          const char *b_name, clq_dtype *dtype, clq_status *status) {
     *dtype = a->dtype == CLQ_FLOAT16 ? CLQ_FLOAT16 : CLQ_FLOAT32;
     return (a->dtype == CLQ_FLOAT16) == (b->dtype == CLQ_FLOAT16) ||
-           clq_fail(status, CLQ_TYPE_ERROR, "a is %s but b is %s. Give them one type with astype",
-                    clq_dtypes[a->dtype].name, clq_dtypes[b->dtype].name);
+           clq_fail(status, CLQ_TYPE_ERROR, "%s is %s but %s is %s. Give them one type with astype",
+                    a_name, clq_dtypes[a->dtype].name, b_name, clq_dtypes[b->dtype].name);
 }
 
 /* Makes the addend whole rows, which the result's rows take in turn. */

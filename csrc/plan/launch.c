@@ -42,6 +42,11 @@ void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor) {
     clq_pass_long(launch, tensor->offset / clq_item_size(tensor));
 }
 
+void clq_pass_bytes(clq_launch *launch, const clq_tensor *tensor) {
+    pass_buffer(launch, tensor);
+    clq_pass_long(launch, tensor->offset);
+}
+
 uint64_t clq_scalar_bits(const clq_tensor *tensor) {
     union {
         uint8_t byte;

@@ -43,6 +43,9 @@ void clq_pass_work_counter(clq_launch *launch);
 /* For a kernel's INPUT or OUTPUT. A tensor with no buffer is passed as a null pointer. */
 void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor);
 
+/* The same, for a kernel that takes it as uchar whatever its type. */
+void clq_pass_bytes(clq_launch *launch, const clq_tensor *tensor);
+
 /* For a kernel's PARAMETER: a dense device tensor, or one element that all indices share.
  * A single host element goes by value; so do `absent_bits`, for a tensor that was not given. */
 void clq_pass_parameter(clq_launch *launch, const clq_tensor *tensor, uint32_t absent_bits);

@@ -5,12 +5,14 @@ from clquant._array import Array, Packed, Spec, empty, to_device
 from clquant._border import BorderSize, fill_border
 from clquant._call import validate, variants
 from clquant._context import Context, current_context, set_device
+from clquant._convolution import conv2d
 from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._devices import Device, devices
 from clquant._gemm import gemm
 from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant._packing import pack
 from clquant._plan import Plan, configure
-from clquant._products import column_sums, matmul, pack, requantize, row_sums
+from clquant._products import column_sums, matmul, requantize, row_sums
 from clquant._quantizing import (
     choose_params,
     dequantize,
@@ -46,6 +48,7 @@ __all__ = [
     "choose_params",
     "column_sums",
     "configure",
+    "conv2d",
     "current_context",
     "dequantize",
     "devices",

@@ -104,6 +104,11 @@ def zero_points(value: Input | None, codes: Operand, what: str) -> Operand | Non
     return integers(value, dtype, what) if known and value is not None else None
 
 
+def is_nonzero(value: Input) -> bool:
+    """A `Spec` stands for a value that was checked when it was there."""
+    return not isinstance(value, Spec) and bool(np.any(np.asarray(value)))
+
+
 def _as_float32(values: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(over="ignore"):
         return values.astype(np.float32, copy=False)

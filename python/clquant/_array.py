@@ -79,12 +79,12 @@ class Resident(Described):
         return self._context
 
     def __repr__(self) -> str:
-        place = self._context.device.name
-        return f"<clquant.{type(self).__name__} {self.shape} {self.dtype} on {place}>"
+        kind = "Array" if isinstance(self, Array) else "Packed"
+        return f"<clquant.{kind} {self.shape} {self.dtype} on {self._context.device.name}>"
 
 
 class Packed(Resident):
-    """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b."""
+    """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b or `conv2d`'s w."""
 
     __slots__ = ()
 

@@ -12,7 +12,7 @@ from clquant._arguments import Input, Operand
 from clquant._array import Array, Packed, Spec, to_device
 from clquant._call import Call, find_operator, operator
 from clquant._context import current_context
-from clquant._products import pack
+from clquant._packing import pack
 from clquant._quantizing import quantize
 from clquant._stages import Activation, activation_arguments
 

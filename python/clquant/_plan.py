@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clquant import _arguments, _core, _dtypes
-from clquant._array import Array, Described, Spec, copied
+from clquant._array import Array, Described, Packed, Spec, copied
 from clquant._border import BorderSize
 from clquant._call import Call, find_operator, one_or_all
 from clquant._context import Context
@@ -36,7 +36,7 @@ def _takes_an_array(parameter: inspect.Parameter) -> bool:
 
 
 def _without_data(value: Any) -> Any:
-    if isinstance(value, Described) and value._view[5]:
+    if isinstance(value, Packed):
         return value  # packed weights have no Spec
     array = _arguments.operand(value)
     return Spec(array.shape, array.dtype if array.dtype.name in _dtypes.STORABLE else np.float64)

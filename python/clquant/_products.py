@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from clquant import _arguments, _core
+from clquant import _arguments
 from clquant._arguments import Input, Output
-from clquant._array import Array, Packed, Spec
+from clquant._array import Packed
 from clquant._call import Call, operator
-from clquant._context import Context
-from clquant._stages import Accumulator, Dequantize, Requantize, stage_arguments
+from clquant._stages import Accumulator, Dequantize, Requantize, stage_arguments, wraps
 
 
 @operator("row_sums")
@@ -76,15 +73,13 @@ def matmul(
     >>> clq.matmul(a, b, a_zero_point=100, output=clq.Requantize(0.125)).tolist()
     [[-110, -92]]
     """
-    if not isinstance(accumulator, Accumulator | None):
-        raise TypeError(f"matmul: accumulator must be a clq.Accumulator, not {accumulator!r:.60}")
     left, right = _arguments.operand(a), _arguments.operand(b)
     arguments = {
         "a": left,
         "b": right,
         "a_zero_point": _arguments.zero_points(a_zero_point, left, "matmul: a_zero_point"),
         "b_zero_point": _arguments.zero_points(b_zero_point, right, "matmul: b_zero_point"),
-        "wraps": accumulator is not None,
+        "wraps": wraps(accumulator, "matmul"),
         "out": _arguments.destination(out, "matmul: out"),
         "variant": variant,
     }
@@ -93,40 +88,6 @@ def matmul(
     if output is not None:
         arguments.update(stage_arguments(output, "matmul: output"))
     return Call("matmul", arguments)
-
-
-class _Pack(Call):
-    """The core gives the bytes of a layout, which depends on the device and always stays there."""
-
-    def placement(self) -> tuple[Context, bool]:
-        context, _ = super().placement()
-        self.arguments["variant"], self.arguments["layout"] = _core.choose_variant(
-            context._handle, "pack", "pack", self.arguments["variant"]
-        )
-        return context, True
-
-    def check(self) -> Spec:
-        super().check()
-        return Spec(self.arguments["b"].shape, self.arguments["b"].dtype)
-
-
-@operator("pack")
-def pack(b: Input | Packed, *, variant: str | None = None) -> Call:
-    """Put `[..., K, N]` weights on the device, in the layout of its best variant or of `variant`.
-
-    >>> weights = clq.pack(np.array([[1, 2], [3, 4]], np.int8))
-    >>> clq.matmul(np.array([[1, 1]], np.int8), weights).tolist()
-    [[4, 6]]
-    """
-    weights = _arguments.operand(b)
-    arguments: dict[str, Any] = {"b": weights, "layout": 1, "variant": variant}
-    dtype, shape = weights.dtype.name, weights.shape
-
-    def as_packed(storage: Array) -> Packed:
-        view = (storage._view[0], dtype, shape, (0,) * len(shape), 0, arguments["layout"])
-        return Packed(view, storage.context)
-
-    return _Pack("pack", arguments, present=as_packed)
 
 
 @operator("requantize")

@@ -207,3 +207,9 @@ class Accumulator:
             raise ValueError(
                 f"Accumulator: only (32, 'wrap') is supported, not {(self.bits, self.overflow)}"
             )
+
+
+def wraps(accumulator: Accumulator | None, label: str) -> bool:
+    if not isinstance(accumulator, Accumulator | None):
+        raise TypeError(f"{label}: accumulator must be a clq.Accumulator, not {accumulator!r:.60}")
+    return accumulator is not None

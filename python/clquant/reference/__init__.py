@@ -5,6 +5,7 @@ none of their arithmetic. `variant` has no effect here.
 """
 
 from clquant.reference import acl
+from clquant.reference._convolution import conv2d
 from clquant.reference._floats import fill_border, gemm
 from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
 from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
@@ -24,6 +25,7 @@ __all__ = [
     "acl",
     "choose_params",
     "column_sums",
+    "conv2d",
     "dequantize",
     "fill_border",
     "fully_connected_hybrid",

@@ -12,7 +12,7 @@ from clquant.reference._stages import apply_stage
 from clquant.reference._twin import Values, int64, on_host, twin_of
 
 
-def _fitting(sums: Any, label: str) -> Any:
+def fitting(sums: Any, label: str) -> Any:
     if np.any((sums < -(2**31)) | (sums >= 2**31)):
         raise OverflowError(f"{label}: a sum does not fit int32")
     return sums
@@ -21,7 +21,7 @@ def _fitting(sums: Any, label: str) -> Any:
 def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
     sums = codes[..., :k].sum(axis=-1, dtype=np.int64)
     factor = 1 if scalar is None else int(scalar)
-    _fitting(sums * float(factor), label)  # in float64, which cannot wrap
+    fitting(sums * float(factor), label)  # in float64, which cannot wrap
     return (sums * factor).astype(np.int32)
 
 
@@ -46,7 +46,7 @@ def matmul(
     # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
     sums = int64(left @ right)
     if accumulator is None:
-        _fitting(sums, "matmul")
+        fitting(sums, "matmul")
     wrapped = (sums + int64(0 if bias is None else bias) + 2**31) % 2**32 - 2**31
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     return apply_stage(wrapped, output).squeeze(vector_axes)
@@ -55,7 +55,7 @@ def matmul(
 def pack(b: Input | Packed, *, variant: str | None = None) -> Values:
     """A copy of the weights, which is all that this `matmul` needs."""
     weights = np.array(on_host(b))
-    validate(device.pack, weights, variant=variant)
+    validate("pack", weights, variant=variant)
     return weights
 
 

@@ -1,0 +1,161 @@
+/* The convolution of 8-bit codes. */
+#include "ops/convolution.h"
+#include "ops/operators.h"
+#include "ops/product.h"
+#include "ops/weights.h"
+#include "plan/copy.h"
+
+/* `packed`, if given, is w as a [K, O] matrix. */
+enum { X, W, PACKED, X_ZERO_POINT, W_ZERO_POINT, BIAS, STAGE, END = STAGE + CLQ_STAGE_BIAS + 1 };
+enum { WRAPS = CLQ_CONV_OPTION_COUNT, STAGE_OPTIONS };
+enum { ROW_SCALE = STAGE + CLQ_STAGE_ROW_SCALE };
+
+/* The most products, each up to 255 * 255, whose sum surely fits int32. */
+enum { SAFE_DEPTH = 33025 };
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
+    if (!clq_check_convolution(arguments, status)) return false;
+    const clq_convolution convolution = clq_convolution_of(arguments);
+    const clq_shape filters = {1, {convolution.filters}};
+    if (clq_count(&operands[X_ZERO_POINT]) != 1) {
+        return clq_fail(status, CLQ_VALUE_ERROR, "x_zero_point must be a scalar, but has shape %s",
+                        clq_shape_text(&operands[X_ZERO_POINT].shape).text);
+    }
+    clq_dtype dtype;
+    if (!clq_check_zero_point("x_zero_point", &operands[X_ZERO_POINT], operands[X].dtype, status) ||
+        !clq_check_zero_point("w_zero_point", &operands[W_ZERO_POINT], operands[W].dtype, status) ||
+        !clq_check_parameter("w_zero_point", &operands[W_ZERO_POINT], &filters, "filter", status) ||
+        !clq_check_parameter("bias", &operands[BIAS], &filters, "filter", status) ||
+        !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], &convolution.pixels,
+                         convolution.filters, &dtype, status)) {
+        return false;
+    }
+    results[0] = clq_convolution_result(&convolution, dtype);
+    return true;
+}
+
+static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
+                        const clq_convolution *convolution, const clq_tensor *computed) {
+    clq_tensor *operands = arguments->operands;
+    const clq_output output = {{&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
+                               operands[BIAS],
+                               *computed,
+                               convolution->pixels,
+                               convolution->filters};
+    clq_launch launch;
+    if (!clq_plan_parameter(plan, &operands[W_ZERO_POINT],
+                            &(clq_shape){1, {convolution->filters}}) ||
+        !clq_begin_direct(plan, &launch, convolution)) {
+        return false;
+    }
+    clq_pass_parameter(&launch, &operands[X_ZERO_POINT], 0);
+    clq_pass_parameter(&launch, &operands[W_ZERO_POINT], 0);
+    return clq_plan_epilogue(plan, &launch, &output, NULL) &&
+           clq_plan_direct(plan, &launch, convolution);
+}
+
+typedef struct {
+    clq_patch_product base;
+    const clq_arguments *whole;
+    clq_tensor operands[END]; /* for the present group of filters */
+} code_product;
+
+static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
+                         int64_t first, int64_t depth) {
+    code_product *self = (code_product *)base;
+    for (int i = PACKED; i < END; i++) {
+        clq_tensor *operand = &self->operands[i];
+        *operand = self->whole->operands[i];
+        if (i > X_ZERO_POINT && i != ROW_SCALE && clq_count(operand) > 1)
+            clq_cut(operand, 0, first, first + w->shape.size[0]);
+    }
+    clq_tensor *packed = &self->operands[PACKED];
+    const clq_tensor columns = clq_transposed(w);
+    if (packed->packing != plan->variant->layout &&
+        !clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed)) {
+        return false;
+    }
+    /* Packed weights have zeros that far, and the patches their zero point, so the rest adds 0. */
+    packed->shape.size[0] = depth;
+    return true;
+}
+
+static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+                     int64_t first, const clq_tensor *result) {
+    code_product *self = (code_product *)base;
+    clq_tensor *operands = self->operands;
+    const int64_t rows = result->shape.size[0];
+    operands[ROW_SCALE] = self->whole->operands[ROW_SCALE];
+    if (clq_count(&operands[ROW_SCALE]) > 1) clq_cut(&operands[ROW_SCALE], 0, first, first + rows);
+    clq_product product = {
+        .a = *patches,
+        .b = operands[PACKED],
+        .a_zero_point = operands[X_ZERO_POINT],
+        .b_zero_point = operands[W_ZERO_POINT],
+        .wraps = self->whole->options[WRAPS].integer != 0,
+        .output = {{&operands[STAGE], &self->whole->options[STAGE_OPTIONS]},
+                   operands[BIAS],
+                   *result,
+                   {1, {rows}},
+                   result->shape.size[1]},
+    };
+    return clq_plan_product(plan, &product);
+}
+
+/* Each band has a guard of its own if it may overflow, so none may write the result itself. */
+static bool plan_products(clq_plan *plan, clq_arguments *arguments,
+                          const clq_convolution *convolution, bool checked,
+                          const clq_tensor *computed) {
+    clq_tensor *row_scale = &arguments->operands[ROW_SCALE];
+    if (!clq_plan_parameter(plan, row_scale, &convolution->pixels)) return false;
+    if (clq_count(row_scale) > 1)
+        *row_scale = clq_reshaped(row_scale, &(clq_shape){1, {clq_count(row_scale)}});
+    code_product product = {{take_filters, multiply, arguments->operands[X_ZERO_POINT]},
+                            .whole = arguments};
+    if (!checked) return clq_plan_patches(plan, convolution, &product.base, computed);
+    clq_tensor draft = clq_tensor_of(computed->dtype, &computed->shape);
+    return clq_plan_allocate(plan, &draft) &&
+           clq_plan_patches(plan, convolution, &product.base, &draft) &&
+           clq_plan_copy_bytes(plan, &draft, computed);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_convolution convolution = clq_convolution_of(arguments);
+    const bool checked = !arguments->options[WRAPS].integer &&
+                         clq_round_up(clq_convolution_depth(&convolution), 16) > SAFE_DEPTH;
+    clq_tensor computed;
+    return clq_begin_convolution(plan, &convolution, &results[0], &computed) &&
+           (clq_suits_direct(&convolution) && !checked
+                ? plan_direct(plan, arguments, &convolution, &computed)
+                : plan_products(plan, arguments, &convolution, checked, &computed)) &&
+           clq_end_convolution(plan, &convolution, &computed, &results[0]);
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_tensor *operands = arguments->operands;
+    const clq_window last = clq_narrow_convolution(arguments, window);
+    if (operands[W].shape.size[0] < last.whole.size[3]) operands[PACKED] = (clq_tensor){0};
+    clq_narrow_columns(&operands[W_ZERO_POINT], &last);
+    clq_narrow_columns(&operands[BIAS], &last);
+    clq_narrow_stage(&operands[STAGE], &last);
+}
+
+const clq_operator clq_op_conv2d = {
+    .name = "conv2d",
+    .operands =
+        {
+            {"x", CLQ_BYTES, CLQ_STRIDED},
+            {"w", CLQ_BYTES, CLQ_STRIDED},
+            {"packed", CLQ_OPTIONAL | CLQ_BYTES, CLQ_WEIGHTS},
+            {"x_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
+            {"w_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
+            {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
+            CLQ_STAGE_OPERANDS,
+        },
+    .options = {CLQ_CONV_OPTIONS, CLQ_INTEGER_OPTION("wraps"), CLQ_STAGE_OPTIONS},
+    .variants = &clq_product_variants,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

@@ -1,0 +1,33 @@
+/* The kernel's side of clq_pass_image. Pairs are (vertical, horizontal). */
+#pragma once
+#include "common/types.h"
+
+typedef struct {
+    int2 size, outputs, taps, before, stride, dilation;
+} geometry;
+
+#define IMAGE int4 image_sizes, int4 image_filter, int4 image_steps
+#define THIS_IMAGE \
+    {image_sizes.lo,  image_sizes.hi, image_filter.lo, \
+     image_filter.hi, image_steps.lo, image_steps.hi}
+
+/* The part of x that one pixel of the result reads. */
+typedef struct {
+    int image;
+    int2 corner;
+} patch;
+
+INLINE patch patch_of(const geometry *shape, int pixel) {
+    const int row = pixel / shape->outputs.y, image = row / shape->outputs.x;
+    const int2 place = (int2)(row - image * shape->outputs.x, pixel - row * shape->outputs.y);
+    const patch found = {image, place * shape->stride - shape->before};
+    return found;
+}
+
+INLINE bool is_within(int2 place, int2 size) {
+    return (uint)place.x < (uint)size.x && (uint)place.y < (uint)size.y;
+}
+
+INLINE long pixel_index(int image, int2 place, int2 size) {
+    return ((long)image * size.x + place.x) * size.y + place.y;
+}

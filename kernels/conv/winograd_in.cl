@@ -1,0 +1,31 @@
+/* Transforms tiles of x, or the filters. Channels beyond the source's become 0. */
+#include "conv/winograd.h"
+
+KERNEL run(TILING, INPUT(STORED(REAL), source), long channels, long of_filters, SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    const geometry shape = THIS_IMAGE;
+    const int2 points = outputs + shape.taps - 1;
+    const int2 read = of_filters ? shape.taps : points, size = of_filters ? shape.taps : shape.size;
+    patch own = {(int)part.row, (int2)(0)};
+    if (!of_filters) {
+        own = tile_of(first_tile + part.row, tiles, outputs);
+        own.corner -= shape.before;
+    }
+    FOR_EACH_STEP (channel, part) {
+        square values;
+        FOR_EACH_PLACE(place, read) {
+            const long index =
+                pixel_index(own.image, own.corner + place, size) * channels + channel;
+            values.at[place.x][place.y] =
+                is_within(own.corner + place, size)
+                    ? LOAD_REALS(REAL, TENSOR(source) + index, channels - channel)
+                    : (floatv)(0);
+        }
+        transform(&values, TENSOR(matrices), read, points);
+        FOR_EACH_PLACE(place, points) {
+            write_float(TENSOR(transformed) + (place.x * points.y + place.y) * place_size +
+                            part.row * row_length + channel,
+                        part.end - channel, values.at[place.x][place.y]);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+"""Weights in a device's own layout."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant import _arguments, _core
+from clquant._arguments import Input
+from clquant._array import Array, Packed, Resident, Spec, copied
+from clquant._call import Call, operator
+from clquant._context import Context
+
+
+class Deferred(Packed):
+    """Weights with four axes, which may be filters or batches of matrices. They stay plain on the
+    device, and each use's layout is made at its first call."""
+
+    def __init__(self, weights: Array, variant: str) -> None:
+        self._context = weights.context
+        self._weights = weights
+        self._variant = variant
+        self._filters: dict[bool, Packed] = {}
+        # Not an Array, which would keep a call's result on the device.
+        self.plain = Resident(weights._view, weights.context)
+
+    def _packed(self, matrices: Array) -> Packed:
+        packed: Packed = Call.run(_describe_packing(matrices, self._variant))
+        return packed
+
+    @functools.cached_property
+    def _view(self) -> _core.View:  # type: ignore[override]
+        return self._packed(self._weights)._view
+
+    def as_filters(self, channels_first: bool) -> Packed:
+        if channels_first not in self._filters:
+            order = (0, 2, 3, 1) if channels_first else (0, 1, 2, 3)
+            turned = self._weights._viewed(self._weights._geometry().transpose(order))
+            rows = turned.reshape(self.shape[0], math.prod(self.shape[1:]))
+            self._filters[channels_first] = self._packed(rows.T)
+        return self._filters[channels_first]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._weights.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._weights.dtype
+
+    def numpy(self) -> NDArray[Any]:
+        return self._weights.numpy()
+
+
+class _Pack(Call):
+    """The core gives the bytes of a layout, which depends on the device and always stays there."""
+
+    def placement(self) -> tuple[Context, bool]:
+        context, _ = super().placement()
+        self.arguments["variant"], self.arguments["layout"] = _core.choose_variant(
+            context._handle, "pack", "pack", self.arguments["variant"]
+        )
+        return context, True
+
+    def check(self) -> Spec:
+        super().check()
+        return Spec(self.arguments["b"].shape, self.arguments["b"].dtype)
+
+    def run(self) -> Any:
+        weights = self.arguments["b"]
+        if weights.ndim != 4 or (isinstance(weights, Packed) and not isinstance(weights, Deferred)):
+            return super().run()
+        context, _ = self.placement()
+        if isinstance(weights, Deferred):
+            return Deferred(weights._weights, self.arguments["variant"])
+        self.check()
+        source = weights._view if isinstance(weights, Array) else weights
+        return Deferred(copied(source, context), self.arguments["variant"])
+
+
+def _describe_packing(b: Input | Packed, variant: str | None) -> Call:
+    weights = _arguments.operand(b)
+    arguments: dict[str, Any] = {"b": weights, "layout": 1, "variant": variant}
+    dtype, shape = weights.dtype.name, weights.shape
+
+    def as_packed(storage: Array) -> Packed:
+        view = (storage._view[0], dtype, shape, (0,) * len(shape), 0, arguments["layout"])
+        return Packed(view, storage.context)
+
+    return _Pack("pack", arguments, present=as_packed)
+
+
+@operator("pack")
+def pack(b: Input | Packed, *, variant: str | None = None) -> Call:
+    """Put `matmul`'s b, or `conv2d`'s w, on the device in the layout of its best variant or of
+    `variant`.
+
+    >>> weights = clq.pack(np.array([[1, 2], [3, 4]], np.int8))
+    >>> clq.matmul(np.array([[1, 1]], np.int8), weights).tolist()
+    [[4, 6]]
+    """
+    return _describe_packing(b, variant)
