@@ -28,18 +28,33 @@ def fastest(contenders: list[Contender]) -> Contender:
     return min(contenders, key=lambda each: min(seconds_per_call(each, 20) for _ in range(3)))
 
 
+def timed_blocks(
+    contenders: list[Contender], blocks: int, block_seconds: float, pause: float
+) -> list[list[float]]:
+    """Each one's seconds a call, block by block."""
+    calls = [max(1, round(block_seconds / seconds_per_call(each, 3))) for each in contenders]
+    times: list[list[float]] = [[] for _ in contenders]
+    for _ in range(blocks):
+        for contender, count, measured in zip(contenders, calls, times, strict=True):
+            time.sleep(pause)  # lets the last one's threads stop spinning
+            measured.append(seconds_per_call(contender, count))
+    return times
+
+
+def median_seconds(
+    contenders: list[Contender], blocks: int, block_seconds: float, pause: float
+) -> list[float]:
+    return [
+        statistics.median(each) for each in timed_blocks(contenders, blocks, block_seconds, pause)
+    ]
+
+
 def compare(
     title: str, operations: int, contenders: list[Contender], blocks: int, pause: float = 0.1
 ) -> None:
     """Print each one's median rate and its ratio to the first, which is the peer."""
-    block_seconds = 0.1
-    calls = [max(1, round(block_seconds / seconds_per_call(each, 3))) for each in contenders]
-    rates: list[list[float]] = [[] for _ in contenders]
-    for _ in range(blocks):
-        for contender, count, measured in zip(contenders, calls, rates, strict=True):
-            time.sleep(pause)  # lets the last one's threads stop spinning
-            measured.append(operations / seconds_per_call(contender, count) / 1e9)
-
+    times = timed_blocks(contenders, blocks, 0.1, pause)
+    rates = [[operations / seconds / 1e9 for seconds in each] for each in times]
     print(f"\n{title}\n{'':44}{'GOP/s':>10}{'quartiles':>22}{'ratio':>8}")
     for contender, measured in zip(contenders, rates, strict=True):
         low, median, high = statistics.quantiles(measured)

@@ -28,7 +28,7 @@ def any_convolution(random, make, types, inputs, filters, groups):
 
 
 KINDS = {
-    "dense": [(1, 1, 1), (3, 7, 1), (16, 33, 1), (37, 16, 1), (64, 70, 1)],
+    "dense": [(1, 1, 1), (3, 7, 1), (16, 33, 1), (37, 16, 1), (64, 70, 1), (48, 136, 1)],
     "depthwise": [(1, 1, 2), (1, 1, 16), (1, 1, 37)],
     "multiplied": [(1, 3, 7), (2, 5, 4), (20, 1, 2)],
     "wide groups": [(16, 17, 2), (19, 16, 3)],
@@ -93,6 +93,15 @@ def test_every_pair_of_signs(random, types):
     for counts in ((19, 5, 1), (1, 1, 19)):
         x, w, options = any_convolution(random, codes, types, *counts)
         assert_twins("conv2d", x, w, **options, x_zero_point=101, w_zero_point=7)
+
+
+def test_a_stage_on_filters_with_no_zero_point(random):
+    """The case that Hopper gathers in one kernel."""
+    for counts in KINDS["dense"] * 3:
+        x, w, options = any_convolution(random, codes, ("uint8", "int8"), *counts)
+        stage = clq.Requantize(10 ** random.uniform(-4, -3, len(w)), rounding="half_even")
+        terms = {"x_zero_point": 77, "bias": random.integers(-9999, 9999, len(w)), "output": stage}
+        assert_twins("conv2d", any_layout(random, x), w, **options, **terms)
 
 
 def test_row_scales_follow_their_pixels_from_band_to_band(random):

@@ -1,5 +1,5 @@
 /* The convolution of 8-bit codes. */
-#include "ops/convolution.h"
+#include "ops/conv_gather.h"
 #include "ops/operators.h"
 #include "ops/product.h"
 #include "ops/weights.h"
@@ -58,6 +58,7 @@ static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
 typedef struct {
     clq_patch_product base;
     const clq_arguments *whole;
+    bool checked;             /* for overflow */
     clq_tensor operands[END]; /* for the present group of filters */
 } code_product;
 
@@ -71,36 +72,51 @@ static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tens
             clq_cut(operand, 0, first, first + w->shape.size[0]);
     }
     clq_tensor *packed = &self->operands[PACKED];
-    const clq_tensor columns = clq_transposed(w);
-    if (packed->packing != plan->variant->layout &&
-        !clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed)) {
-        return false;
+    if (packed->packing != plan->variant->layout) {
+        clq_tensor rows;
+        if (!clq_plan_filter_rows(plan, w, &rows)) return false;
+        const clq_tensor columns = clq_transposed(&rows);
+        if (!clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed)) return false;
     }
     /* Packed weights have zeros that far, and the patches their zero point, so the rest adds 0. */
     packed->shape.size[0] = depth;
     return true;
 }
 
-static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
-                     int64_t first, const clq_tensor *result) {
-    code_product *self = (code_product *)base;
+/* For the pixels from `first` on. */
+static clq_product product_of(code_product *self, const clq_tensor *a, int64_t first,
+                              const clq_tensor *result) {
     clq_tensor *operands = self->operands;
-    const int64_t rows = result->shape.size[0];
+    const int64_t rows = clq_shape_product(&result->shape, 0, result->shape.ndim - 1);
     operands[ROW_SCALE] = self->whole->operands[ROW_SCALE];
     if (clq_count(&operands[ROW_SCALE]) > 1) clq_cut(&operands[ROW_SCALE], 0, first, first + rows);
-    clq_product product = {
-        .a = *patches,
+    return (clq_product){
+        .a = *a,
         .b = operands[PACKED],
         .a_zero_point = operands[X_ZERO_POINT],
         .b_zero_point = operands[W_ZERO_POINT],
-        .wraps = self->whole->options[WRAPS].integer != 0,
+        .wraps = !self->checked,
         .output = {{&operands[STAGE], &self->whole->options[STAGE_OPTIONS]},
                    operands[BIAS],
                    *result,
                    {1, {rows}},
-                   result->shape.size[1]},
+                   clq_shape_size(&result->shape, -1)},
     };
-    return clq_plan_product(plan, &product);
+}
+
+static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+                     int64_t first, const clq_tensor *result) {
+    clq_product product = product_of((code_product *)base, patches, first, result);
+    return product.wraps && clq_can_gather(plan, &product) ? clq_plan_gather(plan, &product, NULL)
+                                                           : clq_plan_product(plan, &product);
+}
+
+static bool plan_gathering(clq_plan *plan, code_product *self, const clq_convolution *convolution,
+                           const clq_tensor *computed) {
+    const int64_t depth = clq_convolution_depth(convolution);
+    if (!take_filters(plan, &self->base, &convolution->w, 0, depth)) return false;
+    const clq_product product = product_of(self, &convolution->x, 0, computed);
+    return clq_plan_gather(plan, &product, convolution);
 }
 
 /* Each band has a guard of its own if it may overflow, so none may write the result itself. */
@@ -111,13 +127,21 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
     if (!clq_plan_parameter(plan, row_scale, &convolution->pixels)) return false;
     if (clq_count(row_scale) > 1)
         *row_scale = clq_reshaped(row_scale, &(clq_shape){1, {clq_count(row_scale)}});
-    code_product product = {{take_filters, multiply, arguments->operands[X_ZERO_POINT]},
-                            .whole = arguments};
-    if (!checked) return clq_plan_patches(plan, convolution, &product.base, computed);
-    clq_tensor draft = clq_tensor_of(computed->dtype, &computed->shape);
-    return clq_plan_allocate(plan, &draft) &&
-           clq_plan_patches(plan, convolution, &product.base, &draft) &&
-           clq_plan_copy_bytes(plan, &draft, computed);
+    code_product self = {{take_filters, multiply, arguments->operands[X_ZERO_POINT]},
+                         .whole = arguments,
+                         .checked = checked};
+    if (checked) {
+        clq_tensor draft = clq_tensor_of(computed->dtype, &computed->shape);
+        return clq_plan_allocate(plan, &draft) &&
+               clq_plan_patches(plan, convolution, &self.base, &draft) &&
+               clq_plan_copy_bytes(plan, &draft, computed);
+    }
+    const clq_product image = {.a = convolution->x,
+                               .b_zero_point = arguments->operands[W_ZERO_POINT]};
+    const bool gathers =
+        convolution->groups == 1 && !clq_is_pointwise(convolution) && clq_can_gather(plan, &image);
+    return gathers ? plan_gathering(plan, &self, convolution, computed)
+                   : clq_plan_patches(plan, convolution, &self.base, computed);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

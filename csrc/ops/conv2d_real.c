@@ -39,11 +39,11 @@ typedef struct {
 static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
                          int64_t first, int64_t depth) {
     real_product *self = (real_product *)base;
-    self->w = *w;
     self->bias = self->whole->addend;
     if (clq_count(&self->bias) > 1) clq_cut(&self->bias, 0, first, first + w->shape.size[0]);
-    if (depth == w->shape.size[1]) return true;
-    int64_t pitch = w->shape.size[1] * clq_item_size(w);
+    if (!clq_plan_filter_rows(plan, w, &self->w)) return false;
+    if (depth == self->w.shape.size[1]) return true;
+    int64_t pitch = self->w.shape.size[1] * clq_item_size(&self->w);
     if (!clq_plan_aligned_lines(plan, &self->w, &pitch)) return false;
     self->w.shape.size[1] = depth;
     return true;

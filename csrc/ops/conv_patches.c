@@ -4,8 +4,7 @@
 
 enum { ALIGNMENT = 16, WHOLE_TILES = 128 };
 
-/* Whether x's pixels are the patches already. */
-static bool is_pointwise(const clq_convolution *convolution) {
+bool clq_is_pointwise(const clq_convolution *convolution) {
     const clq_shape x_pixels = clq_shape_without_last(&convolution->x.shape, 1);
     bool unmoved = convolution->groups == 1 && clq_shape_equal(&x_pixels, &convolution->pixels);
     for (int axis = 0; axis < 2; axis++) {
@@ -17,6 +16,13 @@ static bool is_pointwise(const clq_convolution *convolution) {
 
 static clq_tensor matrix_of(const clq_tensor *dense, int64_t rows, int64_t columns) {
     return clq_reshaped(dense, &(clq_shape){2, {rows, columns}});
+}
+
+bool clq_plan_filter_rows(clq_plan *plan, const clq_tensor *w, clq_tensor *rows) {
+    *rows = *w;
+    if (!clq_plan_dense(plan, rows, clq_computed_type(w->dtype))) return false;
+    *rows = matrix_of(rows, w->shape.size[0], clq_shape_product(&w->shape, 1, 4));
+    return true;
 }
 
 static bool plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
@@ -65,10 +71,8 @@ bool clq_plan_patches(clq_plan *plan, const clq_convolution *convolution,
                   depth = clq_convolution_depth(convolution);
     const int64_t filters = convolution->filters / convolution->groups;
     const clq_tensor result = matrix_of(computed, pixels, convolution->filters);
-    clq_tensor w = convolution->w;
-    if (!clq_plan_dense(plan, &w, clq_computed_type(w.dtype))) return false;
-    w = matrix_of(&w, convolution->filters, depth);
-    if (is_pointwise(convolution)) {
+    const clq_tensor w = convolution->w;
+    if (clq_is_pointwise(convolution)) {
         const clq_tensor x = matrix_of(&convolution->x, pixels, depth);
         return product->take_filters(plan, product, &w, 0, depth) &&
                product->multiply(plan, product, &x, 0, &result);

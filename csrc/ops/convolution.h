@@ -66,7 +66,7 @@ bool clq_plan_direct(clq_plan *plan, const clq_launch *launch, const clq_convolu
 /* ops/conv_patches.c: as matrix products of patches, which are unrolled a band of pixels at a time.
  * A row of patches is padded to a multiple of 16 bytes. */
 typedef struct clq_patch_product {
-    /* Readies the filters [first, first + w's count), given as [filters, K], for rows of `depth`.
+    /* Readies the filters [first, first + w's count), for rows of `depth`.
      */
     bool (*take_filters)(clq_plan *plan, struct clq_patch_product *self, const clq_tensor *w,
                          int64_t first, int64_t depth);
@@ -78,6 +78,12 @@ typedef struct clq_patch_product {
 
 bool clq_plan_patches(clq_plan *plan, const clq_convolution *convolution,
                       clq_patch_product *product, const clq_tensor *computed);
+
+/* Whether x's pixels are the patches already. */
+bool clq_is_pointwise(const clq_convolution *convolution);
+
+/* Filters as a dense [filters, K]. */
+bool clq_plan_filter_rows(clq_plan *plan, const clq_tensor *w, clq_tensor *rows);
 
 /* The bytes that a band of a convolution's intermediate values may take. */
 int64_t clq_workspace_size(const clq_plan *plan);

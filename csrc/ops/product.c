@@ -7,7 +7,7 @@
 /* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
 enum { SAFE_DEPTH = 32768, ROW_ALIGNMENT = 16 };
 
-static bool is_nonzero(const clq_tensor *zero_point) {
+bool clq_is_nonzero(const clq_tensor *zero_point) {
     return zero_point->buffer || (zero_point->host && clq_scalar_bits(zero_point) != 0);
 }
 
@@ -56,7 +56,7 @@ static bool plan_zero_points(clq_plan *plan, const clq_product *product,
         !clq_plan_parameter(plan, &offsets->b_zero_point, &columns)) {
         return false;
     }
-    if (!is_nonzero(&product->b_zero_point)) return true;
+    if (!clq_is_nonzero(&product->b_zero_point)) return true;
     const clq_shape a_rows = clq_shape_without_last(&product->a.shape, 1);
     offsets->row_sums = clq_tensor_of(CLQ_INT32, &a_rows);
     return clq_plan_allocate(plan, &offsets->row_sums) &&
@@ -74,7 +74,7 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
 
     clq_offsets offsets = {.depth = clq_shape_size(&a.shape, -1),
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
-    const bool needs_column_sums = offsets.a_shift != 0 || is_nonzero(&product->a_zero_point);
+    const bool needs_column_sums = offsets.a_shift != 0 || clq_is_nonzero(&product->a_zero_point);
     int64_t a_row_size = offsets.depth;
     if (!plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||

@@ -17,6 +17,9 @@ typedef struct {
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
 
+/* Of a staged zero point. One that is on the device may be. */
+bool clq_is_nonzero(const clq_tensor *zero_point);
+
 /* The `details` of a variant. */
 typedef struct {
     int tile_rows, tile_columns;

@@ -129,7 +129,24 @@ INLINE void wgmma_64x256x32(int sums[128], ulong a, ulong b, int adds) {
         WGMMA_OPTIONS "; }"
         : SUMS_64(0), SUMS_64(64) : "l"(a), "l"(b), "r"(adds));
 }
+
+/* Narrower products, which always add to the sums. */
+#define ADDING_WGMMA(columns, registers, descriptors) \
+    SM_90A "wgmma.mma_async.sync.aligned.m64n" #columns WGMMA_FORM " {" registers "}, " \
+    descriptors ", 1" WGMMA_OPTIONS ";"
+
+INLINE void wgmma_64x64x32(int sums[32], ulong a, ulong b) {
+    __asm__ volatile(ADDING_WGMMA(64, TEN("") TEN("1") TEN("2") "%30, %31", "%32, %33")
+        : SUMS_16(0), SUMS_16(16) : "l"(a), "l"(b));
+}
+
+INLINE void wgmma_64x128x32(int sums[64], ulong a, ulong b) {
+    __asm__ volatile(ADDING_WGMMA(128,
+        TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") "%60, %61, %62, %63", "%64, %65")
+        : SUMS_64(0) : "l"(a), "l"(b));
+}
 /* clang-format on */
 
 /* Keeps the compiler from reading the sums ahead of the wait that finishes them. */
 INLINE void wgmma_settle(int sums[128]) { __asm__ volatile("" : SUMS_64(0), SUMS_64(64)); }
+INLINE void wgmma_settle_16(int sums[16]) { __asm__ volatile("" : SUMS_16(0)); }

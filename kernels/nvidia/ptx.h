@@ -17,6 +17,10 @@ INLINE void store_shared_pair(uint address, int first, int second) {
     __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
+INLINE void fill_shared_quad(uint address, int word) {
+    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %1, %1, %1};" ::"r"(address), "r"(word));
+}
+
 /* ptxas does not merge it with its neighbours. */
 INLINE void store_shared_real(uint address, float value) {
     __asm__ volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(address), "f"(value));

@@ -108,7 +108,10 @@ INLINE void finish(const epilogue *stage, const row_terms *row, const column_ter
                    intv raw, long index, long count) {
     uintv wrapping = AS(uint)(raw) + columns->bias;
 #ifdef OFFSETS
-    wrapping -= row->zero_point * columns->sum + row->centred_sum * columns->zero_point;
+    wrapping -= row->zero_point * columns->sum;
+#ifndef NO_B_ZERO_POINT
+    wrapping -= row->centred_sum * columns->zero_point;
+#endif
 #endif
     const intv sums = AS(int)(wrapping);
 #if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)

@@ -66,7 +66,7 @@ INLINE intv requantize_single(intv sums, scales scale) {
 }
 
 INLINE intv requantize_half_even(intv sums, scales scale) {
-    return round_half_even(CONVERT(float)(sums) * scale.real);
+    return nearest_even(between_limits(CONVERT(float)(sums) * scale.real));
 }
 
 INLINE intv requantize_half_away(intv sums, scales scale) {

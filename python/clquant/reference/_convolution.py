@@ -27,7 +27,7 @@ def _sums(x: Values, w: Values, stride: Any, padding: Any, dilation: Any, groups
         moved = padded[:, down * dilation[0] :: stride[0], across * dilation[1] :: stride[1]]
         inputs = moved[:, :rows, :columns].reshape(*sums.shape[:4], w.shape[3])
         taps = w[:, down, across].reshape(*sums.shape[3:], w.shape[3])
-        sums += np.einsum("nhwgc,goc->nhwgo", inputs, taps)
+        sums += np.einsum("nhwgc,goc->nhwgo", inputs, taps, optimize=True)
     return sums.reshape(*sums.shape[:3], len(w))
 
 
