@@ -115,7 +115,7 @@ def test_the_input_is_never_unrolled_whole():
     x, w = clq.empty((8, 224, 224, 32), np.int8), np.zeros((4, 3, 3, 32), np.int8)
     launches = clq.configure(clq.conv2d, x, w, variant="portable").launches
     unrolled_size = 8 * 222 * 222 * 9 * 32
-    assert sum(each.kernel == "conv/unroll.cl" for each in launches) >= unrolled_size / 2**25
+    assert sum("unroll" in each.kernel for each in launches) >= unrolled_size / 2**25
 
 
 @pytest.mark.parametrize("groups", [1, 2])

@@ -3,11 +3,24 @@
 #include "ops/weights.h"
 #include "plan/segments.h"
 
-enum { CHUNK = 16, TILE_ROWS = 128, GROUP = 256 };
+enum { CHUNK = 16, TILE_ROWS = 128, GROUP = 256, LANES = 8 };
 
 bool clq_can_gather(const clq_plan *plan, const clq_product *product) {
     return plan->variant->needs == CLQ_NVIDIA_WGMMA && !clq_is_nonzero(&product->b_zero_point) &&
            clq_shape_size(&product->a.shape, -1) % CHUNK == 0 && clq_is_aligned(&product->a, CHUNK);
+}
+
+static bool starts_a_vector(const clq_tensor *tensor) {
+    return !tensor->buffer || clq_is_aligned(tensor, LANES * sizeof(int32_t));
+}
+
+/* Staging makes any parameter that is not dense anew, which aligns it. */
+static bool has_whole_vectors(const clq_output *output) {
+    bool whole = output->columns % LANES == 0 && starts_a_vector(&output->result) &&
+                 starts_a_vector(&output->bias);
+    for (int i = 0; i <= CLQ_STAGE_BIAS; i++)
+        whole = whole && (i == CLQ_STAGE_ROW_SCALE || starts_a_vector(&output->stage.operands[i]));
+    return whole;
 }
 
 bool clq_plan_gather(clq_plan *plan, const clq_product *product,
@@ -30,7 +43,8 @@ bool clq_plan_gather(clq_plan *plan, const clq_product *product,
     clq_define(&launch, "TILE_ROWS", TILE_ROWS);
     clq_define(&launch, "TILE_COLUMNS", columns);
     clq_define(&launch, "NO_B_ZERO_POINT", 1);
-    clq_define_lanes(plan, &launch, 8);
+    clq_define_lanes(plan, &launch, LANES);
+    if (has_whole_vectors(&product->output)) clq_define(&launch, "WHOLE_VECTORS", 1);
     if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
         !clq_plan_epilogue(plan, &launch, &product->output,
                            clq_is_nonzero(&product->a_zero_point) ? &offsets : NULL)) {

@@ -2,7 +2,7 @@
 #include "plan/copy.h"
 #include "plan/segments.h"
 
-enum { ALIGNMENT = 16, WHOLE_TILES = 128 };
+enum { ALIGNMENT = 16, WHOLE_TILES = 128, PIXELS_AT_A_TIME = 32 };
 
 bool clq_is_pointwise(const clq_convolution *convolution) {
     const clq_shape x_pixels = clq_shape_without_last(&convolution->x.shape, 1);
@@ -31,16 +31,19 @@ static bool plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
     const int64_t size = clq_item_size(patches), run = convolution->w.shape.size[3] * size;
     clq_tensor x = convolution->x;
     x.offset += group * run;
-    clq_launch launch = {.path = "conv/unroll.cl"};
+    const bool by_taps = clq_plans_for_cpu(plan);
+    clq_launch launch = {.path = by_taps ? "conv/unroll_taps.cl" : "conv/unroll_chunks.cl"};
     clq_pass_bytes(&launch, &x);
     clq_pass_bytes(&launch, patches);
     clq_pass_parameter(&launch, padding, 0);
     clq_pass_image(&launch, convolution);
     clq_pass_long(&launch, x.shape.size[3] * size);
+    clq_pass_long(&launch, run);
     clq_pass_long(&launch, patches->shape.size[1] * size);
     clq_pass_long(&launch, first);
+    if (!by_taps) return clq_plan_items(plan, &launch, 1, clq_byte_count(patches) / 16);
     return clq_plan_segments(plan, &launch,
-                             &(clq_segments){patches->shape.size[0], run, run, 16, 4});
+                             &(clq_segments){1, patches->shape.size[0], PIXELS_AT_A_TIME, 1, 1});
 }
 
 static bool plan_bands(clq_plan *plan, const clq_convolution *convolution,

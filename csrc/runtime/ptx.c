@@ -3,26 +3,44 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static const char MARKER[] = "//sm_90a ";
+static const char DIRECTIVE[] = "//directive ";
 static const char TARGET[] = ".target sm_90";
 
 bool clq_ptx_needs_retargeting(const char *source) { return strstr(source, MARKER) != NULL; }
+
+static bool insert(clq_bytes *text, const char *place, const char *words, clq_status *status) {
+    const size_t head = (size_t)(place - text->data), length = strlen(words);
+    char *longer = realloc(text->data, text->size + length + 1);
+    if (!longer) return clq_out_of_memory(status);
+    memmove(longer + head + length, longer + head, text->size + 1 - head);
+    for (size_t i = 0; i < length; i++) longer[head + i] = words[i];
+    *text = (clq_bytes){longer, text->size + length};
+    return true;
+}
+
+/* Copies a directive out of its comment in the body, to where it belongs ahead of the body. */
+static bool lift_directive(clq_bytes *binary, clq_status *status) {
+    const char *comment = strstr(binary->data, DIRECTIVE),
+               *place = strstr(binary->data, ".reqntid");
+    if (!comment || !place) return true;
+    const char *words = comment + strlen(DIRECTIVE);
+    clq_text directive = {""};
+    clq_text_append(&directive, "%.*s\n", (int)strcspn(words, "\n"), words);
+    return insert(binary, place, directive.text, status);
+}
 
 bool clq_ptx_retarget(clq_bytes *binary, clq_status *status) {
     const char *target = binary->data ? strstr(binary->data, TARGET) : NULL;
     if (!target || !strstr(binary->data, MARKER)) {
         return clq_fail(status, CLQ_BUILD_ERROR, "the driver's binary is not PTX text for sm_90");
     }
-    const size_t head = (size_t)(target - binary->data) + strlen(TARGET);
-    if (binary->data[head] != 'a') {
-        char *longer = realloc(binary->data, binary->size + 2);
-        if (!longer) return clq_out_of_memory(status);
-        memmove(longer + head + 1, longer + head, binary->size + 1 - head);
-        longer[head] = 'a';
-        *binary = (clq_bytes){longer, binary->size + 1};
-    }
+    const char *suffix = target + strlen(TARGET);
+    if (*suffix != 'a' && !insert(binary, suffix, "a", status)) return false;
     for (char *marker = strstr(binary->data, MARKER); marker; marker = strstr(marker, MARKER)) {
         memset(marker, ' ', strlen(MARKER));
     }
-    return true;
+    return lift_directive(binary, status);
 }

@@ -26,17 +26,13 @@ INLINE floatv square_root_lanes(floatv x) {
 /* Beyond any 16-bit code less any zero point, so cutting a value off here changes no result. */
 #define FAR_OUT 131072
 
-/* For values that are no NaN. A CPU's fmin and fmax spend instructions on that case, a GPU's none.
- */
-INLINE floatv between_limits(floatv x) {
+/* NaN becomes 0. */
+INLINE floatv brought_in(floatv x) {
     const floatv limit = (floatv)(FAR_OUT);
-    if (!ON_CPU) return fmax(fmin(x, limit), -limit);
+    x = x == x ? x : (floatv)(0.0f);
     x = x < limit ? x : limit;
     return x > -limit ? x : -limit;
 }
-
-/* NaN becomes 0. */
-INLINE floatv brought_in(floatv x) { return between_limits(x == x ? x : (floatv)(0.0f)); }
 
 /* A vector comparison gives -1 where it holds. The difference from the truncated value is exact. */
 INLINE intv round_truncate(floatv x) { return CONVERT(int)(brought_in(x)); }
@@ -56,6 +52,13 @@ INLINE intv nearest_even(floatv small) {
     return AS(int)(small + 12582912.0f) - as_int(12582912.0f);
 }
 INLINE intv round_half_even(floatv x) { return nearest_even(brought_in(x)); }
+
+/* A NaN becomes `high`. A CPU's fmin and fmax spend instructions on that case, and a GPU's none. */
+INLINE floatv clamp_reals(floatv x, float low, float high) {
+    if (!ON_CPU) return fmax(fmin(x, (floatv)(high)), (floatv)(low));
+    x = x < high ? x : (floatv)(high);
+    return x > low ? x : (floatv)(low);
+}
 
 INLINE intv clamp_codes(intv codes, int low, int high) {
     return min(max(codes, (intv)(low)), (intv)(high));

@@ -22,7 +22,11 @@ typedef VECTOR(float) floatv;
 #define WRITE_WHOLE(type, at, values) VSTORE(values, 0, at)
 #define FOR_EACH_LANE(lane) NOT_UNROLLED for (int lane = 0; lane < LANES; lane++)
 #else
+#ifdef WHOLE_VECTORS /* the host has seen to it */
+#define IS_WHOLE(type, at, count) true
+#else
 #define IS_WHOLE(type, at, count) ((count) >= LANES && (size_t)(at) % sizeof(VECTOR(type)) == 0)
+#endif
 #define READ_WHOLE(type, at) (*(__global const VECTOR(type) *)(at))
 #define WRITE_WHOLE(type, at, values) (*(__global VECTOR(type) *)(at) = (values))
 #define FOR_EACH_LANE(lane) UNROLLED for (int lane = 0; lane < LANES; lane++)

@@ -17,9 +17,11 @@
 #define SUMS (TILE_COLUMNS / 2)
 #if TILE_COLUMNS == 64
 #define SHARED_SIZE 74752
+#define RESIDENT_GROUPS 3
 #define WGMMA wgmma_64x64x32
 #else
 #define SHARED_SIZE 99328
+#define RESIDENT_GROUPS 2
 #define WGMMA wgmma_64x128x32
 #endif
 
@@ -99,9 +101,12 @@ INLINE void request_stage(uint shared, int step, const product *job, tile at, ga
 
 INLINE void finish_tile(const product *job, tile at, const int sums[SUMS]) {
     const int top = 16 * warp_id() + lane_id() / 4;
-    const row_terms upper = row_terms_at(job, at, top), lower = row_terms_at(job, at, top + 8);
+    const row_terms upper = row_terms_at(job, at, top);
+    row_terms lower = row_terms_at(job, at, top + 8);
+    lower.zero_point = upper.zero_point; /* so that the two share their terms */
     UNROLLED for (int block = 0; block < TILE_COLUMNS / 32; block++) {
         const int column = 32 * block + lane_id() % 4 * 8;
+        if (at.column + column >= job->columns) break;
         const column_terms columns = column_terms_at(job, at, column);
         const int16 held = vload16(block, sums);
         finish_at(job, at, top, column, &upper, &columns, held.s014589cd);
@@ -110,6 +115,7 @@ INLINE void finish_tile(const product *job, tile at, const int sums[SUMS]) {
 }
 
 KERNEL run(PRODUCT, IMAGE, PARAMETER(padding)) {
+    KEEP_GROUPS_RESIDENT(RESIDENT_GROUPS);
     uint shared;
     DECLARE_LARGE_SHARED(shared, SHARED_SIZE);
     shared = (shared + 1023) & ~1023u;

@@ -11,6 +11,9 @@
                      "{ .shared .align 1024 .b8 tiles[" TEXT(size) "]; mov.u32 %0, tiles; }" \
                      : "=r"(address))
 
+/* Holds the registers down to where this many groups fit a multiprocessor. */
+#define KEEP_GROUPS_RESIDENT(groups) __asm__ volatile("//directive .minnctapersm " TEXT(groups))
+
 #define GIVE_UP_REGISTERS(kept) \
     __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
 #define TAKE_REGISTERS(wanted) \

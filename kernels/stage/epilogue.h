@@ -97,27 +97,30 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
     return terms;
 }
 
-#ifdef QUANTIZE_DOWN
-#define CODES_OF QUANTIZE_DOWN
+#if defined(QUANTIZE_DOWN)
+#define CODES_OF(sums, scale, zero_point, low, high) \
+    clamp_codes(QUANTIZE_DOWN(sums, scale, zero_point), low, high)
+#elif defined(REQUANTIZE) && JOIN(REQUANTIZE, _clamps_early)
+#define CODES_OF clamped_half_even
 #else
-#define CODES_OF(sums, scale, zero_point) (REQUANTIZE(sums, scale) + (zero_point))
+#define CODES_OF(sums, scale, zero_point, low, high) \
+    clamp_codes(REQUANTIZE(sums, scale) + (zero_point), low, high)
 #endif
 
 /* Writes up to LANES of the `count` results from `index` on. */
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
                    intv raw, long index, long count) {
-    uintv wrapping = AS(uint)(raw) + columns->bias;
+    uintv wrapping = columns->bias;
 #ifdef OFFSETS
     wrapping -= row->zero_point * columns->sum;
 #ifndef NO_B_ZERO_POINT
     wrapping -= row->centred_sum * columns->zero_point;
 #endif
 #endif
-    const intv sums = AS(int)(wrapping);
+    const intv sums = AS(int)(AS(uint)(raw) + wrapping);
 #if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)
-    const intv codes = CODES_OF(sums, columns->scale, stage->codes.x);
     STORE_CODES(RESULT, stage->result + index, count,
-                clamp_codes(codes, stage->codes.y, stage->codes.z));
+                CODES_OF(sums, columns->scale, stage->codes.x, stage->codes.y, stage->codes.z));
 #elif defined(ACTIVATE)
     const floatv reals =
         CONVERT(float)(sums) * (row->scale * columns->scale.real) + columns->float_bias;

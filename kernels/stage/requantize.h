@@ -66,7 +66,16 @@ INLINE intv requantize_single(intv sums, scales scale) {
 }
 
 INLINE intv requantize_half_even(intv sums, scales scale) {
-    return nearest_even(between_limits(CONVERT(float)(sums) * scale.real));
+    return round_half_even(CONVERT(float)(sums) * scale.real);
+}
+
+/* With its zero point and clamp. Whole bounds can be applied ahead of the rounding, at half the
+ * cost. */
+#define requantize_half_even_clamps_early 1
+INLINE intv clamped_half_even(intv sums, scales scale, int zero_point, int low, int high) {
+    const floatv reals = CONVERT(float)(sums) * scale.real;
+    return nearest_even(clamp_reals(reals, (float)(low - zero_point), (float)(high - zero_point))) +
+           zero_point;
 }
 
 INLINE intv requantize_half_away(intv sums, scales scale) {

@@ -113,7 +113,7 @@ def conv2d(
         given |= {"output": output is not None, "accumulator": accumulator is not None}
         _refuse(given, "floats", "Pass int8 or uint8 codes, or leave it out")
         arguments |= {
-            "w": w.plain if isinstance(w, Deferred) else _arguments.reals(w),
+            "w": _filters(w, layout, 0)[0] if isinstance(w, Packed) else _arguments.reals(w),
             "bias": None if bias is None else _arguments.floats_like(bias, image, "conv2d: bias"),
             "algorithm": str(algorithm),
             **real_output_arguments(1, 1, activation, "conv2d"),
