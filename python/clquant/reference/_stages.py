@@ -71,7 +71,8 @@ def _over_power_of_two(x: Values, exponent: Any) -> Any:
     return (x + 2**exponent // 2) // 2**exponent
 
 
-def _scaled(acc: Values, stage: Requantize) -> Any:
+def scaled_sums(acc: Values, stage: Requantize) -> Any:
+    """Rounded, but without the zero point and the clamp."""
     if stage.rounding in ("half_even", "half_away"):
         if stage.scale is not None:
             return rounded(float32(acc) * float32(stage.scale), stage.rounding)
@@ -97,5 +98,5 @@ def apply_stage(acc: Values, stage: Requantize | Dequantize | None) -> Any:
         return acc.astype(np.int32)
     if isinstance(stage, Dequantize):
         return _dequantized(acc, stage)
-    codes = _scaled(acc, stage) + int64(stage.zero_point).item()
+    codes = scaled_sums(acc, stage) + int64(stage.zero_point).item()
     return np.clip(codes, *code_limits(stage.dtype, None, stage.clamp)).astype(stage.dtype)
