@@ -32,7 +32,7 @@ class _Side:
 
         count = int(np.prod(vectors.shape[:-1]))
         self.signed = vectors.dtype.kind == "i"
-        self._vectors = vectors.reshape(count, -1).astype(np.int32)
+        self._vectors = vectors.reshape(count, vectors.shape[-1]).astype(np.int32)
         self._vector_of = spread(np.arange(count).reshape(vectors.shape[:-1]))
         self.zero_point = spread(np.atleast_1d(int64(zero_point)))
         self.centred_sum = spread(vectors.sum(-1, np.int64)) - vectors.shape[-1] * self.zero_point

@@ -108,7 +108,9 @@ class Sample:
 
     def scales(self, recipe: Recipe) -> Values:
         scales = self._evidence.scales[recipe.form]
-        return np.asarray(recipe.rescale(scales) if recipe.rescale else scales)[self._columns]
+        if recipe.rescale:
+            scales = recipe.rescale(scales)
+        return np.asarray(scales[self._columns])
 
     def steps(self, recipe: Recipe) -> Values:
         """How far each code is from the zero point, ahead of the clamp."""
@@ -129,7 +131,7 @@ class Sample:
         if recipe.limits is None:
             low, high = self._evidence.type_limits
             return int64(wrapped(codes, (high - low).bit_length(), low))
-        return np.minimum(np.maximum(codes, recipe.limits[0]), recipe.limits[1])
+        return int64(codes.clip(*recipe.limits))
 
     def differences(self, recipe: Recipe) -> Values:
         """The places where the recipe does not give what was observed."""

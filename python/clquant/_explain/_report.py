@@ -16,6 +16,12 @@ from clquant.reference._twin import Values
 
 _WIDTH = 96
 _TELLING_COLUMNS = 32
+_FORMS = {
+    "D": "in float64",
+    "P": "with the product in float32",
+    "F": "in float32",
+    "D64": "in float64, from scales that were never rounded to float32",
+}
 
 
 def _listed(words: Iterable[object], conjunction: str = "and") -> str:
@@ -46,6 +52,8 @@ def _table(evidence: Evidence, findings: Findings) -> Iterator[str]:
     for recipe, count in findings.counts.items():
         rows[recipe.rounding] = rows.get(recipe.rounding, "") + f"{count:>10,}"
     yield from (f"  {rounding:<16}{counts}" for rounding, counts in rows.items())
+    if legend := [f"{form}, {_FORMS[form]}" for form in evidence.scales if form]:
+        yield _wrapped(f"Forms of input * weight / output: {'; '.join(legend)}.")
 
 
 def _telling_sum(evidence: Evidence, recipes: list[Recipe]) -> Iterator[str]:
