@@ -54,6 +54,10 @@ def _floor_of_high_half(acc: Values, scale: Values) -> Any:
     return (acc * multiplier + (1 << first) // 2) >> bits
 
 
+def _after_the_zero_point(ties: str, acc: Values, scale: Values, zero_point: int) -> Any:
+    return rounded(float32(acc) * float32(scale) + np.float32(zero_point), ties) - zero_point
+
+
 # Ways to scale and round that `Requantize` does not offer, from sums, scales and the zero point.
 _OTHER_ROUNDINGS: dict[str, Callable[[Values, Values, int], Any]] = {
     "fixed floor": lambda acc, scale, _: _floor(acc, scale),
@@ -63,15 +67,8 @@ _OTHER_ROUNDINGS: dict[str, Callable[[Values, Values, int], Any]] = {
     "float32 truncate": lambda acc, scale, _: np.trunc(float32(acc) * float32(scale)),
     "float64 half_even": lambda acc, scale, _: rounded(acc * scale, "half_even"),
     "float64 half_away": lambda acc, scale, _: rounded(acc * scale, "half_away"),
-    **{
-        f"offset {rounding}": functools.partial(
-            lambda acc, scale, zero_point, ties: (
-                rounded(float32(acc) * float32(scale) + np.float32(zero_point), ties) - zero_point
-            ),
-            ties=rounding,
-        )
-        for rounding in ("half_even", "half_away")
-    },
+    "offset half_even": functools.partial(_after_the_zero_point, "half_even"),
+    "offset half_away": functools.partial(_after_the_zero_point, "half_away"),
 }
 
 
