@@ -2,12 +2,19 @@
 
 import argparse
 import functools
+from collections.abc import Callable
 
 import clquant as clq
 import numpy as np
 import torch
 from resnet50 import Layer, layers, report
 from timing import Contender, median_seconds
+
+REPEATS = 10
+
+
+def repeated(run: Callable[[], object]) -> Callable[[], object]:
+    return lambda: [run() is None for _ in range(REPEATS)]
 
 
 def cudnn(layer: Layer, x: np.ndarray, w: np.ndarray) -> Contender:
@@ -19,7 +26,10 @@ def cudnn(layer: Layer, x: np.ndarray, w: np.ndarray) -> Contender:
     run = functools.partial(torch.nn.functional.conv2d, image, filters, **options)
     exact = torch.nn.functional.conv2d(image[:1].double(), filters.double(), **options)
     assert (run()[:1] - exact).abs().max() <= exact.abs().max() * 2**-9
-    return Contender("cuDNN", run, torch.cuda.synchronize)
+    graph = torch.cuda.CUDAGraph()  # or torch's own cost would count on the smaller layers
+    with torch.cuda.graph(graph):
+        repeated(run)()
+    return Contender("cuDNN", graph.replay, torch.cuda.synchronize)
 
 
 def race(layer: Layer, batch: int, blocks: int) -> list[float]:
@@ -27,12 +37,8 @@ def race(layer: Layer, batch: int, blocks: int) -> list[float]:
     options = layer.options(bias, scales)
     plan = clq.configure(clq.conv2d, x, clq.pack(w), **options)
     np.testing.assert_array_equal(plan.run()[-1:], clq.reference.conv2d(x[-1:], w, **options))
-    return median_seconds(
-        [cudnn(layer, x, w), Contender("clquant", plan.run, plan.context.finish)],
-        blocks,
-        block_seconds=0.03,
-        pause=0,
-    )
+    contenders = [cudnn(layer, x, w), Contender("clquant", repeated(plan.run), plan.context.finish)]
+    return [each / REPEATS for each in median_seconds(contenders, blocks, 0.03, pause=0)]
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import clquant as clq
 import numpy as np
 import threadpoolctl
 from float_products import operands, title, verify
-from timing import Contender, compare
+from timing import Contender, compare, limit_pocl_threads
 
 
 def race(size: int, transposed: bool, variants: list[str], blocks: int) -> None:
@@ -33,9 +33,7 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=15, help="timed blocks for each contender")
     parser.add_argument("--all-variants", action="store_true", help="not only the default one")
     options = parser.parse_args()
-    os.environ["POCL_MAX_PTHREAD_COUNT"] = os.environ["POCL_CPU_MAX_CU_COUNT"] = str(
-        options.threads
-    )
+    limit_pocl_threads(options.threads)
     threadpoolctl.threadpool_limits(options.threads)
     clq.set_device("cpu")
     print(f"{clq.current_context().device.name}, {options.threads} threads, NumPy {np.__version__}")

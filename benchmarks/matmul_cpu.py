@@ -13,7 +13,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
-from timing import Contender, compare
+from timing import Contender, compare, limit_pocl_threads
 
 
 def matmul_integer(a: NDArray, b: NDArray, out: NDArray, threads: int) -> Callable[[], None]:
@@ -66,8 +66,7 @@ def main() -> None:
     parser.add_argument("--blocks", type=int, default=61, help="timed blocks for each contender")
     parser.add_argument("--all-variants", action="store_true", help="not only the default one")
     options = parser.parse_args()
-    for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # up to PoCL 3, and from 4 on
-        os.environ[name] = str(options.threads)
+    limit_pocl_threads(options.threads)
     clq.set_device("cpu")
     device = clq.current_context().device
     print(f"{device.name}, driver {device.driver_version}, {options.threads} threads")

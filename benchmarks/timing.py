@@ -1,5 +1,6 @@
 """Times contenders in alternating blocks, so that all meet the same clocks and the same noise."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -11,6 +12,11 @@ class Contender:
     name: str
     start: Callable[[], object]
     wait: Callable[[], object] = lambda: None
+
+
+def limit_pocl_threads(threads: int) -> None:
+    for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # up to PoCL 3, and from 4 on
+        os.environ[name] = str(threads)
 
 
 def seconds_per_call(contender: Contender, calls: int) -> float:

@@ -104,6 +104,12 @@ def test_a_stage_on_filters_with_no_zero_point(random):
         assert_twins("conv2d", any_layout(random, x), w, **options, **terms)
 
 
+@pytest.mark.parametrize("filters", [24, 264])
+def test_more_tiles_than_a_gpu_holds_at_once(random, filters):
+    x, w = codes(random, (1, 260, 200, 16), np.uint8), codes(random, (filters, 1, 1, 16), np.int8)
+    assert_twins("conv2d", x, w)
+
+
 def test_row_scales_follow_their_pixels_from_band_to_band(random):
     x, w = codes(random, (3, 12, 11, 16), np.int8), codes(random, (5, 3, 3, 16), np.int8)
     stage = clq.Dequantize(random.random(5), row_scale=random.random((3, 1, 11)), activation="relu")
