@@ -1,3 +1,4 @@
+import os
 import zlib
 
 import clquant as clq
@@ -13,6 +14,14 @@ def pytest_addoption(parser):
         action="store_true",
         help="run every test of variants on those that have never run on their chips, too",
     )
+
+
+def pytest_configure():
+    """Asking PoCL for a binary to keep compiles each program a second time, and it has a cache of
+    its own. So on a CPU only the tests that name a cache folder use one."""
+    usual = clq._installation.cache_folder
+    if clq._devices.select_device(None).kind == "cpu":
+        clq._installation.cache_folder = lambda: usual() if "CLQUANT_CACHE" in os.environ else b""
 
 
 def pytest_report_header():

@@ -74,3 +74,18 @@ def compute_library():
         op = getattr(clq.acl, name)
         for keywords in calls_of(op)[-3:]:
             assert_same(op(**keywords), twin_of(op)(**keywords))
+
+
+def convolutions():
+    random = np.random.default_rng(3)
+    x, stage = codes(random, (2, 4, 5, 6), np.uint8), clq.Requantize(random.random(6) / 900)
+    for inputs, groups in ((6, 1), (1, 6), (3, 2)):
+        w = codes(random, (6, 2, 3, inputs), np.int8)
+        options = {"padding": "same", "stride": (2, 1), "groups": groups, "variant": "portable"}
+        assert_twins("conv2d", x, w, x_zero_point=9, output=stage, **options)
+    x, w = (
+        random.integers(-3, 4, shape).astype(np.float32) for shape in ((1, 5, 6, 5), (3, 3, 3, 5))
+    )
+    assert_twins(
+        "conv2d", x, w, padding=1, bias=[1, 2, 3], algorithm="winograd_2x2", variant="portable"
+    )

@@ -31,7 +31,10 @@ def test_docstrings():
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("api", "arithmetic", "plans", "compute-library")),
+        *(
+            f"docs/{name}.md"
+            for name in ("api", "arithmetic", "plans", "explain", "compute-library")
+        ),
     ],
 )
 def test_pages(page):

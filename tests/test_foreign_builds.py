@@ -65,6 +65,11 @@ def called(code, pattern):
             "m16n8k32.row.col.s32.u8.s8.s32",
         ),
         ("matmul/nvidia_wgmma", f"{MIXED} GROUP=384 TILE_COLUMNS=256", "m64n256k32.s32.u8.s8"),
+        (
+            "conv/nvidia_wgmma",
+            f"{MIXED} GROUP=256 TILE_COLUMNS=64 POINTWISE=0 LANES=8",
+            "m64n64k32.s32.u8.s8",
+        ),
         ("gemm/nvidia_fma", f"{real('float32')} GROUP=128 TILE_COLUMNS=128", "cp.async.ca"),
         (
             "gemm/nvidia_mma",
@@ -80,7 +85,7 @@ def called(code, pattern):
     ids=lambda each: each if "/" in each else "",
 )
 def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
-    defines = f"{shape} TILE_ROWS=128 LANES=4 ON_CPU=0 ROUNDED_DIVISION"
+    defines = f"TILE_ROWS=128 LANES=4 ON_CPU=0 ROUNDED_DIVISION {shape}"
     ptx = clang(kernel, defines, "--target=nvptx64--nvidiacl", "-march=sm_80")
     assert instruction in ptx
     body = ptx[ptx.index(".address_size") :].replace("//sm_90a ", "")

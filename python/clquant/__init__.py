@@ -8,6 +8,7 @@ from clquant._context import Context, current_context, set_device
 from clquant._convolution import conv2d
 from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._devices import Device, devices
+from clquant._explain import Explanation, explain
 from clquant._gemm import gemm
 from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
 from clquant._packing import pack
@@ -36,6 +37,7 @@ __all__ = [
     "Device",
     "DeviceError",
     "Event",
+    "Explanation",
     "Linear",
     "NoDeviceError",
     "Packed",
@@ -53,6 +55,7 @@ __all__ = [
     "dequantize",
     "devices",
     "empty",
+    "explain",
     "fill_border",
     "fully_connected_hybrid",
     "gemm",
