@@ -1,10 +1,11 @@
-"""What describes an integer LSTM, and the checks that `QLSTM` and its reference twin share."""
+"""The arguments of `QLSTM` and its reference twin: checked, and reduced to a model's constants."""
 
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,10 +17,9 @@ from clquant._array import Array
 Weights: TypeAlias = tuple[ArrayLike | Array, float]
 State: TypeAlias = tuple[Input, Input]
 
-GATES = ("input_gate", "forget_gate", "cell_gate", "output_gate")
-# A peephole's size aside, these keep every shift of the arithmetic within its type.
 _CELL_EXPONENTS = range(-15, -8)
-_MOST_NORMALIZED_CELLS = 2**20
+_GATE_SCALE = np.float32(2**-12)
+_FACTOR_LIMIT = 2.0**29
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,16 +44,35 @@ class Gate:
 
 class Scaled(NamedTuple):
     codes: NDArray[Any]
-    scale: np.float32
+    factor: float
+    """A float32 value. It takes products with the codes to the scale of their result."""
 
 
-class CheckedGate(NamedTuple):
+class GateModel(NamedTuple):
     input: Scaled
     recurrent: Scaled
     bias: NDArray[np.int32]
     peephole: Scaled | None
     layer_norm: Scaled | None
-    scale: np.float32
+    fallback_variance: int
+
+
+class Projection(NamedTuple):
+    weights: Scaled
+    bias: NDArray[np.int32]
+    limits: tuple[int, int]
+
+
+class Model(NamedTuple):
+    gates: list[GateModel]
+    """Input, unless it is coupled; then forget, cell and output."""
+    input_zero_point: int
+    output_zero_point: int
+    cell_exponent: int
+    cell_limits: tuple[int, int]
+    hidden_factor: float
+    hidden_offset: int
+    projection: Projection | None
 
 
 def _one(value: Any, what: str) -> Any:
@@ -70,11 +89,23 @@ def _zero_point(value: Any, what: str) -> int:
     return int(np.asarray(_arguments.integers(_one(value, what), "int8", f"QLSTM: {what}")))
 
 
-def _clip(value: Any, what: str) -> np.float32:
-    limit = _arguments.finite_number(_one(value, what), f"QLSTM: {what}")
-    if limit < 0:
-        raise ValueError(f"QLSTM: {what} must be positive, or 0 for no clipping, not {limit}")
-    return np.float32(limit)
+def _clip_limits(clip: Any, scale: np.float32, dtype: str, what: str) -> tuple[int, int]:
+    real = _arguments.finite_number(_one(clip, what), f"QLSTM: {what}")
+    if real < 0:
+        raise ValueError(f"QLSTM: {what} must be positive, or 0 for no clipping, not {real}")
+    low, high = _dtypes.limits(dtype)
+    code = int(min(np.float32(real) / scale, high))
+    return (-code, code) if code else (low, high)
+
+
+def _factor(value: Any, what: str, gain: int = 1) -> float:
+    factor = float(np.float32(value))
+    if not factor * gain < _FACTOR_LIMIT:
+        raise ValueError(
+            f"QLSTM: {what} would multiply its sums by {factor * gain:g}, and the limit is 2**29. "
+            "Check that each scale is the real value of one code, and not its inverse"
+        )
+    return factor
 
 
 def _require_shape(shape: tuple[int, ...], axes: dict[str, int], what: str) -> None:
@@ -86,22 +117,29 @@ def _require_shape(shape: tuple[int, ...], axes: dict[str, int], what: str) -> N
         )
 
 
-def _scaled(weights: Any, dtype: str, what: str) -> Scaled:
+def _codes(weights: Any, dtype: str, what: str) -> NDArray[Any]:
     if not isinstance(weights, tuple | list) or len(weights) != 2:
-        raise TypeError(f"QLSTM: {what} must be a pair (codes, scale), not {weights!r:.60}")
+        raise TypeError(
+            f"QLSTM: {what} must be a pair (codes, scale), not {type(weights).__name__}"
+        )
     codes = np.asarray(weights[0])
     _dtypes.one_of(codes.dtype, (dtype,), f"QLSTM: the codes of {what}")
-    return Scaled(codes.astype(dtype), _scale(weights[1], f"the scale of {what}"))
+    return codes
 
 
-def _weights(weights: Any, dtype: str, axes: dict[str, int], what: str) -> Scaled:
-    checked = _scaled(weights, dtype, what)
-    _require_shape(checked.codes.shape, axes, what)
-    return checked
+def _weights(
+    weights: Any, axes: dict[str, int], operand_scale: Any, result_scale: Any, what: str
+) -> Scaled:
+    """Matrices are int8 and vectors int16. The factor is formed in `operand_scale`'s type."""
+    dtype = "int8" if len(axes) == 2 else "int16"
+    codes = _codes(weights, dtype, what)
+    _require_shape(codes.shape, axes, what)
+    scale = _scale(weights[1], f"the scale of {what}")
+    return Scaled(codes.astype(dtype), _factor(scale * operand_scale / result_scale, what))
 
 
 def _matrix_shape(weights: Any, what: str) -> tuple[int, ...]:
-    shape = _scaled(weights, "int8", what).codes.shape
+    shape = _codes(weights, "int8", what).shape
     if len(shape) != 2 or 0 in shape:
         raise ValueError(f"QLSTM: {what} must be a matrix that is not empty, but has shape {shape}")
     return shape
@@ -133,8 +171,7 @@ def _check_gates(gates: dict[str, Any]) -> None:
     _all_or_none(gates, "layer_norm_weights")
 
 
-def _cell_exponent(cell_scale: Any) -> int:
-    scale = float(_scale(cell_scale, "cell_scale"))
+def _cell_exponent(scale: np.float32) -> int:
     exponent = round(math.log2(scale))
     # LiteRT's tolerance, for scales that were printed with a few digits.
     if abs(math.log2(scale) - exponent) >= 1e-3 or exponent not in _CELL_EXPONENTS:
@@ -144,10 +181,62 @@ def _cell_exponent(cell_scale: Any) -> int:
     return exponent
 
 
-class LSTMModel:
-    """The arguments of a `QLSTM`, checked and on the host. A subclass keeps what it needs."""
+class _Sizes(NamedTuple):
+    features: int
+    cells: int
+    outputs: int
 
-    Gate: ClassVar[type[Gate]] = Gate
+    def axes(self, *names: str) -> dict[str, int]:
+        return {name: getattr(self, name) for name in names}
+
+
+def _sizes(forget_gate: Gate, projection_weights: Weights | None) -> _Sizes:
+    cells, features = _matrix_shape(forget_gate.input_weights, "forget_gate.input_weights")
+    if projection_weights is None:
+        return _Sizes(features, cells, cells)
+    _, outputs = _matrix_shape(forget_gate.recurrent_weights, "forget_gate.recurrent_weights")
+    return _Sizes(features, cells, outputs)
+
+
+def _gate_model(
+    name: str, gate: Gate, sizes: _Sizes, scales: dict[str, Any], peepholes: int
+) -> GateModel:
+    """`scales` are those of what each kind of weights multiplies."""
+    scale, layer_norm, fallback_variance = _GATE_SCALE, None, 1
+    if gate.layer_norm_weights is not None:
+        if gate.intermediate_scale is None:
+            raise ValueError(f"QLSTM: {name} has layer_norm_weights, so needs intermediate_scale")
+        scale = _scale(gate.intermediate_scale, f"{name}.intermediate_scale")
+        what = f"{name}.layer_norm_weights"
+        layer_norm = _weights(gate.layer_norm_weights, sizes.axes("cells"), 1, 1, what)
+        _factor(layer_norm.factor, what, gain=2**12)
+        fallback_variance = max(1, int(np.float32(10000) * np.float32(layer_norm.factor)))
+
+    def weights(field: str, *axes: str) -> Scaled:
+        shape = sizes.axes("cells", *axes)
+        return _weights(getattr(gate, field), shape, scales[field], scale, f"{name}.{field}")
+
+    peephole = None if gate.peephole_weights is None else weights("peephole_weights")
+    if peephole:
+        peephole.codes[peepholes:] = 0
+    return GateModel(
+        weights("input_weights", "features"),
+        weights("recurrent_weights", "outputs"),
+        _bias(gate.bias, sizes.axes("cells"), f"{name}.bias"),
+        peephole,
+        layer_norm,
+        fallback_variance,
+    )
+
+
+def _data(value: Input, dtype: str, what: str) -> Operand:
+    data = _arguments.operand(value)
+    _dtypes.one_of(data.dtype, (dtype,), f"QLSTM: {what}")
+    return data
+
+
+class LSTMLayer(ABC):
+    """The signatures and the checks. A subclass does the arithmetic."""
 
     def __init__(
         self,
@@ -170,4 +259,86 @@ class LSTMModel:
         full_peephole: bool = False,
         variant: str | None = None,
     ) -> None:
-        raise NotImplementedError
+        gates: dict[str, Any] = {} if input_gate is None else {"input_gate": input_gate}
+        gates.update(forget_gate=forget_gate, cell_gate=cell_gate, output_gate=output_gate)
+        _check_gates(gates)
+        projects = projection_weights is not None
+        if projects and (hidden_scale is None or hidden_zero_point is None):
+            raise ValueError("QLSTM: projection_weights need hidden_scale and hidden_zero_point")
+        if projection_bias is not None and not projects:
+            raise ValueError("QLSTM: projection_bias needs projection_weights")
+        self._sizes = sizes = _sizes(forget_gate, projection_weights)
+        output, cell = _scale(output_scale, "output_scale"), _scale(cell_scale, "cell_scale")
+        hidden = output if hidden_scale is None else _scale(hidden_scale, "hidden_scale")
+        self._output_zero_point = offset = _zero_point(output_zero_point, "output_zero_point")
+        if hidden_zero_point is not None:
+            offset = _zero_point(hidden_zero_point, "hidden_zero_point")
+        exponent = _cell_exponent(cell)
+        scales = {
+            "input_weights": _scale(input_scale, "input_scale"),
+            "recurrent_weights": output,
+            "peephole_weights": np.float64(2.0**exponent),
+        }
+        peepholes = sizes.cells if full_peephole else sizes.outputs
+        with np.errstate(over="ignore", under="ignore"):
+            limits = _clip_limits(projection_clip, output, "int8", "projection_clip")
+            projection = None
+            if projects:
+                axes = sizes.axes("outputs", "cells")
+                projection = Projection(
+                    _weights(projection_weights, axes, hidden, output, "projection_weights"),
+                    _bias(projection_bias, sizes.axes("outputs"), "projection_bias"),
+                    limits,
+                )
+            model = Model(
+                [_gate_model(name, gate, sizes, scales, peepholes) for name, gate in gates.items()],
+                _zero_point(input_zero_point, "input_zero_point"),
+                self._output_zero_point,
+                exponent,
+                _clip_limits(cell_clip, cell, "int16", "cell_clip"),
+                _factor(2.0**-30 / float(hidden), "hidden_scale"),
+                -offset if projects else offset,
+                projection,
+            )
+        self._load(model, variant)
+
+    @abstractmethod
+    def _load(self, model: Model, variant: str | None) -> None: ...
+
+    @abstractmethod
+    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> tuple[Any, Any]:
+        """The outputs, and the last state as a pair."""
+
+    def __call__(self, x: Input, state: State | None = None, *, return_state: bool = False) -> Any:
+        """Run int8 `[batch, time, features]`, and give int8 `[batch, time, outputs]`.
+
+        `state` is a pair: the int8 output state `[batch, outputs]` and the int16 cell state
+        `[batch, cells]`. Without it, both start at the code for zero. With `return_state` the
+        result is `(outputs, state)`.
+        """
+        codes = _data(x, "int8", "x")
+        features, cells, outputs = self._sizes
+        if codes.ndim != 3 or codes.shape[2] != features:
+            raise ValueError(
+                f"QLSTM: x must have shape [batch, time, features] with {features} features, "
+                f"not {codes.shape}"
+            )
+        batch = codes.shape[0]
+        if state is None:
+            state = (
+                np.full((batch, outputs), self._output_zero_point, np.int8),
+                np.zeros((batch, cells), np.int16),
+            )
+        if not isinstance(state, tuple | list) or len(state) != 2:
+            raise TypeError("QLSTM: state must be a pair (output state, cell state), or None")
+        output = _data(state[0], "int8", "the output state, state[0],")
+        cell = _data(state[1], "int16", "the cell state, state[1],")
+        _require_shape(output.shape, {"batch": batch, "outputs": outputs}, "the output state")
+        _require_shape(cell.shape, {"batch": batch, "cells": cells}, "the cell state")
+        results = self._run(codes, output, cell)
+        return results if return_state else results[0]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> LSTMLayer:
+        return self  # it never changes
+
+    Gate: TypeAlias = Gate
