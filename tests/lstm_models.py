@@ -16,9 +16,11 @@ COMBINATIONS = [
 def random_arguments(random, options, features, cells, outputs=None, spread=1):
     """Scales that keep the gates in their working range, each within a factor of 2**spread."""
     outputs = outputs if "projection" in options else cells
+    powers_of_two = random.random() < 0.25  # for ties in the first of the two roundings
 
     def near(value):
-        return float(np.float32(value * 2 ** random.uniform(-spread, spread)))
+        scale = value * 2 ** random.uniform(-spread, spread)
+        return 2 ** np.round(np.log2(scale)) if powers_of_two else float(np.float32(scale))
 
     def matrix(rows, columns):
         return codes(random, (rows, columns), np.int8), near(0.02 / np.sqrt(columns))
@@ -30,7 +32,10 @@ def random_arguments(random, options, features, cells, outputs=None, spread=1):
             "bias": random.integers(-5000, 5000, cells, np.int32),
         }
         if "peephole" in options and name != "cell_gate":
-            fields["peephole_weights"] = codes(random, cells, np.int16), near(2**-15)
+            # Short weights with a large scale make ties in the rounding common.
+            bits = random.integers(15)
+            peephole = codes(random, cells, np.int16) >> int(bits)
+            fields["peephole_weights"] = peephole, near(2.0 ** (bits - 15))
         if "layer_norm" in options:
             fields["layer_norm_weights"] = codes(random, cells, np.int16), near(2**-14)
             fields["intermediate_scale"] = near(2**-11)
@@ -48,9 +53,27 @@ def random_arguments(random, options, features, cells, outputs=None, spread=1):
         arguments["projection_weights"] = matrix(outputs, cells)
         if random.random() < 0.7:
             arguments["projection_bias"] = random.integers(-3000, 3000, outputs, np.int32)
-    for name in {"cell_clip", "projection_clip"}.intersection(options):
-        arguments[name] = near(0.4)
+    arguments.update({name: near(0.4) for name in options if name.endswith("_clip")})
     return arguments
+
+
+def sweep(gate_name, cell_scale=2**-15):
+    """Arguments and an x that give one gate every int16 as its sum, and hold the others open."""
+    values = np.arange(256, dtype=np.int32)
+
+    def gate(name):
+        swept = name == gate_name
+        return QLSTM.Gate(
+            input_weights=(np.full((256, 4), 64 * swept, np.int8), 2**-6),
+            recurrent_weights=(np.zeros((256, 256), np.int8), 1.0),
+            bias=values if swept else np.full_like(values, 32767),
+        )
+
+    arguments = {name: gate(name) for name in GATES}
+    for name, scale in (("input", 2**-6), ("output", 2**-7), ("hidden", 2**-7)):
+        arguments.update({f"{name}_scale": scale, f"{name}_zero_point": 0})
+    x = np.broadcast_to(values.astype(np.int8)[:, None, None], (256, 1, 4)).copy()
+    return {**arguments, "cell_scale": cell_scale}, x
 
 
 def sizes_of(arguments):

@@ -8,21 +8,21 @@
 INLINE intv saturated(intv x) { return clamp_codes(x, SHRT_MIN, SHRT_MAX); }
 INLINE intv wrapping_sum(intv a, intv b) { return AS(int)(AS(uint)(a) + AS(uint)(b)); }
 
-/* Ties go away from zero. */
-INLINE intv shifted(intv x, int bits) {
+/* Ties go away from zero, or else up. */
+INLINE intv shifted_with(intv x, int bits, bool ties_up) {
     const int mask = (int)((1u << bits) - 1);
-    return (x >> bits) - ((x & mask) > (mask >> 1) - (x >> 31));
+    const intv ties_down = ties_up ? (intv)(0) : x >> 31;
+    return (x >> bits) - ((x & mask) > (mask >> 1) - ties_down);
 }
 
-INLINE intv scaled(intv x, factor by) {
+INLINE intv scaled_with(intv x, factor by, bool ties_up) {
     const longv raised = CONVERT(long)(AS(int)(AS(uint)(x) << (uint)max(by.shift, 0)));
     const longv high = (raised * (long)by.multiplier + (1L << 30)) >> 31;
-    return shifted(CONVERT(int)(high), max(-by.shift, 0));
+    return shifted_with(CONVERT(int)(high), max(-by.shift, 0), ties_up);
 }
 
-INLINE intv plus_scaled(intv sums, intv x, factor by) {
-    return saturated(sums + clamp_codes(scaled(x, by), -FAR_OUT, FAR_OUT));
-}
+INLINE intv shifted(intv x, int bits) { return shifted_with(x, bits, false); }
+INLINE intv scaled(intv x, factor by) { return scaled_with(x, by, false); }
 
 INLINE intv times(intv a, intv b) { return (a * b + (1 << 14)) >> 15; }
 

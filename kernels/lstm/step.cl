@@ -15,7 +15,8 @@ DEFINE_TEAM_REDUCTION(team_sum, long2, ADD)
 KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums),
            OUTPUT(short, cell), OUTPUT(char, hidden), long hidden_pitch, INPUT(int, cell_table),
            INPUT(int, gate_table), long gates, int normalizes, int cell_exponent, int cell_low,
-           int cell_high, int hidden_multiplier, int hidden_shift, int offset, SEGMENTS) {
+           int cell_high, int ties_up_cells, int hidden_multiplier, int hidden_shift, int offset,
+           SEGMENTS) {
     __local long2 scratch[GROUP];
     const segment part = THIS_SEGMENT;
     const long cells = row_length;
@@ -34,10 +35,12 @@ KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums)
             const intv input = wrapping_sum(HERE(inputs), CONSTANT(INPUT_BIAS));
             const intv recurrent = wrapping_sum(HERE(values), CONSTANT(RECURRENT_BIAS));
             intv sums = saturated(scaled(input, constants.input));
-            sums = plus_scaled(sums, recurrent, constants.recurrent);
+            sums = saturated(wrapping_sum(sums, scaled(recurrent, constants.recurrent)));
             if (constants.peephole.multiplier) {
+                const intv seen = CELL_STATE * CONSTANT(PEEPHOLE_WEIGHT);
+                const bool ties_up = at < ties_up_cells; /* a multiple of LANES */
                 sums =
-                    plus_scaled(sums, CELL_STATE * CONSTANT(PEEPHOLE_WEIGHT), constants.peephole);
+                    saturated(wrapping_sum(sums, scaled_with(seen, constants.peephole, ties_up)));
             }
             if (normalizes) moments += moments_of(sums, part.end - at);
             write_int(values + at, part.end - at, sums);
@@ -64,7 +67,7 @@ KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums)
             } else if (gate == OUTPUT_GATE) {
                 const intv shown = value * logistic_or_tanh(CELL_STATE, -cell_exponent, true);
                 const factor by = {hidden_multiplier, hidden_shift};
-                const intv codes = plus_scaled((intv)(offset), shown, by);
+                const intv codes = wrapping_sum(scaled(shown, by), (intv)(offset));
                 STORE_CODES(dtype_int8, TENSOR(hidden) + part.row * hidden_pitch + at,
                             part.end - at, clamp_codes(codes, CHAR_MIN, CHAR_MAX));
             } else {

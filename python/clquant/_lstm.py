@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from clquant import _core
 from clquant._arguments import Operand
-from clquant._array import Array, Packed, copied, to_device
+from clquant._array import Array, Described, Packed, copied, to_device
 from clquant._call import Call
 from clquant._context import current_context
 from clquant._lstm_model import GateModel, LSTMLayer, Model, Projection, Scaled
@@ -63,7 +63,8 @@ class QLSTM(LSTMLayer):
       tensor, as stored. Without a projection they default to the output's.
     - `projection_weights` are int8 `[outputs, cells]`, and `projection_bias` is int32 `[outputs]`.
     - `cell_clip` and `projection_clip` are real values; 0 means no clipping.
-    - LiteRT gives a peephole only to the first `outputs` cells. `full_peephole` gives it to all.
+    - LiteRT gives a peephole only to the first `outputs` cells, and rounds it in two ways. So does
+      this layer, unless `uniform_peephole` asks to treat all cells alike.
 
     >>> weights = (np.array([[100]], np.int8), 0.01)
     >>> gate = clq.QLSTM.Gate(input_weights=weights, recurrent_weights=weights)
@@ -92,6 +93,7 @@ class QLSTM(LSTMLayer):
             "cell_exponent": model.cell_exponent,
             "cell_low": model.cell_limits[0],
             "cell_high": model.cell_limits[1],
+            "ties_up_cells": model.ties_up_cells,
             "hidden_multiplier": multiplier,
             "hidden_shift": shift,
             "hidden_offset": model.hidden_offset,
@@ -127,7 +129,7 @@ class QLSTM(LSTMLayer):
         outputs, last_cell = Call("lstm", arguments, "QLSTM").run()
         last_output = outputs[:, -1] if x.shape[1] else output_state
         if isinstance(outputs, Array):
-            source = last_output._view if isinstance(last_output, Array) else last_output
+            source = last_output._view if isinstance(last_output, Described) else last_output
             return outputs, (copied(source, outputs.context), last_cell)
         return outputs, (np.array(last_output), last_cell)
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from clquant import _arguments, _dtypes
 from clquant._arguments import Input, Operand
-from clquant._array import Array
+from clquant._array import Array, Spec
 
 Weights: TypeAlias = tuple[ArrayLike | Array, float]
 State: TypeAlias = tuple[Input, Input]
@@ -20,6 +20,7 @@ State: TypeAlias = tuple[Input, Input]
 _CELL_EXPONENTS = range(-15, -8)
 _GATE_SCALE = np.float32(2**-12)
 _FACTOR_LIMIT = 2.0**29
+_LITERT_VECTOR = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,6 +71,8 @@ class Model(NamedTuple):
     output_zero_point: int
     cell_exponent: int
     cell_limits: tuple[int, int]
+    ties_up_cells: int
+    """So many cells, from the first, round their peephole's product as "double_up" does."""
     hidden_factor: float
     hidden_offset: int
     projection: Projection | None
@@ -94,7 +97,7 @@ def _clip_limits(clip: Any, scale: np.float32, dtype: str, what: str) -> tuple[i
     if real < 0:
         raise ValueError(f"QLSTM: {what} must be positive, or 0 for no clipping, not {real}")
     low, high = _dtypes.limits(dtype)
-    code = int(min(np.float32(real) / scale, high))
+    code = int(min(float(np.float32(real) / scale), high))
     return (-code, code) if code else (low, high)
 
 
@@ -157,7 +160,7 @@ def _all_or_none(gates: dict[str, Gate], field: str) -> None:
     lacking = [name for name, gate in gates.items() if getattr(gate, field) is None]
     if 0 < len(lacking) < len(gates):
         raise ValueError(
-            f"QLSTM: {lacking[0]} has no {field}. Give them to all of {', '.join(gates)}, or to none"
+            f"QLSTM: {lacking[0]} has no {field}. Give them to {', '.join(gates)}, or to none"
         )
 
 
@@ -230,7 +233,9 @@ def _gate_model(
 
 
 def _data(value: Input, dtype: str, what: str) -> Operand:
-    data = _arguments.operand(value)
+    if isinstance(value, Spec):
+        raise TypeError(f"QLSTM: {what} is a Spec, which holds no data. Pass an array")
+    data = value if isinstance(value, Array) else np.asarray(value)
     _dtypes.one_of(data.dtype, (dtype,), f"QLSTM: {what}")
     return data
 
@@ -256,7 +261,7 @@ class LSTMLayer(ABC):
         projection_bias: ArrayLike | Array | None = None,
         cell_clip: float = 0.0,
         projection_clip: float = 0.0,
-        full_peephole: bool = False,
+        uniform_peephole: bool = False,
         variant: str | None = None,
     ) -> None:
         gates: dict[str, Any] = {} if input_gate is None else {"input_gate": input_gate}
@@ -279,7 +284,7 @@ class LSTMLayer(ABC):
             "recurrent_weights": output,
             "peephole_weights": np.float64(2.0**exponent),
         }
-        peepholes = sizes.cells if full_peephole else sizes.outputs
+        peepholes = sizes.cells if uniform_peephole else sizes.outputs
         with np.errstate(over="ignore", under="ignore"):
             limits = _clip_limits(projection_clip, output, "int8", "projection_clip")
             projection = None
@@ -296,6 +301,7 @@ class LSTMLayer(ABC):
                 self._output_zero_point,
                 exponent,
                 _clip_limits(cell_clip, cell, "int16", "cell_clip"),
+                0 if uniform_peephole else sizes.outputs - sizes.outputs % _LITERT_VECTOR,
                 _factor(2.0**-30 / float(hidden), "hidden_scale"),
                 -offset if projects else offset,
                 projection,

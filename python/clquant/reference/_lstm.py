@@ -25,9 +25,14 @@ def _saturated(x: Any, bits: int = 16) -> Any:
     return np.clip(x, -(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
-def _shifted(x: Any, bits: Any) -> Any:
-    """Ties go away from zero."""
-    return np.sign(x) * ((np.abs(x) + 2**bits // 2) >> bits)
+def _plus(a: Any, b: Any, bits: int = 16) -> Any:
+    return _saturated(_wrapped(a + b), bits)
+
+
+def _shifted(x: Any, bits: int, ties_up: Any = False) -> Any:
+    """Ties go away from zero, or else up."""
+    half = 2**bits // 2
+    return np.where(ties_up | (x >= 0), (x + half) >> bits, -((half - x) >> bits))
 
 
 def _times(a: Any, b: Any, fraction_bits: int = 15) -> Any:
@@ -35,13 +40,13 @@ def _times(a: Any, b: Any, fraction_bits: int = 15) -> Any:
     return (a * b + 2 ** (fraction_bits - 1)) >> fraction_bits
 
 
-def _multiplied(x: Any, multiplier: int, shift: int) -> Any:
-    return _shifted(_times(_wrapped(x << max(shift, 0)), multiplier, 31), max(-shift, 0))
+def _multiplied(x: Any, multiplier: int, shift: int, ties_up: Any = False) -> Any:
+    return _shifted(_times(_wrapped(x << max(shift, 0)), multiplier, 31), max(-shift, 0), ties_up)
 
 
-def _scaled(x: Values, factor: float, extra_shift: int = 0) -> Any:
+def _scaled(x: Values, factor: float, extra_shift: int = 0, ties_up: Any = False) -> Any:
     multiplier, shift = map(int, quantize_multiplier(factor))
-    return _multiplied(x, multiplier, shift + extra_shift)
+    return _multiplied(x, multiplier, shift + extra_shift, ties_up)
 
 
 def _exp_of_minus(magnitude: Values, fraction_bits: int) -> Any:
@@ -102,13 +107,13 @@ def _normalized(row: Values, weights: Scaled, gate: GateModel) -> Any:
     return _saturated(_scaled(weighted, weights.factor, 12))
 
 
-def _gate_sums(gate: GateModel, x: Values, output: Values, cell: Values) -> Any:
+def _gate_sums(gate: GateModel, x: Values, output: Values, cell: Values, ties_up: Values) -> Any:
     """`x` and `output` are less their zero points."""
     bias = 0 if gate.layer_norm else gate.bias
     sums = _saturated(_scaled(x @ gate.input.codes.T + bias, gate.input.factor))
-    sums = _saturated(sums + _scaled(output @ gate.recurrent.codes.T, gate.recurrent.factor))
+    sums = _plus(sums, _scaled(output @ gate.recurrent.codes.T, gate.recurrent.factor))
     if gate.peephole:
-        sums = _saturated(sums + _scaled(cell * gate.peephole.codes, gate.peephole.factor))
+        sums = _plus(sums, _scaled(cell * gate.peephole.codes, gate.peephole.factor, 0, ties_up))
     if gate.layer_norm:
         for row in sums:
             row[:] = _normalized(row, gate.layer_norm, gate)
@@ -116,15 +121,19 @@ def _gate_sums(gate: GateModel, x: Values, output: Values, cell: Values) -> Any:
 
 
 def _step(model: Model, x: Values, output: Values, cell: Values) -> tuple[Any, Any]:
-    x, output = x - model.input_zero_point, output - model.output_zero_point
+    def sums(gate: GateModel, seen: Values) -> Any:
+        ties_up = np.arange(cell.shape[1]) < model.ties_up_cells
+        centred = x - model.input_zero_point, output - model.output_zero_point
+        return _gate_sums(gate, *centred, seen, ties_up)
+
     *logistic_gates, cell_gate, output_gate = model.gates
-    opened = [logistic(_gate_sums(gate, x, output, cell)) for gate in logistic_gates]
+    opened = [logistic(sums(gate, cell)) for gate in logistic_gates]
     admitted, kept = opened if len(opened) == 2 else (_ONE - opened[0], opened[0])
-    candidate = tanh(_gate_sums(cell_gate, x, output, cell), 12)
+    candidate = tanh(sums(cell_gate, cell), 12)
     cell = _shifted(kept * cell, 15) + _shifted(admitted * candidate, 30 + model.cell_exponent)
     cell = np.clip(cell, *model.cell_limits)
-    shown = logistic(_gate_sums(output_gate, x, output, cell)) * tanh(cell, -model.cell_exponent)
-    hidden = _saturated(_scaled(shown, model.hidden_factor) + model.hidden_offset, 8)
+    shown = logistic(sums(output_gate, cell)) * tanh(cell, -model.cell_exponent)
+    hidden = _plus(_scaled(shown, model.hidden_factor), model.hidden_offset, 8)
     if not model.projection:
         return hidden, cell
     weights, bias, limits = model.projection
