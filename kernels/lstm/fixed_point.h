@@ -10,9 +10,10 @@ INLINE intv wrapping_sum(intv a, intv b) { return AS(int)(AS(uint)(a) + AS(uint)
 
 /* Ties go away from zero, or else up. */
 INLINE intv shifted_with(intv x, int bits, bool ties_up) {
-    const int mask = (int)((1u << bits) - 1);
-    const intv ties_down = ties_up ? (intv)(0) : x >> 31;
-    return (x >> bits) - ((x & mask) > (mask >> 1) - ties_down);
+    const uint unit = 1u << bits;
+    const uintv ties_down = ties_up ? (uintv)(0) : AS(uint)(x) >> 31;
+    const uintv nudged = (AS(uint)(x) & (unit - 1)) + ((unit - ties_down) >> 1);
+    return (x >> bits) + AS(int)(nudged >> (uint)bits);
 }
 
 INLINE intv scaled_with(intv x, factor by, bool ties_up) {
@@ -38,7 +39,7 @@ INLINE intv exp_of_minus(intv magnitude, int fraction_bits) {
     UNROLLED for (int bit = 0; bit < 6; bit++) {
         result = (quarters & (1 << bit)) != 0 ? times(result, (intv)(factors[bit])) : result;
     }
-    return result & (quarters < 64);
+    return quarters < 64 ? result : (intv)(0);
 }
 
 /* 2 / (1 + a) with 13 bits of fraction, by Newton's method from 48/17 - 32/17 * (1 + a) / 2. */
