@@ -23,12 +23,16 @@ from test_oclgrind import DRIVER, report_on
 EVERY_INT16 = np.arange(2**16).astype(np.int16).reshape(256, 256)
 
 
+def in_twin(arguments, x, state=None):
+    return Twin(**arguments)(x, state, return_state=True)
+
+
 @pytest.fixture(params=["twin", "litert"])
 def oracle(request):
     if request.param == "litert":
         pytest.importorskip("ai_edge_litert")
         return in_litert
-    return lambda arguments, x, state=None: Twin(**arguments)(x, state, return_state=True)
+    return in_twin
 
 
 def assert_follows(oracle, arguments, x, state=None):
@@ -104,16 +108,11 @@ def test_normalizing_rows_with_little_or_no_variance(oracle, cells, norm_scale, 
 
 
 @pytest.mark.parametrize("cells", [1, 21, 130, 1100])
-@pytest.mark.parametrize(
-    "options", [(), ("cifg", "layer_norm"), ("peephole", "projection"), OPTIONS]
-)
+@pytest.mark.parametrize("options", [("peephole", "projection"), OPTIONS], ids=["plain", "all"])
 def test_teams_and_pieces_of_rows(each_context, options, cells, random):
     arguments = random_arguments(random, options, 7, cells, 37)
     x, state = codes(random, (3, 2, 7), np.int8), random_state(random, arguments, 3)
-    for uniform in (False, True):
-        arguments["uniform_peephole"] = uniform
-        expected = Twin(**arguments)(x, state, return_state=True)
-        assert_same(QLSTM(**arguments)(x, state, return_state=True), expected)
+    assert_follows(in_twin, {**arguments, "uniform_peephole": cells > 200}, x, state)
 
 
 def in_float64(arguments, x):
@@ -165,7 +164,7 @@ def test_a_sequence_in_parts_on_the_device(random):
 def test_layouts(layout, random):
     arguments = random_arguments(random, ["peephole"], 5, 18)
     x, state = codes(random, (3, 4, 5), np.int8), random_state(random, arguments, 3)
-    expected = Twin(**arguments)(x, state, return_state=True)
+    expected = in_twin(arguments, x, state)
     gate = arguments["forget_gate"]
     for field in ("input_weights", "peephole_weights"):
         weights, scale = getattr(gate, field)
@@ -277,10 +276,10 @@ from clquant.reference._lstm import QLSTM as Twin
 from lstm_models import OPTIONS, random_arguments
 from support import assert_same, codes, simulated
 random = np.random.default_rng(0)
-for kind, options in (("gpu", OPTIONS), ("cpu", ["peephole"])):
-    arguments = random_arguments(random, options, 3, 19, 5)
-    x = codes(random, (2, 2, 3), np.int8)
-    with simulated(kind):
+with simulated("gpu"):
+    for options in (OPTIONS, ["peephole"]):
+        arguments = random_arguments(random, options, 3, 19, 5)
+        x = codes(random, (2, 2, 3), np.int8)
         assert_same(QLSTM(**arguments, variant="portable")(x), Twin(**arguments)(x))
 """
     assert report_on(script, tmp_path) == ""

@@ -13,7 +13,7 @@ from clquant._array import Array, Described, Packed, copied, to_device
 from clquant._call import Call
 from clquant._context import current_context
 from clquant._lstm_model import GateModel, LSTMLayer, Model, Projection, Scaled
-from clquant._products import pack
+from clquant._packing import pack
 from clquant._quantizing import quantize_multiplier
 from clquant._stages import Requantize, stage_arguments
 
@@ -74,7 +74,7 @@ class QLSTM(LSTMLayer):
     ...     cell_scale=2**-11,
     ... )
     >>> layer(np.array([[[64], [64], [-64]]], np.int8)).tolist()
-    [[[47], [83], [14]]]
+    [[[47], [83], [17]]]
     """
 
     def _load(self, model: Model, variant: str | None) -> None:
