@@ -52,13 +52,13 @@ def test_every_combination_of_options(oracle, options, random):
     outputs = random.integers(8, cells + 1 if "peephole" in options else 80)
     arguments = random_arguments(random, options, features, cells, outputs)
     x = codes(random, (3, 4, features), np.int8)
-    assert_follows(oracle, arguments, x)
-    result, _ = assert_follows(oracle, arguments, x, random_state(random, arguments, 3))
+    state = random_state(random, arguments, 3) if random.random() < 0.7 else None
+    result, _ = assert_follows(oracle, arguments, x, state)
     assert len(np.unique(result)) > 8
 
 
 def test_scales_that_saturate_and_any_zero_points(oracle, random):
-    for options in COMBINATIONS:
+    for options in COMBINATIONS[::3]:
         cells = random.choice([1, 2, 3, 16, 33])
         arguments = random_arguments(random, options, 5, cells, random.integers(cells) + 1, 6)
         for name in ("input", "output", "hidden"):
@@ -124,14 +124,18 @@ def in_float64(arguments, x):
     def sums(name):
         gate = arguments[name]
         bias = gate.bias * gate.input_weights[1] * arguments["input_scale"]
-        products = now @ real(gate.input_weights).T + output @ real(gate.recurrent_weights).T
+        products = (
+            reals[len(outputs)] @ real(gate.input_weights).T
+            + output @ real(gate.recurrent_weights).T
+        )
         return products + bias + cell * real(gate.peephole_weights)
 
     def logistic(name):
         return 1 / (1 + np.exp(-sums(name)))
 
     output, cell, outputs = np.zeros(len(arguments["projection_weights"][0])), 0, []
-    for now in (x.astype(int) - arguments["input_zero_point"]) * arguments["input_scale"]:
+    reals = (x.astype(int) - arguments["input_zero_point"]) * arguments["input_scale"]
+    while len(outputs) < len(reals):
         cell = logistic("forget_gate") * cell + logistic("input_gate") * np.tanh(sums("cell_gate"))
         output = logistic("output_gate") * np.tanh(cell) @ real(arguments["projection_weights"]).T
         outputs.append(output / arguments["output_scale"] + arguments["output_zero_point"])

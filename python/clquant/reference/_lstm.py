@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -29,7 +30,7 @@ def _plus(a: Any, b: Any, bits: int = 16) -> Any:
     return _saturated(_wrapped(a + b), bits)
 
 
-def _shifted(x: Any, bits: int, ties_up: Any = False) -> Any:
+def _shifted(x: Any, bits: Any, ties_up: Any = False) -> Any:
     """Ties go away from zero, or else up."""
     half = 2**bits // 2
     return np.where(ties_up | (x >= 0), (x + half) >> bits, -((half - x) >> bits))
@@ -40,12 +41,16 @@ def _times(a: Any, b: Any, fraction_bits: int = 15) -> Any:
     return (a * b + 2 ** (fraction_bits - 1)) >> fraction_bits
 
 
-def _multiplied(x: Any, multiplier: int, shift: int, ties_up: Any = False) -> Any:
-    return _shifted(_times(_wrapped(x << max(shift, 0)), multiplier, 31), max(-shift, 0), ties_up)
+def _multiplied(x: Any, multiplier: Any, shift: Any, ties_up: Any = False) -> Any:
+    high = _times(_wrapped(x << np.maximum(shift, 0)), multiplier, 31)
+    return _shifted(high, np.maximum(-shift, 0), ties_up)
+
+
+_split = functools.lru_cache(maxsize=64)(quantize_multiplier)
 
 
 def _scaled(x: Values, factor: float, extra_shift: int = 0, ties_up: Any = False) -> Any:
-    multiplier, shift = map(int, quantize_multiplier(factor))
+    multiplier, shift = _split(factor)
     return _multiplied(x, multiplier, shift + extra_shift, ties_up)
 
 
@@ -72,12 +77,12 @@ def _two_over_one_plus(a: Values) -> Any:
     return x
 
 
-def logistic(x: Values) -> Any:
+def _logistic(x: Values) -> Any:
     above_half = _saturated(2 * _two_over_one_plus(_exp_of_minus(np.abs(x), 12)))
     return np.select([x > 0, x < 0], [above_half, _ONE - above_half], 2**14)
 
 
-def tanh(x: Values, fraction_bits: int) -> Any:
+def _tanh(x: Values, fraction_bits: int) -> Any:
     quotient = _two_over_one_plus(_exp_of_minus(np.abs(x), fraction_bits - 1))
     return np.sign(x) * _saturated(4 * (quotient - 2**13))
 
@@ -90,19 +95,20 @@ def _inverse_square_root(value: int) -> tuple[int, int]:
         value, shift = value // 4, shift - 1
     while value < 2**27:
         value, shift = value * 4, shift + 1
-    half, x = _shifted(value // 2, 1), 2**28
+    half, x = (value // 2 + 1) // 2, 2**28
     for _ in range(5):
-        cube = _saturated(_times(_times(x, x, 31), x, 31) * 2**6, 32)
-        x = _saturated((_times(3 * 2**27, x, 31) - _times(half, cube, 31)) * 2**3, 32)
-    return int(_times(x, round(2**31 * math.sqrt(0.5)), 31)) << max(shift, 0), min(shift, 0)
+        cube = min(_times(_times(x, x, 31), x, 31) * 2**6, 2**31 - 1)
+        x = (_times(3 * 2**27, x, 31) - _times(half, cube, 31)) * 2**3
+    return _times(x, round(2**31 * math.sqrt(0.5)), 31) << max(shift, 0), min(shift, 0)
 
 
-def _normalized(row: Values, weights: Scaled, gate: GateModel) -> Any:
-    total, squares = int(row.sum()), int((row * row).sum())
-    mean = abs(total) * 2**10 // len(row) * (-1 if total < 0 else 1)
-    variance = (squares * (2**20 // len(row)) - mean**2) // 2**20
-    inverse = _inverse_square_root(variance if variance > 0 else gate.fallback_variance)
-    standard = _multiplied(row * 2**10 - mean, *inverse)
+def _normalized(rows: Values, weights: Scaled, gate: GateModel) -> Any:
+    total, squares, cells = rows.sum(1), (rows * rows).sum(1), rows.shape[1]
+    mean = np.sign(total) * (np.abs(total) * 2**10 // cells)
+    variances = (squares * (2**20 // cells) - mean**2) // 2**20
+    variances[variances < 1] = gate.fallback_variance
+    inverses = int64([_inverse_square_root(each) for each in variances.tolist()]).reshape(-1, 2)
+    standard = _multiplied(rows * 2**10 - mean[:, None], inverses[:, :1], inverses[:, 1:])
     weighted = _shifted(_wrapped(standard * weights.codes + gate.bias), 10)
     return _saturated(_scaled(weighted, weights.factor, 12))
 
@@ -114,10 +120,7 @@ def _gate_sums(gate: GateModel, x: Values, output: Values, cell: Values, ties_up
     sums = _plus(sums, _scaled(output @ gate.recurrent.codes.T, gate.recurrent.factor))
     if gate.peephole:
         sums = _plus(sums, _scaled(cell * gate.peephole.codes, gate.peephole.factor, 0, ties_up))
-    if gate.layer_norm:
-        for row in sums:
-            row[:] = _normalized(row, gate.layer_norm, gate)
-    return sums
+    return _normalized(sums, gate.layer_norm, gate) if gate.layer_norm else sums
 
 
 def _step(model: Model, x: Values, output: Values, cell: Values) -> tuple[Any, Any]:
@@ -127,17 +130,17 @@ def _step(model: Model, x: Values, output: Values, cell: Values) -> tuple[Any, A
         return _gate_sums(gate, *centred, seen, ties_up)
 
     *logistic_gates, cell_gate, output_gate = model.gates
-    opened = [logistic(sums(gate, cell)) for gate in logistic_gates]
+    opened = [_logistic(sums(gate, cell)) for gate in logistic_gates]
     admitted, kept = opened if len(opened) == 2 else (_ONE - opened[0], opened[0])
-    candidate = tanh(sums(cell_gate, cell), 12)
+    candidate = _tanh(sums(cell_gate, cell), 12)
     cell = _shifted(kept * cell, 15) + _shifted(admitted * candidate, 30 + model.cell_exponent)
     cell = np.clip(cell, *model.cell_limits)
-    shown = logistic(sums(output_gate, cell)) * tanh(cell, -model.cell_exponent)
+    shown = _logistic(sums(output_gate, cell)) * _tanh(cell, -model.cell_exponent)
     hidden = _plus(_scaled(shown, model.hidden_factor), model.hidden_offset, 8)
     if not model.projection:
         return hidden, cell
     weights, bias, limits = model.projection
-    multiplier, shift = quantize_multiplier(weights.factor)
+    multiplier, shift = _split(weights.factor)
     stage = Requantize(
         multiplier=multiplier, shift=shift, zero_point=model.output_zero_point, clamp=limits
     )
