@@ -107,6 +107,15 @@ def test_normalizing_rows_with_little_or_no_variance(oracle, cells, norm_scale, 
     assert_follows(oracle, arguments, x)
 
 
+@pytest.mark.parametrize("options", [["peephole"], ["layer_norm"]], ids="+".join)
+@pytest.mark.parametrize("input_scale", [2**-6, 100.0])
+def test_sums_that_wrap(oracle, options, input_scale, random):
+    arguments = random_arguments(random, options, 5, 40)
+    arguments = with_gates(arguments, bias=codes(random, 40, np.int32))
+    x = codes(random, (4, 3, 5), np.int8)
+    assert_follows(oracle, {**arguments, "input_scale": input_scale}, x)
+
+
 @pytest.mark.parametrize("cells", [1, 21, 130, 1100])
 @pytest.mark.parametrize("options", [("peephole", "projection"), OPTIONS], ids=["plain", "all"])
 def test_teams_and_pieces_of_rows(each_context, options, cells, random):
