@@ -91,7 +91,7 @@ def test_ties_in_the_hidden_value(oracle):
     assert result.min() < -50
 
 
-@pytest.mark.parametrize("cells", [1, 16, 23])
+@pytest.mark.parametrize("cells", [1, 16, 23, 230])
 @pytest.mark.parametrize("norm_scale", [2**-14, 3e-4, 0.01])
 def test_normalizing_rows_with_little_or_no_variance(oracle, cells, norm_scale, random):
     arguments = random_arguments(random, ["layer_norm"], 2, cells)
@@ -103,13 +103,13 @@ def test_normalizing_rows_with_little_or_no_variance(oracle, cells, norm_scale, 
         layer_norm_weights=(codes(random, cells, np.int16), norm_scale),
         intermediate_scale=2**-12,
     )
-    x = codes(random, (200, 1, 2), np.int8) >> random.integers(0, 8, (200, 1, 2), np.int8)
+    x = codes(random, (100, 1, 2), np.int8) >> random.integers(0, 8, (100, 1, 2), np.int8)
     assert_follows(oracle, arguments, x)
 
 
 @pytest.mark.parametrize("options", [["peephole"], ["layer_norm"]], ids="+".join)
 @pytest.mark.parametrize("input_scale", [2**-6, 100.0])
-def test_sums_that_wrap(oracle, options, input_scale, random):
+def test_sums_beyond_int32(oracle, options, input_scale, random):
     arguments = random_arguments(random, options, 5, 40)
     arguments = with_gates(arguments, bias=codes(random, 40, np.int32))
     x = codes(random, (4, 3, 5), np.int8)

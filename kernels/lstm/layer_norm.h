@@ -47,7 +47,8 @@ INLINE statistics statistics_of(long2 moments, long cells, int fallback_variance
 /* With 12 bits of fraction. */
 INLINE intv normalized(intv sums, statistics row, intv weights, intv biases, factor by) {
     const intv standard = scaled(sums * 1024 - row.mean, row.inverse_deviation);
-    const intv weighted = wrapping_sum(AS(int)(AS(uint)(standard) * AS(uint)(weights)), biases);
+    const longv weighted = CONVERT(long)(standard) * CONVERT(long)(weights) + CONVERT(long)(biases);
+    const longv rounded = (weighted + 512L + (weighted >> 63)) >> 10; /* ties away from zero */
     by.shift += 12;
-    return saturated(scaled(shifted(weighted, 10), by));
+    return saturated(scaled(AS(int)(CONVERT(uint)(rounded)), by));
 }

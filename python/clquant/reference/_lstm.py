@@ -109,7 +109,7 @@ def _normalized(rows: Values, weights: Scaled, gate: GateModel) -> Any:
     variances[variances < 1] = gate.fallback_variance
     inverses = int64([_inverse_square_root(each) for each in variances.tolist()]).reshape(-1, 2)
     standard = _multiplied(rows * 2**10 - mean[:, None], inverses[:, :1], inverses[:, 1:])
-    weighted = _shifted(_wrapped(standard * weights.codes + gate.bias), 10)
+    weighted = _shifted(standard * weights.codes + gate.bias, 10)
     return _saturated(_scaled(weighted, weights.factor, 12))
 
 
