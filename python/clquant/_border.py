@@ -69,8 +69,7 @@ def border_of(border: Any) -> BorderSize:
     return BorderSize(border)
 
 
-def _fill_value(value: Any, dtype: str) -> NDArray[Any]:
-    what = "fill_border: value"
+def fill_value(value: Any, dtype: str, what: str) -> NDArray[Any]:
     if np.ndim(value) != 0:
         raise ValueError(f"{what} must be one number, but has shape {np.shape(value)}")
     if dtype not in _dtypes.FLOATS:
@@ -126,9 +125,10 @@ def fill_border(
     [[1, 1, 2], [1, 1, 2]]
     """
     place = _arguments.writable(x, "fill_border: x")
+    dtype = _dtypes.one_of(place.dtype, _TYPES, "fill_border: x")
     arguments = {
         "x": place,
-        "value": _fill_value(value, _dtypes.one_of(place.dtype, _TYPES, "fill_border: x")),
+        "value": fill_value(value, dtype, "fill_border: value"),
         "mode": str(mode),
         **dict(zip(BorderSize.SIDES, border_of(border), strict=True)),
         "out": place,

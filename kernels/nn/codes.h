@@ -1,0 +1,23 @@
+/* int8 and uint8 codes in one program, and the fixed-point scaling that several kernels share. */
+#pragma once
+#include "common/segments.h"
+#include "stage/requantize.h"
+
+/* The sign bit is 128 for int8 and 0 for uint8. */
+#define CODES(name) INPUT(uchar, name), int name##_sign_bit
+
+/* A code less the least of its type. */
+#define RANK_AT(name, index) (TENSOR(name)[index] ^ name##_sign_bit)
+
+INLINE intv read_codes(__global const uchar *at, long count, int sign_bit) {
+    return (CONVERT(int)(read_uchar(at, count)) ^ sign_bit) - sign_bit;
+}
+
+INLINE void write_codes(__global uchar *at, long count, intv codes, int low, int high) {
+    write_uchar(at, count, CONVERT(uchar)(clamp_codes(codes, low, high) & 255));
+}
+
+INLINE scales fixed_point(int multiplier, int shift) {
+    const scales scale = {(floatv)(0.0f), (intv)(multiplier), (intv)(shift)};
+    return scale;
+}

@@ -1,0 +1,35 @@
+/* A row is one pixel of the result, and a vector runs along its channels. */
+#include "nn/codes.h"
+
+INLINE intv quotient_ties_away(intv sums, int count) {
+    const intv sign = sums >> 31;
+    return ((((sums ^ sign) - sign + count / 2) / count) ^ sign) - sign;
+}
+
+/* Each pair is (vertical, horizontal). Padding takes no part, and no window is all padding. */
+KERNEL run(CODES(x), OUTPUT(uchar, result), long2 image, long2 pooled, long2 size, long2 stride,
+           long2 padding, long2 limits, long averages, SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    const long line = part.row / pooled.y, batch = line / pooled.x;
+    const long2 corner =
+        (long2)(line - batch * pooled.x, part.row - line * pooled.y) * stride - padding;
+    const long top = max(corner.x, 0L), bottom = min(corner.x + size.x, image.x);
+    const long left = max(corner.y, 0L), right = min(corner.y + size.y, image.y);
+    FOR_EACH_STEP (channel, part) {
+        const long count = part.end - channel;
+        intv sums = 0, greatest = INT_MIN;
+        for (long row = top; row < bottom; row++) {
+            for (long column = left; column < right; column++) {
+                const long pixel = (batch * image.x + row) * image.y + column;
+                const intv codes =
+                    read_codes(TENSOR(x) + pixel * row_length + channel, count, x_sign_bit);
+                sums += codes;
+                greatest = max(greatest, codes);
+            }
+        }
+        const int area = (int)((bottom - top) * (right - left));
+        write_codes(TENSOR(result) + part.row * row_length + channel, count,
+                    averages ? quotient_ties_away(sums, area) : greatest, (int)limits.x,
+                    (int)limits.y);
+    }
+}

@@ -1,0 +1,139 @@
+"""Functions of one code. Each is a table, made on the host and applied on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from clquant import _arguments, _dtypes
+from clquant._arguments import Input, Output
+from clquant._call import Call, operator
+from clquant._stages import Activation
+from clquant.nn import _codes, _tables
+
+# Above the least code.
+_USUAL_ZERO_POINTS = {"nn.logistic": 0, "nn.tanh": 128}
+
+
+def _tabulated(
+    label: str,
+    x: Input,
+    activation: Activation | None,
+    source: tuple[Any, Any],
+    target: tuple[DTypeLike | None, Any, Any],
+    match: str,
+    out: Output,
+    variant: str | None,
+) -> Call:
+    """`source` is x's scale and zero point, and `target` the result's, after its type."""
+    codes, x_dtype = _codes.codes(x, f"{label}: x")
+    dtype, scale, zero_point = target
+    dtype = x_dtype if dtype is None else _dtypes.one_of(dtype, _codes.BYTES, f"{label}: dtype")
+    if zero_point is None and label in _USUAL_ZERO_POINTS:
+        zero_point = _dtypes.limits(dtype)[0] + _USUAL_ZERO_POINTS[label]
+    before = _codes.coding(x_dtype, *source, f"{label}: x")
+    after = _codes.coding(dtype, scale, zero_point, f"{label}: out")
+    _codes.check_ratio(before.scale, after, label)
+    xnnpack = _codes.is_xnnpack(match, label)
+    if activation is None:
+        table = _tables.rescaling_table(before, after, xnnpack)
+    else:
+        table = _tables.activation_table(activation, before, after, xnnpack)
+    return _codes.call("nn_lookup", label, out, variant, x=codes, table=table)
+
+
+@operator("nn_lookup", prefix="nn.")
+def lookup(x: Input, table: Input, *, out: Output = None, variant: str | None = None) -> Call:
+    """Any function of a code. `table` has 256 int8 or uint8 results, from the least code's up.
+
+    >>> clq.nn.lookup(np.int8([-128, 0, 127]), np.arange(256, dtype=np.uint8)).tolist()
+    [0, 128, 255]
+    """
+    operands = {"x": _arguments.operand(x), "table": _arguments.operand(table)}
+    return _codes.call("nn_lookup", "nn.lookup", out, variant, **operands)
+
+
+@operator("nn_lookup", prefix="nn.")
+def activate(
+    x: Input,
+    activation: Activation | str,
+    *,
+    x_scale: float,
+    out_scale: float,
+    x_zero_point: int = 0,
+    out_zero_point: int = 0,
+    match: str = "reference",
+    out: Output = None,
+    variant: str | None = None,
+) -> Call:
+    """The codes of any `clq.Activation`, or of the one with that name.
+
+    >>> clq.nn.activate(np.int8([-5, 5, 90]), "relu6", x_scale=0.1, out_scale=0.05).tolist()
+    [0, 10, 120]
+    """
+    function = activation if isinstance(activation, Activation) else Activation(activation)
+    source, target = (x_scale, x_zero_point), (None, out_scale, out_zero_point)
+    return _tabulated("nn.activate", x, function, source, target, match, out, variant)
+
+
+def _squashing(name: str, usual_scale: float, doc: str) -> Callable[..., Any]:
+    def describe(
+        x: Input,
+        *,
+        x_scale: float,
+        x_zero_point: int = 0,
+        out_scale: float = usual_scale,
+        out_zero_point: int | None = None,
+        match: str = "reference",
+        out: Output = None,
+        variant: str | None = None,
+    ) -> Call:
+        source, target = (x_scale, x_zero_point), (None, out_scale, out_zero_point)
+        return _tabulated(f"nn.{name}", x, Activation(name), source, target, match, out, variant)
+
+    return _codes.named_operator("nn_lookup", name, doc, describe)
+
+
+logistic = _squashing(
+    "logistic",
+    1 / 256,
+    """The codes of `1 / (1 + exp(-x))`. The result's zero point is by default the least code.
+
+    >>> clq.nn.logistic(np.int8([-100, 0, 10]), x_scale=0.1).tolist()
+    [-128, 0, 59]
+    """,
+)
+tanh = _squashing(
+    "tanh",
+    1 / 128,
+    """The codes of `tanh(x)`. The result's zero point is by default 0, or 128 for uint8.
+
+    >>> clq.nn.tanh(np.int8([-100, 0, 10]), x_scale=0.1).tolist()
+    [-128, 0, 97]
+    """,
+)
+
+
+@operator("nn_lookup", prefix="nn.")
+def rescale(
+    x: Input,
+    *,
+    x_scale: float,
+    out_scale: float,
+    x_zero_point: int = 0,
+    out_zero_point: int = 0,
+    dtype: DTypeLike | None = None,
+    match: str = "reference",
+    out: Output = None,
+    variant: str | None = None,
+) -> Call:
+    """The same values with another scale, zero point or `dtype`, which is int8 or uint8.
+
+    >>> x = np.uint8([0, 130])
+    >>> clq.nn.rescale(x, x_scale=1, x_zero_point=128, out_scale=2, dtype=np.int8).tolist()
+    [-64, 1]
+    """
+    source, target = (x_scale, x_zero_point), (dtype, out_scale, out_zero_point)
+    return _tabulated("nn.rescale", x, None, source, target, match, out, variant)

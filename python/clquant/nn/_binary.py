@@ -1,0 +1,108 @@
+"""Add, subtract and multiply: the method and the constants that each runtime chooses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clquant import _arguments, _dtypes
+from clquant._arguments import Input, Output
+from clquant._call import Call
+from clquant.nn import _codes
+from clquant.nn._codes import Coding
+from clquant.nn._fixed_point import split
+
+
+def _multiplier(scale: float | np.float32, prefix: str = "") -> dict[str, Any]:
+    return dict(zip((f"{prefix}multiplier", f"{prefix}shift"), split(scale), strict=True))
+
+
+def _sum(a: Coding, b: Coding, out: Coding, subtracts: bool, xnnpack: bool) -> dict[str, Any]:
+    ratios = a.scale / out.scale, b.scale / out.scale
+    if not (xnnpack and all(2**-10 <= ratio < 2**8 for ratio in ratios)):
+        shared = 2 * float(max(a.scale, b.scale))
+        return {
+            "method": "difference" if subtracts else "sum",
+            **_multiplier(float(a.scale) / shared, "a_"),
+            **_multiplier(float(b.scale) / shared, "b_"),
+            **_multiplier(shared / (2**20 * float(out.scale))),
+        }
+    shift = math.frexp(max(ratios))[1] - 21
+    left, right = (round(math.ldexp(ratio, -shift)) for ratio in ratios)
+    right = -right if subtracts else right
+    return {"method": "shifted_sum", "a_multiplier": left, "b_multiplier": right, "shift": shift}
+
+
+def _product(a: Coding, b: Coding, out: Coding, xnnpack: bool) -> dict[str, Any]:
+    ratio = a.scale * b.scale / out.scale
+    if xnnpack and 2**-16 <= ratio < 2**8:
+        return {"method": "float_product", "scale": ratio}
+    return {"method": "product", **_multiplier(ratio)}
+
+
+def _described(name: str, doc: str) -> Callable[..., Any]:
+    """The three operators differ only in their names and their constants."""
+    label = f"nn.{name}"
+
+    def describe(
+        a: Input,
+        b: Input,
+        *,
+        a_scale: float,
+        b_scale: float,
+        out_scale: float,
+        a_zero_point: int = 0,
+        b_zero_point: int = 0,
+        out_zero_point: int = 0,
+        clamp: tuple[int, int] | None = None,
+        match: str = "reference",
+        out: Output = None,
+        variant: str | None = None,
+    ) -> Call:
+        a_codes, dtype = _codes.codes(a, f"{label}: a")
+        b_codes, b_dtype = _codes.codes(b, f"{label}: b")
+        left = _codes.coding(dtype, a_scale, a_zero_point, f"{label}: a")
+        right = _codes.coding(b_dtype, b_scale, b_zero_point, f"{label}: b")
+        result = _codes.coding(dtype, out_scale, out_zero_point, f"{label}: out")
+        low, high = _arguments.clamped(_dtypes.limits(dtype), clamp, label)
+        xnnpack = _codes.is_xnnpack(match, label)
+        if name == "mul":
+            _codes.check_ratio(left.scale * right.scale, result, label)
+            constants = _product(left, right, result, xnnpack)
+        else:
+            _codes.check_ratio(max(left.scale, right.scale), result, label)
+            constants = _sum(left, right, result, name == "sub", xnnpack)
+        constants |= {"a_zero_point": left.zero_point, "b_zero_point": right.zero_point}
+        constants |= {"zero_point": result.zero_point, "low": low, "high": high}
+        return _codes.call("nn_binary", label, out, variant, a=a_codes, b=b_codes, **constants)
+
+    return _codes.named_operator("nn_binary", name, doc, describe)
+
+
+add = _described(
+    "add",
+    """The codes of `a + b`. The operands have one type and broadcast; `clamp` is in codes.
+
+    >>> clq.nn.add(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=2).tolist()
+    [6, 51]
+    """,
+)
+sub = _described(
+    "sub",
+    """The codes of `a - b`. The operands have one type and broadcast; `clamp` is in codes.
+
+    >>> clq.nn.sub(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=2).tolist()
+    [4, 49]
+    """,
+)
+mul = _described(
+    "mul",
+    """The codes of `a * b`. The operands have one type and broadcast; `clamp` is in codes.
+
+    >>> clq.nn.mul(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=1).tolist()
+    [20, 127]
+    """,
+)

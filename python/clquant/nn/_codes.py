@@ -1,0 +1,98 @@
+"""The checks of arguments that all of these operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clquant import _arguments, _dtypes
+from clquant._arguments import Input, Operand, Output
+from clquant._call import Call, Parameters, operator
+
+BYTES = ("int8", "uint8")
+
+# Products and quotients of two scales then stay normal in float32, and shifts stay below 31.
+_SCALE_LIMIT = 2.0**60
+_RATIO_LIMIT = 2.0**29
+
+
+class Coding(NamedTuple):
+    """What an array's codes mean: `(code - zero_point) * scale`."""
+
+    dtype: str
+    scale: np.float32
+    zero_point: int
+
+
+def codes(value: Input, what: str) -> tuple[Operand, str]:
+    array = _arguments.operand(value)
+    dtype = _dtypes.name_of(array.dtype)
+    if dtype not in BYTES:
+        cure = (
+            "Turn floats into codes with clq.quantize"
+            if dtype in (*_dtypes.FLOATS, "float64")
+            else "Convert it with astype, if its values fit"
+        )
+        raise TypeError(f"{what} must be int8 or uint8, not {dtype}. {cure}")
+    return array, dtype
+
+
+def one_scale(value: Any, what: str) -> np.float32:
+    number = value if type(value) is float else _arguments.finite_number(value, what)
+    if not 1 / _SCALE_LIMIT <= number <= _SCALE_LIMIT:
+        raise ValueError(f"{what} must be positive, from 2**-60 to 2**60, not {value}")
+    return np.float32(number)
+
+
+def coding(dtype: str, scale: Any, zero_point: Any, what: str) -> Coding:
+    """`what` is the start of both names, as in "nn.add: a"."""
+    code = np.asarray(_arguments.integers(zero_point, dtype, f"{what}_zero_point"))
+    if code.ndim:
+        raise ValueError(f"{what}_zero_point must be one number, but has shape {code.shape}")
+    return Coding(dtype, one_scale(scale, f"{what}_scale"), int(code))
+
+
+def check_ratio(scale: float | np.float32, out: Coding, label: str) -> None:
+    if float(scale) / float(out.scale) >= _RATIO_LIMIT:
+        raise ValueError(
+            f"{label}: out_scale is {out.scale:g}, but must be more than 2**-29 of the scale that "
+            f"it replaces, {scale:g}"
+        )
+
+
+def is_xnnpack(match: Any, label: str) -> bool:
+    if not isinstance(match, str) or match not in ("reference", "xnnpack"):
+        raise ValueError(f'{label}: match must be "reference" or "xnnpack", not {match!r}')
+    return match == "xnnpack"
+
+
+def axis_of(axis: Any, ndim: int, label: str) -> int:
+    number = _arguments.whole_number(axis, f"{label}: an axis")
+    if not -ndim <= number < ndim:
+        raise ValueError(f"{label}: there is no axis {number} in an array with {ndim} axes")
+    return number % ndim
+
+
+def call(op: str, label: str, out: Output, variant: str | None, **arguments: Any) -> Call:
+    place = _arguments.destination(out, f"{label}: out")
+    return Call(op, {**arguments, "out": place, "variant": variant}, label)
+
+
+def named_operator(
+    op: str, name: str, doc: str, describe: Callable[Parameters, Call]
+) -> Callable[Parameters, Any]:
+    """One of several operators that a factory makes, since they share a signature."""
+    describe.__name__ = describe.__qualname__ = name
+    describe.__doc__ = doc
+    return operator(op, prefix="nn.")(describe)
+
+
+def whole_numbers(value: Any, shape: tuple[int, ...], forms: str, what: str) -> list[int]:
+    """In C order. A single number stands for all."""
+    given = np.array(value, object)
+    if given.shape not in ((), shape) and (given.size or all(shape)):
+        raise ValueError(f"{what} must be {forms}, not {value!r}")
+    items = np.broadcast_to(given, shape).flat if all(shape) else ()
+    return [_arguments.whole_number(item, what) for item in items]

@@ -1,0 +1,84 @@
+"""Softmax. A code's distance below its row's greatest picks one of 256 exponentials."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clquant import _dtypes
+from clquant._arguments import Input, Output
+from clquant._call import Call, operator
+from clquant.nn import _codes
+from clquant.nn._fixed_point import Integers, shifted_right, split, times
+
+_QUARTER = 1 << 24
+
+
+def _fraction(real: float) -> int:
+    return round(real * 2**31)
+
+
+def _exponentials(x: Integers) -> Any:
+    """gemmlowp's exp, from x <= 0 with 26 fractional bits to 31: a series about -1/8 for what is
+    left over by quarters, then a factor for each bit of the rest."""
+    left_over = x % _QUARTER - _QUARTER
+    t = (left_over << 5) + _fraction(1 / 8)
+    square = times(t, t)
+    higher = shifted_right(times(square, square), 2) + times(square, t)
+    series = t + shifted_right(times(higher, _fraction(1 / 3)) + square, 1)
+    centre = _fraction(math.exp(-1 / 8))
+    result = centre + times(centre, series)
+    for bit in range(7):
+        factor = _fraction(math.exp(-(2.0**bit) / 4))
+        result = np.where((left_over - x) & (_QUARTER << bit), times(result, factor), result)
+    return np.where(x == 0, 2**31 - 1, result)
+
+
+@functools.lru_cache(maxsize=64)
+def _table(scale: np.float32, beta: np.float32, in_floats: bool) -> NDArray[Any]:
+    distances = np.arange(256, dtype=np.int64)
+    table: NDArray[Any]
+    if in_floats:
+        powers = -scale * beta * distances.astype(np.float32)
+        with np.errstate(under="ignore"):
+            table = np.exp(powers.astype(np.float64)).astype(np.float32)
+    else:
+        multiplier, shift = split(min(float(beta) * float(scale) * 2**26, 2**31 - 1))
+        counted = distances << max(shift, 0) <= 31 << 26
+        raised = np.where(counted, -distances << max(shift, 0), 0)
+        exponents = shifted_right(times(raised, multiplier), -shift)
+        table = np.where(counted, _exponentials(exponents), 0).astype(np.int32)
+    table.flags.writeable = False
+    return table
+
+
+@operator("nn_softmax", prefix="nn.")
+def softmax(
+    x: Input,
+    *,
+    x_scale: float,
+    beta: float = 1.0,
+    dtype: DTypeLike | None = None,
+    match: str = "reference",
+    out: Output = None,
+    variant: str | None = None,
+) -> Call:
+    """The codes of `exp(beta * x) / sum(exp(beta * x))` along the last axis.
+
+    The result has x's type, or `dtype`: int8, uint8 or int16. Its zero point is its least code and
+    its scale 1/256, or 1/65536 for int16. x's zero point has no effect, so none is taken.
+
+    >>> clq.nn.softmax(np.uint8([10, 10, 20]), x_scale=0.1).tolist()
+    [54, 54, 147]
+    """
+    label = "nn.softmax"
+    codes, _ = _codes.codes(x, f"{label}: x")
+    if dtype is not None:
+        dtype = _dtypes.one_of(dtype, (*_codes.BYTES, "int16"), f"{label}: dtype")
+    scale = _codes.one_scale(x_scale, f"{label}: x_scale")
+    table = _table(scale, _codes.one_scale(beta, f"{label}: beta"), _codes.is_xnnpack(match, label))
+    return _codes.call("nn_softmax", label, out, variant, x=codes, table=table, dtype=dtype)

@@ -1,0 +1,24 @@
+"""The twins of `clquant.nn`. They work on the data itself, and make no tables."""
+
+from clquant.reference.nn._activations import activate, logistic, lookup, rescale, tanh
+from clquant.reference.nn._arithmetic import add, average_pool2d, max_pool2d, mean, mul, sub
+from clquant.reference.nn._layout import concatenate, pad, transpose
+from clquant.reference.nn._softmax import softmax
+
+__all__ = [
+    "activate",
+    "add",
+    "average_pool2d",
+    "concatenate",
+    "logistic",
+    "lookup",
+    "max_pool2d",
+    "mean",
+    "mul",
+    "pad",
+    "rescale",
+    "softmax",
+    "sub",
+    "tanh",
+    "transpose",
+]

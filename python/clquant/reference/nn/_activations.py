@@ -1,0 +1,151 @@
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clquant import nn as device
+from clquant._stages import Activation
+from clquant.reference._quantizing import rounded
+from clquant.reference._stages import activated
+from clquant.reference._twin import Values, float32, int64, on_host, twin_of
+from clquant.reference.nn._steps import (
+    as_codes,
+    multiplier_of,
+    rounded_twice,
+    scaled,
+    ties_away,
+    ties_up,
+    type_of,
+)
+
+
+def _coarsely(x: Values, ratio: Any) -> Any:
+    return ties_up(x * int(np.rint(256 * ratio)), 8)
+
+
+def _leaky_relu(x: Values, slope: Any, before: Any, after: Any, match: str) -> Any:
+    up, down = before / after, before / after * slope
+    if (
+        match == "xnnpack"
+        and min(up, abs(down)) >= 1 / 256
+        and max(up, down, 1 / 256 - down) <= 128
+    ):
+        return _coarsely(np.maximum(x, 0), up) + _coarsely(np.minimum(x, 0), down)
+    down = np.clip(before * slope / after, -(2**29), 2**29)
+    return scaled(np.maximum(x, 0), up) + scaled(np.minimum(x, 0), down)
+
+
+def _hard_swish(x: Values, before: Any, after: Any) -> Any:
+    def int16(values: Any) -> Any:
+        return np.clip(values, -32768, 32767)
+
+    gate_multiplier, gate_shift = multiplier_of(min(before / 128 / float32(3 / 32768), 2**29))
+    multiplier, shift = multiplier_of(before / 128 / after)
+    gate = int16(x * 128 * 2 ** max(gate_shift - 1, 0))
+    gate = ties_up(gate * int16(ties_up(gate_multiplier, 16)), 15)
+    gate = int16(gate * 2) if gate_shift > 0 else ties_away(gate, -gate_shift)
+    unshifted = ties_up(x * 128 * int16(ties_up(multiplier, 16)), 15)
+    product = int64(np.trunc((gate + 32768) // 2 * unshifted / 32768))
+    return product * 2**shift if shift > 0 else ties_away(product, -shift)
+
+
+def _real(x: Values, activation: Activation) -> Any:
+    """Some are float32 steps round a correctly rounded function; the rest are rounded once."""
+    if activation.name == "logistic":
+        return np.reciprocal(float32(np.exp(-x, dtype=np.float64)) + 1)
+    if activation.name == "gelu":
+        return 0.5 * x * float32(np.vectorize(math.erfc, "d")(-x * float32(0.5**0.5)))
+    if activation.name == "gelu_tanh":
+        cubic = (x + float32(0.044715) * x * x * x) * float32((2 / math.pi) ** 0.5)
+        return 0.5 * x * (float32(np.tanh(cubic, dtype=np.float64)) + 1)
+    return activated(x, activation)
+
+
+def _integer_steps(x: Values, activation: Activation, before: Any, after: Any, match: str) -> Any:
+    """None for an activation that LiteRT computes in floats."""
+    name, a, b = activation.name, activation.a, activation.b
+    bounds = {"relu": (0, np.inf), "relu6": (0, 6), "bounded_relu": (0, a)}.get(name, (b, a))
+    if name in ("relu", "relu6", "bounded_relu", "lu_bounded_relu"):
+        return np.clip(scaled(x, before / after), *rounded(float32(bounds) / after, "half_away"))
+    if name == "leaky_relu":
+        return _leaky_relu(x, float32(a), before, after, match)
+    if name == "hard_swish":
+        return _hard_swish(x, before, after)
+    if name == "sqrt":
+        return rounded(np.sqrt(float32(x) * before) / after, "truncate")
+    return scaled(np.abs(x), before / after) if name == "abs" else None
+
+
+def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, match: str) -> Any:
+    (before, after), dtype = float32(scales), type_of(x)
+    centred, zero_point = int64(x) - int(zero_points[0]), int(zero_points[1])
+    steps = _integer_steps(centred, activation, before, after, match)
+    if steps is not None:
+        return as_codes(steps + zero_point, dtype)
+    reals = float32(centred) * before
+    delegated = ["logistic", "tanh", "elu"] if dtype == np.int8 else ["logistic", "tanh"]
+    if match == "xnnpack" and activation in map(Activation, delegated):
+        shifted = activated(reals, activation) * (1 / after) + float32(zero_point)
+        return as_codes(np.rint(shifted), dtype)
+    return as_codes(
+        rounded(_real(reals, activation) * (1 / after), "half_away") + zero_point, dtype
+    )
+
+
+@twin_of(device.activate)
+def activate(
+    x: Any,
+    activation: Activation | str,
+    x_scale: float,
+    x_zero_point: int,
+    out_scale: float,
+    out_zero_point: int,
+    match: str,
+) -> Any:
+    if isinstance(activation, str):
+        activation = Activation(activation)
+    return _activated(x, activation, (x_scale, out_scale), (x_zero_point, out_zero_point), match)
+
+
+def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) -> Any:
+    def arithmetic(
+        x: Any, x_scale: float, x_zero_point: int, out_scale: float, out_zero_point: Any, match: str
+    ) -> Any:
+        usual = usual_zero_points[type_of(x).name]
+        zero_points = x_zero_point, usual if out_zero_point is None else out_zero_point
+        function = Activation(operator.__name__)
+        return _activated(x, function, (x_scale, out_scale), zero_points, match)
+
+    return twin_of(operator)(arithmetic)
+
+
+logistic = _squashing(device.logistic, {"int8": -128, "uint8": 0})
+tanh = _squashing(device.tanh, {"int8": 0, "uint8": 128})
+
+
+@twin_of(device.lookup)
+def lookup(x: Any, table: Any) -> Any:
+    return np.asarray(on_host(table))[int64(x) - np.iinfo(type_of(x)).min]
+
+
+@twin_of(device.rescale)
+def rescale(
+    x: Any,
+    dtype: Any,
+    x_scale: float,
+    out_scale: float,
+    x_zero_point: int,
+    out_zero_point: int,
+    match: str,
+) -> Any:
+    dtype = type_of(x) if dtype is None else np.dtype(dtype)
+    centred, (before, after) = int64(x) - int(x_zero_point), float32([x_scale, out_scale])
+    if match == "xnnpack" and dtype == type_of(x) and 1 / 256 <= before / after <= 128:
+        steps = _coarsely(centred, before / after)
+    else:
+        second = ties_up if match == "xnnpack" else ties_away
+        steps = rounded_twice(centred, *multiplier_of(float(before) / float(after)), second)
+    return as_codes(steps + int(out_zero_point), dtype)

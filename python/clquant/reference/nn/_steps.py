@@ -1,0 +1,41 @@
+"""The steps that several twins share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clquant.reference._quantizing import code_limits, quantize_multiplier
+from clquant.reference._twin import Values, int64, on_host
+
+
+def type_of(x: Any) -> np.dtype[Any]:
+    return np.dtype(np.asarray(on_host(x)).dtype.name)
+
+
+def as_codes(values: Any, dtype: Any, clamp: Any = None) -> Any:
+    return np.clip(values, *code_limits(dtype, None, clamp)).astype(dtype)
+
+
+def ties_up(x: Any, exponent: int) -> Any:
+    """x / 2**exponent."""
+    return (x + 2**exponent // 2) // 2**exponent
+
+
+def ties_away(x: Any, exponent: int) -> Any:
+    return np.sign(x) * ties_up(np.abs(x), exponent)
+
+
+def multiplier_of(scale: Any) -> tuple[int, int]:
+    multiplier, shift = quantize_multiplier(abs(float(scale)))
+    return int(np.sign(scale)) * int(multiplier), int(shift)
+
+
+def rounded_twice(x: Values, multiplier: int, shift: int, second: Any = ties_away) -> Any:
+    raised = np.clip(int64(x) * 2 ** max(shift, 0), -(2**31), 2**31 - 1)
+    return second(ties_up(raised * multiplier, 31), max(-shift, 0))
+
+
+def scaled(x: Values, scale: Any) -> Any:
+    return rounded_twice(x, *multiplier_of(scale))
