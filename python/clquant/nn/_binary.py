@@ -40,7 +40,7 @@ def _product(a: Coding, b: Coding, out: Coding, xnnpack: bool) -> dict[str, Any]
     ratio = a.scale * b.scale / out.scale
     if xnnpack and 2**-16 <= ratio < 2**8:
         return {"method": "float_product", "scale": ratio}
-    return {"method": "product", **_multiplier(ratio)}
+    return {"method": "product", **_multiplier(float(a.scale) * float(b.scale) / float(out.scale))}
 
 
 def _described(name: str, doc: str) -> Callable[..., Any]:

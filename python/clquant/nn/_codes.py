@@ -25,8 +25,12 @@ class Coding(NamedTuple):
     scale: np.float32
     zero_point: int
 
+    def ratio_to(self, other: Coding) -> float:
+        """In float64, where a plain quotient of scales is rounded to float32."""
+        return float(self.scale) / float(other.scale)
 
-def codes(value: Input, what: str) -> tuple[Operand, str]:
+
+def codes(value: Input | Operand, what: str) -> tuple[Operand, str]:
     array = _arguments.operand(value)
     dtype = _dtypes.name_of(array.dtype)
     if dtype not in BYTES:

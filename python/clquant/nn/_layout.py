@@ -129,7 +129,8 @@ def _parts(arrays: Several, axis: int) -> tuple[list[Operand], str, int]:
     for index, (part, other) in enumerate(parts):
         if other != dtype:
             raise TypeError(
-                f"{_JOINING}: arrays[0] is {dtype} but arrays[{index}] is {other}. Give them one type"
+                f"{_JOINING}: arrays[0] is {dtype} but arrays[{index}] is {other}. "
+                "Give them one type"
             )
         if part.ndim != first.ndim or any(
             part.shape[each] != first.shape[each] for each in range(first.ndim) if each != axis

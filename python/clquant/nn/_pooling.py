@@ -97,7 +97,7 @@ def _mean_constants(x: Coding, out: Coding, count: int, xnnpack: bool) -> dict[s
         scale = x.scale / out.scale * (np.float32(1) / np.float32(count))
         zero_sum = np.float32(count) * np.float32(x.zero_point)
         return {"scale": scale, "offset": np.float32(out.zero_point) - zero_sum * scale}
-    multiplier, shift = split(float(x.scale) / float(out.scale))
+    multiplier, shift = split(x.ratio_to(out))
     headroom = min(count.bit_length() - 1, 31 + shift)
     return {
         "multiplier": (multiplier << headroom) // count,

@@ -68,8 +68,8 @@ def _leaky_relu(centred: Integers, slope: Any, x: Coding, out: Coding, xnnpack: 
     in_range = 2**-8 <= above <= 128 and 2**-8 - 128 <= below <= 128 and abs(below) >= 2**-8
     if xnnpack and in_range:
         return np.where(centred > 0, _in_256ths(centred, above), _in_256ths(centred, below))
-    below = np.clip(x.scale * slope / out.scale, -(2**30), 2**30)
-    return np.where(centred >= 0, scaled(centred, above), scaled(centred, below))
+    steep = np.clip(float(x.scale) * float(slope) / float(out.scale), -(2**29), 2**29)
+    return np.where(centred >= 0, scaled(centred, x.ratio_to(out)), scaled(centred, steep))
 
 
 def _split_to_16_bits(scale: np.float32) -> tuple[int, int]:
@@ -115,13 +115,13 @@ def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bo
     elif name == "hard_swish":
         steps = _hard_swish(centred, x, out)
     elif name == "abs":
-        steps = scaled(abs(centred), x.scale / out.scale)
+        steps = scaled(abs(centred), x.ratio_to(out))
     elif name == "sqrt":
         steps = np.trunc(np.sqrt(np.maximum(reals, 0)) / out.scale)
     else:
         top = {"relu": _F(np.inf), "relu6": _F(6)}.get(name, a)
         bounds = _nearest(b / out.scale), _nearest(top / out.scale)
-        steps = np.clip(scaled(centred, x.scale / out.scale), *bounds)
+        steps = np.clip(scaled(centred, x.ratio_to(out)), *bounds)
     return _table(steps + out.zero_point, out.dtype)
 
 
@@ -131,7 +131,7 @@ def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
     if xnnpack and x.dtype == out.dtype and 2**-8 <= ratio <= 128:
         steps = _in_256ths(centred, ratio)
     else:
-        steps = scaled(centred, float(x.scale) / float(out.scale), ties_up=xnnpack)
+        steps = scaled(centred, x.ratio_to(out), ties_up=xnnpack)
     return _table(steps + out.zero_point, out.dtype)
 
 

@@ -34,7 +34,8 @@ def _leaky_relu(x: Values, slope: Any, before: Any, after: Any, match: str) -> A
         and max(up, down, 1 / 256 - down) <= 128
     ):
         return _coarsely(np.maximum(x, 0), up) + _coarsely(np.minimum(x, 0), down)
-    down = np.clip(before * slope / after, -(2**29), 2**29)
+    up = float(before) / float(after)
+    down = np.clip(float(before) * float(slope) / float(after), -(2**29), 2**29)
     return scaled(np.maximum(x, 0), up) + scaled(np.minimum(x, 0), down)
 
 
@@ -67,16 +68,17 @@ def _real(x: Values, activation: Activation) -> Any:
 def _integer_steps(x: Values, activation: Activation, before: Any, after: Any, match: str) -> Any:
     """None for an activation that LiteRT computes in floats."""
     name, a, b = activation.name, activation.a, activation.b
+    ratio = float(before) / float(after)
     bounds = {"relu": (0, np.inf), "relu6": (0, 6), "bounded_relu": (0, a)}.get(name, (b, a))
     if name in ("relu", "relu6", "bounded_relu", "lu_bounded_relu"):
-        return np.clip(scaled(x, before / after), *rounded(float32(bounds) / after, "half_away"))
+        return np.clip(scaled(x, ratio), *rounded(float32(bounds) / after, "half_away"))
     if name == "leaky_relu":
         return _leaky_relu(x, float32(a), before, after, match)
     if name == "hard_swish":
         return _hard_swish(x, before, after)
     if name == "sqrt":
         return rounded(np.sqrt(float32(x) * before) / after, "truncate")
-    return scaled(np.abs(x), before / after) if name == "abs" else None
+    return scaled(np.abs(x), ratio) if name == "abs" else None
 
 
 def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, match: str) -> Any:

@@ -35,7 +35,8 @@ def _product(a: Values, b: Values, scales: Values, match: str) -> Any:
     ratio = scales[0] * scales[1] / scales[2]
     if match == "xnnpack" and 1 / 65536 <= ratio < 256:
         return np.rint(float32(a * b) * ratio)
-    return scaled(a * b, ratio)
+    a_scale, b_scale, out_scale = scales.tolist()
+    return scaled(a * b, a_scale * b_scale / out_scale)
 
 
 def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> Callable[..., Any]:
