@@ -1,9 +1,11 @@
 """Calls of every operator, for the tests that hold for all of them."""
 
 import clquant as clq
+import clquant.reference.nn
 import numpy as np
 from acl_support import Info, Lhs, Rhs, elements, per_channel, stored
 from clquant import acl
+from nn_calls import nn_calls
 from support import codes, reals
 
 
@@ -125,13 +127,12 @@ def _compute_library(random):
 def calls_of(op, seed=0):
     """Keyword arguments. Calls with one seed and with another differ only in their values."""
     random = np.random.default_rng(seed)
-    every = (
-        _compute_library(random)
-        if ".acl." in op.__module__
-        else (*_quantizing(random), *_products(random))
-    )
+    families = {"acl": [_compute_library], "nn": [nn_calls]}
+    makers = families.get(op.__module__.split(".")[1], [_quantizing, _products])
+    every = (call for make in makers for call in make(random))
     return [keywords for function, keywords in every if function is op]
 
 
 def twin_of(op):
-    return getattr(clq.reference.acl if ".acl." in op.__module__ else clq.reference, op.__name__)
+    families = {"acl": clq.reference.acl, "nn": clquant.reference.nn}
+    return getattr(families.get(op.__module__.split(".")[1], clq.reference), op.__name__)

@@ -3,6 +3,7 @@
 import clquant as clq
 import numpy as np
 from example_calls import calls_of, twin_of
+from nn_calls import nn_calls
 from support import FLOATS, STAGE_ROUNDINGS, assert_same, assert_twins, codes, reals, transposed
 
 
@@ -74,3 +75,8 @@ def compute_library():
         op = getattr(clq.acl, name)
         for keywords in calls_of(op)[-3:]:
             assert_same(op(**keywords), twin_of(op)(**keywords))
+
+
+def nn_operators():
+    for op, keywords in nn_calls(np.random.default_rng(3)):
+        assert_same(op(**keywords), twin_of(op)(**keywords))

@@ -26,7 +26,9 @@ def report_on(script, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["gpu", "cpu"])
-@pytest.mark.parametrize("part", ["products", "the_rest", "floats_and_borders", "compute_library"])
+@pytest.mark.parametrize(
+    "part", ["products", "the_rest", "floats_and_borders", "compute_library", "nn_operators"]
+)
 def test_kernels_are_clean(tmp_path, kind, part):
     script = f"import small_calls, support\nwith support.simulated({kind!r}): small_calls.{part}()"
     assert report_on(script, tmp_path) == ""

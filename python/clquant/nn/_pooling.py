@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from clquant import _arguments, _dtypes
 from clquant._arguments import Input, Output
 from clquant._call import Call, operator
+from clquant._convolution import Padding, Pair
 from clquant.nn import _codes
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split
-
-Pair: TypeAlias = int | tuple[int, int]
-Padding: TypeAlias = str | int | tuple[tuple[int, int], tuple[int, int]]
 
 
 def _pair(value: Any, what: str) -> list[int]:
@@ -29,8 +27,13 @@ def _margins(
     """Top, bottom, left and right."""
     forms = '"valid", "same", an integer or ((top, bottom), (left, right))'
     if not isinstance(padding, str):
-        return _codes.whole_numbers(padding, (2, 2), forms, what)
-    if padding not in ("valid", "same"):
+        sides = padding if isinstance(padding, tuple | list) else np.asarray(padding).tolist()
+        sides = sides if isinstance(sides, tuple | list) else (sides, sides)
+        if len(sides) == 2:
+            return [
+                each for side in sides for each in _codes.whole_numbers(side, (2,), forms, what)
+            ]
+    if not isinstance(padding, str) or padding not in ("valid", "same"):
         raise ValueError(f"{what} must be {forms}, not {padding!r}")
     if padding == "valid" or len(shape) != 4 or min(*sizes, *strides) < 1:
         return [0] * 4  # the core refuses all but the first
@@ -73,7 +76,7 @@ average_pool2d = _pooling(
     """The mean code of each window of `[N, H, W, C]`, with ties away from zero.
 
     `size` and `stride`, which is by default the size, are an int or `(vertical, horizontal)`.
-    `padding` is "valid", "same", an int or `((top, bottom), (left, right))`, and is not counted.
+    `padding` is as in `conv2d`, and padded pixels are not counted.
     The result has x's scale and zero point.
 
     >>> clq.nn.average_pool2d(np.int8([1, 2, 9]).reshape(1, 1, 3, 1), 2, padding="same").ravel()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn as device
+from clquant._convolution import padding_widths
 from clquant.reference._twin import Values, float32, int64, twin_of
 from clquant.reference.nn._steps import (
     as_codes,
@@ -72,7 +73,7 @@ def _windows(x: Any, size: Any, stride: Any, padding: Any) -> Any:
         lengths = np.array(images.shape[1:3])
         needed = np.maximum((-(-lengths // stride) - 1) * stride + size - lengths, 0)
         padding = np.transpose([needed // 2, (needed + 1) // 2]) if padding == "same" else 0
-    widths = [(0, 0), *np.broadcast_to(padding, (2, 2)).tolist(), (0, 0)]
+    widths = [(0, 0), *padding_widths(padding), (0, 0)]
     padded = np.pad(images, widths, constant_values=np.nan)
     return sliding_window_view(padded, size.tolist(), (1, 2))[:, :: stride[0], :: stride[1]]
 
