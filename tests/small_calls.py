@@ -77,6 +77,6 @@ def compute_library():
             assert_same(op(**keywords), twin_of(op)(**keywords))
 
 
-def nn_operators():
+def nn_kernels():
     for op, keywords in nn_calls(np.random.default_rng(3)):
         assert_same(op(**keywords), twin_of(op)(**keywords))

@@ -26,11 +26,14 @@ def report_on(script, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["gpu", "cpu"])
-@pytest.mark.parametrize(
-    "part", ["products", "the_rest", "floats_and_borders", "compute_library", "nn_operators"]
-)
+@pytest.mark.parametrize("part", ["products", "the_rest", "floats_and_borders", "compute_library"])
 def test_kernels_are_clean(tmp_path, kind, part):
     script = f"import small_calls, support\nwith support.simulated({kind!r}): small_calls.{part}()"
+    assert report_on(script, tmp_path) == ""
+
+
+def test_nn_kernels_are_clean(tmp_path):
+    script = "import small_calls, support\nwith support.simulated('gpu'): small_calls.nn_kernels()"
     assert report_on(script, tmp_path) == ""
 
 

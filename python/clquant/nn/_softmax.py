@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from clquant import _dtypes
 from clquant._arguments import Input, Output
 from clquant._call import Call, operator
-from clquant.nn import _codes
+from clquant.nn import _codes, _libm
 from clquant.nn._fixed_point import Integers, shifted_right, split, times
 
 _QUARTER = 1 << 24
@@ -43,9 +43,7 @@ def _table(scale: np.float32, beta: np.float32, in_floats: bool) -> NDArray[Any]
     distances = np.arange(256, dtype=np.int64)
     table: NDArray[Any]
     if in_floats:
-        powers = -scale * beta * distances.astype(np.float32)
-        with np.errstate(under="ignore"):
-            table = np.exp(powers.astype(np.float64)).astype(np.float32)
+        table = _libm.apply("expf", -scale * beta * distances.astype(np.float32))
     else:
         multiplier, shift = split(min(float(beta) * float(scale) * 2**26, 2**31 - 1))
         counted = distances << max(shift, 0) <= 31 << 26

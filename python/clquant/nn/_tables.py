@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clquant import _dtypes
 from clquant._stages import Activation
+from clquant.nn import _libm
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, saturated, scaled, shifted_right, split, times
 
@@ -20,13 +21,12 @@ _Function = Callable[[Any, Any, Any], Any]
 
 
 def _wide(function: Callable[[Any], Any], x: Any) -> Any:
-    """Through float64, so that a table does not depend on the host's float32 library."""
     return function(x.astype(np.float64)).astype(_F)
 
 
 def _gelu_tanh(x: Any, a: Any, b: Any) -> Any:
     inner = _F(math.sqrt(2 / math.pi)) * (x + _F(0.044715) * x * x * x)
-    return x / 2 * (1 + _wide(np.tanh, inner))
+    return x / 2 * (1 + _libm.apply("tanhf", inner))
 
 
 _FLOAT_FUNCTIONS: dict[str, _Function] = {
@@ -35,10 +35,10 @@ _FLOAT_FUNCTIONS: dict[str, _Function] = {
     "square": lambda x, a, b: np.square(x),
     "soft_relu": lambda x, a, b: _wide(lambda v: np.maximum(v, 0) + np.log1p(np.exp(-abs(v))), x),
     "swish": lambda x, a, b: _wide(lambda v: v / (1 + np.exp(-a * v)), x),
-    "elu": lambda x, a, b: _wide(lambda v: np.where(v < 0, np.expm1(v) * a, v), x),
-    "tanh": lambda x, a, b: _wide(lambda v: np.tanh(v * b) * a, x),
-    "logistic": lambda x, a, b: 1 / (1 + _wide(np.exp, -x)),
-    "gelu": lambda x, a, b: x / 2 * _wide(np.vectorize(math.erfc), x * -_F(math.sqrt(0.5))),
+    "elu": lambda x, a, b: np.where(x < 0, _libm.apply("expm1f", x) * a, x),
+    "tanh": lambda x, a, b: _libm.apply("tanhf", x * b) * a,
+    "logistic": lambda x, a, b: 1 / (1 + _libm.apply("expf", -x)),
+    "gelu": lambda x, a, b: x / 2 * _libm.apply("erfcf", x * -_F(math.sqrt(0.5))),
     "gelu_tanh": _gelu_tanh,
 }
 

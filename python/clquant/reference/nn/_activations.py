@@ -8,6 +8,7 @@ import numpy as np
 
 from clquant import nn as device
 from clquant._stages import Activation
+from clquant.nn import _libm
 from clquant.reference._quantizing import rounded
 from clquant.reference._stages import activated
 from clquant.reference._twin import Values, float32, int64, on_host, twin_of
@@ -54,14 +55,19 @@ def _hard_swish(x: Values, before: Any, after: Any) -> Any:
 
 
 def _real(x: Values, activation: Activation) -> Any:
-    """Some are float32 steps round a correctly rounded function; the rest are rounded once."""
+    """Those that LiteRT has are float32 steps round a function of the C library."""
+    a, b = float32([activation.a or 0, activation.b or 0])
+    if activation.name == "tanh":
+        return a * _libm.apply("tanhf", b * x)
+    if activation.name == "elu":
+        return np.maximum(x, 0) + a * _libm.apply("expm1f", np.minimum(x, 0))
     if activation.name == "logistic":
-        return np.reciprocal(float32(np.exp(-x, dtype=np.float64)) + 1)
+        return np.reciprocal(_libm.apply("expf", -x) + 1)
     if activation.name == "gelu":
-        return 0.5 * x * float32(np.vectorize(math.erfc, "d")(-x * float32(0.5**0.5)))
+        return 0.5 * x * _libm.apply("erfcf", -x * float32(0.5**0.5))
     if activation.name == "gelu_tanh":
         cubic = (x + float32(0.044715) * x * x * x) * float32((2 / math.pi) ** 0.5)
-        return 0.5 * x * (float32(np.tanh(cubic, dtype=np.float64)) + 1)
+        return 0.5 * x * (_libm.apply("tanhf", cubic) + 1)
     return activated(x, activation)
 
 
@@ -90,7 +96,8 @@ def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, ma
     reals = float32(centred) * before
     delegated = ["logistic", "tanh", "elu"] if dtype == np.int8 else ["logistic", "tanh"]
     if match == "xnnpack" and activation in map(Activation, delegated):
-        shifted = activated(reals, activation) * (1 / after) + float32(zero_point)
+        function = activated if activation.name == "logistic" else _real
+        shifted = function(reals, activation) * (1 / after) + float32(zero_point)
         return as_codes(np.rint(shifted), dtype)
     return as_codes(
         rounded(_real(reals, activation) * (1 / after), "half_away") + zero_point, dtype

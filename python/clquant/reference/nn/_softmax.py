@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from clquant import nn as device
+from clquant.nn import _libm
 from clquant.reference._twin import Values, float32, int64, twin_of
 from clquant.reference.nn._steps import (
     as_codes,
@@ -54,7 +55,7 @@ def _fixed_point_shares(below: Values, scale: float, bits: int) -> Any:
 
 
 def _float_shares(below: Values, scale: Any, dtype: np.dtype[Any]) -> Any:
-    exps = float32(np.exp(-scale * float32(below), dtype=np.float64))
+    exps = _libm.apply("expf", -scale * float32(below))
     sums = np.cumsum(exps, axis=-1)[..., -1:]
     shares = exps * (1 / (sums / 256**dtype.itemsize))
     return np.floor((shares if dtype == np.uint8 else shares.astype(np.float64)) + 0.5)
