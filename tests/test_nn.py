@@ -75,6 +75,12 @@ def test_the_runtimes_round_ties_differently():
     assert both(nn.mean, pairs, 1, match="xnnpack").tolist() == [0, 2, -2]
 
 
+def test_the_reference_forms_a_multiplier_in_float64():
+    """This is LiteRT's result. A multiplier formed in float32 gives 1."""
+    scales = {"a_scale": 0.085, "b_scale": 0.025, "out_scale": 0.017}
+    assert both(nn.mul, np.int8(1), np.int8(3), **scales) == 0
+
+
 def test_xnnpack_rescales_in_256ths():
     keywords = {"x_scale": 1, "out_scale": 100}  # 2.56 / 256 becomes 3 / 256
     assert both(nn.rescale, np.uint8(240), **keywords) == 2
