@@ -34,6 +34,11 @@ def test_kernels_are_clean(tmp_path, kind, part):
     assert report_on(script, tmp_path) == ""
 
 
+def test_nn_kernels_are_clean(tmp_path):
+    script = "import small_calls, support\nwith support.simulated('gpu'): small_calls.nn_kernels()"
+    assert report_on(script, tmp_path) == ""
+
+
 def test_a_stray_read_would_be_reported(tmp_path):
     script = """
 import support
