@@ -1,7 +1,6 @@
 """Calls of every operator, for the tests that hold for all of them."""
 
 import clquant as clq
-import clquant.reference.nn
 import numpy as np
 from acl_support import Info, Lhs, Rhs, elements, per_channel, stored
 from clquant import acl
@@ -59,6 +58,26 @@ def _products(random):
     yield clq.gemm, {"a": left[0, 0, 0], "b": right, "c": reals(random, (3, 1)), "beta": 2}
     yield clq.accumulate_biases, {"accum": x, "biases": reals(random, 20)}
     yield clq.fill_border, {"x": x, "border": (1, 2), "mode": "replicate"}
+
+
+def _convolutions(random):
+    x, w = codes(random, (2, 7, 8, 16), np.uint8), codes(random, (16, 3, 2, 16), np.int8)
+    terms = {
+        "x_zero_point": 200,
+        "w_zero_point": codes(random, 16, np.int8),
+        "bias": random.integers(-99, 99, 16),
+        "output": clq.Requantize(random.random(16) / 2000, zero_point=-3),
+    }
+    yield clq.conv2d, {"x": x, "w": clq.pack(w), "padding": "same", "stride": (2, 1), **terms}
+    yield clq.conv2d, {"x": x, "w": w, "padding": 2, "dilation": 2}
+    yield clq.conv2d, {"x": x, "w": w[..., :1], "groups": 16, "padding": 1, **terms}
+    x, w = (
+        random.integers(-3, 4, shape).astype(np.float32) for shape in ((2, 3, 6, 5), (4, 3, 1, 1))
+    )
+    yield (
+        clq.conv2d,
+        {"x": x, "w": w, "layout": "nchw", "bias": reals(random, 4), "activation": "relu"},
+    )
 
 
 def _compute_library(random):
@@ -127,12 +146,12 @@ def _compute_library(random):
 def calls_of(op, seed=0):
     """Keyword arguments. Calls with one seed and with another differ only in their values."""
     random = np.random.default_rng(seed)
-    families = {"acl": [_compute_library], "nn": [nn_calls]}
+    families = {"acl": [_compute_library], "nn": [nn_calls], "_convolution": [_convolutions]}
     makers = families.get(op.__module__.split(".")[1], [_quantizing, _products])
     every = (call for make in makers for call in make(random))
     return [keywords for function, keywords in every if function is op]
 
 
 def twin_of(op):
-    families = {"acl": clq.reference.acl, "nn": clquant.reference.nn}
+    families = {"acl": clq.reference.acl, "nn": clq.reference.nn}
     return getattr(families.get(op.__module__.split(".")[1], clq.reference), op.__name__)

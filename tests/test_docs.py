@@ -33,7 +33,7 @@ def test_docstrings():
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("api", "arithmetic", "plans", "explain", "compute-library")
+            for name in ("api", "arithmetic", "plans", "explain", "nn", "qlstm", "compute-library")
         ),
     ],
 )
@@ -45,7 +45,9 @@ def test_pages(page):
     assert result.failed == 0
 
 
-@pytest.mark.parametrize(("module", "page"), [(clq, "api"), (clq.acl, "compute-library")])
+@pytest.mark.parametrize(
+    ("module", "page"), [(clq, "api"), (clq.acl, "compute-library"), (clq.nn, "nn")]
+)
 def test_a_page_names_everything_public(module, page):
     text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
     assert [

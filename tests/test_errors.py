@@ -176,6 +176,6 @@ def test_validate_describes_results():
     ("module", "twins"), [(clq, clq.reference), (clq.acl, clq.reference.acl)], ids=["top", "acl"]
 )
 def test_twins_have_their_operators_parameters(module, twins):
-    for name in set(twins.__all__) - {"acl"}:
+    for name in set(twins.__all__) - {"acl", "nn"}:
         ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (module, twins))
         assert ours == theirs, name

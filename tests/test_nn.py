@@ -1,6 +1,5 @@
 """clquant.nn: the device against the twins, and both against values worked by hand."""
 
-import doctest
 import inspect
 
 import clquant as clq
@@ -9,7 +8,7 @@ import pytest
 from clquant import nn
 from clquant._stages import _ACTIVATIONS
 from clquant.reference import nn as twins
-from support import ROOT, any_layout, assert_same, codes, reals
+from support import any_layout, assert_same, codes, reals
 
 MATCHES = ["reference", "xnnpack"]
 BYTES = [np.int8, np.uint8]
@@ -301,12 +300,3 @@ def test_twins_have_the_same_parameters():
     for name in nn.__all__:
         ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (nn, twins))
         assert ours == theirs, name
-
-
-def test_the_page_names_every_operator_and_its_examples_run():
-    text = (ROOT / "docs/nn.md").read_text("utf-8").replace("```", "\n")
-    assert [name for name in nn.__all__ if f"`{name}" not in text] == []
-    examples = doctest.DocTestParser().get_doctest(text, {"clq": clq, "np": np}, "nn.md", None, 0)
-    result = doctest.DocTestRunner().run(examples)
-    assert result.attempted > 0
-    assert result.failed == 0

@@ -1,4 +1,5 @@
 /* Add, subtract and multiply, on codes that broadcast. */
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/copy.h"
 #include "plan/segments.h"

@@ -1,5 +1,6 @@
 /* Joins arrays along an axis, each through a table of its own if there are tables. With a single
  * array it is a dense copy, which is all that a transpose needs. */
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/copy.h"
 

@@ -1,4 +1,5 @@
 /* Any function of one 8-bit code, as a table. */
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/segments.h"
 

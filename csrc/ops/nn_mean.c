@@ -1,4 +1,5 @@
 /* The mean over any axes: the sums of columns, and a kernel that scales them. */
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "ops/sums.h"
 #include "plan/copy.h"

@@ -1,4 +1,4 @@
-#include "ops/nn_operators.h"
+#include "ops/nn.h"
 
 void clq_pass_codes(clq_launch *launch, const clq_tensor *codes) {
     const int32_t sign_bit = codes->dtype == CLQ_INT8 ? 128 : 0;

@@ -1,6 +1,7 @@
 /* Constant padding, as copies: of the value into each margin, and of x into what is left. */
 #include <inttypes.h>
 
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/copy.h"
 

@@ -1,6 +1,7 @@
 /* Average and max pooling of [N, H, W, C] codes. */
 #include <inttypes.h>
 
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/segments.h"
 

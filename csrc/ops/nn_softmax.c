@@ -1,4 +1,5 @@
 /* Softmax along the last axis. The type of the table of exponentials chooses the arithmetic. */
+#include "ops/nn.h"
 #include "ops/operators.h"
 #include "plan/segments.h"
 

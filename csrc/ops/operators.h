@@ -2,8 +2,6 @@
 #ifndef CLQ_OPS_OPERATORS_H
 #define CLQ_OPS_OPERATORS_H
 
-#include "ops/lstm_operators.h"
-#include "ops/nn_operators.h"
 #include "plan/operator.h"
 
 #define CLQ_OPERATORS(X) \
@@ -19,7 +17,15 @@
     X(fill_border) \
     X(gemm) \
     X(linear) \
+    X(lstm) \
     X(matmul) \
+    X(nn_binary) \
+    X(nn_concatenate) \
+    X(nn_lookup) \
+    X(nn_mean) \
+    X(nn_pad) \
+    X(nn_pool) \
+    X(nn_softmax) \
     X(offset_contribution) \
     X(pack) \
     X(quantize) \
@@ -31,9 +37,7 @@
     X(reshape_rhs) \
     X(row_sums) \
     X(scale_factor) \
-    X(unpack) \
-    CLQ_NN_OPERATORS(X) \
-    CLQ_LSTM_OPERATORS(X)
+    X(unpack)
 
 #define CLQ_DECLARE_OPERATOR(name) extern const clq_operator clq_op_##name;
 CLQ_OPERATORS(CLQ_DECLARE_OPERATOR)

@@ -33,6 +33,7 @@ typedef struct {
     clq_dtype_set types;      /* the choices for a CLQ_DTYPE */
 } clq_option_spec;
 
+#define CLQ_REAL_OPTION(option) {.name = (option), .kind = CLQ_REAL}
 #define CLQ_INTEGER_OPTION(option) {.name = (option), .kind = CLQ_INTEGER}
 
 typedef struct {

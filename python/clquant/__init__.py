@@ -1,6 +1,6 @@
 """Exact low-precision arithmetic on any OpenCL device, called from NumPy."""
 
-from clquant import acl, reference
+from clquant import acl, nn, reference
 from clquant._array import Array, Packed, Spec, empty, to_device
 from clquant._border import BorderSize, fill_border
 from clquant._call import validate, variants
@@ -11,6 +11,7 @@ from clquant._devices import Device, devices
 from clquant._explain import Explanation, explain
 from clquant._gemm import gemm
 from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant._lstm import QLSTM
 from clquant._packing import pack
 from clquant._plan import Plan, configure
 from clquant._products import column_sums, matmul, requantize, row_sums
@@ -27,6 +28,7 @@ from clquant._queues import Event, Queue
 from clquant._stages import Accumulator, Activation, Dequantize, Requantize
 
 __all__ = [
+    "QLSTM",
     "Accumulator",
     "Activation",
     "Array",
@@ -60,6 +62,7 @@ __all__ = [
     "fully_connected_hybrid",
     "gemm",
     "matmul",
+    "nn",
     "pack",
     "quantize",
     "quantize_bias",

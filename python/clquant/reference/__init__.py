@@ -4,10 +4,11 @@ A twin has its operator's signature, errors and result. The two share their chec
 none of their arithmetic. `variant` has no effect here.
 """
 
-from clquant.reference import acl
+from clquant.reference import acl, nn
 from clquant.reference._convolution import conv2d
 from clquant.reference._floats import fill_border, gemm
 from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant.reference._lstm import QLSTM
 from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
 from clquant.reference._quantizing import (
     choose_params,
@@ -20,6 +21,7 @@ from clquant.reference._quantizing import (
 )
 
 __all__ = [
+    "QLSTM",
     "Linear",
     "accumulate_biases",
     "acl",
@@ -31,6 +33,7 @@ __all__ = [
     "fully_connected_hybrid",
     "gemm",
     "matmul",
+    "nn",
     "pack",
     "quantize",
     "quantize_bias",

@@ -1,19 +1,8 @@
-/* The operators behind clquant.nn, and what they share. docs/nn.md defines their arithmetic. */
-#ifndef CLQ_OPS_NN_OPERATORS_H
-#define CLQ_OPS_NN_OPERATORS_H
+/* What the operators behind clquant.nn share. docs/nn.md defines their arithmetic. */
+#ifndef CLQ_OPS_NN_H
+#define CLQ_OPS_NN_H
 
 #include "plan/operator.h"
-
-#define CLQ_NN_OPERATORS(X) \
-    X(nn_binary) \
-    X(nn_concatenate) \
-    X(nn_lookup) \
-    X(nn_mean) \
-    X(nn_pad) \
-    X(nn_pool) \
-    X(nn_softmax)
-
-#define CLQ_REAL_OPTION(option) {.name = (option), .kind = CLQ_REAL}
 
 /* What can be moved bit for bit. Staging would round a float64 result. */
 #define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64))

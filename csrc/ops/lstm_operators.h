@@ -1,6 +1,0 @@
-#ifndef CLQ_OPS_LSTM_OPERATORS_H
-#define CLQ_OPS_LSTM_OPERATORS_H
-
-#define CLQ_LSTM_OPERATORS(X) X(lstm)
-
-#endif
