@@ -110,6 +110,12 @@ def test_more_tiles_than_a_gpu_holds_at_once(random, filters):
     assert_twins("conv2d", x, w)
 
 
+def test_a_first_layer_that_outgrows_the_workspace(random):
+    x, w = codes(random, (43, 224, 224, 3), np.uint8), codes(random, (8, 7, 7, 3), np.int8)
+    options = {"stride": 2, "padding": 3, "x_zero_point": 200}
+    assert_same(clq.conv2d(x, w, **options)[::21], clq.reference.conv2d(x[::21], w, **options))
+
+
 def test_row_scales_follow_their_pixels_from_band_to_band(random):
     x, w = codes(random, (3, 12, 11, 16), np.int8), codes(random, (5, 3, 3, 16), np.int8)
     stage = clq.Dequantize(random.random(5), row_scale=random.random((3, 1, 11)), activation="relu")

@@ -136,12 +136,14 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
                clq_plan_patches(plan, convolution, &self.base, &draft) &&
                clq_plan_copy_bytes(plan, &draft, computed);
     }
-    const clq_product image = {.a = convolution->x,
-                               .b_zero_point = arguments->operands[W_ZERO_POINT]};
-    const bool gathers =
-        convolution->groups == 1 && !clq_is_pointwise(convolution) && clq_can_gather(plan, &image);
-    return gathers ? plan_gathering(plan, &self, convolution, computed)
-                   : clq_plan_patches(plan, convolution, &self.base, computed);
+    if (convolution->groups == 1 && !clq_is_pointwise(convolution)) {
+        for (int i = PACKED; i < END; i++) self.operands[i] = arguments->operands[i];
+        const clq_product image = product_of(&self, &convolution->x, 0, computed);
+        if (clq_can_gather(plan, &image)) return plan_gathering(plan, &self, convolution, computed);
+        if (clq_can_gather_rows(plan, &image, convolution))
+            return clq_plan_gather_rows(plan, &image, convolution);
+    }
+    return clq_plan_patches(plan, convolution, &self.base, computed);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

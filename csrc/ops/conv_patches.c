@@ -25,9 +25,9 @@ bool clq_plan_filter_rows(clq_plan *plan, const clq_tensor *w, clq_tensor *rows)
     return true;
 }
 
-static bool plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
-                           const clq_tensor *padding, int64_t group, int64_t first,
-                           const clq_tensor *patches) {
+bool clq_plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
+                        const clq_tensor *padding, int64_t group, int64_t first,
+                        const clq_tensor *patches) {
     const int64_t size = clq_item_size(patches), run = convolution->w.shape.size[3] * size;
     clq_tensor x = convolution->x;
     x.offset += group * run;
@@ -54,7 +54,7 @@ static bool plan_bands(clq_plan *plan, const clq_convolution *convolution,
         clq_tensor part = *result, patches = *workspace;
         clq_cut(&part, 0, first, first + band);
         clq_cut(&patches, 0, 0, part.shape.size[0]);
-        if (!plan_unrolling(plan, convolution, &product->padding, group, first, &patches) ||
+        if (!clq_plan_unrolling(plan, convolution, &product->padding, group, first, &patches) ||
             !product->multiply(plan, product, &patches, first, &part)) {
             return false;
         }

@@ -79,6 +79,11 @@ typedef struct clq_patch_product {
 bool clq_plan_patches(clq_plan *plan, const clq_convolution *convolution,
                       clq_patch_product *product, const clq_tensor *computed);
 
+/* Fills a matrix with one group's patches, from those of pixel `first` on. */
+bool clq_plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
+                        const clq_tensor *padding, int64_t group, int64_t first,
+                        const clq_tensor *patches);
+
 /* Whether x's pixels are the patches already. */
 bool clq_is_pointwise(const clq_convolution *convolution);
 
