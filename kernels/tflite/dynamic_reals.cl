@@ -1,0 +1,30 @@
+/* Takes each row's zero point out of its sums, and scales them in one of LiteRT's three orders.
+ * A quantized row has `places` rows of sums, one for each pixel of a convolution's result. */
+#include "common/segments.h"
+#include "common/vectors.h"
+
+enum { SCALES_FIRST, WEIGHT_FIRST, FUSED };
+
+INLINE floatv scaled(floatv sums, float row_scale, floatv weight_scale, floatv bias, long order) {
+    if (order == FUSED) return fma(sums * row_scale, weight_scale, bias);
+    if (order == WEIGHT_FIRST) return sums * weight_scale * row_scale + bias;
+    return sums * (weight_scale * row_scale) + bias;
+}
+
+KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
+           INPUT(float, weight_scale), INPUT(float, bias), OUTPUT(float, reals), long places,
+           long order, float2 bounds, SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    const float2 chosen = vload2(part.row / places, TENSOR(parameters));
+    const long row = part.row * row_length, place = part.row % places * row_length;
+    FOR_EACH_STEP (at, part) {
+        const long count = part.end - at;
+        const intv sums = read_int(TENSOR(acc) + row + at, count) -
+                          (int)chosen.y * read_int(TENSOR(weight_sums) + place + at, count);
+        floatv reals =
+            scaled(CONVERT(float)(sums), chosen.x, read_float(TENSOR(weight_scale) + at, count),
+                   read_float(TENSOR(bias) + at, count), order);
+        reals = reals < bounds.x ? (floatv)(bounds.x) : reals;
+        write_float(TENSOR(reals) + row + at, count, reals > bounds.y ? (floatv)(bounds.y) : reals);
+    }
+}

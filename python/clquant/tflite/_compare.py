@@ -1,0 +1,145 @@
+"""Finds the first tensor on which someone's dumps leave the model, and looks for the cause."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant._array import Array
+from clquant.tflite._graph import Node, Tensor
+from clquant.tflite._program import Program, prepare, run_step
+from clquant.tflite._steps import MATCHES
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """What `Model.compare` found. Printing it gives the report.
+
+    `tensor` is the index of the first tensor that differs, `operator` the name of what made it, and
+    `differing` the number of its values that differ. `match` is the argument of `load` under which
+    that operator gives the other's values, if there is one. `explanation` is what `clq.explain`
+    says of a convolution or a fully connected layer.
+    """
+
+    _report: str
+    tensor: int | None = None
+    operator: str | None = None
+    differing: int = 0
+    match: str | None = None
+    explanation: Any = None
+
+    @property
+    def equal(self) -> bool:
+        return self.tensor is None
+
+    def __repr__(self) -> str:
+        return self._report
+
+
+def _named(tensors: Sequence[Tensor], key: Any) -> Tensor:
+    found = [each for each in tensors if key == (each.name if isinstance(key, str) else each.index)]
+    if len(found) != 1:
+        raise ValueError(
+            f"compare: {key!r} is the index or name of {len(found) or 'none'} of the model's "
+            "tensors. model.tensors lists them"
+        )
+    return found[0]
+
+
+def _dump(tensor: Tensor, value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    given = np.asarray(value)
+    if given.size != math.prod(shape):
+        raise ValueError(
+            f"compare: {tensor} has {math.prod(shape)} values for this input, but its dump has "
+            f"shape {given.shape}"
+        )
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = given.astype(tensor.dtype)
+    if tensor.dtype.kind != "f" and not np.array_equal(converted, given):
+        raise TypeError(
+            f"compare: {tensor} is {tensor.dtype}, but its dump is {given.dtype} with values that "
+            f"do not fit. If they are raw bytes, pass .view(np.{tensor.dtype})"
+        )
+    return converted.reshape(shape)
+
+
+def _differs(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((ours != theirs) & ((ours == ours) | (theirs == theirs)))
+
+
+def _summary(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[int, str]:
+    differs = _differs(ours, theirs)
+    if not differs.any():
+        return 0, ""
+    first = tuple(np.argwhere(differs)[0].tolist())
+    largest = np.abs(ours[differs].astype(np.float64) - theirs[differs]).max()
+    return int(differs.sum()), (
+        f"{differs.sum()} of {differs.size} values differ, by {largest:g} at most. The first is "
+        f"{theirs[first]!s} instead of {ours[first]!s}"
+    )
+
+
+def _other_match(
+    program: Program, node: Node, operands: list[Array], tensor: Tensor, theirs: NDArray[Any]
+) -> str | None:
+    (other,) = set(MATCHES) - {program.match}
+    try:
+        step = prepare(node, other)
+    except ValueError:
+        return None
+    return None if _differs(run_step(node, step, operands)[tensor].numpy(), theirs).any() else other
+
+
+def _diagnosis(
+    program: Program, node: Node, operands: list[Array], tensor: Tensor, theirs: NDArray[Any]
+) -> tuple[str | None, Any, list[str]]:
+    match = _other_match(program, node, operands, tensor, theirs)
+    explain = program.steps[node].explain
+    explanation = explain(operands[0], theirs) if explain else None
+    if match:
+        lines = [f'With match="{match}" this operator gives exactly those values.']
+    else:
+        lines = ["Neither LiteRT's reference kernel nor its default delegate gives those values."]
+    return match, explanation, lines if explanation is None else [*lines, str(explanation)]
+
+
+def compare(program: Program, batch: list[Array], tensors: Mapping[Any, Any]) -> Comparison:
+    if not isinstance(tensors, Mapping):
+        raise TypeError(f"compare: tensors must map indexes or names to values: {tensors!r:.60}")
+    graph = program.graph
+    made = {each for node, step in program.steps.items() for each in (*node.outputs, *step.states)}
+    dumps = {}
+    for key, value in tensors.items():
+        tensor = _named(graph.tensors, key)
+        if tensor in made or tensor in graph.inputs:
+            dumps[tensor] = _dump(tensor, value, (len(batch[0]), *tensor.shape))
+    if not made & dumps.keys():
+        raise ValueError("compare: tensors holds none of the tensors that the model computes")
+
+    for tensor, value in zip(graph.inputs, batch, strict=True):
+        differing, summary = _summary(value.numpy(), dumps[tensor]) if tensor in dumps else (0, "")
+        if differing:
+            report = f"The other's input is not x. In {tensor}, {summary}."
+            return Comparison(report, tensor.index, None, differing)
+
+    for node, operands, results in program.walk(program.start(batch)):
+        for tensor in filter(dumps.__contains__, results):
+            differing, summary = _summary(results[tensor].numpy(), dumps[tensor])
+            if not differing:
+                continue
+            match, explanation, why = _diagnosis(program, node, operands, tensor, dumps[tensor])
+            lines = [f"Operator {node.index}, {node.name}, is the first to differ."]
+            lines.append(f"In its {tensor}, {summary}.")
+            lines += [
+                f"There is no dump of its input {each}, so the cause may lie in an earlier layer."
+                for each in program.steps[node].reads
+                if each in made and each not in dumps
+            ]
+            report = "\n".join(lines + why)
+            return Comparison(report, tensor.index, node.name, differing, match, explanation)
+    return Comparison(f"All {len(dumps)} tensors that were compared are equal.")

@@ -1,0 +1,117 @@
+"""What a model says, apart from how its file stores it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+BYTES = ("int8", "uint8")
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tensor:
+    """A tensor of a model. A code `q` in it stands for `(q - zero_point) * scale`.
+
+    `scales` and `zero_points` hold one value, or one for each index along `axis`, or none if the
+    tensor is not quantized. `data` is a constant's value, and None for any other tensor.
+    """
+
+    index: int
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    scales: NDArray[np.float32]
+    zero_points: NDArray[np.int64]
+    axis: int
+    data: NDArray[Any] | None
+    _is_variable: bool
+    _flaw: str | None  # why no operator here can use it
+
+    @property
+    def scale(self) -> np.float32:
+        """The one scale of a tensor that has only one."""
+        self._require_one_scale()
+        return np.float32(self.scales[0])
+
+    @property
+    def zero_point(self) -> int:
+        self._require_one_scale()
+        return int(self.zero_points[0])
+
+    def _require_one_scale(self) -> None:
+        if self.scales.size != 1:
+            raise ValueError(f"{self} has {self.scales.size or 'no'} scales, where one is needed")
+        if not 0 < self.scales[0] < np.inf:
+            raise ValueError(f"{self} has the scale {self.scales[0]}, which must be positive")
+
+    def __str__(self) -> str:
+        return f"tensor {self.index} ({self.name!r})"
+
+    def __repr__(self) -> str:
+        return f"<clquant.tflite.Tensor {self.index} {self.name!r} {self.shape} {self.dtype}>"
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One use of an operator."""
+
+    index: int
+    name: str
+    operands: tuple[Tensor | None, ...]
+    outputs: tuple[Tensor, ...]
+    intermediates: tuple[Tensor, ...]
+    options: defaultdict[str, Any]  # by the schema's names; as in LiteRT, 0 without a table
+
+    def optional(self, place: int) -> Tensor | None:
+        return self.operands[place] if place < len(self.operands) else None
+
+    def input(self, place: int = 0) -> Tensor:
+        tensor = self.optional(place)
+        if tensor is None:
+            raise ValueError(f"its input {place} is missing")
+        return tensor
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [self.input(place) for place in range(len(self.operands))]
+
+    def constant(self, place: int, *dtypes: str) -> NDArray[Any]:
+        tensor = self.input(place)
+        if tensor.data is None:
+            raise ValueError(f"its input {place} is computed, and must be a constant")
+        require_types([tensor], *dtypes)
+        return tensor.data
+
+    def integers(self, place: int) -> list[int]:
+        return [int(value) for value in self.constant(place, "int32", "int64").flat]
+
+    @property
+    def output(self) -> Tensor:
+        return only(self.outputs, "output")
+
+
+@dataclass(frozen=True)
+class Graph:
+    tensors: tuple[Tensor, ...]
+    nodes: tuple[Node, ...]
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+
+def only(values: Sequence[Value], what: str) -> Value:
+    if len(values) != 1:
+        raise ValueError(f"it needs one {what}, but has {len(values)}")
+    return values[0]
+
+
+def require_types(tensors: list[Tensor], *dtypes: str) -> None:
+    """All have the same type, which is one of these."""
+    found = sorted({tensor.dtype.name for tensor in tensors})
+    if len(found) > 1 or found[0] not in dtypes:
+        raise ValueError(f"it has {' with '.join(found)} where it takes {' or '.join(dtypes)}")

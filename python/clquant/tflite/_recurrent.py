@@ -1,0 +1,87 @@
+"""UNIDIRECTIONAL_SEQUENCE_LSTM, as a `QLSTM`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clquant import nn
+from clquant._array import Array
+from clquant._lstm import QLSTM
+from clquant.tflite._graph import Node, require_types
+from clquant.tflite._steps import Prepare, Step
+
+# Places among the operator's inputs. Those of the gates run in this order, from the first given.
+_GATES = ("input_gate", "forget_gate", "cell_gate", "output_gate")
+_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _LAYER_NORM_WEIGHTS = 1, 5, 12, 20
+_PEEPHOLE_WEIGHTS = {"input_gate": 9, "forget_gate": 10, "output_gate": 11}
+_PROJECTION_WEIGHTS, _PROJECTION_BIAS, _OUTPUT_STATE, _CELL_STATE = 16, 17, 18, 19
+
+
+def _weights(node: Node, place: int | None, dtype: str) -> Any:
+    if place is None or node.optional(place) is None:
+        return None
+    return node.constant(place, dtype), float(node.input(place).scale)
+
+
+def _bias(node: Node, place: int) -> Any:
+    return None if node.optional(place) is None else node.constant(place, "int32")
+
+
+def _gate(node: Node, name: str) -> Any:
+    order = _GATES.index(name)
+    if node.optional(_INPUT_WEIGHTS + order) is None:
+        return None
+    layer_norm = _weights(node, _LAYER_NORM_WEIGHTS + order, "int16")
+    return QLSTM.Gate(
+        input_weights=_weights(node, _INPUT_WEIGHTS + order, "int8"),
+        recurrent_weights=_weights(node, _RECURRENT_WEIGHTS + order, "int8"),
+        bias=_bias(node, _BIASES + order),
+        peephole_weights=_weights(node, _PEEPHOLE_WEIGHTS.get(name), "int16"),
+        layer_norm_weights=layer_norm,
+        intermediate_scale=float(node.intermediates[order].scale) if layer_norm else None,
+    )
+
+
+def _sequence_lstm(node: Node, match: str) -> Step:
+    x, state, cell = node.input(), node.input(_OUTPUT_STATE), node.input(_CELL_STATE)
+    require_types([x, state, node.output], "int8")
+    require_types([cell], "int16")
+    if len(node.intermediates) != len(_GATES) + 1:
+        raise ValueError(f"it has {len(node.intermediates)} intermediate tensors, and needs 5")
+    if not (state._is_variable and cell._is_variable):
+        raise ValueError("its states are not variables")
+    if len(x.shape) != 3:
+        raise ValueError(f"its input has shape {x.shape}, and needs three axes")
+    hidden = node.intermediates[-1]
+    lstm = QLSTM(
+        **{name: _gate(node, name) for name in _GATES},
+        input_scale=float(x.scale),
+        input_zero_point=x.zero_point,
+        output_scale=float(state.scale),
+        output_zero_point=state.zero_point,
+        cell_scale=float(cell.scale),
+        hidden_scale=float(hidden.scale),
+        hidden_zero_point=hidden.zero_point,
+        projection_weights=_weights(node, _PROJECTION_WEIGHTS, "int8"),
+        projection_bias=_bias(node, _PROJECTION_BIAS),
+        cell_clip=max(node.options["CellClip"], 0.0),
+        projection_clip=max(node.options["ProjClip"], 0.0),
+    )
+
+    def swapped(values: Array) -> Array:
+        return nn.transpose(values, (0, 2, 1, 3)) if node.options["TimeMajor"] else values
+
+    def run(values: Array) -> list[Array]:
+        sequences = swapped(values)
+        count, each, time, features = sequences.shape
+        outputs, last = lstm(sequences.reshape(count * each, time, features), return_state=True)
+        return [
+            swapped(outputs.reshape(count, each, *outputs.shape[1:])),
+            last[0].reshape(count, *state.shape),
+            last[1].reshape(count, *cell.shape),
+        ]
+
+    return Step([x], run, states=[state, cell])
+
+
+OPERATORS: dict[str, Prepare] = {"UNIDIRECTIONAL_SEQUENCE_LSTM": _sequence_lstm}

@@ -1,0 +1,88 @@
+"""What an operator becomes at load, and what the families of operators share.
+
+On the device every tensor has one more axis in front, which runs over the inputs of a batch. So
+whatever an operator does to a model's own first axis, the inputs stay apart.
+
+A function that prepares a step raises ValueError for what it does not support, with a message that
+reads well after the operator's name.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clquant import _dtypes
+from clquant._array import Array
+from clquant.tflite._graph import Node, Tensor
+
+MATCHES = ("reference", "xnnpack")
+
+# By the schema's ActivationFunctionType: NONE, RELU, RELU_N1_TO_1 and RELU6.
+_FUSED_BOUNDS = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
+
+
+@dataclass(frozen=True)
+class Step:
+    reads: Sequence[Tensor]
+    run: Callable[..., Any]
+    """From an array for each of `reads` to one array, or to a list of them."""
+    states: Sequence[Tensor] = ()
+    """Variables whose last values follow the outputs in that list."""
+    explain: Callable[[Array, Any], Any] | None = None
+    """From its input and someone's output to what `clq.explain` makes of them."""
+
+
+Prepare: TypeAlias = Callable[[Node, str], Step]
+
+
+def fused_bounds(node: Node) -> tuple[float, float]:
+    activation = node.options["FusedActivationFunction"]
+    if activation not in _FUSED_BOUNDS:
+        raise ValueError("its fused activation is not one of RELU, RELU6 and RELU_N1_TO_1")
+    return _FUSED_BOUNDS[activation]
+
+
+def fused_clamp(node: Node, match: str) -> tuple[int, int]:
+    """The fused activation in the output's codes. The two runtimes break ties differently."""
+    output = node.output
+    with np.errstate(over="ignore"):
+        steps = np.array(fused_bounds(node), np.float32) / output.scale
+    if match == "xnnpack":
+        codes = np.rint(steps + np.float32(output.zero_point))
+    else:
+        codes = np.trunc(steps.astype(np.float64) + np.copysign(0.5, steps)) + output.zero_point
+    low, high = np.clip(codes, *_dtypes.limits(output.dtype.name))
+    return int(low), int(high)
+
+
+def window_options(node: Node) -> dict[str, Any]:
+    stride = node.options["StrideH"], node.options["StrideW"]
+    return {"stride": stride, "padding": "valid" if node.options["Padding"] else "same"}
+
+
+def batch_axis(axis: int, rank: int) -> int:
+    """Where a tensor's axis is on the device."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"it names axis {axis} of {rank}")
+    return axis % rank + 1
+
+
+def as_images(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """Gives a function of `[N, ...]` the batch's axis and the model's first as one."""
+
+    def run(x: Array) -> Array:
+        inputs, each, *rest = x.shape
+        result = function(x.reshape(inputs * each, *rest))
+        return result.reshape(inputs, each, *result.shape[1:])
+
+    return run
+
+
+def repeated(constant: Array, count: int) -> Array:
+    """A view that gives each input of a batch the same value."""
+    return constant._viewed(np.broadcast_to(constant._geometry(), (count, *constant.shape)))
