@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._array import Array
+from clquant._explain import Explanation
 from clquant.tflite._graph import Node, Tensor
 from clquant.tflite._program import Program, prepare, run_step
 from clquant.tflite._steps import MATCHES
@@ -31,7 +32,7 @@ class Comparison:
     operator: str | None = None
     differing: int = 0
     match: str | None = None
-    explanation: Any = None
+    explanation: Explanation | None = None
 
     @property
     def equal(self) -> bool:
@@ -97,7 +98,7 @@ def _other_match(
 
 def _diagnosis(
     program: Program, node: Node, operands: list[Array], tensor: Tensor, theirs: NDArray[Any]
-) -> tuple[str | None, Any, list[str]]:
+) -> tuple[str | None, Explanation | None, list[str]]:
     match = _other_match(program, node, operands, tensor, theirs)
     explain = program.steps[node].explain
     explanation = explain(operands[0], theirs) if explain else None

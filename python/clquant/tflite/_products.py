@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from clquant import _dtypes
 from clquant._array import Array, to_device
 from clquant._call import Call
-from clquant._explain import explain
+from clquant._explain import Explanation, explain
 from clquant._quantizing import quantize_multiplier
 from clquant._stages import Requantize
 from clquant.tflite._dynamic_range import dynamic_range_step
@@ -85,10 +85,17 @@ def _product(node: Node, match: str) -> Step:
     def run(codes: Array) -> Array:
         return to_codes(sums.rows(codes)).reshape(len(codes), *sums.result_shape)
 
-    def explain_output(codes: Array, observed: NDArray[Any]) -> Any:
-        acc = sums(sums.rows(codes), **operands).numpy()
-        scales = x.scale, sums.weight_scales, output.scale
-        return explain(acc, observed.reshape(acc.shape), scales, output.zero_point, clamp=clamp)
+    def explain_output(codes: Array, observed: NDArray[Any]) -> Explanation:
+        rows = sums.rows(codes)
+        acc = sums(rows, **operands).numpy()
+        return explain(
+            acc,
+            observed.reshape(acc.shape),
+            (x.scale, sums.weight_scales, output.scale),
+            output.zero_point,
+            clamp=clamp,
+            **sums.operands(rows, x.zero_point),
+        )
 
     return Step([x], run, explain=explain_output)
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from clquant import _dtypes
 from clquant._array import Array
+from clquant._explain import Explanation
 from clquant.tflite._graph import Node, Tensor
 
 MATCHES = ("reference", "xnnpack")
@@ -33,7 +34,7 @@ class Step:
     """From an array for each of `reads` to one array, or to a list of them."""
     states: Sequence[Tensor] = ()
     """Variables whose last values follow the outputs in that list."""
-    explain: Callable[[Array, Any], Any] | None = None
+    explain: Callable[[Array, Any], Explanation] | None = None
     """From its input and someone's output to what `clq.explain` makes of them."""
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._array import Array, Spec, to_device
+from clquant._array import Array, Packed, Spec
 from clquant._call import validate
 from clquant._convolution import conv2d
 from clquant._products import matmul, pack
@@ -60,7 +60,7 @@ class Sums:
             raise ValueError(f"its input {shape} is not made of rows of {depth}")
         leading = shape[:-1] if node.options["KeepNumDims"] else (self._row_count,)
         self.row_shape, self.result_shape = (depth,), (*leading, channels)
-        self._weights: Any = pack(codes.T)
+        self._weights: Packed = pack(codes.T)
 
     def _prepare_filters(self, node: Node, codes: NDArray[Any]) -> None:
         shape = node.input().shape
@@ -71,10 +71,17 @@ class Sums:
             "groups": shape[3] // codes.shape[3],
         }
         self.result_shape = validate(conv2d, Spec(shape, codes.dtype), codes, **self._window).shape
-        self._weights = to_device(codes)
+        self._weights = pack(codes)
 
     def rows(self, x: Array) -> Array:
         return x.reshape(len(x) * self._row_count, *self.row_shape)
+
+    def operands(self, rows: Array, zero_point: int) -> dict[str, Any]:
+        """As `explain` takes them. It can look for faults in a matrix product only."""
+        if not self._is_dense:
+            return {}
+        zero_points = {"a_zero_point": zero_point, "b_zero_point": self._weight_zero_point}
+        return {"a": rows.numpy(), "b": self._weights.numpy(), **zero_points}
 
     def __call__(
         self,
