@@ -64,8 +64,7 @@ def random_state(random, arguments, batch):
     return codes(random, (batch, outputs), np.int8), codes(random, (batch, cells), np.int16)
 
 
-def in_litert(arguments, x, state=None, match="reference"):
-    """What QLSTM gives with `return_state`, by LiteRT."""
+def as_operator(arguments, batch, time):
     import tflite_builder as lite
 
     def activations(name, shape, **more):
@@ -84,9 +83,9 @@ def in_litert(arguments, x, state=None, match="reference"):
     def each(field, among=gates):
         return [constant(getattr(gate, field, None)) for gate in among]
 
-    (batch, time, _), (_, cells, outputs) = x.shape, sizes_of(arguments)
+    features, cells, outputs = sizes_of(arguments)
     inputs = [
-        activations("input", x.shape),
+        activations("input", (batch, time, features)),
         *each("input_weights"),
         *each("recurrent_weights"),
         *each("peephole_weights", [*gates[:2], gates[3]]),
@@ -98,7 +97,7 @@ def in_litert(arguments, x, state=None, match="reference"):
         *each("layer_norm_weights"),
     ]
     scales = [getattr(gate, "intermediate_scale", None) or 1.0 for gate in gates]
-    op = lite.Op(
+    return lite.Op(
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
         inputs,
         [activations("output", (batch, time, outputs))],
@@ -111,7 +110,13 @@ def in_litert(arguments, x, state=None, match="reference"):
         cellClip=arguments.get("cell_clip", 0.0),
         projClip=arguments.get("projection_clip", 0.0),
     )
-    runner = lite.interpreter(lite.build(op), match)
+
+
+def in_litert(arguments, x, state=None, match="reference"):
+    """What QLSTM gives with `return_state`, by LiteRT."""
+    import tflite_builder as lite
+
+    runner = lite.interpreter(lite.build(as_operator(arguments, *x.shape[:2])), match)
     places = runner._get_ops_details()[0]["inputs"]
     for place, value in zip(places[[0, 18, 19]], (x, *(state or ())), strict=False):
         runner.set_tensor(place, value)

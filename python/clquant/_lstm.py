@@ -13,7 +13,7 @@ from clquant._array import Array, Packed, copied, to_device
 from clquant._call import Call
 from clquant._context import current_context
 from clquant._lstm_model import GateModel, LSTMLayer, Model, Projection, Scaled
-from clquant._products import pack
+from clquant._packing import pack
 from clquant._quantizing import quantize_multiplier
 from clquant._stages import Requantize, stage_arguments
 

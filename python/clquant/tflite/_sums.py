@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from clquant._array import Array, Packed, Spec
 from clquant._call import validate
 from clquant._convolution import conv2d
-from clquant._products import matmul, pack
+from clquant._packing import pack
+from clquant._products import matmul
 from clquant._stages import Accumulator, Requantize
 from clquant.tflite._graph import BYTES, Node
 from clquant.tflite._steps import window_options
