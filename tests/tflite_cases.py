@@ -56,7 +56,7 @@ def window(random, image, dilates):
 def product(random, name, table, x, weight_shape, axis, result_shape, options):
     channels = weight_shape[axis]
     is_old, is_float = x.dtype == "uint8", x.dtype == "float32"
-    per_channel = not is_old and random.random() < 0.6
+    per_channel = not is_old and (random.random() < 0.6 or (is_float and axis))
     scales = scale_near(random, 0.01, (channels,) if per_channel else ())
     values = codes(random, weight_shape, "uint8" if is_old else "int8")
     zero_point = int(random.integers(100, 156)) if is_old else 0
