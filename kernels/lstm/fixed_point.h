@@ -8,21 +8,22 @@
 INLINE intv saturated(intv x) { return clamp_codes(x, SHRT_MIN, SHRT_MAX); }
 INLINE intv wrapping_sum(intv a, intv b) { return AS(int)(AS(uint)(a) + AS(uint)(b)); }
 
-/* Ties go away from zero. */
-INLINE intv shifted(intv x, int bits) {
-    const int mask = (int)((1u << bits) - 1);
-    return (x >> bits) - ((x & mask) > (mask >> 1) - (x >> 31));
+/* Ties go away from zero, or else up. */
+INLINE intv shifted_with(intv x, int bits, bool ties_up) {
+    const uint unit = 1u << bits;
+    const uintv ties_down = ties_up ? (uintv)(0) : AS(uint)(x) >> 31;
+    const uintv nudged = (AS(uint)(x) & (unit - 1)) + ((unit - ties_down) >> 1);
+    return (x >> bits) + AS(int)(nudged >> (uint)bits);
 }
 
-INLINE intv scaled(intv x, factor by) {
+INLINE intv scaled_with(intv x, factor by, bool ties_up) {
     const longv raised = CONVERT(long)(AS(int)(AS(uint)(x) << (uint)max(by.shift, 0)));
     const longv high = (raised * (long)by.multiplier + (1L << 30)) >> 31;
-    return shifted(CONVERT(int)(high), max(-by.shift, 0));
+    return shifted_with(CONVERT(int)(high), max(-by.shift, 0), ties_up);
 }
 
-INLINE intv plus_scaled(intv sums, intv x, factor by) {
-    return saturated(sums + clamp_codes(scaled(x, by), -FAR_OUT, FAR_OUT));
-}
+INLINE intv shifted(intv x, int bits) { return shifted_with(x, bits, false); }
+INLINE intv scaled(intv x, factor by) { return scaled_with(x, by, false); }
 
 INLINE intv times(intv a, intv b) { return (a * b + (1 << 14)) >> 15; }
 
@@ -38,7 +39,7 @@ INLINE intv exp_of_minus(intv magnitude, int fraction_bits) {
     UNROLLED for (int bit = 0; bit < 6; bit++) {
         result = (quarters & (1 << bit)) != 0 ? times(result, (intv)(factors[bit])) : result;
     }
-    return result & (quarters < 64);
+    return quarters < 64 ? result : (intv)(0);
 }
 
 /* 2 / (1 + a) with 13 bits of fraction, by Newton's method from 48/17 - 32/17 * (1 + a) / 2. */
