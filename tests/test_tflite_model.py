@@ -22,10 +22,14 @@ def classifier():
     def layer(name, table, x, shape, output, **options):
         scales = np.float32(random.uniform(0.001, 0.002, shape[0]))
         weights = constant(np.maximum(codes(random, shape, np.int8), -127), scales)
-        bias = constant(random.integers(-500, 500, shape[0], np.int32), scales * np.float32(x.scale))
+        bias = constant(
+            random.integers(-500, 500, shape[0], np.int32), scales * np.float32(x.scale)
+        )
         return Op(name, [x, weights, bias], [output], table, **options)
 
-    x, features, summed = (Tensor((1, 8, 8, 3), np.int8, scale, -1) for scale in (0.02, 0.021, 0.03))
+    x, features, summed = (
+        Tensor((1, 8, 8, 3), np.int8, scale, -1) for scale in (0.02, 0.021, 0.03)
+    )
     pooled = Tensor((1, 4, 4, 3), np.int8, 0.03, -1)
     logits, chances = Tensor((1, 10), np.int8, 0.04, 5), Tensor((1, 10), np.int8, 1 / 256, -128)
     window = {"strideH": 2, "strideW": 2, "filterHeight": 2, "filterWidth": 2}
@@ -169,7 +173,10 @@ def edited(change):
     ("change", "message"),
     [
         (lambda graph: setattr(graph.tensors[1], "type", schema.TensorType.INT4), "is int4"),
-        (lambda graph: setattr(graph.tensors[1], "sparsity", schema.SparsityParametersT()), "sparse"),
+        (
+            lambda graph: setattr(graph.tensors[1], "sparsity", schema.SparsityParametersT()),
+            "sparse",
+        ),
         (lambda graph: setattr(graph.tensors[1], "shape", [9, 3, 3, 3]), "has 81 bytes"),
         (lambda graph: setattr(graph, "outputs", [99]), "refers to tensor 99"),
         (lambda graph: graph.operators.reverse(), "read before it has a value"),

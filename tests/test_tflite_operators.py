@@ -28,7 +28,9 @@ def random_input(random, tensor):
 def assert_like_litert(content, match, samples):
     """`samples` lists the inputs of each run of LiteRT. The model gets them as one batch."""
     runs = [run(content, *sample, match=match) for sample in samples]
-    expected = tuple(np.concatenate([*map(np.atleast_1d, each)]) for each in zip(*runs, strict=True))
+    expected = tuple(
+        np.concatenate([*map(np.atleast_1d, each)]) for each in zip(*runs, strict=True)
+    )
     observed = tflite.load(content, match=match)(*map(np.concatenate, zip(*samples, strict=True)))
     assert_same(observed, expected if len(expected) > 1 else expected[0])
 
@@ -52,7 +54,7 @@ def test_every_operator_is_tried():
     assert OPERATORS.keys() - MAKERS.keys() == {"SHAPE", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
 
-@pytest.mark.parametrize("options", [(), OPTIONS, ("cifg", "cell_clip"), ("projection",)], ids=str)
+@pytest.mark.parametrize("options", [(), OPTIONS, ("cifg", "peephole"), ("projection",)], ids=str)
 @pytest.mark.parametrize("time_major", [False, True])
 def test_lstm(random, options, time_major):
     op = as_operator(random_arguments(random, options, 7, 12, 5), 2, 6)
@@ -60,8 +62,30 @@ def test_lstm(random, options, time_major):
         op.options["timeMajor"] = True
         for tensor in (op.inputs[0], op.outputs[0]):
             tensor.shape = (6, 2, tensor.shape[2])
+    if time_major and options == OPTIONS:
+        with pytest.raises(ValueError, match="mixes up the cells"):
+            tflite.load(build(op))
+        return
     for match in MATCHES:
         assert_like_litert_on_random_inputs(random, build(op), match)
+
+
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize(("source", "target"), [("int8", "uint8"), ("uint8", "int8")])
+def test_a_change_of_sign_and_scale(random, source, target, match):
+    for size in (15, 16, 47):
+        x, output = Tensor((size,), source, 1 / 32, 100), Tensor((size,), target, 1 / 8, 90)
+        assert_like_litert_on_random_inputs(random, build(Op("QUANTIZE", [x], [output])), match)
+
+
+@pytest.mark.parametrize("first", ["ADD", "CONV_2D", "FULLY_CONNECTED", "PAD", "QUANTIZE"])
+@pytest.mark.parametrize("second", ["DEQUANTIZE", "LOGISTIC", "QUANTIZE", "RELU6"])
+def test_pairs_that_the_delegate_might_fuse(random, first, second):
+    for _ in range(MODELS // 2):
+        one, other = (MAKERS[name][0](random, "int8") for name in (first, second))
+        other.inputs[0] = one.outputs[0]
+        other.outputs[0].shape = one.outputs[0].shape
+        assert_like_litert_on_random_inputs(random, build(one, other), "xnnpack")
 
 
 def test_a_shape_that_the_model_computes(random):
@@ -97,14 +121,31 @@ def test_int8_weights_with_a_zero_point(random, match):
     assert_like_litert_on_random_inputs(random, dense(x, weights, None, output), match)
 
 
-def test_large_sums_on_either_side_of_a_tie(random, each_context):
-    """Here a 31-bit multiplier is too coarse, and only the float64 product gives LiteRT's codes."""
-    scales = np.float32(random.uniform(1, 2, 2000) * 1e-7)
-    x, output = Tensor((8, 1), np.int8, np.float32(0.7)), Tensor((8, 2000), np.int8, 0.9)
-    exact = scales.astype(np.float64) * x.scale / np.float32(output.scale)
-    bias = constant(np.int32((random.integers(-128, 127, 2000) + 0.5) / exact), scales * x.scale)
-    content = dense(x, constant(np.ones((2000, 1), np.int8), scales), bias, output)
-    assert_like_litert(content, "reference", [[np.arange(-4, 4, dtype=np.int8)[:, None]]])
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
+def test_large_sums_on_either_side_of_a_tie(random, name, dtype, match):
+    """Only here does the last bit of a scale show, or a 31-bit multiplier fall short of float64."""
+    image, result = (1, 4, 4, 1), (1, 4, 4, 120)
+    shape, table, options = {
+        "CONV_2D": ((120, 1, 1, 1), "Conv2DOptions", {"strideH": 1, "strideW": 1}),
+        "DEPTHWISE_CONV_2D": (
+            (1, 1, 1, 120),
+            "DepthwiseConv2DOptions",
+            {"strideH": 1, "strideW": 1},
+        ),
+        "FULLY_CONNECTED": ((120, 1), "FullyConnectedOptions", {"keepNumDims": True}),
+    }[name]
+    for _ in range(MODELS):
+        x, weight, output = np.float32(random.uniform(0.5, 1, 3) * [1e-3, 2e-4, 1])
+        ties = (np.arange(120) + 0.5) / (float(x) * float(weight) / float(output))
+        bias = constant(np.int32(ties * (random.choice([-1, 1], 120)) - 8), x * weight)
+        operands = [Tensor(image, dtype, x), constant(np.ones(shape, dtype), weight), bias]
+        middle = np.iinfo(dtype).min + 128
+        content = build(
+            Op(name, operands, [Tensor(result, dtype, output, middle)], table, **options)
+        )
+        assert_like_litert(content, match, [[np.arange(16, dtype=dtype).reshape(image)]])
 
 
 @pytest.mark.parametrize("match", MATCHES)

@@ -56,10 +56,13 @@ def window(random, image, dilates):
 def product(random, name, table, x, weight_shape, axis, result_shape, options):
     channels = weight_shape[axis]
     is_old, is_float = x.dtype == "uint8", x.dtype == "float32"
-    per_channel = not is_old and (random.random() < 0.6 or (is_float and axis))
+    # LiteRT wants the scales of dynamic-range filters per channel, if the channels are in groups.
+    is_plain = name == "FULLY_CONNECTED" or (not axis and weight_shape[3] == x.shape[3])
+    per_channel = not is_old and (random.random() < 0.6 or (is_float and not is_plain))
     scales = scale_near(random, 0.01, (channels,) if per_channel else ())
     values = codes(random, weight_shape, "uint8" if is_old else "int8")
     zero_point = int(random.integers(100, 156)) if is_old else 0
+    axis = axis if per_channel else 0
     weights = constant(values if is_old else np.maximum(values, -127), scales, zero_point, axis)
     if is_float:
         bias = constant(random.standard_normal(channels).astype(np.float32))
@@ -107,7 +110,9 @@ def pool(name, random, dtype):
     (height, width), result, options = window(random, image, dilates=False)
     x = quantized(random, (batch, *image, depth), dtype)
     output = like(x, (batch, *result, depth))
-    return Op(name, [x], [output], "Pool2DOptions", filterHeight=height, filterWidth=width, **options)
+    return Op(
+        name, [x], [output], "Pool2DOptions", filterHeight=height, filterWidth=width, **options
+    )
 
 
 def binary(name, random, dtype):
@@ -211,7 +216,9 @@ def moving(name, random, dtype):
         "shrinkAxisMask": sum(isinstance(each, int) << at for at, each in enumerate(index)),
     }
     fields = [[getattr(cut, field) or 0 for cut in cuts] for field in ("start", "stop", "step")]
-    return op([x, *map(integers, fields)], zeros[tuple(index)], table="StridedSliceOptions", **masks)
+    return op(
+        [x, *map(integers, fields)], zeros[tuple(index)], table="StridedSliceOptions", **masks
+    )
 
 
 def _family(maker, dtypes, names):

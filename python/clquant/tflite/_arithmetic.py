@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -32,7 +33,9 @@ _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | str]] = {
 def _parameters(**tensors: Tensor) -> dict[str, Any]:
     """Keywords such as x_scale and x_zero_point."""
     fields = ("scale", "zero_point")
-    return {f"{role}_{field}": getattr(tensors[role], field) for role in tensors for field in fields}
+    return {
+        f"{role}_{field}": getattr(tensors[role], field) for role in tensors for field in fields
+    }
 
 
 def _unary(function: Callable[..., Any], node: Node, match: str, **options: Any) -> Step:
@@ -66,9 +69,10 @@ def _mean(node: Node, match: str) -> Step:
 def _pool(function: Callable[..., Any], node: Node, match: str) -> Step:
     require_types([node.input(), node.output], *BYTES)
     size = node.options["FilterHeight"], node.options["FilterWidth"]
-    is_delegated = function is nn.max_pool2d
+    window = window_options(node)
+    is_delegated = function is nn.max_pool2d and np.less_equal(window["stride"], size).all()
     clamp = fused_clamp(node, match if is_delegated else "reference")
-    pool = partial(function, size=size, clamp=clamp, **window_options(node))
+    pool = partial(function, size=size, clamp=clamp, **window)
     return Step([node.input()], as_images(pool))
 
 
@@ -80,15 +84,31 @@ def _softmax(node: Node, match: str) -> Step:
     return Step([x], partial(nn.softmax, match=match, **options))
 
 
+def _rescale(x: Tensor, output: Tensor, match: str) -> Step:
+    rescale = partial(nn.rescale, dtype=output.dtype, **_parameters(x=x, out=output))
+    is_delegated = x.dtype == output.dtype and 2**-8 <= x.scale / output.scale <= 128
+    if match == "reference" or is_delegated or x.scale == output.scale:
+        return Step([x], partial(rescale, match=match))
+    size = math.prod(x.shape)
+    grouped = size - size % 16
+
+    def like_the_optimized_kernel(codes: Array) -> Array:
+        """It takes 16 values at a time, and leaves the last few to the reference's rounding."""
+        flat = codes.reshape(len(codes), size)
+        parts = rescale(flat[:, :grouped], match=match), rescale(flat[:, grouped:])
+        joined: Array = nn.concatenate(parts, 1)
+        return joined.reshape(codes.shape)
+
+    return Step([x], like_the_optimized_kernel)
+
+
 def _quantize(node: Node, match: str) -> Step:
     x, output = node.input(), node.output
     require_types([x], "float32", *BYTES)
     require_types([output], *BYTES)
-    options: dict[str, Any]
     if x.dtype != np.float32:
-        options = _parameters(x=x, out=output)
-        return Step([x], partial(nn.rescale, dtype=output.dtype, match=match, **options))
-    options = {"dtype": output.dtype.name, "zero_point": output.zero_point}
+        return _rescale(x, output, match)
+    options: dict[str, Any] = {"dtype": output.dtype.name, "zero_point": output.zero_point}
     if match == "reference":
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)

@@ -33,11 +33,12 @@ def _scales(node: Node, weight_scales: NDArray[np.float32], form: str) -> NDArra
 def _arithmetic(node: Node, match: str) -> tuple[str, str, str]:
     """The rounding, the form of the scale, and whose clamp it is."""
     weights = node.input(1)
-    is_dense = node.name == "FULLY_CONNECTED"
     if match == "reference":
-        if is_dense:
-            return "float64", "D", match
-        return "double", "P" if weights.dtype == np.uint8 else "D", match
+        return "float64" if node.name == "FULLY_CONNECTED" else "double", "D", match
+    if weights.dtype == np.uint8 and weights.axis:
+        raise ValueError(
+            'with match="xnnpack", uint8 weights must have 0 as their quantized dimension'
+        )
     if weights.dtype == np.int8 and weights.zero_points.any():
         return "double_up", "P", "reference"  # the delegate leaves it to an optimized kernel
     return "half_even", "F", match

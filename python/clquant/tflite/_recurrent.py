@@ -42,6 +42,20 @@ def _gate(node: Node, name: str) -> Any:
     )
 
 
+def _check_peephole(node: Node) -> None:
+    """LiteRT walks a peephole's weights by the number of outputs instead of cells."""
+    if node.optional(_PEEPHOLE_WEIGHTS["forget_gate"]) is None:
+        return
+    cells, outputs = node.input(_RECURRENT_WEIGHTS + 1).shape
+    if outputs > cells:
+        raise ValueError("with a peephole and more outputs than cells, LiteRT defines no result")
+    if outputs < cells and node.options["TimeMajor"] and node.input().shape[1] > 1:
+        raise ValueError(
+            "with a peephole and a projection, LiteRT mixes up the cells of time-major sequences. "
+            "Export it with a batch of 1"
+        )
+
+
 def _sequence_lstm(node: Node, match: str) -> Step:
     x, state, cell = node.input(), node.input(_OUTPUT_STATE), node.input(_CELL_STATE)
     require_types([x, state, node.output], "int8")
@@ -52,6 +66,7 @@ def _sequence_lstm(node: Node, match: str) -> Step:
         raise ValueError("its states are not variables")
     if len(x.shape) != 3:
         raise ValueError(f"its input has shape {x.shape}, and needs three axes")
+    _check_peephole(node)
     hidden = node.intermediates[-1]
     lstm = QLSTM(
         **{name: _gate(node, name) for name in _GATES},
