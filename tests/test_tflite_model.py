@@ -59,8 +59,7 @@ def computed(model, trace):
     return [index for index in trace if model.tensors[index].data is None][1:]
 
 
-def test_a_trace_has_every_tensor(each_context, images):
-    model = tflite.load(CONTENT)
+def test_a_trace_has_every_tensor(model, images):
     trace = model.trace(images)
     assert sorted(trace) == [tensor.index for tensor in model.tensors]
     peer = interpreter(CONTENT, experimental_preserve_all_tensors=True)

@@ -5,9 +5,10 @@ import os
 import numpy as np
 import pytest
 from clquant import tflite
+from clquant._call import Call
 from clquant.tflite._program import OPERATORS
 from lstm_models import OPTIONS, as_operator, random_arguments
-from support import assert_same, codes
+from support import assert_same, codes, simulated
 from tflite_builder import Op, Tensor, build, constant, interpreter, run
 from tflite_cases import MAKERS, integers, like, quantized
 
@@ -132,7 +133,7 @@ def test_large_sums_on_either_side_of_a_tie(random, name, dtype, match):
         "DEPTHWISE_CONV_2D": (
             (1, 1, 1, 120),
             "DepthwiseConv2DOptions",
-            {"strideH": 1, "strideW": 1},
+            {"depthMultiplier": 120, "strideH": 1, "strideW": 1},
         ),
         "FULLY_CONNECTED": ((120, 1), "FullyConnectedOptions", {"keepNumDims": True}),
     }[name]
@@ -150,7 +151,7 @@ def test_large_sums_on_either_side_of_a_tie(random, name, dtype, match):
 
 @pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize("asymmetric", [False, True])
-def test_dynamic_range_at_its_edges(random, each_context, match, asymmetric):
+def test_dynamic_range_at_its_edges(random, match, asymmetric):
     x = np.float32(random.uniform(-1, 1, (600, 21)))
     x[:200, :2] = -1, 1  # the zero point is a tie, which float64's own rounding decides
     x[200:400] = np.abs(x[200:400]) * random.choice([-1, 1], (200, 1))
@@ -164,9 +165,32 @@ def test_dynamic_range_at_its_edges(random, each_context, match, asymmetric):
     assert_like_litert(content, match, [[x]])
 
 
+def test_the_kernels_agree_on_a_gpu(random):
+    x = np.float32(random.standard_normal((40, 1003)))
+    acc = random.integers(-(10**6), 10**6, (40, 3, 21), np.int32)
+    scales = random.uniform(1e-5, 1e-4, 21)
+    limits = {"dtype": "int8", "zero_point": -3, "low": -100, "high": 120}
+    reals = {"acc": acc, "weight_sums": acc[0] // 100, "low": -1.0, "high": 0.5}
+    reals.update(weight_scale=np.float32(scales), bias=x[0, :21])
+
+    def calls():
+        yield Call("requantize_float64", {"acc": acc, "scale_bits": scales.view("u8"), **limits})
+        yield Call("quantize_by_factor", {"x": x, "factor": 50.0, **limits})
+        schemes = {"symmetric": "scales_first", "asymmetric": "weight_first", "xnnpack": "fused"}
+        for scheme, order in schemes.items():
+            yield (quantizing := Call("dynamic_codes", {"x": x, "scheme": scheme}))
+            _, parameters = quantizing.run()
+            yield Call("dynamic_reals", {"row_parameters": parameters, "order": order, **reals})
+
+    for call in calls():
+        with simulated("gpu"):
+            observed = call.run()
+        assert_same(observed, call.run())
+
+
 @pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
-def test_quantize_near_ties(random, each_context, match, dtype):
+def test_quantize_near_ties(random, match, dtype):
     output = Tensor((3, 600), dtype, np.float32(0.037), 3)
     ties = np.float32(np.arange(-300, 300) + 0.5) * output.scale
     x = np.stack([ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf)])
@@ -183,3 +207,18 @@ def test_an_activations_bound_on_a_tie(random, name, match):
         for tensor in (op.inputs[0], *op.outputs) if "POOL" in name else op.outputs:
             tensor.scale, tensor.zero_point = 0.4, zero_point
         assert_like_litert_on_random_inputs(random, build(op), match)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "change", "message"),
+    [
+        ("int8", lambda op: op.options.update(depthMultiplier=0), "depth multiplier"),
+        ("uint8", lambda op: setattr(op.inputs[1], "axis", 3), "quantized dimension"),
+    ],
+)
+def test_what_only_the_reference_match_runs(random, dtype, change, message):
+    op = MAKERS["DEPTHWISE_CONV_2D"][0](random, dtype)
+    change(op)
+    assert_like_litert_on_random_inputs(random, build(op), "reference")
+    with pytest.raises(ValueError, match=message):
+        tflite.load(build(op), match="xnnpack")

@@ -85,7 +85,8 @@ def _softmax(node: Node, match: str) -> Step:
 
 
 def _rescale(x: Tensor, output: Tensor, match: str) -> Step:
-    rescale = partial(nn.rescale, dtype=output.dtype, **_parameters(x=x, out=output))
+    options = {**_parameters(x=x, out=output), "dtype": output.dtype}
+    rescale: Callable[..., Array] = partial(nn.rescale, **options)
     is_delegated = x.dtype == output.dtype and 2**-8 <= x.scale / output.scale <= 128
     if match == "reference" or is_delegated or x.scale == output.scale:
         return Step([x], partial(rescale, match=match))

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from clquant.tflite._graph import Graph, Node, Tensor
 
 _SCHEMA_VERSION = 3
-_TYPES = ("float16", "float32", "float64", "bool")
-_TYPES += tuple(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_TYPES = {"float16", "float32", "float64", "bool"}
+_TYPES |= {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)}
 
 
 def read(content: bytes, source: str) -> Graph:

@@ -38,7 +38,8 @@ def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> M
 
 def _count(tensor: Tensor, x: Any) -> int:
     """How many inputs are joined in x."""
-    if x.dtype.newbyteorder("=") != tensor.dtype and (x.dtype, tensor.dtype) != ("f8", "f4"):
+    types = x.dtype.name, tensor.dtype.name
+    if types[0] != types[1] and types != ("float64", "float32"):
         cure = f"Convert it with .astype(np.{tensor.dtype})"
         if x.dtype.kind == "f" and tensor.scales.size == 1:
             cure = (

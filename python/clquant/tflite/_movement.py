@@ -59,9 +59,9 @@ def _concatenation(node: Node, match: str) -> Step:
             out_scale=output.scale,
             out_zero_point=output.zero_point,
         )
-    elif output.dtype == np.int8 and output.scales.size:
-        if len({(each.scale, each.zero_point) for each in (*parts, output)}) > 1:
-            raise ValueError("its int8 inputs and output differ in scale or zero point")
+    codings = {(*each.scales, *each.zero_points) for each in (*parts, output)}
+    if output.dtype == np.int8 and len(codings) > 1:
+        raise ValueError("its int8 inputs and output differ in scale or zero point")
     return Step(parts, lambda *values: nn.concatenate(values, **options))
 
 

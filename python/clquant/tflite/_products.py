@@ -23,7 +23,7 @@ from clquant.tflite._sums import Sums
 
 def _scales(node: Node, weight_scales: NDArray[np.float32], form: str) -> NDArray[Any]:
     """input * weight / output, in one of the forms D, P and F of docs/tflite.md."""
-    product = weight_scales.astype(np.float64 if form == "D" else np.float32) * node.input().scale
+    product = np.multiply(weight_scales, node.input().scale, dtype="f8" if form == "D" else "f4")
     scales = product.astype(np.float32 if form == "F" else np.float64) / node.output.scale
     if not np.all(scales < 2**30):
         raise ValueError(f"its scales multiply sums by {scales.max()}, which is out of range")
@@ -36,9 +36,9 @@ def _arithmetic(node: Node, match: str) -> tuple[str, str, str]:
     if match == "reference":
         return "float64" if node.name == "FULLY_CONNECTED" else "double", "D", match
     if weights.dtype == np.uint8 and weights.axis:
-        raise ValueError(
-            'with match="xnnpack", uint8 weights must have 0 as their quantized dimension'
-        )
+        raise ValueError('with match="xnnpack", the quantized dimension of uint8 weights must be 0')
+    if node.name == "DEPTHWISE_CONV_2D" and node.options["DepthMultiplier"] <= 0:
+        raise ValueError('with match="xnnpack", the file must give its depth multiplier')
     if weights.dtype == np.int8 and weights.zero_points.any():
         return "double_up", "P", "reference"  # the delegate leaves it to an optimized kernel
     return "half_even", "F", match
@@ -80,7 +80,7 @@ def _product(node: Node, match: str) -> Step:
         raise ValueError(f"its output's zero point {output.zero_point} is no {output.dtype}")
     sums = Sums(node)
     bias = None if node.optional(2) is None else to_device(node.constant(2, "int32").ravel())
-    operands = {"zero_point": x.zero_point, "bias": bias}
+    operands: dict[str, Any] = {"zero_point": x.zero_point, "bias": bias}
     to_codes, clamp = _to_codes(node, sums, match, **operands)
 
     def run(codes: Array) -> Array:
