@@ -3,6 +3,7 @@
 import clquant as clq
 import numpy as np
 from example_calls import calls_of, twin_of
+from nn_calls import nn_calls
 from support import FLOATS, STAGE_ROUNDINGS, assert_same, assert_twins, codes, reals, transposed
 
 
@@ -89,3 +90,8 @@ def convolutions():
     assert_twins(
         "conv2d", x, w, padding=1, bias=[1, 2, 3], algorithm="winograd_2x2", variant="portable"
     )
+
+
+def nn_kernels():
+    for op, keywords in nn_calls(np.random.default_rng(3)):
+        assert_same(op(**keywords), twin_of(op)(**keywords))

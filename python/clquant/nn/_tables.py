@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clquant import _dtypes
 from clquant._stages import Activation
+from clquant.nn import _libm
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, saturated, scaled, shifted_right, split, times
 
@@ -20,13 +21,12 @@ _Function = Callable[[Any, Any, Any], Any]
 
 
 def _wide(function: Callable[[Any], Any], x: Any) -> Any:
-    """Through float64, so that a table does not depend on the host's float32 library."""
     return function(x.astype(np.float64)).astype(_F)
 
 
 def _gelu_tanh(x: Any, a: Any, b: Any) -> Any:
     inner = _F(math.sqrt(2 / math.pi)) * (x + _F(0.044715) * x * x * x)
-    return x / 2 * (1 + _wide(np.tanh, inner))
+    return x / 2 * (1 + _libm.apply("tanhf", inner))
 
 
 _FLOAT_FUNCTIONS: dict[str, _Function] = {
@@ -35,10 +35,10 @@ _FLOAT_FUNCTIONS: dict[str, _Function] = {
     "square": lambda x, a, b: np.square(x),
     "soft_relu": lambda x, a, b: _wide(lambda v: np.maximum(v, 0) + np.log1p(np.exp(-abs(v))), x),
     "swish": lambda x, a, b: _wide(lambda v: v / (1 + np.exp(-a * v)), x),
-    "elu": lambda x, a, b: _wide(lambda v: np.where(v < 0, np.expm1(v) * a, v), x),
-    "tanh": lambda x, a, b: _wide(lambda v: np.tanh(v * b) * a, x),
-    "logistic": lambda x, a, b: 1 / (1 + _wide(np.exp, -x)),
-    "gelu": lambda x, a, b: x / 2 * _wide(np.vectorize(math.erfc), x * -_F(math.sqrt(0.5))),
+    "elu": lambda x, a, b: np.where(x < 0, _libm.apply("expm1f", x) * a, x),
+    "tanh": lambda x, a, b: _libm.apply("tanhf", x * b) * a,
+    "logistic": lambda x, a, b: 1 / (1 + _libm.apply("expf", -x)),
+    "gelu": lambda x, a, b: x / 2 * _libm.apply("erfcf", x * -_F(math.sqrt(0.5))),
     "gelu_tanh": _gelu_tanh,
 }
 
@@ -68,8 +68,8 @@ def _leaky_relu(centred: Integers, slope: Any, x: Coding, out: Coding, xnnpack: 
     in_range = 2**-8 <= above <= 128 and 2**-8 - 128 <= below <= 128 and abs(below) >= 2**-8
     if xnnpack and in_range:
         return np.where(centred > 0, _in_256ths(centred, above), _in_256ths(centred, below))
-    below = np.clip(x.scale * slope / out.scale, -(2**30), 2**30)
-    return np.where(centred >= 0, scaled(centred, above), scaled(centred, below))
+    steep = np.clip(float(x.scale) * float(slope) / float(out.scale), -(2**29), 2**29)
+    return np.where(centred >= 0, scaled(centred, x.ratio_to(out)), scaled(centred, steep))
 
 
 def _split_to_16_bits(scale: np.float32) -> tuple[int, int]:
@@ -115,13 +115,13 @@ def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bo
     elif name == "hard_swish":
         steps = _hard_swish(centred, x, out)
     elif name == "abs":
-        steps = scaled(abs(centred), x.scale / out.scale)
+        steps = scaled(abs(centred), x.ratio_to(out))
     elif name == "sqrt":
         steps = np.trunc(np.sqrt(np.maximum(reals, 0)) / out.scale)
     else:
         top = {"relu": _F(np.inf), "relu6": _F(6)}.get(name, a)
         bounds = _nearest(b / out.scale), _nearest(top / out.scale)
-        steps = np.clip(scaled(centred, x.scale / out.scale), *bounds)
+        steps = np.clip(scaled(centred, x.ratio_to(out)), *bounds)
     return _table(steps + out.zero_point, out.dtype)
 
 
@@ -131,7 +131,7 @@ def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
     if xnnpack and x.dtype == out.dtype and 2**-8 <= ratio <= 128:
         steps = _in_256ths(centred, ratio)
     else:
-        steps = scaled(centred, float(x.scale) / float(out.scale), ties_up=xnnpack)
+        steps = scaled(centred, x.ratio_to(out), ties_up=xnnpack)
     return _table(steps + out.zero_point, out.dtype)
 
 

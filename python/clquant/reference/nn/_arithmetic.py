@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn as device
+from clquant._convolution import padding_widths
 from clquant.reference._twin import Values, float32, int64, twin_of
 from clquant.reference.nn._steps import (
     as_codes,
@@ -35,7 +36,8 @@ def _product(a: Values, b: Values, scales: Values, match: str) -> Any:
     ratio = scales[0] * scales[1] / scales[2]
     if match == "xnnpack" and 1 / 65536 <= ratio < 256:
         return np.rint(float32(a * b) * ratio)
-    return scaled(a * b, ratio)
+    a_scale, b_scale, out_scale = scales.tolist()
+    return scaled(a * b, a_scale * b_scale / out_scale)
 
 
 def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,7 +73,7 @@ def _windows(x: Any, size: Any, stride: Any, padding: Any) -> Any:
         lengths = np.array(images.shape[1:3])
         needed = np.maximum((-(-lengths // stride) - 1) * stride + size - lengths, 0)
         padding = np.transpose([needed // 2, (needed + 1) // 2]) if padding == "same" else 0
-    widths = [(0, 0), *np.broadcast_to(padding, (2, 2)).tolist(), (0, 0)]
+    widths = [(0, 0), *padding_widths(padding), (0, 0)]
     padded = np.pad(images, widths, constant_values=np.nan)
     return sliding_window_view(padded, size.tolist(), (1, 2))[:, :: stride[0], :: stride[1]]
 
