@@ -24,7 +24,7 @@ from clquant.tflite._sums import Sums
 def _scales(node: Node, weight_scales: NDArray[np.float32], form: str) -> NDArray[Any]:
     """input * weight / output, in one of the forms D, P and F of docs/tflite.md."""
     product = np.multiply(weight_scales, node.input().scale, dtype="f8" if form == "D" else "f4")
-    scales = product.astype(np.float32 if form == "F" else np.float64) / node.output.scale
+    scales = np.divide(product, node.output.scale, dtype="f4" if form == "F" else "f8")
     if not np.all(scales < 2**30):
         raise ValueError(f"its scales multiply sums by {scales.max()}, which is out of range")
     return np.asarray(scales)
