@@ -1,7 +1,7 @@
 """Whole models: batches, traces, comparisons, and what is refused."""
 
 import doctest
-import subprocess
+import importlib
 import sys
 
 import clquant as clq
@@ -266,17 +266,23 @@ def test_the_page(tmp_path, monkeypatch):
     assert [name for name in tflite._program.OPERATORS if f"`{name}`" not in text] == []
 
 
-def test_the_script_checks_against_digests(tmp_path):
+def test_the_script_checks_against_digests(tmp_path, monkeypatch, capsys):
     path, digests = tmp_path / "model.tflite", tmp_path / "digests.json"
     path.write_bytes(CONTENT)
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    script = importlib.import_module("tflite_models")
 
     def check(*arguments):
-        command = [sys.executable, ROOT / "benchmarks/tflite_models.py", path, *arguments]
-        return subprocess.run(command, capture_output=True, text=True)
+        monkeypatch.setattr(sys, "argv", ["script", *map(str, (path, *arguments))])
+        return script.main()
 
-    assert check("--inputs", "12", "--save", digests).stdout.count(" 0 values differ") == 2
-    assert check("--against", digests, "--batch", "5").returncode == 0
+    assert check("--inputs", 12, "--save", digests) == 0
+    assert capsys.readouterr().out.count(" 0 values differ") == 2
+    with monkeypatch.context() as fault:
+        fault.setattr(clq.nn, "softmax", lambda x, **_: x)
+        assert check("--inputs", 2) == 1
+    monkeypatch.setitem(sys.modules, "ai_edge_litert.interpreter", None)
+    assert check("--against", digests, "--batch", 5) == 0
     digests.write_text(digests.read_text().replace('"0": "', '"0": "x'))
-    failure = check("--against", digests)
-    assert failure.returncode == 1
-    assert "1 digests differ, first in tensor 0" in failure.stdout
+    assert check("--against", digests) == 1
+    assert "1 digests differ, first in tensor 0" in capsys.readouterr().out
