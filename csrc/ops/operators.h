@@ -14,6 +14,8 @@
     X(conv2d_real) \
     X(copy) \
     X(dequantize) \
+    X(dynamic_codes) \
+    X(dynamic_reals) \
     X(fill_border) \
     X(gemm) \
     X(linear) \
@@ -30,9 +32,11 @@
     X(pack) \
     X(quantize) \
     X(quantize_bias) \
+    X(quantize_by_factor) \
     X(quantize_multiplier) \
     X(quantize_rows) \
     X(requantize) \
+    X(requantize_float64) \
     X(reshape_lhs) \
     X(reshape_rhs) \
     X(row_sums) \
