@@ -14,7 +14,7 @@ import clquant as clq
 import numpy as np
 from clquant import tflite
 from litert_models import LiteRT, varied_inputs
-from timing import Contender, seconds_per_call
+from timing import Contender, limit_pocl_threads, seconds_per_call
 
 PEERS = {"reference": "LiteRT, reference kernels", "xnnpack": "LiteRT, default delegate"}
 
@@ -60,8 +60,7 @@ def main() -> None:
     options = parser.parse_args()
     if min(options.batches) < 1 or options.blocks < 2:
         parser.error("a batch must be 1 or more, and --blocks 2 or more")
-    for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):
-        os.environ[name] = str(options.threads)
+    limit_pocl_threads(options.threads)
     print(f"{clq.current_context().device.name}, {options.threads} CPU threads")
     for path in options.models:
         race(path, options.batches, options.threads, options.blocks)
