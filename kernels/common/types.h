@@ -64,3 +64,12 @@ DEFINE_VALUE_AT(int, uint)
 DEFINE_VALUE_AT(uint, uint)
 DEFINE_VALUE_AT(float, uint)
 DEFINE_VALUE_AT(ulong, ulong)
+
+/* For CPUs: one store, where PoCL's vstore would write bytes one by one. */
+#define WRITE_ANYWHERE(vector, at, values) \
+    do { \
+        typedef struct __attribute__((packed)) { \
+            vector lanes; \
+        } unaligned; \
+        ((__global unaligned *)(at))->lanes = (values); \
+    } while (0)

@@ -19,7 +19,7 @@ typedef VECTOR(float) floatv;
 #if ON_CPU
 #define IS_WHOLE(type, at, count) ((count) >= LANES)
 #define READ_WHOLE(type, at) VLOAD(0, at)
-#define WRITE_WHOLE(type, at, values) VSTORE(values, 0, at)
+#define WRITE_WHOLE(type, at, values) WRITE_ANYWHERE(VECTOR(type), at, values)
 #define FOR_EACH_LANE(lane) NOT_UNROLLED for (int lane = 0; lane < LANES; lane++)
 #else
 #ifdef WHOLE_VECTORS /* the host has seen to it */

@@ -11,7 +11,7 @@ INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists
     }
     for (int step = 0; step < length; step += 16) {
         const int at = min(step, length - 16);
-        vstore16(exists ? vload16(0, from + at) : (uchar16)(padding), 0, to + at);
+        WRITE_ANYWHERE(uchar16, to + at, exists ? vload16(0, from + at) : (uchar16)(padding));
     }
 }
 
