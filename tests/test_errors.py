@@ -179,3 +179,9 @@ def test_twins_have_their_operators_parameters(module, twins):
     for name in set(twins.__all__) - {"acl", "nn"}:
         ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (module, twins))
         assert ours == theirs, name
+
+
+@pytest.mark.parametrize("function", [clq.validate, clq.configure, clq.variants])
+def test_an_array_in_the_place_of_an_operator(function):
+    with pytest.raises(ValueError, match="op must be one of"):
+        function(np.ones((2, 2), np.int8))

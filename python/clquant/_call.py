@@ -92,7 +92,10 @@ def operator(
 
 
 def find_operator(op: Callable[..., Any] | str) -> _Operator:
-    found = next((each for name, each in _operators.items() if op in (name, each.function)), None)
+    if isinstance(op, str):
+        found = _operators.get(op)
+    else:
+        found = next((each for each in _operators.values() if each.function is op), None)
     if found is None:
         names = ", ".join(sorted(_operators))
         raise ValueError(f"op must be one of clquant's operators ({names}), not {op!r}")
