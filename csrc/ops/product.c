@@ -78,7 +78,6 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     int64_t a_row_size = offsets.depth;
     if (!plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
-
         (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &a_row_size))) {
         return false;
     }

@@ -21,7 +21,6 @@ typedef struct {
     const char *name;
     clq_dtype_set types;
     clq_operand_form form;
-
 } clq_operand_spec;
 
 typedef enum { CLQ_INTEGER, CLQ_REAL, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
