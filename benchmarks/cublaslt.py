@@ -32,9 +32,15 @@ def create(name: str, *arguments: object) -> c_void_p:
     return handle
 
 
+@functools.cache
+def handle_and_workspace() -> tuple[c_void_p, torch.Tensor]:
+    return create(""), torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
+
+
 def algorithms(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> list[Callable[[], None]]:
     """Each writes `a @ b` to `out`. Either `b` or its transpose is contiguous."""
-    handle, preference = create(""), create("MatmulPreference")
+    handle, workspace = handle_and_workspace()
+    preference = create("MatmulPreference")
     if a.is_floating_point():
         operation, factor = create("MatmulDesc", COMPUTE_FLOAT32, TYPES[torch.float32]), c_float
     else:
@@ -75,7 +81,6 @@ def algorithms(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> list[Call
         byref(count),
     )
 
-    workspace = torch.empty(WORKSPACE_BYTES, dtype=torch.uint8, device="cuda")
     first, second, addend, result = (
         (c_void_p(matrix.data_ptr()), layout)
         for matrix, layout in zip(matrices, layouts, strict=True)
@@ -91,7 +96,10 @@ def algorithms(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> list[Call
         *result,
     )
 
+    scratch = c_void_p(workspace.data_ptr())
+
     def run(heuristic: Heuristic) -> None:
-        call("Matmul", *product, byref(heuristic), c_void_p(workspace.data_ptr()), size, None)
+        stream = c_void_p(torch._C._cuda_getCurrentRawStream(0))  # the public way takes 5 us
+        call("Matmul", *product, byref(heuristic), scratch, size, stream)
 
     return [functools.partial(run, heuristic) for heuristic in found[: count.value]]

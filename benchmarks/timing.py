@@ -12,6 +12,7 @@ class Contender:
     name: str
     start: Callable[[], object]
     wait: Callable[[], object] = lambda: None
+    calls: float = 1  # that one start stands for
 
 
 def limit_pocl_threads(threads: int) -> None:
@@ -19,29 +20,39 @@ def limit_pocl_threads(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def seconds_per_call(contender: Contender, calls: int) -> float:
-    """Wall time of calls made back to back, after one that is not timed."""
-    contender.start()
-    contender.wait()
+def seconds_per_call(contender: Contender, starts: int) -> float:
+    """Wall time of calls made back to back. Unless there is only one, an untimed one goes first."""
+    if starts > 1:
+        contender.start()
+        contender.wait()
     began = time.perf_counter()
-    for _ in range(calls):
+    for _ in range(starts):
         contender.start()
     contender.wait()
-    return (time.perf_counter() - began) / calls
+    return (time.perf_counter() - began) / starts / contender.calls
+
+
+def starts_lasting(seconds: float, contender: Contender) -> int:
+    """It also warms the contender."""
+    starts = 1
+    for _ in range(2):
+        starts = max(1, round(seconds / contender.calls / seconds_per_call(contender, starts)))
+    return starts
 
 
 def fastest(contenders: list[Contender]) -> Contender:
-    return min(contenders, key=lambda each: min(seconds_per_call(each, 20) for _ in range(3)))
+    times = timed_blocks(contenders, 2, 0.004, 0)
+    return min(zip(contenders, times, strict=True), key=lambda each: min(each[1]))[0]
 
 
 def timed_blocks(
     contenders: list[Contender], blocks: int, block_seconds: float, pause: float
 ) -> list[list[float]]:
     """Each one's seconds a call, block by block."""
-    calls = [max(1, round(block_seconds / seconds_per_call(each, 3))) for each in contenders]
+    starts = [starts_lasting(block_seconds, each) for each in contenders]
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(blocks):
-        for contender, count, measured in zip(contenders, calls, times, strict=True):
+        for contender, count, measured in zip(contenders, starts, times, strict=True):
             time.sleep(pause)  # lets the last one's threads stop spinning
             measured.append(seconds_per_call(contender, count))
     return times

@@ -17,14 +17,28 @@ static bool narrow_to(PyObject *bounds, const char *label, clq_call *call) {
     return clq_report(clq_call_narrow(call, &window, &status), label, &status);
 }
 
+static PyObject *list_of_choices(const clq_offers *offers) {
+    PyObject *list = PyList_New(offers->count);
+    for (int i = 0; list && i < offers->count; i++) {
+        const clq_choice *each = &offers->choices[i];
+        PyObject *choice =
+            Py_BuildValue("iiii", each->rows, each->columns, each->splits, each->form);
+        if (!choice || PyList_SetItem(list, i, choice) < 0) Py_CLEAR(list);
+    }
+    return list;
+}
+
 static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context;
     const char *name, *label;
     PyObject *arguments, *window;
-    clq_hints hints;
-    if (!PyArg_ParseTuple(args, "O&ssO!O(ii)", clq_unwrap_context, &context, &name, &label,
+    clq_offers offers = {.count = 0};
+    clq_hints hints = {.offers = &offers};
+    clq_choice *choice = &hints.choice;
+    if (!PyArg_ParseTuple(args, "O&ssO!O(ii(iiii))", clq_unwrap_context, &context, &name, &label,
                           &PyDict_Type, &arguments, &window, &hints.local_size,
-                          &hints.batch_modifier)) {
+                          &hints.batch_modifier, &choice->rows, &choice->columns, &choice->splits,
+                          &choice->form)) {
         return NULL;
     }
     clq_call *call = calloc(1, sizeof *call);
@@ -41,11 +55,13 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
             const bool ok = clq_call_prepare(call, context, &status);
             PyEval_RestoreThread(thread);
             if (clq_report(ok, label, &status)) {
-                configured = Py_BuildValue("OsON", handle, call->plan.variant->name, parallelisable,
-                                           clq_device_results(call));
+                configured =
+                    Py_BuildValue("OsONN", handle, call->plan.variant->name, parallelisable,
+                                  clq_device_results(call), list_of_choices(&offers));
             }
         }
     }
+    call->hints.offers = call->plan.hints.offers = NULL;
     Py_DECREF(handle);
     return configured;
 }

@@ -55,7 +55,7 @@ clq_block_operand clq_reshaped_operand(const clq_tensor *dense, const clq_reshap
 }
 
 bool clq_begin_blocks(clq_plan *plan, clq_launch *launch, const clq_block_product *product) {
-    const clq_product_size size = clq_product_size_of(&product->matrices, false);
+    const clq_product_size size = clq_product_size_of(&product->matrices, false, CLQ_INT32);
     const clq_stored_matrices stored = {.a = &product->a.tensor, .b = &product->b.tensor};
     return clq_pass_product(plan, launch, &product->matrices, &size, &stored);
 }
@@ -69,15 +69,14 @@ void clq_pass_layout(clq_launch *launch, const clq_block_operand *operand) {
 }
 
 bool clq_plan_blocks(clq_plan *plan, clq_launch *launch, const clq_block_product *product) {
-    const clq_product_size size = clq_product_size_of(&product->matrices, false);
+    const clq_product_size size = clq_product_size_of(&product->matrices, false, CLQ_INT32);
     const clq_tiling block = {product->rows, product->columns, 0};
     clq_define(launch, "RUN", product->depth);
     clq_pass_layout(launch, &product->a);
     clq_pass_layout(launch, &product->b);
     clq_pass_layout(launch, &product->result);
     clq_pass(launch, product->offsets, sizeof product->offsets);
-    if (!product->cooperative)
-        return clq_plan_tiles(plan, launch, clq_item_per_tile, &block, &size);
+    if (!product->cooperative) return clq_item_per_tile(plan, launch, &block, &size);
     clq_define(launch, "TILE_ROWS", block.rows);
     clq_define(launch, "TILE_COLUMNS", block.columns);
     clq_define_lanes(plan, launch, clq_lanes_for(block.columns));

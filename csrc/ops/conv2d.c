@@ -107,8 +107,7 @@ static clq_product product_of(code_product *self, const clq_tensor *a, int64_t f
 static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
                      int64_t first, const clq_tensor *result) {
     clq_product product = product_of((code_product *)base, patches, first, result);
-    return product.wraps && clq_can_gather(plan, &product) ? clq_plan_gather(plan, &product, NULL)
-                                                           : clq_plan_product(plan, &product);
+    return clq_plan_product(plan, &product);
 }
 
 static bool plan_gathering(clq_plan *plan, code_product *self, const clq_convolution *convolution,

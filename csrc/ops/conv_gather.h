@@ -5,11 +5,10 @@
 #include "ops/convolution.h"
 #include "ops/product.h"
 
-/* Whether the plan's variant can take this product's a, a dense image or matrix, in that way. */
+/* Whether the plan's variant can take this product's a, a dense image, in that way. */
 bool clq_can_gather(const clq_plan *plan, const clq_product *product);
 
-/* b is packed, and the sums cannot overflow, or may wrap. `convolution` is NULL if a is a matrix.
- */
+/* b is packed, and the sums cannot overflow, or may wrap. */
 bool clq_plan_gather(clq_plan *plan, const clq_product *product,
                      const clq_convolution *convolution);
 

@@ -1,6 +1,7 @@
 #include "ops/epilogue.h"
 
 #include "ops/operators.h"
+#include "ops/product.h"
 #include "ops/quantize.h"
 #include "plan/copy.h"
 
@@ -84,7 +85,13 @@ static void define_stage(clq_launch *launch, const clq_tensor *operands, const c
     }
 }
 
-static void pass_offsets(clq_launch *launch, const clq_offsets *offsets) {
+/* A CPU tests for row offsets as it goes, which costs it nothing and saves programs. */
+static void pass_offsets(const clq_plan *plan, clq_launch *launch, const clq_offsets *offsets) {
+    const bool by_row =
+        clq_is_nonzero(&offsets->b_zero_point) || clq_count(&offsets->a_zero_point) > 1;
+    const int32_t depth_and_by_row[2] = {(int32_t)offsets->depth, by_row};
+    if (!(clq_plan_device(plan)->features & CLQ_HOST_MEMORY))
+        clq_define(launch, "ROW_OFFSETS", by_row);
     clq_define(launch, "OFFSETS", 1);
     clq_define(launch, "A_SHIFT", offsets->a_shift);
     clq_pass_parameter(launch, &offsets->a_zero_point, 0);
@@ -92,7 +99,7 @@ static void pass_offsets(clq_launch *launch, const clq_offsets *offsets) {
     clq_pass_parameter(launch, &offsets->row_sums, 0);
     clq_pass_parameter(launch, &offsets->column_sums, 0);
     clq_pass_long(launch, offsets->b_zero_point_batch_step);
-    clq_pass_long(launch, offsets->depth);
+    clq_pass(launch, depth_and_by_row, sizeof depth_and_by_row);
 }
 
 bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *output,
@@ -125,6 +132,6 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
                                  (float)options[ACTIVATION_B].real};
     clq_pass(launch, codes, sizeof codes);
     clq_pass(launch, activation, sizeof activation);
-    if (offsets) pass_offsets(launch, offsets);
+    if (offsets) pass_offsets(plan, launch, offsets);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "ops/gemm.h"
 #include "ops/known_product.h"
 #include "ops/operators.h"
+#include "ops/tensor_cores.h"
 
 /* Tensor cores would round float32 operands to ten bits. */
 #define NVIDIA_FMA {"gemm/nvidia_fma.cl", {128, 128, 128}, clq_group_per_tile, false, true}
@@ -11,11 +12,11 @@ static const clq_variant VARIANTS[] = {
     {
         .name = "nvidia_hopper",
         .needs = CLQ_NVIDIA_WGMMA,
-        .group_size = 384,
+        .group_size = 640,
         .details =
             (const clq_gemm_kernel[]){
                 NVIDIA_FMA,
-                {"gemm/nvidia_wgmma.cl", {128, 256, 384}, clq_resident_groups, false, true},
+                {"gemm/nvidia_wgmma.cl", {0}, clq_hopper_halves, false, true},
             },
     },
     {

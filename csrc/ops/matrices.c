@@ -83,13 +83,17 @@ clq_window clq_narrow_matrices(clq_tensor *a, clq_tensor *b, clq_window *window)
     return full;
 }
 
-clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks) {
+clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks, clq_dtype result) {
     const clq_shape b_batches = batches_of(&matrices->b);
+    clq_product_size size = {clq_shape_count(&matrices->batches),
+                             clq_shape_size(&matrices->rows, -1), matrices->columns,
+                             clq_shape_size(&matrices->a.shape, -1) * clq_item_size(&matrices->a),
+                             clq_dtypes[result].size};
     if (stacks && clq_shape_count(&b_batches) == 1) {
-        return (clq_product_size){1, clq_shape_count(&matrices->rows), matrices->columns};
+        size.rows *= size.batches;
+        size.batches = 1;
     }
-    return (clq_product_size){clq_shape_count(&matrices->batches),
-                              clq_shape_size(&matrices->rows, -1), matrices->columns};
+    return size;
 }
 
 /* Which of an operand's matrices goes with one of the result's. */

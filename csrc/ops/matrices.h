@@ -27,10 +27,11 @@ clq_window clq_narrow_matrices(clq_tensor *a, clq_tensor *b, clq_window *window)
 
 typedef struct {
     int64_t batches, rows, columns;
+    int64_t depth, result_size; /* in bytes: of a row of a, and of one result */
 } clq_product_size;
 
 /* With one b for all of them, a's matrices can be one tall matrix, which `stacks` asks for. */
-clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks);
+clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks, clq_dtype result);
 
 /* Where the kernel finds the elements. Pitches and sizes are in bytes. */
 typedef struct {

@@ -67,8 +67,8 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_product_kernel *kernel = plan->variant->details;
     const clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
     const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
-    const clq_product_size size =
-        clq_product_size_of(&matrices, clq_shape_count(&zero_point_batches) == 1);
+    const clq_product_size size = clq_product_size_of(
+        &matrices, clq_shape_count(&zero_point_batches) == 1, product->output.result.dtype);
     clq_tensor a = product->a;
     clq_tensor b = product->b;
 
@@ -90,7 +90,7 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const bool has_offsets = needs_column_sums || clq_is_given(&offsets.row_sums);
     return clq_pass_product(plan, &launch, &matrices, &size, &stored) &&
            clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
-           clq_plan_tiles(plan, &launch, kernel->schedule, &tile, &size);
+           kernel->schedule(plan, &launch, &tile, &size);
 }
 
 /* `count` runs of `length` values of k from `first`, as a new leading batch axis. */

@@ -1,6 +1,7 @@
 /* The variants of the matrix product. */
 #include "ops/operators.h"
 #include "ops/product.h"
+#include "ops/tensor_cores.h"
 #include "ops/weights.h"
 #include "plan/call.h"
 
@@ -24,9 +25,9 @@ static const clq_variant VARIANTS[] = {
         .name = "nvidia_wgmma",
         .path = "matmul/nvidia_wgmma.cl",
         .needs = CLQ_NVIDIA_WGMMA,
-        .group_size = 384,
+        .group_size = 640,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 256, true, NULL, clq_resident_groups},
+        .details = &(const clq_product_kernel){0, 0, true, NULL, clq_hopper_codes},
     },
     {
         .name = "nvidia_mma",
@@ -34,7 +35,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_NVIDIA_MMA,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_group_per_tile},
+        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_ampere_codes},
     },
     {
         .name = "nvidia_dp4a",

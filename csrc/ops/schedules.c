@@ -7,11 +7,17 @@ int64_t clq_tile_count(const clq_product_size *size, int64_t tile_rows, int64_t 
            clq_divide_up(size->columns, tile_columns);
 }
 
+void clq_define_tile(clq_launch *launch, int rows, int columns) {
+    clq_define(launch, "TILE_ROWS", rows);
+    clq_define(launch, "TILE_COLUMNS", columns);
+}
+
 bool clq_item_per_tile(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                        const clq_product_size *size) {
     const int natural = clq_natural_group(plan);
     const int group = plan->hints.local_size ? natural : (int)clq_min(natural, 64);
     launch->any_group = true;
+    clq_define_tile(launch, tile->rows, tile->columns);
     clq_define_lanes(plan, launch, clq_lanes_for(tile->columns));
     return clq_plan_launch(
         plan, launch, clq_divide_up(clq_tile_count(size, tile->rows, tile->columns), group), group);
@@ -19,26 +25,17 @@ bool clq_item_per_tile(clq_plan *plan, clq_launch *launch, const clq_tiling *til
 
 bool clq_group_per_tile(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                         const clq_product_size *size) {
+    clq_define_tile(launch, tile->rows, tile->columns);
     clq_define_lanes(plan, launch, 4);
     return clq_plan_launch(plan, launch, clq_tile_count(size, tile->rows, tile->columns),
                            tile->group_size);
 }
 
-bool clq_resident_groups(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
-                         const clq_product_size *size) {
-    const int64_t groups = clq_min(clq_tile_count(size, tile->rows, tile->columns),
-                                   clq_plan_device(plan)->compute_units);
-    clq_tensor tensor_maps = clq_vector_of(CLQ_UINT8, groups * 256);
-    if (!clq_plan_allocate(plan, &tensor_maps)) return false;
-    clq_define_lanes(plan, launch, 4);
-    clq_pass_tensor(launch, &tensor_maps);
-    return clq_plan_launch(plan, launch, groups, tile->group_size);
-}
-
-static bool plan_on_cores(clq_plan *plan, clq_launch *launch, const clq_product_size *size,
-                          int64_t rows, int64_t columns) {
+static bool plan_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
+                          const clq_product_size *size, int64_t rows, int64_t columns) {
     const int64_t cores = clq_plan_device(plan)->compute_units;
     const int32_t block[2] = {(int32_t)rows, (int32_t)columns};
+    clq_define_tile(launch, tile->rows, tile->columns);
     clq_define_lanes(plan, launch, 16);
     clq_pass(launch, block, sizeof block);
     clq_pass_work_counter(launch);
@@ -56,7 +53,7 @@ bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *t
     while (columns > 64 && clq_tile_count(size, rows, columns) < 8 * cores) columns /= 2;
     while (rows > 32 && clq_tile_count(size, rows, columns) < 2 * cores)
         rows = clq_divide_up(rows, 2);
-    return plan_on_cores(plan, launch, size, rows, columns);
+    return plan_on_cores(plan, launch, tile, size, rows, columns);
 }
 
 bool clq_squares_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
@@ -70,12 +67,5 @@ bool clq_squares_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *
             columns /= 2;
         }
     }
-    return plan_on_cores(plan, launch, size, rows, columns);
-}
-
-bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, clq_schedule *schedule,
-                    const clq_tiling *tile, const clq_product_size *size) {
-    clq_define(launch, "TILE_ROWS", tile->rows);
-    clq_define(launch, "TILE_COLUMNS", tile->columns);
-    return schedule(plan, launch, tile, size);
+    return plan_on_cores(plan, launch, tile, size, rows, columns);
 }

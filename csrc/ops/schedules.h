@@ -1,5 +1,5 @@
-/* The ways to share out a product's tiles. Each passes its kernel's last arguments, if it has any,
- * and adds the launch. */
+/* The ways to share out a product's tiles. Each defines the tile, passes its kernel's last
+ * arguments, if it has any, and adds the launch. */
 #ifndef CLQ_OPS_SCHEDULES_H
 #define CLQ_OPS_SCHEDULES_H
 
@@ -20,9 +20,6 @@ clq_schedule clq_item_per_tile;
 
 clq_schedule clq_group_per_tile;
 
-/* One group to a multiprocessor, each with room for its two tensor maps. */
-clq_schedule clq_resident_groups;
-
 /* One item to a core, each taking blocks from a counter. Blocks are tiles, made smaller until
  * there are enough that a slow core does not hold up the rest. */
 clq_schedule clq_blocks_on_cores;
@@ -30,9 +27,7 @@ clq_schedule clq_blocks_on_cores;
 /* The same for kernels that stage both operands, whose blocks are best kept square. */
 clq_schedule clq_squares_on_cores;
 
-/* Defines the tile, and schedules. */
-bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, clq_schedule *schedule,
-                    const clq_tiling *tile, const clq_product_size *size);
+void clq_define_tile(clq_launch *launch, int rows, int columns);
 
 /* The narrowest vector, of four lanes or more, that holds this many columns. */
 static inline int clq_lanes_for(int columns) { return columns > 8 ? 16 : columns > 4 ? 8 : 4; }

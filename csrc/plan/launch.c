@@ -27,23 +27,25 @@ void clq_pass(clq_launch *launch, const void *value, size_t size) {
 
 void clq_pass_long(clq_launch *launch, int64_t value) { clq_pass(launch, &value, sizeof value); }
 
-static void pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
+void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
     cl_mem memory = tensor->buffer ? tensor->buffer->memory : NULL;
+    if (memory) launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
     clq_pass(launch, (const void *)&memory, sizeof(cl_mem));
 }
 
 void clq_pass_work_counter(clq_launch *launch) {
-    pass_buffer(launch, &(clq_tensor){0});
+    launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
+    clq_pass_buffer(launch, &(clq_tensor){0});
     launch->arguments.work_counter_place = launch->arguments.count;
 }
 
 void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor) {
-    pass_buffer(launch, tensor);
+    clq_pass_buffer(launch, tensor);
     clq_pass_long(launch, tensor->offset / clq_item_size(tensor));
 }
 
 void clq_pass_bytes(clq_launch *launch, const clq_tensor *tensor) {
-    pass_buffer(launch, tensor);
+    clq_pass_buffer(launch, tensor);
     clq_pass_long(launch, tensor->offset);
 }
 
@@ -70,6 +72,6 @@ void clq_pass_parameter(clq_launch *launch, const clq_tensor *tensor, uint32_t a
         place_and_step[0] = (uint64_t)tensor->offset;
         place_and_step[1] = clq_count(tensor) > 1;
     }
-    pass_buffer(launch, tensor);
+    clq_pass_buffer(launch, tensor);
     clq_pass(launch, place_and_step, sizeof place_and_step);
 }

@@ -4,12 +4,12 @@
 #define CLQ_PLAN_LAUNCH_H
 
 #include "base/tensor.h"
-
-enum { CLQ_MAX_KERNEL_ARGUMENTS = 48 };
+#include "runtime/program.h"
 
 typedef struct {
     int count;
     int work_counter_place; /* from 1; 0 for none */
+    uint64_t buffers;       /* a bit for each argument that is one */
     unsigned char size[CLQ_MAX_KERNEL_ARGUMENTS];
     int64_t value[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_kernel_arguments;
@@ -37,7 +37,10 @@ void clq_define_type(clq_launch *launch, const char *name, clq_dtype dtype);
 void clq_pass(clq_launch *launch, const void *value, size_t size);
 void clq_pass_long(clq_launch *launch, int64_t value);
 
-/* The work counter of whichever queue the plan runs on. */
+/* For a plain pointer to the start of a tensor's buffer, or null if it has none. */
+void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor);
+
+/* The work counters of whichever queue the plan runs on. */
 void clq_pass_work_counter(clq_launch *launch);
 
 /* For a kernel's INPUT or OUTPUT. A tensor with no buffer is passed as a null pointer. */

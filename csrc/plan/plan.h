@@ -5,6 +5,7 @@
 #ifndef CLQ_PLAN_PLAN_H
 #define CLQ_PLAN_PLAN_H
 
+#include "plan/choice.h"
 #include "plan/launch.h"
 #include "runtime/context.h"
 
@@ -15,6 +16,8 @@ typedef struct clq_step clq_step;
 typedef struct {
     int local_size; /* a power of two that the device allows */
     int batch_modifier;
+    clq_choice choice;
+    clq_offers *offers; /* where to list the last schedule's choices; may be NULL */
 } clq_hints;
 
 typedef struct {
@@ -46,6 +49,11 @@ bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report);
 
 static inline const clq_device *clq_plan_device(const clq_plan *plan) {
     return &plan->context->device;
+}
+
+static inline clq_chooser clq_plan_chooser(const clq_plan *plan) {
+    if (plan->hints.offers) plan->hints.offers->count = 0;
+    return (clq_chooser){.wanted = plan->hints.choice, .offers = plan->hints.offers};
 }
 
 /* Takes over the caller's reference, even on failure. NULL passes on an allocation's failure. */

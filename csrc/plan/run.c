@@ -1,4 +1,6 @@
 /* Enqueues a plan's steps. */
+#include <string.h>
+
 #include "plan/steps.h"
 
 /* The modifier belongs to the kernel, which plans share. */
@@ -18,18 +20,35 @@ static bool set_batch_modifier(const clq_opencl *cl, clq_program *program, cl_in
     return true;
 }
 
+/* A kernel keeps its arguments, so those that it has are not set again. Buffers always are, since a
+ * new one may have the handle of one that is gone. */
+static bool set_arguments(const clq_queue *queue, clq_program *program,
+                          const clq_kernel_arguments *arguments, clq_status *status) {
+    for (int i = 0; i < arguments->count; i++) {
+        const int64_t *value = arguments->value[i];
+        const bool known = i < program->arguments_set && !(arguments->buffers >> i & 1U);
+        if (known && memcmp(program->arguments[i], value, sizeof program->arguments[i]) == 0)
+            continue;
+        const bool is_counter = i + 1 == arguments->work_counter_place;
+        if (!CLQ_CALL(status, queue->context->cl, SetKernelArg, program->kernel, (cl_uint)i,
+                      arguments->size[i],
+                      is_counter ? (const void *)&queue->work_counter : value)) {
+            program->arguments_set = 0;
+            return false;
+        }
+        memcpy(program->arguments[i], value, sizeof program->arguments[i]);
+    }
+    program->arguments_set = arguments->count;
+    return true;
+}
+
 static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
                        cl_event *command, clq_status *status) {
     const clq_opencl *cl = plan->context->cl;
     clq_program *program = step->launch.program;
-    const clq_kernel_arguments *arguments = &step->launch.arguments;
     clq_lock(&program->lock);
     bool ok = set_batch_modifier(cl, program, plan->hints.batch_modifier, status);
-    for (int i = 0; ok && i < arguments->count; i++) {
-        const bool is_counter = i + 1 == arguments->work_counter_place;
-        ok = CLQ_CALL(status, cl, SetKernelArg, program->kernel, (cl_uint)i, arguments->size[i],
-                      is_counter ? (const void *)&queue->work_counter : arguments->value[i]);
-    }
+    ok = ok && set_arguments(queue, program, &step->launch.arguments, status);
     ok = ok && CLQ_CALL(status, cl, EnqueueNDRangeKernel, queue->handle, program->kernel, 1, NULL,
                         &step->launch.global_size, &step->launch.local_size, 0, NULL, command);
     clq_unlock(&program->lock);

@@ -14,6 +14,8 @@ int clq_natural_group(const clq_plan *plan) {
 void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes) {
     clq_define(launch, "LANES", lanes);
     clq_define(launch, "ON_CPU", clq_plans_for_cpu(plan));
+    if (lanes > 1 && clq_plan_device(plan)->features & CLQ_NVIDIA_MMA)
+        clq_define(launch, "ON_AMPERE", 1);
 }
 
 /* A power of two. Up to a warp, a wider team means wider memory accesses. */

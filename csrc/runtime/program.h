@@ -9,14 +9,19 @@
 
 typedef struct clq_context clq_context;
 
+enum { CLQ_MAX_KERNEL_ARGUMENTS = 48 };
+
 typedef struct clq_program {
     struct clq_program *next;
     const char *path;
     clq_text options;
     cl_program handle;
     cl_kernel kernel;
-    cl_int batch_modifier; /* as last set on the kernel */
-    clq_mutex lock;        /* held from setting the kernel's arguments until it is enqueued */
+    /* As last set on the kernel. */
+    cl_int batch_modifier;
+    int arguments_set;
+    int64_t arguments[CLQ_MAX_KERNEL_ARGUMENTS][2];
+    clq_mutex lock; /* held from setting the kernel's arguments until it is enqueued */
 } clq_program;
 
 enum { CLQ_PROGRAM_BUCKETS = 256, CLQ_MAX_PATH = 4096 };

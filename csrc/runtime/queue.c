@@ -16,13 +16,13 @@ static bool is_further(const clq_queue *queue) { return queue != &queue->context
 
 bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
     const clq_opencl *cl = context->cl;
-    cl_int code, zero = 0;
+    cl_int code, zeros[CLQ_WORK_COUNTERS] = {0};
     queue->context = context;
     queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
                                            profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
     if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
     queue->work_counter =
-        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zero, &zero, &code);
+        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, &code);
     return clq_opencl_ok(status, code, "clCreateBuffer");
 }
 

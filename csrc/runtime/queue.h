@@ -14,12 +14,14 @@ typedef struct {
     bool written;
 } clq_use;
 
+enum { CLQ_WORK_COUNTERS = 1024 };
+
 typedef struct clq_flight clq_flight;
 
 typedef struct clq_queue {
     clq_context *context;
     cl_command_queue handle;
-    cl_mem work_counter; /* an int that is 0 between kernels, which use it to share out work */
+    cl_mem work_counter; /* ints that are 0 between kernels, which use them to share out work */
     struct clq_queue *next;
     clq_flight *oldest, *newest; /* its runs that may not be over */
 } clq_queue;

@@ -22,11 +22,7 @@ typedef VECTOR(float) floatv;
 #define WRITE_WHOLE(type, at, values) WRITE_ANYWHERE(VECTOR(type), at, values)
 #define FOR_EACH_LANE(lane) NOT_UNROLLED for (int lane = 0; lane < LANES; lane++)
 #else
-#ifdef WHOLE_VECTORS /* the host has seen to it */
-#define IS_WHOLE(type, at, count) true
-#else
 #define IS_WHOLE(type, at, count) ((count) >= LANES && (size_t)(at) % sizeof(VECTOR(type)) == 0)
-#endif
 #define READ_WHOLE(type, at) (*(__global const VECTOR(type) *)(at))
 #define WRITE_WHOLE(type, at, values) (*(__global VECTOR(type) *)(at) = (values))
 #define FOR_EACH_LANE(lane) UNROLLED for (int lane = 0; lane < LANES; lane++)
@@ -83,14 +79,33 @@ INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
     return JOIN(vload_half, LANES)(0, (const half *)&stored);
 }
 
+INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
+    return AS(float)(CONVERT(uint)(stored) << 16);
+}
+
+#ifdef ON_AMPERE /* or a later chip, which rounds a pair in one instruction */
+#define DEFINE_NARROWING(dtype, ptx_type) \
+    INLINE VECTOR(ushort) narrow_##dtype(floatv reals) { \
+        float lanes[LANES]; \
+        union { \
+            uint pairs[LANES / 2]; \
+            VECTOR(ushort) all; \
+        } stored; \
+        VSTORE(reals, 0, lanes); \
+        UNROLLED for (int i = 0; i < LANES / 2; i++) { \
+            __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" \
+                    : "=r"(stored.pairs[i]) \
+                    : "f"(lanes[2 * i]), "f"(lanes[2 * i + 1])); \
+        } \
+        return stored.all; \
+    }
+DEFINE_NARROWING(dtype_float16, "f16")
+DEFINE_NARROWING(dtype_bfloat16, "bf16")
+#else
 INLINE VECTOR(ushort) narrow_dtype_float16(floatv reals) {
     VECTOR(ushort) stored;
     JOIN(JOIN(vstore_half, LANES), _rte)(reals, 0, (half *)&stored);
     return stored;
-}
-
-INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
-    return AS(float)(CONVERT(uint)(stored) << 16);
 }
 
 INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv reals) {
@@ -99,6 +114,7 @@ INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv reals) {
     const uintv quiet_nan = bits | 0x400000u;
     return CONVERT(ushort)((reals != reals ? quiet_nan : rounded) >> 16);
 }
+#endif
 
 INLINE int sum_of_lanes(intv values) {
     int lanes[LANES], sum = 0;

@@ -35,8 +35,13 @@ typedef struct {
 
 INLINE int divide_up(int size, int step) { return (size + step - 1) / step; }
 
-INLINE long tile_count(const product *job, int rows, int columns) {
-    return (long)job->batches * divide_up(job->rows, rows) * divide_up(job->columns, columns);
+/* A kernel with large tiles can count them in 32 bits, which divide faster. */
+#ifndef TILE_INDEX
+#define TILE_INDEX long
+#endif
+
+INLINE TILE_INDEX tile_count(const product *job, int rows, int columns) {
+    return (TILE_INDEX)job->batches * divide_up(job->rows, rows) * divide_up(job->columns, columns);
 }
 
 INLINE tile tile_in(int batch, int row, int column, const product *job) {
@@ -46,15 +51,16 @@ INLINE tile tile_in(int batch, int row, int column, const product *job) {
 }
 
 /* Tiles go down bands of 16, so that those in flight together share rows and columns in cache. */
-INLINE tile tile_at(const product *job, long index, int rows, int columns) {
+INLINE tile tile_at(const product *job, TILE_INDEX index, int rows, int columns) {
     const int down = divide_up(job->rows, rows);
-    const long across = divide_up(job->columns, columns);
+    const TILE_INDEX across = divide_up(job->columns, columns);
     const int batch = job->batches == 1 ? 0 : (int)(index / (down * across));
     index -= batch * (down * across);
-    const int band = (int)(index / (16 * across)) * 16, height = min(16, down - band);
+    const int band = (int)(index / 16 / across) * 16, height = min(16, down - band);
     index -= band * across;
-    return tile_in(batch, (band + (int)(index % height)) * rows, (int)(index / height) * columns,
-                   job);
+    const int column = (int)(height == 16 ? index / 16 : index / height);
+    return tile_in(batch, (band + (int)(index - (TILE_INDEX)column * height)) * rows,
+                   column * columns, job);
 }
 
 /* From here on, rows and columns count from the tile's corner. Those beyond the matrix read as

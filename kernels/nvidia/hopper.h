@@ -7,17 +7,19 @@
 
 /* Far more than OpenCL's 48 KB. Sets `address` to the first byte. */
 #define DECLARE_LARGE_SHARED(address, size) \
-    __asm__ volatile(SM_90A \
-                     "{ .shared .align 1024 .b8 tiles[" TEXT(size) "]; mov.u32 %0, tiles; }" \
-                     : "=r"(address))
-
-/* Holds the registers down to where this many groups fit a multiprocessor. */
-#define KEEP_GROUPS_RESIDENT(groups) __asm__ volatile("//directive .minnctapersm " TEXT(groups))
+    __asm__ volatile(SM_90A "{ .shared .align 1024 .b8 tiles[%1]; mov.u32 %0, tiles; }" \
+                     : "=r"(address) \
+                     : "n"((int)(size)))
 
 #define GIVE_UP_REGISTERS(kept) \
     __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
 #define TAKE_REGISTERS(wanted) \
     __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 " TEXT(wanted) ";")
+
+/* Waits for the four warps of this one's warpgroup. */
+INLINE void sync_warpgroup(void) {
+    __asm__ volatile("bar.sync %0, 128;" ::"r"(1 + warp_id() / 4) : "memory");
+}
 
 INLINE void barrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
@@ -29,6 +31,11 @@ INLINE void publish_to_copy_engine(void) {
 
 INLINE void barrier_arrive(uint address) {
     __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address));
+}
+
+/* Arrives once this item's asynchronous copies so far have landed. */
+INLINE void barrier_arrive_after_copies(uint address) {
+    __asm__ volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address));
 }
 
 INLINE void barrier_expect_bytes(uint address, uint bytes) {
@@ -121,35 +128,49 @@ INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.syn
 #define WGMMA_OPTIONS ""
 #endif
 
-/* Starts the product of 64 rows and 256 columns, each 32 bytes deep. It replaces the sums unless
- * `adds`. */
-INLINE void wgmma_64x256x32(int sums[128], ulong a, ulong b, int adds) {
+#define SIXTY TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5")
+#define NINETY SIXTY TEN("6") TEN("7") TEN("8")
+#if TILE_COLUMNS == 32
+#define ALL_SUMS SUMS_16(0)
+#define SUM_REGISTERS TEN("") "%10, %11, %12, %13, %14, %15"
+#define OTHER_REGISTERS "%16, %17"
+#define ADDS_REGISTER "%18"
+#elif TILE_COLUMNS == 64
+#define ALL_SUMS SUMS_16(0), SUMS_16(16)
+#define SUM_REGISTERS TEN("") TEN("1") TEN("2") "%30, %31"
+#define OTHER_REGISTERS "%32, %33"
+#define ADDS_REGISTER "%34"
+#elif TILE_COLUMNS == 128
+#define ALL_SUMS SUMS_64(0)
+#define SUM_REGISTERS SIXTY "%60, %61, %62, %63"
+#define OTHER_REGISTERS "%64, %65"
+#define ADDS_REGISTER "%66"
+#elif TILE_COLUMNS == 192
+#define ALL_SUMS SUMS_64(0), SUMS_16(64), SUMS_16(80)
+#define SUM_REGISTERS NINETY "%90, %91, %92, %93, %94, %95"
+#define OTHER_REGISTERS "%96, %97"
+#define ADDS_REGISTER "%98"
+#else
+#define ALL_SUMS SUMS_64(0), SUMS_64(64)
+#define SUM_REGISTERS NINETY TEN("9") TEN("10") TEN("11") \
+    "%120, %121, %122, %123, %124, %125, %126, %127"
+#define OTHER_REGISTERS "%128, %129"
+#define ADDS_REGISTER "%130"
+#endif
+
+/* A lane's share of 64 rows of a tile. */
+#define SUMS (TILE_COLUMNS / 2)
+
+/* Starts the product of 64 rows and the tile's columns, each 32 bytes deep. It replaces the sums
+ * unless `adds`. */
+INLINE void wgmma(int sums[SUMS], ulong a, ulong b, int adds) {
     __asm__ volatile(
-        SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %130, 0; "
-        "wgmma.mma_async.sync.aligned.m64n256" WGMMA_FORM " {"
-        TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") TEN("6") TEN("7") TEN("8") TEN("9")
-        TEN("10") TEN("11") "%120, %121, %122, %123, %124, %125, %126, %127}, %128, %129, adds"
-        WGMMA_OPTIONS "; }"
-        : SUMS_64(0), SUMS_64(64) : "l"(a), "l"(b), "r"(adds));
-}
-
-/* Narrower products, which always add to the sums. */
-#define ADDING_WGMMA(columns, registers, descriptors) \
-    SM_90A "wgmma.mma_async.sync.aligned.m64n" #columns WGMMA_FORM " {" registers "}, " \
-    descriptors ", 1" WGMMA_OPTIONS ";"
-
-INLINE void wgmma_64x64x32(int sums[32], ulong a, ulong b) {
-    __asm__ volatile(ADDING_WGMMA(64, TEN("") TEN("1") TEN("2") "%30, %31", "%32, %33")
-        : SUMS_16(0), SUMS_16(16) : "l"(a), "l"(b));
-}
-
-INLINE void wgmma_64x128x32(int sums[64], ulong a, ulong b) {
-    __asm__ volatile(ADDING_WGMMA(128,
-        TEN("") TEN("1") TEN("2") TEN("3") TEN("4") TEN("5") "%60, %61, %62, %63", "%64, %65")
-        : SUMS_64(0) : "l"(a), "l"(b));
+        SM_90A "{ .reg .pred adds; setp.ne.b32 adds, " ADDS_REGISTER ", 0; "
+        "wgmma.mma_async.sync.aligned.m64n" TEXT(TILE_COLUMNS) WGMMA_FORM
+        " {" SUM_REGISTERS "}, " OTHER_REGISTERS ", adds" WGMMA_OPTIONS "; }"
+        : ALL_SUMS : "l"(a), "l"(b), "r"(adds));
 }
 /* clang-format on */
 
 /* Keeps the compiler from reading the sums ahead of the wait that finishes them. */
-INLINE void wgmma_settle(int sums[128]) { __asm__ volatile("" : SUMS_64(0), SUMS_64(64)); }
-INLINE void wgmma_settle_16(int sums[16]) { __asm__ volatile("" : SUMS_16(0)); }
+INLINE void wgmma_settle(int sums[SUMS]) { __asm__ volatile("" : ALL_SUMS); }

@@ -17,8 +17,24 @@ INLINE void store_shared_pair(uint address, int first, int second) {
     __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
-INLINE void fill_shared_quad(uint address, int word) {
-    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %1, %1, %1};" ::"r"(address), "r"(word));
+#define SHARED_AT(type, address) ((__local type *)(size_t)(address))
+
+INLINE int value_in_lane(int value, int lane) {
+    int found;
+    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(found) : "r"(value), "r"(lane));
+    return found;
+}
+
+/* Orders this item's accesses as other multiprocessors see them. */
+INLINE void fence_device(void) { __asm__ volatile("fence.acq_rel.gpu;" ::: "memory"); }
+
+/* For what is read once: it takes no room in the first cache. */
+INLINE uint4 load_streaming(__global const uchar *from) {
+    uint x, y, z, w;
+    __asm__ volatile("ld.global.nc.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "l"((ulong)from));
+    return (uint4)(x, y, z, w);
 }
 
 /* ptxas does not merge it with its neighbours. */

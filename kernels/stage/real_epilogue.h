@@ -28,6 +28,8 @@ typedef struct {
     int column;
 } column_terms;
 
+typedef VECTOR(STORED(REAL)) results;
+
 INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
     const row_terms terms = {stage->addend_rows > 1 ? (uint)row % stage->addend_rows : 0};
     return terms;
@@ -47,14 +49,18 @@ INLINE floatv to_half_precision(floatv x) { return widen_dtype_float16(narrow_dt
 #define STEP(x) (x)
 #endif
 
-INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
-                   intv bits, long index, long count) {
+INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                          intv bits, long count) {
     floatv reals = STEP(STEP(AS(float)(bits)) * STEP((floatv)(stage->factors.x)));
     if (stage->addend) {
         const floatv addend = LOAD_REALS(
             REAL, stage->addend + row->addend_row * stage->columns + columns->column, count);
         reals = STEP(reals + STEP(addend * STEP((floatv)(stage->factors.y))));
     }
-    STORE_REALS(REAL, stage->result + index, count,
-                ACTIVATE(reals, stage->factors.z, stage->factors.w));
+    return JOIN(narrow_, REAL)(ACTIVATE(reals, stage->factors.z, stage->factors.w));
+}
+
+INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                   intv bits, long index, long count) {
+    WRITE(STORED(REAL))(stage->result + index, count, results_of(stage, row, columns, bits, count));
 }

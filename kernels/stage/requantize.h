@@ -8,13 +8,19 @@ typedef struct {
     intv multiplier, shift;
 } scales;
 
+#define requantize_half_even_takes_reals 1
+#define requantize_half_away_takes_reals 1
+
 #ifdef SCALE
 /* The host gives the float roundings float32 scales, and the others a single one of either type. */
 INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
                           long count) {
+#if JOIN(REQUANTIZE, _takes_reals)
+    const scales loaded = {values_at_float(scale, column, count), (intv)(0), (intv)(0)};
+#else
     const int2 split = split_scale(BINARY_AT(SCALE, scale, 0));
-    scales loaded = {(floatv)(0.0f), (intv)(split.x), (intv)(min(split.y, 30))};
-    if (sizeof(STORED(SCALE)) == sizeof(float)) loaded.real = values_at_float(scale, column, count);
+    const scales loaded = {(floatv)(0.0f), (intv)(split.x), (intv)(min(split.y, 30))};
+#endif
     return loaded;
 }
 #else

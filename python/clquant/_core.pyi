@@ -9,6 +9,9 @@ EventHandle = NewType("EventHandle", object)
 # buffer (None if only described), dtype name, shape, strides and offset in bytes, weight layout
 View: TypeAlias = tuple[BufferHandle | None, str, tuple[int, ...], tuple[int, ...], int, int]
 
+# a tile's rows and columns, the splits of K, and the kernel's form
+Choice: TypeAlias = tuple[int, int, int, int]
+
 class DeviceError(RuntimeError): ...
 class NoDeviceError(DeviceError): ...
 
@@ -35,17 +38,18 @@ def run(
     context: ContextHandle, op: str, label: str, arguments: dict[str, Any], to_host: bool, /
 ) -> list[Any]: ...
 
-# `window` has a start and a stop for each axis. `hints` are the local size and the batch modifier,
-# or 0. Gives the variant, whether the call is parallelisable, and the results.
+# `window` has a start and a stop for each axis. `hints` are the local size, the batch modifier and
+# a choice, or zeros. Gives the variant, whether the call is parallelisable, the results, and the
+# choices on offer.
 def configure(
     context: ContextHandle,
     op: str,
     label: str,
     arguments: dict[str, Any],
     window: tuple[tuple[int, int], ...] | None,
-    hints: tuple[int, int],
+    hints: tuple[int, int, Choice],
     /,
-) -> tuple[CallHandle, str, bool, list[View]]: ...
+) -> tuple[CallHandle, str, bool, list[View], list[Choice]]: ...
 
 # kernel, options, global size, local size, largest local size or 0 if it is fixed, is the main one
 def launches(call: CallHandle, /) -> list[tuple[str, str, int, int, int, bool]]: ...

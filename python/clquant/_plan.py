@@ -31,6 +31,14 @@ class Launch(NamedTuple):
     local_size: int
 
 
+class Hints(NamedTuple):
+    """What is asked of the launches. Zeros leave it to the core."""
+
+    local_size: int = 0
+    batch_modifier: int = 0
+    choice: _core.Choice = (0, 0, 0, 0)
+
+
 def _takes_an_array(parameter: inspect.Parameter) -> bool:
     return any(kind in str(parameter.annotation) for kind in ("Input", "Array"))
 
@@ -60,9 +68,11 @@ class Plan:
         call.check()
         kept = {name: _kept(value, self._context) for name, value in call.arguments.items()}
         self._call = replace(call, arguments=kept)
-        self._hints = (0, 0)
+        self._hints = Hints()
         self._event: Event | None = None
-        self._handle, kept["variant"], self._parallelisable, views = self._configured(self._call)
+        self._handle, kept["variant"], self._parallelisable, views, self._choices = (
+            self._configured(self._call)
+        )
         for place, view in zip(_PLACES, views, strict=False):
             if kept.get(place) is None:
                 kept[place] = Array(view, self._context)
@@ -89,8 +99,8 @@ class Plan:
             )
 
     def _configured(
-        self, call: Call, bounds: Bounds | None = None, hints: tuple[int, int] | None = None
-    ) -> tuple[_core.CallHandle, str, bool, list[_core.View]]:
+        self, call: Call, bounds: Bounds | None = None, hints: Hints | None = None
+    ) -> tuple[_core.CallHandle, str, bool, list[_core.View], list[_core.Choice]]:
         return _core.configure(self._context._handle, *call.lowered(), bounds, hints or self._hints)
 
     def _result_of(self, call: Call) -> Any:
@@ -134,6 +144,9 @@ class Plan:
         Only the part within `window`, a tuple of slices of the result, is written. Named arrays
         take the place of bound ones, or of the result as `out`, for this run alone.
         """
+        if window is None and queue is None and not arrays:
+            self._event = _core.run_configured(self._handle, self._label, None)
+            return self._result
         if not isinstance(queue, Queue | None):
             raise TypeError(f"{self._label}: queue must be a clq.Queue, not {queue!r:.60}")
         call = self._with_arrays(arrays) if arrays else self._call
@@ -219,7 +232,8 @@ class Plan:
 
     @local_size.setter
     def local_size(self, size: int | Sequence[int] | None) -> None:
-        self._set_hints((0 if size is None else self._checked_local_size(size), self._hints[1]))
+        items = 0 if size is None else self._checked_local_size(size)
+        self._set_hints(self._hints._replace(local_size=items))
 
     def _checked_local_size(self, size: int | Sequence[int]) -> int:
         what = f"{self._label}: local_size"
@@ -238,7 +252,7 @@ class Plan:
     @property
     def wbsm_hint(self) -> int:
         """Arm's workgroup batch size modifier, from -31 to 31; 0 leaves the driver's choice."""
-        return self._hints[1]
+        return self._hints.batch_modifier
 
     @wbsm_hint.setter
     def wbsm_hint(self, modifier: int) -> None:
@@ -251,9 +265,9 @@ class Plan:
             raise ValueError(
                 f"{what} needs cl_arm_scheduling_controls, which {device.name} lacks. Leave it at 0"
             )
-        self._set_hints((self._hints[0], modifier))
+        self._set_hints(self._hints._replace(batch_modifier=modifier))
 
-    def _set_hints(self, hints: tuple[int, int]) -> None:
+    def _set_hints(self, hints: Hints) -> None:
         self._handle = self._configured(self._call, hints=hints)[0]
         self._hints = hints
 

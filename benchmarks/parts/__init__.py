@@ -1,0 +1,1 @@
+"""The parts of suite.py. Each yields races, whose results it has verified."""

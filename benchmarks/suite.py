@@ -1,0 +1,100 @@
+"""Races clquant against the vendors' libraries, a part at a time, and writes the results as JSON.
+
+results_page.py turns those files into docs/results.md and its chart.
+"""
+
+import argparse
+import importlib
+import json
+import os
+import statistics
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import clquant as clq
+import torch
+from parts.races import SHAPES, Race
+from timing import limit_pocl_threads, timed_blocks
+
+FORMAT_VERSION = 1
+MODULES = {
+    "gpu_matmul": "gpu_products",
+    "gpu_linear": "gpu_products",
+    "gpu_few_rows": "gpu_products",
+    "gpu_four_bits": "gpu_products",
+    "gpu_streaming": "streaming",
+    "gpu_calls": "overheads",
+    "gpu_growth": "overheads",
+    "cpu_matmul": "cpu_products",
+    "cpu_linear": "cpu_products",
+    "cpu_streaming": "streaming",
+    "cpu_streaming_small": "streaming",
+    "cpu_growth": "overheads",
+}
+
+
+def measured(race: Race, blocks: int, on_cpu: bool) -> dict[str, Any]:
+    contenders = [race.ours, *race.peers, *race.others]
+    times = timed_blocks(contenders, blocks, *((0.05, 0.05) if on_cpu else (0.01, 0)))
+    quartiles = {
+        contender.name: [
+            round(each * 1e6, 2) for each in statistics.quantiles(seconds, method="inclusive")
+        ]
+        for contender, seconds in zip(contenders, times, strict=True)
+    }
+    ratio = min(quartiles[peer.name][1] for peer in race.peers) / quartiles[race.ours.name][1]
+    medians = "  ".join(f"{name} {values[1]:.1f}" for name, values in quartiles.items())
+    print(f"{race.name:36}{ratio:6.2f}  us: {medians}", flush=True)
+    return {"name": race.name, "ratio": round(ratio, 3), "microseconds": quartiles}
+
+
+def run_part(part: str, options: argparse.Namespace) -> None:
+    on_cpu = part.startswith("cpu")
+    clq.set_device("cpu" if on_cpu else "NVIDIA")
+    device = clq.current_context().device
+    print(f"{part} on {device.name}")
+    module = importlib.import_module(f"parts.{MODULES[part]}")
+    shapes = [options.shape or SHAPES] if MODULES[part].endswith("products") else []
+    rows = [measured(race, options.blocks, on_cpu) for race in getattr(module, part)(*shapes)]
+    print(f"geometric mean {statistics.geometric_mean(row['ratio'] for row in rows):.2f}")
+    if options.json:
+        results = {
+            "version": FORMAT_VERSION,
+            "part": part,
+            "device": device.name,
+            "driver": device.driver_version,
+            "threads": options.threads if on_cpu else None,
+            "peers": {name: version(name) for name in ("numpy", "torch", "onnxruntime")},
+            "rows": rows,
+        }
+        options.json.mkdir(parents=True, exist_ok=True)
+        (options.json / f"{part}{options.suffix}.json").write_text(json.dumps(results) + "\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="+", choices=MODULES, metavar="PART", help=", ".join(MODULES)
+    )
+    parser.add_argument("--json", type=Path, metavar="FOLDER", help="where to write the results")
+    parser.add_argument("--suffix", default="", help="for the files' names, to tell machines apart")
+    parser.add_argument("--threads", type=int, default=os.cpu_count(), help="on a CPU")
+    parser.add_argument("--blocks", type=int, default=5, help="timed blocks for each contender")
+    parser.add_argument(
+        "--shape",
+        type=int,
+        nargs=3,
+        action="append",
+        metavar=("M", "K", "N"),
+        help="instead of the usual products; may be repeated",
+    )
+    options = parser.parse_args()
+    limit_pocl_threads(options.threads)
+    torch.set_num_threads(options.threads)
+    for part in options.parts:
+        run_part(part, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+/* The part of nvidia/feed_by_chunks.h that gathers patches. a is the image, whose channels are a
+ * multiple of 16. Places in it count chunks of 16 bytes, and wrap where a corner is outside. */
+#pragma once
+
+#define FEED_PARAMETERS , IMAGE, PARAMETER(padding)
+#define FEED_VALUES , image_sizes, image_filter, image_steps, padding_buffer, padding_place
+
+typedef struct {
+    uint places[OWN_ROWS];
+    int2 corners[OWN_ROWS];
+    int2 tap;
+    int channel; /* of its next chunk */
+} gatherer;
+
+/* Pixels beyond the image are copied from here like any other. */
+INLINE void write_padding(__global uchar *scratch, uchar padding) {
+    scratch[get_local_id(0)] = padding;
+    fence_device();
+    sync_warpgroup();
+}
+
+/* The eight lanes that share their rows find one patch each. */
+INLINE gatherer gatherer_for(const product *job, const geometry *shape, unit own) {
+    const patch found = patch_of(shape, row_within(job, own.at, 16 * own_chunk() + own_line()));
+    const uint place =
+        (uint)pixel_index(found.image, found.corner, shape->size) * (job->a_depth / 16);
+    gatherer from;
+    UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
+        const int lane = lane_id() / 8 * 8 + i;
+        from.places[i] = (uint)value_in_lane((int)place, lane);
+        from.corners[i] =
+            (int2)(value_in_lane(found.corner.x, lane), value_in_lane(found.corner.y, lane));
+    }
+    const uint k = own.first + 16 * own_chunk(), tap = k / (uint)job->a_depth;
+    from.tap = (int2)(tap / (uint)shape->taps.y, tap % (uint)shape->taps.y);
+    from.channel = (int)(k - tap * job->a_depth);
+    return from;
+}
+
+/* What lies beyond the last tap meets zeros in b, so it is left as it is. */
+INLINE void request_patches(uint to, gatherer *from, const product *job, const geometry *shape,
+                            __global const uchar *padding) {
+    const int2 moved = from->tap * shape->dilation;
+    const uint offset =
+        (uint)pixel_index(0, moved, shape->size) * (job->a_depth / 16) + from->channel / 16;
+    if (from->tap.x < shape->taps.x) {
+        UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
+            const bool within = is_within(from->corners[i] + moved, shape->size);
+            copy_async(to + 16 * STAGE_DEPTH * i,
+                       within ? job->a + 16ul * (from->places[i] + offset)
+                              : padding + 16 * own_chunk(),
+                       true);
+        }
+    }
+    NOT_UNROLLED for (from->channel += STAGE_DEPTH; from->channel >= job->a_depth;
+                      from->channel -= job->a_depth) {
+        const bool ends_row = from->tap.y + 1 == shape->taps.y;
+        from->tap = ends_row ? (int2)(from->tap.x + 1, 0) : from->tap + (int2)(0, 1);
+    }
+}
