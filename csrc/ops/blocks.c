@@ -55,7 +55,8 @@ clq_block_operand clq_reshaped_operand(const clq_tensor *dense, const clq_reshap
 }
 
 bool clq_begin_blocks(clq_plan *plan, clq_launch *launch, const clq_block_product *product) {
-    const clq_product_size size = clq_product_size_of(&product->matrices, false, CLQ_INT32);
+    const clq_product_size size =
+        clq_product_size_of(&product->matrices, false, &product->result.tensor);
     const clq_stored_matrices stored = {.a = &product->a.tensor, .b = &product->b.tensor};
     return clq_pass_product(plan, launch, &product->matrices, &size, &stored);
 }
@@ -69,7 +70,8 @@ void clq_pass_layout(clq_launch *launch, const clq_block_operand *operand) {
 }
 
 bool clq_plan_blocks(clq_plan *plan, clq_launch *launch, const clq_block_product *product) {
-    const clq_product_size size = clq_product_size_of(&product->matrices, false, CLQ_INT32);
+    const clq_product_size size =
+        clq_product_size_of(&product->matrices, false, &product->result.tensor);
     const clq_tiling block = {product->rows, product->columns, 0};
     clq_define(launch, "RUN", product->depth);
     clq_pass_layout(launch, &product->a);

@@ -22,8 +22,7 @@ bool clq_plan_gather(clq_plan *plan, const clq_product *product,
         clq_tensor_of(product->a.dtype,
                       &(clq_shape){2, {clq_shape_count(&product->output.rows), b->shape.size[0]}});
     const clq_matrices matrices = clq_matrices_of(&patches, b);
-    const clq_product_size size =
-        clq_product_size_of(&matrices, true, product->output.result.dtype);
+    const clq_product_size size = clq_product_size_of(&matrices, true, &product->output.result);
     const clq_stored_matrices stored = {&product->a, b, clq_shape_size(&product->a.shape, -1),
                                         clq_packed_depth(b), clq_packed_matrix_size(b)};
     const clq_offsets offsets = {.a_zero_point = product->a_zero_point,

@@ -62,7 +62,7 @@ static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq
         return false;
     }
     stored.b_matrix_size = stored.b_pitch * clq_shape_size(&b.shape, -2);
-    const clq_product_size size = clq_product_size_of(matrices, true, output->result.dtype);
+    const clq_product_size size = clq_product_size_of(matrices, true, &output->result);
     clq_launch launch = {.path = kernel->path};
     clq_define(&launch, "B_BY_ROWS", by_rows);
     return clq_pass_product(plan, &launch, matrices, &size, &stored) &&

@@ -83,12 +83,16 @@ clq_window clq_narrow_matrices(clq_tensor *a, clq_tensor *b, clq_window *window)
     return full;
 }
 
-clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks, clq_dtype result) {
+clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks,
+                                     const clq_tensor *result) {
     const clq_shape b_batches = batches_of(&matrices->b);
     clq_product_size size = {clq_shape_count(&matrices->batches),
-                             clq_shape_size(&matrices->rows, -1), matrices->columns,
+                             clq_shape_size(&matrices->rows, -1),
+                             matrices->columns,
                              clq_shape_size(&matrices->a.shape, -1) * clq_item_size(&matrices->a),
-                             clq_dtypes[result].size};
+                             clq_item_size(result),
+                             (result->offset | matrices->columns * clq_item_size(result)) % 16 !=
+                                 0};
     if (stacks && clq_shape_count(&b_batches) == 1) {
         size.rows *= size.batches;
         size.batches = 1;

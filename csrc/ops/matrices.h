@@ -28,10 +28,12 @@ clq_window clq_narrow_matrices(clq_tensor *a, clq_tensor *b, clq_window *window)
 typedef struct {
     int64_t batches, rows, columns;
     int64_t depth, result_size; /* in bytes: of a row of a, and of one result */
+    bool ragged; /* some row of the result does not start on a multiple of 16 bytes */
 } clq_product_size;
 
 /* With one b for all of them, a's matrices can be one tall matrix, which `stacks` asks for. */
-clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks, clq_dtype result);
+clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks,
+                                     const clq_tensor *result);
 
 /* Where the kernel finds the elements. Pitches and sizes are in bytes. */
 typedef struct {

@@ -68,7 +68,7 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
     const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
     const clq_product_size size = clq_product_size_of(
-        &matrices, clq_shape_count(&zero_point_batches) == 1, product->output.result.dtype);
+        &matrices, clq_shape_count(&zero_point_batches) == 1, &product->output.result);
     clq_tensor a = product->a;
     clq_tensor b = product->b;
 

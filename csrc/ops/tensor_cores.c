@@ -6,7 +6,7 @@
 
 /* A choice's form is FEW_ROWS, or a set of the others. */
 enum { TWO_TEAMS = 1, BY_CHUNKS = 2, FEW_ROWS = 4 };
-enum { STAGE_DEPTH = 128, GROUP_SCRATCH = 256, MOST_FEW_ROWS = 32 };
+enum { STAGE_DEPTH = 128, GROUP_SCRATCH = 256, MOST_FEW_ROWS = 16 };
 
 static const struct {
     int rows, columns;
@@ -96,7 +96,8 @@ static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_product_size
     clq_define_tile(launch, choice.rows, choice.columns);
     clq_define_lanes(plan, launch, 2);
     clq_define(launch, "TEAMS", teams);
-    clq_define(launch, "BY_CHUNKS", (choice.form & BY_CHUNKS) != 0);
+    clq_define(launch, "RAGGED", size->ragged);
+    clq_define(launch, "GATHERS", (choice.form & BY_CHUNKS) != 0);
     clq_define(launch, "SPLITS_K", choice.splits > 1);
     if (getenv("CLQ_X")) clq_text_append(&launch->defines, " %s", getenv("CLQ_X"));
     clq_pass_buffer(launch, &workspace);
@@ -118,7 +119,7 @@ bool clq_hopper_codes(clq_plan *plan, clq_launch *launch, const clq_tiling *tile
     (void)tile;
     clq_chooser chooser = clq_plan_chooser(plan);
     offer_few_rows(&chooser, size);
-    offer_tiles(&chooser, plan, size, 15, 16);
+    offer_tiles(&chooser, plan, size, 3, 16);
     return (chooser.best.form == FEW_ROWS ? plan_few_rows : plan_ring)(plan, launch, size,
                                                                        chooser.best);
 }
@@ -128,7 +129,7 @@ bool clq_hopper_patches(clq_plan *plan, clq_launch *launch, const clq_tiling *ti
     (void)tile;
     clq_chooser chooser = clq_plan_chooser(plan);
     offer_tiles(&chooser, plan, size, 1U << BY_CHUNKS | 1U << (BY_CHUNKS | TWO_TEAMS), 16);
-    clq_define(launch, "GATHERS", 1);
+
     return plan_ring(plan, launch, size, chooser.best);
 }
 

@@ -22,11 +22,12 @@
 #define CONSUMER_WARPS (TEAMS * TEAM_WARPS)
 
 /* Each warp passes 16 lines of results at a time through its exchange. The padding keeps the lanes
- * in different banks. */
+ * in different banks, or with RAGGED rows holds what is left over from the line before. */
 #define RESULT_SIZE ((int)sizeof(results) / LANES)
 #define LINE_SIZE \
     (TILE_COLUMNS * RESULT_SIZE % 128 == 0 ? 128 : TILE_COLUMNS * RESULT_SIZE % 64 == 0 ? 64 : 32)
-#define LINE_PITCH (LINE_SIZE + (RESULT_SIZE == 4 ? 32 : 16))
+#define LINE_PADDING (RESULT_SIZE == 4 || RAGGED ? 32 : 16)
+#define LINE_PITCH (LINE_SIZE + LINE_PADDING)
 #define EXCHANGE_SIZE (16 * LINE_PITCH)
 #define TERMS_SIZE (TILE_COLUMNS / LANES * (int)sizeof(column_terms))
 
@@ -35,7 +36,7 @@
 #define EXCHANGES 256
 #define TERMS (EXCHANGES + CONSUMER_WARPS * EXCHANGE_SIZE)
 #define RING ((TERMS + CONSUMER_WARPS / 4 * TERMS_SIZE + 1023) / 1024 * 1024)
-#define FITTING_STAGES ((226 * 1024 - RING) / STAGE_SIZE)
+#define FITTING_STAGES ((225 * 1024 - RING) / STAGE_SIZE) /* the driver and alignment take 2 KB */
 #define STAGES (FITTING_STAGES < 12 ? FITTING_STAGES : 12)
 #define SHARED_SIZE (RING + STAGES * STAGE_SIZE + 1024)
 

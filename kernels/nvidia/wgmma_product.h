@@ -4,8 +4,8 @@
  * producer: it keeps the ring full, and runs ahead into the next unit during an epilogue. Each of
  * the others multiplies 64 of a tile's rows. */
 #pragma once
-#if BY_CHUNKS
-#include "nvidia/feed_by_chunks.h"
+#if GATHERS
+#include "nvidia/feed_by_patches.h"
 #else
 #include "nvidia/feed_by_boxes.h"
 #endif
@@ -34,9 +34,7 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
         const ulong a = matrix_descriptor(stage_of(shared, turn) + first_row * STAGE_DEPTH, 16);
         const ulong b = matrix_descriptor(stage_of(shared, turn) + A_SIZE, B_BOX_SIZE);
         barrier_wait(filled(shared, turn), lap_parity(turn));
-#ifndef X_NOFENCE
-        if (BY_CHUNKS) publish_to_copy_engine();
-#endif
+        if (GATHERS) publish_to_copy_engine();
         wgmma_fence();
         UNROLLED for (int part = 0; part < STAGE_DEPTH; part += 32)
             wgmma(sums, a + part / 16, b + part * B_BYTES_PER_BYTE_OF_K / 16, part > 0 || step > 0);
@@ -78,6 +76,7 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
 /* The workspace has 256 bytes for each group, and then the splits' sums. */
 KERNEL run(PRODUCT FEED_PARAMETERS, __global uchar *workspace, __global uint *counters,
            int4 units) {
+    KEEP_GROUPS_RESIDENT(1);
     uint shared;
     DECLARE_LARGE_SHARED(shared, SHARED_SIZE);
     shared = (shared + 1023) & ~1023u;

@@ -41,28 +41,39 @@ INLINE void store_in_chunks(const destination *to, int offset, uint exchange) {
     UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
         const uint4 chunk = *SHARED_AT(uint4, exchange + (row + down) * LINE_PITCH + within);
         if (row + down < to->rows && offset + within < to->width) {
-#ifdef X_STREAM
-            __asm__ volatile(
-                "st.global.cs.v4.b32 [%0], {%1,%2,%3,%4};" ::"l"((ulong)(place + down * to->pitch)),
-                "r"(chunk.x), "r"(chunk.y), "r"(chunk.z), "r"(chunk.w));
-#else
             *(__global uint4 *)(place + down * to->pitch) = chunk;
-#endif
         }
     }
 }
 
-/* For rows that do not start on multiples of 16 bytes. */
-INLINE void store_one_by_one(const destination *to, int offset, uint exchange) {
+INLINE uint4 load_unaligned_chunk(uint address) {
+    __local const uint *words = SHARED_AT(uint, address & ~3u);
+    const uint4 low = vload4(0, words);
+    if (RESULT_SIZE == 4) return low;
+    const uint shift = address % 4 * 8;
+    return low >> shift | (uint4)(low.yzw, words[4]) << 1 << (31 - shift);
+}
+
+/* For RAGGED rows, which start anywhere. A sector that is written in parts costs a read of memory,
+ * so each row stops at its last whole one, and the rest is carried over ahead of the next line. */
+INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
     typedef __typeof__(((results)(0)).x) single;
-    NOT_UNROLLED for (int within = lane_id() * RESULT_SIZE;
-                      within < min(LINE_SIZE, to->width - offset); within += 32 * RESULT_SIZE) {
-        __global uchar *place = to->corner + offset + within;
-        _Pragma("unroll 4") for (int row = 0; row < 16; row++, place += to->pitch) {
-            const single value = *SHARED_AT(single, exchange + row * LINE_PITCH + within);
-            if (row < to->rows) *(__global single *)place = value;
+    const int within = lane_id() % LINE_CHUNKS * 16;
+    _Pragma("unroll 2") for (int row = lane_id() / LINE_CHUNKS; row < 16; row += 32 / LINE_CHUNKS) {
+        __global uchar *start = to->corner + row * to->pitch;
+        const int back = (int)((size_t)start % 32), place = offset + within - back;
+        const uint from = exchange + row * LINE_PITCH + within - back;
+        if (row >= to->rows) continue;
+        if (place >= 0 && place + 16 <= to->width) {
+            *(__global uint4 *)(start + place) = load_unaligned_chunk(from);
+            continue;
         }
+        NOT_UNROLLED for (int i = max(-place, 0); i < min(to->width - place, 16); i += RESULT_SIZE)
+            *(__global single *)(start + place + i) = *SHARED_AT(single, from + i);
     }
+    const uint carried = exchange + lane_id() / 2 * LINE_PITCH + lane_id() % 2 * 16 - 32;
+    sync_warp();
+    *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
 }
 
 /* In one store, whatever the type. */
@@ -86,7 +97,7 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
     const destination to = {(__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
                             (long)job->columns * RESULT_SIZE, job->rows - at.row - top,
                             columns * RESULT_SIZE};
-    const bool aligned = ((size_t)to.corner | to.pitch) % 16 == 0;
+    exchange += LINE_PADDING;
     const uint own = exchange + lane_id() / 4 * LINE_PITCH + lane_id() % 4 * 2 * RESULT_SIZE;
     column_terms upcoming = table[lane_id() % 4];
     UNROLLED for (int first = 0; first < TILE_COLUMNS; first += LINE_COLUMNS) {
@@ -103,11 +114,12 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
                                          (int2)(held[2], held[3]), count));
         }
         sync_warp();
-        if (aligned) {
-            store_in_chunks(&to, first * RESULT_SIZE, exchange);
+        if (RAGGED) {
+            store_in_sectors(&to, first * RESULT_SIZE, exchange);
         } else {
-            store_one_by_one(&to, first * RESULT_SIZE, exchange);
+            store_in_chunks(&to, first * RESULT_SIZE, exchange);
         }
         sync_warp();
     }
+    if (RAGGED) store_in_sectors(&to, divide_up(to.width, LINE_SIZE) * LINE_SIZE, exchange);
 }

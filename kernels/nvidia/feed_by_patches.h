@@ -1,9 +1,20 @@
-/* The part of nvidia/feed_by_chunks.h that gathers patches. a is the image, whose channels are a
- * multiple of 16. Places in it count chunks of 16 bytes, and wrap where a corner is outside. */
+/* Fills the ring with a convolution's patches, from the image where they lie, by asynchronous
+ * copies. An item copies one chunk of 16 bytes from every 16th line.
+ *
+ * a is the image, whose channels are a multiple of 16. Places in it count chunks, and wrap where a
+ * corner is outside. */
 #pragma once
+#include "conv/image.h"
+#include "nvidia/ampere.h"
+#include "nvidia/ring.h"
 
+#define FEEDERS 128
+#define OWN_ROWS (TILE_ROWS / 16)
 #define FEED_PARAMETERS , IMAGE, PARAMETER(padding)
 #define FEED_VALUES , image_sizes, image_filter, image_steps, padding_buffer, padding_place
+
+INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
+INLINE int own_chunk(void) { return (int)get_local_id(0) % 8; }
 
 typedef struct {
     uint places[OWN_ROWS];
@@ -57,4 +68,33 @@ INLINE void request_patches(uint to, gatherer *from, const product *job, const g
         const bool ends_row = from->tap.y + 1 == shape->taps.y;
         from->tap = ends_row ? (int2)(from->tap.x + 1, 0) : from->tap + (int2)(0, 1);
     }
+}
+
+/* What lies beyond b becomes zeros. */
+INLINE void request_filters(uint to, const product *job, tile at, int k) {
+    const int left = k < job->b_depth ? job->columns - at.column - own_line() : 0;
+    __global const uchar *from = b_column(job, at, own_line()) + k;
+    UNROLLED for (int line = 0; line < TILE_COLUMNS; line += 16, from += 16L * job->b_depth)
+        copy_async(to + line * STAGE_DEPTH, from, line < left);
+}
+
+/* `scratch` is 256 bytes of the group's own. */
+INLINE void feed(const product *job, const division *work, uint shared,
+                 __global uchar *scratch FEED_PARAMETERS) {
+    const geometry shape = THIS_IMAGE;
+    const uint place = own_line() * STAGE_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
+    write_padding(scratch, value_at_uchar(PARAMETER_OF(padding), 0));
+    uint turn = 0;
+    FOR_EACH_UNIT(index, work, 0, 1) {
+        const unit own = unit_at(job, work, index);
+        gatherer patches = gatherer_for(job, &shape, own);
+        NOT_UNROLLED for (int k = own.first; k < own.end; k += STAGE_DEPTH, turn++) {
+            const uint to = stage_of(shared, turn) + place;
+            barrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
+            request_patches(to, &patches, job, &shape, scratch);
+            request_filters(to + A_SIZE, job, own.at, k + 16 * own_chunk());
+            barrier_arrive_after_copies(filled(shared, turn));
+        }
+    }
+    __asm__ volatile("cp.async.wait_all;");
 }
