@@ -84,13 +84,22 @@ static PyObject *program_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context;
     long long size;
-    if (!PyArg_ParseTuple(args, "O&L", clq_unwrap_context, &context, &size)) return NULL;
+    int exactly = 0;
+    if (!PyArg_ParseTuple(args, "O&L|p", clq_unwrap_context, &context, &size, &exactly))
+        return NULL;
     clq_status status = {0};
     PyThreadState *thread = PyEval_SaveThread();
-    clq_buffer *buffer =
-        clq_drivers_usable(&status) ? clq_buffer_allocate(context, size, &status) : NULL;
+    clq_buffer *buffer = NULL;
+    if (clq_drivers_usable(&status))
+        buffer =
+            (exactly ? clq_buffer_allocate_exactly : clq_buffer_allocate)(context, size, &status);
     PyEval_RestoreThread(thread);
     return clq_report(buffer != NULL, "empty", &status) ? clq_wrap_buffer(buffer) : NULL;
+}
+
+static PyObject *buffer_size(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const clq_buffer *buffer = clq_unwrap_buffer(capsule);
+    return buffer ? PyLong_FromLongLong(buffer->size) : NULL;
 }
 
 PyMethodDef clq_device_functions[] = {
@@ -99,5 +108,6 @@ PyMethodDef clq_device_functions[] = {
     {"finish", finish, METH_O, NULL},
     {"program_count", program_count, METH_O, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},
+    {"buffer_size", buffer_size, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -111,6 +111,12 @@ clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *
     return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
 }
 
+clq_buffer *clq_buffer_allocate_exactly(clq_context *context, int64_t size, clq_status *status) {
+    clq_buffer *buffer = create(context, CLQ_CL_MEM_READ_WRITE, clq_max(size, 1), NULL, status);
+    if (buffer) buffer->pooled = false;
+    return buffer;
+}
+
 clq_buffer *clq_buffer_snapshot(clq_context *context, void *host, int64_t size,
                                 clq_status *status) {
     return create(context, CLQ_CL_MEM_READ_ONLY | CLQ_CL_MEM_COPY_HOST_PTR, size, host, status);

@@ -31,6 +31,8 @@ typedef struct {
 
 /* Each gives the caller one reference. */
 clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *status);
+/* For data that stays: its size is not rounded up, and it goes back to the driver, not the pool. */
+clq_buffer *clq_buffer_allocate_exactly(clq_context *context, int64_t size, clq_status *status);
 /* A copy of host memory, made without waiting for the queue. */
 clq_buffer *clq_buffer_snapshot(clq_context *context, void *host, int64_t size, clq_status *status);
 /* Host memory itself. The caller keeps it alive until the queue has finished. */
