@@ -70,6 +70,14 @@ class _Operator:
     op: str
 
 
+class Layer:
+    """An operator with weights of its own, which `validate`, `configure` and `variants` take."""
+
+    _op: str
+    _describe: Callable[..., Call]
+    __call__: Callable[..., Any]
+
+
 _operators: dict[str, _Operator] = {}
 
 
@@ -94,6 +102,8 @@ def operator(
 def find_operator(op: Callable[..., Any] | str) -> _Operator:
     if isinstance(op, str):
         found = _operators.get(op)
+    elif isinstance(op, Layer):
+        found = _Operator(op, op._describe, op._op)
     else:
         found = next((each for each in _operators.values() if each.function is op), None)
     if found is None:
