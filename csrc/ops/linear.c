@@ -1,12 +1,15 @@
 /* Floats in and out: quantize x, multiply, dequantize. It serves Linear and the hybrid layer, as
  * one plan, so that the codes never leave the device. */
+#include "ops/linear.h"
+
 #include <inttypes.h>
 
 #include "ops/operators.h"
 #include "ops/product.h"
 #include "ops/quantize.h"
 
-enum { X, WEIGHTS, WEIGHT_ZERO_POINT, INPUT_SCALE, STAGE };
+enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
+enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
 enum { MATCH, STAGE_OPTIONS };
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
@@ -26,8 +29,8 @@ static bool check_features(const clq_shape *x, const clq_shape *weights, clq_sta
                     features == weights->size[1] ? ". Are the weights transposed?" : "");
 }
 
-static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
-    const clq_tensor *operands = arguments->operands;
+bool clq_check_linear(const clq_tensor *operands, const clq_option *stage_options,
+                      clq_tensor *result, clq_status *status) {
     const clq_shape *weights = &operands[WEIGHTS].shape;
     const clq_shape rows = clq_shape_without_last(&operands[X].shape, 1);
     const int64_t columns = clq_shape_size(weights, -1);
@@ -35,43 +38,63 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     if (!clq_check_axes("x", &operands[X], 1, "[..., in]", status) ||
         !check_features(&operands[X].shape, weights, status) ||
         !clq_check_product_size(clq_shape_count(&rows), columns, weights->size[0], status) ||
-        !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], &rows, columns,
-                         &dtype, status)) {
+        !clq_check_per_column("smoothing", &operands[CLQ_LINEAR_SMOOTHING], weights->size[0],
+                              status) ||
+        !clq_check_stage(&operands[STAGE], stage_options, &rows, columns, &dtype, status)) {
         return false;
     }
     const clq_shape shape = clq_shape_with(&rows, columns);
-    results[0] = clq_tensor_of(dtype, &shape);
+    *result = clq_tensor_of(dtype, &shape);
     return true;
 }
 
-static bool plan_codes(clq_plan *plan, clq_arguments *arguments, const clq_product *product) {
-    clq_tensor *operands = arguments->operands;
+clq_output clq_linear_output(clq_tensor *operands, const clq_option *stage_options,
+                             const clq_tensor *result) {
+    const int64_t columns = operands[WEIGHTS].shape.size[1];
+    return (clq_output){.stage = {&operands[STAGE], stage_options},
+                        .result = *result,
+                        .rows = {1, {clq_count(result) / columns}},
+                        .columns = columns};
+}
+
+bool clq_plan_linear_codes(clq_plan *plan, clq_tensor *operands, bool as_tflite,
+                           const clq_tensor *codes) {
+    const clq_tensor *x = &operands[X];
+    const clq_tensor *smoothing = &operands[CLQ_LINEAR_SMOOTHING];
     clq_tensor *row_scale = &operands[STAGE + CLQ_STAGE_ROW_SCALE];
-    if (clq_is_given(&operands[INPUT_SCALE])) {
-        *row_scale = operands[INPUT_SCALE];
-        return clq_plan_quantize_tensor(plan, &operands[X], row_scale, &product->a);
+    clq_row_quantizing how = {.rounding = as_tflite ? CLQ_HALF_AWAY : CLQ_HALF_EVEN,
+                              .by_reciprocal = as_tflite,
+                              .smoothing = clq_is_given(smoothing) ? smoothing : NULL};
+    if (!clq_is_given(&operands[CLQ_LINEAR_INPUT_SCALE])) {
+        *row_scale = clq_vector_of(CLQ_FLOAT32, codes->shape.size[0]);
+        return clq_plan_allocate(plan, row_scale) &&
+               clq_plan_quantize_rows(plan, x, &how, codes, row_scale);
     }
-    const bool tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
-    *row_scale = clq_tensor_of(CLQ_FLOAT32, &product->output.rows);
-    return clq_plan_allocate(plan, row_scale) &&
-           clq_plan_quantize_rows(plan, &operands[X], tflite ? CLQ_HALF_AWAY : CLQ_HALF_EVEN,
-                                  tflite, &product->a, row_scale);
+    *row_scale = operands[CLQ_LINEAR_INPUT_SCALE];
+    how.fixed_scale = row_scale;
+    const bool ignores_rows =
+        !how.smoothing && codes->dtype == CLQ_INT8 && clq_count(codes) == clq_count(x);
+    return ignores_rows ? clq_plan_quantize_tensor(plan, x, row_scale, codes)
+                        : clq_plan_quantize_rows(plan, x, &how, codes, NULL);
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    return clq_check_linear(arguments->operands, &arguments->options[STAGE_OPTIONS], &results[0],
+                            status);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
-    const clq_shape *weights = &operands[WEIGHTS].shape;
-    const int64_t rows = clq_count(&results[0]) / weights->size[1];
     clq_product product = {
-        .a = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {rows, weights->size[0]}}),
         .b = operands[WEIGHTS],
         .b_zero_point = operands[WEIGHT_ZERO_POINT],
-        .output = {.stage = {&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
-                   .result = results[0],
-                   .rows = {1, {rows}},
-                   .columns = weights->size[1]},
+        .output = clq_linear_output(operands, &arguments->options[STAGE_OPTIONS], &results[0]),
     };
-    return clq_plan_allocate(plan, &product.a) && plan_codes(plan, arguments, &product) &&
+    const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
+    product.a = clq_tensor_of(CLQ_INT8, &codes);
+    const bool as_tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
+    return clq_plan_allocate(plan, &product.a) &&
+           clq_plan_linear_codes(plan, operands, as_tflite, &product.a) &&
            clq_plan_product(plan, &product);
 }
 
@@ -86,11 +109,8 @@ const clq_operator clq_op_linear = {
     .name = "linear",
     .operands =
         {
-            {"x", CLQ_REALS, CLQ_DENSE},
-            {"weights", CLQ_ONLY(CLQ_INT8), CLQ_WEIGHTS},
+            CLQ_LINEAR_OPERANDS,
             {"weight_zero_point", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT8), CLQ_PARAMETER},
-            {"input_scale", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER},
-            CLQ_STAGE_OPERANDS,
         },
     .options = {{.name = "match", .kind = CLQ_WORD, .words = MATCHES}, CLQ_STAGE_OPTIONS},
     .variants = &clq_product_variants,

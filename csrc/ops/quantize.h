@@ -11,9 +11,22 @@ extern const char *const clq_roundings[];
 bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *scale,
                               const clq_tensor *codes);
 
-/* `by_reciprocal` multiplies by 127 / max|x|, as TFLite does, instead of dividing by the scale. */
-bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, int rounding, bool by_reciprocal,
+typedef struct {
+    int rounding;
+    bool by_reciprocal; /* multiplies by 127 / max|x|, as TFLite does, instead of dividing */
+    const clq_tensor *smoothing;   /* dense float32 [W] that x is first divided by, or NULL */
+    const clq_tensor *fixed_scale; /* a staged single value in place of each row's own, or NULL */
+} clq_row_quantizing;
+
+/* `codes` are int8 or float32, and their rows may be longer than x's: zeros fill them. `scales` is
+ * NULL with a fixed scale. */
+bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
                             const clq_tensor *codes, const clq_tensor *scales);
+
+/* x times or over dense float32 [W] `factors`, which may be absent. The result is of any float
+ * type, and zeros fill its rows if they are longer than x's. */
+bool clq_plan_scale_columns(clq_plan *plan, const clq_tensor *x, const clq_tensor *factors,
+                            bool divides, const clq_tensor *result);
 
 /* Splits dense scales. `refused`, if it has a buffer, is a flag for a scale that has no such form.
  */

@@ -2,18 +2,23 @@
 #include "ops/quantize.h"
 #include "plan/segments.h"
 
-bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, int rounding, bool by_reciprocal,
+bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
                             const clq_tensor *codes, const clq_tensor *scales) {
+    const clq_tensor absent = {.dtype = CLQ_FLOAT32};
     clq_launch launch = {.path = "quantize/rows.cl"};
     clq_define_type(&launch, "REAL", x->dtype);
-    clq_define_word(&launch, "ROUND", "round_", clq_roundings[rounding]);
-    clq_define(&launch, "BY_RECIPROCAL", by_reciprocal);
+    clq_define_type(&launch, "CODE", codes->dtype);
+    clq_define_word(&launch, "ROUND", "round_", clq_roundings[how->rounding]);
+    clq_define(&launch, "BY_RECIPROCAL", how->by_reciprocal);
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, codes);
-    clq_pass_tensor(&launch, scales);
-    const int64_t length = clq_shape_size(&x->shape, -1);
-    const clq_segments whole_rows = {clq_count(scales), length, clq_max(length, 1),
-                                     clq_natural_lanes(plan), 4};
+    clq_pass_tensor(&launch, scales ? scales : &absent);
+    clq_pass_tensor(&launch, how->smoothing ? how->smoothing : &absent);
+    clq_pass_parameter(&launch, how->fixed_scale ? how->fixed_scale : &absent, 0);
+    clq_pass_long(&launch, clq_shape_size(&x->shape, -1));
+    const int64_t length = clq_shape_size(&codes->shape, -1);
+    const clq_segments whole_rows = {clq_shape_product(&x->shape, 0, x->shape.ndim - 1), length,
+                                     clq_max(length, 1), clq_natural_lanes(plan), 4};
     return clq_plan_segments(plan, &launch, &whole_rows);
 }
 
@@ -26,8 +31,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    return clq_plan_quantize_rows(plan, &arguments->operands[0], (int)arguments->options[0].integer,
-                                  false, &results[0], &results[1]);
+    const clq_row_quantizing how = {.rounding = (int)arguments->options[0].integer};
+    return clq_plan_quantize_rows(plan, &arguments->operands[0], &how, &results[0], &results[1]);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

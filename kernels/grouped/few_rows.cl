@@ -1,0 +1,81 @@
+/* For GPUs, when x has too few rows to fill a tile and groups are whole chunks.
+ *
+ * Items split k as well as the columns, and leave the sum of each chunk in local memory. Then one
+ * item for each row and 4 columns takes those sums in order, as the arithmetic demands. */
+#include "grouped/product.h"
+
+#define PARTS (GROUP / TILE_COLUMNS)
+#define ITEM_CHUNKS 4 /* so that an item reads 64 bytes or more on end */
+#define ROUND_CHUNKS (PARTS * ITEM_CHUNKS)
+
+INLINE float add_products(float sum, __global const float *x, float4 weights) {
+#pragma OPENCL FP_CONTRACT ON
+    const float4 inputs = *(__global const float4 *)x;
+    sum += inputs.x * weights.x;
+    sum += inputs.y * weights.y;
+    sum += inputs.z * weights.z;
+    return sum + inputs.w * weights.w;
+}
+
+/* Floats from 2**23 on are one apart, so a code in their low bits needs no conversion. */
+INLINE float4 weights_in(uint word, int zero_point) {
+    const uint4 stored = (uint4)(word, word >> 8, word >> 16, word >> 24) & CODE_MASK;
+    return as_float4(stored | 0x4b000000u) - as_float(0x4b000000 | zero_point);
+}
+
+/* `count`, of rows, is a constant wherever this is inlined. */
+INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const grouped_product *job,
+                      tile at, int line, int chunk) {
+    const int k = chunk * CHUNK;
+    const int zero_point = stored_zero_point(job, k / job->group_size, at.column + line);
+    __global const uint4 *source = (__global const uint4 *)column_of(job, at.column + line);
+    uint words[CHUNK_WORDS];
+    UNROLLED for (int i = 0; i < CHUNK_WORDS / 4; i++)
+        vstore4(source[chunk * (CHUNK_WORDS / 4) + i], i, words);
+    float sums[TILE_ROWS] = {0.0f};
+    UNROLLED for (int step = 0; step < CHUNK; step += 4) {
+        const float4 weights =
+            weights_in(words[word_of(step, BITS)] >> shift_of(step, BITS), zero_point);
+        UNROLLED for (int row = 0; row < count; row++)
+            sums[row] = add_products(sums[row], x_row(job, at.row + row) + k + step, weights);
+    }
+    UNROLLED for (int row = 0; row < count; row++)
+        results[row][line] = sums[row];
+}
+
+KERNEL run(GROUPED_PRODUCT) {
+    __local float sums[ROUND_CHUNKS][TILE_ROWS][TILE_COLUMNS] __attribute__((aligned(16)));
+    const grouped_product job = THIS_GROUPED_PRODUCT;
+    const tile at = tile_at(&job, (long)get_group_id(0));
+    const int self = (int)get_local_id(0);
+    const int line = self % TILE_COLUMNS, first = self / TILE_COLUMNS * ITEM_CHUNKS;
+    const int row = self / (TILE_COLUMNS / 4), left = self % (TILE_COLUMNS / 4) * 4;
+    const int count = min(job.rows - at.row, TILE_ROWS);
+    const int chunks = (job.depth + CHUNK - 1) / CHUNK, group_chunks = job.group_size / CHUNK;
+
+    float4 totals = 0.0f;
+    int4 earlier = 0;
+    int group = 0, end = min(group_chunks, chunks);
+    for (int base = 0; base < chunks; base += ROUND_CHUNKS) {
+        const int length = min(chunks - base, ROUND_CHUNKS);
+        for (int i = first; i < min(first + ITEM_CHUNKS, length); i++) {
+            if (count == 1) {
+                sum_chunk(sums[i], 1, &job, at, line, base + i);
+            } else {
+                sum_chunk(sums[i], TILE_ROWS, &job, at, line, base + i);
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+        for (int i = 0; i < (row < count ? length : 0); i++) {
+            const bool ends_group = base + i + 1 == end;
+            add_run(&totals, &earlier, *(__local const float4 *)&sums[i][row][left],
+                    scales_of_group(&job, group, at.column + left), job.x_is_codes, ends_group);
+            if (ends_group) {
+                group++;
+                end = min(end + group_chunks, chunks);
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    if (row < count) finish_totals(&job, at.row + row, at.column + left, totals);
+}

@@ -1,0 +1,123 @@
+/* What the kernels of the grouped product share. For each row and output, in order of the groups,
+ *
+ *     total += float(sum of x * (code - zero point) over the group) * the group's scale
+ *
+ * and `finish_totals` does the rest. If x holds codes, each sum must be exact, and the host has
+ * seen to it that it fits int32. X is x's type, and BITS the size of a stored code. */
+#pragma once
+#include "grouped/layout.h"
+#include "stage/epilogue.h"
+
+#define CODE_MASK ((1u << BITS) - 1)
+#define CHUNK_WORDS (CHUNK * BITS / 32)
+#define WORD_CODES (32 / BITS)
+
+/* Floats hold every sum of this many products of codes exactly: 512 * 128 * 255 < 2**24. */
+#define EXACT_RUN 512
+
+typedef struct {
+    __global const STORED(X) *x;
+    __global const uint *words;
+    __global const float *scales;
+    __global const char *zero_points;
+    int rows, columns, depth, group_size;
+    long x_pitch, column_words;
+    bool x_is_codes;
+    epilogue stage;
+} grouped_product;
+
+#define GROUPED_PRODUCT \
+    INPUT(STORED(X), x), INPUT(uchar, packed), INPUT(float, group_scales), \
+        INPUT(char, zero_points), int4 sizes, long x_pitch, long column_words, long x_is_codes, \
+        EPILOGUE
+#define THIS_GROUPED_PRODUCT \
+    {TENSOR(x), \
+     (__global const uint *)TENSOR(packed), \
+     TENSOR(group_scales), \
+     TENSOR(zero_points), \
+     sizes.x, \
+     sizes.y, \
+     sizes.z, \
+     sizes.w, \
+     x_pitch, \
+     column_words, \
+     x_is_codes != 0, \
+     THIS_EPILOGUE}
+
+typedef struct {
+    int row, column;
+    bool exists;
+} tile;
+
+/* Tiles go down a band of rows and then across, so that both operands are met again in cache. */
+INLINE tile tile_at(const grouped_product *job, long index) {
+    const int band = 8;
+    const int down = (job->rows - 1) / TILE_ROWS + 1;
+    const long band_tiles = (long)band * ((job->columns - 1) / TILE_COLUMNS + 1);
+    const int top = (int)(index / band_tiles) * band;
+    const int height = clamp(down - top, 1, band);
+    const int within = (int)(index % band_tiles);
+    const tile at = {(top + within % height) * TILE_ROWS, within / height * TILE_COLUMNS,
+                     top < down && within / height < band_tiles / band};
+    return at;
+}
+
+/* Rows beyond the last repeat it, and so do the columns of `column_of`. */
+INLINE __global const STORED(X) *x_row(const grouped_product *job, int row) {
+    return job->x + min(row, job->rows - 1) * job->x_pitch;
+}
+
+INLINE __global const uint *column_of(const grouped_product *job, int column) {
+    return job->words + min(column, job->columns - 1) * job->column_words;
+}
+
+INLINE __global const uint *panel_of(const grouped_product *job, int first_column) {
+    return job->words + first_column * job->column_words;
+}
+
+/* Where the group that starts at k ends. */
+INLINE int group_end(const grouped_product *job, int k) {
+    return k + min(job->group_size, job->depth - k);
+}
+
+/* A zero point as it would be stored. */
+INLINE int stored_zero_point(const grouped_product *job, int group, int column) {
+    const long index = (long)group * job->columns + min(column, job->columns - 1);
+    return stored_zero(BITS) + (job->zero_points ? job->zero_points[index] : 0);
+}
+
+/* The rest are of LANES columns from `column` on. */
+INLINE intv stored_zero_points(const grouped_product *job, int group, int column) {
+    if (!job->zero_points) return (intv)(stored_zero(BITS));
+    __global const char *first = job->zero_points + (long)group * job->columns + column;
+    return LOAD_CODES(dtype_int8, first, job->columns - column) + stored_zero(BITS);
+}
+
+INLINE floatv scales_of_group(const grouped_product *job, int group, int column) {
+    if (!job->scales) return (floatv)(1.0f);
+    return read_float(job->scales + (long)group * job->columns + column, job->columns - column);
+}
+
+/* Takes the float sums of a run of at most EXACT_RUN values of k within one group. Sums of codes
+ * wait in `earlier` until their group ends. */
+INLINE void add_run(floatv *totals, intv *earlier, floatv sums, floatv factors, bool in_parts,
+                    bool ends_group) {
+    if (in_parts) {
+        *earlier += CONVERT(int)(sums);
+        if (!ends_group) return;
+        sums = CONVERT(float)(*earlier);
+        *earlier = 0;
+    }
+    *totals += sums * factors;
+}
+
+INLINE void finish_totals(const grouped_product *job, int row, int column, floatv totals) {
+    if (row >= job->rows || column >= job->columns) return;
+    const epilogue *stage = &job->stage;
+    const int count = job->columns - column;
+    const column_terms terms = load_column_terms(stage, 0, column, column, count);
+    const floatv factors = load_row_terms(stage, row, row).scale * terms.scale.real;
+    STORE_REALS(
+        RESULT, stage->result + (long)row * job->columns + column, count,
+        ACTIVATE(totals * factors + terms.float_bias, stage->activation.x, stage->activation.y));
+}

@@ -1,0 +1,104 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clquant import _arguments
+from clquant._arguments import Input, Operand, Output
+from clquant._context import Context
+from clquant._linear._base import LinearBase
+from clquant._linear._codes import Quantized
+from clquant._stages import Dequantize
+from clquant.reference._products import matmul
+from clquant.reference._quantizing import choose_params, quantize, quantize_rows
+from clquant.reference._stages import activated
+from clquant.reference._twin import Values, float32
+
+
+class Linear(LinearBase):
+    """The twin of `clquant.Linear`. With float inputs it sums in float64."""
+
+    def _quantize(self, weight: Operand, variant: str | None) -> None:
+        recipe = self._recipe
+        with np.errstate(all="ignore"):
+            reals = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
+        keywords = {"dtype": recipe.dtype, "bits": recipe.bits, **recipe.channels}
+        chosen = choose_params(reals, symmetric=recipe.symmetric, **keywords)
+        scales, zero_points = (
+            np.broadcast_to(each.T, (recipe.groups, self.out_features)).T for each in chosen
+        )
+        self._adopt(
+            Quantized(quantize(reals, *chosen, **keywords), scales, zero_points), None, None
+        )
+
+    def _adopt(self, weight: Quantized, variant: str | None, context: Context | None) -> None:
+        self._weight = Quantized(*(np.array(each) for each in weight))
+
+    @property
+    def codes(self) -> Values:
+        return self._weight.codes
+
+    @property
+    def scales(self) -> Values:
+        return self._weight.scales
+
+    @property
+    def zero_points(self) -> Values:
+        return self._weight.zero_points
+
+    @property
+    def nbytes(self) -> int:
+        """The size of its NumPy arrays."""
+        arrays = (*self._weight, self.bias, self.smoothing)
+        return sum(each.nbytes for each in arrays if each is not None)
+
+    def _groups(self) -> list[slice]:
+        size = self.group_size or self.in_features
+        return [slice(group * size, (group + 1) * size) for group in range(self._recipe.groups)]
+
+    def _biased(self, totals: Values) -> Values:
+        return activated(
+            float32(totals if self.bias is None else totals + self.bias), self.activation
+        )
+
+    def _on_floats(self, x: Values) -> Values:
+        weight = self.codes.astype(np.float64)
+        for group, inputs in enumerate(self._groups()):
+            weight[:, inputs] -= self.zero_points[:, group, None]
+            weight[:, inputs] *= self.scales[:, group, None]
+        return self._biased(x @ weight.T)
+
+    def _on_codes(self, x: Values) -> Any:
+        if self.input_scale is None:
+            codes, row_scale = quantize_rows(x)
+        else:
+            codes, row_scale = quantize(x, self.input_scale), float32(self.input_scale)
+        if self.group_size is None:
+            stage = Dequantize(
+                self.scales[:, 0], row_scale=row_scale, bias=self.bias, activation=self.activation
+            )
+            return matmul(codes, self.codes.T, b_zero_point=self.zero_points[:, 0], output=stage)
+        totals = np.zeros((*x.shape[:-1], self.out_features), np.float32)
+        for group, inputs in enumerate(self._groups()):
+            sums = matmul(
+                codes[..., inputs], self.codes[:, inputs].T, b_zero_point=self.zero_points[:, group]
+            )
+            totals += float32(sums) * self.scales[:, group]
+        return self._biased(totals * row_scale[..., None])
+
+    def __call__(self, x: Input, *, out: Output = None) -> Any:
+        dtype = self._dry_call(x, out).check().dtype
+        with np.errstate(all="ignore"):
+            reals = float32(_arguments.reals(x))
+            if self.smoothing is not None:
+                reals = reals / self.smoothing
+            arithmetic = self._on_floats if self.inputs == "float" else self._on_codes
+            result = arithmetic(reals).astype(dtype)
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+    def __repr__(self) -> str:
+        return f"<clquant.reference.Linear {self._recipe.summary()}>"
