@@ -18,6 +18,9 @@
     X(dynamic_reals) \
     X(fill_border) \
     X(gemm) \
+    X(grouped_linear) \
+    X(grouped_pack) \
+    X(grouped_unpack) \
     X(linear) \
     X(lstm) \
     X(matmul) \
@@ -40,6 +43,7 @@
     X(reshape_lhs) \
     X(reshape_rhs) \
     X(row_sums) \
+    X(scale_columns) \
     X(scale_factor) \
     X(unpack)
 

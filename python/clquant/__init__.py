@@ -10,7 +10,8 @@ from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._devices import Device, devices
 from clquant._explain import Explanation, explain
 from clquant._gemm import gemm
-from clquant._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant._layers import accumulate_biases, fully_connected_hybrid
+from clquant._linear import Linear
 from clquant._lstm import QLSTM
 from clquant._packing import pack
 from clquant._plan import Plan, configure

@@ -7,7 +7,8 @@ none of their arithmetic. `variant` has no effect here.
 from clquant.reference import acl, nn
 from clquant.reference._convolution import conv2d
 from clquant.reference._floats import fill_border, gemm
-from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
+from clquant.reference._layers import accumulate_biases, fully_connected_hybrid
+from clquant.reference._linear import Linear
 from clquant.reference._lstm import QLSTM
 from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
 from clquant.reference._quantizing import (
