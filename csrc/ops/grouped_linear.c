@@ -136,7 +136,9 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         !plan_inputs(plan, operands, &job, &rows)) {
         return false;
     }
-    clq_launch launch = {.path = kernel->path, .role = CLQ_MAIN};
+    clq_launch launch = clq_variant_launch(plan, plan->variant);
+    launch.path = kernel->path;
+    launch.role = CLQ_MAIN;
     pass_product(&launch, operands, &rows, &job);
     return clq_plan_epilogue(plan, &launch, &output, NULL) &&
            clq_plan_tiles(plan, &launch, kernel->schedule, &kernel->tile,

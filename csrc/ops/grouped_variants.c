@@ -21,7 +21,7 @@ static bool has_few_rows(const clq_grouped_case *job) {
 
 /* A variant's list ends with the one of these that reads its layout. */
 #define TILED {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, clq_group_per_tile}
-#define PORTABLE {"grouped/portable.cl", NULL, true, {6, 16, 0}, clq_item_per_tile}
+#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, clq_item_per_tile}
 
 static const clq_variant VARIANTS[] = {
     {

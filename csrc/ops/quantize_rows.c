@@ -4,12 +4,13 @@
 
 bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
                             const clq_tensor *codes, const clq_tensor *scales) {
-    const clq_tensor absent = {.dtype = CLQ_FLOAT32};
+    const clq_tensor absent = {0};
     clq_launch launch = {.path = "quantize/rows.cl"};
     clq_define_type(&launch, "REAL", x->dtype);
     clq_define_type(&launch, "CODE", codes->dtype);
     clq_define_word(&launch, "ROUND", "round_", clq_roundings[how->rounding]);
     clq_define(&launch, "BY_RECIPROCAL", how->by_reciprocal);
+    clq_define(&launch, "SMOOTHS", how->smoothing != NULL);
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, codes);
     clq_pass_tensor(&launch, scales ? scales : &absent);

@@ -1,7 +1,7 @@
 /* For GPUs, when x has too few rows to fill a tile and groups are whole chunks.
  *
- * Items split k as well as the columns, and leave the sum of each chunk in local memory. Then one
- * item for each row and 4 columns takes those sums in order, as the arithmetic demands. */
+ * Items split k as well as the columns, and leave each chunk's sum and scale in local memory. Then
+ * one item for each row and 4 columns takes them in order, as the arithmetic demands. */
 #include "grouped/product.h"
 
 #define PARTS (GROUP / TILE_COLUMNS)
@@ -23,11 +23,10 @@ INLINE float4 weights_in(uint word, int zero_point) {
     return as_float4(stored | 0x4b000000u) - as_float(0x4b000000 | zero_point);
 }
 
-/* `count`, of rows, is a constant wherever this is inlined. */
 INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const grouped_product *job,
-                      tile at, int line, int chunk) {
+                      tile at, int line, int chunk, int group) {
     const int k = chunk * CHUNK;
-    const int zero_point = stored_zero_point(job, k / job->group_size, at.column + line);
+    const int zero_point = stored_zero_point(job, group, at.column + line);
     __global const uint4 *source = (__global const uint4 *)column_of(job, at.column + line);
     uint words[CHUNK_WORDS];
     UNROLLED for (int i = 0; i < CHUNK_WORDS / 4; i++)
@@ -36,15 +35,15 @@ INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const g
     UNROLLED for (int step = 0; step < CHUNK; step += 4) {
         const float4 weights =
             weights_in(words[word_of(step, BITS)] >> shift_of(step, BITS), zero_point);
-        UNROLLED for (int row = 0; row < count; row++)
+        FOR_EACH_ROW (row, count)
             sums[row] = add_products(sums[row], x_row(job, at.row + row) + k + step, weights);
     }
-    UNROLLED for (int row = 0; row < count; row++)
-        results[row][line] = sums[row];
+    FOR_EACH_ROW (row, count) results[row][line] = sums[row];
 }
 
 KERNEL run(GROUPED_PRODUCT) {
     __local float sums[ROUND_CHUNKS][TILE_ROWS][TILE_COLUMNS] __attribute__((aligned(16)));
+    __local float factors[ROUND_CHUNKS][TILE_COLUMNS] __attribute__((aligned(16)));
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int self = (int)get_local_id(0);
@@ -55,25 +54,24 @@ KERNEL run(GROUPED_PRODUCT) {
 
     float4 totals = 0.0f;
     int4 earlier = 0;
-    int group = 0, end = min(group_chunks, chunks);
+    int end = min(group_chunks, chunks);
     for (int base = 0; base < chunks; base += ROUND_CHUNKS) {
         const int length = min(chunks - base, ROUND_CHUNKS);
         for (int i = first; i < min(first + ITEM_CHUNKS, length); i++) {
+            const int group = (base + i) / group_chunks;
+            factors[i][line] = scale_of_group(&job, group, at.column + line);
             if (count == 1) {
-                sum_chunk(sums[i], 1, &job, at, line, base + i);
+                sum_chunk(sums[i], 1, &job, at, line, base + i, group);
             } else {
-                sum_chunk(sums[i], TILE_ROWS, &job, at, line, base + i);
+                sum_chunk(sums[i], TILE_ROWS, &job, at, line, base + i, group);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int i = 0; i < (row < count ? length : 0); i++) {
             const bool ends_group = base + i + 1 == end;
             add_run(&totals, &earlier, *(__local const float4 *)&sums[i][row][left],
-                    scales_of_group(&job, group, at.column + left), job.x_is_codes, ends_group);
-            if (ends_group) {
-                group++;
-                end = min(end + group_chunks, chunks);
-            }
+                    *(__local const float4 *)&factors[i][left], job.x_is_codes, ends_group);
+            if (ends_group) end = min(end + group_chunks, chunks);
         }
         barrier(CLK_LOCAL_MEM_FENCE);
     }

@@ -4,7 +4,8 @@
 
 INLINE uint gather(__global const char *column, uint word, uint depth, int bits) {
     uint fields = 0;
-    UNROLLED for (uint field = 0; field < 32 / bits; field++) {
+    UNROLLED for (uint field = 0; field < 8; field++) {
+        if (field * bits == 32) break;
         const uint k = k_of(word, field, bits);
         fields |= (uint)((k < depth ? column[k] : 0) + stored_zero(bits)) << field * bits;
     }

@@ -2,37 +2,33 @@
  * turns each code into a float as it is needed. Codes of x come as floats too. */
 #include "grouped/product.h"
 
-/* `count`, of rows, is a constant wherever these are inlined. */
+/* Each lane has its column's code for k in its lowest bits. */
+INLINE uintv codes_at(__global const uint *panel, long k) {
+    return vload16(word_of(k, BITS), panel) >> shift_of(k, BITS);
+}
+
 INLINE void add_products(floatv *sums, int count, __global const float **rows, long k, uintv words,
-                         uint shift, floatv zero_points) {
+                         floatv zero_points) {
 #pragma OPENCL FP_CONTRACT ON
-    const floatv weights = CONVERT(float)(AS(int)(words >> shift & CODE_MASK)) - zero_points;
-    UNROLLED for (int row = 0; row < count; row++)
-        sums[row] += rows[row][k] * weights;
+    const floatv weights = CONVERT(float)(AS(int)(words & CODE_MASK)) - zero_points;
+    FOR_EACH_ROW (row, count) sums[row] += rows[row][k] * weights;
 }
 
 INLINE void sum_run(floatv *result, int count, __global const float **rows,
                     __global const uint *panel, long k, long end, floatv zero_points) {
     floatv sums[TILE_ROWS];
-    UNROLLED for (int row = 0; row < count; row++)
-        sums[row] = 0.0f;
+    FOR_EACH_ROW (row, count) sums[row] = 0.0f;
     while (k < end) {
-        __global const uint *words = panel + (long)word_of(k, BITS) * PANEL;
-        if (k % CHUNK != 0 || end - k < CHUNK) {
-            add_products(sums, count, rows, k, vload16(0, words), shift_of(k, BITS), zero_points);
-            k++;
-            continue;
+        NOT_UNROLLED for (; k % 4 == 0 && k + 4 <= end; k += 4) {
+            const uintv words = codes_at(panel, k);
+            UNROLLED for (int i = 0; i < 4; i++)
+                add_products(sums, count, rows, k + i, words >> 8 * i, zero_points);
         }
-        NOT_UNROLLED for (long word = 0; word < CHUNK_WORDS; word++) {
-            UNROLLED for (int field = 0; field < WORD_CODES; field++) {
-                add_products(sums, count, rows, k + 4 * word + k_of(0, field, BITS),
-                             vload16(word, words), field * BITS, zero_points);
-            }
-        }
-        k += CHUNK;
+        if (k == end) break;
+        add_products(sums, count, rows, k, codes_at(panel, k), zero_points);
+        k++;
     }
-    UNROLLED for (int row = 0; row < count; row++)
-        result[row] = sums[row];
+    FOR_EACH_ROW (row, count) result[row] = sums[row];
 }
 
 KERNEL run(GROUPED_PRODUCT) {

@@ -15,6 +15,12 @@
 /* Floats hold every sum of this many products of codes exactly: 512 * 128 * 255 < 2**24. */
 #define EXACT_RUN 512
 
+/* The first `count` of a tile's rows, where `count` is a constant once the function is inlined. A
+ * loop up to `count` itself would be unrolled before that, and keep its sums in memory. */
+#define FOR_EACH_ROW(row, count) \
+    UNROLLED for (int row = 0; row < TILE_ROWS; row++) \
+        if (row < (count))
+
 typedef struct {
     __global const STORED(X) *x;
     __global const uint *words;
@@ -80,10 +86,18 @@ INLINE int group_end(const grouped_product *job, int k) {
     return k + min(job->group_size, job->depth - k);
 }
 
+INLINE long group_index(const grouped_product *job, int group, int column) {
+    return (long)group * job->columns + min(column, job->columns - 1);
+}
+
 /* A zero point as it would be stored. */
 INLINE int stored_zero_point(const grouped_product *job, int group, int column) {
-    const long index = (long)group * job->columns + min(column, job->columns - 1);
-    return stored_zero(BITS) + (job->zero_points ? job->zero_points[index] : 0);
+    if (!job->zero_points) return stored_zero(BITS);
+    return stored_zero(BITS) + job->zero_points[group_index(job, group, column)];
+}
+
+INLINE float scale_of_group(const grouped_product *job, int group, int column) {
+    return job->scales ? job->scales[group_index(job, group, column)] : 1.0f;
 }
 
 /* The rest are of LANES columns from `column` on. */

@@ -27,25 +27,25 @@ INLINE short16 add_pairs(short16 sums, uint8 weights, int8 codes) {
     return sums;
 }
 
-/* `count`, of rows, is a constant wherever these are inlined. */
 INLINE void add_chunk(panel_sums *sums, int count, __global const char *const *rows, long k,
                       __global const uint *words, int nibble) {
     short16 pairs[TILE_ROWS][2];
-    UNROLLED for (int i = 0; i < 2 * count; i++)
-        pairs[i / 2][i % 2] = 0;
+    FOR_EACH_ROW (row, count) pairs[row][0] = pairs[row][1] = 0;
     UNROLLED for (int step = 0; step < CHUNK; step += 4) {
         __global const uint *word = words + word_of(step, BITS) * PANEL;
         const uint shift = shift_of(step, BITS) + 4 * nibble;
         const uint8 left = vload8(0, word) >> shift & 0x0f0f0f0fu;
         const uint8 right = vload8(1, word) >> shift & 0x0f0f0f0fu;
-        UNROLLED for (int row = 0; row < count; row++) {
+        FOR_EACH_ROW (row, count) {
             const int8 codes = as_int8((float8)(*(__global const float *)(rows[row] + k + step)));
             pairs[row][0] = add_pairs(pairs[row][0], left, codes);
             pairs[row][1] = add_pairs(pairs[row][1], right, codes);
         }
     }
-    UNROLLED for (int i = 0; i < 2 * count; i++)
-        sums->of[i / 2][i % 2] += widened(pairs[i / 2][i % 2], nibble ? 16 : 1);
+    FOR_EACH_ROW (row, count) {
+        sums->of[row][0] += widened(pairs[row][0], nibble ? 16 : 1);
+        sums->of[row][1] += widened(pairs[row][1], nibble ? 16 : 1);
+    }
 }
 
 INLINE void add_chunks(panel_sums *sums, int count, __global const char *const *rows,

@@ -11,13 +11,14 @@ KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, sc
     __local uint scratch[GROUP];
     const segment part = THIS_SEGMENT;
     __global const STORED(REAL) *row = TENSOR(x) + part.row * width;
+    __global const float *divisors = SMOOTHS ? TENSOR(smoothing) : 0;
     const bool fixed = !scales_buffer;
 
     /* Magnitudes order as their bits do, with infinity and then NaN on top. */
     uintv magnitudes = 0;
     if (!fixed) {
         FOR_EACH_STEP (at, part) {
-            const floatv reals = load_smoothed(row, TENSOR(smoothing), at, width - at);
+            const floatv reals = load_smoothed(row, divisors, at, width - at);
             magnitudes = max(magnitudes, AS(uint)(reals) & ~SIGN_BIT);
         }
     }
@@ -30,7 +31,7 @@ KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, sc
     const int low = fixed ? -128 : -high;
     const floatv factor = (floatv)(BY_RECIPROCAL ? divide(127.0f, greatest) : scale);
     FOR_EACH_STEP (at, part) {
-        const floatv reals = load_smoothed(row, TENSOR(smoothing), at, width - at);
+        const floatv reals = load_smoothed(row, divisors, at, width - at);
         const intv steps = ROUND(BY_RECIPROCAL ? reals * factor : divide_lanes(reals, factor));
         STORE_CODES(CODE, TENSOR(codes) + part.row * row_length + at, part.end - at,
                     clamp_codes(steps, low, high));
