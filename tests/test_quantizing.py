@@ -79,6 +79,27 @@ def test_choose_quantize_and_dequantize_agree_on_channels(random, each_context, 
         )
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("bits", range(2, 9))
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_every_width_uses_its_range_and_no_more(random, dtype, bits, symmetric):
+    x = random.uniform(-1, 1, (5, 45)).astype(np.float32)
+    x[:, :2] = -1, 1
+    low = -(2 ** (bits - 1)) if dtype == "int8" else 0
+    for channels in ({}, {"axis": 0}, {"axis": 1, "group_size": 8}):
+        keywords = {"dtype": dtype, "bits": bits, **channels}
+        chosen = assert_twins("choose_params", x, symmetric=symmetric, **keywords)
+        q = assert_twins("quantize", x, *chosen, **keywords)
+        if symmetric:
+            assert (q.min(), q.max()) == (low + 1, low + 2**bits - 1)
+            assert np.all(chosen[1] == low + 2 ** (bits - 1))
+        beyond = assert_twins("quantize", x * 4, *chosen, **keywords)
+        assert (beyond.min(), beyond.max()) == (low, low + 2**bits - 1)
+        assert np.max(chosen[0]) == np.float32(2) / np.float32(2**bits - 1 - symmetric)
+        back = assert_twins("dequantize", q, *chosen, **channels)
+        assert np.abs(back - x).max() <= np.max(chosen[0]) / 2 + 2**-22
+
+
 def test_groups_by_hand():
     x = np.float32([[1, -127, 254, 2, 381]])
     scale, zero_point = clq.choose_params(x, symmetric=True, dtype=np.uint8, axis=1, group_size=2)
