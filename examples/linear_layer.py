@@ -1,4 +1,5 @@
-"""Quantizes a fully connected layer, runs it on an OpenCL device, checks it and times it."""
+"""Quantizes a fully connected layer, runs it on an OpenCL device, checks it and times it. Then
+compares three recipes."""
 
 import timeit
 
@@ -6,6 +7,7 @@ import clquant as clq
 import numpy as np
 
 ROWS, INPUTS, OUTPUTS = 512, 768, 3072
+RECIPES = [("int8", None, "int8"), ("int4", 128, "int8"), ("int4", 32, "float")]
 
 
 def main() -> None:
@@ -29,6 +31,13 @@ def main() -> None:
 
     in_float = x @ weight.T + bias
     print(f"error:   {np.linalg.norm(y - in_float) / np.linalg.norm(in_float):.2%} against float32")
+
+    print("\nweights  groups  inputs  bytes a weight   error")
+    for weights, group_size, inputs in RECIPES:
+        layer = clq.Linear(weight, bias, weights=weights, group_size=group_size, inputs=inputs)
+        error = np.linalg.norm(layer(x) - in_float) / np.linalg.norm(in_float)
+        size = layer.nbytes / weight.size
+        print(f"{weights:9}{group_size or 'none':<8}{inputs:8}{size:14.3f}{error:8.2%}")
 
 
 if __name__ == "__main__":
