@@ -33,7 +33,16 @@ def test_docstrings():
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("api", "arithmetic", "plans", "explain", "nn", "qlstm", "compute-library")
+            for name in (
+                "api",
+                "arithmetic",
+                "layers",
+                "plans",
+                "explain",
+                "nn",
+                "qlstm",
+                "compute-library",
+            )
         ),
     ],
 )
