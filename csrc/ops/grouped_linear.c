@@ -141,8 +141,9 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     launch.role = CLQ_MAIN;
     pass_product(&launch, operands, &rows, &job);
     return clq_plan_epilogue(plan, &launch, &output, NULL) &&
-           clq_plan_tiles(plan, &launch, kernel->schedule, &kernel->tile,
-                          &(clq_product_size){1, job.rows, job.columns});
+           kernel->schedule(
+               plan, &launch, &kernel->tile,
+               &(clq_product_size){.batches = 1, .rows = job.rows, .columns = job.columns});
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
