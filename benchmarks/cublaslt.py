@@ -98,7 +98,7 @@ def algorithms(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> list[Call
 
     scratch = c_void_p(workspace.data_ptr())
 
-    def run(heuristic: Heuristic) -> None:
+    def run(heuristic: Heuristic, kept: object = matrices) -> None:
         stream = c_void_p(torch._C._cuda_getCurrentRawStream(0))  # the public way takes 5 us
         call("Matmul", *product, byref(heuristic), scratch, size, stream)
 

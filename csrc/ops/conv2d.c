@@ -114,8 +114,9 @@ static bool plan_gathering(clq_plan *plan, code_product *self, const clq_convolu
                            const clq_tensor *computed) {
     const int64_t depth = clq_convolution_depth(convolution);
     if (!take_filters(plan, &self->base, &convolution->w, 0, depth)) return false;
-    const clq_product product = product_of(self, &convolution->x, 0, computed);
-    return clq_plan_gather(plan, &product, convolution);
+    clq_product product = product_of(self, &convolution->x, 0, computed);
+    product.patches = convolution;
+    return clq_plan_product(plan, &product);
 }
 
 /* Each band has a guard of its own if it may overflow, so none may write the result itself. */
@@ -138,7 +139,10 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
     if (convolution->groups == 1 && !clq_is_pointwise(convolution)) {
         for (int i = PACKED; i < END; i++) self.operands[i] = arguments->operands[i];
         const clq_product image = product_of(&self, &convolution->x, 0, computed);
-        if (clq_can_gather(plan, &image)) return plan_gathering(plan, &self, convolution, computed);
+        const clq_product_kernel *kernel = plan->variant->details;
+        if (clq_can_gather(plan, &image, image.a.shape.size[3]) &&
+            clq_is_aligned(&image.a, kernel->gathered_channels))
+            return plan_gathering(plan, &self, convolution, computed);
         if (clq_can_gather_rows(plan, &image, convolution))
             return clq_plan_gather_rows(plan, &image, convolution);
     }

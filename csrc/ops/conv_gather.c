@@ -1,43 +1,9 @@
 #include "ops/conv_gather.h"
 
 #include "ops/gemm.h"
-#include "ops/tensor_cores.h"
 #include "ops/weights.h"
 
 enum { CHUNK = 16 };
-
-static bool has_kernel(const clq_plan *plan, const clq_product *product) {
-    return plan->variant->needs == CLQ_NVIDIA_WGMMA && !clq_is_nonzero(&product->b_zero_point);
-}
-
-bool clq_can_gather(const clq_plan *plan, const clq_product *product) {
-    return has_kernel(plan, product) && clq_shape_size(&product->a.shape, -1) % CHUNK == 0 &&
-           clq_is_aligned(&product->a, CHUNK);
-}
-
-bool clq_plan_gather(clq_plan *plan, const clq_product *product,
-                     const clq_convolution *convolution) {
-    const clq_tensor *b = &product->b;
-    const clq_tensor patches =
-        clq_tensor_of(product->a.dtype,
-                      &(clq_shape){2, {clq_shape_count(&product->output.rows), b->shape.size[0]}});
-    const clq_matrices matrices = clq_matrices_of(&patches, b);
-    const clq_product_size size = clq_product_size_of(&matrices, true, &product->output.result);
-    const clq_stored_matrices stored = {&product->a, b, clq_shape_size(&product->a.shape, -1),
-                                        clq_packed_depth(b), clq_packed_matrix_size(b)};
-    const clq_offsets offsets = {.a_zero_point = product->a_zero_point,
-                                 .column_sums = clq_packed_column_sums(b),
-                                 .depth = b->shape.size[0]};
-    clq_launch launch = clq_variant_launch(plan, plan->variant);
-    if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
-        !clq_plan_epilogue(plan, &launch, &product->output,
-                           clq_is_nonzero(&product->a_zero_point) ? &offsets : NULL)) {
-        return false;
-    }
-    clq_pass_image(&launch, convolution);
-    clq_pass_parameter(&launch, &product->a_zero_point, 0);
-    return clq_hopper_patches(plan, &launch, NULL, &size);
-}
 
 /* One image, once its rows of taps are unrolled: [H, the result's width, bytes]. */
 static clq_shape widened_image(const clq_convolution *convolution) {
@@ -50,7 +16,7 @@ static clq_shape widened_image(const clq_convolution *convolution) {
 bool clq_can_gather_rows(const clq_plan *plan, const clq_product *product,
                          const clq_convolution *convolution) {
     const clq_shape image = widened_image(convolution);
-    return has_kernel(plan, product) && convolution->w.shape.size[1] > 1 &&
+    return clq_can_gather(plan, product, CHUNK) && convolution->w.shape.size[1] > 1 &&
            convolution->x.shape.size[0] <= INT32_MAX / clq_max(image.size[0] * image.size[1], 1) &&
            clq_shape_count(&image) > 0 && clq_shape_count(&image) <= clq_workspace_size(plan) &&
            clq_count(&product->output.stage.operands[CLQ_STAGE_ROW_SCALE]) == 1;
@@ -86,6 +52,7 @@ bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
     if (!plan_wide_filters(plan, &convolution->w, &part.b) || !clq_plan_allocate(plan, &down.x))
         return false;
     part.a = down.x;
+    part.patches = &down;
     for (int64_t first = 0; first < images; first += band) {
         const int64_t count = clq_min(band, images - first);
         const clq_tensor wide =
@@ -94,7 +61,7 @@ bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
         clq_cut(&part.output.result, 0, first, first + count);
         part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
         if (!clq_plan_unrolling(plan, &across, &product->a_zero_point, 0, first * pixels, &wide) ||
-            !clq_plan_gather(plan, &part, &down)) {
+            !clq_plan_product(plan, &part)) {
             return false;
         }
     }

@@ -37,6 +37,7 @@ typedef struct {
     bool widens_x;                              /* it takes x as float32, even if x is codes */
     clq_tiling tile;
     clq_schedule *schedule;
+    bool counts_chunks; /* it is built for the chunks in a group, up to 4 */
 } clq_grouped_kernel;
 
 extern const clq_variant_table clq_grouped_variants;

@@ -139,6 +139,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_launch launch = clq_variant_launch(plan, plan->variant);
     launch.path = kernel->path;
     launch.role = CLQ_MAIN;
+    if (kernel->counts_chunks)
+        clq_define(&launch, "GROUP_CHUNKS", (int)clq_min(job.group_size / CLQ_GROUPED_CHUNK, 4));
     pass_product(&launch, operands, &rows, &job);
     return clq_plan_epilogue(plan, &launch, &output, NULL) &&
            kernel->schedule(

@@ -3,6 +3,7 @@
 
 #include "ops/grouped.h"
 #include "ops/operators.h"
+#include "ops/tensor_cores.h"
 #include "plan/call.h"
 
 enum { FEW_ROWS = 16 };
@@ -19,18 +20,66 @@ static bool has_few_rows(const clq_grouped_case *job) {
     return job->rows <= FEW_ROWS && has_whole_chunks(job);
 }
 
+/* The limit keeps k within 32 bits as the kernel looks ahead. */
+static bool has_even_groups(const clq_grouped_case *job) {
+    const bool even =
+        job->group_size % CLQ_GROUPED_PADDING == 0 || CLQ_GROUPED_PADDING % job->group_size == 0;
+    return even && has_whole_chunks(job) && job->depth > 0 && job->depth < 1 << 30;
+}
+
+/* A code less its zero point must fit a byte. */
+static bool suits_tensor_codes(const clq_grouped_case *job) {
+    return has_even_groups(job) && job->input == CLQ_INT8 &&
+           (job->bits == 4 || !job->has_zero_points);
+}
+
+static bool suits_tensor_halves(const clq_grouped_case *job) {
+    return has_even_groups(job) && (job->input == CLQ_FLOAT16 || job->input == CLQ_BFLOAT16);
+}
+
+#define SPLIT_ROWS \
+    {"grouped/few_rows.cl", has_few_rows, true, {4, 32, 256}, clq_group_per_tile, false}
+
 /* A variant's list ends with the one of these that reads its layout. */
-#define TILED {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, clq_group_per_tile}
-#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, clq_item_per_tile}
+#define TILED {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, clq_group_per_tile, false}
+#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, clq_item_per_tile, false}
 
 static const clq_variant VARIANTS[] = {
+    {
+        .name = "nvidia_hopper",
+        .needs = CLQ_NVIDIA_WGMMA,
+        .group_size = 256,
+        .layout = CLQ_GROUPED_COLUMNS,
+        .details =
+            (const clq_grouped_kernel[]){
+                {"grouped/nvidia_hopper.cl",
+                 suits_tensor_codes,
+                 false,
+                 {0},
+                 clq_hopper_grouped_codes,
+                 true},
+                {"grouped/nvidia_hopper.cl",
+                 suits_tensor_halves,
+                 false,
+                 {0},
+                 clq_hopper_grouped_halves,
+                 true},
+                SPLIT_ROWS,
+                TILED,
+            },
+    },
     {
         .name = "x86_avx2",
         .needs = CLQ_X86_AVX2,
         .layout = CLQ_GROUPED_PANELS,
         .details =
             (const clq_grouped_kernel[]){
-                {"grouped/x86_avx2.cl", has_chunks_of_codes, false, {4, 64, 0}, clq_item_per_tile},
+                {"grouped/x86_avx2.cl",
+                 has_chunks_of_codes,
+                 false,
+                 {4, 64, 0},
+                 clq_item_per_tile,
+                 false},
                 PORTABLE,
             },
     },
@@ -41,7 +90,7 @@ static const clq_variant VARIANTS[] = {
         .layout = CLQ_GROUPED_COLUMNS,
         .details =
             (const clq_grouped_kernel[]){
-                {"grouped/few_rows.cl", has_few_rows, true, {4, 32, 256}, clq_group_per_tile},
+                SPLIT_ROWS,
                 TILED,
             },
     },

@@ -63,19 +63,33 @@ static bool plan_zero_points(clq_plan *plan, const clq_product *product,
            clq_plan_row_sums(plan, &product->a, &offsets->row_sums);
 }
 
+bool clq_can_gather(const clq_plan *plan, const clq_product *product, int64_t channels) {
+    const int step = ((const clq_product_kernel *)plan->variant->details)->gathered_channels;
+    return step && channels > 0 && channels % step == 0 && !clq_is_nonzero(&product->b_zero_point);
+}
+
+static void pass_source(clq_launch *launch, const clq_product *product) {
+    clq_pass_image(launch, product->patches ? product->patches : &(const clq_convolution){0});
+    clq_pass_parameter(launch, &product->a_zero_point, 0);
+    clq_pass_long(launch, clq_count(&product->a));
+}
+
 static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_product_kernel *kernel = plan->variant->details;
-    const clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
-    const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
-    const clq_product_size size = clq_product_size_of(
-        &matrices, clq_shape_count(&zero_point_batches) == 1, &product->output.result);
     clq_tensor a = product->a;
     clq_tensor b = product->b;
+    const clq_shape patches = {2, {clq_shape_count(&product->output.rows), b.shape.size[0]}};
+    const clq_tensor rows = product->patches ? clq_tensor_of(a.dtype, &patches) : a;
+    const clq_matrices matrices = clq_matrices_of(&rows, &b);
+    const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
+    clq_product_size size = clq_product_size_of(
+        &matrices, clq_shape_count(&zero_point_batches) == 1, &product->output.result);
+    size.gathers = product->patches != NULL;
 
-    clq_offsets offsets = {.depth = clq_shape_size(&a.shape, -1),
+    clq_offsets offsets = {.depth = size.depth,
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
     const bool needs_column_sums = offsets.a_shift != 0 || clq_is_nonzero(&product->a_zero_point);
-    int64_t a_row_size = offsets.depth;
+    int64_t a_row_size = clq_shape_size(&a.shape, -1);
     if (!plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
         (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &a_row_size))) {
@@ -88,9 +102,13 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_stored_matrices stored = {&a, &b, a_row_size, clq_packed_depth(&b),
                                         clq_packed_matrix_size(&b)};
     const bool has_offsets = needs_column_sums || clq_is_given(&offsets.row_sums);
-    return clq_pass_product(plan, &launch, &matrices, &size, &stored) &&
-           clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
-           kernel->schedule(plan, &launch, &tile, &size);
+    if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
+        !clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL)) {
+        return false;
+    }
+    /* A CPU's kernel is one program for both kinds of a. */
+    if (size.gathers || kernel->schedule == clq_blocks_on_cores) pass_source(&launch, product);
+    return kernel->schedule(plan, &launch, &tile, &size);
 }
 
 /* `count` runs of `length` values of k from `first`, as a new leading batch axis. */

@@ -2,6 +2,7 @@
 #ifndef CLQ_OPS_PRODUCT_H
 #define CLQ_OPS_PRODUCT_H
 
+#include "ops/convolution.h"
 #include "ops/epilogue.h"
 #include "ops/schedules.h"
 
@@ -12,10 +13,14 @@ typedef struct {
     clq_shape batches;                     /* both operands' leading axes, broadcast */
     bool wraps;                            /* an overflow of int32 is no error */
     clq_output output;
+    const clq_convolution *patches; /* if not NULL, a is its image: see clq_can_gather */
 } clq_product;
 
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
+
+/* Whether the plan's variant can take the patches of a, a dense image, from where they lie. */
+bool clq_can_gather(const clq_plan *plan, const clq_product *product, int64_t channels);
 
 /* Of a staged zero point. One that is on the device may be. */
 bool clq_is_nonzero(const clq_tensor *zero_point);
@@ -27,6 +32,7 @@ typedef struct {
     /* What the kernel adds to a's codes to make them suit its instruction. NULL for nothing. */
     int (*a_shift)(clq_dtype a, clq_dtype b);
     clq_schedule *schedule;
+    int gathered_channels; /* it can gather patches with a multiple of this many; 0 for never */
 } clq_product_kernel;
 
 extern const clq_variant_table clq_product_variants;

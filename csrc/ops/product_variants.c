@@ -27,7 +27,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_NVIDIA_WGMMA,
         .group_size = 640,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){0, 0, true, NULL, clq_hopper_codes},
+        .details = &(const clq_product_kernel){0, 0, true, NULL, clq_hopper_codes, 16},
     },
     {
         .name = "nvidia_mma",
@@ -35,7 +35,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_NVIDIA_MMA,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_ampere_codes},
+        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_ampere_codes, 0},
     },
     {
         .name = "nvidia_dp4a",
@@ -44,7 +44,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_group_per_tile},
+        .details = &(const clq_product_kernel){128, 128, true, NULL, clq_group_per_tile, 0},
     },
     {
         .name = "x86_amx",
@@ -52,7 +52,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AMX,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, NULL, clq_blocks_on_cores},
+        .details = &(const clq_product_kernel){256, 512, false, NULL, clq_blocks_on_cores, 1},
     },
     {
         .name = "x86_avx512_vnni",
@@ -61,14 +61,14 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .layout = CLQ_QUADS_64,
         .details =
-            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores},
+            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores, 1},
     },
     {
         .name = "x86_avx2",
         .path = "matmul/x86_avx2.cl",
         .needs = CLQ_X86_AVX2,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores},
+        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores, 1},
     },
     {
         .name = "aarch64_sdot",
@@ -78,7 +78,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .layout = CLQ_QUADS_64,
         .details =
-            &(const clq_product_kernel){128, 256, false, to_the_same_sign, clq_blocks_on_cores},
+            &(const clq_product_kernel){128, 256, false, to_the_same_sign, clq_blocks_on_cores, 1},
     },
     {
         .name = "intel_dpas_16",
@@ -88,7 +88,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 64,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile},
+        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile, 0},
     },
     {
         .name = "intel_dpas_8",
@@ -98,7 +98,7 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 32,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 32, true, NULL, clq_group_per_tile},
+        .details = &(const clq_product_kernel){64, 32, true, NULL, clq_group_per_tile, 0},
     },
     {
         .name = "amd_sdot4",
@@ -109,7 +109,8 @@ static const clq_variant VARIANTS[] = {
         .group_size = 256,
         .layout = CLQ_COLUMNS,
         /* With 128 columns, its registers leave gfx9 room for only one wave. */
-        .details = &(const clq_product_kernel){128, 64, true, to_the_same_sign, clq_group_per_tile},
+        .details =
+            &(const clq_product_kernel){128, 64, true, to_the_same_sign, clq_group_per_tile, 0},
     },
     {
         .name = "arm_mmul",
@@ -119,7 +120,8 @@ static const clq_variant VARIANTS[] = {
         .untried = true,
         .group_size = 64,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){32, 32, true, to_the_same_sign, clq_group_per_tile},
+        .details =
+            &(const clq_product_kernel){32, 32, true, to_the_same_sign, clq_group_per_tile, 0},
     },
     {
         .name = "arm_dot8_acc",
@@ -128,7 +130,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile},
+        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile, 0},
     },
     {
         .name = "arm_dot8",
@@ -137,7 +139,7 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile},
+        .details = &(const clq_product_kernel){4, 4, true, to_the_same_sign, clq_item_per_tile, 0},
     },
     {
         .name = "khr_dot",
@@ -149,7 +151,8 @@ static const clq_variant VARIANTS[] = {
         .opencl_c_3 = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, to_the_same_sign, clq_group_per_tile},
+        .details =
+            &(const clq_product_kernel){64, 64, true, to_the_same_sign, clq_group_per_tile, 0},
     },
     {
         .name = "portable_tiled",
@@ -157,13 +160,13 @@ static const clq_variant VARIANTS[] = {
         .for_gpus = true,
         .group_size = 256,
         .layout = CLQ_COLUMNS,
-        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile},
+        .details = &(const clq_product_kernel){64, 64, true, NULL, clq_group_per_tile, 0},
     },
     {
         .name = "portable",
         .path = "matmul/portable.cl",
         .layout = CLQ_PANELS_16,
-        .details = &(const clq_product_kernel){4, 16, false, NULL, clq_item_per_tile},
+        .details = &(const clq_product_kernel){4, 16, false, NULL, clq_item_per_tile, 0},
     },
 };
 

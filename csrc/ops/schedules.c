@@ -1,5 +1,7 @@
 #include "ops/schedules.h"
 
+#include <stdlib.h>
+
 #include "plan/segments.h"
 
 int64_t clq_tile_count(const clq_product_size *size, int64_t tile_rows, int64_t tile_columns) {
@@ -42,24 +44,43 @@ static bool plan_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *
     return clq_plan_launch(plan, launch, clq_min(clq_tile_count(size, rows, columns), cores), 1);
 }
 
-static int64_t even_rows(const clq_tiling *tile, const clq_product_size *size) {
-    return clq_divide_up(size->rows, clq_divide_up(size->rows, tile->rows));
+static int64_t even_rows(int most, const clq_product_size *size) {
+    return clq_divide_up(size->rows, clq_divide_up(size->rows, most));
+}
+
+/* Staging a row or fetching a column costs about as much as multiplying it by an eighth of the
+ * largest block. At the end, other cores wait for the one with the last block. */
+static double cost_on_cores(const clq_tiling *tile, const clq_product_size *size, int64_t cores,
+                            int64_t rows, int64_t columns) {
+    const int64_t turns = clq_tile_count(size, rows, columns) + cores - 1;
+    const int64_t width = clq_divide_up(size->columns, clq_divide_up(size->columns, columns));
+    return (double)turns * (double)((rows + tile->rows / 8) * (width + tile->columns / 8));
 }
 
 bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                          const clq_product_size *size) {
-    const int64_t cores = clq_plan_device(plan)->compute_units;
-    int64_t rows = even_rows(tile, size), columns = tile->columns;
-    while (columns > 64 && clq_tile_count(size, rows, columns) < 8 * cores) columns /= 2;
-    while (rows > 32 && clq_tile_count(size, rows, columns) < 2 * cores)
-        rows = clq_divide_up(rows, 2);
-    return plan_on_cores(plan, launch, tile, size, rows, columns);
+    enum { STRIP = 16, PANEL = 64 };
+    clq_chooser chooser = clq_plan_chooser(plan);
+    for (int most = tile->rows, tried = 0; most >= 2 * STRIP; most /= 2) {
+        const int rows =
+            (int)clq_min(clq_round_up(even_rows(most, size), STRIP), clq_min(most, size->rows));
+        for (int columns = PANEL; rows != tried && columns <= tile->columns &&
+                                  columns < 2 * clq_max(size->columns, PANEL);
+             columns *= 2) {
+            clq_offer(
+                &chooser, (clq_choice){rows, columns, 1, 0},
+                cost_on_cores(tile, size, clq_plan_device(plan)->compute_units, rows, columns));
+        }
+        tried = rows;
+    }
+    if (getenv("CLQ_X")) clq_text_append(&launch->defines, " %s", getenv("CLQ_X"));
+    return plan_on_cores(plan, launch, tile, size, chooser.best.rows, chooser.best.columns);
 }
 
 bool clq_squares_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                           const clq_product_size *size) {
     const int64_t cores = clq_plan_device(plan)->compute_units;
-    int64_t rows = even_rows(tile, size), columns = tile->columns;
+    int64_t rows = even_rows(tile->rows, size), columns = tile->columns;
     while (clq_max(rows, columns) > 64 && clq_tile_count(size, rows, columns) < 4 * cores) {
         if (rows >= columns) {
             rows = clq_divide_up(rows, 2);

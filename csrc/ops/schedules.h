@@ -20,8 +20,8 @@ clq_schedule clq_item_per_tile;
 
 clq_schedule clq_group_per_tile;
 
-/* One item to a core, each taking blocks from a counter. Blocks are tiles, made smaller until
- * there are enough that a slow core does not hold up the rest. */
+/* One item to a core, each taking blocks from a counter. Blocks are no larger than the tile, and
+ * small enough that a slow core does not hold up the rest. */
 clq_schedule clq_blocks_on_cores;
 
 /* The same for kernels that stage both operands, whose blocks are best kept square. */

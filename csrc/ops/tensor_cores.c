@@ -118,19 +118,10 @@ bool clq_hopper_codes(clq_plan *plan, clq_launch *launch, const clq_tiling *tile
                       const clq_product_size *size) {
     (void)tile;
     clq_chooser chooser = clq_plan_chooser(plan);
-    offer_few_rows(&chooser, size);
-    offer_tiles(&chooser, plan, size, 3, 16);
+    if (!size->gathers) offer_few_rows(&chooser, size);
+    offer_tiles(&chooser, plan, size, size->gathers ? 12 : 3, 16);
     return (chooser.best.form == FEW_ROWS ? plan_few_rows : plan_ring)(plan, launch, size,
                                                                        chooser.best);
-}
-
-bool clq_hopper_patches(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
-                        const clq_product_size *size) {
-    (void)tile;
-    clq_chooser chooser = clq_plan_chooser(plan);
-    offer_tiles(&chooser, plan, size, 1U << BY_CHUNKS | 1U << (BY_CHUNKS | TWO_TEAMS), 16);
-
-    return plan_ring(plan, launch, size, chooser.best);
 }
 
 bool clq_hopper_halves(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
@@ -139,4 +130,43 @@ bool clq_hopper_halves(clq_plan *plan, clq_launch *launch, const clq_tiling *til
     clq_chooser chooser = clq_plan_chooser(plan);
     offer_tiles(&chooser, plan, size, 1U | 1U << TWO_TEAMS, 1);
     return plan_ring(plan, launch, size, chooser.best);
+}
+
+/* In cycles for each 128 values of k. A choice's splits are the warps that share columns. */
+static double grouped_cost(const clq_product_size *size, int64_t processors, clq_choice choice) {
+    const int warps = choice.columns / 32 * choice.splits;
+    const int stage = 150 + (int)clq_divide_up(warps, 4) * (250 + 10 * choice.rows) +
+                      4 * choice.rows * choice.splits;
+    const int64_t waves =
+        clq_divide_up(clq_tile_count(size, choice.rows, choice.columns), processors);
+    return (double)waves * stage / choice.splits;
+}
+
+static bool plan_grouped(clq_plan *plan, clq_launch *launch, const clq_product_size *size,
+                         bool splits_k) {
+    enum { MOST_WARPS = 8, LARGEST_STAGE_OF_X = 16 * 8 };
+    clq_chooser chooser = clq_plan_chooser(plan);
+    for (int rows = 8; rows <= 64 && rows < 2 * clq_max(size->rows, 8); rows *= 2) {
+        for (int across = 1; across <= MOST_WARPS; across *= 2) {
+            const clq_choice choice = {rows, 32 * across, splits_k ? MOST_WARPS / across : 1, 0};
+            if (rows * choice.splits <= LARGEST_STAGE_OF_X)
+                clq_offer(&chooser, choice,
+                          grouped_cost(size, clq_plan_device(plan)->compute_units, choice));
+        }
+    }
+    const clq_choice best = chooser.best;
+    return clq_group_per_tile(
+        plan, launch, &(clq_tiling){best.rows, best.columns, best.columns * best.splits}, size);
+}
+
+bool clq_hopper_grouped_codes(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
+                              const clq_product_size *size) {
+    (void)tile;
+    return plan_grouped(plan, launch, size, false);
+}
+
+bool clq_hopper_grouped_halves(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
+                               const clq_product_size *size) {
+    (void)tile;
+    return plan_grouped(plan, launch, size, true);
 }

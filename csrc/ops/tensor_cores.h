@@ -8,10 +8,11 @@
 clq_schedule clq_ampere_codes;
 clq_schedule clq_hopper_codes;
 
-/* For a convolution, whose launch has its image and padding already. */
-clq_schedule clq_hopper_patches;
-
 /* For float16. It never splits K, so the sums have one order. */
 clq_schedule clq_hopper_halves;
+
+/* For kernels/grouped/nvidia_hopper.cl. Only with float inputs may warps split K. */
+clq_schedule clq_hopper_grouped_codes;
+clq_schedule clq_hopper_grouped_halves;
 
 #endif

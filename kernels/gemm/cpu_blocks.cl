@@ -2,6 +2,7 @@
  * goes by in slices. A slice of b is staged as panels that stay in the second cache. Each strip of
  * a is staged for the first cache, and meets every panel. Staging widens float16. */
 #include "matmul/product.h"
+#include "matmul/tickets.h"
 
 /* A strip's sums, one row of a panel and one value of a fill the vector registers. */
 #define STRIP 6
@@ -117,4 +118,8 @@ INLINE void compute_block(const product *job, tile at, int2 block) {
     }
 }
 
-#include "matmul/tickets.h"
+KERNEL run(PRODUCT, TICKETS) {
+    const product job = THIS_PRODUCT;
+    tile at;
+    while (take_block(&at, &job, block, counter)) compute_block(&job, at, block);
+}

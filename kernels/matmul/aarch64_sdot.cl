@@ -5,7 +5,7 @@
 #include "arm/sdot.h"
 #include "matmul/cpu_plain_rows.h"
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {}
+INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
 
 #define MULTIPLY_WORD(word) \
     UNROLLED for (int i = 0; i < 4; i++) { \
@@ -16,17 +16,17 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
     }
 
 /* `rows` is a constant wherever this is inlined. */
-INLINE void multiply_strip(panel_sums *sums, const workspace *staged, const panel_slice *slice,
+INLINE void multiply_strip(row_sums *sums, const workspace *staged, const panel_slice *slice,
                            int top, int rows, int part) {
     int4 held[STRIP][4], a[STRIP];
     UNROLLED for (int i = 0; i < STRIP * 4; i++) {
         const bool resumes = i / 4 < rows && !slice->first;
-        held[i / 4][i % 4] = resumes ? vload4(i % 4, (int *)&sums->of[top + i / 4][part]) : 0;
+        held[i / 4][i % 4] = resumes ? vload4(i % 4, (int *)&sums[i / 4].of[part]) : 0;
     }
     __global const int *weights = slice->weights + 16 * part;
     NOT_UNROLLED for (int step = 0; step < slice->depth / 16; step++, weights += 4 * PANEL) {
         UNROLLED for (int row = 0; row < STRIP; row++) {
-            if (row < rows) a[row] = vload4(step, staged->quads[top + row]);
+            if (row < rows) a[row] = vload4(step, staged->codes.of[top + row]);
         }
         MULTIPLY_WORD(0);
         MULTIPLY_WORD(1);
@@ -34,17 +34,17 @@ INLINE void multiply_strip(panel_sums *sums, const workspace *staged, const pane
         MULTIPLY_WORD(3);
     }
     UNROLLED for (int i = 0; i < STRIP * 4; i++) {
-        if (i / 4 < rows) vstore4(held[i / 4][i % 4], i % 4, (int *)&sums->of[top + i / 4][part]);
+        if (i / 4 < rows) vstore4(held[i / 4][i % 4], i % 4, (int *)&sums[i / 4].of[part]);
     }
 }
 
-HOLDS_ASSEMBLY void multiply_rows(panel_sums *sums, const workspace *staged,
-                                  const panel_slice *slice, int top, int end) {
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+                                  int top, int end) {
     NOT_UNROLLED for (int part = 0; part < PANEL / 16; part++) {
         int row = top;
         for (; row + STRIP <= end; row += STRIP)
-            multiply_strip(sums, staged, slice, row, STRIP, part);
-        for (; row < end; row++) multiply_strip(sums, staged, slice, row, 1, part);
+            multiply_strip(sums + row - top, staged, slice, row, STRIP, part);
+        for (; row < end; row++) multiply_strip(sums + row - top, staged, slice, row, 1, part);
     }
 }
 

@@ -3,45 +3,49 @@
  * once, in the form that the instruction wants, and then meets each of the block's panels of b.
  *
  * The variant defines SLICE, STRIP (the rows that it likes to multiply at once), a type
- * `workspace`, and
- *     void stage_row(workspace *, int row, __global const uchar *codes, int count, bool first);
- *     void stage_panel(workspace *, const panel_slice *, int rows);
- *     void multiply_rows(panel_sums *, const workspace *, const panel_slice *, int top, int end);
- *     int row_correction(const workspace *, int row); */
+ * `workspace` with a member `codes`, and
+ *     void stage_rows(workspace *, int rows, int depth, bool first);
+ *     void stage_panel(workspace *, const panel_slice *);
+ *     void multiply_rows(row_sums *, const workspace *, const panel_slice *, int top, int end);
+ *     int row_correction(const workspace *, int row);
+ * where the first of the sums are those of row `top`. */
 #pragma once
-#include "matmul/cpu_panel.h"
+#include "matmul/cpu_codes.h"
+#include "matmul/tickets.h"
 
 #define PANELS (TILE_COLUMNS / PANEL)
 
 INLINE void finish_row(const product *job, tile at, int row, int column, uint correction,
-                       const column_terms *columns, const int16 *sums) {
+                       const column_terms *columns, const row_sums *sums) {
     const row_terms terms = row_terms_at(job, at, row);
     const long index = result_index(job, at, row, column);
     const int count = job->columns - at.column - column;
     NOT_UNROLLED for (int i = 0; i < PANEL / LANES && i * LANES < count; i++) {
-        finish(&job->stage, &terms, &columns[i], as_int16(as_uint16(sums[i]) + correction),
+        finish(&job->stage, &terms, &columns[i], as_int16(as_uint16(sums->of[i]) + correction),
                index + i * LANES, count - i * LANES);
     }
 }
 
-/* Finishing strip by strip lets each one's stores drain while the next is multiplied. */
-INLINE void finish_panel(const product *job, tile at, int rows, int column, const workspace *staged,
-                         const panel_slice *slice, panel_sums *sums) {
+/* Finishing strip by strip lets each one's stores drain while the next is multiplied. If there was
+ * no earlier slice, all strips use the same sums, which stay in the first cache. */
+INLINE void finish_panel(const product *job, tile at, int column, const workspace *staged,
+                         const panel_slice *slice, row_sums *sums) {
     column_terms columns[PANEL / LANES];
     NOT_UNROLLED for (int i = 0; i < PANEL / LANES; i++) {
         columns[i] = column_terms_at(job, at, column + i * LANES);
     }
-    for (int top = 0; top < rows; top += STRIP) {
-        const int end = min(top + STRIP, rows);
+    for (int top = 0; top < slice->rows; top += STRIP) {
+        const int end = min(top + STRIP, slice->rows);
         for (int row = top; row < end; row++) {
             __global STORED(RESULT) *result =
                 job->stage.result + result_index(job, at, row, column);
             for (int i = 0; i < PANEL; i += 64 / sizeof *result) PREFETCH(result + i);
         }
-        multiply_rows(sums, staged, slice, top, end);
+        row_sums *strip = slice->first ? sums : sums + top;
+        multiply_rows(strip, staged, slice, top, end);
         for (int row = top; row < end; row++) {
             finish_row(job, at, row, column, (uint)row_correction(staged, row), columns,
-                       sums->of[row]);
+                       strip + row - top);
         }
     }
 }
@@ -50,31 +54,40 @@ INLINE __global const int *weights_at(const product *job, tile at, int panel, in
     return (__global const int *)(b_column(job, at, panel * PANEL) + (long)k * PANEL);
 }
 
-INLINE void compute_block(const product *job, tile at, int2 block) {
-    panel_sums sums[PANELS];
+INLINE void compute_block(const product *job, const source *a, tile at, int2 block) {
+    row_sums sums[PANELS][TILE_ROWS];
+    row_patch patches[TILE_ROWS];
     workspace staged;
     const int rows = min(block.x, job->rows - at.row);
     const int panels = divide_up(min(block.y, job->columns - at.column), PANEL);
+    if (a->shape.taps.x) find_patches(patches, job, &a->shape, at, rows);
     for (int k = 0; k < job->b_depth; k += SLICE) {
-        __global const uchar *codes = a_row(job, at, 0) + k;
-        for (int row = 0; row < rows; row++, codes += job->a_depth) {
-            PREFETCH(codes + SLICE);
-            stage_row(&staged, row, codes, min(job->a_depth - k, SLICE), k == 0);
+        const int depth = min(job->b_depth - k, SLICE);
+        if (a->shape.taps.x) {
+            fetch_patches(&staged.codes, job, a, patches, rows, k);
+        } else {
+            fetch_rows(&staged.codes, job, a, at, rows, k);
         }
+        stage_rows(&staged, rows, depth, k == 0);
         for (int panel = 0; panel < panels; panel++) {
             const bool wraps = panel == panels - 1;
             const panel_slice slice = {
                 weights_at(job, at, panel, k),
-                weights_at(job, at, wraps ? 0 : panel + 1, k + wraps * SLICE),
-                min(job->b_depth - k, SLICE), k == 0};
-            stage_panel(&staged, &slice, rows);
+                weights_at(job, at, wraps ? 0 : panel + 1, k + wraps * depth), rows, depth, k == 0};
+            stage_panel(&staged, &slice);
             if (k + SLICE < job->b_depth) {
-                multiply_rows(&sums[panel], &staged, &slice, 0, rows);
+                multiply_rows(sums[panel], &staged, &slice, 0, rows);
             } else {
-                finish_panel(job, at, rows, panel * PANEL, &staged, &slice, &sums[panel]);
+                finish_panel(job, at, panel * PANEL, &staged, &slice, sums[k ? panel : 0]);
             }
         }
     }
 }
 
-#include "matmul/tickets.h"
+KERNEL run(PRODUCT, IMAGE, PARAMETER(padding), long a_size, TICKETS) {
+    const product job = THIS_PRODUCT;
+    const source a = {THIS_IMAGE, job.a + a_size,
+                      as_int(value_at_uchar(PARAMETER_OF(padding), 0) * 0x01010101u)};
+    tile at;
+    while (take_block(&at, &job, block, counter)) compute_block(&job, &a, at, block);
+}

@@ -11,13 +11,25 @@
 #define HOLDS_ASSEMBLY static __attribute__((noinline))
 
 typedef struct {
-    int16 of[TILE_ROWS][PANEL / 16];
-} panel_sums;
+    int16 of[PANEL / 16];
+} row_sums;
+
+/* A slice of each row of a. The spare line takes overlong copies, and spreads rows over the cache.
+ */
+#define CODES_PITCH (SLICE / 4 + 16)
+typedef struct {
+    int of[TILE_ROWS][CODES_PITCH] __attribute__((aligned(64)));
+} row_codes;
+
+typedef struct __attribute__((packed, may_alias)) {
+    int16 words;
+} any_line;
 
 typedef struct {
     __global const int *weights;
     __global const int *upcoming; /* only to be prefetched: it may lie beyond b */
-    int depth;                    /* a multiple of 64; a may have fewer codes left */
+    int rows;
+    int depth; /* a multiple of 64; a may have fewer codes left */
     bool first;
 } panel_slice;
 
@@ -26,19 +38,3 @@ typedef struct {
 #else
 #define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #endif
-
-/* 64 codes of a, with A_SHIFT added by flipping their top bits. Only `count` are read. */
-INLINE int16 read_shifted_codes(__global const uchar *codes, int count, bool shifts) {
-    int16 words;
-    if (count >= 64) {
-        words.s0123 = as_int4(vload16(0, codes));
-        words.s4567 = as_int4(vload16(1, codes));
-        words.s89ab = as_int4(vload16(2, codes));
-        words.scdef = as_int4(vload16(3, codes));
-    } else {
-        words = 0;
-        NOT_UNROLLED for (int i = 0; i < count; i++)
-            ((uchar *)&words)[i] = codes[i];
-    }
-    return shifts ? words ^ as_int(0x80808080u) : words;
-}

@@ -1,16 +1,16 @@
-/* Staging for instructions that take a's codes as they are: a slice of each row, aligned and
- * padded. The variant defines SLICE, and SHIFTS_A if it wants the codes in the other sign. */
+/* Staging for instructions that take a's codes as they are. The variant defines SLICE, and SHIFTS_A
+ * if it wants the codes in the other sign. */
 #pragma once
 #include "matmul/cpu_panel.h"
 
 typedef struct {
-    int quads[TILE_ROWS][SLICE / 4] __attribute__((aligned(64)));
+    row_codes codes;
 } workspace;
 
-INLINE void stage_row(workspace *staged, int row, __global const uchar *codes, int count,
-                      bool first) {
-    for (int k = 0; k < max(count, 1); k += 64) {
-        vstore16(read_shifted_codes(codes + k, count - k, SHIFTS_A), k / 64, staged->quads[row]);
+INLINE void stage_rows(workspace *staged, int rows, int depth, bool first) {
+    for (int row = 0; SHIFTS_A && row < rows; row++) {
+        int16 *lines = (int16 *)staged->codes.of[row];
+        for (int line = 0; line < depth / 64; line++) lines[line] ^= as_int(0x80808080u);
     }
 }
 

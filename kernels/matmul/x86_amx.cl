@@ -1,7 +1,9 @@
 /* Intel's tile multiplier, AMX, on PoCL. Its eight registers hold 16 lines of 64 bytes each: here
  * 2 x 2 of them hold sums (0 to 3), two hold rows of a (4, 5) and two hold columns of b (6, 7).
  * Rows beyond a block's last are multiplied as they happen to be, and never finished. */
+#ifndef SLICE
 #define SLICE 1024
+#endif
 #define STRIP 32
 #define SHIFTS_A false
 #include "matmul/cpu_plain_rows.h"
@@ -12,6 +14,7 @@
 #define TILE_ZERO(tile) FOR_EACH_LINE(line) tiles[tile][line] = 0
 #define TILE_LOAD(tile, from, pitch) \
     FOR_EACH_LINE(line) tiles[tile][line] = vload16(0, (from) + line * (pitch))
+#define TILE_STREAM TILE_LOAD
 #define TILE_STORE(tile, to, pitch) \
     FOR_EACH_LINE(line) vstore16(tiles[tile][line], 0, (to) + line * (pitch))
 #define TILE_DOT(sums, a, b) emulate_tile_dot(tiles[sums], (const int *)tiles[a], tiles[b])
@@ -23,7 +26,7 @@ static __attribute__((noinline)) void emulate_tile_dot(int16 *sums, const int *a
     }
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {}
+INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
 #else
 #define LETTER(dtype) JOIN(dtype, _letter)
 #define dtype_int8_letter "s"
@@ -34,6 +37,10 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
 #define TILE_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile :)
 #define TILE_LOAD(tile, from, pitch) \
     __asm__ volatile("tileloadd (%0,%1,4), %%tmm" #tile::"r"(from), "r"((long)(pitch)) : "memory")
+#define TILE_STREAM(tile, from, pitch) \
+    __asm__ volatile("tileloaddt1 (%0,%1,4), %%tmm" #tile::"r"(from), "r"((long)(pitch)) \
+                     : "memor" \
+                       "y")
 #define TILE_STORE(tile, to, pitch) \
     __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,4)" ::"r"(to), "r"((long)(pitch)) \
                      : "memory")
@@ -44,16 +51,28 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
 __constant ushort TILE_SHAPES[32] = {1,  [8] = 64,      64,     64,     64,    64, 64, 64,
                                      64, [24] = 0x1010, 0x1010, 0x1010, 0x1010};
 
-HOLDS_ASSEMBLY void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
+HOLDS_ASSEMBLY void stage_panel(workspace *staged, const panel_slice *slice) {
     __asm__ volatile("ldtilecfg (%0)" ::"r"(TILE_SHAPES) : "memory");
 }
 #endif
 
-/* 32 columns of 16 rows, or of 32 if `tall`. */
+#if X_T1 & 1
+#define LOAD_A TILE_STREAM
+#else
+#define LOAD_A TILE_LOAD
+#endif
+#if X_T1 & 2
+#define LOAD_B TILE_STREAM
+#else
+#define LOAD_B TILE_LOAD
+#endif
+
+/* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. Each step prefetches
+ * `lines` lines from `upcoming` on. */
 INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const panel_slice *slice,
-                           __global const int *upcoming, bool tall) {
+                           __global const int *upcoming, int lines, bool wide) {
     DECLARE_TILES;
-    int *lower_sums = sums + 16 * PANEL;
+    int *other_sums = sums + (wide ? 32 : 16 * PANEL);
     if (slice->first) {
         TILE_ZERO(0);
         TILE_ZERO(1);
@@ -62,38 +81,49 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
     } else {
         TILE_LOAD(0, sums, PANEL);
         TILE_LOAD(1, sums + 16, PANEL);
-        TILE_LOAD(2, lower_sums, PANEL);
-        TILE_LOAD(3, lower_sums + 16, PANEL);
+        TILE_LOAD(2, other_sums, PANEL);
+        TILE_LOAD(3, other_sums + 16, PANEL);
     }
-    NOT_UNROLLED for (int quad = 0; quad < slice->depth / 4; quad += 16) {
-        UNROLLED for (int line = 0; line < 8; line++)
-            PREFETCH(upcoming + 8 * quad + 16 * line);
-        TILE_LOAD(4, a + quad, SLICE / 4);
-        TILE_LOAD(6, b + quad * PANEL, PANEL);
+    NOT_UNROLLED for (int step = 0; step < slice->depth / 64; step++, a += 16, b += 16 * PANEL) {
+        NOT_UNROLLED for (int line = 0; line < lines; line += 4, upcoming += 64) {
+            UNROLLED for (int i = 0; i < 4; i++)
+                PREFETCH(upcoming + 16 * i);
+        }
+        LOAD_A(4, a, CODES_PITCH);
+        LOAD_B(6, b, PANEL);
         TILE_DOT(0, 4, 6);
-        TILE_LOAD(7, b + quad * PANEL + 16, PANEL);
+        LOAD_B(7, b + 16, PANEL);
         TILE_DOT(1, 4, 7);
-        if (!tall) continue;
-        TILE_LOAD(5, a + 16 * (SLICE / 4) + quad, SLICE / 4);
-        TILE_DOT(2, 5, 6);
-        TILE_DOT(3, 5, 7);
+        if (wide) {
+            LOAD_B(5, b + 32, PANEL);
+            TILE_DOT(2, 4, 5);
+            LOAD_B(6, b + 48, PANEL);
+            TILE_DOT(3, 4, 6);
+        } else {
+            LOAD_A(5, a + 16 * CODES_PITCH, CODES_PITCH);
+            TILE_DOT(2, 5, 6);
+            TILE_DOT(3, 5, 7);
+        }
     }
     TILE_STORE(0, sums, PANEL);
     TILE_STORE(1, sums + 16, PANEL);
-    TILE_STORE(2, lower_sums, PANEL);
-    TILE_STORE(3, lower_sums + 16, PANEL);
+    TILE_STORE(2, other_sums, PANEL);
+    TILE_STORE(3, other_sums + 16, PANEL);
 }
 
-HOLDS_ASSEMBLY void multiply_rows(panel_sums *sums, const workspace *staged,
-                                  const panel_slice *slice, int top, int end) {
-    for (; top < end; top += STRIP) {
-        NOT_UNROLLED for (int column = 0; column < PANEL; column += 32) {
-            /* Each of a block's eight passes over this slice prefetches an eighth of the next. */
-            const int pass = top / STRIP * 2 + column / 32;
-            multiply_tiles((int *)sums->of[top] + column, staged->quads[top],
-                           slice->weights + column, slice, slice->upcoming + pass * (SLICE * 2),
-                           end - top > 16);
-        }
+/* A block's passes over this slice each prefetch their share of the next. A single pass stays only
+ * a few steps ahead. */
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+                                  int top, int end) {
+    const int passes = divide_up(slice->rows, 16), lines = 4 * divide_up(16, passes);
+    __global const int *upcoming = passes == 1 ? slice->weights + 32 * PANEL : slice->upcoming;
+    for (int row = top; row < end; row += 16) {
+        const int pass = row / 16, strip = row / STRIP * STRIP, column = pass % 2 * 32;
+        const bool wide = end - strip <= 16;
+        const int share = pass * lines < 64 ? lines : 0;
+        multiply_tiles((int *)(sums + strip - top) + column, staged->codes.of[strip],
+                       slice->weights + column, slice, upcoming + pass * lines * (slice->depth / 4),
+                       share, wide);
     }
 }
 

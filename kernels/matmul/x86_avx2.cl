@@ -10,14 +10,16 @@
  * The vpmaddwd that widens the pairs applies s for nothing. The sum of those a1 belongs to the row.
  * A word of a has two pairs, so it needs one of four forms of b's words. For many rows, all four
  * are written out and each row picks by address; for few, each row makes its own. */
+#define SLICE 64
 #include "matmul/cpu_panel.h"
 
-#define SLICE 64
 #define STRIP 4
 #define QUADS (SLICE / 4)
 #define VECTORS (PANEL / 8)
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
 #define ROWS_WORTH_ALL_FORMS 12
+
+typedef char char32 __attribute__((ext_vector_type(32)));
 
 typedef struct {
     int magnitudes[QUADS], signs[QUADS];
@@ -28,6 +30,7 @@ typedef struct {
     int8 forms[QUADS][4][VECTORS];
     int8 corrections[TILE_ROWS];
     staged_row of[TILE_ROWS];
+    row_codes codes;
     bool has_forms;
 } workspace;
 
@@ -58,26 +61,27 @@ INLINE int8 add_pairs(short16 values) {
 
 INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
     const short16 pairs = as_short16(words);
-    const short16 first = pairs << 8 >> 8, second = pairs >> 8;
-    const short16 first_sign = first >> 15, second_sign = second >> 15;
-    const short16 differ = first_sign ^ second_sign;
-    const short16 magnitudes =
-        ((first ^ first_sign) - first_sign) | ((second ^ second_sign) - second_sign) << 8;
+    const short16 differ = (pairs << 8 ^ pairs) >> 15;
+    const char32 codes = __builtin_astype(words, char32);
     const uint8 flags = as_uint8(differ);
-    vstore8(as_int8(magnitudes), part, staged->magnitudes);
-    vstore8(as_int8(first_sign | (short)1), part, staged->signs);
+    vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), part, staged->magnitudes);
+    vstore8(as_int8(pairs << 8 >> 15 | (short)1), part, staged->signs);
     vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE), part, staged->forms);
-    const int8 correction = -add_pairs(second & differ);
-    return IS_SIGNED(B) ? correction : correction + 128 * add_pairs(first + second);
+    const int8 correction = __builtin_astype(__builtin_ia32_pmaddwd256(pairs >> 8, differ), int8);
+    if (IS_SIGNED(B)) return correction;
+    return correction +
+           add_pairs(__builtin_astype(__builtin_ia32_pmaddubsw256((char32)(-128), codes), short16));
 }
 
-INLINE void stage_row(workspace *staged, int row, __global const uchar *codes, int count,
-                      bool first) {
-    const int16 words = read_shifted_codes(codes, count, !IS_SIGNED(A));
-    const int8 added =
-        stage_words(&staged->of[row], 0, words.lo) + stage_words(&staged->of[row], 1, words.hi);
-    const int8 before = first ? (int8)(0) : staged->corrections[row];
-    staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
+INLINE void stage_rows(workspace *staged, int rows, int depth, bool first) {
+    const int flip = IS_SIGNED(A) ? 0 : as_int(0x80808080u);
+    for (int row = 0; row < rows; row++) {
+        const int8 *words = (const int8 *)staged->codes.of[row];
+        const int8 added = stage_words(&staged->of[row], 0, words[0] ^ flip) +
+                           stage_words(&staged->of[row], 1, words[1] ^ flip);
+        const int8 before = first ? (int8)(0) : staged->corrections[row];
+        staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
+    }
 }
 
 INLINE int row_correction(const workspace *staged, int row) {
@@ -86,12 +90,18 @@ INLINE int row_correction(const workspace *staged, int row) {
     return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
 }
 
+INLINE void prefetch_quad(const panel_slice *slice, long quad) {
+    UNROLLED for (int line = 0; line < 4; line++)
+        PREFETCH(slice->upcoming + quad * PANEL + 16 * line);
+}
+
 /* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
-INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *weights,
-                         const int8 *forms, bool has_forms, bool first) {
+INLINE void multiply_row(int8 *sums, const staged_row *row, const panel_slice *slice,
+                         const int8 *forms, bool has_forms) {
+    __global const int *weights = slice->weights;
     int8 held[VECTORS];
     UNROLLED for (int i = 0; i < VECTORS; i++)
-        held[i] = first ? (int8)(0) : sums[i];
+        held[i] = slice->first ? (int8)(0) : sums[i];
     _Pragma("unroll 4") for (long quad = 0; quad < QUADS; quad++) {
         const int8 magnitudes = broadcast(&row->magnitudes[quad]);
         const int8 signs = broadcast(&row->signs[quad]);
@@ -101,6 +111,7 @@ INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *
                 ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[quad * 4 * VECTORS + i])
             }
         } else {
+            prefetch_quad(slice, quad);
             const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE]);
             UNROLLED for (int i = 0; i < VECTORS; i++) {
                 ADD_PRODUCTS(held[i], magnitudes, signs, "x",
@@ -112,10 +123,11 @@ INLINE void multiply_row(int8 *sums, const staged_row *row, __global const int *
         sums[i] = held[i];
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
-    staged->has_forms = rows >= ROWS_WORTH_ALL_FORMS;
+INLINE void stage_panel(workspace *staged, const panel_slice *slice) {
+    staged->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
     if (!staged->has_forms) return;
     NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
+        prefetch_quad(slice, quad);
         UNROLLED for (int i = 0; i < VECTORS; i++) {
             const int8 words = vload8(quad * VECTORS + i, slice->weights);
             UNROLLED for (int form = 0; form < 4; form++) {
@@ -125,16 +137,15 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {
     }
 }
 
-HOLDS_ASSEMBLY void multiply_rows(panel_sums *sums, const workspace *staged,
-                                  const panel_slice *slice, int top, int end) {
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+                                  int top, int end) {
     const int8 *forms = staged->forms[0][0];
     for (int row = top; row < end; row++) {
-        int8 *own = (int8 *)sums->of[row];
+        int8 *own = (int8 *)(sums + row - top);
         if (staged->has_forms) {
-            PREFETCH(slice->upcoming + row % (SLICE * PANEL / 64) * 16);
-            multiply_row(own, &staged->of[row], slice->weights, forms, true, slice->first);
+            multiply_row(own, &staged->of[row], slice, forms, true);
         } else {
-            multiply_row(own, &staged->of[row], slice->weights, forms, false, slice->first);
+            multiply_row(own, &staged->of[row], slice, forms, false);
         }
     }
 }

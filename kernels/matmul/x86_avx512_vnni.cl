@@ -14,31 +14,34 @@ INLINE int16 vpdpbusd(int16 sums, int16 unsigned_bytes, int16 signed_bytes) {
 #endif
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice, int rows) {}
+INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
 
 /* `rows` is a constant wherever this is inlined. */
-INLINE void multiply_strip(panel_sums *sums, const workspace *staged, const panel_slice *slice,
+INLINE void multiply_strip(row_sums *sums, const workspace *staged, const panel_slice *slice,
                            int top, int rows) {
     int16 held[STRIP][4];
     UNROLLED for (int i = 0; i < STRIP * 4; i++)
         held[i / 4][i % 4] = 0;
     if (!slice->first) {
         UNROLLED for (int i = 0; i < STRIP * 4; i++) {
-            if (i / 4 < rows) held[i / 4][i % 4] = sums->of[top + i / 4][i % 4];
+            if (i / 4 < rows) held[i / 4][i % 4] = sums[i / 4].of[i % 4];
         }
     }
-    /* Every four strips bring the whole of the next slice closer. */
-    __global const int *upcoming = slice->upcoming + top / STRIP % 4 * (SLICE / 4 * 16);
+    /* Every four strips bring the whole of the next slice closer. With fewer, each does. */
+    const bool few = slice->rows < 4 * STRIP;
+    __global const int *upcoming = slice->upcoming + (few ? 0 : top / STRIP % 4 * 16);
     __global const int *weights = slice->weights;
     const long quads = slice->depth / 4;
     _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {
-        PREFETCH(upcoming + 16 * quad);
+        UNROLLED for (int line = 0; line < 4; line++) {
+            if (line == 0 || few) PREFETCH(upcoming + PANEL * quad + 16 * line);
+        }
         int16 b[4];
         UNROLLED for (int i = 0; i < 4; i++)
             b[i] = vload16(4 * quad + i, weights);
         UNROLLED for (int row = 0; row < STRIP; row++) {
             if (row >= rows) continue;
-            const int16 a = (int16)(staged->quads[top + row][quad]);
+            const int16 a = (int16)(staged->codes.of[top + row][quad]);
             UNROLLED for (int i = 0; i < 4; i++) {
                 held[row][i] = IS_SIGNED(B) ? vpdpbusd(held[row][i], a, b[i])
                                             : vpdpbusd(held[row][i], b[i], a);
@@ -46,15 +49,17 @@ INLINE void multiply_strip(panel_sums *sums, const workspace *staged, const pane
         }
     }
     UNROLLED for (int i = 0; i < STRIP * 4; i++) {
-        if (i / 4 < rows) sums->of[top + i / 4][i % 4] = held[i / 4][i % 4];
+        if (i / 4 < rows) sums[i / 4].of[i % 4] = held[i / 4][i % 4];
     }
 }
 
-HOLDS_ASSEMBLY void multiply_rows(panel_sums *sums, const workspace *staged,
-                                  const panel_slice *slice, int top, int end) {
-    for (; top + STRIP <= end; top += STRIP) multiply_strip(sums, staged, slice, top, STRIP);
-    for (; top + 2 <= end; top += 2) multiply_strip(sums, staged, slice, top, 2);
-    if (top < end) multiply_strip(sums, staged, slice, top, 1);
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+                                  int top, int end) {
+    int row = top;
+    for (; row + STRIP <= end; row += STRIP)
+        multiply_strip(sums + row - top, staged, slice, row, STRIP);
+    for (; row + 2 <= end; row += 2) multiply_strip(sums + row - top, staged, slice, row, 2);
+    if (row < end) multiply_strip(sums + row - top, staged, slice, row, 1);
 }
 
 #include "matmul/cpu_blocks.h"

@@ -27,7 +27,7 @@ INLINE void feed(const product *job, const division *work, uint shared, __global
                     feeds_a ? a_extent : b_extent, feeds_a ? TILE_ROWS : B_BOX_LINES);
     if (lane_id() != 0) return;
     uint turn = 0;
-    FOR_EACH_UNIT(index, work, 0, 1) {
+    FOR_EACH_UNIT (index, work, 0, 1) {
         const unit own = unit_at(job, work, index);
         NOT_UNROLLED for (int k = own.first; k < own.end; k += STAGE_DEPTH, turn++) {
             const uint stage = stage_of(shared, turn), landed = filled(shared, turn);

@@ -10,8 +10,8 @@
 
 #define FEEDERS 128
 #define OWN_ROWS (TILE_ROWS / 16)
-#define FEED_PARAMETERS , IMAGE, PARAMETER(padding)
-#define FEED_VALUES , image_sizes, image_filter, image_steps, padding_buffer, padding_place
+#define FEED_PARAMETERS , IMAGE, PARAMETER(padding), long a_size
+#define FEED_VALUES , image_sizes, image_filter, image_steps, padding_buffer, padding_place, a_size
 
 INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
 INLINE int own_chunk(void) { return (int)get_local_id(0) % 8; }
@@ -85,7 +85,7 @@ INLINE void feed(const product *job, const division *work, uint shared,
     const uint place = own_line() * STAGE_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
     write_padding(scratch, value_at_uchar(PARAMETER_OF(padding), 0));
     uint turn = 0;
-    FOR_EACH_UNIT(index, work, 0, 1) {
+    FOR_EACH_UNIT (index, work, 0, 1) {
         const unit own = unit_at(job, work, index);
         gatherer patches = gatherer_for(job, &shape, own);
         NOT_UNROLLED for (int k = own.first; k < own.end; k += STAGE_DEPTH, turn++) {

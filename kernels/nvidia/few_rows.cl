@@ -45,12 +45,12 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
     UNROLLED for (int i = 0; i < 2 * RUNS * DOWN; i++)
         codes[i / DOWN / 2][i / DOWN % 2][i % DOWN] =
             load_codes(job, at, i % DOWN * 8, k + i / DOWN * 64);
-    const bool odd = own_line() % 2;
+    const int4 odd = -(own_line() % 2);
     UNROLLED for (int i = 0; i < RUNS * 2 * ACROSS; i++) {
         const int run = i / 2 / ACROSS, part = i / ACROSS % 2, across = i % ACROSS;
         const uint4 *pairs = weights[run][2 * across];
-        const uint4 first = odd ? pairs[1 - part] : pairs[part],
-                    second = odd ? pairs[3 - part] : pairs[2 + part];
+        const uint4 first = select(pairs[part], pairs[1 - part], odd);
+        const uint4 second = select(pairs[2 + part], pairs[3 - part], odd);
         UNROLLED for (int down = 0; down < DOWN; down++) {
             int *fragment = sums->of[part][down][across];
             const uint4 own = codes[run][part][down];

@@ -28,6 +28,10 @@ INLINE int value_in_lane(int value, int lane) {
 /* Orders this item's accesses as other multiprocessors see them. */
 INLINE void fence_device(void) { __asm__ volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
+INLINE void prefetch_to_second_cache(__global const void *place) {
+    __asm__ volatile("prefetch.global.L2 [%0];" ::"l"((ulong)place));
+}
+
 /* For what is read once: it takes no room in the first cache. */
 INLINE uint4 load_streaming(__global const uchar *from) {
     uint x, y, z, w;

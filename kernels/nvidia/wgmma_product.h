@@ -53,7 +53,7 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
         SHARED_AT(column_terms, shared + TERMS + consumer / 4 * TERMS_SIZE);
     int sums[SUMS];
     uint round = 0;
-    FOR_EACH_UNIT(index, work, team, TEAMS) {
+    FOR_EACH_UNIT (index, work, team, TEAMS) {
         const unit own = unit_at(job, work, index);
         const int steps = divide_up(own.end - own.first, STAGE_DEPTH);
         const uint turn = (round * TEAMS + team) * steps;

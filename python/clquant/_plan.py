@@ -145,7 +145,8 @@ class Plan:
         take the place of bound ones, or of the result as `out`, for this run alone.
         """
         if window is None and queue is None and not arrays:
-            self._event = _core.run_configured(self._handle, self._label, None)
+            _core.run_configured(self._handle, self._label, None)
+            self._event = None
             return self._result
         if not isinstance(queue, Queue | None):
             raise TypeError(f"{self._label}: queue must be a clq.Queue, not {queue!r:.60}")

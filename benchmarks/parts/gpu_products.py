@@ -1,0 +1,192 @@
+"""matmul and Linear against cuBLASLt and torch, with operands on the card and calls planned."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import clquant as clq
+import cublaslt
+import ml_dtypes
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from timing import Contender, fastest
+
+from parts import races
+from parts.races import Race, Shape, rotating
+from parts.streaming import device_copy
+
+FEW_ROWS, STREAMED_WEIGHTS, GROUP_SIZE = 16, 50_000_000, 128
+
+
+def replayed(name: str, runs: Sequence[Callable[[], object]]) -> Contender:
+    """As a CUDA graph, which leaves out the host's time. OpenCL has nothing like it."""
+    runs = list(runs) * -(-4 // len(runs))
+    runs[0]()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for run in runs:
+            run()
+    # The graph does not keep its tensors alive.
+    return Contender(name, lambda kept=runs: graph.replay(), torch.cuda.synchronize, len(runs))
+
+
+def on_card(values: NDArray[Any]) -> torch.Tensor:
+    return torch.from_numpy(np.ascontiguousarray(values)).cuda()
+
+
+def planned(plans: list[clq.Plan], some: slice) -> tuple[Contender, NDArray[Any]]:
+    """Gives some rows of the result too."""
+    ours = rotating("clquant", [plan.run for plan in plans], plans[0].context.finish)
+    return ours, plans[-1].run()[some].numpy()
+
+
+def our_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> list[Contender]:
+    some, b = races.sampled(len(a)), clq.to_device(weights).T
+    ours, result = planned([clq.configure(clq.matmul, a, clq.pack(b)) for _ in range(sets)], some)
+    np.testing.assert_array_equal(result, races.exact_product(a[some], weights.T))
+    out = np.empty((len(a), len(weights)), np.int32)
+    return [
+        ours,
+        Contender("with transfers", functools.partial(clq.matmul, a, clq.pack(b), out=out)),
+    ]
+
+
+def cublaslt_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> list[Contender]:
+    """Its fastest algorithm, call by call and replayed. K and N are padded for it, untimed."""
+    pad, columns = torch.nn.functional.pad, len(weights)
+    left = pad(on_card(a), (0, -a.shape[1] % 16))
+    right = pad(on_card(weights), (0, -a.shape[1] % 16, 0, -columns % 16))
+    out = left.new_empty((len(left), len(right)), dtype=torch.int32)
+    copies = [(left.clone(), right.clone().T, out.clone()) for _ in range(sets)]
+    algorithms = list(zip(*(cublaslt.algorithms(*each) for each in copies), strict=True))
+    graphs = [replayed("cuBLASLt as a graph", runs) for runs in algorithms]
+    graph = fastest(graphs)
+    runs, some = algorithms[graphs.index(graph)], races.sampled(len(a))
+    copies[0][2].zero_()
+    runs[0]()
+    result = copies[0][2][torch.from_numpy(np.arange(len(a))[some].copy()), :columns].cpu()
+    np.testing.assert_array_equal(result, races.exact_product(a[some], weights.T))
+    return [rotating("cuBLASLt", runs, torch.cuda.synchronize), graph]
+
+
+def gpu_matmul(shapes: list[Shape]) -> Iterator[Race]:
+    for rows, depth, columns in (shape for shape in shapes if shape[0] > FEW_ROWS):
+        a, weights = races.random_codes((rows, depth)), races.random_codes((columns, depth))
+        sets = races.sets_for(a.size + weights.size + 4 * rows * columns)
+        ours, from_host = our_matmul(a, weights, sets)
+        theirs, graph = cublaslt_matmul(a, weights, sets)
+        yield Race(races.name_of((rows, depth, columns)), ours, [theirs], [graph, from_host])
+
+
+def streamed(shapes: list[Shape]) -> list[Shape]:
+    return [(m, k, n) for m, k, n in shapes if m <= FEW_ROWS and k * n >= STREAMED_WEIGHTS]
+
+
+def gpu_few_rows(shapes: list[Shape]) -> Iterator[Race]:
+    """The peer is the time in which a large copy moves as many bytes as the weights have."""
+    copy, copied = device_copy()
+    for rows, depth, columns in streamed(shapes):
+        a, weights = races.random_codes((rows, depth)), races.random_codes((columns, depth))
+        sets = races.sets_for(weights.size)
+        ours, from_host = our_matmul(a, weights, sets)
+        others = [cublaslt_matmul(a, weights, sets)[1], from_host]
+        peer = replace(copy, calls=copied / weights.size)
+        yield Race(races.name_of((rows, depth, columns)), ours, [peer], others)
+
+
+def w8a8(x: torch.Tensor, codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+    row_scales = x.float().abs().amax(1, keepdim=True) / 127
+    steps = (x.float() / row_scales).round().to(torch.int8)
+    return (torch._int_mm(steps, codes.T) * (row_scales * scales)).half()
+
+
+def layer_race(
+    x: NDArray[Any], layers: list[clq.Linear], calls: dict[str, list[Callable[[], torch.Tensor]]]
+) -> tuple[Contender, list[Contender], NDArray[Any]]:
+    """Peers round in their own ways, and some do not quantize x, which leaves 1% of noise."""
+    some = races.sampled(len(x))
+    ours, result = planned([clq.configure(layer, x) for layer in layers], some)
+    for name, runs in calls.items():
+        races.check_close(name, runs[0]().float().cpu().numpy()[some], result, 0.02)
+    return ours, [replayed(name, runs) for name, runs in calls.items()], result
+
+
+def gpu_linear(shapes: list[Shape]) -> Iterator[Race]:
+    compiled = torch.compile(w8a8, mode="max-autotune-no-cudagraphs", dynamic=False)
+    usual = [(m, k, n) for m, k, n in shapes if m >= 512 and (k, n) in races.LLAMA]
+    for rows, depth, columns in usual if shapes == races.SHAPES else shapes:
+        x, codes = (
+            races.random_reals((rows, depth), np.float16),
+            races.random_codes((columns, depth)),
+        )
+        scales = np.full(columns, 2.0**-12, np.float32)
+        sets = range(races.sets_for(codes.size + x.nbytes))
+        layers = [clq.Linear.from_quantized(codes, scales) for _ in sets]
+        tensors = [[on_card(each) for each in (x, codes, scales)] for _ in sets]
+        linear = torch.nn.functional.linear
+        calls = {
+            "torch float16": [
+                functools.partial(linear, a, (b * c[:, None]).half()) for a, b, c in tensors
+            ],
+            "torch W8A8": [functools.partial(compiled, *each) for each in tensors],
+        }
+        ours, peers, result = layer_race(x, layers, calls)
+        steps, row_scales = clq.reference.quantize_rows(x[races.sampled(rows)])
+        stage = clq.Dequantize(scales, row_scale=row_scales, dtype=np.float16)
+        np.testing.assert_array_equal(
+            result, clq.reference.requantize(races.exact_product(steps, codes.T), stage)
+        )
+        from_host = Contender("with transfers", functools.partial(layers[0], x))
+        yield Race(races.name_of((rows, depth, columns)), ours, peers, [from_host])
+
+
+def torch_int4(
+    x: torch.Tensor, codes: torch.Tensor, scales: torch.Tensor, sets: range
+) -> list[Any]:
+    """With the fastest of its tilings."""
+    pairs = codes[:, ::2] << 4 | codes[:, 1::2]
+    terms = torch.stack([scales.T, torch.zeros_like(scales.T)], -1).bfloat16()
+    tilings = [
+        [
+            functools.partial(
+                torch._weight_int4pack_mm,
+                x,
+                torch._convert_weight_to_int4pack(pairs, tiles),
+                GROUP_SIZE,
+                terms.clone(),
+            )
+            for _ in sets
+        ]
+        for tiles in (2, 4, 8)
+    ]
+    graphs = [replayed("", runs) for runs in tilings]
+    return tilings[graphs.index(fastest(graphs))]
+
+
+def gpu_four_bits(shapes: list[Shape]) -> Iterator[Race]:
+    """W4A16 in bfloat16. The peer is torch's int4 kernel for one row, and its linear for more."""
+    for rows, depth, columns in streamed(shapes):
+        x = races.random_reals((rows, depth), ml_dtypes.bfloat16)
+        codes = races.random_codes((columns, depth), np.uint8) >> 4
+        scales = (
+            races.random_codes((columns, depth // GROUP_SIZE), np.uint8) + np.float32(1)
+        ) / 4096
+        sets = range(races.sets_for(codes.size // 2))
+        recipe = {"weights": "uint4", "inputs": "float", "group_size": GROUP_SIZE}
+        layers = [clq.Linear.from_quantized(codes, scales, **recipe) for _ in sets]
+        a, b, c = on_card(x.astype(np.float32)).bfloat16(), on_card(codes), on_card(scales)
+        weight = (b.float() - 8) * c.repeat_interleave(GROUP_SIZE, 1)
+        calls = {
+            "torch int4": torch_int4(a, b, c, sets),
+            "torch bfloat16": [
+                functools.partial(torch.nn.functional.linear, a, weight.bfloat16()) for _ in sets
+            ],
+        }
+        ours, peers, result = layer_race(x, layers, calls)
+        exact = (a.double() @ weight.double().T).cpu().numpy()[races.sampled(rows)]
+        races.check_close("clquant", result, exact, 2.0**-8)  # the rounding to bfloat16
+        peer, other = peers if rows == 1 else peers[::-1]
+        from_host = Contender("with transfers", functools.partial(layers[0], x))
+        yield Race(races.name_of((rows, depth, columns)), ours, [peer], [other, from_host])

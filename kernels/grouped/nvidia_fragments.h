@@ -1,0 +1,102 @@
+/* One chunk of the grouped product on tensor cores. The weights are the instruction's taller
+ * operand, 16 columns, and are unpacked in registers; 8 rows of x are the other.
+ *
+ * Lane q of a quad has k = 4q to 4q + 3 of each half of a chunk. That is the order for codes. For
+ * 16-bit floats it is not, which does not matter since x comes in the same order. */
+#pragma once
+#include "grouped/product.h"
+#include "nvidia/ptx.h"
+
+#define dtype_int8_kind 1
+#define dtype_float16_kind 2
+#define dtype_bfloat16_kind 3
+#define X_IS(dtype) (JOIN(X, _kind) == dtype##_kind)
+#define X_SIZE (X_IS(dtype_int8) ? 1 : 2)
+
+INLINE uint permute_bytes(uint low, uint high, uint order) {
+    uint chosen;
+    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(chosen) : "r"(low), "r"(high), "r"(order));
+    return chosen;
+}
+
+#if X_IS(dtype_int8)
+typedef int sum;
+#define MMA(sums, a, b) \
+    __asm__ volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, " \
+                     "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                     : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+
+/* No byte borrows from the next. Codes of 8 bits come here only if their zero points are 0. */
+INLINE uint less_zero_point(uint stored, int zero_point) {
+    return (BITS == 8 ? stored : stored + (128 - zero_point) * 0x01010101u) ^ 0x80808080u;
+}
+#else
+typedef float sum;
+#if X_IS(dtype_float16)
+#define PTX_TYPE "f16"
+#define TOP_BYTE 0x64 /* of 1024, from where values are one apart */
+#else
+#define PTX_TYPE "bf16"
+#define TOP_BYTE 0x43 /* of 128, likewise */
+#endif
+#define MMA(sums, a, b) \
+    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32." PTX_TYPE "." PTX_TYPE ".f32 " \
+                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+
+/* Bytes 2 * pair and 2 * pair + 1, less the zero point, as two exact floats. */
+INLINE uint less_zero_point(uint stored, int zero_point, int pair) {
+    if (BITS == 8 && X_IS(dtype_bfloat16)) { /* which has no room for 8 bits under its top byte */
+        const uint2 widened = (uint2)(permute_bytes(stored, 0x4b00, 0x5440 + 2 * pair),
+                                      permute_bytes(stored, 0x4b00, 0x5441 + 2 * pair));
+        const uint2 steps = as_uint2(as_float2(widened) - as_float(0x4b000000 | zero_point));
+        return permute_bytes(steps.x, steps.y, 0x7632);
+    }
+    uint steps;
+    __asm__("sub.rn." PTX_TYPE "x2 %0, %1, %2;"
+            : "=r"(steps)
+            : "r"(permute_bytes(stored, TOP_BYTE, pair ? 0x4342 : 0x4140)),
+              "r"((TOP_BYTE << 8 | zero_point) * 0x10001));
+    return steps;
+}
+#endif
+
+/* `stored` is the first half of this lane's column, then of the column 8 further on, then both
+ * second halves. `x` leads to the chunk in this lane's row of the first 8. */
+INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], const int2 zero_points[2],
+                           uint x, int x_pitch) {
+#if X_IS(dtype_int8)
+    uint4 weights[2];
+    UNROLLED for (int i = 0; i < 2; i++) {
+        weights[i] = (uint4)(less_zero_point(stored[i].x, zero_points[i].x),
+                             less_zero_point(stored[i].y, zero_points[i].y),
+                             less_zero_point(stored[i].z, zero_points[i].x),
+                             less_zero_point(stored[i].w, zero_points[i].y));
+    }
+    UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
+        __local const uint *words = SHARED_AT(uint, x + 8 * down * x_pitch + lane_id() % 4 * 4);
+        const uint2 codes = (uint2)(words[0], words[4]);
+        UNROLLED for (int i = 0; i < 2; i++)
+            MMA(sums[down][i], weights[i], codes);
+    }
+#else
+    UNROLLED for (int part = 0; part < 2; part++) {
+        uint4 weights[2];
+        UNROLLED for (int i = 0; i < 2; i++) {
+            const uint2 words = part ? stored[i].hi : stored[i].lo;
+            weights[i] = (uint4)(less_zero_point(words.x, zero_points[i].x, 0),
+                                 less_zero_point(words.y, zero_points[i].y, 0),
+                                 less_zero_point(words.x, zero_points[i].x, 1),
+                                 less_zero_point(words.y, zero_points[i].y, 1));
+        }
+        UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
+            const uint2 reals =
+                *SHARED_AT(uint2, x + 8 * down * x_pitch + 32 * part + lane_id() % 4 * 8);
+            UNROLLED for (int i = 0; i < 2; i++)
+                MMA(sums[down][i], weights[i], reals);
+        }
+    }
+#endif
+}

@@ -1,0 +1,103 @@
+/* Fetches a slice of each of a block's rows of a: from a matrix, or, if the geometry has taps, from
+ * the image whose patches they are. What lies beyond K meets zeros in b, so it may be anything. */
+#pragma once
+#include "conv/image.h"
+#include "matmul/cpu_panel.h"
+
+typedef struct {
+    geometry shape;
+    __global const uchar *end; /* of a */
+    int padding;               /* four bytes of it */
+} source;
+
+/* These two may write up to 63 bytes too many. */
+INLINE void copy_codes(uchar *to, __global const uchar *from, int count, const source *a) {
+    if (__builtin_expect(a->end - from < count + 63, 0)) {
+        NOT_UNROLLED for (int i = 0; i < count; i++)
+            to[i] = from[i];
+        return;
+    }
+    NOT_UNROLLED for (int i = 0; i < count; i += 64)
+        ((any_line *)(to + i))->words = ((__global const any_line *)(from + i))->words;
+}
+
+INLINE void fill_codes(uchar *to, int count, const source *a) {
+    NOT_UNROLLED for (int i = 0; i < count; i += 64)
+        ((any_line *)(to + i))->words = a->padding;
+}
+
+INLINE void fetch_rows(row_codes *codes, const product *job, const source *a, tile at, int rows,
+                       int k) {
+    const int count = min(job->a_depth - k, SLICE);
+    __global const uchar *from = a_row(job, at, 0) + k;
+    /* The next slice, or after the last one the rows of the block that is likely next. */
+    const long ahead = k + SLICE < job->a_depth ? SLICE : (long)rows * job->a_depth - k;
+    for (int row = 0; row < rows; row++, from += job->a_depth) {
+        PREFETCH(from + ahead);
+        copy_codes((uchar *)codes->of[row], from, count, a);
+    }
+}
+
+typedef struct {
+    __global const uchar *pixel;
+    int2 corner;
+} row_patch;
+
+INLINE void find_patches(row_patch *patches, const product *job, const geometry *shape, tile at,
+                         int rows) {
+    patch own = patch_of(shape, at.row);
+    const int2 last = (shape->outputs - 1) * shape->stride - shape->before;
+    for (int row = 0; row < rows; row++) {
+        patches[row].pixel =
+            job->a + pixel_index(own.image, own.corner, shape->size) * job->a_depth;
+        patches[row].corner = own.corner;
+        if (own.corner.y != last.y) {
+            own.corner.y += shape->stride.y;
+        } else if (own.corner.x != last.x) {
+            own.corner = (int2)(own.corner.x + shape->stride.x, -shape->before.y);
+        } else {
+            own.image++;
+            own.corner = -shape->before;
+        }
+    }
+}
+
+/* Bytes [first, first + count) of a run of pixels that starts at `place`. */
+INLINE void copy_at_border(uchar *to, __global const uchar *from, int2 place, int first, int count,
+                           int channels, const source *a) {
+    const bool row_exists = (uint)place.x < (uint)a->shape.size.x;
+    const int begin = (int)clamp(-(long)place.y * channels - first, 0l, (long)count);
+    const int end =
+        (int)clamp(((long)a->shape.size.y - place.y) * channels - first, 0l, (long)count);
+    fill_codes(to, count, a);
+    if (!row_exists || begin >= end) return;
+    copy_codes(to + begin, from + begin, end - begin, a);
+    fill_codes(to + end, count - end, a);
+}
+
+/* A run is a row of taps where those adjoin in the image, and otherwise one tap. */
+INLINE void fetch_patches(row_codes *codes, const product *job, const source *a,
+                          const row_patch *patches, int rows, int k) {
+    const geometry *shape = &a->shape;
+    const int channels = job->a_depth, taps = shape->dilation.y == 1 ? shape->taps.y : 1;
+    const int run_size = taps * channels, end = min(job->depth - k, SLICE);
+    for (int done = 0, count; done < end; done += count) {
+        const int run = (k + done) / run_size, first = k + done - run * run_size;
+        const int2 moved =
+            (int2)(run * taps / shape->taps.y, run * taps % shape->taps.y) * shape->dilation;
+        const long offset = pixel_index(0, moved, shape->size) * channels + first;
+        const int2 room = (int2)(shape->size.x, max(shape->size.y - taps + 1, 0));
+        count = min(run_size - first, end - done);
+        for (int row = 0; row < rows; row++) {
+            uchar *to = (uchar *)codes->of[row] + done;
+            __global const uchar *from = patches[row].pixel + offset;
+            const int2 place = patches[row].corner + moved;
+            if (__builtin_expect(is_within(place, room), 1)) {
+                PREFETCH(from + count);
+                copy_codes(to, from, count, a);
+            } else {
+                copy_at_border(to, from, place, first, count, channels, a);
+            }
+        }
+    }
+}
