@@ -27,23 +27,6 @@ static bool plan_group_ranges(clq_plan *plan, const clq_tensor *x, const clq_cha
     return true;
 }
 
-/* Reduces the longer of the outer and inner axes, and leaves the other to the fold. */
-static bool plan_channel_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
-                                clq_partials *ranges) {
-    const bool along_rows = layout->inner >= layout->outer;
-    const clq_reduction lines = {
-        .along_rows = along_rows,
-        .batches = 1,
-        .lines = layout->channels * (along_rows ? layout->outer : layout->inner),
-        .length = along_rows ? layout->inner : layout->outer,
-    };
-    if (!clq_plan_ranges(plan, x, lines, ranges)) return false;
-    ranges->count = layout->channels;
-    if (along_rows) ranges->before = layout->outer;
-    if (!along_rows) ranges->after = layout->inner;
-    return true;
-}
-
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *x = &arguments->operands[0];
     const clq_option *options = arguments->options;
@@ -51,8 +34,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_partials ranges;
     clq_tensor not_finite = {0};
     if (!clq_channels_of(&x->shape, options, &channels, plan->status)) return false;
-    if (!(channels.group_size ? plan_group_ranges : plan_channel_ranges)(plan, x, &channels,
-                                                                         &ranges)) {
+    if (!(channels.group_size ? plan_group_ranges : clq_plan_channel_ranges)(plan, x, &channels,
+                                                                             &ranges)) {
         return false;
     }
     if (options[MUST_BE_FINITE].integer && !clq_plan_flag(plan, &not_finite)) return false;

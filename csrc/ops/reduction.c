@@ -76,3 +76,20 @@ bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reductio
     clq_pass_tensor(&launch, x);
     return clq_plan_partials(plan, &launch, &reduction, NULL, partials);
 }
+
+/* Reduces the longer of the outer and inner axes, and leaves the other to the fold. */
+bool clq_plan_channel_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
+                             clq_partials *ranges) {
+    const bool along_rows = layout->inner >= layout->outer;
+    const clq_reduction lines = {
+        .along_rows = along_rows,
+        .batches = 1,
+        .lines = layout->channels * (along_rows ? layout->outer : layout->inner),
+        .length = along_rows ? layout->inner : layout->outer,
+    };
+    if (!clq_plan_ranges(plan, x, lines, ranges)) return false;
+    ranges->count = layout->channels;
+    if (along_rows) ranges->before = layout->outer;
+    if (!along_rows) ranges->after = layout->inner;
+    return true;
+}

@@ -3,7 +3,7 @@
 #ifndef CLQ_OPS_REDUCTION_H
 #define CLQ_OPS_REDUCTION_H
 
-#include "plan/plan.h"
+#include "ops/channels.h"
 
 /* Seen as [..., before, count, after], where `before` and `after` are folded away. */
 typedef struct {
@@ -34,5 +34,9 @@ bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *parti
 /* Partials of the least and the greatest value, for kernels/range/. */
 bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reduction,
                      clq_partials *partials);
+
+/* The same for each channel, whatever the layout's group size. */
+bool clq_plan_channel_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
+                             clq_partials *ranges);
 
 #endif
