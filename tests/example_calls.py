@@ -28,6 +28,7 @@ def _quantizing(random):
         yield clq.dequantize, {"q": q, **parameters, **groups}
     yield clq.quantize_bias, {"bias": reals(random, (5, 1)), "scale": random.uniform(0.1, 1, 6)}
     yield clq.quantize_multiplier, {"scale": random.random((5, 6))}
+    yield clq.smoothing_factors, {"x": x, "weight": reals(random, (3, 10)), "alpha": 0.7}
 
 
 def _products(random):

@@ -18,6 +18,8 @@
     X(dynamic_reals) \
     X(fill_border) \
     X(gemm) \
+    X(histogram) \
+    X(least_error_params) \
     X(linear) \
     X(lstm) \
     X(matmul) \
@@ -30,6 +32,7 @@
     X(nn_softmax) \
     X(offset_contribution) \
     X(pack) \
+    X(percentile_range) \
     X(quantize) \
     X(quantize_bias) \
     X(quantize_by_factor) \
@@ -41,7 +44,9 @@
     X(reshape_rhs) \
     X(row_sums) \
     X(scale_factor) \
-    X(unpack)
+    X(smoothing_factors) \
+    X(unpack) \
+    X(widen_range)
 
 #define CLQ_DECLARE_OPERATOR(name) extern const clq_operator clq_op_##name;
 CLQ_OPERATORS(CLQ_DECLARE_OPERATOR)

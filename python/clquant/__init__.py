@@ -3,6 +3,7 @@
 from clquant import acl, nn, reference
 from clquant._array import Array, Packed, Spec, empty, to_device
 from clquant._border import BorderSize, fill_border
+from clquant._calibration import Calibrator, smoothing_factors
 from clquant._call import validate, variants
 from clquant._context import Context, current_context, set_device
 from clquant._convolution import conv2d
@@ -34,6 +35,7 @@ __all__ = [
     "Array",
     "BorderSize",
     "BuildError",
+    "Calibrator",
     "Context",
     "Dequantize",
     "Device",
@@ -73,6 +75,7 @@ __all__ = [
     "row_sums",
     "scale_factor",
     "set_device",
+    "smoothing_factors",
     "to_device",
     "validate",
     "variants",

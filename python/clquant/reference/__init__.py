@@ -5,6 +5,7 @@ none of their arithmetic. `variant` has no effect here.
 """
 
 from clquant.reference import acl, nn
+from clquant.reference._calibration import Calibrator, smoothing_factors
 from clquant.reference._convolution import conv2d
 from clquant.reference._floats import fill_border, gemm
 from clquant.reference._layers import Linear, accumulate_biases, fully_connected_hybrid
@@ -22,6 +23,7 @@ from clquant.reference._quantizing import (
 
 __all__ = [
     "QLSTM",
+    "Calibrator",
     "Linear",
     "accumulate_biases",
     "acl",
@@ -42,4 +44,5 @@ __all__ = [
     "requantize",
     "row_sums",
     "scale_factor",
+    "smoothing_factors",
 ]
