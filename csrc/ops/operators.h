@@ -18,6 +18,9 @@
     X(dynamic_reals) \
     X(fill_border) \
     X(gemm) \
+    X(grouped_linear) \
+    X(grouped_pack) \
+    X(grouped_unpack) \
     X(histogram) \
     X(least_error_params) \
     X(linear) \
@@ -43,6 +46,7 @@
     X(reshape_lhs) \
     X(reshape_rhs) \
     X(row_sums) \
+    X(scale_columns) \
     X(scale_factor) \
     X(smoothing_factors) \
     X(unpack) \
