@@ -55,11 +55,11 @@ def histogram(
     inner = np.interp(edges[1:-1], ends[1:], np.cumsum(ascending))
     heights = np.diff(inner, prepend=0, append=total)
     ax = _prepared(ax)
-    ax.stairs(heights, edges, fill=True, color="0.75")
+    ax.stairs(heights, edges, fill=True, color="0.7")
     for index, (name, ends) in enumerate(covered.items()):
         for end, label in zip(ends, (f"{name}: {ends[0]:.3g} to {ends[1]:.3g}", None), strict=True):
             ax.axvline(end, color=f"C{index}", linestyle=("-", "--", ":")[index], label=label)
-    ax.set(xlabel="value", ylabel="count", yscale="log", ylim=(0.5, None))
+    ax.set(xlabel="value", ylabel="count", yscale="log", ylim=(0.2, None))
     _legend(ax)
     return ax
 
@@ -82,18 +82,19 @@ def channel_ranges(ax: Axes | None, ranges: Mapping[str, NDArray[Any]]) -> Axes:
 
 
 def layer_peaks(
-    ax: Axes | None, names: Sequence[str], peaks: Mapping[str, Sequence[NDArray[Any]]]
+    ax: Axes | None, names: Sequence[str], ranges: Mapping[str, Sequence[NDArray[Any]]]
 ) -> Axes:
     """For each layer, a line from its median channel's greatest magnitude to its largest one's."""
     ax = _with_a_row_each(ax, names)
-    for index, (label, layers) in enumerate(peaks.items()):
-        rows = np.arange(len(names)) + 0.36 * (index - (len(peaks) - 1) / 2)
-        medians, largest = [np.median(each) for each in layers], [each.max() for each in layers]
+    for index, (label, layers) in enumerate(ranges.items()):
+        peaks = [np.abs(each).max(axis=0) for each in layers]
+        rows = np.arange(len(names)) + 0.36 * (index - (len(ranges) - 1) / 2)
+        medians, largest = [np.median(each) for each in peaks], [each.max() for each in peaks]
         ax.hlines(rows, medians, largest, color=f"C{index}", linewidth=1.5)
         ax.plot(medians, rows, "|", color=f"C{index}", markersize=5)
         ax.plot(largest, rows, "o", color=f"C{index}", markersize=3.5, label=label)
     ax.set(xscale="log", xlabel="greatest magnitude, from the median channel to the largest")
-    if len(peaks) > 1:
+    if len(ranges) > 1:
         _legend(ax)
     return ax
 
@@ -112,7 +113,7 @@ def layer_errors(
     ax.plot(worst_sqnr, rows, "D", color="C3", markersize=3.5, label="its worst output channel")
     labels = [f"{value:.1f}  {note}" for value, note in zip(sqnr, notes, strict=True)]
     ax.bar_label(bars, labels, padding=4, fontsize=8)
-    ax.margins(x=0.25 if any(notes) else 0.08)
+    ax.margins(x=0.35 if any(notes) else 0.08)
     ax.set_xlabel("SQNR of the output, in dB: more is better")
     _legend(ax)
     return ax

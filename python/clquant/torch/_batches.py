@@ -1,0 +1,92 @@
+"""Runs batches through a float model, to see what its linear modules take and give."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from clquant import _extras
+
+Item = TypeVar("Item")
+Watcher: TypeAlias = Callable[[str, torch.Tensor, torch.Tensor], None]
+
+
+def shown(items: Iterable[Item], title: str, progress: bool) -> Iterable[Item]:
+    """With a bar, in a terminal or a notebook, once the work has taken a second."""
+    if not progress:
+        return items
+    tqdm = _extras.require("tqdm.auto", "torch", "a progress bar").tqdm
+    bar: Iterable[Item] = tqdm(items, title, leave=False, delay=1, disable=None)
+    return bar
+
+
+@contextlib.contextmanager
+def blamed_on(name: str, label: str) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{label}: at {name or 'the model'}: {error}") from None
+
+
+def check_model(model: Any, what: str) -> None:
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"{what} must be a torch.nn.Module, not {type(model).__name__}")
+
+
+def check_batches(batches: Any, what: str) -> None:
+    single = isinstance(batches, torch.Tensor | np.ndarray | Mapping | str)
+    if single or not (isinstance(batches, Iterable) or hasattr(batches, "__getitem__")):
+        raise TypeError(
+            f"{what} must be an iterable of batches, not {type(batches).__name__}. "
+            "Put a single batch in a list"
+        )
+
+
+def watch(
+    model: nn.Module,
+    modules: Mapping[str, nn.Module],
+    batches: Iterable[Any],
+    watcher: Watcher,
+    label: str,
+    what: str,
+) -> None:
+    """Calls `watcher` with a module's name, and rows of its input and output, whenever it runs.
+
+    The model runs in eval mode, and is left as it was found.
+    """
+
+    def hook(name: str, _: nn.Module, args: Any, kwargs: Any, output: torch.Tensor) -> None:
+        both = (*args, *kwargs.values())[0], output
+        # torch's TransformerEncoder drops padding by nesting its sequences.
+        x, y = (torch.cat(each.unbind()) if each.is_nested else each for each in both)
+        if x.numel():
+            with blamed_on(name, label):
+                watcher(name, x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1]))
+
+    with contextlib.ExitStack() as undo, torch.no_grad():
+        for module in model.modules():
+            undo.callback(setattr, module, "training", module.training)
+        model.eval()
+        for name, module in modules.items():
+            undo.enter_context(
+                module.register_forward_hook(functools.partial(hook, name), with_kwargs=True)
+            )
+        empty = True
+        for batch in batches:
+            empty = False
+            if isinstance(batch, Mapping):
+                model(**batch)
+            else:
+                model(*(batch if isinstance(batch, tuple | list) else [batch]))
+    if empty:
+        raise ValueError(
+            f"{label}: {what} is empty. Pass one batch or more; "
+            "a generator is empty once it has been read"
+        )

@@ -1,0 +1,201 @@
+"""How far each quantized layer is from its float module, as a table and as plots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+import clquant as clq
+from clquant import _extras, _plots
+from clquant.torch._batches import check_batches, check_model, shown, watch
+from clquant.torch._module import QuantizedLinear, linear_kinds, matrix_of, smoothed, to_numpy
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LABEL = "layer_errors"
+_ROWS_AT_ONCE = 256  # bounds the float64 copies of a language model's logits
+
+
+@dataclass(frozen=True, eq=False)
+class LayerError:
+    """One layer's figures. A signal-to-quantization-noise ratio is in dB, and infinite if exact."""
+
+    name: str
+    sqnr: float
+    """Of the output."""
+    weight_sqnr: float
+    clipped: float
+    """The share of input values that lay beyond a static scale's codes."""
+    worst_channels: tuple[int, ...]
+    """The three outputs with the lowest SQNR, lowest first."""
+    channel_sqnr: NDArray[np.float64] = field(repr=False)
+    """`[out]`."""
+    input_range: NDArray[np.float32] = field(repr=False)
+    """`[2, in]`, as `Calibrator.range`."""
+    smoothed_range: NDArray[np.float32] | None = field(repr=False)
+    """The same after smoothing, if the layer smooths."""
+
+
+def _percent(share: float) -> str:
+    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+
+
+class LayerErrors(dict[str, LayerError]):
+    """A dict from names to `LayerError`s that prints as a table, in a notebook too."""
+
+    def _table(self, style: str) -> str:
+        rows = [
+            (
+                each.name,
+                f"{each.sqnr:.1f}",
+                f"{each.weight_sqnr:.1f}",
+                _percent(each.clipped),
+                f"{np.abs(each.input_range).max():.3g}",
+                ", ".join(f"{i} ({each.channel_sqnr[i]:.1f})" for i in each.worst_channels),
+            )
+            for each in self.values()
+        ]
+        headers = ("layer", "SQNR, dB", "of weights", "clipped", "peak input", "worst outputs (dB)")
+        tabulate = _extras.require("tabulate", "torch", "a table").tabulate
+        sides = ("left", "right", "right", "right", "right", "left") if rows else None
+        return str(tabulate(rows, headers, style, disable_numparse=True, colalign=sides))
+
+    def __repr__(self) -> str:
+        return self._table("simple")
+
+    def _repr_html_(self) -> str:
+        return self._table("html")
+
+    def worst(self, count: int = 5) -> LayerErrors:
+        """The layers with the lowest SQNR, lowest first."""
+        order = np.argsort(np.nan_to_num([each.sqnr for each in self.values()], nan=-np.inf))
+        items = list(self.items())
+        return LayerErrors(items[index] for index in order[:count])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw each layer's SQNR, with that of its worst channel and its clipped share."""
+        layers = self.values()
+        return _plots.layer_errors(
+            ax,
+            list(self),
+            [each.sqnr for each in layers],
+            [each.channel_sqnr.min() for each in layers],
+            [f"({_percent(each.clipped)} clipped)" if each.clipped else "" for each in layers],
+        )
+
+    def plot_ranges(self, ax: Axes | None = None, *, layer: str | None = None) -> Axes:
+        """Draw the inputs' ranges, before and after smoothing: all layers', or one's by channel."""
+        if layer is not None and layer not in self:
+            raise ValueError(f"plot_ranges: layer must be a name like {[*self][:3]}, not {layer!r}")
+        layers = list(self.values()) if layer is None else [self[layer]]
+        ranges = {"input": [each.input_range for each in layers]}
+        if any(each.smoothed_range is not None for each in layers):
+            ranges["smoothed"] = [
+                each.input_range if each.smoothed_range is None else each.smoothed_range
+                for each in layers
+            ]
+        if layer is None:
+            return _plots.layer_peaks(ax, list(self), ranges)
+        ax = _plots.channel_ranges(ax, {label: only for label, (only,) in ranges.items()})
+        ax.set_title(layer, loc="right", fontsize="medium", parse_math=False)
+        return ax
+
+
+def _energies(exact: torch.Tensor, observed: torch.Tensor) -> NDArray[np.float64]:
+    """Each column's signal and noise."""
+    total = np.zeros((2, exact.shape[1]))
+    for start in range(0, len(exact), _ROWS_AT_ONCE):
+        signal, rows = (each[start : start + _ROWS_AT_ONCE].cpu() for each in (exact, observed))
+        signal, noise = signal.double(), rows.double() - signal
+        total += to_numpy(torch.stack([signal.square().sum(0), noise.square().sum(0)]))
+    return total
+
+
+def _decibels(energies: NDArray[np.float64]) -> NDArray[np.float64]:
+    signal, noise = energies
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
+
+
+class _Tally:
+    def __init__(self, original: nn.Module, quantized: QuantizedLinear) -> None:
+        self.original, self.quantized = original, quantized
+        self.inputs = clq.Calibrator(axis=-1)
+        self.energies = np.zeros((2, quantized.out_features))
+        self.clipped = 0
+
+    def add(self, x: torch.Tensor, exact: torch.Tensor) -> None:
+        layer = self.quantized.layer
+        self.inputs.update(to_numpy(x))
+        self.energies += _energies(exact, self.quantized.forward(x))
+        if layer.input_scale is not None:
+            values = to_numpy(smoothed(x, layer.smoothing))
+            wide_codes = clq.quantize(values, layer.input_scale, dtype=np.int16)
+            self.clipped += int(np.count_nonzero((wide_codes < -128) | (wide_codes > 127)))
+
+    def result(self, name: str) -> LayerError:
+        channels, bounds = _decibels(self.energies), self.inputs.range
+        smoothing = self.quantized.layer.smoothing
+        weights = _energies(matrix_of(self.original), self.quantized._matrix())
+        return LayerError(
+            name,
+            sqnr=float(_decibels(self.energies.sum(1))),
+            weight_sqnr=float(_decibels(weights.sum(1))),
+            clipped=self.clipped / (self.inputs.count * self.quantized.in_features),
+            worst_channels=tuple(np.argsort(channels, kind="stable")[:3].tolist()),
+            channel_sqnr=channels,
+            input_range=bounds,
+            smoothed_range=None if smoothing is None else bounds / smoothing,
+        )
+
+
+def _tallies(model: nn.Module, quantized: nn.Module) -> dict[str, _Tally]:
+    originals, tallies = dict(model.named_modules(remove_duplicate=False)), {}
+    for name, module in quantized.named_modules():
+        if isinstance(module, QuantizedLinear):
+            original = originals.get(name)
+            shape = (module.out_features, module.in_features)
+            if not isinstance(original, linear_kinds()) or matrix_of(original).shape != shape:
+                raise ValueError(
+                    f"{_LABEL}: model has no float layer like quantized's {name!r}. Pass the model "
+                    "that was given to quantize_model, without inplace=True"
+                )
+            tallies[name] = _Tally(original, module)
+    if not tallies:
+        raise ValueError(
+            f"{_LABEL}: quantized has no quantized layer. The float model comes first, and what "
+            "quantize_model returned second"
+        )
+    return tallies
+
+
+def layer_errors(
+    model: nn.Module, quantized: nn.Module, batches: Iterable[Any], *, progress: bool = True
+) -> LayerErrors:
+    """Compare each layer of `quantized` with its module in the float `model`, over `batches`.
+
+    Both get the float model's input, so a layer answers for its own error alone. A layer that no
+    batch reaches is left out.
+    """
+    check_model(model, f"{_LABEL}: model")
+    check_model(quantized, f"{_LABEL}: quantized")
+    check_batches(batches, f"{_LABEL}: batches")
+    tallies = _tallies(model, quantized)
+    watch(
+        model,
+        {name: tally.original for name, tally in tallies.items()},
+        shown(batches, "measuring", progress),
+        lambda name, x, exact: tallies[name].add(x, exact),
+        _LABEL,
+        "batches",
+    )
+    return LayerErrors(
+        (name, tally.result(name)) for name, tally in tallies.items() if tally.inputs.count
+    )
