@@ -35,6 +35,7 @@ def test_docstrings():
             f"docs/{name}.md"
             for name in ("api", "arithmetic", "plans", "explain", "nn", "qlstm", "compute-library")
         ),
+        "docs/calibration.md",
     ],
 )
 def test_pages(page):
