@@ -136,11 +136,14 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         !plan_inputs(plan, operands, &job, &rows)) {
         return false;
     }
-    clq_launch launch = {.path = kernel->path, .role = CLQ_MAIN};
+    clq_launch launch = clq_variant_launch(plan, plan->variant);
+    launch.path = kernel->path;
+    launch.role = CLQ_MAIN;
     pass_product(&launch, operands, &rows, &job);
     return clq_plan_epilogue(plan, &launch, &output, NULL) &&
-           clq_plan_tiles(plan, &launch, kernel->schedule, &kernel->tile,
-                          &(clq_product_size){1, job.rows, job.columns});
+           kernel->schedule(
+               plan, &launch, &kernel->tile,
+               &(clq_product_size){.batches = 1, .rows = job.rows, .columns = job.columns});
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
