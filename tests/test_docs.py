@@ -44,6 +44,7 @@ def test_docstrings():
                 "compute-library",
             )
         ),
+        "docs/calibration.md",
     ],
 )
 def test_pages(page):

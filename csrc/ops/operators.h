@@ -21,6 +21,8 @@
     X(grouped_linear) \
     X(grouped_pack) \
     X(grouped_unpack) \
+    X(histogram) \
+    X(least_error_params) \
     X(linear) \
     X(lstm) \
     X(matmul) \
@@ -33,6 +35,7 @@
     X(nn_softmax) \
     X(offset_contribution) \
     X(pack) \
+    X(percentile_range) \
     X(quantize) \
     X(quantize_bias) \
     X(quantize_by_factor) \
@@ -45,7 +48,9 @@
     X(row_sums) \
     X(scale_columns) \
     X(scale_factor) \
-    X(unpack)
+    X(smoothing_factors) \
+    X(unpack) \
+    X(widen_range)
 
 #define CLQ_DECLARE_OPERATOR(name) extern const clq_operator clq_op_##name;
 CLQ_OPERATORS(CLQ_DECLARE_OPERATOR)
