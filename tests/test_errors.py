@@ -106,7 +106,7 @@ def test_bad_calls(name, args, kwargs, error, message):
         (lambda: clq.Dequantize(1, activation="bounded_relu"), ValueError, "needs a"),
         (lambda: clq.Activation("relu", 1), ValueError, "no parameter a"),
         (lambda: clq.Activation("lu_bounded_relu", 0, 6), ValueError, "top"),
-        (lambda: clq.Accumulator(16), ValueError, "only"),
+        (lambda: clq.Accumulator(4), ValueError, "from 8 to 64"),
         (lambda: clq.row_sums(clq.pack(A)), TypeError, "packed"),
         (lambda: clq.row_sums(clq.Spec((2, 3), np.int8)), TypeError, "validate"),
         (lambda: clq.pack(X), TypeError, "b must be int8"),

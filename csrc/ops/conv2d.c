@@ -2,12 +2,14 @@
 #include "ops/conv_gather.h"
 #include "ops/operators.h"
 #include "ops/product.h"
+#include "ops/stepping.h"
 #include "ops/weights.h"
 #include "plan/copy.h"
 
 /* `packed`, if given, is w as a [K, O] matrix. */
 enum { X, W, PACKED, X_ZERO_POINT, W_ZERO_POINT, BIAS, STAGE, END = STAGE + CLQ_STAGE_BIAS + 1 };
-enum { WRAPS = CLQ_CONV_OPTION_COUNT, STAGE_OPTIONS };
+enum { ACCUMULATOR = CLQ_CONV_OPTION_COUNT };
+enum { STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
 enum { ROW_SCALE = STAGE + CLQ_STAGE_ROW_SCALE };
 
 /* The most products, each up to 255 * 255, whose sum surely fits int32. */
@@ -28,21 +30,27 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         !clq_check_parameter("w_zero_point", &operands[W_ZERO_POINT], &filters, "filter", status) ||
         !clq_check_parameter("bias", &operands[BIAS], &filters, "filter", status) ||
         !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], &convolution.pixels,
-                         convolution.filters, &dtype, status)) {
+                         convolution.filters, &dtype, status) ||
+        !clq_check_accumulator(&arguments->options[ACCUMULATOR], &dtype, status)) {
         return false;
     }
     results[0] = clq_convolution_result(&convolution, dtype);
     return true;
 }
 
+static clq_output output_of(clq_arguments *arguments, const clq_convolution *convolution,
+                            const clq_tensor *computed) {
+    return (clq_output){{&arguments->operands[STAGE], &arguments->options[STAGE_OPTIONS]},
+                        arguments->operands[BIAS],
+                        *computed,
+                        convolution->pixels,
+                        convolution->filters};
+}
+
 static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
                         const clq_convolution *convolution, const clq_tensor *computed) {
     clq_tensor *operands = arguments->operands;
-    const clq_output output = {{&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
-                               operands[BIAS],
-                               *computed,
-                               convolution->pixels,
-                               convolution->filters};
+    const clq_output output = output_of(arguments, convolution, computed);
     clq_launch launch;
     if (!clq_plan_parameter(plan, &operands[W_ZERO_POINT],
                             &(clq_shape){1, {convolution->filters}}) ||
@@ -145,15 +153,48 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
     return clq_plan_patches(plan, convolution, &self.base, computed);
 }
 
+static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
+                       bool wraps, const clq_tensor *computed) {
+    const bool checked =
+        !wraps && clq_round_up(clq_convolution_depth(convolution), 16) > SAFE_DEPTH;
+    return clq_suits_direct(convolution) && !checked
+               ? plan_direct(plan, arguments, convolution, computed)
+               : plan_products(plan, arguments, convolution, checked, computed);
+}
+
+/* With no bias and no stage. */
+static bool plan_bare_sums(clq_plan *plan, const clq_arguments *arguments,
+                           const clq_convolution *convolution, const clq_tensor *sums) {
+    clq_arguments bare = {0};
+    for (int i = 0; i < BIAS; i++) bare.operands[i] = arguments->operands[i];
+    return plan_int32(plan, &bare, convolution, true, sums);
+}
+
+static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
+                      const clq_tensor *computed) {
+    const clq_tensor *operands = arguments->operands;
+    const clq_accumulator accumulator = clq_accumulator_of(
+        &arguments->options[ACCUMULATOR], clq_convolution_depth(convolution), &operands[BIAS]);
+    if (accumulator.summing < CLQ_FOLDED) {
+        return plan_int32(plan, arguments, convolution, accumulator.summing == CLQ_AS_INT32,
+                          computed);
+    }
+    const clq_output output = output_of(arguments, convolution, computed);
+    clq_output sums = output;
+    return clq_begin_accumulation(plan, &accumulator, &sums) &&
+           (accumulator.summing == CLQ_FOLDED
+                ? plan_bare_sums(plan, arguments, convolution, &sums.result)
+                : clq_plan_stepped_convolution(plan, &accumulator, convolution,
+                                               &operands[X_ZERO_POINT], &operands[W_ZERO_POINT],
+                                               &sums)) &&
+           clq_end_accumulation(plan, &accumulator, &sums.result, &output);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_convolution convolution = clq_convolution_of(arguments);
-    const bool checked = !arguments->options[WRAPS].integer &&
-                         clq_round_up(clq_convolution_depth(&convolution), 16) > SAFE_DEPTH;
     clq_tensor computed;
     return clq_begin_convolution(plan, &convolution, &results[0], &computed) &&
-           (clq_suits_direct(&convolution) && !checked
-                ? plan_direct(plan, arguments, &convolution, &computed)
-                : plan_products(plan, arguments, &convolution, checked, &computed)) &&
+           plan_sums(plan, arguments, &convolution, &computed) &&
            clq_end_convolution(plan, &convolution, &computed, &results[0]);
 }
 
@@ -178,7 +219,7 @@ const clq_operator clq_op_conv2d = {
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
         },
-    .options = {CLQ_CONV_OPTIONS, CLQ_INTEGER_OPTION("wraps"), CLQ_STAGE_OPTIONS},
+    .options = {CLQ_CONV_OPTIONS, CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

@@ -1,10 +1,10 @@
 #include <inttypes.h>
 
 #include "ops/operators.h"
-#include "ops/product.h"
+#include "ops/stepping.h"
 
 enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE };
-enum { WRAPS, STAGE_OPTIONS };
+enum { ACCUMULATOR, STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
@@ -21,7 +21,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         !clq_check_parameter("b_zero_point", &operands[B_ZERO_POINT], &columns, "column", status) ||
         !clq_check_parameter("bias", &operands[BIAS], &(clq_shape){1, {count}}, "column", status) ||
         !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], rows, count, &dtype,
-                         status)) {
+                         status) ||
+        !clq_check_accumulator(&arguments->options[ACCUMULATOR], &dtype, status)) {
         return false;
     }
     results[0] = clq_tensor_of(dtype, &shape);
@@ -31,20 +32,27 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
+    const clq_accumulator accumulator = clq_accumulator_of(
+        &arguments->options[ACCUMULATOR], clq_shape_size(&matrices.a.shape, -1), &operands[BIAS]);
     clq_product product = {
         .a = matrices.a,
         .b = matrices.b,
         .a_zero_point = operands[A_ZERO_POINT],
         .b_zero_point = operands[B_ZERO_POINT],
         .batches = matrices.batches,
-        .wraps = arguments->options[WRAPS].integer != 0,
+        .wraps = accumulator.summing != CLQ_CHECKED,
         .output = {.stage = {&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
                    .bias = operands[BIAS],
                    .result = results[0],
                    .rows = matrices.rows,
                    .columns = matrices.columns},
     };
-    return clq_plan_product(plan, &product);
+    const clq_output output = product.output;
+    return clq_begin_accumulation(plan, &accumulator, &product.output) &&
+           (accumulator.summing == CLQ_STEPPED
+                ? clq_plan_stepped_product(plan, &accumulator, &product)
+                : clq_plan_product(plan, &product)) &&
+           clq_end_accumulation(plan, &accumulator, &product.output.result, &output);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
@@ -68,7 +76,7 @@ const clq_operator clq_op_matmul = {
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
         },
-    .options = {{.name = "wraps", .kind = CLQ_INTEGER}, CLQ_STAGE_OPTIONS},
+    .options = {CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

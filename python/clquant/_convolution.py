@@ -13,7 +13,14 @@ from clquant._array import Packed
 from clquant._call import Call, operator
 from clquant._gemm import real_output_arguments
 from clquant._packing import Deferred
-from clquant._stages import Accumulator, Activation, Dequantize, Requantize, stage_arguments, wraps
+from clquant._stages import (
+    Accumulator,
+    Activation,
+    Dequantize,
+    Requantize,
+    accumulator_arguments,
+    stage_arguments,
+)
 
 Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
@@ -136,7 +143,7 @@ def conv2d(
         "packed": packed,
         "x_zero_point": _arguments.zero_points(x_zero_point, image, "conv2d: x_zero_point"),
         "w_zero_point": _arguments.zero_points(w_zero_point, filters, "conv2d: w_zero_point"),
-        "wraps": wraps(accumulator, "conv2d"),
+        **accumulator_arguments(accumulator, "conv2d"),
     }
     if bias is not None:
         arguments["bias"] = _arguments.integers(bias, "int32", "conv2d: bias", error=OverflowError)

@@ -6,7 +6,13 @@ from clquant import _arguments
 from clquant._arguments import Input, Output
 from clquant._array import Packed
 from clquant._call import Call, operator
-from clquant._stages import Accumulator, Dequantize, Requantize, stage_arguments, wraps
+from clquant._stages import (
+    Accumulator,
+    Dequantize,
+    Requantize,
+    accumulator_arguments,
+    stage_arguments,
+)
 
 
 @operator("row_sums")
@@ -64,7 +70,7 @@ def matmul(
 
     Shapes broadcast as in `np.matmul`. `a_zero_point` is a scalar or one per row, `b_zero_point` a
     scalar or one per column, and `bias` int32 `[N]`. The result is int32, or what `output` makes of
-    it. A sum that does not fit int32 raises OverflowError, unless `accumulator` wraps.
+    it. A sum that does not fit int32 raises OverflowError, unless there is an `accumulator`.
 
     >>> a = np.array([[7, 200]], np.uint8)
     >>> b = np.array([[3, 9], [-6, 1]], np.int8)
@@ -79,7 +85,7 @@ def matmul(
         "b": right,
         "a_zero_point": _arguments.zero_points(a_zero_point, left, "matmul: a_zero_point"),
         "b_zero_point": _arguments.zero_points(b_zero_point, right, "matmul: b_zero_point"),
-        "wraps": wraps(accumulator, "matmul"),
+        **accumulator_arguments(accumulator, "matmul"),
         "out": _arguments.destination(out, "matmul: out"),
         "variant": variant,
     }

@@ -196,20 +196,61 @@ def stage_arguments(stage: Requantize | Dequantize, what: str) -> dict[str, Any]
 
 @dataclass(frozen=True)
 class Accumulator:
-    """How `matmul` sums. `Accumulator(32, "wrap")`, the one kind there is, wraps as int32 does
-    instead of raising OverflowError."""
+    """The register that `matmul` or `conv2d` sums in: 8 to 64 bits that "wrap" or "saturate".
+
+    It starts from the bias and adds the products in order of k. With `block`, each run of that many
+    is summed exactly first, and saturated to `block_bits` if given. Over 32 bits the result is
+    int64 and takes no stage.
+
+    >>> a, b = np.int8([127, 127, 127, -127, -127]), np.full(5, 127, np.int8)
+    >>> int(clq.matmul(a, b, accumulator=clq.Accumulator(16, "wrap")))
+    16129
+    >>> int(clq.matmul(a, b, accumulator=clq.Accumulator(16, "saturate")))
+    509
+    """
 
     bits: int = 32
     overflow: str = "wrap"
+    _: KW_ONLY
+    block: int | None = None
+    block_bits: int | None = None
 
     def __post_init__(self) -> None:
-        if (self.bits, self.overflow) != (32, "wrap"):
+        if not isinstance(self.overflow, str) or self.overflow not in ("wrap", "saturate"):
             raise ValueError(
-                f"Accumulator: only (32, 'wrap') is supported, not {(self.bits, self.overflow)}"
+                f'Accumulator: overflow must be "wrap" or "saturate", not {self.overflow!r}'
             )
+        self._settle("bits", 8, 64)
+        if self.block is not None:
+            self._settle("block", 1, 2**31 - 1)
+        if self.block_bits is not None:
+            self._settle("block_bits", 8, 64)
+            if self.block is None:
+                raise ValueError(
+                    "Accumulator: block_bits needs block, the number of products in a block. "
+                    "block=1 saturates each product"
+                )
+
+    def _settle(self, name: str, low: int, high: int) -> None:
+        value = _arguments.whole_number(getattr(self, name), f"Accumulator: {name}")
+        if not low <= value <= high:
+            raise ValueError(f"Accumulator: {name} must be from {low} to {high}, not {value}")
+        object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        blocks = {"block": self.block, "block_bits": self.block_bits}
+        given = "".join(f", {name}={value}" for name, value in blocks.items() if value)
+        return f"Accumulator(bits={self.bits}, overflow={self.overflow!r}{given})"
 
 
-def wraps(accumulator: Accumulator | None, label: str) -> bool:
-    if not isinstance(accumulator, Accumulator | None):
+def accumulator_arguments(accumulator: Accumulator | None, label: str) -> dict[str, Any]:
+    if accumulator is None:
+        return {"wraps": False}
+    if not isinstance(accumulator, Accumulator):
         raise TypeError(f"{label}: accumulator must be a clq.Accumulator, not {accumulator!r:.60}")
-    return accumulator is not None
+    return {
+        "wraps": accumulator.overflow == "wrap",
+        "bits": accumulator.bits,
+        "block": accumulator.block,
+        "block_bits": accumulator.block_bits,
+    }

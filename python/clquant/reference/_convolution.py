@@ -1,18 +1,20 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from clquant import _arguments, _convolution
+from clquant.reference._accumulator import Terms, accumulated
 from clquant.reference._floats import real_output, real_type
-from clquant.reference._products import fitting
-from clquant.reference._stages import apply_stage
 from clquant.reference._twin import Values, float32, int64, on_host, twin_of
 
 
-def _sums(x: Values, w: Values, stride: Any, padding: Any, dilation: Any, groups: int) -> Values:
-    """In float64, with the channels last."""
+def _taps(
+    x: Values, w: Values, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Iterator[tuple[Values, Values]]:
+    """Row by row, each tap's inputs `[N, H, W, group, C]` and weights `[group, O, C]`."""
     stride, dilation = (np.array(_convolution.pair(each, "")) for each in (stride, dilation))
     size, reach = np.array(x.shape[1:3]), (np.array(w.shape[1:3]) - 1) * dilation + 1
     widths = np.array(_convolution.padding_widths(padding))
@@ -22,13 +24,60 @@ def _sums(x: Values, w: Values, stride: Any, padding: Any, dilation: Any, groups
         total = np.maximum((np.array([rows, columns]) - 1) * stride + reach - size, 0)
         widths = np.stack([total // 2, total - total // 2], axis=1)
     padded = np.pad(x, [(0, 0), *widths, (0, 0)])
-    sums = np.zeros((len(x), rows, columns, groups, len(w) // groups))
     for down, across in np.ndindex(w.shape[1:3]):
         moved = padded[:, down * dilation[0] :: stride[0], across * dilation[1] :: stride[1]]
-        inputs = moved[:, :rows, :columns].reshape(*sums.shape[:4], w.shape[3])
-        taps = w[:, down, across].reshape(*sums.shape[3:], w.shape[3])
-        sums += np.einsum("nhwgc,goc->nhwgo", inputs, taps, optimize=True)
-    return sums.reshape(*sums.shape[:3], len(w))
+        yield (
+            moved[:, :rows, :columns].reshape(len(x), rows, columns, groups, w.shape[3]),
+            w[:, down, across].reshape(groups, len(w) // groups, w.shape[3]),
+        )
+
+
+def _joined(groups: Any) -> Any:
+    return groups.reshape(*groups.shape[:3], groups.shape[3] * groups.shape[4])
+
+
+def _sums(x: Values, w: Values, *geometry: Any) -> Any:
+    """In float64, with the channels last."""
+    taps = _taps(x, w, *geometry)
+    return _joined(sum(np.einsum("nhwgc,goc->nhwgo", *tap, optimize=True) for tap in taps))
+
+
+def _channels_last(array: Any, layout: str) -> Values:
+    values = np.asarray(on_host(array))
+    return np.moveaxis(values, 1, 3) if layout == "nchw" else values
+
+
+def _in_layout(result: Values, layout: str) -> Values:
+    return np.ascontiguousarray(np.moveaxis(result, 3, 1)) if layout == "nchw" else result
+
+
+def conv2d_terms(
+    x: Any,
+    w: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    groups: int,
+    layout: str,
+    x_zero_point: Any,
+    w_zero_point: Any,
+) -> Terms:
+    x = _channels_last(x, layout) - float(int64(x_zero_point).item())
+    w = _channels_last(w, layout) - int64(w_zero_point).reshape(-1, 1, 1, 1).astype(np.float64)
+    operands = x, w, stride, padding, dilation, groups
+    products = (
+        _joined(int64(inputs[..., channel, None]) * int64(weights[..., channel]))
+        for inputs, weights in _taps(*operands)
+        for channel in range(w.shape[3])
+    )
+    shape = (*next(_taps(*operands))[0].shape[:3], len(w))
+    return Terms(
+        "conv2d",
+        lambda: int64(_sums(*operands)),
+        products,
+        shape,
+        lambda result: _in_layout(result, layout),
+    )
 
 
 @twin_of(_convolution.conv2d)
@@ -47,22 +96,10 @@ def conv2d(
     accumulator: Any,
     activation: Any,
 ) -> Any:
-    x, w = np.asarray(_arguments.reals(x)), np.asarray(on_host(w))
-    if layout == "nchw":
-        x, w = np.moveaxis(x, 1, 3), np.moveaxis(w, 1, 3)
-    geometry = stride, padding, dilation, groups
-    if x.dtype.kind == "f":
-        sums = _sums(float32(x).astype(np.float64), float32(w).astype(np.float64), *geometry)
-        result = real_output(sums, bias, (1, 1), activation, real_type(x))
-    else:
-        centred = (
-            x - float(int64(x_zero_point).item()),
-            w - int64(w_zero_point).reshape(-1, 1, 1, 1).astype(np.float64),
-        )
-        sums = int64(_sums(*centred, *geometry))
-        if accumulator is None:
-            fitting(sums, "conv2d")
-        result = apply_stage(
-            int64((sums + int64(0 if bias is None else bias)).astype(np.int32)), output
-        )
-    return np.ascontiguousarray(np.moveaxis(result, 3, 1)) if layout == "nchw" else result
+    x, geometry = np.asarray(_arguments.reals(x)), (stride, padding, dilation, groups)
+    if x.dtype.kind != "f":
+        terms = conv2d_terms(x, w, *geometry, layout, x_zero_point, w_zero_point)
+        return accumulated(terms, bias, accumulator, output)
+    image, filters = (float32(_channels_last(each, layout)).astype(np.float64) for each in (x, w))
+    sums = _sums(image, filters, *geometry)
+    return _in_layout(real_output(sums, bias, (1, 1), activation, real_type(x)), layout)

@@ -8,14 +8,9 @@ from clquant import _products as device
 from clquant._arguments import Input
 from clquant._array import Packed
 from clquant._call import validate
+from clquant.reference._accumulator import Terms, accumulated, fitting
 from clquant.reference._stages import apply_stage
 from clquant.reference._twin import Values, int64, on_host, twin_of
-
-
-def fitting(sums: Any, label: str) -> Any:
-    if np.any((sums < -(2**31)) | (sums >= 2**31)):
-        raise OverflowError(f"{label}: a sum does not fit int32")
-    return sums
 
 
 def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
@@ -35,21 +30,28 @@ def column_sums(b: Any, k: int | None, scalar: int | None) -> Any:
     return _sums(np.asarray(b).swapaxes(-1, -2), k, scalar, "column_sums")
 
 
-@twin_of(device.matmul)
-def matmul(
-    a: Any, b: Any, a_zero_point: Any, b_zero_point: Any, bias: Any, output: Any, accumulator: Any
-) -> Any:
+def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     a, b = np.asarray(a), np.asarray(on_host(b))
     left = np.atleast_2d(a) - int64(a_zero_point)[..., None].astype(np.float64)
     right = b[:, None] if b.ndim == 1 else b
     right = right - np.atleast_1d(int64(b_zero_point))[..., None, :].astype(np.float64)
-    # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
-    sums = int64(left @ right)
-    if accumulator is None:
-        fitting(sums, "matmul")
-    wrapped = (sums + int64(0 if bias is None else bias) + 2**31) % 2**32 - 2**31
+    batches = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
-    return apply_stage(wrapped, output).squeeze(vector_axes)
+    return Terms(
+        "matmul",
+        # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
+        lambda: int64(left @ right),
+        (int64(left[..., k, None]) * int64(right[..., None, k, :]) for k in range(a.shape[-1])),
+        (*batches, left.shape[-2], right.shape[-1]),
+        lambda result: result.squeeze(vector_axes),
+    )
+
+
+@twin_of(device.matmul)
+def matmul(
+    a: Any, b: Any, a_zero_point: Any, b_zero_point: Any, bias: Any, output: Any, accumulator: Any
+) -> Any:
+    return accumulated(matmul_terms(a, b, a_zero_point, b_zero_point), bias, accumulator, output)
 
 
 def pack(b: Input | Packed, *, variant: str | None = None) -> Values:

@@ -1,0 +1,74 @@
+"""An accumulator, one step at a time. No sum comes near the limits of int64."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clquant._stages import Accumulator
+from clquant.reference._stages import apply_stage
+from clquant.reference._twin import Values, int64
+
+
+@dataclass
+class Terms:
+    """What a product or a convolution adds up, with its columns last."""
+
+    label: str
+    sums: Callable[[], Values]
+    """The exact ones."""
+    products: Iterator[Values]
+    """Those of each k, in order."""
+    shape: tuple[int, ...]
+    arranged: Callable[[Values], Values]
+    """Gives a result the operator's own axes."""
+
+
+def fitting(sums: Any, label: str) -> Any:
+    if np.any((sums < -(2**31)) | (sums >= 2**31)):
+        raise OverflowError(f"{label}: a sum does not fit int32")
+    return sums
+
+
+def _fitted(values: Values, bits: int | None, overflow: str) -> Any:
+    if bits is None or bits > 60:
+        return values
+    half = 2 ** (bits - 1)
+    if overflow == "saturate":
+        return np.clip(values, -half, half - 1)
+    return (values + half) % (2 * half) - half
+
+
+def _steps(terms: Terms, bias: Any, accumulator: Accumulator) -> Iterator[tuple[Values, ...]]:
+    """After each step: the accumulator and its block, each as fitted and as it came."""
+    exact = np.broadcast_to(int64(0 if bias is None else bias), terms.shape)
+    held = _fitted(exact, accumulator.bits, accumulator.overflow)
+    yield held, exact, held, held
+    for first in terms.products:
+        block = sum(itertools.islice(terms.products, (accumulator.block or 1) - 1), first)
+        narrowed = _fitted(block, accumulator.block_bits, "saturate")
+        exact = held + narrowed
+        held = _fitted(exact, accumulator.bits, accumulator.overflow)
+        yield held, exact, narrowed, block
+
+
+def overflows(terms: Terms, bias: Any, accumulator: Accumulator) -> Values:
+    counts = np.zeros(terms.shape, np.int32)
+    for held, exact, narrowed, block in _steps(terms, bias, accumulator):
+        counts += (held != exact) | (narrowed != block)
+    return terms.arranged(counts)
+
+
+def accumulated(terms: Terms, bias: Any, accumulator: Accumulator | None, stage: Any) -> Values:
+    rule = accumulator or Accumulator()
+    if rule.overflow == "wrap" and rule.block_bits is None:  # in any order, the same
+        sums = terms.sums() if accumulator else fitting(terms.sums(), terms.label)
+        held = _fitted(sums + int64(0 if bias is None else bias), rule.bits, "wrap")
+    else:
+        for step in _steps(terms, bias, rule):
+            held = step[0]
+    return terms.arranged(np.array(held) if rule.bits > 32 else apply_stage(held, stage))

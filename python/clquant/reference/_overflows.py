@@ -1,0 +1,59 @@
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from clquant._arguments import Input
+from clquant._array import Packed
+from clquant._call import find_operator
+from clquant._overflows import Product, describe_bits, describe_count, product_name
+from clquant.reference._accumulator import Terms, overflows
+from clquant.reference._convolution import conv2d_terms
+from clquant.reference._products import matmul_terms
+from clquant.reference._twin import Values, int64
+
+_TERMS: dict[str, Callable[..., Terms]] = {"matmul": matmul_terms, "conv2d": conv2d_terms}
+
+
+def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> Any:
+    """For each sum of this `matmul` or `conv2d`, how many of its steps overflow the accumulator."""
+    call = describe_count(op, *args, **kwargs)
+    call.check()
+    bound = inspect.signature(find_operator(call.op).function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    given, terms_of = bound.arguments, _TERMS[call.op]
+    terms = terms_of(*(given[name] for name in inspect.signature(terms_of).parameters))
+    counts = overflows(terms, given["bias"], given["accumulator"])
+    if given["out"] is None:
+        return counts
+    given["out"][...] = counts
+    return given["out"]
+
+
+def accumulator_bits(
+    op: Product,
+    weights: Input | Packed,
+    *,
+    input_range: tuple[int, int],
+    input_zero_point: int = 0,
+    weight_zero_point: Input = 0,
+    bias: Input | None = None,
+) -> Values:
+    """The fewest bits in which no input can overflow, for each column or filter."""
+    describe_bits(op, weights, input_range, input_zero_point, weight_zero_point, bias).check()
+    codes = int64(weights)
+    if product_name(op, "accumulator_bits") == "conv2d":
+        rows = codes.reshape(len(codes), math.prod(codes.shape[1:]))
+    else:
+        rows = codes.swapaxes(-1, -2)
+    centred = rows - int64(weight_zero_point)[..., None]
+    ends = [centred * (end - int(input_zero_point)) for end in int64(input_range)]
+    start = int64(0 if bias is None else bias)
+    least, greatest = (start + pick(*ends).sum(axis=-1) for pick in (np.minimum, np.maximum))
+    halves = 2 ** np.arange(62, dtype=np.int64)
+    too_narrow = (least[..., None] < -halves) | (greatest[..., None] >= halves)
+    return np.asarray(too_narrow.sum(axis=-1) + 1, np.int32)
