@@ -6,6 +6,7 @@
 
 #define CLQ_OPERATORS(X) \
     X(accumulate_biases) \
+    X(accumulator_bits) \
     X(acl_gemm) \
     X(acl_gemmlowp) \
     X(choose_params) \

@@ -13,6 +13,7 @@ from clquant._gemm import gemm
 from clquant._layers import accumulate_biases, fully_connected_hybrid
 from clquant._linear import Linear
 from clquant._lstm import QLSTM
+from clquant._overflows import accumulator_bits, count_overflows
 from clquant._packing import pack
 from clquant._plan import Plan, configure
 from clquant._products import column_sums, matmul, requantize, row_sums
@@ -49,11 +50,13 @@ __all__ = [
     "Requantize",
     "Spec",
     "accumulate_biases",
+    "accumulator_bits",
     "acl",
     "choose_params",
     "column_sums",
     "configure",
     "conv2d",
+    "count_overflows",
     "current_context",
     "dequantize",
     "devices",

@@ -10,6 +10,7 @@ from clquant.reference._floats import fill_border, gemm
 from clquant.reference._layers import accumulate_biases, fully_connected_hybrid
 from clquant.reference._linear import Linear
 from clquant.reference._lstm import QLSTM
+from clquant.reference._overflows import accumulator_bits, count_overflows
 from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
 from clquant.reference._quantizing import (
     choose_params,
@@ -25,10 +26,12 @@ __all__ = [
     "QLSTM",
     "Linear",
     "accumulate_biases",
+    "accumulator_bits",
     "acl",
     "choose_params",
     "column_sums",
     "conv2d",
+    "count_overflows",
     "dequantize",
     "fill_border",
     "fully_connected_hybrid",
