@@ -9,6 +9,8 @@ import pytest
 from clquant import Accumulator
 from support import SIGN_PAIRS, any_layout, assert_same, assert_twins, codes
 from test_conv2d import KINDS, any_convolution
+from test_oclgrind import pytestmark as needs_oclgrind
+from test_oclgrind import report_on
 from test_plans import tiles
 
 SATURATING = Accumulator(16, "saturate")
@@ -357,6 +359,30 @@ def test_widths_of_weights_in_any_form(random, each_context):
             input_range=(-8, 7),
             weight_zero_point=codes(random, (*shape[:-2], shape[-1]), dtype),
         )
+
+
+def small_calls():
+    """Ragged in every direction, on each kernel."""
+    random = np.random.default_rng(0)
+    a, b = codes(random, (2, 5, 21), np.uint8), codes(random, (2, 21, 7), np.int8)
+    terms = {"b_zero_point": codes(random, (2, 7), np.int8), "bias": any_bias(random, 7)}
+    x, w = codes(random, (1, 3, 2, 6), np.int8), codes(random, (6, 2, 2, 2), np.uint8)
+    wide = Accumulator(40, block=2, block_bits=9)
+    assert_twins("matmul", a, b, accumulator=SATURATING, variant="portable_tiled", **terms)
+    assert_twins("count_overflows", "matmul", a, b, accumulator=wide, variant="portable", **terms)
+    assert_twins("matmul", a[0], b[0], accumulator=Accumulator(40), variant="portable")
+    for groups, filters in [(3, w), (6, w[..., :1])]:
+        assert_twins(
+            "conv2d", x, filters, padding=1, groups=groups, accumulator=wide, variant="portable"
+        )
+    assert_twins("accumulator_bits", "matmul", b, input_range=(0, 255), weight_zero_point=3)
+
+
+@needs_oclgrind
+def test_the_kernels_are_clean_under_oclgrind(tmp_path):
+    script = "import support, test_accumulator as calls\n"
+    script += "with support.simulated('gpu'): calls.small_calls()"
+    assert report_on(script, tmp_path) == ""
 
 
 A, B = np.ones((2, 3), np.uint8), np.ones((3, 4), np.int8)

@@ -25,6 +25,8 @@ bool clq_report(bool ok, const char *label, clq_status *status);
 /* handles.c: capsules that own one reference, which the `wrap` functions take over. */
 PyObject *clq_wrap_context(clq_context *context);
 PyObject *clq_wrap_buffer(clq_buffer *buffer);
+/* Keeps the memory's owner alive too, until the capsule has gone and the device has finished. */
+PyObject *clq_wrap_loan(clq_buffer *buffer, PyObject *owner);
 PyObject *clq_wrap_call(clq_call *allocated);
 PyObject *clq_wrap_queue(clq_queue *queue);
 PyObject *clq_wrap_event(clq_event *allocated);
@@ -48,10 +50,11 @@ PyObject *clq_describe_tensor(const clq_tensor *tensor);
 bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call);
 PyObject *clq_device_results(clq_call *call);
 
-/* devices.c, calls.c, plans.c and queues.c */
+/* devices.c, calls.c, plans.c, queues.c and sharing.c */
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
+extern PyMethodDef clq_sharing_functions[];
 
 #endif

@@ -29,6 +29,25 @@ static PyObject *wrap(const char *kind, void *pointer) {
     return capsule;
 }
 
+static void end_loan(PyObject *capsule) {
+    const clq_buffer *buffer = clq_unwrap_buffer(capsule);
+    clq_status ignored = {0};
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)clq_context_finish(buffer->context, &ignored);
+    PyEval_RestoreThread(thread);
+    destroy_capsule(capsule);
+    Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
+}
+
+PyObject *clq_wrap_loan(clq_buffer *buffer, PyObject *owner) {
+    PyObject *capsule = wrap(BUFFER, buffer);
+    if (capsule) {
+        PyCapsule_SetContext(capsule, Py_NewRef(owner));
+        PyCapsule_SetDestructor(capsule, end_loan);
+    }
+    return capsule;
+}
+
 PyObject *clq_wrap_context(clq_context *context) { return wrap(CONTEXT, context); }
 PyObject *clq_wrap_buffer(clq_buffer *buffer) { return wrap(BUFFER, buffer); }
 PyObject *clq_wrap_call(clq_call *allocated) { return wrap(CALL, allocated); }

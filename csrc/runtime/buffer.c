@@ -37,9 +37,18 @@ static clq_buffer *take_idle(clq_pool *pool, int64_t size) {
     return buffer;
 }
 
+static void forget_shared(clq_pool *pool, const clq_buffer *buffer) {
+    clq_lock(&pool->lock);
+    clq_buffer **link = &pool->shared;
+    while (*link != buffer) link = &(*link)->next_shared;
+    *link = buffer->next_shared;
+    clq_unlock(&pool->lock);
+}
+
 static void recycle(clq_buffer *buffer) {
     clq_pool *pool = &buffer->context->pool;
     const int64_t limit = buffer->context->device.memory / 8;
+    if (buffer->shared) forget_shared(pool, buffer);
     if (!buffer->pooled || buffer->size > limit) {
         destroy(buffer);
         return;
@@ -141,6 +150,7 @@ void clq_buffer_release(clq_buffer *buffer) {
 }
 
 bool clq_is_aligned(const clq_tensor *tensor, int alignment) {
-    const uintptr_t address = (uintptr_t)tensor->buffer->borrowed + (uintptr_t)tensor->offset;
+    /* Each on its own, since a driver may work on an aligned copy of host memory. */
+    const uintptr_t address = (uintptr_t)tensor->buffer->borrowed | (uintptr_t)tensor->offset;
     return address % (uintptr_t)alignment == 0;
 }

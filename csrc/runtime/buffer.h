@@ -18,6 +18,8 @@ struct clq_buffer {
     int64_t size;
     bool pooled;
     const void *borrowed; /* the host memory that it stands for, if any */
+    bool shared;          /* see runtime/sharing.h */
+    clq_buffer *next_shared;
 };
 
 enum { CLQ_POOL_SLOTS = 128 };
@@ -27,6 +29,7 @@ typedef struct {
     clq_buffer *idle[CLQ_POOL_SLOTS]; /* oldest first */
     int count;
     int64_t bytes;
+    clq_buffer *shared; /* a list of those in use that will not come back */
 } clq_pool;
 
 /* Each gives the caller one reference. */
@@ -42,7 +45,7 @@ clq_buffer *clq_buffer_borrow(clq_context *context, void *host, int64_t size, bo
 clq_buffer *clq_buffer_retain(clq_buffer *buffer);
 void clq_buffer_release(clq_buffer *buffer);
 
-/* Whether a device tensor's first element lies on a multiple of `alignment`, up to 64. */
+/* Whether a device tensor's first element surely lies on a multiple of `alignment`, up to 64. */
 bool clq_is_aligned(const clq_tensor *tensor, int alignment);
 
 /* Gives the idle buffers back to the driver. */

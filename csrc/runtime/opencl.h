@@ -27,6 +27,7 @@ typedef struct _cl_event *cl_event;
     X(OUT_OF_HOST_MEMORY, -6) \
     X(PLATFORM_VERSION, 0x0901) \
     X(PLATFORM_NAME, 0x0902) \
+    X(PLATFORM_EXTENSIONS, 0x0904) \
     X(DEVICE_TYPE_CPU, 2) \
     X(DEVICE_TYPE_GPU, 4) \
     X(DEVICE_TYPE_ACCELERATOR, 8) \
@@ -51,10 +52,19 @@ typedef struct _cl_event *cl_event;
     X(FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 128) \
     X(CONTEXT_PLATFORM, 0x1084) \
     X(MEM_READ_WRITE, 1) \
+    X(MEM_WRITE_ONLY, 2) \
     X(MEM_READ_ONLY, 4) \
     X(MEM_USE_HOST_PTR, 8) \
     X(MEM_ALLOC_HOST_PTR, 16) \
     X(MEM_COPY_HOST_PTR, 32) \
+    X(MEM_HOST_WRITE_ONLY, 128) \
+    X(MEM_HOST_READ_ONLY, 256) \
+    X(MEM_HOST_NO_ACCESS, 512) \
+    X(MEM_FLAGS, 0x1101) \
+    X(MEM_SIZE, 0x1102) \
+    X(MEM_HOST_PTR, 0x1103) \
+    X(MEM_ASSOCIATED_MEMOBJECT, 0x1107) \
+    X(MEM_OFFSET, 0x1108) \
     X(MAP_READ, 1) \
     X(MAP_WRITE, 2) \
     X(PROGRAM_BINARY_SIZES, 0x1165) \
@@ -80,7 +90,9 @@ typedef struct _cl_event *cl_event;
     X(9, cl_command_queue, CreateCommandQueue, (cl_context, cl_device_id, cl_ulong, cl_int *)) \
     X(11, cl_int, ReleaseCommandQueue, (cl_command_queue)) \
     X(14, cl_mem, CreateBuffer, (cl_context, cl_ulong, size_t, void *, cl_int *)) \
+    X(17, cl_int, RetainMemObject, (cl_mem)) \
     X(18, cl_int, ReleaseMemObject, (cl_mem)) \
+    X(20, cl_int, GetMemObjectInfo, (cl_mem, cl_uint, size_t, void *, size_t *)) \
     X(26, cl_program, CreateProgramWithSource, (cl_context, cl_uint, const char **, \
         const size_t *, cl_int *)) \
     X(27, cl_program, CreateProgramWithBinary, (cl_context, cl_uint, const cl_device_id *, \

@@ -10,10 +10,11 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from clquant import _core, _dtypes
+from clquant import _core, _display, _dtypes
 from clquant._context import Context, current_context
 
 _ANCHOR = np.empty(8, np.uint8)
+_SHOWN_ROWS, _SHOWN_COLUMNS = 8, 12
 
 
 def _stand_in(shape: Sequence[int], strides: Sequence[int], dtype: str) -> NDArray[Any]:
@@ -78,15 +79,37 @@ class Resident(Described):
     def context(self) -> Context:
         return self._context
 
+    def _place(self) -> str:
+        return f"on {self._context.device.name}"
+
     def __repr__(self) -> str:
         kind = "Array" if isinstance(self, Array) else "Packed"
-        return f"<clquant.{kind} {self.shape} {self.dtype} on {self._context.device.name}>"
+        size = _display.byte_size(math.prod(self.shape) * self.dtype.itemsize)
+        return f"<clquant.{kind} {self.shape} {self.dtype}, {size}, {self._place()}>"
 
 
 class Packed(Resident):
     """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b or `conv2d`'s w."""
 
-    __slots__ = ()
+    __slots__ = ("_variant",)
+
+    def __init__(self, view: _core.View, context: Context, variant: str | None = None) -> None:
+        super().__init__(view, context)
+        self._variant = variant
+
+    def _place(self) -> str:
+        return f"for {self._variant} {super()._place()}" if self._variant else super()._place()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Packed:
+        return self  # nothing can change it
+
+    def __copy__(self) -> Packed:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from clquant._pickling import unpickled_weights  # which imports this module
+
+        return unpickled_weights, (self.numpy(),)
 
     def numpy(self) -> NDArray[Any]:
         """The weights as they were before packing."""
@@ -116,6 +139,50 @@ class Array(Resident):
         if copy is False:
             raise ValueError("a clq.Array is on a device, and reaches NumPy only as a copy")
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def to_pyopencl(self, queue: Any = None) -> Any:
+        """A `pyopencl.array.Array` on the same memory, on the context's own queue or on `queue`.
+
+        What that queue is given from now on follows clquant's calls so far.
+        """
+        from clquant._pyopencl import shared  # which imports this module
+
+        return shared(self, queue)
+
+    def __copy__(self) -> Array:
+        return self[...]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        return copied(self._view, self._context)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from clquant._pickling import UnpickledArray  # which imports this module
+
+        return UnpickledArray, (self.numpy(),)
+
+    def _place(self) -> str:
+        dense = self._geometry().flags.c_contiguous
+        return super()._place() if dense else f"strides {self._view[3]}, {super()._place()}"
+
+    def __str__(self) -> str:
+        return str(self.numpy())
+
+    def _readable(self) -> Array | NDArray[Any]:
+        return self
+
+    def _repr_html_(self) -> str:
+        """The corner of its first matrix, which is all that is fetched."""
+        if 0 in self.shape:
+            return _display.html_table(repr(self), [], [])
+        matrix = self._readable()[(0,) * (self.ndim - 2) + (...,)][(None,) * (2 - self.ndim)]
+        corner = np.asarray(matrix[:_SHOWN_ROWS, :_SHOWN_COLUMNS])
+        taller, wider = (
+            int(all_ > shown) for all_, shown in zip(matrix.shape, corner.shape, strict=True)
+        )
+        rows: list[list[object]] = [[at, *row, *"…" * wider] for at, row in enumerate(corner)]
+        first = f"[{'0, ' * (self.ndim - 2)}:, :]" if self.ndim > 2 else ""
+        header = [first, *range(corner.shape[1]), *"…" * wider]
+        return _display.html_table(repr(self), header, rows + [["…"] * len(header)] * taller)
 
     def __len__(self) -> int:
         return len(self._geometry())

@@ -7,6 +7,7 @@ import contextlib
 import os
 import threading
 import weakref
+from typing import Any, NoReturn
 
 from clquant import _core, _installation
 from clquant._devices import Device, select_device
@@ -41,6 +42,21 @@ class Context:
         """Wait for all the work that was enqueued, on any of its queues."""
         _core.finish(self._handle)
 
+    def pyopencl_queue(self) -> Any:
+        """Its own queue as a `pyopencl.CommandQueue`, whose work is in order with clquant's."""
+        from clquant._pyopencl import queue_of  # which imports this module
+
+        return queue_of(self)
+
+    def __copy__(self) -> Context:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a clq.Context, and any Plan or Queue, lives in one process and cannot be pickled. "
+            "Send context.device, and call clq.set_device(device) in the worker"
+        )
+
     def __enter__(self) -> Context:
         _entered.contexts.append(self)
         return self
@@ -49,7 +65,7 @@ class Context:
         _entered.contexts.pop()
 
     def __repr__(self) -> str:
-        return f"<clquant.Context on {self._device.name}>"
+        return f"<clquant.Context on {self._device._summary()}>"
 
 
 class _Entered(threading.local):
@@ -61,6 +77,10 @@ _entered = _Entered()
 _open_contexts: weakref.WeakSet[Context] = weakref.WeakSet()
 _default: Context | None = None
 _default_lock = threading.Lock()
+
+
+def open_contexts() -> list[Context]:
+    return list(_open_contexts)
 
 
 def current_context() -> Context:
@@ -86,7 +106,7 @@ def set_device(device: Device | int | str | None) -> None:
 @atexit.register
 def _finish_all() -> None:
     """A driver that is still compiling or computing when the process exits can crash it."""
-    for context in list(_open_contexts):
+    for context in open_contexts():
         with contextlib.suppress(_core.DeviceError):
             context.finish()
 

@@ -20,13 +20,22 @@ class Deferred(Packed):
     """Weights with four axes, which may be filters or batches of matrices. They stay plain on the
     device, and each use's layout is made at its first call."""
 
-    def __init__(self, weights: Array, variant: str) -> None:
-        self._context = weights.context
+    def __init__(self, weights: Array, variant: str | None) -> None:
         self._weights = weights
         self._variant = variant
         self._filters: dict[bool, Packed] = {}
-        # Not an Array, which would keep a call's result on the device.
-        self.plain = Resident(weights._view, weights.context)
+
+    @property
+    def _context(self) -> Context:  # type: ignore[override]
+        return self._weights.context
+
+    @property
+    def plain(self) -> Resident:
+        """Not an `Array`, which would keep a call's result on the device."""
+        return Resident(self._weights._view, self._context)
+
+    def _place(self) -> str:
+        return super()._place() if self._variant else self._weights._place()
 
     def _packed(self, matrices: Array) -> Packed:
         packed: Packed = Call.run(_describe_packing(matrices, self._variant))
@@ -89,7 +98,7 @@ def _describe_packing(b: Input | Packed, variant: str | None) -> Call:
 
     def as_packed(storage: Array) -> Packed:
         view = (storage._view[0], dtype, shape, (0,) * len(shape), 0, arguments["layout"])
-        return Packed(view, storage.context)
+        return Packed(view, storage.context, arguments["variant"])
 
     return _Pack("pack", arguments, present=as_packed)
 

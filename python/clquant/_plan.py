@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant import _arguments, _core, _dtypes
+from clquant import _arguments, _core, _display, _dtypes
 from clquant._array import Array, Described, Packed, Spec, copied
 from clquant._border import BorderSize
 from clquant._call import Call, find_operator, one_or_all
@@ -272,7 +272,20 @@ class Plan:
         self._hints = hints
 
     def __repr__(self) -> str:
-        return f"<clquant.Plan {self._label} {self._shape}, {self.variant}>"
+        operands = ", ".join(
+            f"{name} {value.shape} {value.dtype}"
+            for name, value in self._template.items()
+            if isinstance(value, Described) and value.ndim
+        )
+        results = self._result if isinstance(self._result, tuple) else (self._result,)
+        return (
+            f"<clquant.Plan {self._label}({operands}) -> "
+            f"{', '.join(f'{each.shape} {each.dtype}' for each in results)}, "
+            f"{self.variant} on {self._context.device.name}>"
+        )
+
+    def _repr_html_(self) -> str:
+        return _display.html_table(repr(self), Launch._fields, self.launches)
 
 
 def configure(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Plan:

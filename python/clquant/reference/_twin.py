@@ -57,7 +57,7 @@ def twin_of(
             )
             return call.present(result) if call.present else result
 
-        twin.__module__ = "clquant.reference"
+        twin.__module__ = arithmetic.__module__.split("._")[0]  # where pickle finds it
         return twin
 
     return wrap

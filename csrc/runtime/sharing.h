@@ -1,0 +1,21 @@
+/* Buffers that other users of the context's cl_context hold too.
+ *
+ * A shared buffer never enters the pool, so the driver's own count frees it, after its last holder
+ * and its last use. One cl_mem has one clq_buffer, so that overlaps and conflicts are seen. */
+#ifndef CLQ_RUNTIME_SHARING_H
+#define CLQ_RUNTIME_SHARING_H
+
+#include "runtime/buffer.h"
+
+/* The context's own queue then follows all uses of the buffer so far. */
+bool clq_buffer_share(clq_buffer *buffer, clq_status *status);
+
+/* Gives the caller one reference. `memory` must be a buffer of this context that kernels and the
+ * host can read and write. A sub-buffer gives its parent, and its place there in `offset`. */
+clq_buffer *clq_buffer_adopt(clq_context *context, cl_mem memory, int64_t *offset,
+                             clq_status *status);
+
+/* Whether the context's handles carry their driver's function table, as any loader needs. */
+bool clq_suits_any_loader(const clq_context *context);
+
+#endif
