@@ -17,6 +17,7 @@ from clquant._overflows import accumulator_bits, count_overflows
 from clquant._packing import pack
 from clquant._plan import Plan, configure
 from clquant._products import column_sums, matmul, requantize, row_sums
+from clquant._pyopencl import from_pyopencl
 from clquant._quantizing import (
     choose_params,
     dequantize,
@@ -63,6 +64,7 @@ __all__ = [
     "empty",
     "explain",
     "fill_border",
+    "from_pyopencl",
     "fully_connected_hybrid",
     "gemm",
     "matmul",
