@@ -8,6 +8,7 @@ from pathlib import Path
 import clquant as clq
 import numpy as np
 import pytest
+import test_docs
 from support import BFLOAT16, assert_same, codes, run_python
 
 cl = pytest.importorskip("pyopencl")
@@ -179,7 +180,7 @@ def test_refusals(queue):
 
 def test_without_pyopencl_the_error_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl.array", None)
-    with pytest.raises(ImportError, match=r"\[pyopencl\] extra"):
+    with pytest.raises(ImportError, match=r"clquant\[pyopencl\]"):
         clq.current_context().pyopencl_queue()
 
 
@@ -205,3 +206,7 @@ def test_a_driver_that_no_loader_lists(tmp_path):
     """
     environment = {"CLQUANT_DRIVERS": "libpocl.so.2", "CLQUANT_DEVICE": "cpu"}
     assert run_python(script, OCL_ICD_VENDORS=tmp_path, **environment) == "[ 4 -3] False"
+
+
+def test_the_manuals_example():
+    test_docs.test_pages("docs/other-libraries.md")

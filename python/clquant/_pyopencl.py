@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
+import sys
 from collections.abc import Sequence
 from typing import Any
 
-from clquant import _core, _dtypes
+from clquant import _core, _dtypes, _extras
 from clquant._array import Array, empty
 from clquant._context import Context, open_contexts
 
 
 def _pyopencl() -> Any:
-    try:
-        for module in ("pyopencl.array", "pyopencl.tools"):
-            importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            "this needs PyOpenCL: install clquant with its [pyopencl] extra"
-        ) from error
-    return importlib.import_module("pyopencl")
+    for part in ("array", "tools"):
+        _extras.require(f"pyopencl.{part}", "pyopencl", "sharing with PyOpenCL")
+    return sys.modules["pyopencl"]
 
 
 def queue_of(context: Context) -> Any:
