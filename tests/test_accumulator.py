@@ -253,7 +253,7 @@ def test_out_takes_int64_sums_and_int32_counts(ops, random):
     assert_same(counts, clq.reference.count_overflows("matmul", a, a.T, accumulator=SATURATING))
 
 
-def onnx_runtimes_product(a, b, a_zero_point, b_zero_point):
+def onnx_runtimes_product(a, b, a_zero_point, b_zero_point, constant_weights):
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
     processor = Path("/proc/cpuinfo")
     flags = processor.read_text() if processor.exists() else ""
@@ -261,14 +261,17 @@ def onnx_runtimes_product(a, b, a_zero_point, b_zero_point):
         pytest.skip("ONNX Runtime saturates pairs only on x86 with AVX2 and without VNNI")
     arrays = {"a": a, "b": b, "za": np.asarray(a_zero_point), "zb": np.asarray(b_zero_point)}
     helper = onnx.helper
+    node = helper.make_node("MatMulInteger", list(arrays), ["y"])
+    constants = [onnx.numpy_helper.from_array(arrays.pop("b"), "b")] if constant_weights else []
     graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", list(arrays), ["y"])],
+        [node],
         "product",
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
             for name, x in arrays.items()
         ],
         [helper.make_tensor_value_info("y", onnx.TensorProto.INT32, None)],
+        constants,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
     options = runtime.SessionOptions()
@@ -277,19 +280,20 @@ def onnx_runtimes_product(a, b, a_zero_point, b_zero_point):
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 16), (1, 7, 3), (33, 257, 19), (8, 1030, 70)])
-def test_onnx_runtimes_saturated_pairs(random, shape):
+@pytest.mark.parametrize("constant_weights", [False, True])
+def test_onnx_runtimes_saturated_pairs(random, shape, constant_weights):
     rows, depth, columns = shape
     a, b = codes(random, (rows, depth), np.uint8), codes(random, (depth, columns), np.int8)
     a[0, :2], b[:2, 0] = 255, 127
     pairs = clq.matmul(a, b, accumulator=PAIRS)
     assert (pairs != clq.matmul(a, b)).any()
-    assert_same(pairs, onnx_runtimes_product(a, b, np.uint8(0), np.int8(0)))
+    assert_same(pairs, onnx_runtimes_product(a, b, np.uint8(0), np.int8(0), constant_weights))
 
     # It saturates the raw codes' pairs, and accounts for the zero points afterwards.
     for za, zb in [(np.uint8(131), np.int8(0)), (np.uint8(7), codes(random, columns, np.int8))]:
         exact = clq.matmul(a, b, a_zero_point=za, b_zero_point=zb)
         sums = exact + (pairs - clq.matmul(a, b))
-        assert_same(sums, onnx_runtimes_product(a, b, za, zb))
+        assert_same(sums, onnx_runtimes_product(a, b, za, zb, constant_weights))
 
 
 def worst_inputs(centred_columns, input_range):
