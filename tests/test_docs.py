@@ -31,6 +31,7 @@ def test_docstrings():
     "page",
     [
         "README.md",
+        "docs/accumulators.md",
         *(
             f"docs/{name}.md"
             for name in (
