@@ -124,6 +124,7 @@ def sweep(random, monkeypatch):
     operands = clq.to_device(a), clq.pack(b)
     serial = [trial(each, *operands)[0].numpy() for each in ACCUMULATORS]
     monkeypatch.setenv("POCL_DEVICES", "pthread pthread")
+    monkeypatch.setenv("CLQUANT_CACHE", os.devnull)  # keeping a binary compiles it a second time
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     return operands, tuple(serial)
 

@@ -46,7 +46,8 @@ bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator
     matrices.a.dtype = matrices.b.dtype = CLQ_UINT8;
     clq_tensor b = product->b, a_zero = product->a_zero_point, b_zero = product->b_zero_point;
     const bool shares_zero_points = clq_count(&b_zero) == clq_shape_size(&b_zero.shape, -1);
-    const clq_product_size size = clq_product_size_of(&matrices, shares_zero_points);
+    const clq_product_size size =
+        clq_product_size_of(&matrices, shares_zero_points, &product->output.result);
     const clq_shape columns = clq_shape_with(&product->batches, size.columns);
     if (!plan_weights(plan, &b) || !clq_plan_parameter(plan, &a_zero, &product->output.rows) ||
         !clq_plan_parameter(plan, &b_zero, &columns)) {
@@ -65,7 +66,7 @@ bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator
     }
     pass_zero_points(&launch, &product->a, &b, &a_zero, &b_zero);
     clq_pass_rule(&launch, accumulator);
-    return clq_plan_tiles(plan, &launch, kernel->schedule, &kernel->tile, &size);
+    return kernel->schedule(plan, &launch, &kernel->tile, &size);
 }
 
 typedef struct {
