@@ -28,7 +28,8 @@ def run(command, text=None):
 
 def clang(kernel, defines, *flags, compiler="clang"):
     """The assembly for kernels/<kernel>.cl."""
-    options = [f"-D{each}" for each in f"{STAGE} {defines}".split()]
+    stage = "" if "RESULT=" in defines else STAGE
+    options = [f"-D{each}" for each in f"{stage} {defines}".split()]
     common = ["-cl-std=CL1.2", "-O2", "-w", "-include", "opencl-c.h", f"-I{ROOT / 'kernels'}"]
     source = ROOT / "kernels" / f"{kernel}.cl"
     return run([compiler, *common, *options, *flags, "-S", "-o-", source])
@@ -41,6 +42,18 @@ def real(dtype):
 
 def gpu_shape(group, rows, columns):
     return f"GROUP={group} TILE_ROWS={rows} TILE_COLUMNS={columns} LANES=4 ON_CPU=0"
+
+
+def ring(columns, teams=1, gathers=0, splits=0):
+    return (
+        f"GROUP={128 + 256 * teams} TILE_COLUMNS={columns} LANES=2 ON_AMPERE TEAMS={teams} "
+        f"GATHERS={gathers} SPLITS_K={splits} RAGGED={splits}"
+    )
+
+
+def grouped(dtype):
+    stage = "RESULT=dtype_bfloat16 ACTIVATE=activate_relu ON_AMPERE RESIDENT=1"
+    return f"{stage} X=dtype_{dtype} BITS=4 GROUP_CHUNKS=4 GROUP=256 TILE_ROWS=16 TILE_COLUMNS=256"
 
 
 def product_and_sums(variant, shape, dtype, *flags, **keywords):
@@ -64,12 +77,15 @@ def called(code, pattern):
             f"{MIXED} GROUP=256 TILE_COLUMNS=128",
             "m16n8k32.row.col.s32.u8.s8.s32",
         ),
-        ("matmul/nvidia_wgmma", f"{MIXED} GROUP=384 TILE_COLUMNS=256", "m64n256k32.s32.u8.s8"),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, splits=1)}", "m64n192k32.s32.u8.s8"),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(64, teams=2, gathers=1)}", "m64n64k32.s32.u8.s8"),
         (
-            "conv/nvidia_wgmma",
-            f"{MIXED} GROUP=256 TILE_COLUMNS=64 POINTWISE=0 LANES=8",
-            "m64n64k32.s32.u8.s8",
+            "nvidia/few_rows",
+            f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",
+            "m16n8k32.row.col.s32.s8.u8.s32",
         ),
+        ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
+        ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
         ("gemm/nvidia_fma", f"{real('float32')} GROUP=128 TILE_COLUMNS=128", "cp.async.ca"),
         (
             "gemm/nvidia_mma",
@@ -78,7 +94,7 @@ def called(code, pattern):
         ),
         (
             "gemm/nvidia_wgmma",
-            f"{real('float16')} GROUP=384 TILE_COLUMNS=256",
+            f"{real('float16')} {ring(256)}",
             "m64n256k16.f32.f16",
         ),
     ],

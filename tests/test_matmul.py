@@ -190,4 +190,6 @@ def test_all_row_counts_share_their_programs(random):
         for length in range(1, 1025):
             layer = layers[length % 2]
             layer(np.ones((length, 48 << length % 2), np.float32))
-        assert context.program_count == programs
+        # Tensor cores have a program for each tile that the row counts lead to.
+        has_tiles = "nvidia_mma" in context.device.features
+        assert context.program_count - programs <= (6 if has_tiles else 0)

@@ -204,7 +204,11 @@ def test_a_driver_that_no_loader_lists(tmp_path):
     except cl.LogicError:
         print(False)
     """
-    environment = {"CLQUANT_DRIVERS": "libpocl.so.2", "CLQUANT_DEVICE": "cpu"}
+    environment = {
+        "CLQUANT_DRIVERS": "libpocl.so.2",
+        "CLQUANT_DEVICE": "cpu",
+        "OCL_ICD_FILENAMES": "",
+    }
     assert run_python(script, OCL_ICD_VENDORS=tmp_path, **environment) == "[ 4 -3] False"
 
 

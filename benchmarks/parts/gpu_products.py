@@ -36,6 +36,10 @@ def on_card(values: NDArray[Any]) -> torch.Tensor:
     return torch.from_numpy(np.ascontiguousarray(values)).cuda()
 
 
+def one_after_another(*runs: Callable[[], object]) -> Callable[[], object]:
+    return lambda: [run() for run in runs]
+
+
 def planned(plans: list[clq.Plan], some: slice) -> tuple[Contender, NDArray[Any]]:
     """Gives some rows of the result too."""
     ours = rotating("clquant", [plan.run for plan in plans], plans[0].context.finish)
@@ -54,13 +58,21 @@ def our_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> lis
 
 
 def cublaslt_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> list[Contender]:
-    """Its fastest algorithm, call by call and replayed. K and N are padded for it, untimed."""
+    """Its fastest algorithm, call by call and replayed.
+
+    It needs K and N padded. Only the padding of a is timed, which clquant does too.
+    """
     pad, columns = torch.nn.functional.pad, len(weights)
     left = pad(on_card(a), (0, -a.shape[1] % 16))
     right = pad(on_card(weights), (0, -a.shape[1] % 16, 0, -columns % 16))
     out = left.new_empty((len(left), len(right)), dtype=torch.int32)
     copies = [(left.clone(), right.clone().T, out.clone()) for _ in range(sets)]
     algorithms = list(zip(*(cublaslt.algorithms(*each) for each in copies), strict=True))
+    if a.shape[1] % 16:
+        paddings = [
+            functools.partial(each[0][:, : a.shape[1]].copy_, on_card(a)) for each in copies
+        ]
+        algorithms = [tuple(map(one_after_another, paddings, runs)) for runs in algorithms]
     graphs = [replayed("cuBLASLt as a graph", runs) for runs in algorithms]
     graph = fastest(graphs)
     runs, some = algorithms[graphs.index(graph)], races.sampled(len(a))

@@ -53,7 +53,10 @@ def sets_for(size: int) -> int:
 def rotating(
     name: str, runs: Sequence[Callable[[], object]], wait: Callable[[], object] = lambda: None
 ) -> Contender:
-    """Each call takes the next copy."""
+    """Each call takes the next copy. A driver may give a buffer its memory only at first use."""
+    for run in runs[1:]:
+        run()
+    wait()
     following = itertools.cycle(runs).__next__
     return Contender(name, lambda: following()(), wait)
 

@@ -20,11 +20,11 @@ static bool has_few_rows(const clq_grouped_case *job) {
     return job->rows <= FEW_ROWS && has_whole_chunks(job);
 }
 
-/* The limit keeps k within 32 bits as the kernel looks ahead. */
+/* Within the limit, the kernel finds a group by multiplying with a reciprocal. */
 static bool has_even_groups(const clq_grouped_case *job) {
     const bool even =
         job->group_size % CLQ_GROUPED_PADDING == 0 || CLQ_GROUPED_PADDING % job->group_size == 0;
-    return even && has_whole_chunks(job) && job->depth > 0 && job->depth < 1 << 30;
+    return even && has_whole_chunks(job) && job->depth > 0 && job->depth <= 1 << 21;
 }
 
 /* A code less its zero point must fit a byte. */
@@ -48,7 +48,7 @@ static const clq_variant VARIANTS[] = {
     {
         .name = "nvidia_hopper",
         .needs = CLQ_NVIDIA_WGMMA,
-        .group_size = 256,
+        .group_size = 512,
         .layout = CLQ_GROUPED_COLUMNS,
         .details =
             (const clq_grouped_kernel[]){

@@ -3,6 +3,7 @@
 #include "ops/sums.h"
 #include "ops/weights.h"
 #include "plan/copy.h"
+#include "plan/segments.h"
 
 /* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
 enum { SAFE_DEPTH = 32768, ROW_ALIGNMENT = 16 };
@@ -32,15 +33,22 @@ static bool plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
            clq_plan_pack(plan, &plain, plan->variant->layout, with_sums, NULL, b);
 }
 
-/* Padded rows are the CLQ_COLUMNS layout of a's transpose. */
-static bool plan_aligned_rows(clq_plan *plan, clq_tensor *a, int64_t *row_size) {
+/* The new rows are as long as b's columns, which they may not exceed. */
+static bool plan_aligned_rows(clq_plan *plan, clq_tensor *a, const clq_tensor *b,
+                              int64_t *row_size) {
     if (*row_size > 0 && *row_size % ROW_ALIGNMENT == 0 && clq_is_aligned(a, ROW_ALIGNMENT)) {
         return true;
     }
-    const clq_tensor transposed = clq_transposed(a);
-    if (!clq_plan_pack(plan, &transposed, CLQ_COLUMNS, false, NULL, a)) return false;
-    *row_size = clq_packed_depth(a);
-    return true;
+    const int64_t rows = clq_shape_product(&a->shape, 0, a->shape.ndim - 1),
+                  length = clq_packed_depth(b);
+    clq_launch launch = {.path = "pack/pad_rows.cl"};
+    clq_pass_bytes(&launch, a);
+    *a = clq_tensor_of(a->dtype, &(clq_shape){2, {rows, length}});
+    if (!clq_plan_allocate(plan, a)) return false;
+    clq_pass_bytes(&launch, a);
+    clq_pass_long(&launch, *row_size);
+    *row_size = length;
+    return clq_plan_vectors(plan, &launch, rows, length);
 }
 
 static bool plan_zero_points(clq_plan *plan, const clq_product *product,
@@ -92,7 +100,7 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     int64_t a_row_size = clq_shape_size(&a.shape, -1);
     if (!plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
-        (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &a_row_size))) {
+        (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &b, &a_row_size))) {
         return false;
     }
     if (needs_column_sums) offsets.column_sums = clq_packed_column_sums(&b);

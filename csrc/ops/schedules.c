@@ -1,7 +1,5 @@
 #include "ops/schedules.h"
 
-#include <stdlib.h>
-
 #include "plan/segments.h"
 
 int64_t clq_tile_count(const clq_product_size *size, int64_t tile_rows, int64_t tile_columns) {
@@ -73,7 +71,6 @@ bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *t
         }
         tried = rows;
     }
-    if (getenv("CLQ_X")) clq_text_append(&launch->defines, " %s", getenv("CLQ_X"));
     return plan_on_cores(plan, launch, tile, size, chooser.best.rows, chooser.best.columns);
 }
 

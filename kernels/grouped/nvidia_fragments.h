@@ -27,9 +27,14 @@ typedef int sum;
                      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
-/* No byte borrows from the next. Codes of 8 bits come here only if their zero points are 0. */
-INLINE uint less_zero_point(uint stored, int zero_point) {
-    return (BITS == 8 ? stored : stored + (128 - zero_point) * 0x01010101u) ^ 0x80808080u;
+/* In the form that less_zero_point takes. */
+INLINE uint spread_zero_point(int zero_point) {
+    return (128 - stored_zero(BITS) - zero_point) * 0x01010101u;
+}
+
+/* No byte carries into the next. Codes of 8 bits come here only if their zero points are 0. */
+INLINE uint less_zero_point(uint stored, uint zero_point) {
+    return (BITS == 8 ? stored : stored + zero_point) ^ 0x80808080u;
 }
 #else
 typedef float sum;
@@ -46,27 +51,35 @@ typedef float sum;
                      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
+/* bfloat16 has no room for 8 bits under its top byte. */
+#define BY_WAY_OF_FLOAT32 (BITS == 8 && X_IS(dtype_bfloat16))
+
+INLINE uint spread_zero_point(int zero_point) {
+    const uint stored = zero_point + stored_zero(BITS);
+    return BY_WAY_OF_FLOAT32 ? 0x4b000000 + stored : ((TOP_BYTE << 8) + stored) * 0x10001;
+}
+
 /* Bytes 2 * pair and 2 * pair + 1, less the zero point, as two exact floats. */
-INLINE uint less_zero_point(uint stored, int zero_point, int pair) {
-    if (BITS == 8 && X_IS(dtype_bfloat16)) { /* which has no room for 8 bits under its top byte */
+INLINE uint less_zero_point(uint stored, uint zero_point, int pair) {
+    if (BY_WAY_OF_FLOAT32) {
         const uint2 widened = (uint2)(permute_bytes(stored, 0x4b00, 0x5440 + 2 * pair),
                                       permute_bytes(stored, 0x4b00, 0x5441 + 2 * pair));
-        const uint2 steps = as_uint2(as_float2(widened) - as_float(0x4b000000 | zero_point));
+        const uint2 steps = as_uint2(as_float2(widened) - as_float(zero_point));
         return permute_bytes(steps.x, steps.y, 0x7632);
     }
     uint steps;
     __asm__("sub.rn." PTX_TYPE "x2 %0, %1, %2;"
             : "=r"(steps)
-            : "r"(permute_bytes(stored, TOP_BYTE, pair ? 0x4342 : 0x4140)),
-              "r"((TOP_BYTE << 8 | zero_point) * 0x10001));
+            : "r"(permute_bytes(stored, TOP_BYTE, pair ? 0x4342 : 0x4140)), "r"(zero_point));
     return steps;
 }
 #endif
 
 /* `stored` is the first half of this lane's column, then of the column 8 further on, then both
  * second halves. `x` leads to the chunk in this lane's row of the first 8. */
-INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], const int2 zero_points[2],
-                           uint x, int x_pitch) {
+INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], uint4 by_column, uint x,
+                           int x_pitch) {
+    const uint2 zero_points[2] = {by_column.lo, by_column.hi};
 #if X_IS(dtype_int8)
     uint4 weights[2];
     UNROLLED for (int i = 0; i < 2; i++) {

@@ -20,63 +20,107 @@
 #define X_PITCH (DEEP * X_SPAN + 16 * X_SIZE)
 #define X_OFFSET (TILE_COLUMNS * WEIGHT_PITCH)
 #define STAGE_SIZE (X_OFFSET + TILE_ROWS * X_PITCH)
-#define STAGES (220 * 1024 / STAGE_SIZE < 8 ? 220 * 1024 / STAGE_SIZE : 8)
+#define FITTING_STAGES (222 * 1024 / RESIDENT / STAGE_SIZE)
+#define STAGES (FITTING_STAGES < 8 ? FITTING_STAGES : 8)
 #define TOTALS_PITCH (TILE_COLUMNS + 4)
 
 INLINE int own_span(void) { return warp_id() / ACROSS; }
 INLINE int own_column(void) { return warp_id() % ACROSS * 32; }
 
-/* `left` lines are left in the matrix, and `width` bytes of each. Nothing else is copied. */
-INLINE void request_lines(uint to, int lines, int line_size, int pitch, __global const uchar *from,
-                          long from_pitch, int left, long width) {
-    const int chunks = line_size / 16;
-    UNROLLED for (int first = 0; first < lines * chunks; first += GROUP) {
-        const int own = first + (int)get_local_id(0), line = own / chunks,
-                  within = own % chunks * 16;
-        if (line < min(left, lines) && within < width)
-            copy_async(to + line * pitch + within, from + line * from_pitch + within, true);
-    }
-}
-
-INLINE int group_at(const grouped_product *job, int k) {
-    k = min(k, job->depth - 1);
-    return GROUP_CHUNKS < 4 ? k / (GROUP_CHUNKS * CHUNK) : (int)((uint)k / (uint)job->group_size);
-}
-
-INLINE void request_stage(uint shared, const grouped_product *job, tile at, int step) {
-    const uint stage = shared + step % STAGES * STAGE_SIZE;
-    const long spans = (long)step * DEEP, left = job->x_pitch / SPAN - spans;
-    if (left > 0) {
-        request_lines(stage, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_PITCH,
-                      (__global const uchar *)column_of(job, at.column) + spans * WEIGHT_SPAN,
-                      4 * job->column_words, job->columns - at.column, left * WEIGHT_SPAN);
-        request_lines(stage + X_OFFSET, TILE_ROWS, DEEP * X_SPAN, X_PITCH,
-                      (__global const uchar *)x_row(job, at.row) + spans * X_SPAN,
-                      job->x_pitch * X_SIZE, job->rows - at.row, left * X_SPAN);
-        const int group = group_at(job, (int)(spans + own_span()) * SPAN + lane_id() % 4 * CHUNK);
-        const long index = group_index(job, group, at.column + own_column() + lane_id());
-        if (job->scales) prefetch_to_second_cache(job->scales + index);
-        if (job->zero_points) prefetch_to_second_cache(job->zero_points + index);
-    }
-    commit_copies();
-}
-
-/* Of this lane's four columns, which are 8 apart. */
+/* An item's share of the copies of one operand: the same 16 bytes of every few lines. */
 typedef struct {
-    float scales[SPAN_GROUPS][4];
-    int zero_points[SPAN_GROUPS][4];
+    __global const uchar *from;
+    long step;       /* to its next line */
+    uint to;         /* within a stage */
+    int lines, left; /* that are left in the matrix, from its own on, and bytes in each */
+} copier;
+
+INLINE copier copier_for(__global const void *corner, long pitch, int lines, int line_size, uint to,
+                         int shared_pitch) {
+    const int chunks = line_size / 16, line = (int)get_local_id(0) / chunks,
+              within = (int)get_local_id(0) % chunks * 16;
+    const copier own = {(__global const uchar *)corner + line * pitch + within,
+                        GROUP / chunks * pitch, to + line * shared_pitch + within, lines - line,
+                        (int)pitch - within};
+    return own;
+}
+
+/* What lies beyond the matrix is left as it is, since it reaches no result. */
+INLINE void request_lines(copier *own, uint stage, int lines, int line_size, int shared_pitch) {
+    const int wanted = own->left > 0 ? own->lines : 0;
+    __global const uchar *from = own->from;
+    UNROLLED for (int line = 0; line < lines; line += GROUP / (line_size / 16), from += own->step) {
+        if (line < wanted) copy_async(stage + own->to + line * shared_pitch, from, true);
+    }
+    own->from += line_size;
+    own->left -= line_size;
+}
+
+/* Finds the scales and zero points of one of the warp's columns. */
+typedef struct {
+    uint column, reciprocal; /* 2**31 over the spans in a group */
+    int last_group;
+} group_finder;
+
+INLINE int group_of(const group_finder *finder, int span, int within) {
+    const int group = GROUP_CHUNKS < 4 ? span * SPAN_GROUPS + within
+                                       : (int)mul_hi(2 * (uint)span + 1, finder->reciprocal);
+    return min(group, finder->last_group);
+}
+
+INLINE ulong terms_index(const grouped_product *job, const group_finder *finder, int span,
+                         int within) {
+    return (ulong)(uint)group_of(finder, span, within) * (uint)job->columns + finder->column;
+}
+
+typedef struct {
+    copier weights, x;
+    group_finder finder;
+} feeder;
+
+INLINE feeder feeder_for(const grouped_product *job, tile at) {
+    const feeder made = {
+        copier_for(column_of(job, at.column), 4 * job->column_words,
+                   min(job->columns - at.column, TILE_COLUMNS), DEEP * WEIGHT_SPAN, 0,
+                   WEIGHT_PITCH),
+        copier_for(x_row(job, at.row), job->x_pitch * X_SIZE, min(job->rows - at.row, TILE_ROWS),
+                   DEEP * X_SPAN, X_OFFSET, X_PITCH),
+        {min(at.column + own_column() + lane_id(), job->columns - 1),
+         0x80000000u / max(job->group_size / SPAN, 1), (job->depth - 1) / job->group_size}};
+    return made;
+}
+
+INLINE void request_stage(uint stage, feeder *feed, const grouped_product *job, int span) {
+    request_lines(&feed->weights, stage, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_PITCH);
+    request_lines(&feed->x, stage, TILE_ROWS, DEEP * X_SPAN, X_PITCH);
+    commit_copies();
+    const ulong index = terms_index(job, &feed->finder, span, lane_id() % SPAN_GROUPS);
+    if (job->scales) prefetch_to_second_cache(job->scales + index);
+    if (job->zero_points) prefetch_to_second_cache(job->zero_points + index);
+}
+
+/* Each lane has one column's. */
+typedef struct {
+    float scales[SPAN_GROUPS];
+    int zero_points[SPAN_GROUPS];
 } span_terms;
 
-INLINE span_terms load_span_terms(const grouped_product *job, tile at, int k) {
+INLINE span_terms load_span_terms(const grouped_product *job, const group_finder *finder,
+                                  int span) {
     span_terms terms;
-    UNROLLED for (int i = 0; i < 4 * SPAN_GROUPS; i++) {
-        const int group = group_at(job, k + i / 4 * GROUP_CHUNKS * CHUNK);
-        const int column = at.column + own_column() + i % 4 * 8 + lane_id() / 4;
-        terms.scales[i / 4][i % 4] = scale_of_group(job, group, column);
-        terms.zero_points[i / 4][i % 4] =
-            job->zero_points ? job->zero_points[group_index(job, group, column)] : 0;
+    UNROLLED for (int i = 0; i < SPAN_GROUPS; i++) {
+        const ulong index = terms_index(job, finder, span, i);
+        terms.scales[i] = job->scales ? job->scales[index] : 1.0f;
+        terms.zero_points[i] = job->zero_points ? job->zero_points[index] : 0;
     }
     return terms;
+}
+
+/* Those of the four columns that this lane has sums for. */
+INLINE int4 in_own_columns(int value) {
+    const int first = lane_id() / 4;
+    return (int4)(value_in_lane(value, first), value_in_lane(value, first + 8),
+                  value_in_lane(value, first + 16), value_in_lane(value, first + 24));
 }
 
 INLINE void load_chunk(uint4 stored[2], uint span, int chunk) {
@@ -100,18 +144,22 @@ typedef struct {
 INLINE void multiply_span(progress *held, uint stage, const span_terms *terms, bool ends_group) {
     const uint weights = stage + own_column() * WEIGHT_PITCH + own_span() * WEIGHT_SPAN;
     const uint x = stage + X_OFFSET + lane_id() / 4 * X_PITCH + own_span() * X_SPAN;
-    UNROLLED for (int chunk = 0; chunk < SPAN / CHUNK; chunk++) {
-        const int group = chunk / GROUP_CHUNKS;
-        const int4 zero_points = vload4(0, terms->zero_points[group]) + stored_zero(BITS);
-        const int2 by_sixteen[2] = {zero_points.lo, zero_points.hi};
-        uint4 stored[2];
-        load_chunk(stored, weights, chunk);
-        multiply_chunk(held->sums, stored, by_sixteen, x + chunk * CHUNK * X_SIZE, X_PITCH);
-        if ((chunk + 1) % GROUP_CHUNKS || !ends_group) continue;
+    UNROLLED for (int group = 0; group < SPAN_GROUPS; group++) {
+        const uint4 zero_points =
+            as_uint4(in_own_columns(as_int(spread_zero_point(terms->zero_points[group]))));
+        float scales[4];
+        vstore4(as_float4(in_own_columns(as_int(terms->scales[group]))), 0, scales);
+        UNROLLED for (int chunk = group * GROUP_CHUNKS; chunk < (group + 1) * GROUP_CHUNKS;
+                      chunk++) {
+            uint4 stored[2];
+            load_chunk(stored, weights, chunk);
+            multiply_chunk(held->sums, stored, zero_points, x + chunk * CHUNK * X_SIZE, X_PITCH);
+        }
+        if (!ends_group) return;
         UNROLLED for (int i = 0; i < 8 * DOWN; i++) {
             sum *own = &held->sums[i / 8][i / 4 % 2][i % 4];
             float *total = &held->totals[i / 8][i / 4 % 2][i % 4];
-            const float scale = terms->scales[group][i / 2 % 4];
+            const float scale = scales[i / 2 % 4];
             *total =
                 X_IS(dtype_int8) ? *total + (float)*own * scale : fma((float)*own, scale, *total);
             *own = 0;
@@ -140,25 +188,30 @@ INLINE void finish_tile(const grouped_product *job, tile at, const progress *hel
 }
 
 KERNEL run(GROUPED_PRODUCT) {
+    KEEP_GROUPS_RESIDENT(RESIDENT);
     uint shared;
     DECLARE_LARGE_SHARED(shared, STAGES * STAGE_SIZE);
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0));
+    const int spans = (job.depth + SPAN - 1) / SPAN;
+    feeder feed = feeder_for(&job, at);
+    span_terms upcoming = load_span_terms(&job, &feed.finder, own_span());
     NOT_UNROLLED for (int step = 0; step < STAGES - 1; step++)
-        request_stage(shared, &job, at, step);
-    span_terms upcoming = load_span_terms(&job, at, own_span() * SPAN);
+        request_stage(shared + step * STAGE_SIZE, &feed, &job, step * DEEP + own_span());
     progress held = {0};
-    NOT_UNROLLED for (int step = 0; step <= (job.depth - 1) / (DEEP * SPAN); step++) {
-        const int k = (step * DEEP + own_span()) * SPAN;
+    uint stage = shared, spare = shared + (STAGES - 1) * STAGE_SIZE;
+    NOT_UNROLLED for (int first = 0; first < spans; first += DEEP) {
+        const int span = first + own_span();
         const span_terms terms = upcoming;
-        upcoming = load_span_terms(&job, at, k + DEEP * SPAN);
+        upcoming = load_span_terms(&job, &feed.finder, span + DEEP);
         __asm__ volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
         barrier(CLK_LOCAL_MEM_FENCE);
-        request_stage(shared, &job, at, step + STAGES - 1);
-        const bool ends_group = !X_IS(dtype_int8) || GROUP_CHUNKS < 4 || k + SPAN >= job.depth ||
-                                (k + SPAN) % job.group_size == 0;
-        if (k < job.depth)
-            multiply_span(&held, shared + step % STAGES * STAGE_SIZE, &terms, ends_group);
+        request_stage(spare, &feed, &job, span + (STAGES - 1) * DEEP);
+        const bool goes_on = X_IS(dtype_int8) && span + 1 < spans &&
+                             group_of(&feed.finder, span + 1, 0) == group_of(&feed.finder, span, 0);
+        if (span < spans) multiply_span(&held, stage, &terms, GROUP_CHUNKS < 4 || !goes_on);
+        spare = stage;
+        stage = stage + STAGE_SIZE == shared + STAGES * STAGE_SIZE ? shared : stage + STAGE_SIZE;
     }
     finish_tile(&job, at, &held, SHARED_AT(float, shared));
 }

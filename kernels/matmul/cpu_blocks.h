@@ -39,6 +39,7 @@ INLINE void finish_panel(const product *job, tile at, int column, const workspac
         for (int row = top; row < end; row++) {
             __global STORED(RESULT) *result =
                 job->stage.result + result_index(job, at, row, column);
+
             for (int i = 0; i < PANEL; i += 64 / sizeof *result) PREFETCH(result + i);
         }
         row_sums *strip = slice->first ? sums : sums + top;

@@ -1,9 +1,7 @@
 /* Intel's tile multiplier, AMX, on PoCL. Its eight registers hold 16 lines of 64 bytes each: here
  * 2 x 2 of them hold sums (0 to 3), two hold rows of a (4, 5) and two hold columns of b (6, 7).
  * Rows beyond a block's last are multiplied as they happen to be, and never finished. */
-#ifndef SLICE
-#define SLICE 1024
-#endif
+#define SLICE 512 /* a slice of a panel stays in the first cache, and a streams past it */
 #define STRIP 32
 #define SHIFTS_A false
 #include "matmul/cpu_plain_rows.h"
@@ -56,17 +54,6 @@ HOLDS_ASSEMBLY void stage_panel(workspace *staged, const panel_slice *slice) {
 }
 #endif
 
-#if X_T1 & 1
-#define LOAD_A TILE_STREAM
-#else
-#define LOAD_A TILE_LOAD
-#endif
-#if X_T1 & 2
-#define LOAD_B TILE_STREAM
-#else
-#define LOAD_B TILE_LOAD
-#endif
-
 /* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. Each step prefetches
  * `lines` lines from `upcoming` on. */
 INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const panel_slice *slice,
@@ -89,18 +76,18 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
             UNROLLED for (int i = 0; i < 4; i++)
                 PREFETCH(upcoming + 16 * i);
         }
-        LOAD_A(4, a, CODES_PITCH);
-        LOAD_B(6, b, PANEL);
+        TILE_STREAM(4, a, CODES_PITCH);
+        TILE_LOAD(6, b, PANEL);
         TILE_DOT(0, 4, 6);
-        LOAD_B(7, b + 16, PANEL);
+        TILE_LOAD(7, b + 16, PANEL);
         TILE_DOT(1, 4, 7);
         if (wide) {
-            LOAD_B(5, b + 32, PANEL);
+            TILE_LOAD(5, b + 32, PANEL);
             TILE_DOT(2, 4, 5);
-            LOAD_B(6, b + 48, PANEL);
+            TILE_LOAD(6, b + 48, PANEL);
             TILE_DOT(3, 4, 6);
         } else {
-            LOAD_A(5, a + 16 * CODES_PITCH, CODES_PITCH);
+            TILE_STREAM(5, a + 16 * CODES_PITCH, CODES_PITCH);
             TILE_DOT(2, 5, 6);
             TILE_DOT(3, 5, 7);
         }

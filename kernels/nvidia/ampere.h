@@ -31,6 +31,7 @@ INLINE uint4 load_matrices(uint address) {
     return (uint4)(x, y, z, w);
 }
 
+#ifdef A
 #ifdef REAL
 #define MMA_FORM "m16n8k16.row.col.f32.f16.f16.f32"
 #elif defined(SWAPS_OPERANDS)
@@ -46,3 +47,4 @@ INLINE void multiply_fragment(int *sums, uint4 a, uint2 b) {
                      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
 }
+#endif

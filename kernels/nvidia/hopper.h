@@ -3,10 +3,7 @@
 #include "nvidia/large_shared.h"
 #include "nvidia/ptx.h"
 
-/* Holds the registers to where this many groups fit a multiprocessor. Without a known count, the
- * next two are ignored. */
-#define KEEP_GROUPS_RESIDENT(groups) __asm__ volatile("//directive .minnctapersm " TEXT(groups))
-
+/* These two are ignored without KEEP_GROUPS_RESIDENT. */
 #define GIVE_UP_REGISTERS(kept) \
     __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
 #define TAKE_REGISTERS(wanted) \

@@ -54,23 +54,36 @@ INLINE uint4 load_unaligned_chunk(uint address) {
     return low >> shift | (uint4)(low.yzw, words[4]) << 1 << (31 - shift);
 }
 
-/* For RAGGED rows, which start anywhere. A sector that is written in parts costs a read of memory,
- * so each row stops at its last whole one, and the rest is carried over ahead of the next line. */
-INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
+/* Each row's first sector, or its last, if that is not whole and lies in the exchange. One store
+ * takes all of a sector's elements. */
+INLINE void store_edges(const destination *to, int offset, uint exchange, bool last) {
     typedef __typeof__(((results)(0)).x) single;
-    const int within = lane_id() % LINE_CHUNKS * 16;
-    _Pragma("unroll 2") for (int row = lane_id() / LINE_CHUNKS; row < 16; row += 32 / LINE_CHUNKS) {
+    const int lanes = 32 / RESULT_SIZE, within = lane_id() % lanes * RESULT_SIZE;
+    _Pragma("unroll 4") for (int row = lane_id() / lanes; row < 16; row += RESULT_SIZE) {
         __global uchar *start = to->corner + row * to->pitch;
-        const int back = (int)((size_t)start % 32), place = offset + within - back;
-        const uint from = exchange + row * LINE_PITCH + within - back;
-        if (row >= to->rows) continue;
-        if (place >= 0 && place + 16 <= to->width) {
-            *(__global uint4 *)(start + place) = load_unaligned_chunk(from);
-            continue;
-        }
-        NOT_UNROLLED for (int i = max(-place, 0); i < min(to->width - place, 16); i += RESULT_SIZE)
-            *(__global single *)(start + place + i) = *SHARED_AT(single, from + i);
+        const int back = (int)((size_t)start % 32);
+        const int sector = last ? (back + to->width) / 32 * 32 : 0, place = sector - back + within;
+        const bool is_held = sector >= offset && sector < offset + LINE_SIZE;
+        if (is_held && (last || back) && row < to->rows && place >= 0 && place < to->width)
+            *(__global single *)(start + place) =
+                *SHARED_AT(single, exchange + row * LINE_PITCH + place - offset);
     }
+}
+
+/* For RAGGED rows, which start anywhere. Sectors that are written in parts are slow, so each row
+ * stops at its last whole one, and the rest is carried over ahead of the next line. */
+INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
+    const int within = lane_id() % LINE_CHUNKS * 16;
+    UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
+        const int row = down + lane_id() / LINE_CHUNKS;
+        __global uchar *start = to->corner + row * to->pitch;
+        const int back = (int)((size_t)start % 32), sector = offset + within / 32 * 32 - back;
+        const uint4 chunk = load_unaligned_chunk(exchange + row * LINE_PITCH + within - back);
+        if (row < to->rows && sector >= 0 && sector + 32 <= to->width)
+            *(__global uint4 *)(start + offset + within - back) = chunk;
+    }
+    if (offset == 0) store_edges(to, 0, exchange, false);
+    if (offset + LINE_SIZE > to->width) store_edges(to, offset, exchange, true);
     const uint carried = exchange + lane_id() / 2 * LINE_PITCH + lane_id() % 2 * 16 - 32;
     sync_warp();
     *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
