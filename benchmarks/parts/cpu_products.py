@@ -1,7 +1,8 @@
 """matmul and Linear against ONNX Runtime and torch, from NumPy array to NumPy array.
 
 Weights are prepacked and have 7 bits, since without VNNI the peers' fastest kernels saturate on 8.
-clquant's time does not depend on that.
+clquant's time does not depend on that. On such a CPU, ONNX Runtime's slower kernel that is exact on
+all 8 bits is shown too.
 """
 
 import functools
@@ -74,7 +75,11 @@ def matmul_race(rows: int, depth: int, columns: int) -> Race:
     ours = [functools.partial(clq.matmul, a, clq.pack(weights.T), out=out) for _ in range(sets)]
     b = np.ascontiguousarray(weights.T)
     theirs = [onnx_node("MatMulInteger", a, {"b": b}, out) for _ in range(sets)]
-    for run in (ours[0], theirs[0]):
+    exact = []
+    if "x86_avx512_vnni" not in clq.current_context().device.features:
+        unsigned = {"b": b.view(np.uint8) ^ 128, "a_zero": np.uint8(0), "b_zero": np.uint8(128)}
+        exact = [onnx_node("MatMulInteger", a, unsigned, out) for _ in range(sets)]
+    for run in (ours[0], theirs[0], *exact[:1]):
         out[...] = 0
         run()
         np.testing.assert_array_equal(out[some], expected)
@@ -89,7 +94,8 @@ def matmul_race(rows: int, depth: int, columns: int) -> Race:
         weights, sets, lambda packed: torch.ops.quantized.linear(codes, packed, scale, 128), check
     )
     peers = [rotating("ONNX Runtime", theirs), in_torch]
-    return Race(races.name_of((rows, depth, columns)), rotating("clquant", ours), peers)
+    others = [rotating("ONNX Runtime, 8 bits", exact)] if exact else []
+    return Race(races.name_of((rows, depth, columns)), rotating("clquant", ours), peers, others)
 
 
 def linear_race(rows: int, depth: int, columns: int) -> Race:
@@ -120,8 +126,13 @@ def linear_race(rows: int, depth: int, columns: int) -> Race:
     return Race(races.name_of((rows, depth, columns)), rotating("clquant", ours), peers)
 
 
-def each_shape(race: Callable[..., Race], shapes: list[races.Shape]) -> Iterator[Race]:
+@functools.cache
+def share_threads() -> None:
     onnxruntime.set_global_thread_pool_sizes(torch.get_num_threads(), 1)
+
+
+def each_shape(race: Callable[..., Race], shapes: list[races.Shape]) -> Iterator[Race]:
+    share_threads()
     return (race(*shape) for shape in shapes)
 
 

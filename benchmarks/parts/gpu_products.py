@@ -127,8 +127,9 @@ def layer_race(
 
 def gpu_linear(shapes: list[Shape]) -> Iterator[Race]:
     compiled = torch.compile(w8a8, mode="max-autotune-no-cudagraphs", dynamic=False)
-    usual = [(m, k, n) for m, k, n in shapes if m >= 512 and (k, n) in races.LLAMA]
-    for rows, depth, columns in usual if shapes == races.SHAPES else shapes:
+    if shapes == races.SHAPES:
+        shapes = [(m, k, n) for m, k, n in shapes if m >= 512 and (k, n) in races.LLAMA]
+    for rows, depth, columns in (shape for shape in shapes if shape[0] > FEW_ROWS):
         x, codes = (
             races.random_reals((rows, depth), np.float16),
             races.random_codes((columns, depth)),

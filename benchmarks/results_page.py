@@ -1,0 +1,119 @@
+"""Writes docs/results.md and its chart from the files that suite.py left in docs/results."""
+
+import json
+import statistics
+from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+from tabulate import tabulate
+
+DOCS = Path(__file__).parents[1] / "docs"
+Results = dict[str, Any]
+
+# The title, and what the ratio is against.
+PARTS = {
+    "gpu_matmul": ("int8 matmul", "cuBLASLt"),
+    "gpu_linear": (
+        "W8A8 Linear, float16 in and out",
+        "the faster of torch's float16 and compiled W8A8",
+    ),
+    "gpu_few_rows": ("int8 matmul of few rows", "copy bandwidth"),
+    "gpu_four_bits": ("W4A16 Linear", "torch's int4 kernel for one row, and its bfloat16 for 16"),
+    "gpu_streaming": ("memory-bound operators", "copy bandwidth"),
+    "gpu_calls": ("small calls", "torch's"),
+    "gpu_growth": ("ten times the rows", "ten calls"),
+    "cpu_matmul": ("8-bit matmul", "the faster of ONNX Runtime and torch"),
+    "cpu_linear": ("W8A8 Linear", "the faster of ONNX Runtime and torch"),
+    "cpu_streaming": ("memory-bound operators", "a copy of the same size"),
+    "cpu_streaming_small": ("memory-bound operators at 1 MB", "NumPy"),
+    "cpu_growth": ("ten times the rows", "ten calls"),
+}
+MACHINES = ("H100", "EPYC", "Xeon")
+
+HEAD = """# Results
+
+![Every ratio on this page](results.png)
+
+`benchmarks/results_page.py` writes this page from the files in `results/`.
+[Performance](performance.md) has the method and what limits each figure. A ratio above 1 means that
+clquant is faster. Times are medians in µs, followed by half the distance between the quartiles.
+Products are M x K x N.
+"""
+
+
+def machine_of(results: Results) -> str:
+    return next((name for name in MACHINES if name in results["device"]), results["device"])
+
+
+def title_of(results: Results) -> str:
+    return f"{machine_of(results)}: {PARTS[results['part']][0]}"
+
+
+def ratios_of(results: Results) -> list[float]:
+    return [row["ratio"] for row in results["rows"]]
+
+
+def time_text(quartiles: list[float] | None) -> str:
+    if not quartiles:
+        return ""
+    low, median, high = quartiles
+    return f"{median:.{int(median < 100)}f} ±{(high - low) / 2 / median:.0%}"
+
+
+def section(results: Results) -> str:
+    names = list(dict.fromkeys(name for row in results["rows"] for name in row["microseconds"]))
+    cells = [
+        [
+            row["name"],
+            f"{row['ratio']:.2f}",
+            *(time_text(row["microseconds"].get(name)) for name in names),
+        ]
+        for row in results["rows"]
+    ]
+    threads = f", {results['threads']} threads" if results["threads"] else ""
+    peers = ", ".join(f"{name} {version}" for name, version in results["peers"].items())
+    ratios = ratios_of(results)
+    return (
+        f"\n## {title_of(results)}\n\n"
+        f"Against {PARTS[results['part']][1]}: a geometric mean of "
+        f"**{statistics.geometric_mean(ratios):.2f}**, "
+        f"from {min(ratios):.2f} to {max(ratios):.2f}.\n\n"
+        f"{results['device']}, driver {results['driver']}{threads}; {peers}.\n\n"
+        f"{tabulate(cells, ['', 'ratio', *names], 'github', disable_numparse=True)}\n"
+    )
+
+
+def draw(everything: list[Results]) -> None:
+    figure, axes = plt.subplots(figsize=(9, 1 + 0.3 * len(everything)), layout="constrained")
+    for place, results in enumerate(everything):
+        ratios = ratios_of(results)
+        colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
+        axes.scatter(ratios, [place] * len(ratios), 22, colours, alpha=0.55, linewidths=0)
+        axes.plot(statistics.geometric_mean(ratios), place, "k|", markersize=14, markeredgewidth=2)
+    axes.axvline(1, color="grey", linewidth=1, zorder=0)
+    axes.set_xscale("log")
+    ticks = [0.25, 0.5, 0.8, 1, 1.5, 2, 4]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    axes.set_yticks(range(len(everything)), map(title_of, everything))
+    axes.invert_yaxis()
+    axes.set_xlabel("the peer's time over clquant's: a dot for each case, and a bar at their mean")
+    figure.savefig(DOCS / "results.png", dpi=100)
+
+
+def main() -> None:
+    everything = [json.loads(path.read_text()) for path in (DOCS / "results").glob("*.json")]
+    everything.sort(
+        key=lambda each: (
+            each["part"].startswith("cpu"),
+            machine_of(each),
+            list(PARTS).index(each["part"]),
+        )
+    )
+    (DOCS / "results.md").write_text(HEAD + "".join(map(section, everything)), encoding="utf-8")
+    draw(everything)
+
+
+if __name__ == "__main__":
+    main()
