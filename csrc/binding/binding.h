@@ -43,18 +43,28 @@ bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq
 
 /* tensors.c */
 bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor);
+PyArray_Descr *clq_numpy_type(clq_dtype dtype);
 PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
 PyObject *clq_describe_tensor(const clq_tensor *tensor);
 
 /* calls.c */
 bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call);
 PyObject *clq_device_results(clq_call *call);
+/* Reads `run`'s arguments, checks the call, and gives it new host arrays if it needs any. `results`
+ * is then their list, an empty one if there is an `out`, or NULL if they are to be on the device.
+ */
+bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const char **label,
+                   PyObject **results);
+/* Reports the outcome, releases the call, and gives what `run` does. Takes over `results`. */
+PyObject *clq_end_run(bool ok, const char *label, clq_status *status, clq_call *call,
+                      PyObject *results);
 
-/* devices.c, calls.c, plans.c, queues.c and sharing.c */
+/* devices.c, calls.c, plans.c, queues.c, repeats.c and sharing.c */
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
+extern PyMethodDef clq_repeat_functions[];
 extern PyMethodDef clq_sharing_functions[];
 
 #endif

@@ -39,36 +39,55 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args) {
     return list_of_results(&call, description);
 }
 
-static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
-    clq_context *context;
-    const char *name, *label;
+/* By it, Python sees whether describing a call has read a device array's values. */
+static _Thread_local long long runs_in_thread;
+
+bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const char **label,
+                   PyObject **results) {
+    const char *name;
     PyObject *arguments;
     int to_host;
-    clq_call call = {0};
-    if (!PyArg_ParseTuple(args, "O&ssO!p", clq_unwrap_context, &context, &name, &label,
-                          &PyDict_Type, &arguments, &to_host) ||
-        !clq_read_and_check(name, label, arguments, &call)) {
-        return NULL;
+    clq_choice *choice = &call->hints.choice;
+    if (!PyArg_ParseTuple(args, "O&ssO!p|(iiii)", clq_unwrap_context, context, &name, label,
+                          &PyDict_Type, &arguments, &to_host, &choice->rows, &choice->columns,
+                          &choice->splits, &choice->form) ||
+        !clq_read_and_check(name, *label, arguments, call)) {
+        return false;
     }
-    PyObject *results = NULL;
-    if (clq_is_given(&call.out[0]) || to_host) {
-        results = clq_is_given(&call.out[0]) ? PyList_New(0) : list_of_results(&call, host_array);
-        if (!results) return NULL;
-    }
+    runs_in_thread++;
+    *results = NULL;
+    if (!clq_is_given(&call->out[0]) && !to_host) return true;
+    *results = clq_is_given(&call->out[0]) ? PyList_New(0) : list_of_results(call, host_array);
+    return *results != NULL;
+}
 
+PyObject *clq_end_run(bool ok, const char *label, clq_status *status, clq_call *call,
+                      PyObject *results) {
+    if (!clq_report(ok, label, status)) {
+        Py_CLEAR(results);
+    } else if (!results) {
+        results = clq_device_results(call);
+    }
+    clq_call_release(call);
+    return results;
+}
+
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    const char *label;
+    PyObject *results;
+    clq_call call = {0};
+    if (!clq_begin_run(args, &call, &context, &label, &results)) return NULL;
     clq_status status = {0};
     PyThreadState *thread = PyEval_SaveThread();
     const bool ok =
         clq_call_prepare(&call, context, &status) && clq_call_run(&call, NULL, NULL, &status);
     PyEval_RestoreThread(thread);
+    return clq_end_run(ok, label, &status, &call, results);
+}
 
-    if (!clq_report(ok, label, &status)) {
-        Py_CLEAR(results);
-    } else if (!results) {
-        results = clq_device_results(&call);
-    }
-    clq_call_release(&call);
-    return results;
+static PyObject *run_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    return PyLong_FromLongLong(runs_in_thread);
 }
 
 static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -112,6 +131,7 @@ static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef clq_call_functions[] = {
     {"check", check, METH_VARARGS, NULL},
     {"run", run, METH_VARARGS, NULL},
+    {"run_count", run_count, METH_NOARGS, NULL},
     {"variants", variants, METH_VARARGS, NULL},
     {"choose_variant", choose_variant, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},

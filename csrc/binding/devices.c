@@ -81,6 +81,21 @@ static PyObject *program_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return PyLong_FromLong(clq_programs_count(context));
 }
 
+static PyObject *buffers_made(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    return PyLong_FromLongLong(context->pool.last_serial);
+}
+
+static PyObject *swap_workspace_limit(PyObject *Py_UNUSED(module), PyObject *args) {
+    clq_context *context;
+    long long limit;
+    if (!PyArg_ParseTuple(args, "O&L", clq_unwrap_context, &context, &limit)) return NULL;
+    const int64_t before = context->workspace_limit;
+    context->workspace_limit = clq_max(limit, 1);
+    return PyLong_FromLongLong(before);
+}
+
 static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context;
     long long size;
@@ -107,6 +122,8 @@ PyMethodDef clq_device_functions[] = {
     {"create_context", create_context, METH_VARARGS, NULL},
     {"finish", finish, METH_O, NULL},
     {"program_count", program_count, METH_O, NULL},
+    {"buffers_made", buffers_made, METH_O, NULL},
+    {"swap_workspace_limit", swap_workspace_limit, METH_VARARGS, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},
     {"buffer_size", buffer_size, METH_O, NULL},
     {NULL, NULL, 0, NULL},

@@ -82,6 +82,16 @@ static PyObject *launches(PyObject *Py_UNUSED(module), PyObject *handle) {
     return list;
 }
 
+static PyObject *held_bytes(PyObject *Py_UNUSED(module), PyObject *handle) {
+    const clq_call *call = clq_unwrap_call(handle);
+    int64_t total = 0;
+    for (int use = 0; call && use < call->plan.use_count; use++) {
+        const clq_buffer *buffer = call->plan.uses[use].buffer;
+        if (clq_plan_use_of(&call->plan, buffer) == use) total += buffer->size;
+    }
+    return call ? PyLong_FromLongLong(total) : NULL;
+}
+
 static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *handle, *queue_handle;
     const char *label;
@@ -105,6 +115,7 @@ static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
 PyMethodDef clq_plan_functions[] = {
     {"configure", configure, METH_VARARGS, NULL},
     {"launches", launches, METH_O, NULL},
+    {"held_bytes", held_bytes, METH_O, NULL},
     {"run_configured", run_configured, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -69,7 +69,7 @@ bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_
     return read_view(object, tensor);
 }
 
-static PyArray_Descr *descr_of(clq_dtype dtype) {
+PyArray_Descr *clq_numpy_type(clq_dtype dtype) {
     if (dtype == CLQ_BFLOAT16) { /* importing it teaches NumPy the name */
         PyObject *module = PyImport_ImportModule("ml_dtypes");
         if (!module) return NULL;
@@ -85,7 +85,7 @@ static PyArray_Descr *descr_of(clq_dtype dtype) {
 PyObject *clq_new_host_array(clq_tensor *tensor) {
     npy_intp sizes[CLQ_MAX_DIMS];
     for (int axis = 0; axis < tensor->shape.ndim; axis++) sizes[axis] = tensor->shape.size[axis];
-    PyArray_Descr *descr = descr_of(tensor->dtype);
+    PyArray_Descr *descr = clq_numpy_type(tensor->dtype);
     PyObject *array = descr ? PyArray_Empty(tensor->shape.ndim, sizes, descr, 0) : NULL;
     if (array) tensor->host = PyArray_BYTES((PyArrayObject *)array);
     return array;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "plan/bands.h"
 #include "runtime/drivers.h"
 
 static bool check_operand(const clq_operand_spec *spec, const clq_tensor *operand,
@@ -124,12 +125,15 @@ static bool results_are_on_host(const clq_call *call) { return call->results[0].
 
 static bool plan_operator(clq_call *call, const clq_tensor *results) {
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        if (!clq_stage_operand(&call->plan, &call->arguments.operands[i],
-                               call->op->operands[i].form, results_are_on_host(call))) {
+        const int next_use = call->plan.use_count;
+        const bool may_borrow = results_are_on_host(call) && !(call->never_borrowed >> i & 1U);
+        if (!clq_stage_arrival(&call->plan, &call->arguments.operands[i],
+                               call->op->operands[i].form, may_borrow)) {
             return false;
         }
+        call->arrivals[i] = call->plan.use_count > next_use ? next_use + 1 : 0;
     }
-    return call->op->plan(&call->plan, &call->arguments, results);
+    return clq_plan_in_bands(&call->plan, call->op, &call->arguments, results, call->result_count);
 }
 
 bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) {

@@ -14,6 +14,7 @@ typedef struct {
     clq_hints hints;
     const char *variant_name;
     const clq_variant *unchecked_variant; /* set only by a known-answer check */
+    unsigned never_borrowed;              /* bit i: operand i is copied if it is on the host */
 
     /* From clq_call_check. The caller may then give them host memory; others go on the device. */
     int result_count;
@@ -24,6 +25,7 @@ typedef struct {
     clq_window part;
 
     clq_plan plan;
+    int arrivals[CLQ_MAX_OPERANDS]; /* the use that each operand arrived in, from 1; 0 for none */
     clq_staged_result staged[CLQ_MAX_RESULTS];
 } clq_call;
 

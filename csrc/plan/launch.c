@@ -28,13 +28,11 @@ void clq_pass(clq_launch *launch, const void *value, size_t size) {
 void clq_pass_long(clq_launch *launch, int64_t value) { clq_pass(launch, &value, sizeof value); }
 
 void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
-    cl_mem memory = tensor->buffer ? tensor->buffer->memory : NULL;
-    if (memory) launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
-    clq_pass(launch, (const void *)&memory, sizeof(cl_mem));
+    if (tensor->buffer) launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
+    clq_pass(launch, (const void *)&tensor->buffer, sizeof(cl_mem));
 }
 
 void clq_pass_work_counter(clq_launch *launch) {
-    launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
     clq_pass_buffer(launch, &(clq_tensor){0});
     launch->arguments.work_counter_place = launch->arguments.count;
 }

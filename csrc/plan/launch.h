@@ -9,7 +9,7 @@
 typedef struct {
     int count;
     int work_counter_place; /* from 1; 0 for none */
-    uint64_t buffers;       /* a bit for each argument that is one */
+    uint64_t buffers;       /* a bit for each argument whose value is a clq_buffer's address */
     unsigned char size[CLQ_MAX_KERNEL_ARGUMENTS];
     int64_t value[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_kernel_arguments;

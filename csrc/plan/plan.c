@@ -1,5 +1,6 @@
 #include "plan/plan.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,7 +31,21 @@ bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written) {
     return true;
 }
 
+int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer) {
+    int use = 0;
+    while (use < plan->use_count && plan->uses[use].buffer != buffer) use++;
+    assert(use < plan->use_count);
+    return use;
+}
+
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
+    for (int use = plan->next_spare; use < plan->spare_end; use++) {
+        const clq_use *spare = &plan->uses[use];
+        if (!spare->written || spare->buffer->size < clq_byte_count(tensor)) continue;
+        plan->next_spare = use + 1;
+        tensor->buffer = spare->buffer;
+        return true;
+    }
     tensor->buffer = clq_buffer_allocate(plan->context, clq_byte_count(tensor), plan->status);
     return clq_plan_hold(plan, tensor->buffer, true);
 }
@@ -40,7 +55,8 @@ bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *devic
     const int64_t size = clq_byte_count(host);
     const clq_device *target = clq_plan_device(plan);
     if (!(target->features & CLQ_HOST_MEMORY) || size == 0 || size > target->max_buffer) {
-        return clq_plan_allocate(plan, device) && clq_upload(host, device, plan->status);
+        device->buffer = clq_buffer_allocate(plan->context, size, plan->status);
+        return clq_plan_hold(plan, device->buffer, false) && clq_upload(host, device, plan->status);
     }
     char *gathered = NULL;
     if (host->swapped || !clq_is_dense(host)) {
@@ -62,6 +78,15 @@ static bool add_step(clq_plan *plan, const clq_step *step) {
     return true;
 }
 
+static void index_buffers(const clq_plan *plan, clq_kernel_arguments *arguments) {
+    for (int i = 0; i < arguments->count; i++) {
+        if (!(arguments->buffers >> i & 1U)) continue;
+        const clq_buffer *buffer;
+        memcpy((void *)&buffer, arguments->value[i], sizeof(clq_buffer *));
+        arguments->value[i][0] = clq_plan_use_of(plan, buffer);
+    }
+}
+
 bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, int group_size) {
     if (groups == 0) return true;
     if (groups > INT32_MAX) {
@@ -70,11 +95,12 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
     }
     clq_launch sized = *launch;
     clq_define(&sized, "GROUP", group_size);
+    index_buffers(plan, &sized.arguments);
     clq_program *program = clq_program_get(plan->context, sized.path, &sized.defines, plan->status);
     return program &&
            add_step(plan, &(clq_step){
                               CLQ_LAUNCH_STEP,
-                              .launch = {program, launch->arguments, (size_t)(groups * group_size),
+                              .launch = {program, sized.arguments, (size_t)(groups * group_size),
                                          (size_t)group_size, launch->role, launch->any_group},
                           });
 }
@@ -82,8 +108,8 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
 bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
     const clq_step step = {
         CLQ_COPY_STEP,
-        .copy = {from->buffer->memory, to->buffer->memory, (size_t)from->offset, (size_t)to->offset,
-                 (size_t)clq_byte_count(from)},
+        .copy = {clq_plan_use_of(plan, from->buffer), clq_plan_use_of(plan, to->buffer),
+                 (size_t)from->offset, (size_t)to->offset, (size_t)clq_byte_count(from)},
     };
     return step.copy.size == 0 || add_step(plan, &step);
 }
@@ -99,8 +125,8 @@ bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
 }
 
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message) {
-    return add_step(plan,
-                    &(clq_step){CLQ_GUARD_STEP, .guard = {flag->buffer->memory, code, message}});
+    return add_step(plan, &(clq_step){CLQ_GUARD_STEP, .guard = {clq_plan_use_of(plan, flag->buffer),
+                                                                code, message}});
 }
 
 static bool outranks(const clq_step *later, const clq_step *earlier) {

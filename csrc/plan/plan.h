@@ -29,6 +29,7 @@ typedef struct {
     int step_count;
     clq_use *uses;
     int use_count;
+    int next_spare, spare_end; /* uses whose workspaces the steps so far are done with */
 } clq_plan;
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status);
@@ -58,6 +59,9 @@ static inline clq_chooser clq_plan_chooser(const clq_plan *plan) {
 
 /* Takes over the caller's reference, even on failure. NULL passes on an allocation's failure. */
 bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written);
+
+/* The index of the first use of a buffer that the plan holds. */
+int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer);
 
 /* Gives a dense description new memory on the device. */
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);

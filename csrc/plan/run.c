@@ -20,27 +20,36 @@ static bool set_batch_modifier(const clq_opencl *cl, clq_program *program, cl_in
     return true;
 }
 
-/* A kernel keeps its arguments, so those that it has are not set again. Buffers always are, since a
- * new one may have the handle of one that is gone. */
-static bool set_arguments(const clq_queue *queue, clq_program *program,
+/* A kernel keeps its arguments, so those that it has are not set again. */
+static bool set_arguments(const clq_plan *plan, const clq_queue *queue, clq_program *program,
                           const clq_kernel_arguments *arguments, clq_status *status) {
     for (int i = 0; i < arguments->count; i++) {
-        const int64_t *value = arguments->value[i];
-        const bool known = i < program->arguments_set && !(arguments->buffers >> i & 1U);
-        if (known && memcmp(program->arguments[i], value, sizeof program->arguments[i]) == 0)
+        const void *value = arguments->value[i];
+        int64_t identity[2] = {arguments->value[i][0], arguments->value[i][1]};
+        if (arguments->buffers >> i & 1U) {
+            const clq_buffer *buffer = plan->uses[arguments->value[i][0]].buffer;
+            value = (const void *)&buffer->memory;
+            identity[0] = buffer->serial;
+        } else if (i + 1 == arguments->work_counter_place) {
+            value = (const void *)&queue->work_counter;
+            identity[0] = queue->counter_serial;
+        }
+        if (i < program->arguments_set &&
+            memcmp(program->arguments[i], identity, sizeof identity) == 0) {
             continue;
-        const bool is_counter = i + 1 == arguments->work_counter_place;
+        }
         if (!CLQ_CALL(status, queue->context->cl, SetKernelArg, program->kernel, (cl_uint)i,
-                      arguments->size[i],
-                      is_counter ? (const void *)&queue->work_counter : value)) {
+                      arguments->size[i], value)) {
             program->arguments_set = 0;
             return false;
         }
-        memcpy(program->arguments[i], value, sizeof program->arguments[i]);
+        memcpy(program->arguments[i], identity, sizeof identity);
     }
     program->arguments_set = arguments->count;
     return true;
 }
+
+static cl_mem memory_of(const clq_plan *plan, int use) { return plan->uses[use].buffer->memory; }
 
 static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
                        cl_event *command, clq_status *status) {
@@ -48,17 +57,19 @@ static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_s
     clq_program *program = step->launch.program;
     clq_lock(&program->lock);
     bool ok = set_batch_modifier(cl, program, plan->hints.batch_modifier, status);
-    ok = ok && set_arguments(queue, program, &step->launch.arguments, status);
+    ok = ok && set_arguments(plan, queue, program, &step->launch.arguments, status);
     ok = ok && CLQ_CALL(status, cl, EnqueueNDRangeKernel, queue->handle, program->kernel, 1, NULL,
                         &step->launch.global_size, &step->launch.local_size, 0, NULL, command);
     clq_unlock(&program->lock);
     return ok;
 }
 
-static bool run_guard(const clq_queue *queue, const clq_step *step, clq_status *status) {
+static bool run_guard(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
+                      clq_status *status) {
     cl_int raised = 0;
-    if (!CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle, step->guard.flag,
-                  true, 0, sizeof raised, &raised, 0, NULL, NULL)) {
+    if (!CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle,
+                  memory_of(plan, step->guard.flag), true, 0, sizeof raised, &raised, 0, NULL,
+                  NULL)) {
         return false;
     }
     return !raised || clq_fail(status, step->guard.code, "%s", step->guard.message);
@@ -67,10 +78,11 @@ static bool run_guard(const clq_queue *queue, const clq_step *step, clq_status *
 static bool run_step(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
                      cl_event *command, clq_status *status) {
     if (step->kind == CLQ_LAUNCH_STEP) return run_launch(plan, queue, step, command, status);
-    if (step->kind == CLQ_GUARD_STEP) return run_guard(queue, step, status);
-    return CLQ_CALL(status, plan->context->cl, EnqueueCopyBuffer, queue->handle, step->copy.from,
-                    step->copy.to, step->copy.from_offset, step->copy.to_offset, step->copy.size, 0,
-                    NULL, command);
+    if (step->kind == CLQ_GUARD_STEP) return run_guard(plan, queue, step, status);
+    return CLQ_CALL(status, plan->context->cl, EnqueueCopyBuffer, queue->handle,
+                    memory_of(plan, step->copy.from), memory_of(plan, step->copy.to),
+                    step->copy.from_offset, step->copy.to_offset, step->copy.size, 0, NULL,
+                    command);
 }
 
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {

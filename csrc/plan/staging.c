@@ -19,7 +19,7 @@ static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
     return address_bits % (uint64_t)clq_item_size(host) == 0 && high - low <= device->max_buffer;
 }
 
-static bool borrow(clq_plan *plan, clq_tensor *tensor, bool writable) {
+bool clq_stage_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable) {
     assert(tensor->host);
     int64_t low, high;
     clq_tensor_span(tensor, &low, &high);
@@ -30,9 +30,8 @@ static bool borrow(clq_plan *plan, clq_tensor *tensor, bool writable) {
     return clq_plan_hold(plan, tensor->buffer, writable);
 }
 
-/* Sends elements in the order that they lie in memory, and broadcast ones once. The device
- * reorders far faster than the host. */
-static bool send_compactly(clq_plan *plan, clq_tensor *tensor) {
+/* The device reorders far faster than the host. */
+bool clq_stage_sent(clq_plan *plan, clq_tensor *tensor) {
     const int ndim = tensor->shape.ndim;
     int order[CLQ_MAX_DIMS];
     for (int axis = 0; axis < ndim; axis++) {
@@ -59,14 +58,18 @@ static bool send_compactly(clq_plan *plan, clq_tensor *tensor) {
 
 static bool bring_to_device(clq_plan *plan, clq_tensor *tensor, bool waits) {
     if (tensor->buffer) return clq_plan_hold(plan, clq_buffer_retain(tensor->buffer), false);
-    if (waits && can_borrow(plan, tensor)) return borrow(plan, tensor, false);
-    return send_compactly(plan, tensor);
+    if (waits && can_borrow(plan, tensor)) return clq_stage_borrowed(plan, tensor, false);
+    return clq_stage_sent(plan, tensor);
 }
 
-bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
+bool clq_stage_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
     if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
     if (form == CLQ_PARAMETER && operand->host && clq_count(operand) == 1) return true;
-    if (!bring_to_device(plan, operand, waits)) return false;
+    return bring_to_device(plan, operand, waits);
+}
+
+bool clq_stage_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form) {
+    if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
     if (form == CLQ_PARAMETER || form == CLQ_STRIDED || operand->packing) return true;
     if (form == CLQ_DENSE || operand->dtype == CLQ_FLOAT64)
         return clq_plan_dense(plan, operand, clq_computed_type(operand->dtype));
@@ -119,7 +122,7 @@ bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_argument
                         !overlaps_an_operand(op, arguments, &result->destination);
     if (direct) {
         result->computed = result->destination;
-        if (on_host && !borrow(plan, &result->computed, true)) return false;
+        if (on_host && !clq_stage_borrowed(plan, &result->computed, true)) return false;
     } else {
         result->computed = clq_tensor_of(dtype, part ? &part->whole : &destination->shape);
         if (!clq_plan_allocate(plan, &result->computed)) return false;

@@ -15,8 +15,15 @@ typedef struct {
     clq_tensor finished;    /* the destination, or what is downloaded to it */
 } clq_staged_result;
 
-/* `waits` says that the caller keeps its host arrays alive until the queue has finished. */
-bool clq_stage_operand(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
+/* The two ways for a host tensor to reach the device, each of which adds one use and no step: where
+ * it lies, or as a copy in the order that its elements have in memory, with broadcast ones once. */
+bool clq_stage_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable);
+bool clq_stage_sent(clq_plan *plan, clq_tensor *tensor);
+
+/* An operand first arrives on the device, which adds one use at most, and then takes its form.
+ * `waits` says that the caller keeps its host arrays alive until the queue has finished. */
+bool clq_stage_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
+bool clq_stage_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form);
 
 /* A destination with no place is allocated on the device. `arguments` are not yet staged. `part`
  * is NULL unless the operator computes more than the destination, which is then on the device. */

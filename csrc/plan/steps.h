@@ -1,4 +1,5 @@
-/* What a plan's steps are, for the two files that make them and run them. */
+/* What a plan's steps are, for the files that make, run and keep them. A step names each buffer,
+ * a kernel's too, by its index in the plan's uses, so the same steps can run on other buffers. */
 #ifndef CLQ_PLAN_STEPS_H
 #define CLQ_PLAN_STEPS_H
 
@@ -15,11 +16,11 @@ struct clq_step {
             bool any_group;
         } launch;
         struct {
-            cl_mem from, to;
+            int from, to;
             size_t from_offset, to_offset, size;
         } copy;
         struct {
-            cl_mem flag;
+            int flag;
             clq_code code;
             const char *message;
         } guard;

@@ -106,7 +106,7 @@ const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_ta
                                       const char *name, int layout, clq_status *status) {
     if (name) return forced(context, table, name, status);
     for (int i = 0; layout && i < table->count; i++) {
-        const clq_variant *variant = &table->rows[i];
+        const clq_variant *variant = clq_variant_ranked(context, table, i);
         if (variant->layout == layout && clq_variant_is_usable(context, table, variant, status)) {
             return variant;
         }

@@ -106,6 +106,7 @@ static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, vo
         return NULL;
     }
     buffer->context = context;
+    buffer->serial = ++context->pool.last_serial;
     buffer->size = size;
     buffer->pooled = !host;
     buffer->borrowed = flags & CLQ_CL_MEM_USE_HOST_PTR ? host : NULL;

@@ -15,6 +15,7 @@ struct clq_buffer {
     atomic_int references;
     clq_context *context;
     cl_mem memory;
+    int64_t serial; /* from 1. Unlike a handle or an address, it is never used again */
     int64_t size;
     bool pooled;
     const void *borrowed; /* the host memory that it stands for, if any */
@@ -29,6 +30,7 @@ typedef struct {
     clq_buffer *idle[CLQ_POOL_SLOTS]; /* oldest first */
     int count;
     int64_t bytes;
+    _Atomic int64_t last_serial;
     clq_buffer *shared; /* a list of those in use that will not come back */
 } clq_pool;
 

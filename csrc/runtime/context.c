@@ -24,6 +24,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     atomic_init(&context->references, 1);
     context->device = *device;
     context->cl = device->cl;
+    context->workspace_limit = 128 << 20;
     context->simulating = simulated != NULL;
     if (simulated) {
         context->device.kind = *simulated;
@@ -34,7 +35,10 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     clq_mutex_init(&context->pool.lock);
     clq_mutex_init(&context->pinned.lock);
     clq_programs_init(&context->programs, cache_folder);
-    if (connect_to_device(context, status)) return context;
+    if (connect_to_device(context, status)) {
+        context->writes_in_place = clq_writes_in_place(context);
+        return context;
+    }
     clq_context_release(context);
     return NULL;
 }

@@ -26,7 +26,9 @@ typedef struct {
 struct clq_context {
     atomic_int references;
     clq_device device;
-    bool simulating; /* see clq_context_create */
+    bool simulating;         /* see clq_context_create */
+    bool writes_in_place;    /* see clq_writes_in_place */
+    int64_t workspace_limit; /* in bytes; see plan/bands.h */
     const clq_opencl *cl;
     cl_context handle;
     clq_queue queue;

@@ -17,7 +17,7 @@ typedef struct clq_program {
     clq_text options;
     cl_program handle;
     cl_kernel kernel;
-    /* As last set on the kernel. */
+    /* As last set on the kernel, with its serial for a buffer. */
     cl_int batch_modifier;
     int arguments_set;
     int64_t arguments[CLQ_MAX_KERNEL_ARGUMENTS][2];

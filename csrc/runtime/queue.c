@@ -18,6 +18,7 @@ bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_
     const clq_opencl *cl = context->cl;
     cl_int code, zeros[CLQ_WORK_COUNTERS] = {0};
     queue->context = context;
+    queue->counter_serial = ++context->pool.last_serial;
     queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
                                            profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
     if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;

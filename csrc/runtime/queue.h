@@ -21,7 +21,8 @@ typedef struct clq_flight clq_flight;
 typedef struct clq_queue {
     clq_context *context;
     cl_command_queue handle;
-    cl_mem work_counter; /* ints that are 0 between kernels, which use them to share out work */
+    cl_mem work_counter;    /* ints that are 0 between kernels, which use them to share out work */
+    int64_t counter_serial; /* as a buffer's */
     struct clq_queue *next;
     clq_flight *oldest, *newest; /* its runs that may not be over */
 } clq_queue;

@@ -80,6 +80,7 @@ clq_buffer *clq_buffer_adopt(clq_context *context, cl_mem memory, int64_t *offse
             buffer = made;
             atomic_init(&buffer->references, 1);
             buffer->context = clq_context_retain(context);
+            buffer->serial = ++context->pool.last_serial;
             enlist(buffer);
         }
         clq_unlock(&context->pool.lock);

@@ -29,8 +29,24 @@ static bool copy_mapped(clq_direction direction, const clq_tensor *host, const c
     return unmap(context, device->buffer->memory, bytes, status);
 }
 
+bool clq_writes_in_place(clq_context *context) {
+    if (!(context->device.features & CLQ_HOST_MEMORY)) return false;
+    const clq_opencl *cl = context->cl;
+    _Alignas(2) char bytes[2] = {1, 1};
+    cl_int code;
+    cl_mem odd = cl->CreateBuffer(context->handle, CLQ_CL_MEM_READ_WRITE | CLQ_CL_MEM_USE_HOST_PTR,
+                                  1, &bytes[1], &code);
+    if (code != CLQ_CL_SUCCESS) return false;
+    const clq_queue *queue = &context->queue;
+    cl->EnqueueCopyBuffer(queue->handle, queue->work_counter, odd, 0, 0, 1, 0, NULL, NULL);
+    const bool in_place = cl->Finish(queue->handle) == CLQ_CL_SUCCESS && bytes[1] == 0;
+    cl->ReleaseMemObject(odd);
+    return in_place;
+}
+
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {
     clq_context *context = buffer->context;
+    if (context->writes_in_place) return clq_queue_finish(&context->queue, status);
     cl_int code;
     char *bytes =
         context->cl->EnqueueMapBuffer(context->queue.handle, buffer->memory, false, CLQ_CL_MAP_READ,

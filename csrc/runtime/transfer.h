@@ -27,6 +27,10 @@ typedef struct {
 bool clq_upload(const clq_tensor *host, const clq_tensor *device, clq_status *status);
 bool clq_download(const clq_tensor *device, const clq_tensor *host, clq_status *status);
 
+/* Whether the device writes borrowed memory itself, even at an odd address, and not a copy of it.
+ * Such memory then needs no mapping, whose two commands would each wake the driver's threads. */
+bool clq_writes_in_place(clq_context *context);
+
 /* Waits until what kernels wrote to a borrowed buffer is in the host's memory. */
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status);
 

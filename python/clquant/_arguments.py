@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +21,18 @@ Operand: TypeAlias = NDArray[Any] | Described
 
 # The least scale whose multiplier would need a shift of 31.
 _SCALE_LIMIT = 2.0**30 - 0.25
+
+
+class Sealed(Described):
+    """Stands for a host array, to show whether a description would read its values."""
+
+    __slots__ = ()
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        self._view = (None, _dtypes.name_of(array.dtype), array.shape, array.strides, 0, 0)
+
+    def __array__(self, *how: object, **more: object) -> NoReturn:
+        raise TypeError("its values are sealed")
 
 
 def operand(value: Input | Described) -> Operand:
@@ -140,7 +152,15 @@ def floats_like(value: Input, data: Operand, what: str) -> Operand:
         return _parameter(value, (dtype,), lambda values: values.astype(dtype, copy=False), what)
 
 
+def _is_usual_scale(value: Input) -> bool:
+    """Far inside float32's range, so that it needs none of the slower checks."""
+    return isinstance(value, float | np.float32) and 1e-30 < float(value) < 1e30
+
+
 def positive_scales(value: Input, what: str) -> Operand:
+    if _is_usual_scale(value):
+        return np.array(value, np.float32)
+
     def convert(values: NDArray[Any]) -> NDArray[Any]:
         scales = _as_float32(values)
         _require(
@@ -155,6 +175,8 @@ def positive_scales(value: Input, what: str) -> Operand:
 
 def output_scales(value: Input, what: str) -> Operand:
     """Zero, infinity and NaN pass, since `quantize_rows` gives them for a row that needs them."""
+    if _is_usual_scale(value):
+        return np.array(value, np.float32)
 
     def convert(values: NDArray[Any]) -> NDArray[Any]:
         _require(~(values < 0), values, f"{what} must not be negative")
@@ -221,7 +243,7 @@ def destination(out: Any, what: str) -> Operand | None:
 
 
 def writable(out: Any, what: str) -> Operand:
-    if isinstance(out, Array | Spec):
+    if isinstance(out, Array | Spec | Sealed):
         return out
     if not isinstance(out, np.ndarray):
         raise TypeError(f"{what} must be a NumPy array or a clq.Array, not {type(out).__name__}")

@@ -83,6 +83,9 @@ def fill_value(value: Any, dtype: str, what: str) -> NDArray[Any]:
 
 
 class _FillBorder(Call):
+    def is_plain(self) -> bool:
+        return not isinstance(self.arguments["x"], np.ndarray)
+
     def run(self) -> Any:
         """A host array goes to the device one side at a time, so its valid region never travels."""
         x = self.arguments["x"]

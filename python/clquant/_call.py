@@ -1,4 +1,4 @@
-"""The one path from an operator's arguments to the core: run it or validate it."""
+"""The one path from an operator's arguments to the core: run it, repeat it or validate it."""
 
 from __future__ import annotations
 
@@ -8,11 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
-from clquant import _core
+import numpy as np
+
+from clquant import _core, _dtypes, _repeats
 from clquant._array import Array, Described, Resident, Spec
 from clquant._context import Context, current_context
 
 Parameters = ParamSpec("Parameters")
+NO_CHOICE = (0, 0, 0, 0)
 
 
 def one_or_all(results: list[Any]) -> Any:
@@ -54,13 +57,76 @@ class Call:
     def check(self) -> Any:
         return one_or_all([Spec(view[2], view[1]) for view in _core.check(*self.lowered())])
 
+    def signature(self, variant: str | None = None) -> str:
+        """What a winner is kept under: types, shapes and options, but no values and no places."""
+        parts = [self.op]
+        for name, value in sorted(self.lowered()[2].items()):
+            if name in ("out", "variant"):
+                continue
+            if isinstance(value, np.ndarray):
+                parts.append(f"{name}={_dtypes.name_of(value.dtype)}{list(value.shape)}")
+            elif isinstance(value, tuple) and len(value) == 6:
+                packing = f"/{value[5]}" if value[5] else ""
+                parts.append(f"{name}={value[1]}{list(value[2])}{packing}")
+            elif isinstance(value, str | int | np.integer):
+                parts.append(f"{name}={value}")
+        return " ".join([*parts, f"variant={variant}"] if variant else parts)
+
+    def tuned(self, context: Context) -> tuple[str | None, _core.Choice]:
+        """The variant to ask for, and the choice."""
+        forced = self.arguments.get("variant")
+        winners = context._winners.get(self.op)
+        winner = winners and winners.get(self.signature(forced))
+        if not winner or forced not in (None, winner.variant):
+            return forced, NO_CHOICE
+        try:
+            _core.choose_variant(context._handle, self.op, self.op, winner.variant)
+        except (ValueError, _core.DeviceError):
+            return forced, NO_CHOICE
+        return winner
+
     def run(self) -> Any:
+        return self.run_by(_core.run)
+
+    def run_by(self, runner: Callable[..., list[Any]]) -> Any:
         context, on_device = self.placement()
-        results = _core.run(context._handle, *self.lowered(), not on_device)
+        op, label, arguments = self.lowered()
+        arguments["variant"], choice = self.tuned(context)
+        results = runner(context._handle, op, label, arguments, not on_device, choice)
         if not results:
             return self.arguments["out"]
         result = one_or_all([Array(view, context) for view in results] if on_device else results)
         return self.present(result) if self.present else result
+
+    def is_plain(self) -> bool:
+        """Whether `run` is one run of the core, with the result as that gives it."""
+        return type(self) is Call and self.present is None
+
+
+def _recorded(describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a call that has come twice, and have the core keep its plan if that is sound."""
+    _core.admit(describe, args, kwargs, _repeats.free_arguments(describe, args, kwargs))
+    runs = _core.run_count()
+    call = describe(*args, **kwargs)
+    out = call.arguments.get("out")
+    values = enumerate((*args, *kwargs.values()))
+    place = -1 if out is None else next((at for at, value in values if value is out), None)
+    if _core.run_count() != runs or place is None or not call.is_plain():
+        return call.run()
+    return call.run_by(lambda *run: _core.run_and_record(describe, args, kwargs, place, run))
+
+
+def perform(describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`describe(*args, **kwargs).run()`, for a function that lives as long as the process."""
+    result = _core.repeat(describe, args, kwargs)
+    if result is None:
+        return describe(*args, **kwargs).run()
+    return _recorded(describe, args, kwargs) if result is True else result
+
+
+def run_op(op: str, arguments: dict[str, Any]) -> Any:
+    """`Call(op, arguments).run()`, for an operator with no public function that runs often."""
+    return perform(Call, (op, arguments), {})
 
 
 @dataclass(frozen=True)
@@ -89,7 +155,7 @@ def operator(
     def register(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
         @functools.wraps(describe)
         def function(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-            return describe(*args, **kwargs).run()
+            return perform(describe, args, kwargs)
 
         signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
         vars(function)["__signature__"] = signature

@@ -9,7 +9,7 @@ import threading
 import weakref
 from typing import Any, NoReturn
 
-from clquant import _core, _installation
+from clquant import _core, _installation, _winners
 from clquant._devices import Device, select_device
 
 
@@ -27,11 +27,18 @@ class Context:
         self._handle = _core.create_context(
             self._device._index, _installation.cache_folder(), self._simulated_kind
         )
+        self._memo = _core.create_memo(self._handle)
+        self._winners = _winners.of_device(self._tuning_key)
         _open_contexts.add(self)
 
     @property
     def device(self) -> Device:
         return self._device
+
+    @property
+    def _tuning_key(self) -> str:
+        simulation = f" as a {self._simulated_kind}" if self._simulated_kind else ""
+        return f"{self._device.name}{simulation}, driver {self._device.driver_version}"
 
     @property
     def program_count(self) -> int:

@@ -1,9 +1,11 @@
+from collections.abc import Callable
 from typing import Any, NewType, TypeAlias
 
 ContextHandle = NewType("ContextHandle", object)
 BufferHandle = NewType("BufferHandle", object)
 CallHandle = NewType("CallHandle", object)
 QueueHandle = NewType("QueueHandle", object)
+MemoHandle = NewType("MemoHandle", object)
 EventHandle = NewType("EventHandle", object)
 
 # buffer (None if only described), dtype name, shape, strides and offset in bytes, weight layout
@@ -11,6 +13,8 @@ View: TypeAlias = tuple[BufferHandle | None, str, tuple[int, ...], tuple[int, ..
 
 # a tile's rows and columns, the splits of K, and the kernel's form
 Choice: TypeAlias = tuple[int, int, int, int]
+
+Configured: TypeAlias = tuple[CallHandle, str, bool, list[View], list[Choice]]
 
 class DeviceError(RuntimeError): ...
 class NoDeviceError(DeviceError): ...
@@ -27,6 +31,10 @@ def create_context(
 ) -> ContextHandle: ...
 def finish(context: ContextHandle, /) -> None: ...
 def program_count(context: ContextHandle, /) -> int: ...
+def buffers_made(context: ContextHandle, /) -> int: ...
+
+# For tests, which cut small calls into bands. Gives the limit as it was.
+def swap_workspace_limit(context: ContextHandle, limit: int, /) -> int: ...
 def allocate(context: ContextHandle, size: int, exactly: bool = False, /) -> BufferHandle: ...
 def buffer_size(buffer: BufferHandle, /) -> int: ...
 
@@ -47,7 +55,48 @@ def check(op: str, label: str, arguments: dict[str, Any], /) -> list[View]: ...
 
 # NumPy arrays if `to_host`, else Views; nothing if there is an "out".
 def run(
-    context: ContextHandle, op: str, label: str, arguments: dict[str, Any], to_host: bool, /
+    context: ContextHandle,
+    op: str,
+    label: str,
+    arguments: dict[str, Any],
+    to_host: bool,
+    choice: Choice = ...,
+    /,
+) -> list[Any]: ...
+
+# how many runs this thread has begun, other than repeats
+def run_count() -> int: ...
+
+# `state_of` names the attribute that stands for an object of some type in a key, if any does.
+def start_repeats(
+    array: type,
+    resident: type,
+    current_context: Callable[[], object],
+    state_of: Callable[[type], str | None],
+    /,
+) -> None: ...
+
+# A Context holds one as `_memo`. Its size is its entries and their bytes.
+def create_memo(context: ContextHandle, /) -> MemoHandle: ...
+def clear_memo(memo: MemoHandle, /) -> None: ...
+def memo_size(memo: MemoHandle, /) -> tuple[int, int]: ...
+
+# The result, if the call was recorded. Otherwise True if it is due to be admitted, or None.
+def repeat(describe: object, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any: ...
+
+# Notes the call, with the values of its host arrays but for the arguments whose bits are set.
+def admit(
+    describe: object, args: tuple[Any, ...], kwargs: dict[str, Any], free_arguments: int, /
+) -> None: ...
+
+# `run(*run_arguments)` of an admitted call. `out` is the index of the argument to return, or -1.
+def run_and_record(
+    describe: object,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    out: int,
+    run_arguments: tuple[Any, ...],
+    /,
 ) -> list[Any]: ...
 
 # `window` has a start and a stop for each axis. `hints` are the local size, the batch modifier and
@@ -61,10 +110,13 @@ def configure(
     window: tuple[tuple[int, int], ...] | None,
     hints: tuple[int, int, Choice],
     /,
-) -> tuple[CallHandle, str, bool, list[View], list[Choice]]: ...
+) -> Configured: ...
 
 # kernel, options, global size, local size, largest local size or 0 if it is fixed, is the main one
 def launches(call: CallHandle, /) -> list[tuple[str, str, int, int, int, bool]]: ...
+
+# the size of all its buffers, the operands' and the results' among them
+def held_bytes(call: CallHandle, /) -> int: ...
 def run_configured(
     call: CallHandle, label: str, queue: QueueHandle | None, /
 ) -> EventHandle | None: ...

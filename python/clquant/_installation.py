@@ -22,10 +22,19 @@ def _user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
 
 
+def _own_cache() -> Path:
+    return Path(os.environ.get("CLQUANT_CACHE") or _user_cache() / "clquant").absolute()
+
+
 def cache_folder() -> bytes:
     """Where compiled programs are kept. Empty if it cannot be written."""
-    folder = Path(os.environ.get("CLQUANT_CACHE") or _user_cache() / "clquant")
-    return os.fsencode(folder.absolute()) if _is_usable(folder) else b""
+    return os.fsencode(_own_cache()) if _is_usable(_own_cache()) else b""
+
+
+def tuning_file() -> Path | None:
+    """Where the tuner's winners are kept, unless that is switched off."""
+    named = os.environ.get("CLQUANT_TUNING")
+    return None if named == "off" else Path(named or _own_cache() / "tuning.json").absolute()
 
 
 @functools.cache

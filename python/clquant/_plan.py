@@ -13,12 +13,12 @@ import numpy as np
 from clquant import _arguments, _core, _display, _dtypes
 from clquant._array import Array, Described, Packed, Spec, copied
 from clquant._border import BorderSize
-from clquant._call import Call, find_operator, one_or_all
+from clquant._call import NO_CHOICE, Call, find_operator, one_or_all
 from clquant._context import Context
 from clquant._queues import Event, Queue
 from clquant._windows import Bounds, Window, bounds_of
 
-_PLACES = ("out", "second_out")
+PLACES = ("out", "second_out")
 _LARGEST_BATCH_MODIFIER = 31
 
 
@@ -36,7 +36,7 @@ class Hints(NamedTuple):
 
     local_size: int = 0
     batch_modifier: int = 0
-    choice: _core.Choice = (0, 0, 0, 0)
+    choice: _core.Choice = NO_CHOICE
 
 
 def _takes_an_array(parameter: inspect.Parameter) -> bool:
@@ -50,7 +50,7 @@ def _without_data(value: Any) -> Any:
     return Spec(array.shape, array.dtype if array.dtype.name in _dtypes.STORABLE else np.float64)
 
 
-def _kept(value: Any, context: Context) -> Any:
+def kept_for_plan(value: Any, context: Context) -> Any:
     """Single values stay on the host, where they help to choose the kernel."""
     if not isinstance(value, np.ndarray):
         return value
@@ -66,14 +66,15 @@ class Plan:
         self._refuse_host_result(call.arguments)
         self._context, _ = call.placement()
         call.check()
-        kept = {name: _kept(value, self._context) for name, value in call.arguments.items()}
+        kept = {name: kept_for_plan(value, self._context) for name, value in call.arguments.items()}
         self._call = replace(call, arguments=kept)
-        self._hints = Hints()
+        variant, choice = call.tuned(self._context)
+        kept["variant"], self._hints = variant, Hints(choice=choice)
         self._event: Event | None = None
         self._handle, kept["variant"], self._parallelisable, views, self._choices = (
             self._configured(self._call)
         )
-        for place, view in zip(_PLACES, views, strict=False):
+        for place, view in zip(PLACES, views, strict=False):
             if kept.get(place) is None:
                 kept[place] = Array(view, self._context)
         self._result = self._result_of(self._call)
@@ -100,11 +101,11 @@ class Plan:
 
     def _configured(
         self, call: Call, bounds: Bounds | None = None, hints: Hints | None = None
-    ) -> tuple[_core.CallHandle, str, bool, list[_core.View], list[_core.Choice]]:
+    ) -> _core.Configured:
         return _core.configure(self._context._handle, *call.lowered(), bounds, hints or self._hints)
 
     def _result_of(self, call: Call) -> Any:
-        result = one_or_all([call.arguments[place] for place in _PLACES if place in call.arguments])
+        result = one_or_all([call.arguments[place] for place in PLACES if place in call.arguments])
         return call.present(result) if call.present else result
 
     def _with_arrays(self, arrays: dict[str, Any]) -> Call:
@@ -196,7 +197,7 @@ class Plan:
         parts = [self._label, self.variant]
         for name, value in self._call.arguments.items():
             if isinstance(value, Described | np.ndarray):
-                if value.ndim and name not in _PLACES:
+                if value.ndim and name not in PLACES:
                     parts += [name, value.dtype.name, "x".join(map(str, value.shape))]
             elif isinstance(value, str | int | np.integer) and name != "variant":
                 parts += [name, str(value)]

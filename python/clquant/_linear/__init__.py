@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clquant import _core
 from clquant._arguments import Input, Operand, Output
 from clquant._array import Array, Packed, Spec, to_device
-from clquant._call import Call, Layer, find_operator
+from clquant._call import Call, Layer, find_operator, perform
 from clquant._context import Context, current_context
 from clquant._linear._base import LinearBase, linear_call
 from clquant._linear._codes import Quantized
@@ -80,8 +80,9 @@ class Linear(LinearBase, Layer):
         """`scales` and `zero_points` are `[out, groups]`, `[out]` or scalars."""
         recipe = self._recipe
         self._op = recipe.op
-        variant, layout = _core.choose_variant(codes.context._handle, self._op, "Linear", variant)
-        self._packed = self._pack(codes, variant, layout)
+        handle = codes.context._handle
+        self._variant, layout = _core.choose_variant(handle, self._op, "Linear", variant)
+        self._packed = self._pack(codes, self._variant, layout)
         by_group = (recipe.groups, self.out_features)
         self._scales = _kept(scales.T, by_group)
         self._zero_points = None if recipe.symmetric else _kept(zero_points.T, by_group)
@@ -96,7 +97,7 @@ class Linear(LinearBase, Layer):
                 arrays[name] = _kept(values, values.shape)
         # As bare views, the layer's own arrays do not keep a result on the device.
         self._views = {name: each._view for name, each in arrays.items()}
-        self._arguments = {"weights": self._packed, "variant": variant}
+        self._arguments: dict[str, Any] = {"weights": self._packed, "variant": variant}
         self._arguments |= {**self._views, **recipe.options()}
 
     def _pack(self, codes: Array, variant: str, layout: int) -> Packed:
@@ -133,8 +134,8 @@ class Linear(LinearBase, Layer):
 
     @property
     def variant(self) -> str:
-        """The variant that it runs, of those in `clq.variants(layer)`."""
-        return str(self._arguments["variant"])
+        """The variant that it runs unless it is tuned, of those in `clq.variants(layer)`."""
+        return self._variant
 
     @property
     def context(self) -> Context:
@@ -150,7 +151,7 @@ class Linear(LinearBase, Layer):
         return linear_call(self._op, x, out, self._arguments)
 
     def __call__(self, x: Input, *, out: Output = None) -> Any:
-        return self._describe(x, out=out).run()
+        return perform(linear_call, (self._op, x, out, self._arguments), {})
 
     def __repr__(self) -> str:
         return f"<clquant.Linear {self._recipe.summary()}, {self.nbytes:,} bytes, {self.variant}>"

@@ -1,0 +1,142 @@
+#include "plan/bands.h"
+
+#include "plan/staging.h"
+#include "plan/steps.h"
+
+enum { WHOLE_TILES = 256 };
+
+typedef struct {
+    clq_plan *plan;
+    const clq_operator *op;
+    const clq_arguments *arguments;
+    const clq_tensor *results;
+    int result_count;
+    int first_use, first_step;
+    int64_t last_old_serial;
+    int axis; /* the outermost that is longer than 1, so that each band is dense */
+} banding;
+
+static bool plan_part(const banding *job, clq_arguments *arguments, const clq_tensor *results) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        if (!clq_stage_form(job->plan, &arguments->operands[i], job->op->operands[i].form))
+            return false;
+    }
+    return job->op->plan(job->plan, arguments, results);
+}
+
+static bool plan_whole(const banding *job) {
+    clq_arguments arguments = *job->arguments;
+    return plan_part(job, &arguments, job->results);
+}
+
+/* False if the operator cannot compute this band alone. */
+static bool cut(const banding *job, int64_t start, int64_t stop, clq_arguments *arguments,
+                clq_tensor *results) {
+    clq_window window = {.whole = job->results[0].shape};
+    for (int axis = 0; axis < window.whole.ndim; axis++)
+        window.stop[axis] = window.whole.size[axis];
+    window.start[job->axis] = start;
+    window.stop[job->axis] = clq_min(stop, window.stop[job->axis]);
+    const clq_shape wanted = clq_window_shape(&window);
+    *arguments = *job->arguments;
+    job->op->narrow(arguments, &window);
+    for (int i = 0; i < job->result_count; i++) {
+        results[i] = job->results[i];
+        clq_narrow(&results[i], 0, &window, wanted.ndim - results[i].shape.ndim);
+    }
+    const clq_shape computed = clq_window_shape(&window);
+    return clq_shape_equal(&wanted, &computed);
+}
+
+static int64_t length_of(const banding *job) { return job->results[0].shape.size[job->axis]; }
+
+static bool can_cut(const banding *job, int64_t band) {
+    clq_arguments arguments;
+    clq_tensor results[CLQ_MAX_RESULTS];
+    bool ok = true;
+    for (int64_t start = 0; ok && start < length_of(job); start += band) {
+        ok = cut(job, start, start + band, &arguments, results);
+    }
+    return ok;
+}
+
+static bool plan_bands(const banding *job, int64_t band, int64_t stop) {
+    clq_arguments arguments;
+    clq_tensor results[CLQ_MAX_RESULTS];
+    clq_plan *plan = job->plan;
+    bool ok = true;
+    for (int64_t start = 0; ok && start < stop; start += band) {
+        plan->next_spare = job->first_use;
+        plan->spare_end = plan->use_count;
+        (void)cut(job, start, start + band, &arguments, results);
+        ok = plan_part(job, &arguments, results);
+    }
+    plan->spare_end = 0;
+    return ok;
+}
+
+static int64_t workspace_of(const banding *job) {
+    int64_t bytes = 0;
+    for (int use = job->first_use; use < job->plan->use_count; use++) {
+        if (job->plan->uses[use].written) bytes += job->plan->uses[use].buffer->size;
+    }
+    return bytes;
+}
+
+/* Drivers give a buffer memory at its first use, so a new one that is dropped here has cost none.
+ */
+static void undo(const banding *job) {
+    clq_plan *plan = job->plan;
+    while (plan->use_count > job->first_use) {
+        clq_buffer *buffer = plan->uses[--plan->use_count].buffer;
+        if (buffer->serial > job->last_old_serial) buffer->pooled = false;
+        clq_buffer_release(buffer);
+    }
+    plan->step_count = job->first_step;
+}
+
+/* A guard must come before the first write of a result, so a plan with one stays whole. */
+static bool may_be_banded(const banding *job) {
+    for (int step = job->first_step; step < job->plan->step_count; step++) {
+        if (job->plan->steps[step].kind == CLQ_GUARD_STEP) return false;
+    }
+    return job->op->narrow && job->op->operands[0].form != CLQ_INITIAL &&
+           job->axis < job->results[0].shape.ndim && clq_count(&job->results[0]) > 0 &&
+           clq_is_dense(&job->results[0]);
+}
+
+static int64_t band_for(const banding *job, int64_t count) {
+    const int64_t band = clq_max(length_of(job) / count, 1);
+    return band > WHOLE_TILES ? band - band % WHOLE_TILES : band;
+}
+
+bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+                       const clq_tensor *results, int result_count) {
+    banding job = {plan,
+                   op,
+                   arguments,
+                   results,
+                   result_count,
+                   plan->use_count,
+                   plan->step_count,
+                   plan->context->pool.last_serial,
+                   0};
+    while (job.axis < results[0].shape.ndim && results[0].shape.size[job.axis] == 1) job.axis++;
+    if (!plan_whole(&job)) return false;
+    const int64_t whole = workspace_of(&job), limit = plan->context->workspace_limit;
+    if (whole <= limit || !may_be_banded(&job)) return true;
+
+    /* Half of the result shows what grows with it. The rest, such as a packed copy of the weights,
+     * is made again for each band, so a band's share is no smaller than that. */
+    const int64_t half = band_for(&job, 2);
+    if (!can_cut(&job, half)) return true;
+    undo(&job);
+    if (!plan_bands(&job, half, half)) return false;
+    const double left_out = 1 - (double)half / (double)length_of(&job);
+    const int64_t growing = (int64_t)((double)(whole - workspace_of(&job)) / left_out);
+    const int64_t count = clq_divide_up(clq_max(growing, 1), clq_max(limit, whole - growing));
+    const int64_t band = band_for(&job, count);
+    undo(&job);
+    if (count == 1 || !can_cut(&job, band)) return plan_whole(&job);
+    return plan_bands(&job, band, length_of(&job));
+}
