@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 def pytest_configure():
     """Asking PoCL for a binary to keep compiles each program a second time, and it has a cache of
     its own. So on a CPU only the tests that name a cache folder use one."""
+    os.environ["CLQUANT_TUNING"] = "off"
     usual = clq._installation.cache_folder
     if clq._devices.select_device(None).kind == "cpu":
         clq._installation.cache_folder = lambda: usual() if "CLQUANT_CACHE" in os.environ else b""

@@ -46,6 +46,7 @@ def test_docstrings():
             )
         ),
         "docs/calibration.md",
+        "docs/tuning.md",
     ],
 )
 def test_pages(page):

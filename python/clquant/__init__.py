@@ -30,6 +30,7 @@ from clquant._quantizing import (
 )
 from clquant._queues import Event, Queue
 from clquant._stages import Accumulator, Activation, Dequantize, Requantize
+from clquant._tuning import Tuning, tune
 
 __all__ = [
     "QLSTM",
@@ -52,6 +53,7 @@ __all__ = [
     "Queue",
     "Requantize",
     "Spec",
+    "Tuning",
     "accumulate_biases",
     "accumulator_bits",
     "acl",
@@ -83,6 +85,7 @@ __all__ = [
     "set_device",
     "smoothing_factors",
     "to_device",
+    "tune",
     "validate",
     "variants",
 ]
