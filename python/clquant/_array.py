@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -14,14 +15,17 @@ from clquant import _core, _display, _dtypes
 from clquant._context import Context, current_context
 
 _ANCHOR = np.empty(8, np.uint8)
+_ANCHOR_ADDRESS = _ANCHOR.ctypes.data
 _SHOWN_ROWS, _SHOWN_COLUMNS = 8, 12
 
 
-def _stand_in(shape: Sequence[int], strides: Sequence[int], dtype: str) -> NDArray[Any]:
+@functools.lru_cache(maxsize=1024)
+def _stand_in(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> NDArray[Any]:
     """A NumPy view with no memory behind it, to have NumPy work out views. Never read it."""
     return as_strided(_ANCHOR.view(f"u{_dtypes.named(dtype).itemsize}"), shape, strides)
 
 
+@functools.lru_cache(maxsize=1024)
 def _dense_strides(shape: tuple[int, ...], dtype: str) -> tuple[int, ...]:
     size = _dtypes.named(dtype).itemsize
     return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
@@ -196,7 +200,7 @@ class Array(Resident):
 
     def _viewed(self, geometry: NDArray[Any]) -> Array:
         buffer, dtype, _, _, offset, _ = self._view
-        moved = geometry.ctypes.data - _ANCHOR.ctypes.data if geometry.size else 0
+        moved = geometry.ctypes.data - _ANCHOR_ADDRESS if geometry.size else 0
         view = (buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0)
         return Array(view, self._context)
 

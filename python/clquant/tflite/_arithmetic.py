@@ -11,7 +11,7 @@ import numpy as np
 
 from clquant import _dtypes, nn
 from clquant._array import Array
-from clquant._call import Call
+from clquant._call import run_op
 from clquant._quantizing import dequantize, quantize
 from clquant._stages import Activation
 from clquant.tflite._graph import BYTES, Node, Tensor, require_types
@@ -114,7 +114,7 @@ def _quantize(node: Node, match: str) -> Step:
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)
     options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
-    return Step([x], lambda reals: Call("quantize_by_factor", {"x": reals, **options}).run())
+    return Step([x], lambda reals: run_op("quantize_by_factor", {"x": reals, **options}))
 
 
 def _dequantize(node: Node, match: str) -> Step:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from clquant._array import Array, to_device
-from clquant._call import Call
+from clquant._call import run_op
 from clquant.tflite._graph import Node, require_types
 from clquant.tflite._steps import Step, fused_bounds
 from clquant.tflite._sums import Sums
@@ -57,10 +57,10 @@ def dynamic_range_step(node: Node, match: str) -> Step:
     def run(x: Array) -> Array:
         rows = sums.rows(x)
         flat = rows.reshape(len(rows), math.prod(sums.row_shape))
-        codes, parameters = Call("dynamic_codes", {"x": flat, "scheme": scheme}).run()
+        codes, parameters = run_op("dynamic_codes", {"x": flat, "scheme": scheme})
         acc = sums(codes.reshape(rows.shape)).reshape(len(rows), *weight_sums.shape)
         operands = {"acc": acc, "row_parameters": parameters, **arguments}
-        reals: Array = Call("dynamic_reals", operands).run()
+        reals: Array = run_op("dynamic_reals", operands)
         return reals.reshape(len(x), *sums.result_shape)
 
     return Step([node.input()], run)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clquant import _dtypes
 from clquant._array import Array, to_device
-from clquant._call import Call
+from clquant._call import run_op
 from clquant._explain import Explanation, explain
 from clquant._quantizing import quantize_multiplier
 from clquant._stages import Requantize
@@ -59,7 +59,7 @@ def _to_codes(
             "high": clamp[1],
         }
         return (
-            lambda x: Call("requantize_float64", {"acc": sums(x, **operands), **arguments}).run()
+            lambda x: run_op("requantize_float64", {"acc": sums(x, **operands), **arguments})
         ), clamp
     scaling: dict[str, Any] = {"scale": to_device(scales)}
     if rounding != "half_even":
