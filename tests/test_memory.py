@@ -13,12 +13,13 @@ DEPTH, COLUMNS = 100, 24  # a ragged depth, so that some variants pad their rows
 
 
 @pytest.fixture
-def limit_workspace(each_context):
-    usual = _core.swap_workspace_limit(each_context._handle, LIMIT)
-    _core.clear_memo(each_context._memo)
-    yield lambda limit: _core.swap_workspace_limit(each_context._handle, limit)
-    _core.swap_workspace_limit(each_context._handle, usual)
-    _core.clear_memo(each_context._memo)
+def limit_workspace():
+    context = clq.current_context()
+    usual = _core.swap_workspace_limit(context._handle, LIMIT)
+    _core.clear_memo(context._memo)
+    yield lambda limit: _core.swap_workspace_limit(context._handle, limit)
+    _core.swap_workspace_limit(context._handle, usual)
+    _core.clear_memo(context._memo)
 
 
 def workspace_of(op, *arrays, **keywords):
@@ -76,7 +77,6 @@ def test_an_overflow_in_the_last_row_leaves_out_untouched(limit_workspace):
 
 
 @every_operator
-@pytest.mark.parametrize("each_context", ["native"], indirect=True)
 def test_every_operator_gives_the_same_in_bands(op, limit_workspace):
     """The first operand is reversed, so that each call needs a workspace."""
     limit_workspace(1)

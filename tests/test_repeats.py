@@ -70,12 +70,12 @@ def test_every_operator_is_repeated_on_device_arrays(op):
 def test_layouts_do_not_share_a_plan(random, each_context):
     for _ in range(4):
         for layout in LAYOUTS:
-            a, b = codes(random, (5, 32), np.uint8), codes(random, (32, 7), np.int8)
-            expected = clq.reference.matmul(a, b)
-            assert_same(clq.matmul(layout(a), layout(b)), expected)
-            out = layout(np.zeros((5, 7), np.int32))
+            x = reals(random, (3, 8))
+            expected = clq.reference.quantize(x, 0.1)
+            assert_same(clq.quantize(layout(x), 0.1), expected)
+            out = layout(np.zeros(x.shape, np.int8))
             if isinstance(out, clq.Array) or out.flags.writeable:
-                assert clq.matmul(a, b, out=out) is out
+                assert clq.quantize(x, 0.1, out=out) is out
                 assert_same(out, expected)
 
 
