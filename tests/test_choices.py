@@ -86,7 +86,7 @@ def test_results_that_start_anywhere_leave_their_neighbours_alone(random, offset
     ids=["many tiles", "deep", "narrow"],
 )
 def test_conv2d(random, share, image, options):
-    x = codes(random, share, image if on_gpu() else (2, *image[1:]), np.uint8)
+    x = codes(random, image if on_gpu() else (2, *image[1:]), np.uint8)
     w = codes(random, (144, 3, 3, image[-1]), np.int8)
     options = {**options, "x_zero_point": 130, "output": STAGES["uint8"]}
     assert_in_every_choice(
