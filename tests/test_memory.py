@@ -60,6 +60,17 @@ def test_the_usual_limit_is_128_mib():
     assert workspace_of(linear, clq.empty((1_500_000, DEPTH), np.float16)) < 1.07 * (128 << 20)
 
 
+def test_sums_that_may_overflow_need_no_more_workspace(random, limit_workspace):
+    b = clq.to_device(codes(random, (70_000, 2), np.uint8) // 8)
+    limit_workspace(8 << 20)
+    held = []
+    for rows in (150, 1500):
+        a = np.tile(codes(random, (10, 70_000), np.uint8), (rows // 10, 1))
+        held.append(workspace_of(clq.matmul, clq.to_device(a), b))
+        assert_same(clq.matmul(a, b), np.tile(clq.reference.matmul(a[:10], b), (rows // 10, 1)))
+    assert max(held) < 1.25 * (8 << 20) + 64 * 70_000
+
+
 def test_weights_are_not_packed_again_for_a_few_rows(limit_workspace):
     a, b = clq.empty((16, 1024), np.int8), clq.empty((1024, 1024), np.int8)
     launches = clq.configure(clq.matmul, a, b).launches

@@ -95,14 +95,33 @@ static void undo(const banding *job) {
     plan->step_count = job->first_step;
 }
 
-/* A guard must come before the first write of a result, so a plan with one stays whole. */
-static bool may_be_banded(const banding *job) {
+static bool has_guard(const banding *job) {
     for (int step = job->first_step; step < job->plan->step_count; step++) {
-        if (job->plan->steps[step].kind == CLQ_GUARD_STEP) return false;
+        if (job->plan->steps[step].kind == CLQ_GUARD_STEP) return true;
     }
+    return false;
+}
+
+static bool may_be_banded(const banding *job) {
     return job->op->narrow && job->op->operands[0].form != CLQ_INITIAL &&
            job->axis < job->results[0].shape.ndim && clq_count(&job->results[0]) > 0 &&
            clq_is_dense(&job->results[0]);
+}
+
+/* Every band's guard must come before the first write of a result, so the bands write drafts. */
+static bool plan_guarded_bands(const banding *job, int64_t band) {
+    clq_tensor drafts[CLQ_MAX_RESULTS];
+    for (int i = 0; i < job->result_count; i++) {
+        drafts[i] = clq_tensor_of(job->results[i].dtype, &job->results[i].shape);
+        if (!clq_plan_allocate(job->plan, &drafts[i])) return false;
+    }
+    banding drafting = *job;
+    drafting.results = drafts;
+    drafting.first_use = job->plan->use_count;
+    bool ok = plan_bands(&drafting, band, length_of(job));
+    for (int i = 0; ok && i < job->result_count; i++)
+        ok = clq_plan_copy_bytes(job->plan, &drafts[i], &job->results[i]);
+    return ok;
 }
 
 static int64_t band_for(const banding *job, int64_t count) {
@@ -129,6 +148,7 @@ bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_argumen
     /* Half of the result shows what grows with it. The rest, such as a packed copy of the weights,
      * is made again for each band, so a band's share is no smaller than that. */
     const int64_t half = band_for(&job, 2);
+    const bool guarded = has_guard(&job);
     if (!can_cut(&job, half)) return true;
     undo(&job);
     if (!plan_bands(&job, half, half)) return false;
@@ -138,5 +158,5 @@ bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_argumen
     const int64_t band = band_for(&job, count);
     undo(&job);
     if (count == 1 || !can_cut(&job, band)) return plan_whole(&job);
-    return plan_bands(&job, band, length_of(&job));
+    return guarded ? plan_guarded_bands(&job, band) : plan_bands(&job, band, length_of(&job));
 }
