@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import clquant as clq
@@ -30,6 +30,11 @@ class Case:
     dtype: type
     in_numpy: Callable[..., Any]
     arguments: Callable[[int], tuple[Any, ...]] = lambda columns: ()
+    keywords: dict[str, Any] = field(default_factory=dict)
+    note: str = ""
+
+    def name(self, shape: tuple[int, ...]) -> str:
+        return f"{self.op}{self.note}, {name_of(shape)}"
 
 
 CASES = [
@@ -38,6 +43,20 @@ CASES = [
     Case("scale_factor", np.float32, scales_of),
     Case("quantize", np.float32, quantized, lambda _: (SCALE,)),
     Case("quantize_rows", np.float32, lambda x: quantized(x, scales_of(x)[:, None])),
+    Case(
+        "quantize_rows",
+        np.float16,
+        lambda x: quantized(x, scales_of(x)[:, None]),
+        note=" of float16",
+    ),
+    Case(
+        "quantize",
+        np.float32,
+        quantized,
+        lambda columns: (np.linspace(0.02, 0.04, columns, dtype=np.float32),),
+        {"axis": 1},
+        " by column",
+    ),
     Case("dequantize", np.int8, np.multiply, lambda _: (SCALE,)),
     Case(
         "requantize",
@@ -65,11 +84,9 @@ def values(size: int, dtype: type) -> NDArray[Any]:
     count = size // np.dtype(dtype).itemsize
     if dtype is np.int8:
         return random_codes([count])
-    return (
-        random_reals([count])
-        if dtype is np.float32
-        else (random_reals([count]) * 1e4).astype(dtype)
-    )
+    if dtype is np.int32:
+        return (random_reals([count]) * 1e4).astype(dtype)
+    return random_reals([count], dtype)
 
 
 def verify(case: Case, x: NDArray[Any], arguments: tuple[Any, ...], results: Any) -> int:
@@ -77,7 +94,7 @@ def verify(case: Case, x: NDArray[Any], arguments: tuple[Any, ...], results: Any
     results = results if isinstance(results, tuple) else (results,)
     lines = slice(None, None, -127)
     part = x[:, lines] if case.op == "column_sums" else x[lines]
-    expected = getattr(clq.reference, case.op)(part.copy(), *arguments)
+    expected = getattr(clq.reference, case.op)(part.copy(), *arguments, **case.keywords)
     for result, wanted in zip(results, expected if len(results) > 1 else [expected], strict=True):
         np.testing.assert_array_equal(result[lines], wanted, case.op)
     return x.nbytes + sum(int(np.prod(each.shape)) * each.dtype.itemsize for each in results)
@@ -101,16 +118,17 @@ def gpu_streaming() -> Iterator[Race]:
             arguments = case.arguments(shape[1])
             x = resident.reshape(shape)
             before = x.numpy() if case.op == "accumulate_biases" else flat.reshape(shape)
-            plan = clq.configure(case.op, x, *arguments)
+            plan = clq.configure(case.op, x, *arguments, **case.keywords)
             moved = verify(case, before, arguments, plan.run())
             ours = Contender("clquant", plan.run, plan.context.finish)
-            yield Race(f"{case.op}, {name_of(shape)}", ours, [replace(copy, calls=copied / moved)])
+            yield Race(case.name(shape), ours, [replace(copy, calls=copied / moved)])
 
 
 def cpu_race(case: Case, x: NDArray[Any]) -> Race:
     import torch
 
-    op, arguments = getattr(clq, case.op), case.arguments(x.shape[1])
+    op = functools.partial(getattr(clq, case.op), **case.keywords)
+    arguments = case.arguments(x.shape[1])
     results = op(x.copy(), *arguments)
     moved = verify(case, x, arguments, results)
     sets = [x.copy() for _ in range(sets_for(x.nbytes))]
@@ -123,7 +141,7 @@ def cpu_race(case: Case, x: NDArray[Any]) -> Race:
     copies = [functools.partial(first.copy_, second) for first, second in halves]
     in_numpy = [functools.partial(case.in_numpy, each, *arguments) for each in sets]
     return Race(
-        f"{case.op}, {name_of(x.shape)}",
+        case.name(x.shape),
         rotating("clquant", ours),
         [rotating("copy", copies)],
         [rotating("NumPy", in_numpy)],

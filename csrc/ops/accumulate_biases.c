@@ -1,5 +1,5 @@
 #include "ops/operators.h"
-#include "plan/segments.h"
+#include "plan/streams.h"
 
 enum { ACCUM, BIASES };
 #define TYPES (CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16))
@@ -24,8 +24,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_define_type(&launch, "REAL", biases->dtype);
     clq_pass_tensor(&launch, &results[0]);
     clq_pass_tensor(&launch, biases);
-    const int64_t columns = clq_count(biases);
-    return clq_plan_vectors(plan, &launch, clq_count(&results[0]) / columns, columns);
+    return clq_plan_map(plan, &launch, &results[0], &results[0], clq_count(biases));
 }
 
 const clq_operator clq_op_accumulate_biases = {

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 
 #include "plan/copy.h"
-#include "plan/segments.h"
+#include "plan/streams.h"
+
+enum { SHORTEST_ROW = 32 };
 
 bool clq_channels_of(const clq_shape *shape, const clq_option *options, clq_channels *channels,
                      clq_status *status) {
@@ -76,31 +78,38 @@ void clq_narrow_channels(clq_arguments *arguments, clq_window *window) {
     }
 }
 
-/* The fields of `channel_map` in kernels/quantize/channels.h, and the rows that it is for. */
+/* The fields of `channel_map` in kernels/quantize/channels.h, and the length of its rows. */
 typedef struct {
-    int64_t rows, length;
+    int64_t length;
     int64_t channels, outer_step, row_group, row_step, column_group;
 } channel_map;
 
 static channel_map map_of(const clq_channels *layout) {
     const int64_t group = layout->group_size;
     const int64_t groups = group ? clq_divide_up(layout->channels, group) : 0;
+    /* Whole groups along the last axis are rows with one scale each. */
+    if (layout->inner == 1 && group >= SHORTEST_ROW && layout->channels % group == 0)
+        return (channel_map){group, 1, 1, 1, 0, 0};
     if (layout->inner == 1) {
-        return (channel_map){layout->outer, layout->channels, 1, groups, 1, 0, group ? group : 1};
+        return (channel_map){layout->channels, 1, groups, 1, 0, group ? group : 1};
     }
-    const int64_t rows = layout->outer * layout->channels;
-    if (!group) return (channel_map){rows, layout->inner, layout->channels, 0, 1, 1, 0};
-    return (channel_map){
-        rows, layout->inner, layout->channels, groups * layout->inner, group, layout->inner, 1};
+    if (!group) return (channel_map){layout->inner, layout->channels, 0, 1, 1, 0};
+    return (channel_map){layout->inner, layout->channels, groups * layout->inner,
+                         group,         layout->inner,    1};
 }
 
 bool clq_plan_channels(clq_plan *plan, clq_launch *launch, const clq_channels *channels,
-                       clq_tensor *scale, clq_tensor *zero_point) {
+                       clq_tensor *scale, clq_tensor *zero_point, const clq_tensor *from,
+                       const clq_tensor *to) {
     if (!clq_plan_parameter(plan, scale, &channels->parameters) ||
         !clq_plan_parameter(plan, zero_point, &channels->parameters)) {
         return false;
     }
     const channel_map map = map_of(channels);
+    const bool rows_alike = channels->inner == 1 && !channels->group_size;
+    const int64_t joined = rows_alike ? clq_rows_to_join(plan, from, map.length) : 1;
+    if (!clq_plan_repeated(plan, scale, joined) || !clq_plan_repeated(plan, zero_point, joined))
+        return false;
     clq_pass_parameter(launch, scale, 0);
     clq_pass_parameter(launch, zero_point, 0);
     clq_pass_long(launch, map.channels);
@@ -108,5 +117,8 @@ bool clq_plan_channels(clq_plan *plan, clq_launch *launch, const clq_channels *c
     clq_pass_long(launch, map.row_group);
     clq_pass_long(launch, map.row_step);
     clq_pass_long(launch, map.column_group);
-    return clq_plan_vectors(plan, launch, map.rows, map.length);
+    if (map.column_group <= 1)
+        clq_define_known(plan, launch, "COLUMN_GROUP", (int)map.column_group);
+    return (rows_alike ? clq_plan_map_by_columns : clq_plan_map)(plan, launch, from, to,
+                                                                 joined * map.length);
 }

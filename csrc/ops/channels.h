@@ -26,8 +26,9 @@ bool clq_check_channels(const clq_shape *shape, const clq_tensor *parameters,
 /* For operators whose operands are data in the result's shape, a scale and a zero point. */
 void clq_narrow_channels(clq_arguments *arguments, clq_window *window);
 
-/* Finishes the launch of a kernel whose parameters end with CHANNELS, SEGMENTS. */
+/* Finishes the launch of a kernel whose parameters end with CHANNELS, MAPS. */
 bool clq_plan_channels(clq_plan *plan, clq_launch *launch, const clq_channels *channels,
-                       clq_tensor *scale, clq_tensor *zero_point);
+                       clq_tensor *scale, clq_tensor *zero_point, const clq_tensor *from,
+                       const clq_tensor *to);
 
 #endif

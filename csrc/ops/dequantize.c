@@ -20,7 +20,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_tensor(&launch, &results[0]);
     clq_channels channels;
     return clq_channels_of(&operands[Q].shape, arguments->options, &channels, plan->status) &&
-           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT]);
+           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
+                             &operands[Q], &results[0]);
 }
 
 const clq_operator clq_op_dequantize = {

@@ -27,7 +27,7 @@ bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *s
     const clq_channels whole = {.outer = 1, .channels = 1, .inner = clq_count(x)};
     clq_tensor no_zero_point = {0};
     clq_launch launch = launch_of(x, codes, CLQ_HALF_EVEN, INT8_MIN, INT8_MAX);
-    return clq_plan_channels(plan, &launch, &whole, scale, &no_zero_point);
+    return clq_plan_channels(plan, &launch, &whole, scale, &no_zero_point, x, codes);
 }
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
@@ -44,7 +44,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                                   options[LOW].integer, options[HIGH].integer);
     clq_channels channels;
     return clq_channels_of(&operands[X].shape, options, &channels, plan->status) &&
-           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT]);
+           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
+                             &operands[X], &results[0]);
 }
 
 const clq_operator clq_op_quantize = {

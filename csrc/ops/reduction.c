@@ -1,6 +1,6 @@
 #include "ops/reduction.h"
 
-#include "plan/segments.h"
+#include "plan/streams.h"
 
 /* A piece's sum of bytes fits int32. */
 enum { LONGEST_PIECE = 1 << 22, CPU_COLUMN_VECTORS = 64 };
@@ -14,39 +14,48 @@ static int64_t column_strip(const clq_plan *plan) {
     return (int64_t)clq_natural_group(plan) * clq_natural_lanes(plan) * column_vectors(plan);
 }
 
-/* Cuts lines only as far as it takes to keep every compute unit busy. */
-static int64_t piece_length(const clq_plan *plan, const clq_reduction *reduction) {
+int64_t clq_piece_length(const clq_plan *plan, int64_t uncut_groups, int64_t length, int64_t step) {
     const int64_t wanted = 16 * (int64_t)clq_plan_device(plan)->compute_units;
+    const int64_t pieces = clq_divide_up(wanted, clq_max(uncut_groups, 1));
+    const int64_t piece = clq_round_up(clq_divide_up(length, pieces), step);
+    return clq_min(clq_max(piece, step), LONGEST_PIECE);
+}
+
+static int64_t piece_length(const clq_plan *plan, const clq_reduction *reduction) {
+    if (reduction->piece) return reduction->piece;
     const int64_t groups =
         reduction->batches * (reduction->along_rows
                                   ? reduction->lines
                                   : clq_divide_up(reduction->lines, column_strip(plan)));
-    const int64_t pieces = clq_divide_up(wanted, clq_max(groups, 1));
-    const int64_t step = reduction->along_rows ? 16384 : 64;
-    const int64_t piece = clq_round_up(clq_divide_up(reduction->length, pieces), step);
-    return clq_min(clq_max(piece, step), LONGEST_PIECE);
+    return clq_piece_length(plan, groups, reduction->length, reduction->along_rows ? 16384 : 64);
+}
+
+bool clq_place_partials(clq_plan *plan, const clq_reduction *reduction, int64_t per_line,
+                        const clq_tensor *result, clq_partials *partials) {
+    partials->count = reduction->lines;
+    partials->before = reduction->along_rows ? 1 : per_line;
+    partials->after = reduction->along_rows ? per_line : 1;
+    if (result && per_line == 1) {
+        partials->values = *result;
+        return true;
+    }
+    partials->values = clq_vector_of(reduction->partial_type,
+                                     clq_times(reduction->batches * reduction->lines, per_line));
+    return clq_plan_allocate(plan, &partials->values);
 }
 
 bool clq_plan_partials(clq_plan *plan, clq_launch *launch, const clq_reduction *reduction,
                        const clq_tensor *result, clq_partials *partials) {
-    const int64_t piece = reduction->piece ? reduction->piece : piece_length(plan, reduction);
+    const int64_t piece = piece_length(plan, reduction);
     const int64_t pieces = clq_max(clq_divide_up(reduction->length, piece), 1);
-    const int64_t lines = reduction->batches * reduction->lines;
-    if (result && pieces == 1) {
-        partials->values = *result;
-    } else {
-        partials->values = clq_vector_of(reduction->partial_type, clq_times(lines, pieces));
-        if (!clq_plan_allocate(plan, &partials->values)) return false;
-    }
-    partials->count = reduction->lines;
-    partials->before = reduction->along_rows ? 1 : pieces;
-    partials->after = reduction->along_rows ? pieces : 1;
+    if (!clq_place_partials(plan, reduction, pieces, result, partials)) return false;
 
     clq_pass_tensor(launch, &partials->values);
     clq_pass_long(launch, reduction->full_length);
     if (reduction->along_rows) {
-        const clq_segments rows = {lines, reduction->length, piece, reduction->lanes, 4};
-        return clq_plan_segments(plan, launch, &rows);
+        const clq_segments rows = {reduction->batches * reduction->lines, reduction->length, piece,
+                                   reduction->lanes, CLQ_STREAM_BATCH};
+        return clq_plan_stream(plan, launch, &rows, clq_natural_group(plan), NULL);
     }
     clq_define(launch, "VECTORS", column_vectors(plan));
     clq_pass_long(launch, reduction->length);
@@ -64,6 +73,35 @@ bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *parti
     clq_pass_long(launch, partials->count);
     clq_pass_long(launch, partials->after);
     return clq_plan_items(plan, launch, 1, outputs);
+}
+
+/* Division keeps the order, so the peaks of a row's pieces are a shorter row with the same peak. */
+bool clq_plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing, int levels,
+                    const clq_tensor *peaks) {
+    const clq_tensor absent = {0};
+    clq_tensor rows = *x;
+    for (int64_t length = clq_shape_size(&x->shape, -1);;) {
+        clq_launch launch = {.path = "range/peaks.cl"};
+        clq_define_type(&launch, "REAL", rows.dtype);
+        clq_define(&launch, "SMOOTHS", smoothing != NULL);
+        clq_pass_tensor(&launch, &rows);
+        clq_pass_tensor(&launch, smoothing ? smoothing : &absent);
+        clq_pass_long(&launch, levels);
+        const clq_reduction reduction = {.along_rows = true,
+                                         .batches = 1,
+                                         .lines = clq_count(peaks),
+                                         .length = length,
+                                         .full_length = length,
+                                         .partial_type = CLQ_FLOAT32,
+                                         .lanes = clq_stream_lanes(plan, rows.dtype, rows.dtype)};
+        clq_partials partials;
+        if (!clq_plan_partials(plan, &launch, &reduction, peaks, &partials)) return false;
+        if (partials.after == 1) return true;
+        rows = partials.values;
+        length = partials.after;
+        smoothing = NULL;
+        levels = 1;
+    }
 }
 
 bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reduction,

@@ -1,14 +1,39 @@
 #include "ops/epilogue.h"
 #include "ops/operators.h"
-#include "plan/segments.h"
+#include "plan/streams.h"
 
 enum { ACC, STAGE };
 
+static bool varies(const clq_tensor *parameter) {
+    return clq_is_given(parameter) && clq_count(parameter) > 1;
+}
+
 bool clq_plan_requantize(clq_plan *plan, const clq_tensor *sums, const clq_output *output) {
+    /* The stage's operands, and then the integer bias. */
+    clq_tensor parameters[CLQ_STAGE_BIAS + 2] = {[CLQ_STAGE_BIAS + 1] = output->bias};
+    bool by_column = false;
+    for (int i = 0; i < CLQ_COUNT(parameters); i++) {
+        if (i <= CLQ_STAGE_BIAS && output->stage.operands)
+            parameters[i] = output->stage.operands[i];
+        by_column |= i != CLQ_STAGE_ROW_SCALE && varies(&parameters[i]);
+    }
+    const bool by_row = varies(&parameters[CLQ_STAGE_ROW_SCALE]), rows_alike = by_column && !by_row;
+    const int64_t joined = rows_alike ? clq_rows_to_join(plan, sums, output->columns) : 1;
+    for (int i = 0; i < CLQ_COUNT(parameters); i++) {
+        if (!clq_plan_repeated(plan, &parameters[i], joined)) return false;
+    }
+    clq_output rows = *output;
+    rows.stage.operands = parameters;
+    rows.bias = parameters[CLQ_STAGE_BIAS + 1];
+    rows.columns *= joined;
+
     clq_launch launch = {.path = "stage/requantize.cl"};
     clq_pass_tensor(&launch, sums);
-    return clq_plan_epilogue(plan, &launch, output, NULL) &&
-           clq_plan_vectors(plan, &launch, clq_shape_count(&output->rows), output->columns);
+    if (!clq_plan_epilogue(plan, &launch, &rows, NULL)) return false;
+    clq_pass_long(&launch, by_column);
+    clq_define_known(plan, &launch, "BY_COLUMN", by_column);
+    return (rows_alike ? clq_plan_map_by_columns : clq_plan_map)(
+        plan, &launch, sums, &rows.result, by_column || by_row ? rows.columns : clq_count(sums));
 }
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {

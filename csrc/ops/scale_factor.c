@@ -9,16 +9,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    const clq_tensor *x = &arguments->operands[0];
-    const clq_reduction rows = {.along_rows = true,
-                                .batches = 1,
-                                .lines = clq_count(&results[0]),
-                                .length = clq_shape_size(&x->shape, -1)};
-    clq_partials ranges;
-    if (!clq_plan_ranges(plan, x, rows, &ranges)) return false;
-    clq_launch launch = {.path = "range/scale_factor.cl"};
-    clq_pass_tensor(&launch, &results[0]);
-    return clq_plan_fold(plan, &launch, &ranges, rows.lines);
+    return clq_plan_peaks(plan, &arguments->operands[0], NULL, INT8_MAX, &results[0]);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

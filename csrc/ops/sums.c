@@ -5,9 +5,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "ops/column_strips.h"
 #include "ops/operators.h"
 #include "plan/call.h"
 #include "plan/copy.h"
+#include "plan/streams.h"
 
 enum { K, SCALAR };
 
@@ -74,7 +76,11 @@ bool clq_plan_totals(clq_plan *plan, const clq_partials *partials, int64_t scala
     clq_pass_tensor(&launch, &totals);
     clq_pass_tensor(&launch, &overflow);
     clq_pass_long(&launch, scalar);
-    if (!clq_plan_fold(plan, &launch, partials, clq_count(sums))) return false;
+    clq_pass_tensor(&launch, &partials->values);
+    clq_pass_long(&launch, partials->before > 1 ? partials->count : 1);
+    const int64_t each = partials->before * partials->after;
+    const clq_segments outputs = {clq_count(sums), each, clq_max(each, 1), 1, CLQ_STREAM_BATCH};
+    if (!clq_plan_stream(plan, &launch, &outputs, clq_natural_group(plan), NULL)) return false;
     return !overflow_message ||
            (clq_plan_guard(plan, &overflow, CLQ_OVERFLOW_ERROR, overflow_message) &&
             clq_plan_copy_bytes(plan, &totals, sums));
@@ -111,7 +117,10 @@ static bool plan_sums(clq_plan *plan, const clq_tensor *matrices, const summing 
     clq_pass_tensor(&launch, matrices);
     const bool plain = how->scalar == 1 && !how->overflow_message;
     clq_partials partials;
-    if (!clq_plan_partials(plan, &launch, &reduction, plain ? sums : NULL, &partials)) return false;
+    if (!(reduction.along_rows ? clq_plan_partials : clq_plan_column_strips)(
+            plan, &launch, &reduction, plain ? sums : NULL, &partials)) {
+        return false;
+    }
     return partials.values.buffer == sums->buffer ||
            clq_plan_totals(plan, &partials, how->scalar, how->overflow_message, sums);
 }

@@ -32,10 +32,16 @@ static int team_size(const clq_segments *segments, int group) {
 
 bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segments *segments) {
     const int group = clq_natural_group(plan);
-    const int team = team_size(segments, group);
+    const clq_teams teams = {group, team_size(segments, group), 1};
+    return clq_plan_teams(plan, launch, segments, &teams);
+}
+
+bool clq_plan_teams(clq_plan *plan, const clq_launch *launch, const clq_segments *segments,
+                    const clq_teams *teams) {
+    const int64_t per_group = teams->group / teams->team * teams->run;
     const int64_t pieces = clq_max(clq_divide_up(segments->length, segments->piece), 1);
     const int64_t count = clq_times(segments->rows, pieces);
-    const int64_t per_launch = (int64_t)GROUPS_PER_LAUNCH * (group / team);
+    const int64_t per_launch = GROUPS_PER_LAUNCH * per_group;
     for (int64_t first = 0; first < count; first += per_launch) {
         const int64_t end = clq_min(first + per_launch, count);
         clq_launch part = *launch;
@@ -46,8 +52,8 @@ bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segme
         clq_pass_long(&part, segments->length);
         clq_pass_long(&part, segments->piece);
         clq_pass_long(&part, pieces);
-        clq_pass_long(&part, __builtin_ctz((unsigned)team));
-        if (!clq_plan_launch(plan, &part, clq_divide_up(end - first, group / team), group)) {
+        clq_pass_long(&part, __builtin_ctz((unsigned)teams->team));
+        if (!clq_plan_launch(plan, &part, clq_divide_up(end - first, per_group), teams->group)) {
             return false;
         }
     }

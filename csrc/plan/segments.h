@@ -18,6 +18,15 @@ typedef struct {
 
 bool clq_plan_segments(clq_plan *plan, const clq_launch *launch, const clq_segments *segments);
 
+/* The same with the teams spelled out. `run` is 1 unless the kernel takes STREAMS. */
+typedef struct {
+    int group, team;
+    int64_t run; /* of segments, that a team takes one after another */
+} clq_teams;
+
+bool clq_plan_teams(clq_plan *plan, const clq_launch *launch, const clq_segments *segments,
+                    const clq_teams *teams);
+
 /* For kernels that map vectors of elements to vectors of elements. */
 bool clq_plan_vectors(clq_plan *plan, const clq_launch *launch, int64_t rows, int64_t length);
 

@@ -1,15 +1,19 @@
 /* float32 has over twice float16's precision, so summing in it and rounding again gives the
  * correctly rounded float16 sum. */
-#include "common/segments.h"
-#include "common/vectors.h"
+#define FROM STORED(REAL)
+#define TO STORED(REAL)
+#include "common/maps.h"
 
-KERNEL run(OUTPUT(STORED(REAL), accum), INPUT(STORED(REAL), biases), SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    __global STORED(REAL) *row = TENSOR(accum) + part.row * row_length;
-    FOR_EACH_STEP (at, part) {
-        const long count = part.end - at;
-        const floatv sums =
-            LOAD_REALS(REAL, row + at, count) + LOAD_REALS(REAL, TENSOR(biases) + at, count);
-        STORE_REALS(REAL, row + at, count, sums);
+INLINE VECTOR(TO) biased(VECTOR(FROM) values, __global const FROM *biases, int count) {
+    return NARROW(REAL)(WIDEN(REAL)(values) + LOAD_REALS(REAL, biases, count));
+}
+
+KERNEL run(OUTPUT(TO, accum), INPUT(FROM, biases), MAPS) {
+    FOR_EACH_SEGMENT (part) {
+        mapping piece = MAPPING_OF(part, TENSOR(accum), TENSOR(accum));
+        piece.walk.overlaps = false; /* no bias may be added twice */
+        __global const FROM *biases = TENSOR(biases) + part.begin;
+        MAP_BODY(piece, biased(values, biases + at, LANES));
+        MAP_EDGES(piece, biased(values, biases + at, count));
     }
 }

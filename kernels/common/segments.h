@@ -5,8 +5,15 @@
 #define SEGMENTS \
     long first_segment, long end_segment, long row_length, long piece_length, long row_pieces, \
         long team_log2
+/* The host may give these as constants. */
+#ifndef TEAM_LOG2
+#define TEAM_LOG2 (int)team_log2
+#endif
+#ifndef ROW_PIECES
+#define ROW_PIECES row_pieces
+#endif
 #define THIS_SEGMENT \
-    find_segment(first_segment, end_segment, row_length, piece_length, row_pieces, (int)team_log2)
+    find_segment(first_segment, end_segment, row_length, piece_length, ROW_PIECES, TEAM_LOG2)
 
 typedef struct {
     long index, row;
@@ -15,19 +22,38 @@ typedef struct {
     bool exists; /* if not, it is empty: the last group's spare teams must still reach barriers */
 } segment;
 
-INLINE segment find_segment(long first, long end, long length, long piece, long pieces,
-                            int team_log2) {
-    segment found;
-    found.team = GROUP == 1 ? 1 : 1 << team_log2;
-    found.member = (int)get_local_id(0) & (found.team - 1);
-    found.index = first + (((long)get_group_id(0) * GROUP + (long)get_local_id(0)) >> team_log2);
-    found.exists = found.index < end;
-    if (!found.exists) found.index = first;
-    found.row = pieces == 1 ? found.index : found.index / pieces;
-    found.begin = (found.index - found.row * pieces) * piece;
-    found.end = found.exists ? min(found.begin + piece, length) : found.begin;
+/* For a team of one. */
+INLINE segment segment_at(long index, long length, long piece, long pieces) {
+    const long row = pieces == 1 ? index : index < pieces ? 0 : index / pieces;
+    const long begin = (index - row * pieces) * piece;
+    const segment found = {index, row, begin, min(begin + piece, length), 0, 1, true};
     return found;
 }
+
+INLINE segment find_segment(long first, long end, long length, long piece, long pieces,
+                            int team_log2) {
+    const long index =
+        first + (((long)get_group_id(0) * GROUP + (long)get_local_id(0)) >> team_log2);
+    segment found = segment_at(index < end ? index : first, length, piece, pieces);
+    found.team = GROUP == 1 ? 1 : 1 << team_log2;
+    found.member = (int)get_local_id(0) & (found.team - 1);
+    found.exists = index < end;
+    if (!found.exists) found.end = found.begin;
+    return found;
+}
+
+/* For the kernels of csrc/plan/streams.h, where an item that is alone takes a run of rows. */
+#define STREAMS long run_length, long bypasses_caches, SEGMENTS
+
+#if GROUP == 1
+#define FOR_EACH_SEGMENT(part) \
+    const long run_start = first_segment + (long)get_group_id(0) * run_length; \
+    const long run_end = min(run_start + run_length, end_segment); \
+    for (segment part = segment_at(run_start, row_length, piece_length, row_pieces); \
+         part.index < run_end; part.index++, part.row++)
+#else
+#define FOR_EACH_SEGMENT(part) const segment part = THIS_SEGMENT;
+#endif
 
 /* This item's share, LANES elements at a time. `part.end - at` of them are left. */
 #define FOR_EACH_STEP(at, part) \
@@ -40,6 +66,32 @@ INLINE bool leads(segment part) { return part.exists && part.member == 0; }
 #if GROUP == 1
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
     INLINE type name(segment part, type value, __local type *scratch) { return value; }
+#elif defined(ON_AMPERE) && GROUP >= 32 /* the items of a warp trade registers */
+#define DEFINE_TEAM_REDUCTION(name, type, combine) \
+    INLINE type name##_in_warp(type value, int items) { \
+        UNROLLED for (int distance = 1; distance < 32; distance *= 2) { \
+            if (distance >= items) break; \
+            union { \
+                type whole; \
+                uint words[sizeof(type) / 4]; \
+            } other = {value}; \
+            UNROLLED for (int i = 0; i < sizeof(type) / 4; i++) { \
+                __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" \
+                                 : "+r"(other.words[i]) \
+                                 : "r"(distance)); \
+            } \
+            value = combine(value, other.whole); \
+        } \
+        return value; \
+    } \
+    INLINE type name(segment part, type value, __local type *scratch) { \
+        value = name##_in_warp(value, part.team); \
+        if (part.team <= 32) return value; \
+        const int self = (int)get_local_id(0), warps = part.team / 32; \
+        if (self % 32 == 0) scratch[self / 32] = value; \
+        barrier(CLK_LOCAL_MEM_FENCE); \
+        return name##_in_warp(scratch[(self - part.member) / 32 + (self & (warps - 1))], warps); \
+    }
 #else
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
     INLINE type name(segment part, type value, __local type *scratch) { \

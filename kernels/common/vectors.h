@@ -64,9 +64,10 @@ DEFINE_ACCESS(float)
 #define LOAD_CODES(dtype, at, count) CONVERT(int)(READ(STORED(dtype))(at, count))
 #define STORE_CODES(dtype, at, count, codes) \
     WRITE(STORED(dtype))(at, count, CONVERT(STORED(dtype))(codes))
-#define LOAD_REALS(dtype, at, count) JOIN(widen_, dtype)(READ(STORED(dtype))(at, count))
-#define STORE_REALS(dtype, at, count, reals) \
-    WRITE(STORED(dtype))(at, count, JOIN(narrow_, dtype)(reals))
+#define WIDEN(dtype) JOIN(widen_, dtype)
+#define NARROW(dtype) JOIN(narrow_, dtype)
+#define LOAD_REALS(dtype, at, count) WIDEN(dtype)(READ(STORED(dtype))(at, count))
+#define STORE_REALS(dtype, at, count, reals) WRITE(STORED(dtype))(at, count, NARROW(dtype)(reals))
 
 #define WIDEN_ONE(dtype) JOIN(widen_one_, dtype)
 INLINE float widen_one_dtype_float32(float stored) { return stored; }
@@ -76,7 +77,12 @@ INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
 INLINE floatv narrow_dtype_float32(floatv reals) { return reals; }
 
 INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
+#if ON_CPU && LANES == 16 && defined(__F16C__) /* PoCL's function moves the lanes in fours */
+    return (floatv)(__builtin_ia32_vcvtph2ps256(as_short8(stored.lo)),
+                    __builtin_ia32_vcvtph2ps256(as_short8(stored.hi)));
+#else
     return JOIN(vload_half, LANES)(0, (const half *)&stored);
+#endif
 }
 
 INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
@@ -116,18 +122,20 @@ INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv reals) {
 }
 #endif
 
-INLINE int sum_of_lanes(intv values) {
-    int lanes[LANES], sum = 0;
-    VSTORE(values, 0, lanes);
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-        sum += lanes[lane];
-    return sum;
-}
+/* A CPU combines the halves of a vector in one instruction. */
+#if LANES == 16
+#define FOLD_LANES(type, values, combine) \
+    const type##8 eight = combine((values).lo, (values).hi); \
+    const type##4 four = combine(eight.lo, eight.hi); \
+    return combine(combine(four, four.zwxy), combine(four, four.zwxy).yxwz).x
+#else
+#define FOLD_LANES(type, values, combine) \
+    type lanes[LANES], all = 0; \
+    VSTORE(values, 0, lanes); \
+    UNROLLED for (int lane = 0; lane < LANES; lane++) \
+        all = combine(all, lanes[lane]); \
+    return all
+#endif
 
-INLINE uint max_of_lanes(uintv values) {
-    uint lanes[LANES], most = 0;
-    VSTORE(values, 0, lanes);
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-        most = max(most, lanes[lane]);
-    return most;
-}
+INLINE int sum_of_lanes(intv values) { FOLD_LANES(int, values, PLUS); }
+INLINE uint max_of_lanes(uintv values) { FOLD_LANES(uint, values, max); }

@@ -1,4 +1,6 @@
-#include "common/segments.h"
+#define FROM STORED(CODE)
+#define TO STORED(REAL)
+#include "common/maps.h"
 #include "quantize/channels.h"
 
 /* The difference of two int32 values needs 33 bits, but its magnitude fits 32. */
@@ -8,14 +10,34 @@ INLINE floatv difference(intv codes, intv zero_points) {
     return codes < zero_points ? -CONVERT(float)(magnitude) : CONVERT(float)(magnitude);
 }
 
-KERNEL run(INPUT(STORED(CODE), q), OUTPUT(STORED(REAL), reals), CHANNELS, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const channel_map map = CHANNELS_OF_ROW(part.row);
-    const long row = part.row * row_length;
-    FOR_EACH_STEP (at, part) {
-        const long count = part.end - at;
-        const floatv steps = difference(LOAD_CODES(CODE, TENSOR(q) + row + at, count),
-                                        CONVERT(int)(zero_points_at(map, at, count)));
-        STORE_REALS(REAL, TENSOR(reals) + row + at, count, steps * scales_at(map, at, count));
+INLINE VECTOR(TO) reals_of(VECTOR(FROM) codes, floatv scales, intv zero_points) {
+    return NARROW(REAL)(difference(CONVERT(int)(codes), zero_points) * scales);
+}
+
+INLINE VECTOR(TO) by_any_scales(VECTOR(FROM) codes, channel_map map, long column, int count) {
+    return reals_of(codes, scales_at(map, column, count),
+                    CONVERT(int)(zero_points_at(map, column, count)));
+}
+
+KERNEL run(INPUT(FROM, q), OUTPUT(TO, reals), CHANNELS, MAPS) {
+    FOR_EACH_SEGMENT (part) {
+        const channel_map map = CHANNELS_OF_ROW(part.row);
+        const mapping piece = MAPPING_OF(part, TENSOR(q), TENSOR(reals));
+#ifdef BAND
+        if (OWN_COLUMN(part) >= part.end) return;
+        const floatv scales = scales_at(map, OWN_COLUMN(part), LANES);
+        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(part), LANES));
+        MAP_WHOLE(piece, reals_of(values, scales, zero_points));
+#else
+        if (!map.column_group) {
+            const floatv scale = row_scale(map);
+            const intv zero_point = row_zero_point(map);
+            MAP_BODY(piece, reals_of(values, scale, zero_point));
+        } else {
+            MAP_BODY(piece, by_any_scales(values, map, part.begin + at, LANES));
+        }
+        MAP_EDGES(piece, by_any_scales(values, map, part.begin + at, count));
+#endif
     }
+    FINISH_WRITES();
 }

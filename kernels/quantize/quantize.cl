@@ -1,17 +1,56 @@
-#include "common/rounding.h"
-#include "common/segments.h"
+#define FROM STORED(REAL)
+#define TO STORED(CODE)
+#include "common/maps.h"
 #include "quantize/channels.h"
+#include "quantize/division.h"
 
-KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), int2 limits, CHANNELS, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const channel_map map = CHANNELS_OF_ROW(part.row);
-    const long row = part.row * row_length;
-    FOR_EACH_STEP (at, part) {
-        const long count = part.end - at;
-        const floatv reals = LOAD_REALS(REAL, TENSOR(x) + row + at, count);
-        const intv steps = ROUND(divide_lanes(reals, scales_at(map, at, count)));
-        const intv shifted = steps + CONVERT(int)(zero_points_at(map, at, count));
-        STORE_CODES(CODE, TENSOR(codes) + row + at, count,
-                    clamp_codes(shifted, limits.x, limits.y));
+/* Whole bounds can be applied ahead of the rounding. */
+INLINE VECTOR(TO) by_one_scale(VECTOR(FROM) values, divisor scale, int zero_point, int2 limits) {
+    const floatv steps = any_quotient(WIDEN(REAL)(values), scale);
+    const floatv within =
+        clamp_reals(steps == steps ? steps : (floatv)(0.0f), (float)(limits.x - zero_point),
+                    (float)(limits.y - zero_point));
+    return CONVERT(TO)(ROUND_NEAR(within) + zero_point);
+}
+
+INLINE VECTOR(TO) codes_of(floatv steps, intv zero_points, int2 limits) {
+    return CONVERT(TO)(clamp_codes(ROUND(steps) + zero_points, limits.x, limits.y));
+}
+
+INLINE VECTOR(TO) by_any_scales(VECTOR(FROM) values, channel_map map, long column, int count,
+                                int2 limits) {
+    return codes_of(divide_lanes(WIDEN(REAL)(values), scales_at(map, column, count)),
+                    CONVERT(int)(zero_points_at(map, column, count)), limits);
+}
+
+KERNEL run(INPUT(FROM, x), OUTPUT(TO, codes), int2 limits, CHANNELS, MAPS) {
+    FOR_EACH_SEGMENT (part) {
+        const channel_map map = CHANNELS_OF_ROW(part.row);
+        mapping piece = MAPPING_OF(part, TENSOR(x), TENSOR(codes));
+#ifdef BAND
+        if (OWN_COLUMN(part) >= part.end) return;
+        const divisor scales = divisors_of(scales_at(map, OWN_COLUMN(part), LANES));
+        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(part), LANES));
+        if (are_moderate(scales.value)) {
+            MAP_BODY(piece,
+                     codes_of(any_quotient(WIDEN(REAL)(values), scales), zero_points, limits));
+        } else {
+            give_up_body(&piece.walk);
+        }
+        MAP_EDGES(piece,
+                  codes_of(divide_lanes(WIDEN(REAL)(values), scales.value), zero_points, limits));
+#else
+        if (map.column_group == 1) {
+            MAP_BODY(piece, by_any_scales(values, map, part.begin + at, LANES, limits));
+        } else if (!map.column_group && is_moderate(row_scale(map))) {
+            const divisor scale = divisor_of(row_scale(map));
+            const int zero_point = row_zero_point(map);
+            MAP_BODY(piece, by_one_scale(values, scale, zero_point, limits));
+        } else {
+            give_up_body(&piece.walk);
+        }
+        MAP_EDGES(piece, by_any_scales(values, map, part.begin + at, count, limits));
+#endif
     }
+    FINISH_WRITES();
 }

@@ -38,22 +38,54 @@ INLINE longv shift_right_ties_up(longv x, longv shift) {
     return (x + ((longv)(1) << shift >> 1)) >> shift;
 }
 
-/* The first of two roundings. A multiplier is never negative, so the result fits int32. */
+#if ON_CPU && LANES == 16 && defined(__AVX2__)
+#define MULTIPLIES_EVEN_LANES /* where they lie, in one instruction */
+INLINE long8 product_of_even_lanes(int16 a, int16 b) {
+    return (as_long8(as_ulong8(a) << 32) >> 32) * (as_long8(as_ulong8(b) << 32) >> 32);
+}
+#endif
+
+/* A multiplier is never negative, so the result is above INT_MIN and below INT_MAX. */
+INLINE intv rounded_high_half(intv sums, intv multiplier) {
+#ifdef MULTIPLIES_EVEN_LANES
+    const long8 even = product_of_even_lanes(sums, multiplier) + (1 << 30);
+    const long8 odd =
+        product_of_even_lanes(sums.s1133557799bbddff, multiplier.s1133557799bbddff) + (1 << 30);
+    return __builtin_shufflevector(as_int16(as_ulong8(even) >> 31), as_int16(odd << 1), 0, 17, 2,
+                                   19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
+#elif defined(ON_AMPERE) /* its compiler would multiply all 64 bits of both */
+    int lanes[LANES], by[LANES];
+    VSTORE(sums, 0, lanes);
+    VSTORE(multiplier, 0, by);
+    FOR_EACH_LANE (lane) {
+        long product;
+        __asm__("mad.wide.s32 %0, %1, %2, 0x40000000;"
+                : "=l"(product)
+                : "r"(lanes[lane]), "r"(by[lane]));
+        lanes[lane] = (int)(product >> 31);
+    }
+    return VLOAD(0, lanes);
+#else
+    const longv product = CONVERT(long)(sums) * CONVERT(long)(multiplier);
+    return CONVERT(int)(shift_right_ties_up(product, (longv)(31)));
+#endif
+}
+
+/* The first of two roundings. */
 INLINE intv high_product(intv sums, scales scale) {
     const intv left = max(scale.shift, (intv)(0)), limit = (intv)(INT_MAX) >> left;
     intv raised = AS(int)(AS(uint)(sums) << AS(uint)(left));
     raised = sums > limit ? (intv)(INT_MAX) : raised;
     raised = sums < ~limit ? (intv)(INT_MIN) : raised;
-    const longv product = CONVERT(long)(raised) * CONVERT(long)(scale.multiplier);
-    return CONVERT(int)(shift_right_ties_up(product, (longv)(31)));
+    return rounded_high_half(raised, scale.multiplier);
 }
 
-/* The second. `ties_down` is -1 in the lanes where a tie goes down, and 0 elsewhere. */
+/* The second. `ties_down` is -1 in the lanes where a tie goes down, and 0 elsewhere. The last bit
+ * is shifted out apart, since that is the one that rounds. */
 INLINE intv shifted_right(intv high, scales scale, intv ties_down) {
-    const intv right = max(-scale.shift, (intv)(0));
-    const uintv unit = (uintv)(1) << AS(uint)(right);
-    const uintv nudged = (AS(uint)(high) & (unit - 1)) + ((unit + AS(uint)(ties_down)) >> 1);
-    return clamp_codes(high >> right, -FAR_OUT, FAR_OUT) + AS(int)(nudged >> AS(uint)(right));
+    const intv right = max(-scale.shift, (intv)(0)), last = min(right, (intv)(1));
+    const intv rounded = (((high - (ties_down & last)) >> (right - last)) + last) >> last;
+    return clamp_codes(rounded, -FAR_OUT, FAR_OUT);
 }
 
 INLINE intv requantize_double(intv sums, scales scale) {
@@ -64,6 +96,27 @@ INLINE intv requantize_double(intv sums, scales scale) {
 INLINE intv requantize_double_up(intv sums, scales scale) {
     return shifted_right(high_product(sums, scale), scale, (intv)(0));
 }
+
+/* Both of those with the zero point and clamp, in half the steps, if every shift is negative. */
+#define requantize_double_is_twofold 1
+#define requantize_double_up_is_twofold 2
+#if defined(REQUANTIZE) && JOIN(REQUANTIZE, _is_twofold)
+#define ROUNDS_TWICE
+INLINE VECTOR(STORED(RESULT)) scaled_down(intv sums, scales scale, int zero_point, int low,
+                                          int high) {
+    intv first = rounded_high_half(sums, scale.multiplier);
+    if (JOIN(REQUANTIZE, _is_twofold) == 1) first += first >> 31;
+    const intv halves = first >> ~scale.shift;
+    const int least = 2 * (low - zero_point), most = 2 * (high - zero_point);
+    const int added = 2 * zero_point + 1;
+    if (!ON_CPU || sizeof(STORED(RESULT)) > 1)
+        return CONVERT(STORED(RESULT))((clamp_codes(halves, least, most) + added) >> 1);
+    typedef VECTOR(short) shortv;
+    const shortv narrow = CONVERT(short)(clamp_codes(halves, SHRT_MIN, SHRT_MAX));
+    const shortv within = min(max(narrow, (shortv)((short)least)), (shortv)((short)most));
+    return CONVERT(STORED(RESULT))((within + (shortv)((short)added)) >> 1);
+}
+#endif
 
 INLINE intv requantize_single(intv sums, scales scale) {
     const longv product = CONVERT(long)(sums) * CONVERT(long)(scale.multiplier);

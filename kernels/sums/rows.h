@@ -2,18 +2,32 @@
  *     running_sum add_codes(running_sum, VECTOR(STORED(CODE)));  int total_of(running_sum); */
 #pragma once
 #include "common/reduction.h"
-#include "common/vectors.h"
+#include "common/streams.h"
 
-#define PLUS(a, b) ((a) + (b))
 DEFINE_TEAM_REDUCTION(team_sum, int, PLUS)
 
-KERNEL run(INPUT(STORED(CODE), a), OUTPUT(int, partials), ROW_REDUCTION, SEGMENTS) {
+/* The `count` codes before `end`, out of a whole vector. */
+INLINE VECTOR(STORED(CODE)) last_codes(__global const STORED(CODE) *end, int count) {
+    const char16 places = (char16)(16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1);
+    return VLOAD(0, end - LANES) & AS(STORED(CODE))(places <= (char16)((char)count));
+}
+
+KERNEL run(INPUT(STORED(CODE), a), OUTPUT(int, partials), ROW_REDUCTION, STREAMS) {
     __local int scratch[GROUP];
-    const segment part = THIS_SEGMENT;
-    __global const STORED(CODE) *row = TENSOR(a) + part.row * full_length;
-    running_sum running = 0;
-    FOR_EACH_STEP (at, part)
-        running = add_codes(running, READ(STORED(CODE))(row + at, part.end - at));
-    const int sum = team_sum(part, total_of(running), scratch);
-    if (leads(part)) TENSOR(partials)[part.index] = sum;
+    FOR_EACH_SEGMENT (part) {
+        __global const STORED(CODE) *row = TENSOR(a) + part.row * full_length;
+        const span walk = SPAN_OF(part, row, row, row_length, row_length);
+        row += part.begin;
+        running_sum running = 0;
+        WITH_BODY(STORED(CODE), held, at, row, walk, running = add_codes(running, held.lanes));
+        if (walk.overlaps) {
+            if (walk.last < walk.end)
+                running = add_codes(running, last_codes(row + walk.end, walk.end - walk.last));
+        } else {
+            FOR_EACH_EDGE (at, count, walk)
+                running = add_codes(running, READ(STORED(CODE))(row + at, count));
+        }
+        const int sum = team_sum(part, total_of(running), scratch);
+        if (leads(part)) TENSOR(partials)[part.index] = sum;
+    }
 }

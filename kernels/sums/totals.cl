@@ -1,14 +1,22 @@
-#include "common/reduction.h"
+/* A segment's row is an output, whose partials lie `step` apart. */
+#include "common/segments.h"
 
-KERNEL run(OUTPUT(int, totals), OUTPUT(int, overflow), long scalar, INPUT(int, partials), FOLD,
-           SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+DEFINE_TEAM_REDUCTION(team_sum, long, PLUS)
+
+KERNEL run(OUTPUT(int, totals), OUTPUT(int, overflow), long scalar, INPUT(int, partials), long step,
+           STREAMS) {
+    __local long scratch[GROUP];
     const long just_too_large = (1l << 31) + 1; /* keeps the product within 64 bits */
-    FOR_EACH_STEP (output, part) {
-        long total = 0;
-        FOR_EACH_PARTIAL (index, output) total += TENSOR(partials)[index];
+    FOR_EACH_SEGMENT (part) {
+        const long slab = part.row < step ? 0 : part.row / step;
+        __global const int *partials = TENSOR(partials) + slab * (row_length - 1) * step + part.row;
+        long own = 0;
+        FOR_EACH_STEP (at, part) own += partials[at * step];
+        const long total = team_sum(part, own, scratch);
         const long scaled = clamp(total, -just_too_large, just_too_large) * scalar;
-        if (overflow_buffer && scaled != (int)scaled) atomic_or(TENSOR(overflow), 1);
-        TENSOR(totals)[output] = as_int((uint)total * (uint)scalar);
+        if (leads(part)) {
+            if (overflow_buffer && scaled != (int)scaled) atomic_or(TENSOR(overflow), 1);
+            TENSOR(totals)[part.row] = as_int((uint)total * (uint)scalar);
+        }
     }
 }
