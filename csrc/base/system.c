@@ -38,6 +38,8 @@ int clq_processor_count(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
 
 void *clq_library_open(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_LOCAL); }
 
+const char *clq_library_error(void) { return dlerror(); }
+
 clq_function clq_library_function(void *library, const char *name) {
     void *symbol = dlsym(library, name);
     clq_function function;

@@ -21,6 +21,7 @@ int clq_processor_count(void);
 /* Libraries stay loaded for good: drivers do not survive unloading. */
 typedef void (*clq_function)(void);
 void *clq_library_open(const char *name);
+const char *clq_library_error(void); /* why this thread could not open one */
 clq_function clq_library_function(void *library, const char *name);
 
 /* Runs `work`, then puts back the signal handlers that it replaced. */

@@ -52,6 +52,7 @@ PyObject *clq_device_results(clq_call *call);
 
 /* devices.c, calls.c, plans.c, queues.c and sharing.c */
 extern PyMethodDef clq_device_functions[];
+extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];

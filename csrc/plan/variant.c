@@ -5,7 +5,7 @@
 static const clq_variant PORTABLE = {.name = "portable"};
 const clq_variant_table clq_only_portable = {.rows = &PORTABLE, .count = 1};
 
-static bool is_offered(const clq_context *context, const clq_variant *variant) {
+bool clq_variant_is_offered(const clq_context *context, const clq_variant *variant) {
     const bool has_features = (variant->needs & ~context->device.features) == 0;
     return (has_features || (context->simulating && variant->emulable)) &&
            variant->group_size <= context->device.max_group_size;
@@ -61,7 +61,7 @@ static bool check_known_answer(clq_context *context, const clq_variant_table *ta
 
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
                            const clq_variant *variant, clq_status *status) {
-    if (!is_offered(context, variant)) return false;
+    if (!clq_variant_is_offered(context, variant)) return false;
     if (!variant->needs || clq_was_forked())
         return true; /* a forked child's call is refused later */
     clq_lock(&context->lock);
@@ -85,7 +85,7 @@ static const clq_variant *forced(clq_context *context, const clq_variant_table *
                                  const char *name, clq_status *status) {
     const clq_variant *variant = clq_variant_named(table, name, status);
     if (!variant || clq_variant_is_usable(context, table, variant, status)) return variant;
-    if (is_offered(context, variant)) {
+    if (clq_variant_is_offered(context, variant)) {
         clq_status_set(status, CLQ_DEVICE_ERROR,
                        "the %s variant failed its known-answer check on %s. Leave variant out",
                        name, context->device.name);
@@ -93,7 +93,7 @@ static const clq_variant *forced(clq_context *context, const clq_variant_table *
     }
     clq_text names = {""};
     for (int i = 0; i < table->count; i++) {
-        if (is_offered(context, &table->rows[i])) {
+        if (clq_variant_is_offered(context, &table->rows[i])) {
             clq_text_append(&names, "%s%s", names.text[0] ? ", " : "", table->rows[i].name);
         }
     }

@@ -31,6 +31,9 @@ extern const clq_variant_table clq_only_portable;
 const clq_variant *clq_variant_ranked(const clq_context *context, const clq_variant_table *table,
                                       int place);
 
+/* Whether the device has what it needs, whatever its known-answer check would say. */
+bool clq_variant_is_offered(const clq_context *context, const clq_variant *variant);
+
 /* Runs the known-answer check if it is still due. A variant that fails leaves a warning. */
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
                            const clq_variant *variant, clq_status *status);

@@ -5,6 +5,7 @@
 
 #include "runtime/context.h"
 #include "runtime/disk_cache.h"
+#include "runtime/journal.h"
 #include "runtime/ptx.h"
 #include "runtime/sources.h"
 
@@ -125,6 +126,21 @@ static cl_program build_cached(const build_job *job, const char *key) {
     return program;
 }
 
+static void set_options(build_job *job, const char *defines) {
+    const bool rounded_division = job->context->device.features & CLQ_ROUNDED_DIVISION;
+    snprintf(job->options, sizeof job->options, "-cl-std=CL%s -w%s%s",
+             strstr(defines, "-DOPENCL_C_3=") ? "3.0" : "1.2",
+             rounded_division ? " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDED_DIVISION" : "",
+             defines);
+}
+
+void clq_journal_program(clq_context *context, const char *path, const char *defines) {
+    if (!clq_journal_is_open()) return;
+    build_job job = {.context = context};
+    set_options(&job, defines);
+    clq_journal_note("program", path, job.options);
+}
+
 cl_program clq_compile(clq_context *context, const char *path, const char *defines,
                        clq_status *status) {
     build_job job = {context, path, source_at(path), ""};
@@ -132,11 +148,7 @@ cl_program clq_compile(clq_context *context, const char *path, const char *defin
         clq_status_set(status, CLQ_BUILD_ERROR, "this build of clquant lacks kernels/%s", path);
         return NULL;
     }
-    const bool rounded_division = context->device.features & CLQ_ROUNDED_DIVISION;
-    snprintf(job.options, sizeof job.options, "-cl-std=CL%s -w%s%s",
-             strstr(defines, "-DOPENCL_C_3=") ? "3.0" : "1.2",
-             rounded_division ? " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDED_DIVISION" : "",
-             defines);
+    set_options(&job, defines);
 
     char *key = context->programs.cache_folder[0] ? cache_key(&job) : NULL;
     cl_program program = key ? build_cached(&job, key) : NULL;

@@ -8,4 +8,7 @@
 cl_program clq_compile(clq_context *context, const char *path, const char *defines,
                        clq_status *status);
 
+/* Notes the file and the options that it is built with, if there is a journal. */
+void clq_journal_program(clq_context *context, const char *path, const char *defines);
+
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/size.h"
 #include "base/system.h"
+#include "runtime/journal.h"
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
 
@@ -46,6 +47,7 @@ static bool is_known(cl_platform_id platform) {
 }
 
 static void add_platform(cl_platform_id platform, const clq_opencl *functions) {
+    clq_journal_note("platform", is_known(platform) ? "known" : "new", NULL);
     if (is_known(platform) || found.platform_count == MAX_PLATFORMS) return;
     clq_opencl *cl = &found.functions[found.platform_count];
     *cl = *functions;
@@ -57,6 +59,7 @@ static void add_platform(cl_platform_id platform, const clq_opencl *functions) {
     if (cl->GetDeviceIDs(platform, every_type, MAX_DEVICES, ids, &count) != CLQ_CL_SUCCESS) return;
     for (cl_uint i = 0; i < count && i < MAX_DEVICES && found.device_count < MAX_DEVICES; i++) {
         if (clq_device_describe(cl, platform, ids[i], &found.devices[found.device_count])) {
+            clq_journal_note("device", found.devices[found.device_count].name, NULL);
             found.device_count++;
         }
     }
@@ -64,12 +67,20 @@ static void add_platform(cl_platform_id platform, const clq_opencl *functions) {
 
 static int list_platforms(list_platforms_function list, cl_platform_id *platforms) {
     cl_uint count = 0;
+    if (list) clq_journal_note("listing", NULL, NULL);
     if (!list || list(MAX_PLATFORMS, platforms, &count) != CLQ_CL_SUCCESS) return 0;
     return (int)clq_min(count, MAX_PLATFORMS);
 }
 
-static bool open_loader(const char *name) {
+static void *open_library(const char *role, const char *name) {
+    clq_journal_note(role, name, NULL);
     void *library = clq_library_open(name);
+    if (!library) clq_journal_note("unloadable", name, clq_library_error());
+    return library;
+}
+
+static bool open_loader(const char *name) {
+    void *library = open_library("loader", name);
     if (!library) return false;
     clq_opencl cl;
 #define LOOK_UP(slot, result, name, parameters) \
@@ -95,7 +106,7 @@ static bool is_later_than_1_2(const clq_opencl *cl, cl_platform_id platform) {
 /* Does what a loader does: under cl_khr_icd every handle starts with its driver's function table.
  */
 static void open_driver(const char *name) {
-    void *library = clq_library_open(name);
+    void *library = open_library("driver", name);
     if (!library) return;
     clq_function (*find)(const char *) = (clq_function (*)(const char *))clq_library_function(
         library, "clGetExtensionFunctionAddress");

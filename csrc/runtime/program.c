@@ -86,6 +86,7 @@ static clq_program *build(clq_context *context, const char *path, const clq_text
 clq_program *clq_program_get(clq_context *context, const char *path, const clq_text *options,
                              clq_status *status) {
     clq_programs *programs = &context->programs;
+    clq_journal_program(context, path, options->text);
     clq_program *program = find(programs, path, options);
     if (program) return program;
     clq_lock(&programs->build_lock);
