@@ -1,0 +1,1 @@
+"""The `clquant` command, which docs/rigs.md describes. Nothing here is public."""

@@ -1,0 +1,20 @@
+"""The conformance cases. An id keeps its data for good: to test something else, add a case.
+
+Building a program takes far longer than running a case. So sizes vary freely, types and options
+sparingly, and the quick cases share as few programs as will reach every operator."""
+
+from __future__ import annotations
+
+import functools
+
+from clquant.rig._case import Case
+from clquant.rig._cases import _acl, _layers, _nn, _products, _quantizing
+
+VERSION = 1
+"""Rises when the set changes, and with it the digest."""
+
+
+@functools.cache
+def all_cases() -> list[Case]:
+    families = (_products, _layers, _quantizing, _acl, _nn)
+    return [case for family in families for maker in family.MAKERS for case in maker()]

@@ -1,0 +1,136 @@
+"""Matrix products, convolutions, sums and accumulators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from clquant.rig._case import Case, make
+from clquant.rig._cases._draw import Draw
+from clquant.rig._cases._quantizing import requantizing
+
+# M, K and N: ragged against every tile, and on both sides of where kernels for few rows take over.
+_SIZES = {
+    "one": (1, 1, 1),
+    "vector": (1, 259, 131),
+    "few_rows": (5, 1031, 67),
+    "tails": (70, 161, 41),
+    "whole_tiles": (128, 512, 256),
+    "many_tiles": (261, 387, 517),
+    "more_tiles_than_cores": (2203, 48, 2099),
+    "deep": (19, 8209, 35),
+}
+_PAIRS = [(a, b) for a in ("int8", "uint8") for b in ("int8", "uint8")]
+
+
+def _matmul() -> Iterator[Case]:
+    for name, (m, k, n) in _SIZES.items():
+        d = Draw("matmul", name)
+        yield d.case(a=d.codes((m, k)), b=d.codes((k, n), "uint8"), quick=name == "tails")
+    m, k, n = _SIZES["tails"]
+    for left, right in _PAIRS:
+        d = Draw("matmul", "extremes", left, right)
+        a, b = d.extreme_codes((m, k), left), d.extreme_codes((k, n), right)
+        yield d.case(a=a, b=b, quick=(left, right) == ("int8", "uint8"))
+    for place in ("host", "unaligned"):
+        d = Draw("matmul", place)
+        yield d.case(a=d.codes((m, k)), b=d.codes((k, n), "uint8"), place=place)
+    d = Draw("matmul", "batches")
+    yield d.case(a=d.codes((2, 1, m, k)), b=d.codes((3, k, n), "uint8"))
+    d = Draw("matmul", "transposed")
+    yield d.case(a=d.codes((m, k)), b=make("Transposed", x=d.codes((n, k), "uint8")))
+    for name in ("vector", "tails"):
+        m, k, n = _SIZES[name]
+        d = Draw("matmul", "requantize", name)
+        yield d.case(
+            a=d.codes((m, k), "uint8"),
+            b=make("Packed", b=d.codes((k, n))),
+            a_zero_point=d.codes(m, "uint8"),
+            b_zero_point=d.codes(n),
+            bias=d.integers(n, -9999, 9999),
+            output=requantizing(d, n, (-13, -9), zero_point=-3),
+        )
+    d = Draw("matmul", "dequantize")
+    stage = make("Dequantize", scale=d.scales(n), row_scale=d.scales(m), bias=d.reals(n))
+    yield d.case(a=d.codes((m, k)), b=d.codes((k, n)), output=stage)
+
+
+def _sums_and_packing() -> Iterator[Case]:
+    for name, shape in {"one": (1, 1), "tails": (3, 19, 161), "long": (5, 8209)}.items():
+        for op, operand in (("row_sums", "a"), ("column_sums", "b"), ("pack", "b")):
+            d = Draw(op, name)
+            codes: dict[str, Any] = {operand: d.codes(shape, "uint8")}
+            yield d.case(**codes, quick=name == "tails")
+    d = Draw("row_sums", "extremes")
+    yield d.case(a=d.extreme_codes((7, 1031), "int8"), k=1029, scalar=-3)
+    d = Draw("column_sums", "extremes")
+    yield d.case(b=d.extreme_codes((1031, 37), "int8"), k=1029, scalar=-3)
+
+
+def _accumulators() -> Iterator[Case]:
+    registers: dict[str, dict[str, Any]] = {
+        "wrap16": {"bits": 16, "overflow": "wrap"},
+        "saturate16": {"bits": 16, "overflow": "saturate"},
+        "pairs": {"bits": 32, "overflow": "wrap", "block": 2, "block_bits": 16},
+        "saturate40": {"bits": 40, "overflow": "saturate", "block": 4},
+    }
+    for name, register in registers.items():
+        d = Draw("matmul", "accumulator", name)
+        a, b, bias = d.codes((19, 67), "uint8"), d.codes((67, 37)), d.sums(37)
+        accumulator = make("Accumulator", **register)
+        yield d.case(a=a, b=b, bias=bias, accumulator=accumulator, quick=name == "wrap16")
+    narrow = make("Accumulator", **registers["saturate16"])
+    d = Draw("count_overflows", "matmul")
+    a, b = d.codes((19, 67)), d.codes((67, 37))
+    yield d.case(op="matmul", a=a, b=b, accumulator=narrow, quick=True)
+    d = Draw("conv2d", "accumulator")
+    x, w = d.codes((2, 7, 9, 5), "uint8"), d.codes((6, 3, 3, 5))
+    yield d.case(x=x, w=w, padding=1, x_zero_point=131, accumulator=narrow)
+    d = Draw("accumulator_bits", "matmul")
+    yield d.case(
+        op="matmul", weights=d.codes((161, 37)), bias=d.sums(37), input_range=(0, 255), quick=True
+    )
+
+
+def _gemm() -> Iterator[Case]:
+    for dtype in ("float32", "float16"):
+        for name in ("one", "vector", "tails", "whole_tiles", "many_tiles"):
+            m, k, n = _SIZES[name]
+            d = Draw("gemm", name, dtype)
+            a, b, c = (d.reals(shape, dtype, high=1) for shape in ((m, k), (k, n), (m, n)))
+            quick = (name, dtype) == ("tails", "float32")
+            yield d.case(a=a, b=b, c=c, alpha=0.3, beta=-1.7, quick=quick)
+
+
+def _conv2d() -> Iterator[Case]:
+    forms: dict[str, tuple[tuple[int, ...], tuple[int, ...], dict[str, Any]]] = {
+        "3x3": ((2, 13, 11, 64), (40, 3, 3, 64), {"padding": "same"}),
+        "pointwise": ((2, 7, 9, 48), (35, 1, 1, 48), {}),
+        "stem": ((1, 23, 19, 3), (24, 7, 7, 3), {"stride": 2, "padding": 3}),
+        "dilated": ((2, 13, 11, 19), (17, 3, 2, 19), {"dilation": 2, "padding": ((1, 0), (2, 3))}),
+        "depthwise": ((2, 13, 11, 19), (19, 3, 3, 1), {"groups": 19, "padding": 1}),
+    }
+    for name, (image, filters, geometry) in forms.items():
+        d = Draw("conv2d", name)
+        w, count = d.codes(filters), filters[0]
+        yield d.case(
+            x=d.codes(image, "uint8"),
+            w=make("Packed", b=w) if name == "3x3" else w,
+            x_zero_point=131,
+            w_zero_point=d.codes(count),
+            bias=d.integers(count, -9999, 9999),
+            output=requantizing(d, count, (-13, -9), zero_point=-3),
+            quick=name == "depthwise",
+            **geometry,
+        )
+        if name in ("dilated", "depthwise"):
+            d = Draw("conv2d", name, "float32")
+            yield d.case(x=d.reals(image), w=d.reals(filters), bias=d.reals(count), **geometry)
+    d = Draw("conv2d", "nchw")
+    yield d.case(x=d.codes((2, 19, 7, 9)), w=d.codes((17, 19, 3, 3), "uint8"), layout="nchw")
+    d = Draw("conv2d", "winograd")
+    x, w = (d.integers(shape, -3, 3, "float32") for shape in ((2, 13, 11, 5), (18, 3, 3, 5)))
+    yield d.case(x=x, w=w, padding=1, algorithm="winograd")
+
+
+MAKERS = (_matmul, _conv2d, _gemm, _accumulators, _sums_and_packing)

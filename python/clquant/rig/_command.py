@@ -1,0 +1,134 @@
+"""The command line."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from clquant import _core
+from clquant.rig import _bench, _conform, _doctor, _golden, _replay, _reports, _workloads
+from clquant.rig._runs import CommandError, Exit, versions
+
+_EXITS = (
+    "exit codes: 0 passed, 1 wrong results, 2 bad usage, 3 no such device, "
+    "4 driver crash or time-out"
+)
+_USUAL_JOBS = 4  # each holds a compiler, and boards have little memory
+
+
+def _device(text: str) -> int | str:
+    return int(text) if text.isdecimal() else text
+
+
+def _number(kind: type, least: float, most: float = 1e6) -> Callable[[str], float]:
+    def number(text: str) -> float:
+        value: float = kind(text)
+        if not least <= value <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least:g} to {most:.0f}, not {text}")
+        return value
+
+    return number
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d+)/(\d+)", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"must be I/N with I from 1 to N, as in 2/4, not {text}")
+    return int(found[1]), int(found[2])
+
+
+def _new_file(text: str) -> Path:
+    """Refused now, and not after an hour's run."""
+    path = Path(text)
+    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise argparse.ArgumentTypeError(f"cannot write {text}. Name a file in a writable folder")
+    return path
+
+
+def _shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
+    add = parser.add_argument
+    if "device" in names:
+        add("--device", type=_device, help="an index, gpu, cpu or part of a name")
+    if "json" in names:
+        add("--json", type=_new_file, metavar="PATH", help="write the report as JSON")
+    if "timeout" in names:
+        text = "the limit for one case, with its builds (default: 120)"
+        add("--timeout", type=_number(float, 0.001), default=120, metavar="SECONDS", help=text)
+    if "workloads" in names:
+        text = f"any of {_workloads.FORMS} (default: a set of each)"
+        add("workloads", nargs="*", type=_workloads.parsed, metavar="WORKLOAD", help=text)
+
+
+def _conform_options(parser: argparse.ArgumentParser) -> None:
+    add, seconds = parser.add_argument, _number(float, 0)
+    add("--junit", type=_new_file, metavar="PATH", help="write the report as JUnit XML")
+    add("--quick", action="store_true", help="only cases that share a few programs")
+    text = "an operator or an id, with wildcards, and then perhaps @VARIANT; may be repeated"
+    add("--filter", action="append", metavar="PATTERN", help=text)
+    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N")
+    add("--budget", type=seconds, default=math.inf, metavar="SECONDS", help="then start no more")
+    jobs = min(os.cpu_count() or 1, _USUAL_JOBS)
+    text = f"worker processes (default: {jobs})"
+    add("--jobs", type=_number(int, 1, 256), default=jobs, metavar="N", help=text)
+    text = "the folder for failures (default: %(default)s)"
+    add("--save", type=Path, default=Path("clquant-failures"), metavar="FOLDER", help=text)
+    text = "the time for shrinking all the failures (default: 60)"
+    add("--shrink", type=seconds, default=60, metavar="SECONDS", help=text)
+    add("--list", action="store_true", help="print the cases' ids, and run nothing")
+
+
+def _replay_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("case", help="a file that conform saved, or a case's id")
+    add("--variant", help="run this one (default: the one that failed, or else all)")
+    add("--export", type=Path, metavar="FOLDER", help="write golden vectors, and run nothing")
+    add("--format", action="append", choices=_golden.FORMATS, help="of those (default: all)")
+
+
+def _bench_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--baseline", type=Path, metavar="PATH", help="an earlier --json; exit with 1 if slower")
+    text = "how much slower than the baseline passes (default: 10)"
+    add("--tolerance", type=_number(float, 0), default=10, metavar="PERCENT", help=text)
+    text = "the time for each workload (default: 0.5)"
+    add("--seconds", type=_number(float, 0), default=0.5, help=text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("clquant", description="Test and time OpenCL devices.")
+    parser.add_argument("--version", action="version", version=versions()["clquant"])
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(run: Callable[..., Exit], text: str, *shared: str) -> argparse.ArgumentParser:
+        own = commands.add_parser(run.__name__, help=text, description=text, epilog=_EXITS)
+        own.set_defaults(run=run)
+        _shared_options(own, *shared)
+        return own
+
+    command(_doctor.doctor, "list drivers and devices, with cures for faults", "json", "timeout")
+    text = "check every operator and variant against the reference"
+    _conform_options(command(_conform.conform, text, "device", "json", "timeout"))
+    text = "run one case again, or export its golden vectors"
+    _replay_options(command(_replay.replay, text, "device", "timeout"))
+    _bench_options(command(_bench.bench, "time workloads", "device", "json", "workloads"))
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except CommandError as error:
+        code, message = error.code, str(error)
+    except _core.DeviceError as error:
+        missing = isinstance(error, _core.NoDeviceError)
+        code, message = Exit.NO_DEVICE if missing else Exit.CRASH, str(error)
+    except OSError as error:
+        code, message = Exit.USAGE, str(error)
+    print(_reports.printable(f"clquant {options.command}: {message}"), file=sys.stderr)
+    return int(code)

@@ -1,0 +1,167 @@
+"""`clquant conform`: every case in every variant, against the reference."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import time
+import zlib
+from argparse import Namespace
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from clquant.rig import _case_file, _cases, _reports, _runs, _subjects
+from clquant.rig._case import Case
+from clquant.rig._expectation import Expectation, expectation_of, fingerprint
+from clquant.rig._runs import CommandError, Exit, Outcome, Run
+from clquant.rig._shrinking import Failure, shrunk
+from clquant.rig._worker import Worker, first_ready
+
+_NOTHING_MATCHES = "no case matches. `clquant conform --list` gives their ids"
+_expectation = functools.cache(expectation_of)
+
+
+def _variant_patterns(case: Case, filters: list[str] | None) -> list[str]:
+    """Of the filters that take this case."""
+    parts = (each.partition("@") for each in filters or ["*"])
+    return [
+        variant or "*"
+        for name, _, variant in parts
+        if fnmatchcase(case.op, name or "*") or fnmatchcase(case.id, name)
+    ]
+
+
+def _selected(options: Namespace) -> list[Case]:
+    cases = [case for case in _cases.all_cases() if case.quick or not options.quick]
+    for each in options.filter or []:
+        if not any(_variant_patterns(case, [each]) for case in cases):
+            raise CommandError(Exit.USAGE, f"--filter {each}: {_NOTHING_MATCHES}")
+    number, count = options.shard
+    return [
+        case
+        for case in cases
+        if _variant_patterns(case, options.filter)
+        and zlib.crc32(case.id.encode()) % count == number - 1
+    ]
+
+
+def _outcomes(
+    runs: list[Run], workers: list[Worker], device: int | str | None, deadline: float
+) -> Iterator[tuple[Run, Outcome]]:
+    waiting, idle = deque(runs), workers[::-1]
+    busy: dict[Worker, Run] = {}
+    while True:
+        while waiting and idle and (time.monotonic() < deadline or len(waiting) == len(runs)):
+            worker, run = idle.pop(), waiting.popleft()
+            _runs.start(worker, device, run, _expectation(run.case))
+            busy[worker] = run
+        if not busy:
+            break
+        idle.append(worker := first_ready(busy))
+        run = busy.pop(worker)
+        yield run, _runs.judged(worker, _expectation(run.case))
+    yield from ((run, Outcome("skipped", "the time budget ran out")) for run in waiting)
+
+
+def _entry(run: Run, outcome: Outcome) -> dict[str, Any]:
+    entry = {"id": run.id, "status": outcome.status, "seconds": round(outcome.seconds, 3)}
+    if outcome.message:
+        entry["message"] = outcome.message
+    ran = outcome.status != "skipped"
+    if ran and run.case.same_on_every_host and _expectation(run.case).tolerance is None:
+        entry["fingerprint"] = fingerprint(outcome.observed)
+    return entry
+
+
+def digest_of(entries: list[dict[str, Any]]) -> str:
+    """Variants that agree count once. Cases combine by exclusive or, and so do shards."""
+    results = defaultdict(set)
+    for entry in entries:
+        if "fingerprint" in entry:
+            results[entry["id"].partition("@")[0]].add(entry["fingerprint"])
+    digest = 0
+    for case, fingerprints in results.items():
+        text = " ".join([case, *sorted(fingerprints)])
+        digest ^= int(hashlib.sha256(text.encode()).hexdigest()[:32], 16)
+    return f"{digest:032x}"
+
+
+def _save(
+    failures: list[Failure], worker: Worker, options: Namespace, report: dict[str, Any], end: float
+) -> None:
+    entries = {entry["id"]: entry for entry in report["runs"]}
+    end = min(end, time.monotonic() + options.shrink)
+
+    def attempt(run: Run, expectation: Expectation) -> Outcome:
+        return _runs.attempt(worker, options.device, run, expectation)
+
+    for failure in failures:
+        entry = entries[failure.run.id]
+        print(_reports.printable(f"{entry['status'].upper()} {entry['id']}: {entry['message']}"))
+        try:
+            path = _case_file.save(options.save, shrunk(failure, attempt, end), report["device"])
+        except OSError as error:
+            print(f"  it could not be saved: {error}. Name another folder with --save")
+        else:
+            entry["file"] = str(path)
+            print(f"  clquant replay {path}", flush=True)
+
+
+def _run_all(cases: list[Case], options: Namespace, report: dict[str, Any], end: float) -> None:
+    tables = {case: _subjects.variant_table(case) for case in cases}
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(Worker(options.timeout)) for _ in range(options.jobs)]
+        report["device"] = device = _runs.opened(workers[0], options.device, tables.values())
+        print(_reports.printable(_runs.device_line(device)), flush=True)
+        runs = [
+            Run(case, table, variant)
+            for case, table in tables.items()
+            for variant in _runs.variants_of(device, table)
+            if any(fnmatchcase(variant, each) for each in _variant_patterns(case, options.filter))
+        ]
+        if cases and not runs:
+            raise CommandError(Exit.USAGE, "the device offers no variant that --filter names")
+        finished = _outcomes(runs, workers, options.device, end)
+        entries, failures = {}, []
+        for run, outcome in _reports.with_bar(finished, len(runs)):
+            entries[run] = _entry(run, outcome)
+            if outcome.failed:
+                failures.append(Failure(run, _expectation(run.case), outcome))
+        report["runs"] = [entries[run] for run in runs]
+        _save(failures, workers[0], options, report, end)
+
+
+def conform(options: Namespace) -> Exit:
+    began = time.monotonic()
+    cases = _selected(options)
+    if options.list:
+        print("\n".join(case.id for case in cases))
+        return Exit.PASSED
+    selection = {name: getattr(options, name) for name in ("quick", "filter", "shard")}
+    report = _reports.new_report("conform", cases_version=_cases.VERSION, selection=selection)
+    report |= {"device": None, "exit_code": None, "error": None, "digest": None, "runs": []}
+    try:
+        _run_all(cases, options, report, began + options.budget)
+        report["exit_code"] = _runs.exit_for(entry["status"] for entry in report["runs"])
+    except CommandError as error:
+        report |= {"exit_code": error.code, "error": str(error)}
+        raise
+    except KeyboardInterrupt:
+        report["error"] = "the run was interrupted"
+        raise
+    finally:  # so that no earlier run's report is taken for this one's
+        report["counts"] = counts = Counter(entry["status"] for entry in report["runs"])
+        report["seconds"] = round(time.monotonic() - began, 3)
+        if report["exit_code"] is None:
+            report["error"] = report["error"] or "clquant itself failed"
+        if not report["error"] and not counts["skipped"]:
+            report["digest"] = digest_of(report["runs"])
+        _reports.write_json(options.json, report)
+        _reports.write_junit(options.junit, report)
+    totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no cases"
+    print(f"{totals} in {report['seconds']:.0f} s")
+    print(f"digest {report['digest']}" if report["digest"] else "no digest: cases were skipped")
+    return Exit(report["exit_code"])

@@ -1,0 +1,68 @@
+"""A case's inputs and expected results, for firmware and RTL benches."""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clquant.rig._case import Case, Values, arrays_in, bits_of, is_real, mapped
+from clquant.rig._expectation import Expectation
+
+FORMATS = ("npy", "c", "readmemh")
+
+
+def _hex_words(values: Values) -> list[str]:
+    return [f"{word:0{2 * values.itemsize}x}" for word in bits_of(values).ravel().tolist()]
+
+
+def _c_array(name: str, values: Values) -> Iterator[str]:
+    if is_real(values):
+        kind, words = f"uint{8 * values.itemsize}_t", [f"0x{word}" for word in _hex_words(values)]
+    else:
+        kind = f"{values.dtype.name}_t"
+        # The least value of a wide type has no literal.
+        least = {-(2**31): "INT32_MIN", -(2**63): "INT64_MIN"}
+        words = [least.get(each, str(each)) for each in values.ravel().tolist()]
+    yield f"\n/* {'The bits of ' * is_real(values)}{values.dtype.name} {list(values.shape)} */"
+    yield from (f"#define {name.upper()}_DIM{at} {size}" for at, size in enumerate(values.shape))
+    yield f"static const {kind} {name}[{values.size}] = {{"
+    yield textwrap.indent(textwrap.fill(", ".join(words), 96), "    ")
+    yield "};"
+
+
+def _c_header(prefix: str, arrays: dict[str, Values]) -> str:
+    lines = [
+        "/* Golden vectors from clquant, in row-major order. vectors.json has the whole call. */",
+        f"#ifndef {prefix.upper()}_H\n#define {prefix.upper()}_H\n\n#include <stdint.h>",
+        *(line for name, values in arrays.items() for line in _c_array(f"{prefix}_{name}", values)),
+    ]
+    return "\n".join([*lines, "\n#endif\n"])
+
+
+def export(folder: Path, case: Case, expectation: Expectation, formats: list[str]) -> None:
+    def named(name: str, value: Any) -> Any:
+        if not isinstance(value, np.ndarray):
+            return value
+        return {"array": name, "dtype": value.dtype.name, "shape": value.shape}
+
+    results = {"expected": expectation.results, "tolerance": expectation.tolerance}
+    arrays = arrays_in(case.arguments) | arrays_in(results)
+    description = {"format": "clquant.vectors", "format_version": 1, "id": case.id, "op": case.op}
+    description |= {"arguments": mapped(case.arguments, named), **mapped(results, named)}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "vectors.json").write_text(json.dumps(description, indent=1) + "\n")
+    if "c" in formats:
+        (folder / "vectors.h").write_text(_c_header("clq_" + re.sub(r"\W", "_", case.id), arrays))
+    for name, values in arrays.items():
+        if "npy" in formats:
+            storable = bits_of(values) if values.dtype.name == "bfloat16" else values
+            np.save(folder / f"{name}.npy", np.array(storable, order="C"), allow_pickle=False)
+        if "readmemh" in formats:
+            lines = [f"// {values.dtype.name} {list(values.shape)}", *_hex_words(values), ""]
+            (folder / f"{name}.hex").write_text("\n".join(lines))

@@ -1,0 +1,136 @@
+"""A case in one variant: sending it to a worker, and judging what comes back."""
+
+from __future__ import annotations
+
+import enum
+import importlib.metadata
+import platform
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from clquant.rig import _jobs
+from clquant.rig._case import Case, Values
+from clquant.rig._expectation import Expectation
+from clquant.rig._worker import Reply, Worker
+
+
+class Exit(enum.IntEnum):
+    PASSED = 0
+    WRONG = 1
+    USAGE = 2
+    NO_DEVICE = 3
+    CRASH = 4
+
+
+class CommandError(Exception):
+    def __init__(self, code: Exit, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+_SECONDS_TO_OPEN = 30  # however short the limit for a case is
+_EXITS = {"passed": Exit.PASSED, "skipped": Exit.PASSED, "crash": Exit.CRASH, "timeout": Exit.CRASH}
+_STATUSES = {"crash": "crash", "timeout": "timeout", "SetAsideError": "wrong"}
+
+
+def exit_for(statuses: Iterable[str]) -> Exit:
+    return max((_EXITS.get(each, Exit.WRONG) for each in statuses), default=Exit.PASSED)
+
+
+def versions() -> dict[str, str]:
+    try:
+        own = importlib.metadata.version("clquant")
+    except importlib.metadata.PackageNotFoundError:
+        own = "not installed"
+    return {
+        "clquant": own,
+        "numpy": np.__version__,
+        "python": platform.python_version(),
+        "system": platform.platform(),
+    }
+
+
+@dataclass(frozen=True)
+class Run:
+    case: Case
+    table: str | None
+    variant: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.case.id}@{self.variant}"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: str
+    """"passed", "wrong", "error", "crash", "timeout" or "skipped"."""
+    message: str = ""
+    seconds: float = 0.0
+    observed: tuple[Values, ...] = ()
+    programs: list[tuple[str, str]] = field(default_factory=list)
+    """The kernel files that it used or was building, each with its build options."""
+
+    @property
+    def failed(self) -> bool:
+        return exit_for([self.status]) != Exit.PASSED
+
+
+def failure_of(reply: Reply) -> tuple[str, str]:
+    """The status and the message of a job that was not done."""
+    if reply.status in _STATUSES:
+        return _STATUSES[reply.status], reply.message
+    return "error", f"{reply.status}: {reply.message}"
+
+
+def opened(
+    worker: Worker, wanted: int | str | None, tables: Iterable[str | None]
+) -> dict[str, Any]:
+    names = sorted({each for each in tables if each})
+    worker.start(_jobs.open_device, wanted, names, at_least=_SECONDS_TO_OPEN)
+    reply = worker.reply()
+    if reply.status != "done":
+        code = Exit.CRASH if reply.status in ("crash", "timeout") else Exit.NO_DEVICE
+        raise CommandError(
+            code, f"no device could be opened: {reply.message}. Run `clquant doctor`"
+        )
+    device: dict[str, Any] = reply.value
+    return device
+
+
+def variants_of(device: dict[str, Any], table: str | None) -> list[str]:
+    return list(device["variants"][table]) if table else ["portable"]
+
+
+def device_line(device: dict[str, Any]) -> str:
+    return f"{device['name']} ({device['kind']}), driver {device['driver_version']}"
+
+
+def start(worker: Worker, wanted: int | str | None, run: Run, expectation: Expectation) -> None:
+    worker.start(_jobs.run_case, wanted, run.case, run.table, run.variant, expectation.results)
+
+
+def judged(worker: Worker, expectation: Expectation) -> Outcome:
+    reply = worker.reply()
+    used = ((path, options) for event, path, options in reply.journal if event == "program")
+    programs = list(dict.fromkeys(used))
+    if reply.status == "done":
+        results = reply.value.results
+        faults = [*expectation.differences(results), *reply.value.stray_writes]
+        status = "wrong" if faults else "passed"
+        outcome = Outcome(status, "; ".join(faults), reply.seconds, results, programs)
+    else:
+        outcome = Outcome(*failure_of(reply), reply.seconds, programs=programs)
+    if reply.status != "done" or reply.value.stray_writes:
+        worker.stop()  # its context or its memory may be damaged, and would fail later cases
+    return outcome
+
+
+def attempt(
+    worker: Worker, wanted: int | str | None, run: Run, expectation: Expectation
+) -> Outcome:
+    start(worker, wanted, run, expectation)
+    return judged(worker, expectation)
