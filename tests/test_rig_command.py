@@ -121,9 +121,14 @@ def test_bench_compares_with_a_baseline(capsys):
         assert exit_code(f"{line} --baseline baseline.json") == 2
 
 
-def test_the_package_runs_as_a_module():
-    output = subprocess.check_output([sys.executable, "-m", "clquant", "--help"], text=True)
-    assert "{doctor,conform,replay,bench,tune}" in output
+def test_tune_keeps_its_winner(monkeypatch):
+    monkeypatch.setenv("CLQUANT_TUNING", "winners.json")
+    line = "-m clquant tune quantize_rows:21x37 --json report.json"
+    subprocess.run([sys.executable, *line.split()], check=True)
+    (result,) = json.loads(Path("report.json").read_text())["results"]
+    assert result["winner"] in result["trials"]
+    (winners,) = json.loads(Path(result["file"]).read_text())["devices"].values()
+    assert winners[result["signature"]]["variant"] == result["winner"]["variant"]
 
 
 def users_tests(source, *options):

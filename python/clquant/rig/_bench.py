@@ -97,3 +97,20 @@ def bench(options: Namespace) -> Exit:
     report = _for_each(options, measure)
     _reports.write_json(options.json, report)
     return Exit.WRONG if any(each.get("slower") for each in report["results"]) else Exit.PASSED
+
+
+def tune(options: Namespace) -> Exit:
+    def measure(workload: Workload, call: Prepared) -> dict[str, Any]:
+        tuning = clq.tune(call.op, **call.arguments)
+        print(f"\n{workload}\n{tuning}", flush=True)
+        return {
+            "signature": tuning.signature,
+            "winner": tuning.winner._asdict(),
+            "untuned": tuning.untuned._asdict(),
+            "trials": [each._asdict() for each in tuning.trials],
+            "rejected": [each._asdict() for each in tuning.rejected],
+            "file": str(tuning.file) if tuning.file else None,
+        }
+
+    _reports.write_json(options.json, _for_each(options, measure))
+    return Exit.PASSED

@@ -116,6 +116,7 @@ def _parser() -> argparse.ArgumentParser:
     text = "run one case again, or export its golden vectors"
     _replay_options(command(_replay.replay, text, "device", "timeout"))
     _bench_options(command(_bench.bench, "time workloads", "device", "json", "workloads"))
+    command(_bench.tune, "keep the fastest kernels for workloads", "device", "json", "workloads")
     return parser
 
 
