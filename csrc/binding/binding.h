@@ -61,6 +61,7 @@ PyObject *clq_end_run(bool ok, const char *label, clq_status *status, clq_call *
 
 /* devices.c, calls.c, plans.c, queues.c, repeats.c and sharing.c */
 extern PyMethodDef clq_device_functions[];
+extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
