@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -72,7 +73,8 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     with zipfile.ZipFile(run["file"]) as archive:
         saved = json.loads(archive.read("case.json"))
         program = saved["programs"][0]
-        assert b'#line 1 "sums/columns.cl"' in archive.read(program["source"])
+        assert program["source"].startswith("kernels/sums/")
+        assert b"KERNEL run(" in archive.read(program["source"])
     assert program["options"].startswith("-cl-std=CL1.2 ")
     assert "-DCODE=dtype_uint8" in program["options"]
     assert saved["arguments"]["b"]["shape"] == ([1, 1, 1] if shrink else [3, 19, 161])
@@ -95,6 +97,13 @@ def test_a_result_that_is_never_written_is_wrong_throughout(command):
     code, report = command(f"conform --filter={CASE} --shrink=0", FAULT="idle")
     assert code == 1
     assert "483 of 483 values" in report["runs"][0]["message"]
+
+
+def test_flushing_subnormals_is_no_fault(command):
+    code, report = command("conform --filter=dequantize/columns", FAULT="flush")
+    assert (code, report["counts"]) == (0, {"passed": 1})
+    tiny = "import clquant, numpy; assert clquant.dequantize(numpy.int8([1]), 1e-40) == 0"
+    subprocess.run([sys.executable, "-c", tiny], check=True)
 
 
 def test_a_variant_that_is_set_aside_is_wrong(command):

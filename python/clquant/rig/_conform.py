@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import math
 import time
 import zlib
 from argparse import Namespace
@@ -21,6 +22,7 @@ from clquant.rig._shrinking import Failure, shrunk
 from clquant.rig._worker import Worker, first_ready
 
 _NOTHING_MATCHES = "no case matches. `clquant conform --list` gives their ids"
+_BUILT_ON_MATMUL = ("conv2d", "fully_connected_hybrid", "QLSTM")
 _expectation = functools.cache(expectation_of)
 
 
@@ -48,14 +50,28 @@ def _selected(options: Namespace) -> list[Case]:
     ]
 
 
+def _chosen_variants(case: Case, offered: list[str], options: Namespace) -> list[str]:
+    patterns = _variant_patterns(case, options.filter)
+    named = [variant for variant in offered if any(fnmatchcase(variant, x) for x in patterns)]
+    # These would build each of matmul's variants once more, only for another epilogue.
+    wraps_product = case.op in _BUILT_ON_MATMUL or "output" in case.arguments
+    return named[:1] if options.quick and wraps_product else named
+
+
 def _outcomes(
     runs: list[Run], workers: list[Worker], device: int | str | None, deadline: float
 ) -> Iterator[tuple[Run, Outcome]]:
-    waiting, idle = deque(runs), workers[::-1]
+    """Neighbouring runs share programs, so each worker takes a stretch of them, and then helps
+    with the longest stretch from its far end."""
+    size = math.ceil(len(runs) / len(workers))
+    stretches = {each: deque(runs[at * size : (at + 1) * size]) for at, each in enumerate(workers)}
+    idle, left = workers[::-1], len(runs)
     busy: dict[Worker, Run] = {}
     while True:
-        while waiting and idle and (time.monotonic() < deadline or len(waiting) == len(runs)):
-            worker, run = idle.pop(), waiting.popleft()
+        while left and idle and (time.monotonic() < deadline or left == len(runs)):
+            own = stretches[worker := idle.pop()]
+            run = own.popleft() if own else max(stretches.values(), key=len).pop()
+            left -= 1
             _runs.start(worker, device, run, _expectation(run.case))
             busy[worker] = run
         if not busy:
@@ -63,7 +79,8 @@ def _outcomes(
         idle.append(worker := first_ready(busy))
         run = busy.pop(worker)
         yield run, _runs.judged(worker, _expectation(run.case))
-    yield from ((run, Outcome("skipped", "the time budget ran out")) for run in waiting)
+    for stretch in stretches.values():
+        yield from ((run, Outcome("skipped", "the time budget ran out")) for run in stretch)
 
 
 def _entry(run: Run, outcome: Outcome) -> dict[str, Any]:
@@ -119,8 +136,7 @@ def _run_all(cases: list[Case], options: Namespace, report: dict[str, Any], end:
         runs = [
             Run(case, table, variant)
             for case, table in tables.items()
-            for variant in _runs.variants_of(device, table)
-            if any(fnmatchcase(variant, each) for each in _variant_patterns(case, options.filter))
+            for variant in _chosen_variants(case, _runs.variants_of(device, table), options)
         ]
         if cases and not runs:
             raise CommandError(Exit.USAGE, "the device offers no variant that --filter names")

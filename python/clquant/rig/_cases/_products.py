@@ -19,6 +19,7 @@ _SIZES = {
     "many_tiles": (261, 387, 517),
     "more_tiles_than_cores": (2203, 48, 2099),
     "deep": (19, 8209, 35),
+    "deep_enough_to_overflow": (3, 70001, 19),
 }
 _PAIRS = [(a, b) for a in ("int8", "uint8") for b in ("int8", "uint8")]
 
@@ -49,6 +50,7 @@ def _matmul() -> Iterator[Case]:
             b_zero_point=d.codes(n),
             bias=d.integers(n, -9999, 9999),
             output=requantizing(d, n, (-13, -9), zero_point=-3),
+            quick=name == "tails",
         )
     d = Draw("matmul", "dequantize")
     stage = make("Dequantize", scale=d.scales(n), row_scale=d.scales(m), bias=d.reals(n))
@@ -78,7 +80,7 @@ def _accumulators() -> Iterator[Case]:
         d = Draw("matmul", "accumulator", name)
         a, b, bias = d.codes((19, 67), "uint8"), d.codes((67, 37)), d.sums(37)
         accumulator = make("Accumulator", **register)
-        yield d.case(a=a, b=b, bias=bias, accumulator=accumulator, quick=name == "wrap16")
+        yield d.case(a=a, b=b, bias=bias, accumulator=accumulator)
     narrow = make("Accumulator", **registers["saturate16"])
     d = Draw("count_overflows", "matmul")
     a, b = d.codes((19, 67)), d.codes((67, 37))
@@ -126,6 +128,11 @@ def _conv2d() -> Iterator[Case]:
         if name in ("dilated", "depthwise"):
             d = Draw("conv2d", name, "float32")
             yield d.case(x=d.reals(image), w=d.reals(filters), bias=d.reals(count), **geometry)
+        if name in ("3x3", "stem"):  # with no zero point, the product gathers its own patches
+            d = Draw("conv2d", name, "symmetric")
+            x, w = d.codes(image), d.codes(filters)
+            stage = requantizing(d, count, (-13, -9), zero_point=-3)
+            yield d.case(x=x, w=w, x_zero_point=-5, output=stage, **geometry)
     d = Draw("conv2d", "nchw")
     yield d.case(x=d.codes((2, 19, 7, 9)), w=d.codes((17, 19, 3, 3), "uint8"), layout="nchw")
     d = Draw("conv2d", "winograd")

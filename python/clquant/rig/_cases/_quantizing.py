@@ -42,6 +42,8 @@ def _by_rows() -> Iterator[Case]:
         yield d.case(x=x, quick=True)
         d = Draw(op, "extremes")
         yield d.case(x=d.wild(d.reals((41, 19)), 24), quick=True)
+        d = Draw(op, "long")  # too long for one group of a GPU to keep
+        yield d.case(x=d.reals((3, 70001)))
         d = Draw(op, "host")
         yield d.case(x=d.reals((67, 259)), place="host")
         for dtype in HALVES:
@@ -68,6 +70,8 @@ def _quantize() -> Iterator[Case]:
         yield d.case(x=d.wild(d.reals(1031, dtype)), scale=0.07, clamp=(-100, 90))
         d = Draw("dequantize", dtype)
         yield d.case(q=d.codes(1031, "int16"), scale=2.37, zero_point=-9, dtype=dtype)
+    d = Draw("dequantize", "large")  # enough for a CPU to store it past its caches
+    yield d.case(q=d.codes((1031, 1031)), scale=0.3, zero_point=-9)
     d = Draw("dequantize", "int32")
     yield d.case(q=d.sums(1031), scale=0.3, place="unaligned")
 
