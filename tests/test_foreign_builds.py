@@ -111,7 +111,12 @@ def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
 
 @pytest.mark.parametrize(
     ("variant", "instruction"),
-    [("x86_avx512_vnni", "vpdpbusd\t%zmm"), ("x86_amx", "tdpbusd\t%tmm")],
+    [
+        ("x86_avx512", "vpmaddwd\t%zmm"),
+        ("x86_avx_vnni", "vpdpbusd\t%ymm"),
+        ("x86_avx512_vnni", "vpdpbusd\t%zmm"),
+        ("x86_amx", "tdpbusd\t%tmm"),
+    ],
 )
 def test_x86_variants_assemble(variant, instruction):
     target = ("--target=x86_64-linux-gnu", "-march=skylake-avx512")

@@ -4,7 +4,7 @@ from support import ROOT
 
 UNTRIED = ("aarch64", "amd", "arm", "intel", "khr")  # on their own chips
 VENDORS = ("portable", "nvidia", "x86", *UNTRIED)
-NOT_EMULATED = {"nvidia_mma", "nvidia_wgmma", "x86_avx2"}
+NOT_EMULATED = {"nvidia_mma", "nvidia_wgmma", "x86_avx2", "x86_avx512", "x86_avx_vnni"}
 
 
 def variant_files(family, prefixes=VENDORS):

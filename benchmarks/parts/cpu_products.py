@@ -76,7 +76,7 @@ def matmul_race(rows: int, depth: int, columns: int) -> Race:
     b = np.ascontiguousarray(weights.T)
     theirs = [onnx_node("MatMulInteger", a, {"b": b}, out) for _ in range(sets)]
     exact = []
-    if "x86_avx512_vnni" not in clq.current_context().device.features:
+    if not any("vnni" in each for each in clq.current_context().device.features):
         unsigned = {"b": b.view(np.uint8) ^ 128, "a_zero": np.uint8(0), "b_zero": np.uint8(128)}
         exact = [onnx_node("MatMulInteger", a, unsigned, out) for _ in range(sets)]
     for run in (ours[0], theirs[0], *exact[:1]):

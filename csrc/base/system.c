@@ -78,10 +78,19 @@ FILE *clq_create_unique_file(char *path) {
 }
 
 #ifdef __x86_64__
+#include <cpuid.h>
+
 const char *clq_cpu_architecture(void) { return "x86_64"; }
 bool clq_cpu_has_avx2(void) { return __builtin_cpu_supports("avx2"); }
+bool clq_cpu_has_avx512(void) { return __builtin_cpu_supports("avx512bw"); }
+bool clq_cpu_has_avx_vnni(void) {
+    enum { AVX_VNNI = 1 << 4 }; /* which older compilers have no name for */
+    unsigned eax, ebx, ecx, edx;
+    return clq_cpu_has_avx2() && __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) &&
+           (eax & AVX_VNNI);
+}
 bool clq_cpu_has_avx512_vnni(void) {
-    return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni");
+    return clq_cpu_has_avx512() && __builtin_cpu_supports("avx512vnni");
 }
 #else
 #ifdef __aarch64__
@@ -90,11 +99,12 @@ const char *clq_cpu_architecture(void) { return "aarch64"; }
 const char *clq_cpu_architecture(void) { return "generic"; }
 #endif
 bool clq_cpu_has_avx2(void) { return false; }
+bool clq_cpu_has_avx512(void) { return false; }
+bool clq_cpu_has_avx_vnni(void) { return false; }
 bool clq_cpu_has_avx512_vnni(void) { return false; }
 #endif
 
 #if defined(__x86_64__) && defined(__linux__)
-#include <cpuid.h>
 #include <sys/syscall.h>
 
 bool clq_cpu_enable_amx(void) {

@@ -36,6 +36,8 @@ FILE *clq_create_unique_file(char *path);
 
 const char *clq_cpu_architecture(void);
 bool clq_cpu_has_avx2(void);
+bool clq_cpu_has_avx512(void);
+bool clq_cpu_has_avx_vnni(void);
 bool clq_cpu_has_avx512_vnni(void);
 bool clq_cpu_has_sdot(void);
 /* Linux lets a process use AMX only after it has asked. False if there is none to be had. */

@@ -64,6 +64,21 @@ static const clq_variant VARIANTS[] = {
             &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores, 1},
     },
     {
+        .name = "x86_avx_vnni",
+        .path = "matmul/x86_avx_vnni.cl",
+        .needs = CLQ_X86_AVX_VNNI,
+        .layout = CLQ_QUADS_64,
+        .details =
+            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores, 1},
+    },
+    {
+        .name = "x86_avx512",
+        .path = "matmul/x86_avx512.cl",
+        .needs = CLQ_X86_AVX512,
+        .layout = CLQ_QUADS_64,
+        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores, 1},
+    },
+    {
         .name = "x86_avx2",
         .path = "matmul/x86_avx2.cl",
         .needs = CLQ_X86_AVX2,

@@ -13,7 +13,7 @@ const char *const clq_feature_names[CLQ_FEATURE_COUNT] = {
     "float_subnormals", "rounded_division", "host_memory",     "nvidia_dp4a",  "nvidia_mma",
     "nvidia_wgmma",     "x86_avx2",         "x86_avx512_vnni", "x86_amx",      "arm_batch_modifier",
     "arm_mmul",         "arm_dot8_acc",     "arm_dot8",        "intel_dpas_8", "intel_dpas_16",
-    "amd_sdot4",        "khr_dot",          "aarch64_sdot",
+    "amd_sdot4",        "khr_dot",          "aarch64_sdot",    "x86_avx512",   "x86_avx_vnni",
 };
 
 /* A query that the driver refuses reads as zero or as an empty string. */
@@ -122,6 +122,8 @@ static void describe_cpu(clq_device *device, bool is_pocl) {
     snprintf(device->target, sizeof device->target, "%s", clq_cpu_architecture());
     if (query_uint(device, CLQ_CL_DEVICE_HOST_UNIFIED_MEMORY)) device->features |= CLQ_HOST_MEMORY;
     if (is_pocl && clq_cpu_has_avx2()) device->features |= CLQ_X86_AVX2;
+    if (is_pocl && clq_cpu_has_avx512()) device->features |= CLQ_X86_AVX512;
+    if (is_pocl && clq_cpu_has_avx_vnni()) device->features |= CLQ_X86_AVX_VNNI;
     if (is_pocl && clq_cpu_has_avx512_vnni()) device->features |= CLQ_X86_AVX512_VNNI;
     if (is_pocl && clq_cpu_enable_amx()) device->features |= CLQ_X86_AMX;
     if (is_pocl && clq_cpu_has_sdot()) device->features |= CLQ_AARCH64_SDOT;

@@ -27,8 +27,10 @@ enum {
     CLQ_AMD_SDOT4 = 1 << 15,
     CLQ_KHR_DOT = 1 << 16,
     CLQ_AARCH64_SDOT = 1 << 17,
+    CLQ_X86_AVX512 = 1 << 18, /* with its byte and word instructions */
+    CLQ_X86_AVX_VNNI = 1 << 19,
 };
-enum { CLQ_FEATURE_COUNT = 18 };
+enum { CLQ_FEATURE_COUNT = 20 };
 extern const char *const clq_feature_names[CLQ_FEATURE_COUNT];
 
 typedef struct {

@@ -1,0 +1,2 @@
+#define WORDS 16
+#include "matmul/x86_pairs.h"

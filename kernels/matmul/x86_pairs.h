@@ -1,0 +1,155 @@
+/* AVX2 or AVX-512 on PoCL, in vectors of WORDS words. It is exact, in three instructions where
+ * widening to 16 bits takes four.
+ *
+ * vpmaddubsw adds pairs of unsigned-by-signed products and saturates at 16 bits. With both operands
+ * made signed, it is given |a|, which is 128 at most, so that no pair can saturate. The signs go
+ * back in as follows, where s is the sign of a0:
+ *
+ *     a0 b0 + a1 b1 = s (|a0| b0 + |a1| b1)           if a0 and a1 have the same sign
+ *                   = s (|a0| b0 + |a1| ~b1) - a1     if not, since ~b1 = -b1 - 1
+ *
+ * The vpmaddwd that widens the pairs applies s for nothing. The sum of those a1 belongs to the row.
+ * A word of a has two pairs, so it needs one of four forms of b's words. For many rows, all four
+ * are written out and each row picks by address; for few, each row makes its own. */
+#define SLICE 64
+#include "matmul/cpu_panel.h"
+
+#define STRIP 4
+#define QUADS (SLICE / 4)
+#define VECTORS (PANEL / WORDS)
+#define FORM_SIZE 256 /* bytes in VECTORS vectors */
+#define ROWS_WORTH_ALL_FORMS 12
+
+typedef char char32 __attribute__((ext_vector_type(32)));
+typedef JOIN(int, WORDS) vector;
+
+typedef struct {
+    int magnitudes[QUADS], signs[QUADS];
+    uint forms[QUADS]; /* as byte offsets */
+} staged_row;
+
+typedef struct {
+    vector forms[QUADS][4][VECTORS];
+    int8 corrections[TILE_ROWS];
+    staged_row of[TILE_ROWS];
+    row_codes codes;
+    bool has_forms;
+} workspace;
+
+/* What turns b's words into each form, and unsigned b into signed. */
+#define FORM_MASK(complemented) ((complemented) ^ (IS_SIGNED(B) ? 0u : 0x80808080u))
+__constant uint FORM_MASKS[4] = {FORM_MASK(0u), FORM_MASK(0x0000ff00u), FORM_MASK(0xff000000u),
+                                 FORM_MASK(0xff00ff00u)};
+
+/* On AMD, this form is a plain load, while vpbroadcastd takes a turn in a vector unit. */
+INLINE vector broadcast(const int *word) {
+    vector words;
+    __asm__("vbroadcastss %1, %0" : "=v"(words) : "m"(*word));
+    return words;
+}
+
+INLINE int8 add_pairs(short16 values) {
+    return __builtin_astype(__builtin_ia32_pmaddwd256(values, (short16)(1)), int8);
+}
+
+/* `b_place` is "m" or "v": b in memory or in a register. */
+#define ADD_PRODUCTS(sums, magnitudes, signs, b_place, b) \
+    { \
+        vector pairs; \
+        __asm__("vpmaddubsw %4, %2, %1\n\tvpmaddwd %3, %1, %1\n\tvpaddd %1, %0, %0" \
+                : "+v"(sums), "=&v"(pairs) \
+                : "v"(magnitudes), "v"(signs), b_place(b)); \
+    }
+
+INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
+    const short16 pairs = as_short16(words);
+    const short16 differ = (pairs << 8 ^ pairs) >> 15;
+    const char32 codes = __builtin_astype(words, char32);
+    const uint8 flags = as_uint8(differ);
+    vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), part, staged->magnitudes);
+    vstore8(as_int8(pairs << 8 >> 15 | (short)1), part, staged->signs);
+    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE), part, staged->forms);
+    const int8 correction = __builtin_astype(__builtin_ia32_pmaddwd256(pairs >> 8, differ), int8);
+    if (IS_SIGNED(B)) return correction;
+    return correction +
+           add_pairs(__builtin_astype(__builtin_ia32_pmaddubsw256((char32)(-128), codes), short16));
+}
+
+INLINE void stage_rows(workspace *staged, int rows, int depth, bool first) {
+    const int flip = IS_SIGNED(A) ? 0 : as_int(0x80808080u);
+    for (int row = 0; row < rows; row++) {
+        const int8 *words = (const int8 *)staged->codes.of[row];
+        const int8 added = stage_words(&staged->of[row], 0, words[0] ^ flip) +
+                           stage_words(&staged->of[row], 1, words[1] ^ flip);
+        const int8 before = first ? (int8)(0) : staged->corrections[row];
+        staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
+    }
+}
+
+INLINE int row_correction(const workspace *staged, int row) {
+    const uint8 all = as_uint8(staged->corrections[row]);
+    const uint4 half_sums = all.lo + all.hi;
+    return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
+}
+
+INLINE void prefetch_quad(const panel_slice *slice, long quad) {
+    UNROLLED for (int line = 0; line < 4; line++)
+        PREFETCH(slice->upcoming + quad * PANEL + 16 * line);
+}
+
+/* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
+INLINE void multiply_row(vector *sums, const staged_row *row, const panel_slice *slice,
+                         const vector *forms, bool has_forms) {
+    __global const int *weights = slice->weights;
+    vector held[VECTORS];
+    UNROLLED for (int i = 0; i < VECTORS; i++)
+        held[i] = slice->first ? (vector)(0) : sums[i];
+    _Pragma("unroll 4") for (long quad = 0; quad < QUADS; quad++) {
+        const vector magnitudes = broadcast(&row->magnitudes[quad]);
+        const vector signs = broadcast(&row->signs[quad]);
+        if (has_forms) {
+            const vector *form = (const vector *)((const uchar *)forms + row->forms[quad]);
+            UNROLLED for (int i = 0; i < VECTORS; i++) {
+                ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[quad * 4 * VECTORS + i])
+            }
+        } else {
+            prefetch_quad(slice, quad);
+            const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE]);
+            UNROLLED for (int i = 0; i < VECTORS; i++) {
+                ADD_PRODUCTS(held[i], magnitudes, signs, "v",
+                             JOIN(vload, WORDS)(quad * VECTORS + i, weights) ^ mask)
+            }
+        }
+    }
+    UNROLLED for (int i = 0; i < VECTORS; i++)
+        sums[i] = held[i];
+}
+
+INLINE void stage_panel(workspace *staged, const panel_slice *slice) {
+    staged->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
+    if (!staged->has_forms) return;
+    NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
+        prefetch_quad(slice, quad);
+        UNROLLED for (int i = 0; i < VECTORS; i++) {
+            const vector words = JOIN(vload, WORDS)(quad * VECTORS + i, slice->weights);
+            UNROLLED for (int form = 0; form < 4; form++) {
+                staged->forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
+            }
+        }
+    }
+}
+
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+                                  int top, int end) {
+    const vector *forms = staged->forms[0][0];
+    for (int row = top; row < end; row++) {
+        vector *own = (vector *)(sums + row - top);
+        if (staged->has_forms) {
+            multiply_row(own, &staged->of[row], slice, forms, true);
+        } else {
+            multiply_row(own, &staged->of[row], slice, forms, false);
+        }
+    }
+}
+
+#include "matmul/cpu_blocks.h"
