@@ -97,7 +97,7 @@ def test_shrinking_keeps_just_what_the_fault_needs():
         arguments = run.case.arguments
         fails = arguments["a"].shape[1] > 16 and "bias" in arguments
         assert_same(expectation.results, expectation_of(run.case).results)
-        return Outcome("wrong" if fails else "passed")
+        return Outcome("wrong" if fails else "passed", observed=expectation.results)
 
     failure = failure_of("matmul/requantize-tails")
     arguments = shrunk(failure, attempt, math.inf).run.case.arguments
@@ -105,6 +105,7 @@ def test_shrinking_keeps_just_what_the_fault_needs():
     assert shapes == {"a": (1, 17), "b_b": (17, 1), "bias": (1,)}
     assert shrunk(failure, attempt, 0) is failure
     assert shrunk(failure, lambda *_: Outcome("crash"), math.inf) is failure
+    assert shrunk(failure, lambda *_: Outcome("wrong", "set aside"), math.inf) is failure
 
 
 def test_cases_of_every_operator_survive_their_files(tmp_path):

@@ -62,7 +62,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     limit = " --timeout=1" * (fault == "hang")
     shrink = 60 * (fault == "flip")
     line = f"conform --filter={CASE} --junit=report.xml --shrink={shrink}{limit}"
-    observed, report = command(line, FAULT=fault)
+    observed, report = command(line, FAULT=fault, FAULT_IN="sums/columns.cl")
     (run,) = report["runs"]
     assert (observed, run["id"], run["status"]) == (code, f"{CASE}@portable", status)
     assert words in run["message"]
@@ -73,11 +73,10 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     with zipfile.ZipFile(run["file"]) as archive:
         saved = json.loads(archive.read("case.json"))
         program = saved["programs"][0]
-        assert program["source"].startswith("kernels/sums/")
-        assert b"KERNEL run(" in archive.read(program["source"])
+        assert b'#line 1 "sums/columns.cl"' in archive.read(program["source"])
     assert program["options"].startswith("-cl-std=CL1.2 ")
     assert "-DCODE=dtype_uint8" in program["options"]
-    assert saved["arguments"]["b"]["shape"] == ([1, 1, 1] if shrink else [3, 19, 161])
+    assert saved["arguments"]["b"]["shape"] == ([1, 1, 2] if shrink else [3, 19, 161])
     assert len(saved["observed"]) == (status == "wrong")
 
     capsys.readouterr()

@@ -54,6 +54,11 @@ def _smaller(arguments: dict[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
             yield name, {key: value for key, value in arguments.items() if key != name}
 
 
+def _manner(outcome: Outcome) -> tuple[str, bool]:
+    """A variant that is set aside is "wrong" too, but gives no values."""
+    return outcome.status, bool(outcome.observed)
+
+
 def shrunk(
     failure: Failure, attempt: Callable[[Run, Expectation], Outcome], deadline: float
 ) -> Failure:
@@ -73,6 +78,6 @@ def shrunk(
         if run.table != failure.run.table or not expectation.results[0].size:
             continue
         outcome = attempt(run, expectation)
-        if outcome.status == failure.outcome.status:
+        if _manner(outcome) == _manner(failure.outcome):
             failure, candidates = Failure(run, expectation, outcome), _smaller(arguments)
     return failure
