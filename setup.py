@@ -51,7 +51,11 @@ core = Extension(
     "clquant._core",
     sources=sorted(path.as_posix() for path in Path("csrc").rglob("*.c")),
     include_dirs=["csrc"],
-    define_macros=[("Py_LIMITED_API", "0x030A0000"), ("_POSIX_C_SOURCE", "200809L")],
+    define_macros=[
+        ("Py_LIMITED_API", "0x030A0000"),
+        ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION"),  # also 1.26's, whichever NumPy builds it
+        ("_POSIX_C_SOURCE", "200809L"),
+    ],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-isystem", np.get_include()],
     libraries=["dl", "pthread"],
     py_limited_api=True,
