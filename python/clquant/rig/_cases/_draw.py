@@ -64,7 +64,8 @@ class Draw:
     def scales(self, shape: Shape, low: int = -7, high: int = -2) -> Values:
         """float32 with exponents from `low` to `high`. A quarter are powers of two."""
         fractions = self.sprinkled(self.integers(shape, 0, 2**23 - 1), [0], 4)
-        return np.asarray((self.integers(shape, low, high) + 127) << 23 | fractions).view("f4")
+        bits = (self.integers(shape, low, high) + 127) << 23 | fractions
+        return np.asarray(bits, np.int32).view(np.float32)  # NumPy 1 widens a scalar
 
     def reals(self, shape: Shape, dtype: str = "float32", low: int = -5, high: int = 3) -> Values:
         signs = self.sprinkled(self.integers(shape, 0, 1) * 2 - 1, [0], 16).astype(np.float32)
