@@ -8,6 +8,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("kernels")
+ENTRY = "common/entry.h"
 
 
 def with_includes(path: str, seen: set[str]) -> str:
@@ -28,12 +29,20 @@ def with_includes(path: str, seen: set[str]) -> str:
     return "\n".join([*lines, "#endif"])
 
 
+def program(path: str) -> str:
+    """The whole source, which ends in the entry that kernels/common/entry.h explains."""
+    source = with_includes(path, set())
+    (parameters,) = re.findall(r"KERNEL run\((.*?)\) \{", source, re.DOTALL)
+    entry = f"#define PARAMETERS {' '.join(parameters.split())}\n{with_includes(ENTRY, set())}"
+    return f"{source}\n#ifdef BODY_APART\n{entry}\n#endif\n"
+
+
 def embedded_kernels() -> str:
     """The C that defines the table in csrc/runtime/sources.h."""
     lines = ['#include "runtime/sources.h"', "const clq_source clq_sources[] = {"]
     for file in sorted(KERNELS.rglob("*.cl")):
         path = file.relative_to(KERNELS).as_posix()
-        text = ",".join(map(str, f"{with_includes(path, set())}\n\0".encode()))
+        text = ",".join(map(str, f"{program(path)}\0".encode()))
         lines.append(f'{{"{path}", (const unsigned char[]){{{text}}}}},')
     return "\n".join([*lines, "{0}};\n"])
 

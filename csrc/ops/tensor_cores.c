@@ -147,7 +147,8 @@ static double grouped_cost(const clq_product_size *size, int64_t processors, clq
     const int64_t together = clq_min(turns, choice.form);
     const int64_t stage = 250 + together * (clq_divide_up(warps, 4) * (250 + 10 * choice.rows) +
                                             4 * choice.rows * choice.splits);
-    return (double)(clq_divide_up(turns, together) * stage) / choice.splits;
+    const double gain = choice.form == 2 ? 0.88 : 1; /* even if a group is alone */
+    return gain * (double)(clq_divide_up(turns, together) * stage) / choice.splits;
 }
 
 /* With 16 warps to a multiprocessor, each has registers for only 16 rows. */

@@ -13,7 +13,8 @@
 #define ROW_PIECES row_pieces
 #endif
 #define THIS_SEGMENT \
-    find_segment(first_segment, end_segment, row_length, piece_length, ROW_PIECES, TEAM_LOG2)
+    find_segment((long)get_group_id(0), first_segment, end_segment, row_length, piece_length, \
+                 ROW_PIECES, TEAM_LOG2)
 
 typedef struct {
     long index, row;
@@ -30,10 +31,9 @@ INLINE segment segment_at(long index, long length, long piece, long pieces) {
     return found;
 }
 
-INLINE segment find_segment(long first, long end, long length, long piece, long pieces,
+INLINE segment find_segment(long group, long first, long end, long length, long piece, long pieces,
                             int team_log2) {
-    const long index =
-        first + (((long)get_group_id(0) * GROUP + (long)get_local_id(0)) >> team_log2);
+    const long index = first + ((group * GROUP + (long)get_local_id(0)) >> team_log2);
     segment found = segment_at(index < end ? index : first, length, piece, pieces);
     found.team = GROUP == 1 ? 1 : 1 << team_log2;
     found.member = (int)get_local_id(0) & (found.team - 1);

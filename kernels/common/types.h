@@ -12,7 +12,23 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")
 #define NOT_UNROLLED _Pragma("unroll 1")
-#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+#define ENTRY __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
+
+/* PoCL compiles a kernel three times over, but a function only once, if it asks nothing about its
+ * group. So for groups of one item the kernel is a function, which common/entry.h calls. */
+#if GROUP == 1 && defined(POCL_DEVICE_ADDRESS_BITS)
+#define BODY_APART
+#define KERNEL static __attribute__((noinline)) void
+#define run(...) body(size_t group_id, size_t group_count, __VA_ARGS__)
+#define get_group_id(axis) group_id
+#define get_global_id(axis) group_id
+#define get_num_groups(axis) group_count
+#define get_local_id(axis) ((size_t)0)
+#define barrier(fence)
+#define __local
+#else
+#define KERNEL ENTRY
+#endif
 
 /* The host defines a type as dtype_ and its NumPy name. */
 #define STORED(dtype) JOIN(dtype, _stored)
@@ -35,6 +51,7 @@
 /* A tensor is two arguments: a buffer, and the index of its first element. */
 #define INPUT(type, name) __global const type *restrict name##_buffer, long name##_offset
 #define OUTPUT(type, name) __global type *restrict name##_buffer, long name##_offset
+#define COUNTER volatile __global uint *
 #define TENSOR(name) (name##_buffer + name##_offset)
 
 /* A scale, zero point or bias: an array, or one value that every index shares. */

@@ -121,5 +121,6 @@ INLINE void compute_block(const product *job, tile at, int2 block) {
 KERNEL run(PRODUCT, TICKETS) {
     const product job = THIS_PRODUCT;
     tile at;
-    while (take_block(&at, &job, block, counter)) compute_block(&job, at, block);
+    while (take_block(&at, &job, (long)get_num_groups(0), block, counter))
+        compute_block(&job, at, block);
 }

@@ -59,18 +59,23 @@ INLINE uint spread_zero_point(int zero_point) {
     return BY_WAY_OF_FLOAT32 ? 0x4b000000 + stored : ((TOP_BYTE << 8) + stored) * 0x10001;
 }
 
+/* Only its low byte is used. An instruction has room for one constant, and if ptxas knew this one
+ * it would load the order into a register before each permutation. */
+INLINE uint top_byte(void) { return (uint)get_local_id(0) << 8 | TOP_BYTE; }
+
 /* Bytes 2 * pair and 2 * pair + 1, less the zero point, as two exact floats. */
 INLINE uint less_zero_point(uint stored, uint zero_point, int pair) {
     if (BY_WAY_OF_FLOAT32) {
-        const uint2 widened = (uint2)(permute_bytes(stored, 0x4b00, 0x5440 + 2 * pair),
-                                      permute_bytes(stored, 0x4b00, 0x5441 + 2 * pair));
+        const uint top = top_byte() << 16 | 0x4b00;
+        const uint2 widened = (uint2)(permute_bytes(stored, top, 0x5440 + 2 * pair),
+                                      permute_bytes(stored, top, 0x5441 + 2 * pair));
         const uint2 steps = as_uint2(as_float2(widened) - as_float(zero_point));
         return permute_bytes(steps.x, steps.y, 0x7632);
     }
     uint steps;
     __asm__("sub.rn." PTX_TYPE "x2 %0, %1, %2;"
             : "=r"(steps)
-            : "r"(permute_bytes(stored, TOP_BYTE, pair ? 0x4342 : 0x4140)), "r"(zero_point));
+            : "r"(permute_bytes(stored, top_byte(), pair ? 0x4342 : 0x4140)), "r"(zero_point));
     return steps;
 }
 #endif

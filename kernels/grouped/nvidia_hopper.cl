@@ -27,7 +27,8 @@
 INLINE int own_span(void) { return warp_id() / ACROSS; }
 INLINE int own_column(void) { return warp_id() % ACROSS * 32; }
 
-/* An item's share of the copies of one operand: the same 16 bytes of every few lines. */
+/* An item's share of the copies of one operand: the same 16 bytes of each stretch of a line, in
+ * every few lines. Stretches are as short as keeps all items busy, so it needs few addresses. */
 typedef struct {
     __global const uchar *from;
     long step;       /* to its next line */
@@ -35,9 +36,16 @@ typedef struct {
     int lines, left; /* that are left in the matrix, from its own on, and bytes in each */
 } copier;
 
-INLINE copier copier_for(__global const void *corner, long pitch, int lines, int line_size, uint to,
+#define AT_LEAST(a, b) ((a) > (b) ? (a) : (b))
+#define STRETCH(lines, line_size) \
+    (AT_LEAST(16 * GROUP / (lines), 128) < (line_size) ? AT_LEAST(16 * GROUP / (lines), 128) \
+                                                       : (line_size))
+#define WEIGHT_STRETCH STRETCH(TILE_COLUMNS, DEEP *WEIGHT_SPAN)
+#define X_STRETCH STRETCH(TILE_ROWS, DEEP *X_SPAN)
+
+INLINE copier copier_for(__global const void *corner, long pitch, int lines, int stretch, uint to,
                          int shared_pitch) {
-    const int chunks = line_size / 16, line = (int)get_local_id(0) / chunks,
+    const int chunks = stretch / 16, line = (int)get_local_id(0) / chunks,
               within = (int)get_local_id(0) % chunks * 16;
     const copier own = {(__global const uchar *)corner + line * pitch + within,
                         GROUP / chunks * pitch, to + line * shared_pitch + within, lines - line,
@@ -46,11 +54,14 @@ INLINE copier copier_for(__global const void *corner, long pitch, int lines, int
 }
 
 /* What lies beyond the matrix is left as it is, since it reaches no result. */
-INLINE void request_lines(copier *own, uint stage, int lines, int line_size, int shared_pitch) {
-    const int wanted = own->left > 0 ? own->lines : 0;
+INLINE void request_lines(copier *own, uint stage, int lines, int line_size, int stretch,
+                          int shared_pitch) {
     __global const uchar *from = own->from;
-    UNROLLED for (int line = 0; line < lines; line += GROUP / (line_size / 16), from += own->step) {
-        if (line < wanted) copy_async(stage + own->to + line * shared_pitch, from, true);
+    UNROLLED for (int line = 0; line < lines; line += GROUP / (stretch / 16), from += own->step) {
+        const int left = line < own->lines ? own->left : 0;
+        UNROLLED for (int at = 0; at < line_size; at += stretch) {
+            if (at < left) copy_async(stage + own->to + line * shared_pitch + at, from + at, true);
+        }
     }
     own->from += line_size;
     own->left -= line_size;
@@ -81,18 +92,18 @@ typedef struct {
 INLINE feeder feeder_for(const grouped_product *job, tile at) {
     const feeder made = {
         copier_for(column_of(job, at.column), 4 * job->column_words,
-                   min(job->columns - at.column, TILE_COLUMNS), DEEP * WEIGHT_SPAN, 0,
-                   WEIGHT_PITCH),
+                   min(job->columns - at.column, TILE_COLUMNS), WEIGHT_STRETCH, 0, WEIGHT_PITCH),
         copier_for(x_row(job, at.row), job->x_pitch * X_SIZE, min(job->rows - at.row, TILE_ROWS),
-                   DEEP * X_SPAN, X_OFFSET, X_PITCH),
+                   X_STRETCH, X_OFFSET, X_PITCH),
         {min(at.column + own_column() + lane_id(), job->columns - 1),
          0x80000000u / max(job->group_size / SPAN, 1), (job->depth - 1) / job->group_size}};
     return made;
 }
 
 INLINE void request_stage(uint stage, feeder *feed, const grouped_product *job, int span) {
-    request_lines(&feed->weights, stage, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_PITCH);
-    request_lines(&feed->x, stage, TILE_ROWS, DEEP * X_SPAN, X_PITCH);
+    request_lines(&feed->weights, stage, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_STRETCH,
+                  WEIGHT_PITCH);
+    request_lines(&feed->x, stage, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
     commit_copies();
     const ulong index = terms_index(job, &feed->finder, span, lane_id() % SPAN_GROUPS);
     if (job->scales) prefetch_to_second_cache(job->scales + index);

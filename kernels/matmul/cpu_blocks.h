@@ -90,5 +90,6 @@ KERNEL run(PRODUCT, IMAGE, PARAMETER(padding), long a_size, TICKETS) {
     const source a = {THIS_IMAGE, job.a + a_size,
                       as_int(value_at_uchar(PARAMETER_OF(padding), 0) * 0x01010101u)};
     tile at;
-    while (take_block(&at, &job, block, counter)) compute_block(&job, &a, at, block);
+    while (take_block(&at, &job, (long)get_num_groups(0), block, counter))
+        compute_block(&job, &a, at, block);
 }

@@ -2,12 +2,12 @@
 #pragma once
 #include "matmul/product.h"
 
-#define TICKETS int2 block, volatile __global uint *counter
+#define TICKETS int2 block, COUNTER counter
 
-INLINE bool take_block(tile *at, const product *job, TICKETS) {
+INLINE bool take_block(tile *at, const product *job, long groups, TICKETS) {
     const long blocks = tile_count(job, block.x, block.y), index = atomic_inc(counter);
     if (index < blocks) *at = tile_at(job, index, block.x, block.y);
     /* Every core draws one ticket too many. The last to do so leaves the counter as it found it. */
-    if (index == blocks + (long)get_num_groups(0) - 1) atomic_xchg(counter, 0);
+    if (index == blocks + groups - 1) atomic_xchg(counter, 0);
     return index < blocks;
 }

@@ -30,7 +30,11 @@ KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(REAL), x), lo
             if (magnitude == 0) continue; /* as are the lanes past the end */
             if (depth < near_bins) {
                 __local uint *slot = near + 2 * depth + bins[lane] / NEGATIVE_BINS;
-                GROUP == 1 ? ++*slot : atomic_inc(slot);
+#if GROUP == 1
+                ++*slot;
+#else
+                atomic_inc(slot);
+#endif
             } else {
                 add_to(TENSOR(counts) + (at + lane) / inner % channels * BINS + bins[lane], 1);
             }
