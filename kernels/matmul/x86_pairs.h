@@ -25,7 +25,7 @@ typedef JOIN(int, WORDS) vector;
 
 typedef struct {
     int magnitudes[QUADS], signs[QUADS];
-    uint forms[QUADS]; /* as byte offsets */
+    uint forms[QUADS]; /* as byte offsets among all quads' */
 } staged_row;
 
 typedef struct {
@@ -68,7 +68,8 @@ INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
     const uint8 flags = as_uint8(differ);
     vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), part, staged->magnitudes);
     vstore8(as_int8(pairs << 8 >> 15 | (short)1), part, staged->signs);
-    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE), part, staged->forms);
+    const uint8 quads = ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) + 8 * part) * 4 * FORM_SIZE;
+    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads, part, staged->forms);
     const int8 correction = __builtin_astype(__builtin_ia32_pmaddwd256(pairs >> 8, differ), int8);
     if (IS_SIGNED(B)) return correction;
     return correction +
@@ -109,12 +110,13 @@ INLINE void multiply_row(vector *sums, const staged_row *row, const panel_slice 
         const vector signs = broadcast(&row->signs[quad]);
         if (has_forms) {
             const vector *form = (const vector *)((const uchar *)forms + row->forms[quad]);
+            __asm__("" : "+r"(form)); /* on Intel, an indexed address costs one more operation */
             UNROLLED for (int i = 0; i < VECTORS; i++) {
-                ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[quad * 4 * VECTORS + i])
+                ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[i])
             }
         } else {
             prefetch_quad(slice, quad);
-            const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE]);
+            const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE % 4]);
             UNROLLED for (int i = 0; i < VECTORS; i++) {
                 ADD_PRODUCTS(held[i], magnitudes, signs, "v",
                              JOIN(vload, WORDS)(quad * VECTORS + i, weights) ^ mask)
@@ -129,7 +131,7 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice) {
     staged->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
     if (!staged->has_forms) return;
     NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
-        prefetch_quad(slice, quad);
+        if (quad >= slice->rows) prefetch_quad(slice, quad);
         UNROLLED for (int i = 0; i < VECTORS; i++) {
             const vector words = JOIN(vload, WORDS)(quad * VECTORS + i, slice->weights);
             UNROLLED for (int form = 0; form < 4; form++) {
@@ -145,6 +147,7 @@ HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const
     for (int row = top; row < end; row++) {
         vector *own = (vector *)(sums + row - top);
         if (staged->has_forms) {
+            if (row < QUADS) prefetch_quad(slice, row); /* a burst would stall */
             multiply_row(own, &staged->of[row], slice, forms, true);
         } else {
             multiply_row(own, &staged->of[row], slice, forms, false);
