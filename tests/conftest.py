@@ -47,6 +47,8 @@ def pytest_generate_tests(metafunc):
     for fixture, family in (("variant", "matmul"), ("sums_variant", "sums")):
         if fixture in metafunc.fixturenames and not parametrizes(metafunc, fixture):
             left_out = set(variant_files(family, UNTRIED)) - clq.current_context().device.features
+            if metafunc.definition.get_closest_marker("epilogue"):
+                left_out |= set(variant_files(family, "x86")) - {clq.variants(clq.matmul)[0]}
             if metafunc.config.getoption("--emulate-all"):
                 left_out = set()
             names = [name for name in variant_files(family) if name not in left_out]

@@ -79,6 +79,7 @@ def test_a_result_of_more_than_two_to_the_31_elements(random, variant):
 
 
 @pytest.mark.parametrize("rounding", TIES)
+@pytest.mark.epilogue
 def test_ties(ops, variant, rounding):
     stage = clq.Requantize(0.25, rounding=rounding)
     assert staged(ops, [5, -6, 10, -10, 6, -2], stage, variant) == TIES[rounding]
@@ -92,6 +93,7 @@ def test_precision_of_the_scale_product(ops):
 
 
 @pytest.mark.parametrize("rounding", TIES)
+@pytest.mark.epilogue
 def test_multipliers_of_one_or_more(ops, variant, rounding):
     for scale, expected in [(1, [2, -8, 90]), (1 - 2**-33, [2, -8, 90]), (2.5, [5, -20, 127])]:
         assert (
@@ -99,6 +101,7 @@ def test_multipliers_of_one_or_more(ops, variant, rounding):
         )
 
 
+@pytest.mark.epilogue
 def test_fused_relu6_bounds(ops, variant):
     for scale, expected in [(0.1, [-20, -20, 10, 40, 40]), (0.02, [-20, -20, 10, 80, 127])]:
         stage = clq.Requantize(1, zero_point=-20, clamp=(-20, -20 + round(6 / scale)))

@@ -25,13 +25,8 @@ print("passed")
     [(family, name) for family in ("matmul", "sums") for name in variant_files(family, UNTRIED)],
 )
 def test_emulated(family, name):
-    """With no optimizer, and a cache folder that cannot be made, PoCL builds five times as fast.
-
-    It keeps such flags for the life of a process, and PoCL 5 can abort on a CPU's kernels.
-    """
+    """In a process of its own, since a driver may abort on such kernels."""
     if clq.current_context().device.kind != "cpu":
         pytest.skip("only a CPU emulates")
-    kind = kind_for(name)
-    flags = "-cl-opt-disable" if kind == "gpu" else ""
-    environment = {"POCL_EXTRA_BUILD_FLAGS": flags, "CLQUANT_CACHE": __file__}
-    assert run_python(SCRIPT, family, name, kind, **environment) == "passed"
+    no_cache = {"CLQUANT_CACHE": __file__}
+    assert run_python(SCRIPT, family, name, kind_for(name), **no_cache) == "passed"

@@ -49,6 +49,7 @@ def test_hybrid_layer_on_odd_rows(random, match):
     )
 
 
+@pytest.mark.epilogue
 def test_linear_on_every_variant(random, variant):
     weight, bias = reals(random, (270, 100)), reals(random, 270)
     layer, twin = clq.Linear(weight, bias, variant=variant), clq.reference.Linear(weight, bias)

@@ -104,6 +104,7 @@ def test_vectors_are_as_in_numpy(random, a_shape, b_shape):
 
 
 @pytest.mark.parametrize("rounding", STAGE_ROUNDINGS)
+@pytest.mark.epilogue
 def test_fused_requantize(random, variant, rounding):
     for m, k, n in [(70, 100, 259), (3, 16, 64), (129, 5, 2)]:
         a, b = operands(random, (2, m, k), (k, n))
@@ -116,6 +117,7 @@ def test_fused_requantize(random, variant, rounding):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.epilogue
 def test_fused_dequantize(random, variant, dtype):
     for m, k, n in [(70, 100, 259), (3, 16, 64)]:
         a, b = operands(random, (2, m, k), (2, k, n), ("int8", "int8"))

@@ -27,6 +27,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     context->workspace_limit = 128 << 20;
     context->simulating = simulated != NULL;
     if (simulated) {
+        context->unoptimized = device->kind == CLQ_CPU && *simulated == CLQ_GPU;
         context->device.kind = *simulated;
         context->device.features &= CLQ_FLOAT_SUBNORMALS;
     }

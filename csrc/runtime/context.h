@@ -27,6 +27,7 @@ struct clq_context {
     atomic_int references;
     clq_device device;
     bool simulating;         /* see clq_context_create */
+    bool unoptimized;        /* a CPU that simulates a GPU builds four times as fast so */
     bool writes_in_place;    /* see clq_writes_in_place */
     int64_t workspace_limit; /* in bytes; see plan/bands.h */
     const clq_opencl *cl;
