@@ -16,13 +16,16 @@ typedef enum {
     CLQ_MEMORY_ERROR,
     CLQ_DEVICE_ERROR,
     CLQ_BUILD_ERROR,
+    CLQ_INTERRUPTED,
 } clq_code;
 
 typedef struct {
     clq_code code;
+    bool lacks_room; /* the memory that ran out was a device's, so a smaller request may do */
     char message[1024];
-    char warning[512]; /* for the user, even if the call succeeds */
-    char *log;         /* a compiler's log; owned, freed by clq_status_clear */
+    char warning[512];        /* for the user, even if the call succeeds */
+    char *log;                /* a compiler's log; owned, freed by clq_status_clear */
+    bool (*interrupts)(void); /* whether the user wants the call ended; may be NULL */
 } clq_status;
 
 void clq_status_set(clq_status *status, clq_code code, const char *format, ...) CLQ_PRINTF(3);
@@ -31,5 +34,11 @@ void clq_status_clear(clq_status *status);
 /* A macro, so that compilers and analysers see that it is always false. */
 #define clq_fail(...) (clq_status_set(__VA_ARGS__), false)
 #define clq_out_of_memory(status) clq_fail(status, CLQ_MEMORY_ERROR, "out of host memory")
+
+/* Call it with no lock held. */
+static inline bool clq_may_go_on(clq_status *status) {
+    return !status->interrupts || !status->interrupts() ||
+           clq_fail(status, CLQ_INTERRUPTED, "interrupted");
+}
 
 #endif

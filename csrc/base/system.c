@@ -1,11 +1,15 @@
 #define _DEFAULT_SOURCE /* for syscall */
 #include "base/system.h"
 
+#include <dirent.h>
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
+#include <utime.h>
 
 typedef struct {
     void (*work)(const void *, int);
@@ -35,6 +39,61 @@ void clq_in_parallel(void (*work)(const void *, int), const void *argument, int 
 }
 
 int clq_processor_count(void) { return (int)sysconf(_SC_NPROCESSORS_ONLN); }
+
+struct clq_errand {
+    void (*work)(void *);
+    void *argument;
+    clq_mutex lock;
+    pthread_cond_t ended;
+    int holders; /* its thread and its starter */
+};
+
+static void *run_errand(void *pointer) {
+    clq_errand *errand = pointer;
+    errand->work(errand->argument);
+    clq_errand_release(errand);
+    return NULL;
+}
+
+clq_errand *clq_errand_start(void (*work)(void *), void *argument) {
+    clq_errand *errand = malloc(sizeof *errand);
+    if (!errand) return NULL;
+    *errand = (clq_errand){work, argument, CLQ_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, 2};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_errand, errand) != 0) {
+        free(errand);
+        return NULL;
+    }
+    pthread_detach(thread);
+    return errand;
+}
+
+bool clq_errand_await(clq_errand *errand, int milliseconds) {
+    struct timespec end;
+    clock_gettime(CLOCK_REALTIME, &end);
+    const long nanoseconds = end.tv_nsec + milliseconds * 1000000L;
+    end = (struct timespec){end.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
+    clq_lock(&errand->lock);
+    if (errand->holders > 1) pthread_cond_timedwait(&errand->ended, &errand->lock, &end);
+    const bool over = errand->holders == 1;
+    clq_unlock(&errand->lock);
+    return over;
+}
+
+void clq_errand_release(clq_errand *errand) {
+    clq_lock(&errand->lock);
+    const bool last = --errand->holders == 0;
+    pthread_cond_signal(&errand->ended);
+    clq_unlock(&errand->lock);
+    if (!last) return;
+    pthread_cond_destroy(&errand->ended);
+    clq_mutex_destroy(&errand->lock);
+    free(errand);
+}
+
+void clq_sleep(int milliseconds) {
+    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+}
 
 void *clq_library_open(const char *name) { return dlopen(name, RTLD_LAZY | RTLD_LOCAL); }
 
@@ -76,6 +135,21 @@ FILE *clq_create_unique_file(char *path) {
     }
     return file;
 }
+
+void clq_list_files(const char *folder, void (*visit)(const clq_file *, void *), void *argument) {
+    DIR *listing = opendir(folder);
+    if (!listing) return;
+    const int descriptor = dirfd(listing);
+    for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(listing)) != NULL;) {
+        struct stat file;
+        if (fstatat(descriptor, entry->d_name, &file, 0) == 0 && S_ISREG(file.st_mode)) {
+            visit(&(clq_file){entry->d_name, file.st_size, file.st_mtime}, argument);
+        }
+    }
+    closedir(listing);
+}
+
+void clq_touch_file(const char *path) { utime(path, NULL); }
 
 #ifdef __x86_64__
 const char *clq_cpu_architecture(void) { return "x86_64"; }

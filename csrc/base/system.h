@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 typedef pthread_mutex_t clq_mutex;
@@ -17,6 +18,13 @@ static inline void clq_unlock(clq_mutex *mutex) { pthread_mutex_unlock(mutex); }
 enum { CLQ_MAX_PARTS = 8 };
 void clq_in_parallel(void (*work)(const void *, int), const void *argument, int parts);
 int clq_processor_count(void);
+
+/* Work on a thread of its own, which goes on if the errand is released first. */
+typedef struct clq_errand clq_errand;
+clq_errand *clq_errand_start(void (*work)(void *), void *argument); /* NULL if it cannot be */
+bool clq_errand_await(clq_errand *errand, int milliseconds);        /* whether it is over */
+void clq_errand_release(clq_errand *errand);
+void clq_sleep(int milliseconds);
 
 /* Libraries stay loaded for good: drivers do not survive unloading. */
 typedef void (*clq_function)(void);
@@ -33,6 +41,14 @@ bool clq_was_forked(void);
 
 /* Creates a new file, replacing the "XXXXXX" that ends `path`. NULL on failure. */
 FILE *clq_create_unique_file(char *path);
+
+/* A plain file. Its time is that of its last change or touch, in seconds. */
+typedef struct {
+    const char *name;
+    int64_t size, time;
+} clq_file;
+void clq_list_files(const char *folder, void (*visit)(const clq_file *, void *), void *argument);
+void clq_touch_file(const char *path);
 
 const char *clq_cpu_architecture(void);
 bool clq_cpu_has_avx2(void);

@@ -9,8 +9,11 @@ const clq_operator *clq_find_operator(const char *name) {
     return op;
 }
 
+/* PyDict_GetItemString would read an argument as absent if memory ran out. */
 static PyObject *given(PyObject *arguments, const char *name) {
-    PyObject *value = PyDict_GetItemString(arguments, name);
+    PyObject *key = PyErr_Occurred() ? NULL : PyUnicode_FromString(name);
+    PyObject *value = key ? PyDict_GetItemWithError(arguments, key) : NULL;
+    Py_XDECREF(key);
     return value == Py_None ? NULL : value;
 }
 
@@ -92,5 +95,6 @@ bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq
         if (!out) break;
         if (!clq_read_tensor(out, label, places[i], &call->out[i])) return false;
     }
-    return clq_read_variant(given(arguments, "variant"), label, &call->variant_name);
+    return clq_read_variant(given(arguments, "variant"), label, &call->variant_name) &&
+           !PyErr_Occurred();
 }

@@ -22,6 +22,15 @@ bool clq_add_error_types(PyObject *module);
 /* Gives the status's warning, raises its error unless `ok`, and clears it. */
 bool clq_report(bool ok, const char *label, clq_status *status);
 
+/* threads.c. The core runs between these two, without the GIL. If there is a status, a signal
+ * handler that raises ends the main thread's long waits. */
+PyThreadState *clq_enter_core(clq_status *status);
+void clq_leave_core(PyThreadState *thread);
+/* Keeps an object alive, if it is not NULL, until the work of interrupted calls is over. */
+void clq_keep_for_device(PyObject *object);
+void clq_keep_memory_for_device(char **allocated); /* which it takes over, and sets to NULL */
+void clq_drop_what_was_kept(void);
+
 /* handles.c: capsules that own one reference, which the `wrap` functions take over. */
 PyObject *clq_wrap_context(clq_context *context);
 PyObject *clq_wrap_buffer(clq_buffer *buffer);
@@ -56,10 +65,10 @@ PyObject *clq_device_results(clq_call *call);
 bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const char **label,
                    PyObject **results);
 /* Reports the outcome, releases the call, and gives what `run` does. Takes over `results`. */
-PyObject *clq_end_run(bool ok, const char *label, clq_status *status, clq_call *call,
-                      PyObject *results);
+PyObject *clq_end_run(bool ok, PyObject *args, const char *label, clq_status *status,
+                      clq_call *call, PyObject *results);
 
-/* devices.c, calls.c, plans.c, queues.c, repeats.c and sharing.c */
+/* devices.c, calls.c, plans.c, queues.c, repeats.c, sharing.c and threads.c */
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
@@ -67,5 +76,6 @@ extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
 extern PyMethodDef clq_repeat_functions[];
 extern PyMethodDef clq_sharing_functions[];
+extern PyMethodDef clq_thread_functions[];
 
 #endif

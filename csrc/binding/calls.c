@@ -1,6 +1,8 @@
 /* The one generic binding of every operator: check it, run it, or list its variants. */
 #include "binding/binding.h"
 
+#include "plan/pieces.h"
+
 bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call) {
     clq_status status = {0};
     return clq_read_call(name, label, arguments, call) &&
@@ -61,8 +63,13 @@ bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const 
     return *results != NULL;
 }
 
-PyObject *clq_end_run(bool ok, const char *label, clq_status *status, clq_call *call,
-                      PyObject *results) {
+PyObject *clq_end_run(bool ok, PyObject *args, const char *label, clq_status *status,
+                      clq_call *call, PyObject *results) {
+    if (status->code == CLQ_INTERRUPTED) {
+        clq_keep_for_device(args);
+        clq_keep_for_device(results);
+        for (int i = 0; i < CLQ_MAX_RESULTS; i++) clq_keep_memory_for_device(&call->drafts[i]);
+    }
     if (!clq_report(ok, label, status)) {
         Py_CLEAR(results);
     } else if (!results) {
@@ -79,11 +86,10 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_call call = {0};
     if (!clq_begin_run(args, &call, &context, &label, &results)) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    const bool ok =
-        clq_call_prepare(&call, context, &status) && clq_call_run(&call, NULL, NULL, &status);
-    PyEval_RestoreThread(thread);
-    return clq_end_run(ok, label, &status, &call, results);
+    PyThreadState *thread = clq_enter_core(&status);
+    const bool ok = clq_call_run_once(&call, context, &status);
+    clq_leave_core(thread);
+    return clq_end_run(ok, args, label, &status, &call, results);
 }
 
 static PyObject *run_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
@@ -99,9 +105,9 @@ static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
     for (int i = 0; names && i < op->variants->count; i++) {
         const clq_variant *variant = clq_variant_ranked(context, op->variants, i);
         clq_status status = {0};
-        PyThreadState *thread = PyEval_SaveThread();
+        PyThreadState *thread = clq_enter_core(&status);
         const bool usable = clq_variant_is_usable(context, op->variants, variant, &status);
-        PyEval_RestoreThread(thread);
+        clq_leave_core(thread);
         PyObject *word =
             clq_report(true, name, &status) ? PyUnicode_FromString(variant->name) : NULL;
         if (!word || (usable && PyList_Append(names, word) < 0)) Py_CLEAR(names);
@@ -121,9 +127,9 @@ static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
     const clq_operator *op = clq_find_operator(name);
     if (!op) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const clq_variant *variant = clq_variant_choose(context, op->variants, wanted, 0, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     if (!clq_report(variant != NULL, label, &status) || !variant) return NULL;
     return Py_BuildValue("si", variant->name, variant->layout);
 }

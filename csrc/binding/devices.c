@@ -37,10 +37,10 @@ static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     }
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok =
         clq_drivers_load(&(clq_driver_search){search_system, drivers, spare_drivers}, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     PyObject *devices = clq_report(ok, "devices", &status) ? PyList_New(clq_device_count()) : NULL;
     for (int i = 0; devices && i < clq_device_count(); i++) {
         PyObject *device = describe_device(clq_device_at(i));
@@ -52,16 +52,18 @@ static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
     int index;
     const char *cache_folder, *simulated;
-    if (!PyArg_ParseTuple(args, "iyz", &index, &cache_folder, &simulated)) return NULL;
+    long long cache_limit;
+    if (!PyArg_ParseTuple(args, "iyLz", &index, &cache_folder, &cache_limit, &simulated))
+        return NULL;
     const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
     if (index < 0 || index >= clq_device_count()) {
         return PyErr_Format(PyExc_ValueError, "there is no device %d", index);
     }
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
-    clq_context *context =
-        clq_context_create(clq_device_at(index), cache_folder, simulated ? &kind : NULL, &status);
-    PyEval_RestoreThread(thread);
+    PyThreadState *thread = clq_enter_core(&status);
+    clq_context *context = clq_context_create(clq_device_at(index), cache_folder, cache_limit,
+                                              simulated ? &kind : NULL, &status);
+    clq_leave_core(thread);
     return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
 }
 
@@ -69,9 +71,9 @@ static PyObject *finish(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_context_finish(context, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     return clq_report(ok, "finish", &status) ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -85,6 +87,13 @@ static PyObject *buffers_made(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
     return PyLong_FromLongLong(context->pool.last_serial);
+}
+
+static PyObject *drain_pool(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    clq_pool_drain(context);
+    return PyLong_FromLongLong(context->pool.held);
 }
 
 static PyObject *swap_workspace_limit(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -103,12 +112,12 @@ static PyObject *allocate(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O&L|p", clq_unwrap_context, &context, &size, &exactly))
         return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     clq_buffer *buffer = NULL;
     if (clq_drivers_usable(&status))
         buffer =
             (exactly ? clq_buffer_allocate_exactly : clq_buffer_allocate)(context, size, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     return clq_report(buffer != NULL, "empty", &status) ? clq_wrap_buffer(buffer) : NULL;
 }
 
@@ -123,6 +132,7 @@ PyMethodDef clq_device_functions[] = {
     {"finish", finish, METH_O, NULL},
     {"program_count", program_count, METH_O, NULL},
     {"buffers_made", buffers_made, METH_O, NULL},
+    {"drain_pool", drain_pool, METH_O, NULL},
     {"swap_workspace_limit", swap_workspace_limit, METH_VARARGS, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},
     {"buffer_size", buffer_size, METH_O, NULL},

@@ -44,6 +44,11 @@ static PyObject *type_of(clq_code code) {
 }
 
 bool clq_report(bool ok, const char *label, clq_status *status) {
+    if (status->code == CLQ_INTERRUPTED) { /* a signal's handler has raised */
+        clq_status_clear(status);
+        return false;
+    }
+    clq_drop_what_was_kept();
     if (status->warning[0] &&
         PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "clquant: %s", status->warning) < 0) {
         ok = false;

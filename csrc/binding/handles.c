@@ -1,5 +1,7 @@
 #include "binding/binding.h"
 
+#include "runtime/drivers.h"
+
 static const char CONTEXT[] = "clquant.context";
 static const char BUFFER[] = "clquant.buffer";
 static const char CALL[] = "clquant.call";
@@ -8,14 +10,14 @@ static const char EVENT[] = "clquant.event";
 
 /* The last reference to a context waits for its queue, so each of these lets go of the GIL. */
 static void drop(const char *kind, void *pointer) {
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(NULL);
     if (kind == CONTEXT) clq_context_release(pointer);
     if (kind == BUFFER) clq_buffer_release(pointer);
     if (kind == QUEUE) clq_queue_destroy(pointer);
     if (kind == CALL) clq_call_release(pointer);
     if (kind == EVENT) clq_event_release(pointer);
     if (kind == CALL || kind == EVENT) free(pointer);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
 }
 
 static void destroy_capsule(PyObject *capsule) {
@@ -30,11 +32,12 @@ static PyObject *wrap(const char *kind, void *pointer) {
 }
 
 static void end_loan(PyObject *capsule) {
+    if (clq_drivers_are_given_up()) return;
     const clq_buffer *buffer = clq_unwrap_buffer(capsule);
     clq_status ignored = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(NULL);
     (void)clq_context_finish(buffer->context, &ignored);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     destroy_capsule(capsule);
     Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
 }

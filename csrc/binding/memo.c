@@ -68,9 +68,9 @@ static void trim(clq_memo *memo) {
 static void destroy_capsule(PyObject *capsule) {
     clq_memo *memo = clq_unwrap_memo(capsule);
     clq_memo_clear(memo);
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(NULL);
     clq_context_release(memo->context);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     free(memo);
 }
 

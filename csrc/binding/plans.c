@@ -51,9 +51,9 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
         PyObject *parallelisable = clq_call_is_parallelisable(call) ? Py_True : Py_False;
         if (narrow_to(window, label, call)) {
             clq_status status = {0};
-            PyThreadState *thread = PyEval_SaveThread();
+            PyThreadState *thread = clq_enter_core(&status);
             const bool ok = clq_call_prepare(call, context, &status);
-            PyEval_RestoreThread(thread);
+            clq_leave_core(thread);
             if (clq_report(ok, label, &status)) {
                 configured =
                     Py_BuildValue("OsONN", handle, call->plan.variant->name, parallelisable,
@@ -84,12 +84,7 @@ static PyObject *launches(PyObject *Py_UNUSED(module), PyObject *handle) {
 
 static PyObject *held_bytes(PyObject *Py_UNUSED(module), PyObject *handle) {
     const clq_call *call = clq_unwrap_call(handle);
-    int64_t total = 0;
-    for (int use = 0; call && use < call->plan.use_count; use++) {
-        const clq_buffer *buffer = call->plan.uses[use].buffer;
-        if (clq_plan_use_of(&call->plan, buffer) == use) total += buffer->size;
-    }
-    return call ? PyLong_FromLongLong(total) : NULL;
+    return call ? PyLong_FromLongLong(clq_plan_bytes(&call->plan)) : NULL;
 }
 
 static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -105,9 +100,9 @@ static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!event_handle) return NULL;
 
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_call_run(call, queue, event, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     if (!clq_report(ok, label, &status)) Py_CLEAR(event_handle);
     return event_handle;
 }

@@ -6,9 +6,9 @@ static PyObject *create_queue(PyObject *Py_UNUSED(module), PyObject *args) {
     int profiling;
     if (!PyArg_ParseTuple(args, "O&p", clq_unwrap_context, &context, &profiling)) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     clq_queue *queue = clq_queue_create(context, profiling, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     return clq_report(queue != NULL, "Queue", &status) ? clq_wrap_queue(queue) : NULL;
 }
 
@@ -16,9 +16,9 @@ static PyObject *finish_queue(PyObject *Py_UNUSED(module), PyObject *handle) {
     clq_queue *queue = clq_unwrap_queue(handle);
     if (!queue) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_queue_finish(queue, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     return clq_report(ok, "finish", &status) ? Py_NewRef(Py_None) : NULL;
 }
 
@@ -39,10 +39,10 @@ static PyObject *wait_for_event(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!event) return NULL;
     clq_status status = {0};
     clq_times_of_run times = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok =
         timed ? clq_event_times(event, &times, &status) : clq_event_wait(event, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     if (!clq_report(ok, "Event", &status)) return NULL;
     return Py_BuildValue("KKKK", (unsigned long long)times.queued,
                          (unsigned long long)times.submitted, (unsigned long long)times.started,

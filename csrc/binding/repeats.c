@@ -2,6 +2,8 @@
  * description and no planning. python/clquant/_repeats.py decides what may be recorded. */
 #include "binding/memo.h"
 
+#include "plan/pieces.h"
+
 static struct {
     PyTypeObject *array_type;
     PyObject *current_context, *view_name, *context_name, *memo_name;
@@ -78,23 +80,29 @@ static bool make_host_results(lookup *found, PyObject **results) {
     return true;
 }
 
-static bool run_replay(const lookup *found, clq_buffer **made) {
+static bool run_replay(const lookup *found, PyObject *const *results, clq_buffer **made) {
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_replay_run(found->entry->replay, found->key.places, made, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
+    if (status.code == CLQ_INTERRUPTED) {
+        for (int i = 0; i < found->key.array_count; i++) clq_keep_for_device(found->key.owners[i]);
+        for (int i = 0; i < CLQ_MAX_RESULTS; i++) clq_keep_for_device(results[i]);
+    }
     return ok || clq_report(false, PyBytes_AsString(found->entry->label), &status);
 }
 
 static PyObject *replayed(lookup *found) {
     const clq_entry *entry = found->entry;
     clq_buffer *made[CLQ_MAX_RESULTS] = {NULL};
-    if (entry->out_argument >= 0)
-        return run_replay(found, made) ? Py_NewRef(found->key.arguments[entry->out_argument])
-                                       : NULL;
-
     PyObject *results[CLQ_MAX_RESULTS] = {NULL};
-    bool ok = (!entry->to_host || make_host_results(found, results)) && run_replay(found, made);
+    if (entry->out_argument >= 0)
+        return run_replay(found, results, made)
+                   ? Py_NewRef(found->key.arguments[entry->out_argument])
+                   : NULL;
+
+    bool ok =
+        (!entry->to_host || make_host_results(found, results)) && run_replay(found, results, made);
     for (int i = 0; i < CLQ_MAX_RESULTS && made[i]; i++) {
         results[i] = new_device_array(entry->forms[i], made[i], found->context);
         ok = ok && results[i];
@@ -201,16 +209,20 @@ static PyObject *run_and_record(PyObject *Py_UNUSED(module), PyObject *args) {
 
     clq_replay *replay = NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok =
-        (records ? clq_call_record(&call, context, found.key.places, count, &replay, &status)
-                 : clq_call_prepare(&call, context, &status)) &&
-        clq_call_run(&call, NULL, NULL, &status);
-    PyEval_RestoreThread(thread);
-    if (replay) keep(&found, given, &call, label, replay);
-    if (records && !replay && !ok) clq_memo_remove(found.memo, found.entry);
+        records && !clq_call_may_need_pieces(&call, context)
+            ? clq_call_record(&call, context, found.key.places, count, &replay, &status) &&
+                  clq_call_run(&call, NULL, NULL, &status)
+            : clq_call_run_once(&call, context, &status);
+    clq_leave_core(thread);
+    if (replay && ok) keep(&found, given, &call, label, replay);
+    if (records && !ok) {
+        clq_replay_destroy(replay);
+        clq_memo_remove(found.memo, found.entry);
+    }
     end_lookup(&found);
-    return clq_end_run(ok, label, &status, &call, results);
+    return clq_end_run(ok, run_arguments, label, &status, &call, results);
 }
 
 static PyObject *start_repeats(PyObject *Py_UNUSED(module), PyObject *args) {

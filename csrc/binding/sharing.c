@@ -20,9 +20,9 @@ static PyObject *share_buffer(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_buffer *buffer = clq_unwrap_buffer(capsule);
     if (!buffer) return NULL;
     clq_status status = {0};
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_buffer_share(buffer, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     return clq_report(ok, "to_pyopencl", &status) ? PyLong_FromVoidPtr(buffer->memory) : NULL;
 }
 
@@ -34,9 +34,9 @@ static PyObject *adopt_buffer(PyObject *Py_UNUSED(module), PyObject *args) {
     if (PyErr_Occurred()) return NULL;
     clq_status status = {0};
     int64_t offset = 0;
-    PyThreadState *thread = PyEval_SaveThread();
+    PyThreadState *thread = clq_enter_core(&status);
     clq_buffer *buffer = clq_buffer_adopt(context, memory, &offset, &status);
-    PyEval_RestoreThread(thread);
+    clq_leave_core(thread);
     if (!clq_report(buffer != NULL, "from_pyopencl", &status)) return NULL;
     PyObject *capsule = owner == Py_None ? clq_wrap_buffer(buffer) : clq_wrap_loan(buffer, owner);
     return Py_BuildValue("NL", capsule, (long long)offset);

@@ -95,13 +95,6 @@ static void undo(const banding *job) {
     plan->step_count = job->first_step;
 }
 
-static bool has_guard(const banding *job) {
-    for (int step = job->first_step; step < job->plan->step_count; step++) {
-        if (job->plan->steps[step].kind == CLQ_GUARD_STEP) return true;
-    }
-    return false;
-}
-
 static bool may_be_banded(const banding *job) {
     return job->op->narrow && job->op->operands[0].form != CLQ_INITIAL &&
            job->axis < job->results[0].shape.ndim && clq_count(&job->results[0]) > 0 &&
@@ -129,6 +122,28 @@ static int64_t band_for(const banding *job, int64_t count) {
     return band > WHOLE_TILES ? band - band % WHOLE_TILES : band;
 }
 
+/* After a failure to plan the whole. If the device had no room for that, tries ever smaller bands.
+ */
+static bool plan_bands_that_fit(const banding *job) {
+    enum { MOST_BANDS = 1024 };
+    clq_plan *plan = job->plan;
+    if (!plan->status->lacks_room) return false;
+    for (int64_t count = 2; count <= clq_min(length_of(job), MOST_BANDS); count *= 2) {
+        const int64_t band = band_for(job, count);
+        if (!can_cut(job, band)) continue;
+        undo(job);
+        clq_status_clear(plan->status);
+        if (!plan_bands(job, band, band)) {
+            if (plan->status->lacks_room) continue;
+            return false;
+        }
+        const bool guarded = clq_plan_has_guard(plan, job->first_step);
+        undo(job);
+        return guarded ? plan_guarded_bands(job, band) : plan_bands(job, band, length_of(job));
+    }
+    return false;
+}
+
 bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
                        const clq_tensor *results, int result_count) {
     banding job = {plan,
@@ -141,14 +156,14 @@ bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_argumen
                    plan->context->pool.last_serial,
                    0};
     while (job.axis < results[0].shape.ndim && results[0].shape.size[job.axis] == 1) job.axis++;
-    if (!plan_whole(&job)) return false;
+    if (!plan_whole(&job)) return may_be_banded(&job) && plan_bands_that_fit(&job);
     const int64_t whole = workspace_of(&job), limit = plan->context->workspace_limit;
     if (whole <= limit || !may_be_banded(&job)) return true;
 
     /* Half of the result shows what grows with it. The rest, such as a packed copy of the weights,
      * is made again for each band, so a band's share is no smaller than that. */
     const int64_t half = band_for(&job, 2);
-    const bool guarded = has_guard(&job);
+    const bool guarded = clq_plan_has_guard(plan, job.first_step);
     if (!can_cut(&job, half)) return true;
     undo(&job);
     if (!plan_bands(&job, half, half)) return false;

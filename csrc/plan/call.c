@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "plan/bands.h"
+#include "plan/duration.h"
 #include "runtime/drivers.h"
 
 static bool check_operand(const clq_operand_spec *spec, const clq_tensor *operand,
@@ -57,10 +58,18 @@ bool clq_call_check(clq_call *call, clq_status *status) {
     return true;
 }
 
+bool clq_call_overwrites_an_operand(const clq_call *call) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        const clq_tensor *operand = &call->arguments.operands[i];
+        if (!operand->packing && clq_may_overlap(operand, &call->results[0])) return true;
+    }
+    return false;
+}
+
 /* Otherwise one window could overwrite what another has still to read. */
 bool clq_call_is_parallelisable(const clq_call *call) {
     const clq_tensor *result = &call->results[0];
-    for (int i = 0; result->buffer && i < CLQ_MAX_OPERANDS; i++) {
+    for (int i = 0; (result->buffer || result->host) && i < CLQ_MAX_OPERANDS; i++) {
         const clq_tensor *operand = &call->arguments.operands[i];
         if (call->op->elementwise >> i & 1U && clq_is_same_view(operand, result)) continue;
         if (!operand->packing && clq_may_overlap(operand, result)) return false;
@@ -157,6 +166,8 @@ bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) 
     for (int i = 0; i < call->result_count; i++) {
         if (!clq_stage_finish(&call->plan, &call->staged[i])) return false;
     }
+    call->plan.duration =
+        clq_least_duration(&call->plan, call->op, &call->arguments, call->results);
     return true;
 }
 
@@ -172,12 +183,14 @@ bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status
     for (int i = 0; ok && i < call->result_count; i++) {
         ok = clq_stage_deliver(&call->staged[i], status);
     }
-    /* Kernels that were enqueued before the fault may still be using borrowed memory. */
-    if (!ok && results_are_on_host(call)) queue->context->cl->Finish(queue->handle);
+    if (!ok && results_are_on_host(call)) clq_plan_recall(&call->plan, status);
     return ok;
 }
 
-void clq_call_release(clq_call *call) { clq_plan_release(&call->plan); }
+void clq_call_release(clq_call *call) {
+    clq_plan_release(&call->plan);
+    for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(call->drafts[i]);
+}
 
 bool clq_call_expect(clq_call *call, clq_context *context, const void *expected,
                      clq_status *status) {

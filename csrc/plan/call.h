@@ -27,10 +27,14 @@ typedef struct {
     clq_plan plan;
     int arrivals[CLQ_MAX_OPERANDS]; /* the use that each operand arrived in, from 1; 0 for none */
     clq_staged_result staged[CLQ_MAX_RESULTS];
+    char *drafts[CLQ_MAX_RESULTS]; /* host memory of its own that kernels write: see pieces.c */
 } clq_call;
 
 /* Needs no device. */
 bool clq_call_check(clq_call *call, clq_status *status);
+
+/* Between check and prepare: whether a result shares memory with any operand. */
+bool clq_call_overwrites_an_operand(const clq_call *call);
 
 /* Between check and prepare, and with every result's place given on a device: whether windows can
  * run apart, in any order, and the way to run one. Only its starts and stops need be set. */

@@ -38,6 +38,15 @@ int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer) {
     return use;
 }
 
+int64_t clq_plan_bytes(const clq_plan *plan) {
+    int64_t total = 0;
+    for (int use = 0; use < plan->use_count; use++) {
+        const clq_buffer *buffer = plan->uses[use].buffer;
+        if (clq_plan_use_of(plan, buffer) == use) total += buffer->size;
+    }
+    return total;
+}
+
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
     for (int use = plan->next_spare; use < plan->spare_end; use++) {
         const clq_use *spare = &plan->uses[use];
@@ -127,6 +136,13 @@ bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message) {
     return add_step(plan, &(clq_step){CLQ_GUARD_STEP, .guard = {clq_plan_use_of(plan, flag->buffer),
                                                                 code, message}});
+}
+
+bool clq_plan_has_guard(const clq_plan *plan, int first_step) {
+    for (int step = first_step; step < plan->step_count; step++) {
+        if (plan->steps[step].kind == CLQ_GUARD_STEP) return true;
+    }
+    return false;
 }
 
 static bool outranks(const clq_step *later, const clq_step *earlier) {

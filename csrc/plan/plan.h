@@ -30,6 +30,7 @@ typedef struct {
     clq_use *uses;
     int use_count;
     int next_spare, spare_end; /* uses whose workspaces the steps so far are done with */
+    int64_t duration;          /* see plan/duration.h */
 } clq_plan;
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status);
@@ -37,6 +38,10 @@ void clq_plan_release(clq_plan *plan);
 
 /* `event`, if not NULL, starts out as zeros, and is the caller's to release even on failure. */
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status);
+
+/* After a fault in a run that borrowed host memory: waits for the kernels that were enqueued. If it
+ * was interrupted, the caller must keep that memory alive instead: see runtime/waiting.h. */
+void clq_plan_recall(const clq_plan *plan, const clq_status *status);
 
 typedef struct {
     const char *path, *options;
@@ -63,6 +68,9 @@ bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written);
 /* The index of the first use of a buffer that the plan holds. */
 int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer);
 
+/* The size of all the buffers that it holds. */
+int64_t clq_plan_bytes(const clq_plan *plan);
+
 /* Gives a dense description new memory on the device. */
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);
 
@@ -76,6 +84,7 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
  * the run with the error if the flag is set. `message` must live for good. */
 bool clq_plan_flag(clq_plan *plan, clq_tensor *flag);
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message);
+bool clq_plan_has_guard(const clq_plan *plan, int first_step);
 
 /* Both tensors are dense and have the same number of bytes. */
 bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to);

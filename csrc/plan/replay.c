@@ -148,6 +148,7 @@ static clq_replay *replay_of(const clq_call *call, const clq_tensor *operands,
         .steps = copy_for(replay, plan->steps, (size_t)plan->step_count * sizeof *plan->steps),
         .step_count = plan->step_count,
         .use_count = plan->use_count,
+        .duration = plan->duration,
     };
     if (!replay->plan.steps || !note_operands(replay, call, operands, list) ||
         !note_results(replay, call, list)) {
@@ -222,8 +223,7 @@ bool clq_replay_run(const clq_replay *replay, const clq_place *places, clq_buffe
     for (int i = 0; ok && i < replay->result_count; i++) {
         ok = deliver(&plan, &replay->results[i], places, status);
     }
-    /* Kernels that were enqueued before a fault may still be using borrowed memory. */
-    if (!ok && replay->results[0].staged) plan.context->cl->Finish(queue->handle);
+    if (!ok && replay->results[0].staged) clq_plan_recall(&plan, status);
     for (int i = 0; ok && i < replay->result_count; i++) {
         const outcome *result = &replay->results[i];
         made[i] = result->place == NOWHERE ? clq_buffer_retain(uses[result->use].buffer) : NULL;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "plan/steps.h"
+#include "runtime/waiting.h"
 
 /* The modifier belongs to the kernel, which plans share. */
 static bool set_batch_modifier(const clq_opencl *cl, clq_program *program, cl_int modifier,
@@ -64,10 +65,11 @@ static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_s
     return ok;
 }
 
-static bool run_guard(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
+static bool run_guard(const clq_plan *plan, clq_queue *queue, const clq_step *step,
                       clq_status *status) {
     cl_int raised = 0;
-    if (!CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle,
+    if (!clq_outwait_queue(queue, plan->duration, status) ||
+        !CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle,
                   memory_of(plan, step->guard.flag), true, 0, sizeof raised, &raised, 0, NULL,
                   NULL)) {
         return false;
@@ -75,7 +77,7 @@ static bool run_guard(const clq_plan *plan, const clq_queue *queue, const clq_st
     return !raised || clq_fail(status, step->guard.code, "%s", step->guard.message);
 }
 
-static bool run_step(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
+static bool run_step(const clq_plan *plan, clq_queue *queue, const clq_step *step,
                      cl_event *command, clq_status *status) {
     if (step->kind == CLQ_LAUNCH_STEP) return run_launch(plan, queue, step, command, status);
     if (step->kind == CLQ_GUARD_STEP) return run_guard(plan, queue, step, status);
@@ -85,13 +87,23 @@ static bool run_step(const clq_plan *plan, const clq_queue *queue, const clq_ste
                     command);
 }
 
+void clq_plan_recall(const clq_plan *plan, const clq_status *status) {
+    if (status->code != CLQ_INTERRUPTED) plan->context->cl->Finish(plan->context->queue.handle);
+}
+
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {
     bool ok = plan->step_count == 0 || clq_queue_await(queue, plan->uses, plan->use_count, status);
     for (int i = 0; ok && i < plan->step_count; i++) {
         cl_event command = NULL;
-        ok = run_step(plan, queue, &plan->steps[i], event ? &command : NULL, status);
+        cl_event *place = event ? &command : NULL;
+        ok = run_step(plan, queue, &plan->steps[i], place, status) ||
+             (clq_pool_make_room(plan->context, status) &&
+              run_step(plan, queue, &plan->steps[i], place, status)) ||
+             clq_pool_tell_sizes(plan->context, clq_plan_bytes(plan), status);
         if (event && command) clq_event_add(event, plan->context, command);
     }
+    if (ok) return clq_queue_submit(queue, plan->uses, plan->use_count, plan->duration, status);
     clq_status later_fault = {0};
-    return clq_queue_submit(queue, plan->uses, plan->use_count, ok ? status : &later_fault) && ok;
+    (void)clq_queue_submit(queue, plan->uses, plan->use_count, plan->duration, &later_fault);
+    return false;
 }

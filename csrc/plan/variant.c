@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/drivers.h"
+
 static const clq_variant PORTABLE = {.name = "portable"};
 const clq_variant_table clq_only_portable = {.rows = &PORTABLE, .count = 1};
 
@@ -62,8 +64,8 @@ static bool check_known_answer(clq_context *context, const clq_variant_table *ta
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
                            const clq_variant *variant, clq_status *status) {
     if (!clq_variant_is_offered(context, variant)) return false;
-    if (!variant->needs || clq_was_forked())
-        return true; /* a forked child's call is refused later */
+    if (!variant->needs || clq_drivers_are_given_up())
+        return true; /* such a call is refused later */
     clq_lock(&context->lock);
     const clq_verdict *verdict = verdict_on(context, variant);
     clq_unlock(&context->lock);
@@ -81,10 +83,23 @@ const clq_variant *clq_variant_named(const clq_variant_table *table, const char 
     return NULL;
 }
 
+static bool is_judged(clq_context *context, const clq_variant *variant) {
+    clq_lock(&context->lock);
+    const bool judged = verdict_on(context, variant) != NULL;
+    clq_unlock(&context->lock);
+    return judged;
+}
+
 static const clq_variant *forced(clq_context *context, const clq_variant_table *table,
                                  const char *name, clq_status *status) {
     const clq_variant *variant = clq_variant_named(table, name, status);
     if (!variant || clq_variant_is_usable(context, table, variant, status)) return variant;
+    if (clq_variant_is_offered(context, variant) && !is_judged(context, variant)) {
+        clq_status_set(status, CLQ_MEMORY_ERROR,
+                       "there is no memory for the %s variant's known-answer check. Free some",
+                       name);
+        return NULL;
+    }
     if (clq_variant_is_offered(context, variant)) {
         clq_status_set(status, CLQ_DEVICE_ERROR,
                        "the %s variant failed its known-answer check on %s. Leave variant out",

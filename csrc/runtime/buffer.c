@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/context.h"
+#include "runtime/drivers.h"
 
 /* Sixteen sizes to each doubling, so that near sizes share buffers and waste 6% at most. */
 static int64_t size_class(int64_t size) {
@@ -15,6 +16,7 @@ static int64_t size_class(int64_t size) {
 
 static void destroy(clq_buffer *buffer) {
     buffer->context->cl->ReleaseMemObject(buffer->memory);
+    atomic_fetch_sub(&buffer->context->pool.held, buffer->held);
     free(buffer);
 }
 
@@ -77,21 +79,59 @@ static clq_buffer *hand_out(clq_buffer *buffer) {
     return buffer;
 }
 
+bool clq_pool_make_room(clq_context *context, clq_status *status) {
+    if (!status->lacks_room) return false;
+    clq_pool_drain(context);
+    context->cl->Finish(context->queue.handle);
+    clq_status_clear(status);
+    return true;
+}
+
+bool clq_pool_tell_sizes(clq_context *context, int64_t needed, clq_status *status) {
+    if (!status->lacks_room) return false;
+    clq_text cause = {""};
+    clq_text_append(&cause, "%s", status->message);
+    clq_status_set(status, CLQ_MEMORY_ERROR,
+                   "%s: %" PRId64 " bytes are needed, and the context holds %" PRId64
+                   " of the %" PRId64 " that %s has. Drop some arrays, or work in parts",
+                   cause.text, needed, context->pool.held, context->device.memory,
+                   context->device.name);
+    status->lacks_room = true;
+    return false;
+}
+
+static bool has_room(const clq_context *context, int64_t size) {
+    return size <= context->device.memory - context->pool.held;
+}
+
+/* Some drivers promise more memory than there is, and have the process killed when it is used. */
+static bool try_to_create(clq_context *context, cl_ulong flags, int64_t size, void *host,
+                          cl_mem *memory, clq_status *status) {
+    cl_int code = CLQ_CL_OUT_OF_RESOURCES;
+    if (flags & CLQ_CL_MEM_USE_HOST_PTR || has_room(context, size)) {
+        *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
+        if (clq_opencl_ok(status, code, "clCreateBuffer")) return true;
+    } else {
+        clq_status_set(status, CLQ_MEMORY_ERROR, "out of device memory");
+    }
+    if (code == CLQ_CL_OUT_OF_RESOURCES) status->lacks_room = true;
+    return false;
+}
+
 static bool create_memory(clq_context *context, cl_ulong flags, int64_t size, void *host,
                           cl_mem *memory, clq_status *status) {
     if (size > context->device.max_buffer) {
-        return clq_fail(status, CLQ_MEMORY_ERROR,
-                        "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
-                        " in one buffer. Work on it in parts",
-                        size, context->device.name, context->device.max_buffer);
+        clq_status_set(status, CLQ_MEMORY_ERROR,
+                       "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
+                       " in one buffer. Work on it in parts",
+                       size, context->device.name, context->device.max_buffer);
+        status->lacks_room = true;
+        return false;
     }
-    cl_int code;
-    *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
-    if (code != CLQ_CL_SUCCESS) {
-        clq_pool_drain(context);
-        *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
-    }
-    return clq_opencl_ok(status, code, "clCreateBuffer");
+    return try_to_create(context, flags, size, host, memory, status) ||
+           (clq_pool_make_room(context, status) &&
+            try_to_create(context, flags, size, host, memory, status)) ||
+           clq_pool_tell_sizes(context, size, status);
 }
 
 static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, void *host,
@@ -110,6 +150,8 @@ static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, vo
     buffer->size = size;
     buffer->pooled = !host;
     buffer->borrowed = flags & CLQ_CL_MEM_USE_HOST_PTR ? host : NULL;
+    buffer->held = buffer->borrowed ? 0 : size;
+    atomic_fetch_add(&context->pool.held, buffer->held);
     return hand_out(buffer);
 }
 
@@ -144,7 +186,8 @@ clq_buffer *clq_buffer_retain(clq_buffer *buffer) {
 }
 
 void clq_buffer_release(clq_buffer *buffer) {
-    if (!buffer || clq_was_forked() || atomic_fetch_sub(&buffer->references, 1) > 1) return;
+    if (!buffer || clq_drivers_are_given_up() || atomic_fetch_sub(&buffer->references, 1) > 1)
+        return;
     clq_context *context = buffer->context;
     recycle(buffer);
     clq_context_release(context);

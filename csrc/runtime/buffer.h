@@ -17,6 +17,7 @@ struct clq_buffer {
     cl_mem memory;
     int64_t serial; /* from 1. Unlike a handle or an address, it is never used again */
     int64_t size;
+    int64_t held; /* its part of the pool's count */
     bool pooled;
     const void *borrowed; /* the host memory that it stands for, if any */
     bool shared;          /* see runtime/sharing.h */
@@ -30,6 +31,7 @@ typedef struct {
     clq_buffer *idle[CLQ_POOL_SLOTS]; /* oldest first */
     int count;
     int64_t bytes;
+    _Atomic int64_t held; /* the bytes of all the context's own buffers, in use or idle */
     _Atomic int64_t last_serial;
     clq_buffer *shared; /* a list of those in use that will not come back */
 } clq_pool;
@@ -52,5 +54,12 @@ bool clq_is_aligned(const clq_tensor *tensor, int alignment);
 
 /* Gives the idle buffers back to the driver. */
 void clq_pool_drain(clq_context *context);
+
+/* A driver may give a buffer its memory only when a command first uses it. After a command has
+ * failed: if that was for want of room, makes what room it can and clears the status. */
+bool clq_pool_make_room(clq_context *context, clq_status *status);
+
+/* If the status lacks room, adds the sizes to its message. Always false. */
+bool clq_pool_tell_sizes(clq_context *context, int64_t needed, clq_status *status);
 
 #endif

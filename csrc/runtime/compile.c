@@ -41,9 +41,12 @@ static cl_program build(const build_job *job, cl_program program, clq_status *st
         context->cl->BuildProgram(program, 1, &context->device.id, job->options, NULL, NULL);
     if (code == CLQ_CL_SUCCESS) return program;
     clq_status_clear(status);
-    clq_status_set(status, CLQ_BUILD_ERROR, "clBuildProgram failed (%d) for %s on %s, with %s",
-                   code, job->path, context->device.name, job->options);
-    status->log = build_log(context, program);
+    const bool is_short = code == CLQ_CL_OUT_OF_HOST_MEMORY;
+    clq_status_set(status, is_short ? CLQ_MEMORY_ERROR : CLQ_BUILD_ERROR,
+                   "clBuildProgram %s (%d) for %s on %s, with %s",
+                   is_short ? "ran out of host memory" : "failed", code, job->path,
+                   context->device.name, job->options);
+    if (!is_short) status->log = build_log(context, program);
     context->cl->ReleaseProgram(program);
     return NULL;
 }
@@ -156,7 +159,8 @@ cl_program clq_compile(clq_context *context, const char *path, const char *defin
         clq_bytes binary = {0};
         program = build_afresh(&job, &binary, status);
         if (program && key && binary.data) {
-            clq_disk_cache_store(context->programs.cache_folder, key, &binary);
+            clq_disk_cache_store(context->programs.cache_folder, context->programs.cache_limit, key,
+                                 &binary);
         }
         free(binary.data);
     }

@@ -14,7 +14,8 @@ static bool connect_to_device(clq_context *context, clq_status *status) {
 }
 
 clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
-                                const clq_device_kind *simulated, clq_status *status) {
+                                int64_t cache_limit, const clq_device_kind *simulated,
+                                clq_status *status) {
     if (!clq_drivers_usable(status)) return NULL;
     clq_context *context = calloc(1, sizeof *context);
     if (!context) {
@@ -34,7 +35,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     clq_mutex_init(&context->further.lock);
     clq_mutex_init(&context->pool.lock);
     clq_mutex_init(&context->pinned.lock);
-    clq_programs_init(&context->programs, cache_folder);
+    clq_programs_init(&context->programs, cache_folder, cache_limit);
     if (connect_to_device(context, status)) {
         context->writes_in_place = clq_writes_in_place(context);
         return context;
@@ -49,7 +50,8 @@ clq_context *clq_context_retain(clq_context *context) {
 }
 
 void clq_context_release(clq_context *context) {
-    if (!context || clq_was_forked() || atomic_fetch_sub(&context->references, 1) > 1) return;
+    if (!context || clq_drivers_are_given_up() || atomic_fetch_sub(&context->references, 1) > 1)
+        return;
     clq_pinned_release(context);
     if (context->queue.handle) context->cl->Finish(context->queue.handle);
     clq_pool_drain(context);

@@ -26,12 +26,14 @@ typedef struct {
 struct clq_context {
     atomic_int references;
     clq_device device;
-    bool simulating;         /* see clq_context_create */
-    bool writes_in_place;    /* see clq_writes_in_place */
-    int64_t workspace_limit; /* in bytes; see plan/bands.h */
+    bool simulating;           /* see clq_context_create */
+    bool writes_in_place;      /* see clq_writes_in_place */
+    _Alignas(2) char probe[2]; /* for that, and alive for as long as the queue */
+    int64_t workspace_limit;   /* in bytes; see plan/bands.h */
     const clq_opencl *cl;
     cl_context handle;
     clq_queue queue;
+    _Atomic int64_t submitted, finished; /* durations of its work, summed from the start */
     clq_further_queues further;
     clq_pool pool;
     clq_programs programs;
@@ -47,7 +49,8 @@ struct clq_context {
  * context then treats its device as that kind, with memory of its own and no rounded division;
  * offers every variant whose instruction can be emulated; and does not round buffer sizes up. */
 clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
-                                const clq_device_kind *simulated, clq_status *status);
+                                int64_t cache_limit, const clq_device_kind *simulated,
+                                clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
 /* Waits for all its queues. */

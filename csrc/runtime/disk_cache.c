@@ -58,10 +58,66 @@ clq_bytes clq_disk_cache_load(const char *folder, const char *key) {
         binary = (clq_bytes){0};
     }
     fclose(file);
+    if (binary.data) clq_touch_file(path_of(folder, key, ".bin").text);
     return binary;
 }
 
-void clq_disk_cache_store(const char *folder, const char *key, const clq_bytes *binary) {
+enum { HASH_DIGITS = 16 };
+
+typedef struct {
+    char name[HASH_DIGITS + sizeof ".XXXXXX"];
+    int64_t size, time;
+} entry;
+
+typedef struct {
+    entry *entries;
+    size_t count, room;
+    int64_t bytes;
+} inventory;
+
+/* A draft counts too, since a process that is killed leaves it behind. */
+static bool is_ours(const char *name) {
+    if (strspn(name, "0123456789abcdef") != HASH_DIGITS) return false;
+    const char *ending = name + HASH_DIGITS;
+    return strcmp(ending, ".bin") == 0 || (ending[0] == '.' && strlen(ending) == strlen(".XXXXXX"));
+}
+
+static void take_stock(const clq_file *file, void *argument) {
+    inventory *stock = argument;
+    if (!is_ours(file->name)) return;
+    if (stock->count == stock->room) {
+        entry *more = realloc(stock->entries, (2 * stock->room + 256) * sizeof *more);
+        if (!more) return;
+        stock->entries = more;
+        stock->room = 2 * stock->room + 256;
+    }
+    entry *added = &stock->entries[stock->count++];
+    *added = (entry){.size = file->size, .time = file->time};
+    snprintf(added->name, sizeof added->name, "%s", file->name);
+    stock->bytes += file->size;
+}
+
+static int by_age(const void *a, const void *b) {
+    const entry *first = a, *second = b;
+    return (first->time > second->time) - (first->time < second->time);
+}
+
+/* Removes what was used longest ago. A process that has such a file open can still read it. */
+static void trim(const char *folder, int64_t limit) {
+    inventory stock = {0};
+    clq_list_files(folder, take_stock, &stock);
+    if (stock.entries) qsort(stock.entries, stock.count, sizeof *stock.entries, by_age);
+    for (size_t i = 0; i < stock.count && stock.bytes > limit; i++) {
+        path file;
+        snprintf(file.text, sizeof file.text, "%s/%s", folder, stock.entries[i].name);
+        remove(file.text);
+        stock.bytes -= stock.entries[i].size;
+    }
+    free(stock.entries);
+}
+
+void clq_disk_cache_store(const char *folder, int64_t limit, const char *key,
+                          const clq_bytes *binary) {
     path draft = path_of(folder, key, ".XXXXXX");
     FILE *file = clq_create_unique_file(draft.text);
     if (!file) return;
@@ -72,4 +128,5 @@ void clq_disk_cache_store(const char *folder, const char *key, const clq_bytes *
         rename(draft.text, path_of(folder, key, ".bin").text) != 0) {
         remove(draft.text);
     }
+    trim(folder, limit);
 }

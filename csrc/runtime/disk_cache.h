@@ -3,6 +3,7 @@
 #define CLQ_RUNTIME_DISK_CACHE_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct {
     char *data;
@@ -11,6 +12,8 @@ typedef struct {
 
 /* The caller frees the data, which is NULL for a miss. */
 clq_bytes clq_disk_cache_load(const char *folder, const char *key);
-void clq_disk_cache_store(const char *folder, const char *key, const clq_bytes *binary);
+/* Then keeps the cache's files within `limit` bytes. */
+void clq_disk_cache_store(const char *folder, int64_t limit, const char *key,
+                          const clq_bytes *binary);
 
 #endif

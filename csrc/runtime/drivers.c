@@ -1,5 +1,6 @@
 #include "runtime/drivers.h"
 
+#include <stdatomic.h>
 #include <string.h>
 
 #include "base/size.h"
@@ -171,6 +172,12 @@ bool clq_drivers_load(const clq_driver_search *search, clq_status *status) {
 int clq_device_count(void) { return found.device_count; }
 
 const clq_device *clq_device_at(int index) { return &found.devices[index]; }
+
+static atomic_bool given_up;
+
+void clq_drivers_give_up(void) { given_up = true; }
+
+bool clq_drivers_are_given_up(void) { return given_up || clq_was_forked(); }
 
 bool clq_drivers_usable(clq_status *status) {
     if (!clq_was_forked()) return true;

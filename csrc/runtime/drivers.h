@@ -1,4 +1,4 @@
-/* Finds the drivers and lists their devices, once in a process. The core's only global state. */
+/* Finds the drivers and lists their devices, once in a process. */
 #ifndef CLQ_RUNTIME_DRIVERS_H
 #define CLQ_RUNTIME_DRIVERS_H
 
@@ -18,5 +18,9 @@ const clq_device *clq_device_at(int index);
 
 /* Fails in a forked child of a process that loaded drivers, where any driver call may hang. */
 bool clq_drivers_usable(clq_status *status);
+
+/* In such a child, and in a process that is ending on Ctrl-C, nothing is released any more. */
+void clq_drivers_give_up(void);
+bool clq_drivers_are_given_up(void);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "runtime/context.h"
 #include "runtime/drivers.h"
+#include "runtime/waiting.h"
 
 bool clq_event_is_over(const clq_opencl *cl, cl_event event) {
     cl_int state;
@@ -20,7 +21,7 @@ void clq_event_add(clq_event *event, clq_context *context, cl_event command) {
 }
 
 void clq_event_release(clq_event *event) {
-    if (!event->first || clq_was_forked()) return;
+    if (!event->first || clq_drivers_are_given_up()) return;
     event->context->cl->ReleaseEvent(event->first);
     if (event->last) event->context->cl->ReleaseEvent(event->last);
     clq_context_release(event->context);
@@ -39,8 +40,9 @@ bool clq_event_poll(const clq_event *event, bool *over, clq_status *status) {
 
 bool clq_event_wait(const clq_event *event, clq_status *status) {
     cl_event command = final_command(event);
-    return clq_drivers_usable(status) &&
-           (!command || CLQ_CALL(status, event->context->cl, WaitForEvents, 1, &command));
+    if (!clq_drivers_usable(status)) return false;
+    return !command || (clq_outwait_event(event->context, command, status) &&
+                        CLQ_CALL(status, event->context->cl, WaitForEvents, 1, &command));
 }
 
 static bool read_clock(const clq_event *event, cl_uint which, cl_ulong *time, clq_status *status) {

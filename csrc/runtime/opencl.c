@@ -26,4 +26,5 @@ void clq_opencl_set_status(clq_status *status, cl_int code, const char *call) {
         code == CLQ_CL_MEM_OBJECT_ALLOCATION_FAILURE || code == CLQ_CL_OUT_OF_HOST_MEMORY;
     clq_status_set(status, memory ? CLQ_MEMORY_ERROR : CLQ_DEVICE_ERROR, "%s failed with %s (%d)",
                    call, error_name(code), code);
+    status->lacks_room = memory;
 }

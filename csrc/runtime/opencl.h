@@ -24,6 +24,7 @@ typedef struct _cl_event *cl_event;
 #define CLQ_OPENCL_CONSTANTS(X) \
     X(SUCCESS, 0) \
     X(MEM_OBJECT_ALLOCATION_FAILURE, -4) \
+    X(OUT_OF_RESOURCES, -5) \
     X(OUT_OF_HOST_MEMORY, -6) \
     X(PLATFORM_VERSION, 0x0901) \
     X(PLATFORM_NAME, 0x0902) \
@@ -108,6 +109,7 @@ typedef struct _cl_event *cl_event;
     X(38, cl_int, SetKernelArg, (cl_kernel, cl_uint, size_t, const void *)) \
     X(41, cl_int, WaitForEvents, (cl_uint, const cl_event *)) \
     X(42, cl_int, GetEventInfo, (cl_event, cl_uint, size_t, void *, size_t *)) \
+    X(43, cl_int, RetainEvent, (cl_event)) \
     X(44, cl_int, ReleaseEvent, (cl_event)) \
     X(45, cl_int, GetEventProfilingInfo, (cl_event, cl_uint, size_t, void *, size_t *)) \
     X(46, cl_int, Flush, (cl_command_queue)) \

@@ -6,9 +6,10 @@
 #include "runtime/compile.h"
 #include "runtime/context.h"
 
-void clq_programs_init(clq_programs *programs, const char *cache_folder) {
+void clq_programs_init(clq_programs *programs, const char *cache_folder, int64_t cache_limit) {
     clq_mutex_init(&programs->lock);
     clq_mutex_init(&programs->build_lock);
+    programs->cache_limit = cache_limit;
     if (cache_folder && strlen(cache_folder) < sizeof programs->cache_folder) {
         memcpy(programs->cache_folder, cache_folder, strlen(cache_folder) + 1);
     }
@@ -34,12 +35,7 @@ void clq_programs_release(clq_context *context) {
     clq_mutex_destroy(&programs->lock);
 }
 
-int clq_programs_count(clq_context *context) {
-    clq_lock(&context->programs.lock);
-    const int count = context->programs.count;
-    clq_unlock(&context->programs.lock);
-    return count;
-}
+int clq_programs_count(clq_context *context) { return context->programs.count; }
 
 static clq_program **bucket_of(clq_programs *programs, const clq_text *options) {
     return &programs->buckets[clq_hash(options->text, strlen(options->text)) % CLQ_PROGRAM_BUCKETS];

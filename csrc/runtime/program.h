@@ -3,6 +3,8 @@
 #ifndef CLQ_RUNTIME_PROGRAM_H
 #define CLQ_RUNTIME_PROGRAM_H
 
+#include <stdatomic.h>
+
 #include "base/system.h"
 #include "base/text.h"
 #include "runtime/opencl.h"
@@ -27,14 +29,15 @@ typedef struct clq_program {
 enum { CLQ_PROGRAM_BUCKETS = 256, CLQ_MAX_PATH = 4096 };
 
 typedef struct {
-    clq_mutex lock;       /* guards the buckets and the count */
+    clq_mutex lock;       /* guards the buckets */
     clq_mutex build_lock; /* one build at a time, without holding up look-ups */
     clq_program *buckets[CLQ_PROGRAM_BUCKETS];
-    int count;
+    atomic_int count;
     char cache_folder[CLQ_MAX_PATH]; /* empty for none */
+    int64_t cache_limit;             /* in bytes */
 } clq_programs;
 
-void clq_programs_init(clq_programs *programs, const char *cache_folder);
+void clq_programs_init(clq_programs *programs, const char *cache_folder, int64_t cache_limit);
 void clq_programs_release(clq_context *context);
 int clq_programs_count(clq_context *context);
 

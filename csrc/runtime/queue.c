@@ -4,15 +4,31 @@
 
 #include "runtime/context.h"
 #include "runtime/drivers.h"
+#include "runtime/waiting.h"
 
 struct clq_flight {
     clq_flight *next;
     cl_event over;
+    int64_t duration;
+    int64_t own_work; /* that it follows */
     int count;
     clq_use uses[];
 };
 
 static bool is_further(const clq_queue *queue) { return queue != &queue->context->queue; }
+
+int64_t clq_own_work_so_far(const clq_context *context) { return context->submitted; }
+
+/* If threads race here, the backlog is too large until the next wait, which does no harm. */
+void clq_own_work_is_over(clq_context *context, int64_t so_far) {
+    if (so_far > context->finished) {
+        atomic_store_explicit(&context->finished, so_far, memory_order_relaxed);
+    }
+}
+
+int64_t clq_queues_backlog(const clq_context *context) {
+    return context->submitted - context->finished + context->further.duration;
+}
 
 bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
     const clq_opencl *cl = context->cl;
@@ -56,6 +72,8 @@ static void land_oldest(clq_queue *queue) {
     queue->context->cl->ReleaseEvent(flight->over);
     for (int i = 0; i < flight->count; i++) clq_buffer_release(flight->uses[i].buffer);
     atomic_fetch_sub(&queue->context->further.flights, 1);
+    atomic_fetch_sub(&queue->context->further.duration, flight->duration);
+    clq_own_work_is_over(queue->context, flight->own_work);
     free(flight);
 }
 
@@ -66,7 +84,7 @@ static void land_finished(clq_queue *queue) {
 }
 
 void clq_queue_destroy(clq_queue *queue) {
-    if (!queue || clq_was_forked()) return;
+    if (!queue || clq_drivers_are_given_up()) return;
     clq_context *context = queue->context;
     if (queue->handle) context->cl->Finish(queue->handle);
     clq_lock(&context->further.lock);
@@ -82,9 +100,12 @@ void clq_queue_destroy(clq_queue *queue) {
 
 bool clq_queue_finish(clq_queue *queue, clq_status *status) {
     clq_context *context = queue->context;
-    if (!clq_drivers_usable(status) || !CLQ_CALL(status, context->cl, Finish, queue->handle)) {
+    const int64_t so_far = clq_own_work_so_far(context);
+    if (!clq_drivers_usable(status) || !clq_outwait_queue(queue, 0, status) ||
+        !CLQ_CALL(status, context->cl, Finish, queue->handle)) {
         return false;
     }
+    if (!is_further(queue)) clq_own_work_is_over(context, so_far);
     if (atomic_load(&context->further.flights) == 0) return true;
     clq_lock(&context->further.lock);
     for (clq_queue *each = context->further.first; each; each = each->next) land_finished(each);
@@ -107,7 +128,7 @@ static bool await_event(const clq_queue *queue, cl_event event, clq_status *stat
 }
 
 /* An event that another queue waits for must have been flushed. */
-static bool mark(const clq_queue *queue, cl_event *event, clq_status *status) {
+bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status) {
     const clq_opencl *cl = queue->context->cl;
     if (!CLQ_CALL(status, cl, EnqueueMarkerWithWaitList, queue->handle, 0, NULL, event))
         return false;
@@ -118,7 +139,7 @@ static bool mark(const clq_queue *queue, cl_event *event, clq_status *status) {
 
 static bool await_own_queue(const clq_queue *queue, clq_status *status) {
     cl_event so_far;
-    if (!mark(&queue->context->queue, &so_far, status)) return false;
+    if (!clq_queue_mark(&queue->context->queue, &so_far, status)) return false;
     const bool ok = await_event(queue, so_far, status);
     queue->context->cl->ReleaseEvent(so_far);
     return ok;
@@ -142,17 +163,25 @@ bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_statu
     return ok;
 }
 
-bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
+bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t duration,
+                      clq_status *status) {
     clq_context *context = queue->context;
-    if (!is_further(queue)) return CLQ_CALL(status, context->cl, Flush, queue->handle);
+    if (!is_further(queue)) {
+        atomic_fetch_add(&context->submitted, duration);
+        return CLQ_CALL(status, context->cl, Flush, queue->handle);
+    }
     clq_flight *flight = calloc(1, sizeof *flight + (size_t)count * sizeof *uses);
     clq_lock(&context->further.lock);
-    const bool ok = flight ? mark(queue, &flight->over, status) : clq_out_of_memory(status);
+    const bool ok =
+        flight ? clq_queue_mark(queue, &flight->over, status) : clq_out_of_memory(status);
     if (ok) {
         for (flight->count = 0; flight->count < count; flight->count++) {
             flight->uses[flight->count] = uses[flight->count];
             clq_buffer_retain(uses[flight->count].buffer);
         }
+        flight->duration = duration;
+        flight->own_work = clq_own_work_so_far(context);
+        atomic_fetch_add(&context->further.duration, duration);
         *(queue->oldest ? &queue->newest->next : &queue->oldest) = flight;
         queue->newest = flight;
         atomic_fetch_add(&context->further.flights, 1);

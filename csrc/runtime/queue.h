@@ -31,6 +31,7 @@ typedef struct {
     clq_mutex lock;
     clq_queue *first;
     atomic_int flights;
+    _Atomic int64_t duration; /* of those flights */
 } clq_further_queues;
 
 /* For the context's own queue, which holds no reference to it. Close it even if opening fails. */
@@ -45,7 +46,19 @@ bool clq_queue_finish(clq_queue *queue, clq_status *status);
 /* Goes ahead of any work with these buffers. NULL `uses` stand for every buffer. */
 bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
 
-/* Follows such work, even if only some of it was enqueued, and sends it to the device. */
-bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
+/* Follows such work, even if only some of it was enqueued, and sends it to the device. It takes
+ * `duration` nanoseconds at best. */
+bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t duration,
+                      clq_status *status);
+
+/* The sum of those durations, on all queues, for the work that is not known to be over. */
+int64_t clq_queues_backlog(const clq_context *context);
+
+/* A new event, which is over when the queue's work so far is. */
+bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status);
+
+/* A driver's wait that covers the own queue's work so far goes between these two. */
+int64_t clq_own_work_so_far(const clq_context *context);
+void clq_own_work_is_over(clq_context *context, int64_t so_far);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "base/host_copy.h"
 #include "runtime/context.h"
+#include "runtime/waiting.h"
 
 enum { BLOCK_SIZE = 16 << 20, PIECE_ALIGNMENT = 256 };
 
@@ -13,9 +14,12 @@ static char *map(clq_context *context, cl_mem memory, cl_ulong access, int64_t o
     return clq_opencl_ok(status, code, "clEnqueueMapBuffer") ? host : NULL;
 }
 
+/* A buffer that stays mapped is never freed, hence the second try. */
 static bool unmap(clq_context *context, cl_mem memory, char *host, clq_status *status) {
-    return CLQ_CALL(status, context->cl, EnqueueUnmapMemObject, context->queue.handle, memory, host,
-                    0, NULL, NULL);
+    cl_command_queue queue = context->queue.handle;
+    return context->cl->EnqueueUnmapMemObject(queue, memory, host, 0, NULL, NULL) ==
+               CLQ_CL_SUCCESS ||
+           CLQ_CALL(status, context->cl, EnqueueUnmapMemObject, queue, memory, host, 0, NULL, NULL);
 }
 
 static bool copy_mapped(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
@@ -32,7 +36,8 @@ static bool copy_mapped(clq_direction direction, const clq_tensor *host, const c
 bool clq_writes_in_place(clq_context *context) {
     if (!(context->device.features & CLQ_HOST_MEMORY)) return false;
     const clq_opencl *cl = context->cl;
-    _Alignas(2) char bytes[2] = {1, 1};
+    char *bytes = context->probe;
+    bytes[1] = 1;
     cl_int code;
     cl_mem odd = cl->CreateBuffer(context->handle, CLQ_CL_MEM_READ_WRITE | CLQ_CL_MEM_USE_HOST_PTR,
                                   1, &bytes[1], &code);
@@ -64,6 +69,7 @@ static void forget_last_use(clq_context *context, clq_pinned_block *block) {
 static bool wait_for(clq_context *context, clq_pinned_block *block, clq_status *status) {
     const bool ok =
         !block->last_use || CLQ_CALL(status, context->cl, WaitForEvents, 1, &block->last_use);
+    if (!ok) context->cl->Finish(context->queue.handle); /* ahead of the block's next use */
     forget_last_use(context, block);
     return ok;
 }
@@ -126,10 +132,28 @@ static bool enqueue_piece(clq_direction direction, const piece *part, const clq_
     return CLQ_CALL(status, context->cl, Flush, context->queue.handle);
 }
 
+/* If the next piece is to wait long for its block, waits with the ring unlocked. */
+static bool outwait_block(clq_context *context, int64_t bytes_left, clq_status *status) {
+    clq_pinned *ring = &context->pinned;
+    cl_event last_use = ring->blocks[(ring->current + 1) % CLQ_PINNED_BLOCKS].last_use;
+    if (!last_use || ring->used + bytes_left <= BLOCK_SIZE || !clq_wait_is_long(context, 0, status))
+        return true;
+    if (!CLQ_CALL(status, context->cl, RetainEvent, last_use)) return false;
+    clq_unlock(&ring->lock);
+    const bool ok = clq_outwait_event(context, last_use, status);
+    clq_lock(&ring->lock);
+    context->cl->ReleaseEvent(last_use);
+    return ok;
+}
+
 static bool upload_pinned(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
+    clq_context *context = device->buffer->context;
     piece part = {0};
     for (int64_t first = 0; first < clq_count(host); first += part.count) {
-        if (!reserve_piece(device->buffer->context, host, first, &part, status)) return false;
+        if (!outwait_block(context, (clq_count(host) - first) * clq_item_size(host), status) ||
+            !reserve_piece(context, host, first, &part, status)) {
+            return false;
+        }
         clq_host_copy(CLQ_GATHER, host, first, part.count, part.bytes);
         if (!enqueue_piece(CLQ_GATHER, &part, device, status)) return false;
     }
@@ -156,28 +180,47 @@ static bool download_pinned(const clq_tensor *host, const clq_tensor *device, cl
     return true;
 }
 
+static bool copy_pinned(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
+                        clq_status *status) {
+    clq_pinned *ring = &device->buffer->context->pinned;
+    clq_lock(&ring->lock);
+    const bool ok = direction == CLQ_GATHER ? upload_pinned(host, device, status)
+                                            : download_pinned(host, device, status);
+    clq_unlock(&ring->lock);
+    return ok;
+}
+
 static bool transfer(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
                      clq_status *status) {
     clq_context *context = device->buffer->context;
     if (clq_count(host) == 0) return true;
     const clq_use use = {device->buffer, direction == CLQ_GATHER};
     if (!clq_queue_await(&context->queue, &use, 1, status)) return false;
-    if (context->device.features & CLQ_HOST_MEMORY) {
-        return copy_mapped(direction, host, device, status);
-    }
-    clq_lock(&context->pinned.lock);
-    const bool ok = direction == CLQ_GATHER ? upload_pinned(host, device, status)
-                                            : download_pinned(host, device, status);
-    clq_unlock(&context->pinned.lock);
+    const bool maps = context->device.features & CLQ_HOST_MEMORY;
+    if (!maps && direction == CLQ_GATHER) return copy_pinned(direction, host, device, status);
+
+    /* The others wait for all that is ahead of them. */
+    const int64_t so_far = clq_own_work_so_far(context);
+    const bool ok = clq_outwait_queue(&context->queue, 0, status) &&
+                    (maps ? copy_mapped : copy_pinned)(direction, host, device, status);
+    if (ok) clq_own_work_is_over(context, so_far);
     return ok;
 }
 
+static bool transfer_if_room(clq_direction direction, const clq_tensor *host,
+                             const clq_tensor *device, clq_status *status) {
+    clq_context *context = device->buffer->context;
+    return transfer(direction, host, device, status) ||
+           (clq_pool_make_room(context, status) && transfer(direction, host, device, status)) ||
+           clq_pool_tell_sizes(context, device->buffer->size, status);
+}
+
 bool clq_upload(const clq_tensor *host, const clq_tensor *device, clq_status *status) {
-    return transfer(CLQ_GATHER, host, device, status);
+    return transfer_if_room(CLQ_GATHER, host, device, status);
 }
 
 bool clq_download(const clq_tensor *device, const clq_tensor *host, clq_status *status) {
-    return transfer(CLQ_SCATTER, host, device, status);
+    return transfer_if_room(CLQ_SCATTER, host, device, status);
 }
 
 void clq_pinned_release(clq_context *context) {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
+import sys
 import threading
 import weakref
 from typing import Any, NoReturn
@@ -25,7 +26,10 @@ class Context:
     def __init__(self, device: Device | int | str | None = None) -> None:
         self._device = select_device(device)
         self._handle = _core.create_context(
-            self._device._index, _installation.cache_folder(), self._simulated_kind
+            self._device._index,
+            _installation.cache_folder(),
+            _installation.cache_limit(),
+            self._simulated_kind,
         )
         self._memo = _core.create_memo(self._handle)
         self._winners = _winners.of_device(self._tuning_key)
@@ -112,9 +116,14 @@ def set_device(device: Device | int | str | None) -> None:
 
 @atexit.register
 def _finish_all() -> None:
-    """A driver that is still compiling or computing when the process exits can crash it."""
+    """A driver that is still compiling or computing when the process exits can crash it. A process
+    that ends on Ctrl-C does not exit, but is killed by the signal."""
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        _core.give_up_drivers()
+        return
     for context in open_contexts():
-        with contextlib.suppress(_core.DeviceError):
+        _core.finish_at_exit(context._handle)
+        with contextlib.suppress(_core.DeviceError, MemoryError):
             context.finish()
 
 
@@ -124,4 +133,5 @@ def _renew_lock() -> None:
     _default_lock = threading.Lock()
 
 
+_core.start_threads(threading.main_thread().ident or 0)
 os.register_at_fork(after_in_child=_renew_lock)

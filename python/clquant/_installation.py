@@ -1,6 +1,7 @@
 """Where this installation keeps its drivers and its cache."""
 
 import atexit
+import contextlib
 import functools
 import importlib.util
 import os
@@ -29,6 +30,15 @@ def _own_cache() -> Path:
 def cache_folder() -> bytes:
     """Where compiled programs are kept. Empty if it cannot be written."""
     return os.fsencode(_own_cache()) if _is_usable(_own_cache()) else b""
+
+
+def cache_limit() -> int:
+    """The bytes of compiled programs that are kept."""
+    text = os.environ.get("CLQUANT_CACHE_LIMIT") or "256"
+    with contextlib.suppress(ValueError):
+        if (mebibytes := float(text)) >= 0:
+            return int(min(mebibytes, 2**40) * 2**20)
+    raise ValueError(f"CLQUANT_CACHE_LIMIT must be a number of MiB, such as 256, not {text!r}")
 
 
 def tuning_file() -> Path | None:
