@@ -14,6 +14,9 @@ def pytest_addoption(parser):
         action="store_true",
         help="run every test of variants on those that have never run on their chips, too",
     )
+    parser.addoption(
+        "--endure", action="store_true", help="run the long forms of the tests of endurance"
+    )
 
 
 def pytest_configure():
@@ -33,6 +36,11 @@ def pytest_report_header():
 def random(request):
     """Seeded by the test's name."""
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def endure(request):
+    return request.config.getoption("--endure")
 
 
 @pytest.fixture(params=["native", "simulated_gpu"])

@@ -1,5 +1,6 @@
 """What the tests share: data, odd layouts, exact comparison and child processes."""
 
+import ctypes.util
 import functools
 import os
 import subprocess
@@ -10,6 +11,8 @@ from pathlib import Path
 import clquant as clq
 import ml_dtypes
 import numpy as np
+import pytest
+from clquant import _core
 
 ROOT = Path(__file__).parents[1]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -22,6 +25,15 @@ STAGE_ROUNDINGS = ["double", "double_up", "single", "half_even", "half_away"]
 def simulated(kind):
     """A context that reaches other hardware's code paths; see csrc/runtime/context.h."""
     return type("Simulated", (clq.Context,), {"_simulated_kind": kind})()
+
+
+def add_backlog(context):
+    """Work that is reckoned to take long by its array's size, but reads next to none of that."""
+    units = _core.device_limits(context.device._index)["compute_units"]
+    with context:
+        unread = clq.empty((2, 1 << 26), np.int8)
+        for _ in range(6 * units):
+            clq.row_sums(unread, k=16)
 
 
 def codes(random, shape, dtype):
@@ -124,6 +136,16 @@ def assert_twins(name, *args, **kwargs):
     observed = getattr(clq, name)(*args, **kwargs)
     assert_same(observed, getattr(clq.reference, name)(*args, **kwargs))
     return observed
+
+
+def stand_in_driver(name, folder):
+    """Builds one of the drivers in this folder that wrap PoCL."""
+    if not (ctypes.util.find_library("pocl") and Path("/usr/include/CL/cl_icd.h").exists()):
+        pytest.skip("needs the system's PoCL and Khronos's headers")
+    source, library = ROOT / "tests" / f"{name}.c", folder / f"{name}.so"
+    command = ["cc", "-shared", "-fPIC", "-w", f"-I{ROOT / 'csrc'}", source, "-ldl", "-o", library]
+    subprocess.run(command, check=True)
+    return library
 
 
 def start_python(script, *arguments, **environment):

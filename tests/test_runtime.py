@@ -1,6 +1,7 @@
 """Drivers, contexts, caches and processes. Most need a process of their own."""
 
 import ctypes.util
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import clquant as clq
@@ -180,6 +181,28 @@ def test_the_disk_cache_is_used_and_survives_damage(tmp_path):
         entry.write_bytes(damaged)
         assert run_python(SUM, CLQUANT_CACHE=tmp_path) == "[4, 6]"
         assert entry.read_bytes() != damaged
+
+
+def test_the_disk_cache_drops_what_was_used_longest_ago(tmp_path):
+    assert run_python(SUM, CLQUANT_CACHE=tmp_path) == "[4, 6]"
+    (used,) = tmp_path.iterdir()
+    names = ["tuning.json", "0" * 16 + ".Draft1", "1" * 16 + ".bin", "2" * 16 + ".bin"]
+    for age, name in enumerate(reversed(names), 1):
+        (tmp_path / name).write_bytes(bytes(1 << 20))
+        os.utime(tmp_path / name, (1e9 - age, 1e9 - age))
+    os.utime(used, (0, 0))
+    script = f"{SUM}; clq.scale_factor(np.ones(3, np.float32))"
+    assert run_python(script, CLQUANT_CACHE=tmp_path, CLQUANT_CACHE_LIMIT=1.9) == "[4, 6]"
+    left = {entry.name for entry in tmp_path.iterdir()}
+    assert len(left) == 4
+    assert left > {used.name, names[0], names[-1]}
+
+
+def test_a_cache_limit_that_is_no_size(monkeypatch):
+    for text in ("1G", "-1", "nan"):
+        monkeypatch.setenv("CLQUANT_CACHE_LIMIT", text)
+        with pytest.raises(ValueError, match="CLQUANT_CACHE_LIMIT must be a number of MiB"):
+            clq.Context()
 
 
 def test_eight_processes_on_an_empty_cache(tmp_path):

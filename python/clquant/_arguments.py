@@ -49,7 +49,7 @@ def reals(value: Input) -> Operand:
 
 def host_numbers(value: Any, what: str) -> NDArray[Any]:
     array = np.asarray(value)
-    huge_integers = array.dtype == object and all(isinstance(item, int) for item in array.flat)
+    huge_integers = array.dtype == object and all(isinstance(item, int) for item in array.ravel())
     if array.dtype.kind in "iuf":
         return array
     if array.dtype.kind == "b" or huge_integers or _dtypes.name_of(array.dtype) == "bfloat16":

@@ -98,5 +98,5 @@ def whole_numbers(value: Any, shape: tuple[int, ...], forms: str, what: str) -> 
     given = np.array(value, object)
     if given.shape not in ((), shape) and (given.size or all(shape)):
         raise ValueError(f"{what} must be {forms}, not {value!r}")
-    items = np.broadcast_to(given, shape).flat if all(shape) else ()
+    items = np.broadcast_to(given, shape).ravel() if all(shape) else ()
     return [_arguments.whole_number(item, what) for item in items]
