@@ -132,7 +132,10 @@ def fuzz_arguments(random, op, on_device):
     native = tuple(x.astype(x.dtype.newbyteorder("=")) for x in observed)
     try:
         expectation = expectation_of(case)
-    except (ValueError, MemoryError):  # it also checks values that were on the device, and pads in full
+    except (
+        ValueError,
+        MemoryError,
+    ):  # it also checks values that were on the device, and pads in full
         return True
     wrong = expectation.differences(native)
     assert expectation.tolerance is not None or not wrong, wrong  # bounds assume no overflow

@@ -26,7 +26,7 @@ def products():
     out = transposed(np.zeros((3001, 9), np.int32))
     assert clq.matmul(tall, small, out=out) is out
     assert_same(out, clq.reference.matmul(tall, small))
-    with pytest.raises(MemoryError, match="70000 bytes is needed.* at most 65536"):
+    with pytest.raises(MemoryError, match=r"70000 bytes is needed.* at most 65536"):
         clq.matmul(np.ones((2, 70_000), np.int8), np.ones((70_000, 2), np.int8))
 
 

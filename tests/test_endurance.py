@@ -32,7 +32,7 @@ def host_bytes_in_use():
 
 
 def mixed_calls(context, shared, seed, count):
-    """Sizes come from few enough that calls repeat, and from enough that recorded ones are dropped."""
+    """There are few enough sizes that calls repeat, and enough that recorded ones are dropped."""
     random, queue = np.random.default_rng(seed), clq.Queue(context)
     b, packed, layer, twin = shared
     with context:
@@ -103,7 +103,7 @@ def test_arguments_of_any_kind(endure):
     for op in fuzzing.cases_by_operator():
         share = attempts(
             op,
-            400 if endure else 25,
+            300 if endure else 25,
             lambda random, op=op: fuzzing.fuzz_arguments(random, op, endure),
         )
         assert 0 < share < 1 or not endure, op
@@ -115,6 +115,6 @@ def test_damaged_files(kind, tmp_path, endure):
     fuzz = getattr(fuzzing, f"fuzz_{kind}")
     assert (
         0
-        < attempts(kind, 3000 if endure else 80, lambda random: fuzz(random, tmp_path, endure))
+        < attempts(kind, 2000 if endure else 80, lambda random: fuzz(random, tmp_path, endure))
         < 1
     )

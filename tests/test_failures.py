@@ -50,9 +50,7 @@ def test_a_query_that_fails_while_drivers_load(run_failing, endure):
     """
     if not endure:
         pytest.skip("needs a process for each query: pass --endure")
-    outputs = {
-        run_failing(script.format(first=first)) for first in range(1, 32)
-    }
+    outputs = {run_failing(script.format(first=first)) for first in range(1, 32)}
     assert outputs == {"[1 2]", "refused"}
 
 
@@ -63,7 +61,8 @@ def test_memory_that_runs_out_only_at_a_launch(run_failing):
         x = np.arange(2**23, dtype=np.float32).reshape(-1, 64)
         on_device = clq.to_device(x)
         failures.variable("error_code").value = failures.OUT_OF_MEMORY
-        failures.variable("longest_launch").value = clq.configure(clq.scale_factor, x).global_size()[0] - 1
+        (items,) = clq.configure(clq.scale_factor, x).global_size()
+        failures.variable("longest_launch").value = items - 1
         try:
             clq.scale_factor(on_device)
         except MemoryError as error:

@@ -143,7 +143,8 @@ def test_exit_while_a_daemon_thread_builds_a_program(tmp_path):
     script = """
         import threading, time
         clq.current_context()
-        threading.Thread(target=clq.scale_factor, args=[np.ones(3, np.float32)], daemon=True).start()
+        x = np.ones(3, np.float32)
+        threading.Thread(target=clq.scale_factor, args=[x], daemon=True).start()
         time.sleep(0.1)
     """
     run_python(script, CLQUANT_CACHE=tmp_path / "ours", POCL_CACHE_DIR=tmp_path)

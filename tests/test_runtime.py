@@ -219,7 +219,9 @@ def test_a_cache_folder_that_cannot_be_made(tmp_path):
         "CLQUANT_CACHE": "",
         "POCL_CACHE_DIR": "",
     }
-    assert run_python(SUM, **blocked) == "[4, 6]"
+    in_flight = "kept = clq.scale_factor(clq.to_device(np.ones(3, np.float32)))"
+    assert run_python(f"{SUM}; {in_flight}", TMPDIR=tmp_path, **blocked) == "[4, 6]"
+    assert [entry.name for entry in tmp_path.iterdir()] == ["file"]
 
 
 @pytest.fixture

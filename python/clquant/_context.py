@@ -123,6 +123,7 @@ def _finish_all() -> None:
         return
     for context in open_contexts():
         _core.finish_at_exit(context._handle)
+    for context in open_contexts():
         with contextlib.suppress(_core.DeviceError, MemoryError):
             context.finish()
 

@@ -10,6 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+_scratch_folders: dict[int, str] = {}  # by process, since a forked child must leave its parent's
+
 
 def _is_usable(folder: Path) -> bool:
     try:
@@ -52,7 +54,14 @@ def give_pocl_a_cache() -> None:
     """PoCL lists no device at all if it cannot make its own cache folder."""
     if "POCL_CACHE_DIR" not in os.environ and not _is_usable(_user_cache()):
         os.environ["POCL_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="clquant-pocl-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        _scratch_folders[os.getpid()] = folder
+
+
+@atexit.register
+def _remove_scratch_folder() -> None:
+    """It is registered at import, so it runs after the contexts have finished."""
+    if folder := _scratch_folders.get(os.getpid()):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _drivers_listed_in(folder: Path) -> list[bytes]:

@@ -30,12 +30,17 @@ def column_sums(b: Any, k: int | None, scalar: int | None) -> Any:
     return _sums(np.asarray(b).swapaxes(-1, -2), k, scalar, "column_sums")
 
 
+def batches_of(left: Any, right: Any) -> tuple[int, ...]:
+    """`np.broadcast_shapes` stops at 32 axes."""
+    return np.shape(left[..., :0, :0] + right[..., :0, :0])[:-2]
+
+
 def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     a, b = np.asarray(a), np.asarray(on_host(b))
     left = np.atleast_2d(a) - int64(a_zero_point)[..., None].astype(np.float64)
     right = b[:, None] if b.ndim == 1 else b
     right = right - np.atleast_1d(int64(b_zero_point))[..., None, :].astype(np.float64)
-    batches = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    batches = batches_of(left, right)
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     return Terms(
         "matmul",

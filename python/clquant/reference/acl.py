@@ -9,6 +9,7 @@ import numpy as np
 from clquant import acl as _device
 from clquant.acl import _products, _stages
 from clquant.reference._floats import real_output, real_type
+from clquant.reference._products import batches_of
 from clquant.reference._twin import Values, float32, int64, twin_of
 
 __all__ = [
@@ -112,7 +113,7 @@ def gemm(a: Any, b: Any, bias: Any, info: Any, kernel: str, alpha: float, beta: 
     dtype = real_type(a)
     steps = np.float32 if info.fp_mixed_precision else dtype
     left, right = map(float32, _plain_operands(a, b, info, kernel))
-    batches = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    batches = batches_of(left, right)
     sums = np.zeros((*batches, info.m, info.n), np.float32 if kernel == "mmul" else steps)
     for k in range(info.k):
         sums = _fma(left[..., :, k, None], right[..., k, None, :], sums)
