@@ -1,6 +1,7 @@
 """Where this installation keeps its drivers and its cache."""
 
 import atexit
+import contextlib
 import functools
 import importlib.util
 import os
@@ -8,6 +9,8 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+
+_scratch_folders: dict[int, str] = {}  # by process, since a forked child must leave its parent's
 
 
 def _is_usable(folder: Path) -> bool:
@@ -31,6 +34,15 @@ def cache_folder() -> bytes:
     return os.fsencode(_own_cache()) if _is_usable(_own_cache()) else b""
 
 
+def cache_limit() -> int:
+    """The bytes of compiled programs that are kept."""
+    text = os.environ.get("CLQUANT_CACHE_LIMIT") or "256"
+    with contextlib.suppress(ValueError):
+        if (mebibytes := float(text)) >= 0:
+            return int(min(mebibytes, 2**40) * 2**20)
+    raise ValueError(f"CLQUANT_CACHE_LIMIT must be a number of MiB, such as 256, not {text!r}")
+
+
 def tuning_file() -> Path | None:
     """Where the tuner's winners are kept, unless that is switched off."""
     named = os.environ.get("CLQUANT_TUNING")
@@ -42,7 +54,14 @@ def give_pocl_a_cache() -> None:
     """PoCL lists no device at all if it cannot make its own cache folder."""
     if "POCL_CACHE_DIR" not in os.environ and not _is_usable(_user_cache()):
         os.environ["POCL_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="clquant-pocl-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        _scratch_folders[os.getpid()] = folder
+
+
+@atexit.register
+def _remove_scratch_folder() -> None:
+    """It is registered at import, so it runs after the contexts have finished."""
+    if folder := _scratch_folders.get(os.getpid()):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _drivers_listed_in(folder: Path) -> list[bytes]:
