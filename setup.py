@@ -1,6 +1,7 @@
 """Builds the extension, with the kernels embedded. The metadata is in pyproject.toml."""
 
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from setuptools.command.build_ext import build_ext
 
 KERNELS = Path("kernels")
 ENTRY = "common/entry.h"
+ON_WINDOWS = sys.platform == "win32"
 
 
 def with_includes(path: str, seen: set[str]) -> str:
@@ -66,12 +68,16 @@ core = Extension(
         ("_POSIX_C_SOURCE", "200809L"),
     ],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-isystem", np.get_include()],
-    libraries=["dl", "pthread"],
+    libraries=["python3" if ON_WINDOWS else "dl", "pthread"],
+    extra_link_args=["-static"] if ON_WINDOWS else [],  # so that it needs none of MinGW's DLLs
     py_limited_api=True,
 )
 
 setup(
     ext_modules=[core],
     cmdclass={"build_ext": BuildWithKernels},
-    options={"bdist_wheel": {"py_limited_api": "cp310"}},
+    options={
+        "bdist_wheel": {"py_limited_api": "cp310"},
+        "build": {"compiler": "mingw32"} if ON_WINDOWS else {},  # the C uses GCC's builtins
+    },
 )

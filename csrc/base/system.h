@@ -1,4 +1,5 @@
-/* Everything that the core asks of the operating system and the processor. */
+/* Everything that the core asks of the operating system and the processor. What differs between
+ * systems is in system_posix.c and system_windows.c. */
 #ifndef CLQ_BASE_SYSTEM_H
 #define CLQ_BASE_SYSTEM_H
 
@@ -38,6 +39,11 @@ void clq_keeping_signal_handlers(void (*work)(void *), void *argument);
 /* After clq_watch_for_fork, a child of this process sees clq_was_forked() as true. */
 void clq_watch_for_fork(void);
 bool clq_was_forked(void);
+
+/* Paths are as os.fsencode gives them, which on Windows is UTF-8. */
+FILE *clq_open_file(const char *path, const char *mode);
+bool clq_replace_file(const char *from, const char *to);
+void clq_remove_file(const char *path);
 
 /* Creates a new file, replacing the "XXXXXX" that ends `path`. NULL on failure. */
 FILE *clq_create_unique_file(char *path);

@@ -5,8 +5,8 @@
 #include "plan/steps.h"
 
 /* What one compute unit does in a nanosecond. */
-enum { BYTES = 32, PRODUCTS = 128, MATRIX_UNIT_PRODUCTS = 4096 };
-enum { NANOSECONDS_PER_STEP = 500, LONGEST = 1000 * 1000 * 1000 };
+static const double BYTES = 32, PRODUCTS = 128, MATRIX_UNIT_PRODUCTS = 4096;
+static const double NANOSECONDS_PER_STEP = 500, LONGEST = 1e9;
 
 static bool uses_matrix_units(const clq_plan *plan) {
     const clq_variant *variant = plan->variant;
@@ -56,5 +56,5 @@ int64_t clq_least_duration(const clq_plan *plan, const clq_operator *op,
                             (uses_matrix_units(plan) ? MATRIX_UNIT_PRODUCTS : PRODUCTS);
     const double time = (bytes / BYTES + products) / clq_plan_device(plan)->compute_units +
                         (double)plan->step_count * NANOSECONDS_PER_STEP;
-    return time < LONGEST ? (int64_t)time : LONGEST;
+    return (int64_t)(time < LONGEST ? time : LONGEST);
 }

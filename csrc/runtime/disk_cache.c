@@ -51,7 +51,7 @@ static bool read_entry(FILE *file, const char *key, clq_bytes *binary) {
 
 clq_bytes clq_disk_cache_load(const char *folder, const char *key) {
     clq_bytes binary = {0};
-    FILE *file = fopen(path_of(folder, key, ".bin").text, "rb");
+    FILE *file = clq_open_file(path_of(folder, key, ".bin").text, "rb");
     if (!file) return binary;
     if (!read_entry(file, key, &binary)) {
         free(binary.data);
@@ -110,7 +110,7 @@ static void trim(const char *folder, int64_t limit) {
     for (size_t i = 0; i < stock.count && stock.bytes > limit; i++) {
         path file;
         snprintf(file.text, sizeof file.text, "%s/%s", folder, stock.entries[i].name);
-        remove(file.text);
+        clq_remove_file(file.text);
         stock.bytes -= stock.entries[i].size;
     }
     free(stock.entries);
@@ -125,8 +125,8 @@ void clq_disk_cache_store(const char *folder, int64_t limit, const char *key,
     const bool written = fwrite(&head, sizeof head, 1, file) == 1 &&
                          fwrite(binary->data, binary->size, 1, file) == 1;
     if (fclose(file) != 0 || !written ||
-        rename(draft.text, path_of(folder, key, ".bin").text) != 0) {
-        remove(draft.text);
+        !clq_replace_file(draft.text, path_of(folder, key, ".bin").text)) {
+        clq_remove_file(draft.text);
     }
     trim(folder, limit);
 }

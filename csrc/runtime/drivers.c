@@ -14,6 +14,7 @@ static const char *const LOADERS[] = {
     "libOpenCL.so.1",
     "libOpenCL.so",
     "/System/Library/Frameworks/OpenCL.framework/OpenCL",
+    "OpenCL.dll",
 };
 
 /* Containers often hold a driver without the .icd file that would tell the loader of it. */

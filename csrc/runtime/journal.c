@@ -1,12 +1,13 @@
 #include "runtime/journal.h"
 
 #include <stdatomic.h>
-#include <stdio.h>
+
+#include "base/system.h"
 
 static _Atomic(FILE *) journal;
 
 bool clq_journal_open(const char *path) {
-    if (!journal) journal = fopen(path, "a");
+    if (!journal) journal = clq_open_file(path, "a");
     return clq_journal_is_open();
 }
 

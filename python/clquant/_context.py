@@ -135,4 +135,5 @@ def _renew_lock() -> None:
 
 
 _core.start_threads(threading.main_thread().ident or 0)
-os.register_at_fork(after_in_child=_renew_lock)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_renew_lock)

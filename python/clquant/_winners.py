@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import fcntl
 import functools
 import json
+import sys
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -69,12 +69,23 @@ def of_device(device: str) -> Winners:
     return winners
 
 
+def _hold_until_closed(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_LOCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
 def _merge(path: Path, device: str, signature: str, winner: Winner) -> None:
     """Writers take turns, so none loses another's winners. Readers see the old file or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"{path.name}.new")
     with path.with_name(f"{path.name}.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        _hold_until_closed(lock.fileno())
         devices = _devices_in(path)
         devices.setdefault(device, {})[signature] = winner._asdict()
         contents = {"version": FORMAT_VERSION, "devices": devices}

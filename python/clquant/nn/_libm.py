@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from numpy.typing import NDArray
 @functools.cache
 def _function(name: str) -> Any:
     signature = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)
-    return signature((name, ctypes.CDLL(None)))  # Python itself links the library
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)  # Python links it
+    return signature((name, library))
 
 
 def apply(name: str, x: Any) -> NDArray[np.float32]:
