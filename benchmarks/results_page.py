@@ -29,7 +29,13 @@ PARTS = {
     "cpu_streaming_small": ("memory-bound operators at 1 MB", "NumPy"),
     "cpu_growth": ("ten times the rows", "ten calls"),
 }
-MACHINES = ("H100", "EPYC", "Xeon")
+INSTRUCTIONS = {
+    "x86_amx": "AMX",
+    "x86_avx512_vnni": "AVX-512 VNNI",
+    "x86_avx_vnni": "AVX-VNNI",
+    "x86_avx512": "AVX-512",
+    "x86_avx2": "AVX2",
+}
 
 HEAD = """# Results
 
@@ -43,7 +49,9 @@ Products are M x K x N.
 
 
 def machine_of(results: Results) -> str:
-    return next((name for name in MACHINES if name in results["device"]), results["device"])
+    name = next((each for each in ("H100", "EPYC", "Xeon") if each in results["device"]), None)
+    instructions = INSTRUCTIONS.get(results.get("variant", ""))
+    return (name or results["device"]) + (f" with {instructions}" if instructions else "")
 
 
 def title_of(results: Results) -> str:

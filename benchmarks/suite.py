@@ -6,6 +6,7 @@ results_page.py turns those files into docs/results.md and its chart.
 import argparse
 import importlib
 import json
+import math
 import os
 import statistics
 from importlib.metadata import version
@@ -55,21 +56,24 @@ def run_part(part: str, options: argparse.Namespace) -> None:
     device = clq.current_context().device
     print(f"{part} on {device.name}")
     module = importlib.import_module(f"parts.{MODULES[part]}")
-    shapes = [options.shape or SHAPES] if MODULES[part].endswith("products") else []
-    rows = [measured(race, options.blocks, on_cpu) for race in getattr(module, part)(*shapes)]
+    shapes = [each for each in options.shape or SHAPES if 2 * math.prod(each) <= options.most_work]
+    rows: list[dict[str, Any]] = []
+    results = {
+        "version": FORMAT_VERSION,
+        "part": part,
+        "device": device.name,
+        "driver": device.driver_version,
+        "variant": clq.variants(clq.matmul)[0],
+        "threads": options.threads if on_cpu else None,
+        "peers": {name: version(name) for name in ("numpy", "torch", "onnxruntime")},
+        "rows": rows,
+    }
+    for race in getattr(module, part)(*[shapes] * MODULES[part].endswith("products")):
+        rows.append(measured(race, options.blocks, on_cpu))
+        if options.json:  # after every row, so that a run that is cut short loses nothing
+            options.json.mkdir(parents=True, exist_ok=True)
+            (options.json / f"{part}{options.suffix}.json").write_text(json.dumps(results) + "\n")
     print(f"geometric mean {statistics.geometric_mean(row['ratio'] for row in rows):.2f}")
-    if options.json:
-        results = {
-            "version": FORMAT_VERSION,
-            "part": part,
-            "device": device.name,
-            "driver": device.driver_version,
-            "threads": options.threads if on_cpu else None,
-            "peers": {name: version(name) for name in ("numpy", "torch", "onnxruntime")},
-            "rows": rows,
-        }
-        options.json.mkdir(parents=True, exist_ok=True)
-        (options.json / f"{part}{options.suffix}.json").write_text(json.dumps(results) + "\n")
 
 
 def main() -> None:
@@ -88,6 +92,13 @@ def main() -> None:
         action="append",
         metavar=("M", "K", "N"),
         help="instead of the usual products; may be repeated",
+    )
+    parser.add_argument(
+        "--most-work",
+        type=float,
+        default=math.inf,
+        metavar="OPERATIONS",
+        help="leave out larger products",
     )
     options = parser.parse_args()
     limit_pocl_threads(options.threads)

@@ -6,9 +6,6 @@
 /* The sign bit is 128 for int8 and 0 for uint8. */
 #define CODES(name) INPUT(uchar, name), int name##_sign_bit
 
-/* A code less the least of its type. */
-#define RANK_AT(name, index) (TENSOR(name)[index] ^ name##_sign_bit)
-
 INLINE intv read_codes(__global const uchar *at, long count, int sign_bit) {
     return (CONVERT(int)(read_uchar(at, count)) ^ sign_bit) - sign_bit;
 }
