@@ -31,7 +31,7 @@ INLINE int rounded_share(float share, bool adds_half) {
     return (int)(adds_half ? share + 0.5f : round(share));
 }
 
-#define ENTRY(column) TENSOR(table)[greatest - (row[column] ^ x_sign_bit)]
+#define POWER_AT(column) TENSOR(table)[greatest - (row[column] ^ x_sign_bit)]
 
 KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RESULT), result),
            long result_sign_bit, long in_floats, SEGMENTS) {
@@ -47,7 +47,7 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
 
     long sum = 0;
     if (!in_floats) {
-        FOR_EACH_STEP (column, part) sum += over_power_of_two(ENTRY(column), 12);
+        FOR_EACH_STEP (column, part) sum += over_power_of_two(POWER_AT(column), 12);
     }
     sum = team_sum(part, sum, sums);
     if (!part.exists) return;
@@ -55,10 +55,10 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
     if (in_floats) {
         /* The order of a float sum decides its bits, so each member adds up the whole row. */
         float total = 0.0f;
-        for (long column = 0; column < row_length; column++) total += as_float(ENTRY(column));
+        for (long column = 0; column < row_length; column++) total += as_float(POWER_AT(column));
         const float factor = divide(1.0f, total * (1.0f / (TOP + 1)));
         FOR_EACH_STEP (column, part) {
-            const int share = rounded_share(as_float(ENTRY(column)) * factor, !result_sign_bit);
+            const int share = rounded_share(as_float(POWER_AT(column)) * factor, !result_sign_bit);
             shares[column] = (STORED(RESULT))(min(share, TOP) ^ result_sign_bit);
         }
         return;
@@ -66,7 +66,7 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
     const int width = 64 - (int)clz(sum); /* 20 at least, since the greatest code adds 1 */
     const long factor = half_reciprocal(width > 31 ? sum >> (width - 31) : sum << (31 - width));
     FOR_EACH_STEP (column, part) {
-        const long share = over_power_of_two(times(factor, ENTRY(column)), width + 11 - BITS);
+        const long share = over_power_of_two(times(factor, POWER_AT(column)), width + 11 - BITS);
         shares[column] = (STORED(RESULT))(min(share, (long)TOP) ^ result_sign_bit);
     }
 }

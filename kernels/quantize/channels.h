@@ -37,7 +37,8 @@ INLINE int row_zero_point(channel_map map) {
 
 /* Groups are mostly powers of two, which need no division. */
 INLINE long group_of(long column, long group) {
-    return group & (group - 1) ? column / group : column >> (63 - clz(group));
+    const long shift = 63 - clz(group);
+    return group == 1l << shift ? column >> shift : column / group;
 }
 
 #define DEFINE_LOOK_UP(name, member, type) \
