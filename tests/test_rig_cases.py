@@ -53,7 +53,7 @@ def test_ids_keep_their_data_and_digests_stay():
     """If cases were added, raise _cases.VERSION and update this test and docs/rigs.md."""
     cases = [case for case in _cases.all_cases() if case.same_on_every_host]
     data = hashlib.sha256("".join(case.id + plain(case.arguments) for case in cases).encode())
-    assert (_cases.VERSION, data.hexdigest()[:16]) == (1, "DATAHASH")
+    assert (_cases.VERSION, data.hexdigest()[:16]) == (1, "25d9d7117875d60d")
 
     page = (ROOT / "docs" / "rigs.md").read_text("utf-8")
     expectations = {case: expectation_of(case) for case in cases}
@@ -97,7 +97,7 @@ def test_shrinking_keeps_just_what_the_fault_needs():
         arguments = run.case.arguments
         fails = arguments["a"].shape[1] > 16 and "bias" in arguments
         assert_same(expectation.results, expectation_of(run.case).results)
-        return Outcome("wrong" if fails else "passed")
+        return Outcome("wrong" if fails else "passed", observed=expectation.results)
 
     failure = failure_of("matmul/requantize-tails")
     arguments = shrunk(failure, attempt, math.inf).run.case.arguments
@@ -105,6 +105,7 @@ def test_shrinking_keeps_just_what_the_fault_needs():
     assert shapes == {"a": (1, 17), "b_b": (17, 1), "bias": (1,)}
     assert shrunk(failure, attempt, 0) is failure
     assert shrunk(failure, lambda *_: Outcome("crash"), math.inf) is failure
+    assert shrunk(failure, lambda *_: Outcome("wrong", "set aside"), math.inf) is failure
 
 
 def test_cases_of_every_operator_survive_their_files(tmp_path):

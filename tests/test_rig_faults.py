@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 from xml.etree import ElementTree
@@ -61,7 +62,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     limit = " --timeout=1" * (fault == "hang")
     shrink = 60 * (fault == "flip")
     line = f"conform --filter={CASE} --junit=report.xml --shrink={shrink}{limit}"
-    observed, report = command(line, FAULT=fault)
+    observed, report = command(line, FAULT=fault, FAULT_IN="sums/columns.cl")
     (run,) = report["runs"]
     assert (observed, run["id"], run["status"]) == (code, f"{CASE}@portable", status)
     assert words in run["message"]
@@ -75,7 +76,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
         assert b'#line 1 "sums/columns.cl"' in archive.read(program["source"])
     assert program["options"].startswith("-cl-std=CL1.2 ")
     assert "-DCODE=dtype_uint8" in program["options"]
-    assert saved["arguments"]["b"]["shape"] == ([1, 1, 1] if shrink else [3, 19, 161])
+    assert saved["arguments"]["b"]["shape"] == ([1, 1, 2] if shrink else [3, 19, 161])
     assert len(saved["observed"]) == (status == "wrong")
 
     capsys.readouterr()
@@ -95,6 +96,13 @@ def test_a_result_that_is_never_written_is_wrong_throughout(command):
     code, report = command(f"conform --filter={CASE} --shrink=0", FAULT="idle")
     assert code == 1
     assert "483 of 483 values" in report["runs"][0]["message"]
+
+
+def test_flushing_subnormals_is_no_fault(command):
+    code, report = command("conform --filter=dequantize/columns", FAULT="flush")
+    assert (code, report["counts"]) == (0, {"passed": 1})
+    tiny = "import clquant, numpy; assert clquant.dequantize(numpy.int8([1]), 1e-40) == 0"
+    subprocess.run([sys.executable, "-c", tiny], check=True)
 
 
 def test_a_variant_that_is_set_aside_is_wrong(command):
