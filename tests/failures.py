@@ -158,6 +158,7 @@ def sweep(thorough):
     faults += [(None, True), (OUT_OF_RESOURCES, True), (OUT_OF_MEMORY, False)] * thorough
     raised = in_turn(from_the_start, from_the_start(), lambda: None, faults)
     raised.update(in_turn(from_the_source, SUMS, lambda: None, faults[: 2 + 4 * thorough]))
+    os.environ["CLQUANT_CACHE"] = os.devnull  # which halves the time of a build
     cases = [
         (repeated_product, (PRODUCT,) * 3),
         (on_queues, SUMS),

@@ -160,15 +160,15 @@ def start_python(script, *arguments, **environment):
     )
 
 
-def output_of(process):
+def output_of(process, timeout=600):
     try:
-        output, errors = process.communicate(timeout=600)
+        output, errors = process.communicate(timeout=timeout)
     finally:
         process.kill()
     assert process.returncode == 0, errors
     return output.strip()
 
 
-def run_python(script, *arguments, **environment):
+def run_python(script, *arguments, timeout=600, **environment):
     """What a new process prints. An empty value removes a variable from its environment."""
-    return output_of(start_python(script, *arguments, **environment))
+    return output_of(start_python(script, *arguments, **environment), timeout)

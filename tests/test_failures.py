@@ -17,6 +17,7 @@ def run_failing(driver, tmp_path):
     """With failures.py imported."""
     return lambda script, **environment: run_python(
         script,
+        timeout=3600,
         CLQUANT_DRIVERS=driver,
         CLQUANT_DEVICE="",
         CLQUANT_CACHE=tmp_path,

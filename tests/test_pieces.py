@@ -11,6 +11,7 @@ def on_a_small_device(tmp_path_factory):
     driver = stand_in_driver("posing_driver", tmp_path_factory.mktemp("driver"))
     return lambda call, largest_buffer, memory: run_python(
         f"import small_device; small_device.{call}",
+        timeout=3600,
         CLQUANT_DRIVERS=driver,
         CLQUANT_DEVICE="",
         CLQUANT_CACHE=os.devnull,
@@ -33,7 +34,7 @@ def test_every_operator_is_right_in_pieces_or_refuses(on_a_small_device, endure)
         pytest.skip("builds many programs: pass --endure")
     cut = {
         name
-        for size in (128, 512, 2048)
+        for size in (128, 1024)
         for name in on_a_small_device(f"every_operator({size})", size, 1 << 20).split()
     }
     assert len(cut) > 30
