@@ -3,6 +3,8 @@
 #include "ops/reduction.h"
 #include "plan/streams.h"
 
+#include <assert.h>
+
 enum {
     /* The vectors that a GPU's item keeps in registers. */
     FEW_HELD = 4,
@@ -75,6 +77,7 @@ static bool plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *sm
 
 bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
                             const clq_tensor *codes, const clq_tensor *scales) {
+    assert(codes);
     const clq_segments rows = {.rows = clq_shape_product(&x->shape, 0, x->shape.ndim - 1),
                                .length = clq_shape_size(&codes->shape, -1),
                                .lanes = clq_stream_lanes(plan, x->dtype, x->dtype),

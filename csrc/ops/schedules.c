@@ -1,5 +1,7 @@
 #include "ops/schedules.h"
 
+#include <assert.h>
+
 #include "plan/segments.h"
 
 int64_t clq_tile_count(const clq_product_size *size, int64_t tile_rows, int64_t tile_columns) {
@@ -52,7 +54,8 @@ static double cost_on_cores(const clq_tiling *tile, const clq_product_size *size
                             int64_t rows, int64_t columns) {
     const int64_t turns = clq_tile_count(size, rows, columns) + cores - 1;
     const int64_t width = clq_divide_up(size->columns, clq_divide_up(size->columns, columns));
-    return (double)turns * (double)((rows + tile->rows / 8) * (width + tile->columns / 8));
+    const int64_t block = (rows + tile->rows / 8) * (width + tile->columns / 8);
+    return (double)turns * (double)block;
 }
 
 bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
@@ -71,6 +74,7 @@ bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *t
         }
         tried = rows;
     }
+    assert(chooser.best.rows > 0);
     return plan_on_cores(plan, launch, tile, size, chooser.best.rows, chooser.best.columns);
 }
 

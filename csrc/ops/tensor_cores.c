@@ -146,7 +146,7 @@ static double grouped_cost(const clq_product_size *size, int64_t processors, clq
         clq_divide_up(clq_tile_count(size, choice.rows, choice.columns), processors);
     const int64_t together = clq_min(turns, choice.form);
     const int64_t stage = 250 + together * (clq_divide_up(warps, 4) * (250 + 10 * choice.rows) +
-                                            4 * choice.rows * choice.splits);
+                                            (int64_t)4 * choice.rows * choice.splits);
     const double gain = choice.form == 2 ? 0.88 : 1; /* even if a group is alone */
     return gain * (double)(clq_divide_up(turns, together) * stage) / choice.splits;
 }

@@ -50,8 +50,8 @@ bool clq_call_check(clq_call *call, clq_status *status) {
         return false;
     }
     if (!op->check(&call->arguments, call->results, status)) return false;
-    call->result_count = clq_is_given(&call->results[1]) ? 2 : 1;
-    for (int i = 0; i < call->result_count && clq_is_given(&call->out[i]); i++) {
+    const int count = call->result_count = clq_is_given(&call->results[1]) ? 2 : 1;
+    for (int i = 0; i < count && clq_is_given(&call->out[i]); i++) {
         if (!check_out(&call->out[i], &call->results[i], status)) return false;
         call->results[i] = call->out[i];
     }

@@ -1,5 +1,6 @@
 #include "plan/pieces.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -177,6 +178,7 @@ bool clq_call_run_once(clq_call *call, clq_context *context, clq_status *status)
     clq_plan plan = clq_plan_begin(context, status);
     bool ok = true;
     for (int i = 0; ok && i < call->result_count; i++) {
+        assert(i < CLQ_MAX_RESULTS);
         clq_tensor *result = &call->results[i];
         if (result->buffer) ok = clq_plan_hold(&plan, clq_buffer_retain(result->buffer), true);
         if (!result->buffer && !result->host) ok = clq_plan_allocate(&plan, result);

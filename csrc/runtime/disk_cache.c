@@ -106,7 +106,8 @@ static int by_age(const void *a, const void *b) {
 static void trim(const char *folder, int64_t limit) {
     inventory stock = {0};
     clq_list_files(folder, take_stock, &stock);
-    if (stock.entries) qsort(stock.entries, stock.count, sizeof *stock.entries, by_age);
+    if (!stock.entries) return;
+    qsort(stock.entries, stock.count, sizeof *stock.entries, by_age);
     for (size_t i = 0; i < stock.count && stock.bytes > limit; i++) {
         path file;
         snprintf(file.text, sizeof file.text, "%s/%s", folder, stock.entries[i].name);

@@ -1,5 +1,7 @@
 #include "runtime/transfer.h"
 
+#include <assert.h>
+
 #include "base/host_copy.h"
 #include "runtime/context.h"
 #include "runtime/waiting.h"
@@ -99,6 +101,7 @@ typedef struct {
 static bool reserve_piece(clq_context *context, const clq_tensor *host, int64_t first, piece *next,
                           clq_status *status) {
     clq_pinned *ring = &context->pinned;
+    assert(clq_item_size(host) > 0);
     next->first = first;
     next->count = clq_min(clq_count(host) - first, BLOCK_SIZE / clq_item_size(host));
     const int64_t size = clq_round_up(next->count * clq_item_size(host), PIECE_ALIGNMENT);

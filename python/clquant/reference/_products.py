@@ -32,7 +32,7 @@ def column_sums(b: Any, k: int | None, scalar: int | None) -> Any:
 
 def batches_of(left: Any, right: Any) -> tuple[int, ...]:
     """`np.broadcast_shapes` stops at 32 axes."""
-    return np.shape(left[..., :0, :0] + right[..., :0, :0])[:-2]
+    return tuple((left[..., :0, :0] + right[..., :0, :0]).shape[:-2])
 
 
 def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:

@@ -58,7 +58,7 @@ def replay(options: Namespace) -> Exit:
     arrays = arrays_in(case.arguments).items()
     _say(f"{case.op}({', '.join(f'{name} {x.dtype} {list(x.shape)}' for name, x in arrays)})")
     if options.export:
-        _golden.export(options.export, case, expectation, options.format or _golden.FORMATS)
+        _golden.export(options.export, case, expectation, options.format or [*_golden.FORMATS])
         _say(f"golden vectors are in {options.export}")
         return Exit.PASSED
     table, statuses = _subjects.variant_table(case), []

@@ -30,7 +30,8 @@ def _cut(arguments: dict[str, Any], kept: dict[int, slice]) -> dict[str, Any]:
 
     def change(path: str, value: Any) -> Any:
         if isinstance(value, np.ndarray):
-            return value[(*(kept.get(size, slice(None)) for size in value.shape), ...)].copy()
+            index: Any = (*(kept.get(size, slice(None)) for size in value.shape), ...)
+            return value[index].copy()
         if path in _SIZE_ARGUMENTS and value in kept:
             return len(range(value)[kept[value]])
         return value

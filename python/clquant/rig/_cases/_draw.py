@@ -38,7 +38,7 @@ class Draw:
         stream = hashlib.shake_128(f"{self._id}#{self._draws}".encode())
         words = np.frombuffer(stream.digest(8 * math.prod(sizes)), "<u8")
         drawn = (words % np.uint64(high - low + 1)).astype(np.int64) + low
-        return drawn.astype(dtype).reshape(sizes)
+        return np.asarray(drawn, dtype).reshape(sizes)
 
     def sprinkled(self, values: Values, specials: Sequence[float], one_in: int) -> Values:
         picks = self.integers(values.shape, 0, len(specials) * one_in - 1)
