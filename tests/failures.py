@@ -133,6 +133,20 @@ def shared_and_adopted():
     return array.numpy()
 
 
+def adopted_from_elsewhere():
+    """The loader goes straight to PoCL, so these two calls neither fail nor count."""
+    loader, context = ctypes.CDLL("libOpenCL.so.1"), clq.current_context()
+    word, copy_host_memory = ctypes.c_void_p, 32
+    loader.clCreateBuffer.restype = word
+    home = _core.opencl_handles(context._handle)[1]
+    memory = loader.clCreateBuffer(*map(word, (home, copy_host_memory, A.size, A.ctypes.data, 0)))
+    try:
+        buffer, origin = _core.adopt_buffer(context._handle, memory, None)
+        return clq.Array((buffer, "int8", A.shape, A.strides, origin, 0), context).numpy()
+    finally:
+        loader.clReleaseMemObject(word(memory))
+
+
 def on_queues():
     plan, queues = clq.configure(clq.column_sums, A), [clq.Queue(profiling=True), clq.Queue()]
     plan.run(queue=queues[0])
@@ -163,6 +177,7 @@ def sweep(thorough):
         (repeated_product, (PRODUCT,) * 3),
         (on_queues, SUMS),
         (shared_and_adopted, A),
+        (adopted_from_elsewhere, A),
         (after_long_work, SUMS),
         (guarded_on_the_host, (clq.reference.column_sums(A // 64),) * 3),
     ]
