@@ -58,7 +58,7 @@ def our_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> lis
 
 
 def cublaslt_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -> list[Contender]:
-    """Its fastest algorithm, call by call and replayed.
+    """Its fastest algorithm call by call, and its fastest when replayed.
 
     It needs K and N padded. Only the padding of a is timed, which clquant does too.
     """
@@ -73,14 +73,20 @@ def cublaslt_matmul(a: NDArray[np.int8], weights: NDArray[np.int8], sets: int) -
             functools.partial(each[0][:, : a.shape[1]].copy_, on_card(a)) for each in copies
         ]
         algorithms = [tuple(map(one_after_another, paddings, runs)) for runs in algorithms]
+    some = races.sampled(len(a))
+    rows = torch.from_numpy(np.arange(len(a))[some].copy())
+    expected = races.exact_product(a[some], weights.T)
+
+    def verified_fastest(contenders: list[Contender]) -> Contender:
+        winner = fastest(contenders)
+        copies[0][2].zero_()
+        algorithms[contenders.index(winner)][0]()
+        np.testing.assert_array_equal(copies[0][2][rows, :columns].cpu(), expected)
+        return winner
+
+    calls = [rotating("cuBLASLt", runs, torch.cuda.synchronize) for runs in algorithms]
     graphs = [replayed("cuBLASLt as a graph", runs) for runs in algorithms]
-    graph = fastest(graphs)
-    runs, some = algorithms[graphs.index(graph)], races.sampled(len(a))
-    copies[0][2].zero_()
-    runs[0]()
-    result = copies[0][2][torch.from_numpy(np.arange(len(a))[some].copy()), :columns].cpu()
-    np.testing.assert_array_equal(result, races.exact_product(a[some], weights.T))
-    return [rotating("cuBLASLt", runs, torch.cuda.synchronize), graph]
+    return [verified_fastest(calls), verified_fastest(graphs)]
 
 
 def gpu_matmul(shapes: list[Shape]) -> Iterator[Race]:
