@@ -103,9 +103,10 @@ static word forward(int slot, const char *result, const char *name, const char *
     const word *last = &x[count_parameters(parameters) - 1];
     const bool is_too_long = longest_launch && starts(name, "EnqueueNDRange") &&
                              *(const size_t *)x[4] > (size_t)longest_launch;
-    /* Nothing can be done if a release fails, or every unmapping does, so these take effect. */
+    /* Nothing can be done if a release fails, or every unmapping or wait does. These take effect. */
+    const bool is_last_resort = starts(name, "EnqueueUnmap") || starts(name, "Finish");
     const bool takes_effect =
-        starts(name, "Release") || (starts(name, "EnqueueUnmap") && last_failure > first_failure);
+        starts(name, "Release") || (is_last_resort && last_failure > first_failure);
     const bool fails = is_to_fail(name, false) || is_too_long;
     if (fails && !takes_effect) {
         if (!gives_code) *(cl_int *)*last = (cl_int)error_code;
@@ -116,7 +117,7 @@ static word forward(int slot, const char *result, const char *name, const char *
     live_objects += !gives_code + starts(name, "Retain");
     live_objects -= starts(name, "Release") + starts(name, "EnqueueUnmap");
     live_objects += starts(name, "Enqueue") && last[gives_code ? 0 : -1]; /* an event */
-    return fails && starts(name, "Release") ? (word)error_code : answer;
+    return fails && !starts(name, "EnqueueUnmap") ? (word)error_code : answer;
 }
 
 #define DEFINE(slot, result, name, parameters) \

@@ -73,10 +73,13 @@ def in_turn(work, expected, reset, faults):
                     observed, error = expected, type(caught)
             reached = variable("calls").value >= first
             name = ctypes.c_char_p.in_dll(LIBRARY, "failed").value.decode() if reached else None
-            assert_same(observed, expected)
-            assert code or error in (None, MemoryError), (name, first, error)
-            reset()
-            assert live() == before, (name, first, code, lasts, before, live())
+            try:
+                assert_same(observed, expected)
+                assert code or error in (None, MemoryError), error
+                reset()
+                assert live() == before, (before, live())
+            except AssertionError as wrong:
+                raise AssertionError(work, name, first, code, lasts) from wrong
             if not reached:
                 assert error is None
                 break
@@ -94,6 +97,9 @@ def in_this_context(work, expected, faults):
         _core.clear_memo(context._memo)
         _core.drain_pool(context._handle)
 
+    if context._simulated_kind:
+        # Once round the pinned blocks, so that the work neither makes one nor leaves one behind.
+        clq.to_device(np.zeros((48 << 20) + 1, np.int8)).numpy()
     return in_turn(work, expected, reset, faults)
 
 
@@ -161,7 +167,17 @@ def operator_case(op, keywords):
         result = op(**copy.deepcopy(keywords) if op in IN_PLACE else keywords)
         return result.numpy() if op is clq.pack else result
 
+    work.__qualname__ = op.__name__
     return work, keywords["b"] if op is clq.pack else twin_of(op)(**copy.deepcopy(keywords))
+
+
+def each_in_this_context(cases, faults, with_every_operator):
+    operators = [each.function for each in _operators.values()] * with_every_operator
+    calls = [operator_case(op, keywords) for op in operators for keywords in calls_of(op)]
+    raised = collections.Counter()
+    for work, expected in cases + calls:
+        raised.update(in_this_context(work, expected, faults))
+    return raised
 
 
 def sweep(thorough):
@@ -181,12 +197,9 @@ def sweep(thorough):
         (after_long_work, SUMS),
         (guarded_on_the_host, (clq.reference.column_sums(A // 64),) * 3),
     ]
-    for op in [each.function for each in _operators.values()] * thorough:
-        cases += [operator_case(op, keywords) for keywords in calls_of(op)]
     for kind in (None, "gpu"):
         with new_context(kind):
-            for work, expected in cases:
-                raised.update(in_this_context(work, expected, faults))
+            raised.update(each_in_this_context(cases, faults, thorough))
     gc.collect()
     print(*sorted(raised))
     print(*sorted(name for name in raised if not raised[name]))

@@ -66,7 +66,8 @@ def test_mixed_calls_from_eight_threads_keep_memory_level(each_context, random, 
         pytest.skip("builds many programs: pass --endure")
     b, weight = codes(random, (64, 24), np.int8), reals(random, (24, 64))
     shared = b, clq.pack(b), clq.Linear(weight), clq.reference.Linear(weight)
-    rounds, calls = (10, 100_000) if endure else (3, 3000)
+    is_native = type(each_context) is clq.Context  # a simulated GPU is many times slower
+    rounds, calls = (10, 100_000) if endure and is_native else (3, 3000)
     levels = []
     with ThreadPoolExecutor(THREADS) as pool:
         for seeds in np.arange(rounds * THREADS).reshape(rounds, THREADS):

@@ -34,7 +34,8 @@ def test_every_operator_is_right_in_pieces_or_refuses(on_a_small_device, endure)
         pytest.skip("builds many programs: pass --endure")
     cut = {
         name
-        for size in (128, 1024)
+        for size in (128, 512, 2048)
         for name in on_a_small_device(f"every_operator({size})", size, 1 << 20).split()
     }
-    assert len(cut) > 30
+    # The other examples are too small to cut, or need one larger buffer.
+    assert cut >= {"gemm", "acl.gemm", "acl.gemmlowp", "nn.add", "nn.mean", "nn.max_pool2d"}

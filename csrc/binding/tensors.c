@@ -66,7 +66,9 @@ static bool read_view(PyObject *view, clq_tensor *tensor) {
 
 bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor) {
     if (PyArray_Check(object)) return read_array((PyArrayObject *)object, label, name, tensor);
-    return read_view(object, tensor);
+    if (PyTuple_Check(object)) return read_view(object, tensor);
+    PyErr_Format(PyExc_TypeError, "%s: %s must be an array", label, name);
+    return false;
 }
 
 PyArray_Descr *clq_numpy_type(clq_dtype dtype) {

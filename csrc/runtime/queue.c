@@ -83,10 +83,16 @@ static void land_finished(clq_queue *queue) {
     }
 }
 
+/* Buffers are about to go back to the pool, where work that still ran would write over others'. */
+static void finish_with_retry(const clq_queue *queue) {
+    const clq_opencl *cl = queue->context->cl;
+    if (cl->Finish(queue->handle) != CLQ_CL_SUCCESS) cl->Finish(queue->handle);
+}
+
 void clq_queue_destroy(clq_queue *queue) {
     if (!queue || clq_drivers_are_given_up()) return;
     clq_context *context = queue->context;
-    if (queue->handle) context->cl->Finish(queue->handle);
+    if (queue->handle) finish_with_retry(queue);
     clq_lock(&context->further.lock);
     while (queue->oldest) land_oldest(queue);
     clq_queue **link = &context->further.first;
@@ -189,7 +195,7 @@ bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t 
     clq_unlock(&context->further.lock);
     if (!ok) {
         /* Nothing records that the buffers are in use. */
-        context->cl->Finish(queue->handle);
+        finish_with_retry(queue);
         free(flight);
     }
     return ok;

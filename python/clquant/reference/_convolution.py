@@ -8,7 +8,7 @@ import numpy as np
 from clquant import _arguments, _convolution
 from clquant.reference._accumulator import Terms, accumulated
 from clquant.reference._floats import real_output, real_type
-from clquant.reference._twin import Values, float32, int64, on_host, twin_of
+from clquant.reference._twin import Values, float32, int64, on_host, twin_of, zero_points
 
 
 def _taps(
@@ -62,8 +62,10 @@ def conv2d_terms(
     x_zero_point: Any,
     w_zero_point: Any,
 ) -> Terms:
-    x = _channels_last(x, layout) - float(int64(x_zero_point).item())
-    w = _channels_last(w, layout) - int64(w_zero_point).reshape(-1, 1, 1, 1).astype(np.float64)
+    x = _channels_last(x, layout) - float(zero_points(x_zero_point).item())
+    w = _channels_last(w, layout) - zero_points(w_zero_point).reshape(-1, 1, 1, 1).astype(
+        np.float64
+    )
     operands = x, w, stride, padding, dilation, groups
     products = (
         _joined(int64(inputs[..., channel, None]) * int64(weights[..., channel]))

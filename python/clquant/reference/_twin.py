@@ -29,6 +29,10 @@ def int64(values: Any) -> Values:
     return np.asarray(on_host(values)).astype(np.int64)
 
 
+def zero_points(values: Any) -> Values:
+    return int64(0 if values is None else values)
+
+
 def twin_of(
     operator: Callable[Parameters, Any],
 ) -> Callable[[Callable[..., Any]], Callable[Parameters, Any]]:
