@@ -238,6 +238,28 @@ def pocl_with_flags(tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("environment", "pinned"),
+    [
+        ({}, True),
+        ({"POCL_AFFINITY": "0"}, False),
+        ({"POCL_MAX_PTHREAD_COUNT": "1", "POCL_CPU_MAX_CU_COUNT": "1"}, False),
+    ],
+)
+def test_a_cpu_drivers_threads_get_a_processor_each(environment, pinned):
+    allowed = sorted(os.sched_getaffinity(0))
+    if not ctypes.util.find_library("pocl") or not 1 < len(allowed) == os.cpu_count():
+        pytest.skip("needs the system's PoCL, and all of several processors")
+    script = """
+        import os
+        clq.devices()
+        masks = [os.sched_getaffinity(int(thread)) for thread in os.listdir("/proc/self/task")]
+        print(sorted(mask.pop() for mask in masks if len(mask) == 1), len(os.sched_getaffinity(0)))
+    """
+    output = run_python(script, CLQUANT_DRIVERS="libpocl.so.2", **environment)
+    assert output == f"{allowed * pinned} {len(allowed)}"
+
+
 def test_a_build_error_carries_the_log(pocl_with_flags):
     script = """
         try:

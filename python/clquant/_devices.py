@@ -7,7 +7,7 @@ import numbers
 import os
 from dataclasses import dataclass
 
-from clquant import _core, _display, _installation, _targets
+from clquant import _core, _display, _installation, _pinning, _targets
 
 _KINDS = ("gpu", "cpu", "accelerator", "other")
 _HOW_TO_GET_ONE = (
@@ -69,7 +69,8 @@ class _Devices(list[Device]):
 @functools.cache
 def _found() -> tuple[Device, ...]:
     _installation.give_pocl_a_cache()
-    return tuple(
+    earlier_threads = _pinning.threads()
+    found = tuple(
         Device(
             name.strip(),
             vendor,
@@ -84,6 +85,10 @@ def _found() -> tuple[Device, ...]:
             _core.load_devices(*_installation.driver_search())
         )
     )
+    if cpus := [device for device in found if device.kind == "cpu"]:
+        compute_units = _core.device_limits(cpus[0]._index)["compute_units"]
+        _pinning.pin(_pinning.threads() - earlier_threads, compute_units)
+    return found
 
 
 def devices() -> list[Device]:
