@@ -13,7 +13,7 @@ Results = dict[str, Any]
 
 # The title, and what the ratio is against.
 PARTS = {
-    "gpu_matmul": ("int8 matmul", "cuBLASLt"),
+    "gpu_matmul": ("int8 matmul", "cuBLASLt, call by call"),
     "gpu_linear": (
         "W8A8 Linear, float16 in and out",
         "the faster of torch's float16 and compiled W8A8",
@@ -44,7 +44,7 @@ HEAD = """# Results
 `benchmarks/results_page.py` writes this page from the files in `results/`.
 [Performance](performance.md) has the method and what limits each figure. A ratio above 1 means that
 clquant is faster. Times are medians in µs, followed by half the distance between the quartiles.
-Products are M x K x N.
+Products are M x K x N, and means are geometric.
 """
 
 
@@ -69,6 +69,12 @@ def time_text(quartiles: list[float] | None) -> str:
     return f"{median:.{int(median < 100)}f} ±{(high - low) / 2 / median:.0%}"
 
 
+def mean_against(name: str, results: Results) -> str:
+    times = [row["microseconds"] for row in results["rows"]]
+    ratios = [each[name][1] / each["clquant"][1] for each in times if name in each]
+    return f"{statistics.geometric_mean(ratios):.2f}"
+
+
 def section(results: Results) -> str:
     names = list(dict.fromkeys(name for row in results["rows"] for name in row["microseconds"]))
     cells = [
@@ -79,6 +85,7 @@ def section(results: Results) -> str:
         ]
         for row in results["rows"]
     ]
+    cells.append(["mean time over clquant's", "", *(mean_against(name, results) for name in names)])
     threads = f", {results['threads']} threads" if results["threads"] else ""
     peers = ", ".join(f"{name} {version}" for name, version in results["peers"].items())
     ratios = ratios_of(results)
