@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 DOCS = Path(__file__).parents[1] / "docs"
 Results = dict[str, Any]
+LARGEST_SHOWN = 5
 
 # The title, and what the ratio is against.
 PARTS = {
@@ -104,16 +105,17 @@ def draw(everything: list[Results]) -> None:
     for place, results in enumerate(everything):
         ratios = ratios_of(results)
         colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios]
-        axes.scatter(ratios, [place] * len(ratios), 22, colours, alpha=0.55, linewidths=0)
+        shown = [min(ratio, LARGEST_SHOWN) for ratio in ratios]
+        axes.scatter(shown, [place] * len(ratios), 22, colours, alpha=0.55, linewidths=0)
         axes.plot(statistics.geometric_mean(ratios), place, "k|", markersize=14, markeredgewidth=2)
     axes.axvline(1, color="grey", linewidth=1, zorder=0)
     axes.set_xscale("log")
-    ticks = [0.25, 0.5, 0.8, 1, 1.5, 2, 4]
-    axes.set_xticks(ticks, map(str, ticks))
+    ticks = [0.5, 0.8, 1, 1.5, 2, 3]
+    axes.set_xticks([*ticks, LARGEST_SHOWN], [*map(str, ticks), f"≥ {LARGEST_SHOWN}"])
     axes.minorticks_off()
     axes.set_yticks(range(len(everything)), map(title_of, everything))
     axes.invert_yaxis()
-    axes.set_xlabel("the peer's time over clquant's: a dot for each case, and a bar at their mean")
+    axes.set_xlabel("the peer's time over clquant's: each case, and their mean")
     figure.savefig(DOCS / "results.png", dpi=100)
 
 
