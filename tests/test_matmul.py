@@ -195,3 +195,9 @@ def test_all_row_counts_share_their_programs(random):
         # Tensor cores have a program for each tile that the row counts lead to.
         has_tiles = "nvidia_mma" in context.device.features
         assert context.program_count - programs <= (6 if has_tiles else 0)
+
+
+def test_a_zero_point_of_none_is_zero(random):
+    a, b = codes(random, (3, 20), np.int8), codes(random, (20, 5), np.int8)
+    product = assert_twins("matmul", a, b, a_zero_point=None, b_zero_point=None)
+    assert_same(product, a.astype(np.int32) @ b)
