@@ -71,12 +71,9 @@ def the_rest(x, q, scales):
     assert_twins("requantize", a.astype(np.int32), clq.Requantize(random.random(48)))
     assert_twins("fully_connected_hybrid", x[0].repeat(3, 0), a[:40], 0.5)
     assert_twins("conv2d", q.reshape(2, 35, 30, 48), a[:81].reshape(9, 3, 3, 48), padding=1)
-    for name, arguments, keywords in [
-        ("lookup", (a, q.ravel()[:256]), {}),
-        ("softmax", (a,), {"x_scale": 0.1}),
-    ]:
-        ours, twin = (getattr(each.nn, name) for each in (clq, clq.reference))
-        assert_same(ours(*arguments, **keywords), twin(*arguments, **keywords))
+    table = q.ravel()[:256]
+    assert_same(clq.nn.lookup(a, table), clq.reference.nn.lookup(a, table))
+    assert_same(clq.nn.softmax(a, x_scale=0.1), clq.reference.nn.softmax(a, x_scale=0.1))
 
 
 def products_and_rows(thorough):

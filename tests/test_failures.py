@@ -36,7 +36,8 @@ def test_each_call_and_each_allocation_fails_in_turn(run_failing, endure):
     seldom = {"SetKernelExecInfo", "RetainEvent", "GetProgramBuildInfo"}
     assert set(failed.split()) >= declared - at_loading - seldom | {"malloc", "calloc", "realloc"}
     only_for_the_cache = {"GetProgramInfo"}
-    assert {name for name in harmless.split() if "Release" not in name} <= only_for_the_cache
+    unreported = {name for name in harmless.split() if not name.startswith("Release")}
+    assert unreported <= only_for_the_cache
     assert held == "0 0"
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from clquant._stages import Accumulator
 from clquant.reference._stages import apply_stage
-from clquant.reference._twin import Values, int64
+from clquant.reference._twin import Values, int64_or_zero
 
 
 @dataclass
@@ -45,7 +45,7 @@ def _fitted(values: Values, bits: int | None, overflow: str) -> Any:
 
 def _steps(terms: Terms, bias: Any, accumulator: Accumulator) -> Iterator[tuple[Values, ...]]:
     """After each step: the accumulator and its block, each as fitted and as it came."""
-    exact = np.broadcast_to(int64(0 if bias is None else bias), terms.shape)
+    exact = np.broadcast_to(int64_or_zero(bias), terms.shape)
     held = _fitted(exact, accumulator.bits, accumulator.overflow)
     yield held, exact, held, held
     for first in terms.products:
@@ -67,7 +67,7 @@ def accumulated(terms: Terms, bias: Any, accumulator: Accumulator | None, stage:
     rule = accumulator or Accumulator()
     if rule.overflow == "wrap" and rule.block_bits is None:  # in any order, the same
         sums = terms.sums() if accumulator else fitting(terms.sums(), terms.label)
-        held = _fitted(sums + int64(0 if bias is None else bias), rule.bits, "wrap")
+        held = _fitted(sums + int64_or_zero(bias), rule.bits, "wrap")
     else:
         for step in _steps(terms, bias, rule):
             held = step[0]

@@ -8,7 +8,7 @@ import numpy as np
 from clquant import _arguments, _convolution
 from clquant.reference._accumulator import Terms, accumulated
 from clquant.reference._floats import real_output, real_type
-from clquant.reference._twin import Values, float32, int64, on_host, twin_of, zero_points
+from clquant.reference._twin import Values, float32, int64, int64_or_zero, on_host, twin_of
 
 
 def _taps(
@@ -62,8 +62,8 @@ def conv2d_terms(
     x_zero_point: Any,
     w_zero_point: Any,
 ) -> Terms:
-    x = _channels_last(x, layout) - float(zero_points(x_zero_point).item())
-    w = _channels_last(w, layout) - zero_points(w_zero_point).reshape(-1, 1, 1, 1).astype(
+    x = _channels_last(x, layout) - float(int64_or_zero(x_zero_point).item())
+    w = _channels_last(w, layout) - int64_or_zero(w_zero_point).reshape(-1, 1, 1, 1).astype(
         np.float64
     )
     operands = x, w, stride, padding, dilation, groups

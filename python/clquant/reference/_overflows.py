@@ -14,7 +14,7 @@ from clquant._overflows import Product, describe_bits, describe_count, product_n
 from clquant.reference._accumulator import Terms, overflows
 from clquant.reference._convolution import conv2d_terms
 from clquant.reference._products import matmul_terms
-from clquant.reference._twin import Values, int64, zero_points
+from clquant.reference._twin import Values, int64, int64_or_zero
 
 _TERMS: dict[str, Callable[..., Terms]] = {"matmul": matmul_terms, "conv2d": conv2d_terms}
 
@@ -50,9 +50,9 @@ def accumulator_bits(
         rows = codes.reshape(len(codes), math.prod(codes.shape[1:]))
     else:
         rows = codes.swapaxes(-1, -2)
-    centred = rows - zero_points(weight_zero_point)[..., None]
+    centred = rows - int64_or_zero(weight_zero_point)[..., None]
     ends = [centred * (end - int(input_zero_point)) for end in int64(input_range)]
-    start = int64(0 if bias is None else bias)
+    start = int64_or_zero(bias)
     least, greatest = (start + pick(*ends).sum(axis=-1) for pick in (np.minimum, np.maximum))
     halves = 2 ** np.arange(62, dtype=np.int64)
     too_narrow = (least[..., None] < -halves) | (greatest[..., None] >= halves)

@@ -10,7 +10,7 @@ from clquant._array import Packed
 from clquant._call import validate
 from clquant.reference._accumulator import Terms, accumulated, fitting
 from clquant.reference._stages import apply_stage
-from clquant.reference._twin import Values, int64, on_host, twin_of, zero_points
+from clquant.reference._twin import Values, int64, int64_or_zero, on_host, twin_of
 
 
 def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
@@ -37,9 +37,9 @@ def batches_of(left: Any, right: Any) -> tuple[int, ...]:
 
 def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     a, b = np.asarray(a), np.asarray(on_host(b))
-    left = np.atleast_2d(a) - zero_points(a_zero_point)[..., None].astype(np.float64)
+    left = np.atleast_2d(a) - int64_or_zero(a_zero_point)[..., None].astype(np.float64)
     right = b[:, None] if b.ndim == 1 else b
-    right = right - np.atleast_1d(zero_points(b_zero_point))[..., None, :].astype(np.float64)
+    right = right - np.atleast_1d(int64_or_zero(b_zero_point))[..., None, :].astype(np.float64)
     batches = batches_of(left, right)
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     return Terms(

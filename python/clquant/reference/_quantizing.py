@@ -7,7 +7,7 @@ import numpy as np
 
 from clquant import _dtypes
 from clquant import _quantizing as device
-from clquant.reference._twin import Values, float32, int64, on_host, twin_of, zero_points
+from clquant.reference._twin import Values, float32, int64, int64_or_zero, on_host, twin_of
 
 # Each takes float64 copies of float32 values, to which adding a half is exact where it matters.
 ROUNDINGS: dict[str, Callable[[Values], Values]] = {
@@ -91,7 +91,7 @@ def quantize(
 ) -> Any:
     x = float32(x)
     steps = rounded(x / _spread(float32(scale), x.shape, axis, group_size), rounding)
-    codes = steps + _spread(zero_points(zero_point), x.shape, axis, group_size)
+    codes = steps + _spread(int64_or_zero(zero_point), x.shape, axis, group_size)
     return np.clip(codes, *code_limits(dtype, bits, clamp)).astype(dtype)
 
 
@@ -100,7 +100,7 @@ def dequantize(
     q: Any, scale: Any, zero_point: Any, dtype: Any, axis: int | None, group_size: int | None
 ) -> Any:
     q = int64(q)
-    steps = float32(q - _spread(zero_points(zero_point), q.shape, axis, group_size))
+    steps = float32(q - _spread(int64_or_zero(zero_point), q.shape, axis, group_size))
     return (steps * _spread(float32(scale), q.shape, axis, group_size)).astype(float_type(dtype))
 
 

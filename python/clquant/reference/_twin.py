@@ -29,7 +29,7 @@ def int64(values: Any) -> Values:
     return np.asarray(on_host(values)).astype(np.int64)
 
 
-def zero_points(values: Any) -> Values:
+def int64_or_zero(values: Any) -> Values:
     return int64(0 if values is None else values)
 
 

@@ -10,7 +10,7 @@ from clquant import acl as _device
 from clquant.acl import _products, _stages
 from clquant.reference._floats import real_output, real_type
 from clquant.reference._products import batches_of
-from clquant.reference._twin import Values, float32, int64, twin_of
+from clquant.reference._twin import Values, float32, int64, int64_or_zero, twin_of
 
 __all__ = [
     "gemm",
@@ -152,7 +152,7 @@ def _stage_twin(kind: str) -> Any:
         dtype: Any,
         shift: Any = 0,
     ) -> Any:
-        sums = _wrapped(int64(mm_result) + int64(0 if bias is None else bias))
+        sums = _wrapped(int64(mm_result) + int64_or_zero(bias))
         codes = np.clip(_scaled(kind, sums, multiplier, shift, int(offset)), min_bound, max_bound)
         limits = np.iinfo(dtype)
         return np.clip(codes, limits.min, limits.max).astype(dtype).reshape(np.shape(mm_result))
@@ -170,7 +170,7 @@ quantize_down_float = twin_of(_device.quantize_down_float)(_stage_twin(_stages.F
 def _finished(sums: Values, bias: Any, stage: Any, usual_type: Any) -> Any:
     kind = "none" if stage is None else _stages.stage_kind(stage, "")
     if kind == "none":
-        return (sums + int64(0 if bias is None else bias)).astype(np.int32).reshape(sums.shape)
+        return (sums + int64_or_zero(bias)).astype(np.int32).reshape(sums.shape)
     multiplier, shift = (
         (stage.gemmlowp_real_multiplier, 0)
         if kind == _stages.FLOAT
