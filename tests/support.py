@@ -15,6 +15,7 @@ import pytest
 from clquant import _core
 
 ROOT = Path(__file__).parents[1]
+RELEASES = [pytest.param(each, id=each.name) for each in sorted(ROOT.glob("tests/stored/*"))]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [np.dtype(np.float32), np.dtype(np.float16), BFLOAT16]
 SIGN_PAIRS = [(a, b) for a in ("int8", "uint8") for b in ("int8", "uint8")]

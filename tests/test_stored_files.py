@@ -8,11 +8,9 @@ import pytest
 from clquant import _winners
 from clquant.rig import _bench, _case_file, _workloads
 from clquant.rig._expectation import expectation_of
-from support import ROOT, assert_same
+from support import RELEASES, assert_same
 
-pytestmark = pytest.mark.parametrize(
-    "release", sorted((ROOT / "tests" / "stored").iterdir()), ids=lambda path: path.name
-)
+pytestmark = pytest.mark.parametrize("release", RELEASES)
 
 
 def test_a_layer(release):
