@@ -52,7 +52,7 @@ def each_context(request):
 
 def pytest_generate_tests(metafunc):
     """Emulating every variant in every test takes too long: see test_emulated_variants.py."""
-    for fixture, family in (("variant", "matmul"), ("sums_variant", "sums")):
+    for fixture, family in (("variant", "matmul"), ("sums_variant", "reduce")):
         if fixture in metafunc.fixturenames and not parametrizes(metafunc, fixture):
             left_out = set(variant_files(family, UNTRIED)) - clq.current_context().device.features
             if metafunc.definition.get_closest_marker("epilogue"):

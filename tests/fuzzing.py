@@ -204,7 +204,7 @@ def fuzz_model(random, folder, on_device):
 @functools.cache
 def case_file(folder, case):
     expectation = expectation_of(case)
-    outcome = Outcome("wrong", "", observed=expectation.results, programs=[("sums/columns.cl", "")])
+    outcome = Outcome("wrong", "", observed=expectation.results, programs=[("reduce/column_sums.cl", "")])
     failure = Failure(Run(case, None, "portable"), expectation, outcome)
     return _case_file.save(folder, failure, {"name": "a device"}).read_bytes()
 

@@ -183,7 +183,7 @@ def test_the_fast_product_serves_wherever_it_gives_the_same(accumulator, bias, s
     a = np.full((2, 8), 255, np.uint8)
     terms = {"bias": bias, "accumulator": accumulator}
     plan = clq.configure(clq.matmul, a, a.T, **terms)
-    fast = ("matmul/", "nvidia/")
+    fast = "matmul/"
     assert any(each.kernel.startswith(fast) for each in plan.launches) != stepped
     assert_same(plan.run(), clq.reference.matmul(a, a.T, **terms))
 

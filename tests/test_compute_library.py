@@ -143,7 +143,7 @@ def test_target():
     assert dataclasses.replace(device, target="g76").family == "bifrost"
     for variant in clq.variants(clq.row_sums):
         plan = clq.configure(clq.row_sums, A, variant=variant)
-        assert (plan.context.device, plan.launches[0].kernel) == (device, f"sums/{variant}.cl")
+        assert (plan.context.device, plan.launches[0].kernel) == (device, f"reduce/{variant}.cl")
 
 
 def test_max_workgroup_size():
@@ -165,7 +165,7 @@ def test_gws_from_window():
 
 def test_kernel():
     (launch,) = clq.configure(clq.accumulate_biases, clq.to_device(X), [1, 2]).launches
-    assert launch.kernel == "bias/accumulate.cl"
+    assert launch.kernel == "epilogue/accumulate_biases.cl"
     assert "-DREAL=dtype_float32" in launch.options
 
 

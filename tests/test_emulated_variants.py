@@ -22,7 +22,7 @@ print("passed")
 
 @pytest.mark.parametrize(
     ("family", "name"),
-    [(family, name) for family in ("matmul", "sums") for name in variant_files(family, UNTRIED)],
+    [(family, name) for family in ("matmul", "reduce") for name in variant_files(family, UNTRIED)],
 )
 def test_emulated(family, name):
     """In a process of its own, since a driver may abort on such kernels."""

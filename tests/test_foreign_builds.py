@@ -59,7 +59,7 @@ def grouped(dtype):
 def product_and_sums(variant, shape, dtype, *flags, **keywords):
     yield clang(f"matmul/{variant}", f"{shape} {SHIFTED_TO[dtype]}", *flags, **keywords)
     sums = f"CODE=dtype_{dtype} GROUP=256 LANES=16 ON_CPU=0"
-    yield clang(f"sums/{variant}", sums, *flags, **keywords)
+    yield clang(f"reduce/{variant}", sums, *flags, **keywords)
 
 
 def called(code, pattern):
@@ -80,7 +80,7 @@ def called(code, pattern):
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, splits=1)}", "m64n192k32.s32.u8.s8"),
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(64, teams=2, gathers=1)}", "m64n64k32.s32.u8.s8"),
         (
-            "nvidia/few_rows",
+            "matmul/nvidia/few_rows",
             f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",
             "m16n8k32.row.col.s32.s8.u8.s32",
         ),

@@ -26,7 +26,7 @@ def case_named(name):
 def failure_of(name):
     case = case_named(name)
     expectation = expectation_of(case)
-    programs = [("sums/columns.cl", "-DA=1")]
+    programs = [("reduce/column_sums.cl", "-DA=1")]
     outcome = Outcome("wrong", "a message", observed=expectation.results, programs=programs)
     return Failure(Run(case, _subjects.variant_table(case), "portable"), expectation, outcome)
 

@@ -62,7 +62,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     limit = " --timeout=1" * (fault == "hang")
     shrink = 60 * (fault == "flip")
     line = f"conform --filter={CASE} --junit=report.xml --shrink={shrink}{limit}"
-    observed, report = command(line, FAULT=fault, FAULT_IN="sums/columns.cl")
+    observed, report = command(line, FAULT=fault, FAULT_IN="reduce/column_sums.cl")
     (run,) = report["runs"]
     assert (observed, run["id"], run["status"]) == (code, f"{CASE}@portable", status)
     assert words in run["message"]
@@ -73,7 +73,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     with zipfile.ZipFile(run["file"]) as archive:
         saved = json.loads(archive.read("case.json"))
         program = saved["programs"][0]
-        assert b'#line 1 "sums/columns.cl"' in archive.read(program["source"])
+        assert b'#line 1 "reduce/column_sums.cl"' in archive.read(program["source"])
     assert program["options"].startswith("-cl-std=CL1.2 ")
     assert "-DCODE=dtype_uint8" in program["options"]
     assert saved["arguments"]["b"]["shape"] == ([1, 1, 2] if shrink else [3, 19, 161])
@@ -88,7 +88,7 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
 
 def test_the_run_goes_on_after_a_crash(command):
     line = f"conform --filter={CASE} --filter=nn.pad --shrink=0"
-    code, report = command(line, FAULT="crash", FAULT_IN="sums/columns.cl")
+    code, report = command(line, FAULT="crash", FAULT_IN="reduce/column_sums.cl")
     assert (code, [run["status"] for run in report["runs"]]) == (4, ["crash", "passed"])
 
 

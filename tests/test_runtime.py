@@ -265,7 +265,7 @@ def test_a_build_error_carries_the_log(pocl_with_flags):
         try:
             clq.column_sums(np.int8([[1, 2], [3, 4]]))
         except clq.BuildError as error:
-            print("sums/columns.cl" in str(error), "error" in error.log)
+            print("reduce/column_sums.cl" in str(error), "error" in error.log)
         print(clq.quantize([2.0], 1))
     """
     assert pocl_with_flags("-Dpiece_height=7", script) == "True True\n[2]"

@@ -16,7 +16,7 @@ bool clq_plan_matrices(clq_plan *plan, clq_tensor *tensor);
 /* Readies a parameter for clq_pass_parameter: one element, or dense in the given shape. */
 bool clq_plan_parameter(clq_plan *plan, clq_tensor *tensor, const clq_shape *shape);
 
-/* The sizes and both tensors' strides along their first `axes`, for kernels/copy/axes.h. */
+/* The sizes and both tensors' strides along their first `axes`, for kernels/common/axes.h. */
 bool clq_plan_axis_table(clq_plan *plan, const clq_tensor *from, const clq_tensor *to, int axes,
                          clq_tensor *table);
 

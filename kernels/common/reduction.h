@@ -1,4 +1,4 @@
-/* The kernel's side of csrc/ops/reduction.h. */
+/* The kernel's side of csrc/ops/reduce/reduction.h. */
 #pragma once
 #include "common/segments.h"
 

@@ -5,12 +5,12 @@
 #include "conv/image.h"
 
 #ifdef REAL
-#include "stage/real_epilogue.h"
+#include "epilogue/float_epilogue.h"
 #define ZERO_POINTS
 typedef floatv terms;
 #define WIDENED(stored, zero_point) JOIN(widen_, REAL)(stored)
 #else
-#include "stage/epilogue.h"
+#include "epilogue/epilogue.h"
 #define ZERO_POINTS PARAMETER(x_zero_point), PARAMETER(w_zero_point),
 typedef uintv terms;
 #define WIDENED(stored, zero_point) AS(uint)(CONVERT(int)(stored) - (zero_point))

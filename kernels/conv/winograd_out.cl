@@ -1,6 +1,6 @@
 /* Transforms a tile's sums back, and finishes those of its outputs that exist. */
 #include "conv/winograd.h"
-#include "stage/real_epilogue.h"
+#include "epilogue/float_epilogue.h"
 
 KERNEL run(TILING, EPILOGUE, SEGMENTS) {
     const epilogue stage = THIS_EPILOGUE;

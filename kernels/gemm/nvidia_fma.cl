@@ -5,8 +5,8 @@
  * columns, 16 apart. A stage has 16 values of k from a and then from b, with k as the slow axis of
  * both. That keeps each operand's register in one bank from step to step, so that ptxas can put its
  * sums in the other. A clash of banks costs a whole cycle. */
+#include "arch/nvidia/ampere.h"
 #include "matmul/product.h"
-#include "nvidia/ampere.h"
 
 #define DEPTH 16
 #define PITCH 528 /* 128 floats, and 4 more against conflicts in shared memory */

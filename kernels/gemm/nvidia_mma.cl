@@ -1,2 +1,2 @@
 /* float16 on tensor cores from Ampere on. b's columns are contiguous. */
-#include "nvidia/mma_product.h"
+#include "matmul/nvidia/mma_product.h"

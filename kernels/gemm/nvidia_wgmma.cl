@@ -1,2 +1,2 @@
 /* float16 on Hopper's warpgroup tensor cores, which read b either way round. */
-#include "nvidia/wgmma_product.h"
+#include "matmul/nvidia/wgmma_product.h"

@@ -4,8 +4,8 @@
  * Lane q of a quad has k = 4q to 4q + 3 of each half of a chunk. That is the order for codes. For
  * 16-bit floats it is not, which does not matter since x comes in the same order. */
 #pragma once
+#include "arch/nvidia/ptx.h"
 #include "grouped/product.h"
-#include "nvidia/ptx.h"
 
 #define dtype_int8_kind 1
 #define dtype_float16_kind 2

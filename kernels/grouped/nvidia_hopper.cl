@@ -3,9 +3,9 @@
  *
  * Asynchronous copies keep a ring of stages full. In each stage a warp takes 32 columns and a span
  * of 128 values of k. With float inputs, DEEP warps may share their columns and split k. */
+#include "arch/nvidia/ampere.h"
+#include "arch/nvidia/large_shared.h"
 #include "grouped/nvidia_fragments.h"
-#include "nvidia/ampere.h"
-#include "nvidia/large_shared.h"
 
 #define SPAN 128
 #define ACROSS (TILE_COLUMNS / 32)

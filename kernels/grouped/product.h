@@ -5,8 +5,8 @@
  * and `finish_totals` does the rest. If x holds codes, each sum must be exact, and the host has
  * seen to it that it fits int32. X is x's type, and BITS the size of a stored code. */
 #pragma once
+#include "epilogue/epilogue.h"
 #include "grouped/layout.h"
-#include "stage/epilogue.h"
 
 #define CODE_MASK ((1u << BITS) - 1)
 #define CHUNK_WORDS (CHUNK * BITS / 32)

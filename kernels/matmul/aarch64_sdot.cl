@@ -2,7 +2,7 @@
 #define SLICE 256 /* a slice of a panel fills half of a small core's first cache */
 #define STRIP 4   /* 4 x 4 sums, 4 vectors of a and 4 of b take 24 of the 32 registers */
 #define SHIFTS_A (IS_SIGNED(A) != IS_SIGNED(B))
-#include "arm/sdot.h"
+#include "arch/arm/sdot.h"
 #include "matmul/cpu_plain_rows.h"
 
 INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}

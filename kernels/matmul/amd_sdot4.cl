@@ -1,4 +1,4 @@
 /* The tiled product on AMD's four-way dot product. b's layout is contiguous columns. */
-#include "amd/sdot4.h"
+#include "arch/amd/sdot4.h"
 
 #include "matmul/tiled.h"

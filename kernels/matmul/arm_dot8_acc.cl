@@ -1,4 +1,4 @@
 /* Mali's accumulating four-way dot product. b's layout is contiguous columns. */
-#include "arm/dot8_acc.h"
+#include "arch/arm/dot8_acc.h"
 
 #include "matmul/untiled.h"

@@ -3,8 +3,8 @@
  * Four blocks of 16 items, 2 x 2, share a 32 x 32 tile. Any order of k gives the same sums, so each
  * of the instruction's four depths stands for its own 16 of a step's 64 codes, and an item's loads
  * are whole vectors. */
-#include "arm/mmul.h"
-#include "matmul/same_sign.h"
+#include "arch/arm/mmul.h"
+#include "common/same_sign.h"
 #include "matmul/squares.h"
 
 #if IS_SIGNED(B)

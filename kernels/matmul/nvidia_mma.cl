@@ -1,2 +1,2 @@
 /* Tensor cores from Ampere on. b's layout is contiguous columns. */
-#include "nvidia/mma_product.h"
+#include "matmul/nvidia/mma_product.h"

@@ -1,3 +1,3 @@
 /* Hopper's warpgroup tensor cores. b's layout is contiguous columns. */
 #define B_BY_ROWS 0
-#include "nvidia/wgmma_product.h"
+#include "matmul/nvidia/wgmma_product.h"

@@ -1,4 +1,4 @@
 /* OpenCL C 1.2, tiled for GPUs. b's layout is contiguous columns. */
-#include "matmul/dot4.h"
+#include "common/dot4.h"
 
 #include "matmul/tiled.h"

@@ -5,9 +5,9 @@
  * the operands are floats, b is not packed, and neither may be read beyond its lines. */
 #pragma once
 #ifdef REAL
-#include "stage/real_epilogue.h"
+#include "epilogue/float_epilogue.h"
 #else
-#include "stage/epilogue.h"
+#include "epilogue/epilogue.h"
 #endif
 
 typedef struct {

@@ -2,7 +2,7 @@
  * item holds 4 x 4 sums, and reads its operands straight from global memory, 16 codes at a time. */
 #pragma once
 #define HELD_ROWS 4
-#include "matmul/a_shift.h"
+#include "common/a_shift.h"
 #include "matmul/held_rows.h"
 
 /* Beyond the row's end it repeats the last codes, which meet b's padding. */

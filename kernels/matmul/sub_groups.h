@@ -5,7 +5,7 @@
  * its registers. */
 #pragma once
 #define HELD_ROWS 16
-#include "intel/dpas.h"
+#include "arch/intel/dpas.h"
 #include "matmul/held_rows.h"
 
 /* Beyond the rows' end it repeats their last codes, which meet b's padding. */

@@ -4,7 +4,7 @@
  * operands have contiguous, aligned runs of k; in local memory a word of four k is the slow axis.
  */
 #pragma once
-#include "matmul/a_shift.h"
+#include "common/a_shift.h"
 #include "matmul/product.h"
 
 #define WORDS 16

@@ -1,8 +1,8 @@
 /* Add, subtract and multiply, in each of the ways that docs/nn.md defines. */
-#include "copy/axes.h"
+#include "common/axes.h"
 #include "nn/codes.h"
 
-/* In the order of csrc/ops/nn_binary.c. */
+/* In the order of csrc/ops/nn/binary.c. */
 enum { SUM, DIFFERENCE, PRODUCT, SHIFTED_SUM, FLOAT_PRODUCT };
 
 /* Takes a code to the scale that both operands share, which has 20 more bits and is too fine for

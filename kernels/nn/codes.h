@@ -1,7 +1,7 @@
 /* int8 and uint8 codes in one program, and the fixed-point scaling that several kernels share. */
 #pragma once
 #include "common/segments.h"
-#include "stage/requantize.h"
+#include "epilogue/requantize.h"
 
 /* The sign bit is 128 for int8 and 0 for uint8. */
 #define CODES(name) INPUT(uchar, name), int name##_sign_bit

@@ -1,4 +1,5 @@
-/* Finds the scales and zero points of a row's elements. csrc/ops/channels.c works out the map. */
+/* Finds the scales and zero points of a row's elements. csrc/ops/quantize/channels.c works out the
+ * map. */
 #pragma once
 #include "common/vectors.h"
 

@@ -2,7 +2,7 @@
  * HELD_VECTORS in registers, and a CPU leaves the row to its cache. */
 #pragma once
 #include "quantize/division.h"
-#include "range/peaks.h"
+#include "reduce/amax.h"
 
 typedef struct {
     __global const STORED(REAL) *x;

@@ -3,8 +3,8 @@
  * the rest of the codes'.
  *
  * A row in several pieces has its greatest magnitude in `peaks`, unless TRADES_PEAKS is set. */
+#include "quantize/amax_across_groups.h"
 #include "quantize/kept_row.h"
-#include "quantize/traded_peaks.h"
 
 KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, scales),
            INPUT(float, smoothing), PARAMETER(fixed_scale), OUTPUT(uint, peaks), long width,

@@ -2,7 +2,7 @@
  * A row that is not finite gets a scale that is not, so that the fault shows downstream. */
 #include "common/rounding.h"
 #include "common/segments.h"
-#include "range/range.h"
+#include "reduce/range.h"
 #include "tflite/float64.h"
 
 enum { SYMMETRIC, ASYMMETRIC, XNNPACK };

@@ -1,0 +1,147 @@
+#include "ops/accumulator/stepping.h"
+
+#include "ops/matmul/weights.h"
+#include "plan/copy.h"
+#include "plan/segments.h"
+
+typedef struct {
+    const char *path;
+    int layout;
+    clq_tiling tile;
+    clq_schedule *schedule;
+} stepping_kernel;
+
+static const stepping_kernel TILED = {
+    "accumulator/tiled.cl", CLQ_COLUMNS, {64, 64, 256}, clq_group_per_tile};
+static const stepping_kernel PANELS = {
+    "accumulator/panels.cl", CLQ_PANELS_16, {4, 16, 0}, clq_item_per_tile};
+
+/* The variants that read columns are the GPUs'. Following them lets packed weights serve both. */
+static const stepping_kernel *kernel_for(const clq_plan *plan) {
+    const bool tiled = plan->variant->layout == TILED.layout &&
+                       clq_plan_device(plan)->max_group_size >= TILED.tile.group_size;
+    return tiled ? &TILED : &PANELS;
+}
+
+static bool plan_weights(clq_plan *plan, clq_tensor *b) {
+    const int layout = kernel_for(plan)->layout;
+    clq_tensor plain = *b;
+    return b->packing == layout ||
+           (clq_plan_unpacked(plan, &plain) && clq_plan_pack(plan, &plain, layout, false, NULL, b));
+}
+
+/* For a kernel's ZERO_POINTS. Signs are arguments, so that all pairings share a program. */
+static void pass_zero_points(clq_launch *launch, const clq_tensor *a, const clq_tensor *b,
+                             const clq_tensor *a_zero_point, const clq_tensor *b_zero_point) {
+    const int32_t flips[2] = {a->dtype == CLQ_INT8 ? 0x80 : 0, b->dtype == CLQ_INT8 ? 0x80 : 0};
+    clq_pass_parameter(launch, a_zero_point, 0);
+    clq_pass_parameter(launch, b_zero_point, 0);
+    clq_pass(launch, flips, sizeof flips);
+}
+
+bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
+                              const clq_product *product) {
+    const stepping_kernel *kernel = kernel_for(plan);
+    clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
+    matrices.a.dtype = matrices.b.dtype = CLQ_UINT8;
+    clq_tensor b = product->b, a_zero = product->a_zero_point, b_zero = product->b_zero_point;
+    const bool shares_zero_points = clq_count(&b_zero) == clq_shape_size(&b_zero.shape, -1);
+    const clq_product_size size =
+        clq_product_size_of(&matrices, shares_zero_points, &product->output.result);
+    const clq_shape columns = clq_shape_with(&product->batches, size.columns);
+    if (!plan_weights(plan, &b) || !clq_plan_parameter(plan, &a_zero, &product->output.rows) ||
+        !clq_plan_parameter(plan, &b_zero, &columns)) {
+        return false;
+    }
+
+    clq_launch launch = {.path = kernel->path};
+    const clq_stored_matrices stored = {&product->a, &b, clq_shape_size(&product->a.shape, -1),
+                                        clq_packed_depth(&b), clq_packed_matrix_size(&b)};
+    /* The epilogue only carries the bias and the result's place. */
+    clq_output output = product->output;
+    output.result.dtype = CLQ_INT32;
+    if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
+        !clq_plan_epilogue(plan, &launch, &output, NULL)) {
+        return false;
+    }
+    pass_zero_points(&launch, &product->a, &b, &a_zero, &b_zero);
+    clq_pass_rule(&launch, accumulator);
+    return kernel->schedule(plan, &launch, &kernel->tile, &size);
+}
+
+typedef struct {
+    clq_patch_product base;
+    const clq_accumulator *accumulator;
+    clq_tensor w_zero_point, bias; /* of all filters */
+    clq_product product;           /* for the present group of them */
+} stepped_patches;
+
+static clq_tensor for_filters(const clq_tensor *parameter, int64_t first, int64_t count) {
+    clq_tensor part = *parameter;
+    if (clq_count(&part) > 1) clq_cut(&part, 0, first, first + count);
+    return part;
+}
+
+/* The patches are padded with their zero point, and a product of 0 changes no accumulator. */
+static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
+                         int64_t first, int64_t depth) {
+    stepped_patches *self = (stepped_patches *)base;
+    clq_product *product = &self->product;
+    const int64_t count = product->output.columns = w->shape.size[0];
+    product->b_zero_point = for_filters(&self->w_zero_point, first, count);
+    product->output.bias = for_filters(&self->bias, first, count);
+    clq_tensor rows;
+    if (!clq_plan_filter_rows(plan, w, &rows)) return false;
+    product->b = clq_transposed(&rows);
+    if (!plan_weights(plan, &product->b)) return false;
+    product->b.shape.size[0] = depth;
+    return true;
+}
+
+static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+                     int64_t first, const clq_tensor *result) {
+    (void)first;
+    stepped_patches *self = (stepped_patches *)base;
+    self->product.a = *patches;
+    self->product.output.result = *result;
+    self->product.output.rows = clq_shape_without_last(&result->shape, 1);
+    return clq_plan_stepped_product(plan, self->accumulator, &self->product);
+}
+
+static bool plan_narrow_groups(clq_plan *plan, stepped_patches *terms,
+                               const clq_convolution *convolution, const clq_tensor *result) {
+    const clq_shape filters = {1, {convolution->filters}};
+    clq_tensor w = clq_permuted(&convolution->w, (const int[]){1, 2, 3, 0});
+    if (!clq_plan_dense(plan, &w, w.dtype) || !clq_plan_parameter(plan, &terms->bias, &filters) ||
+        !clq_plan_parameter(plan, &terms->w_zero_point, &filters)) {
+        return false;
+    }
+    const int32_t channels[4] = {(int32_t)convolution->x.shape.size[3], (int32_t)w.shape.size[2],
+                                 (int32_t)(convolution->filters / convolution->groups)};
+    clq_launch launch = {.path = "accumulator/narrow_groups.cl", .role = CLQ_MAIN};
+    clq_pass_bytes(&launch, &convolution->x);
+    clq_pass_bytes(&launch, &w);
+    clq_pass_bytes(&launch, result);
+    clq_pass_parameter(&launch, &terms->bias, 0);
+    clq_pass_image(&launch, convolution);
+    clq_pass(&launch, channels, sizeof channels);
+    pass_zero_points(&launch, &convolution->x, &w, &terms->base.padding, &terms->w_zero_point);
+    clq_pass_rule(&launch, terms->accumulator);
+    return clq_plan_direct(plan, &launch, convolution);
+}
+
+bool clq_plan_stepped_convolution(clq_plan *plan, const clq_accumulator *accumulator,
+                                  const clq_convolution *convolution,
+                                  const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
+                                  const clq_output *output) {
+    stepped_patches self = {
+        .base = {.take_filters = take_filters, .multiply = multiply, .padding = *x_zero_point},
+        .accumulator = accumulator,
+        .w_zero_point = *w_zero_point,
+        .bias = output->bias,
+        .product = {.a_zero_point = *x_zero_point},
+    };
+    return clq_suits_direct(convolution)
+               ? plan_narrow_groups(plan, &self, convolution, &output->result)
+               : clq_plan_patches(plan, convolution, &self.base, &output->result);
+}

@@ -1,0 +1,18 @@
+/* The schedules of NVIDIA's tensor core kernels, which choose their own tiles. */
+#ifndef CLQ_OPS_COMMON_TENSOR_CORES_H
+#define CLQ_OPS_COMMON_TENSOR_CORES_H
+
+#include "ops/common/schedules.h"
+
+/* For codes. Both take kernels/matmul/nvidia/few_rows.cl where that suits. */
+clq_schedule clq_ampere_codes;
+clq_schedule clq_hopper_codes;
+
+/* For float16. It never splits K, so the sums have one order. */
+clq_schedule clq_hopper_halves;
+
+/* For kernels/grouped/nvidia_hopper.cl. Only with float inputs may warps split K. */
+clq_schedule clq_hopper_grouped_codes;
+clq_schedule clq_hopper_grouped_halves;
+
+#endif

@@ -1,0 +1,77 @@
+/* The host's side of kernels/epilogue/epilogue.h: what happens to int32 sums on their way out. */
+#ifndef CLQ_OPS_EPILOGUE_EPILOGUE_H
+#define CLQ_OPS_EPILOGUE_EPILOGUE_H
+
+#include "plan/operator.h"
+
+/* An operator that takes an output stage ends both its lists with these. */
+#define CLQ_STAGE_OPERANDS \
+    {"scale", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT64), CLQ_PARAMETER}, \
+        {"multiplier", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER}, \
+        {"shift", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER}, \
+        {"row_scale", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER}, { \
+        "float_bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER \
+    }
+
+#define CLQ_ACTIVATION_OPTIONS \
+    {.name = "activation", .kind = CLQ_WORD, .words = clq_activations}, \
+        {.name = "activation_a", .kind = CLQ_REAL}, { \
+        .name = "activation_b", .kind = CLQ_REAL \
+    }
+
+#define CLQ_STAGE_OPTIONS \
+    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_REALS}, \
+        {.name = "rounding", .kind = CLQ_WORD, .words = clq_stage_roundings}, \
+        CLQ_INTEGER_OPTION("zero_point"), CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high"), \
+        CLQ_ACTIVATION_OPTIONS
+
+enum {
+    CLQ_STAGE_SCALE,
+    CLQ_STAGE_MULTIPLIER,
+    CLQ_STAGE_SHIFT,
+    CLQ_STAGE_ROW_SCALE,
+    CLQ_STAGE_BIAS
+};
+
+extern const char *const clq_stage_roundings[];
+extern const char *const clq_activations[];
+
+/* The stage's part of a call's arguments. Its dtype tells its kind: none, codes or floats. */
+typedef struct {
+    clq_tensor *operands;
+    const clq_option *options;
+} clq_stage;
+
+/* `rows` is the shape of the result less its columns. Gives the result's type. */
+bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
+                     int64_t columns, clq_dtype *dtype, clq_status *status);
+
+/* The window's last axis is the columns. */
+void clq_narrow_stage(clq_tensor *operands, const clq_window *window);
+
+/* The parts that are absent are left out of the arithmetic. */
+typedef struct {
+    clq_stage stage; /* NULL members for none */
+    clq_tensor bias;
+    clq_tensor result;
+    clq_shape rows;
+    int64_t columns;
+} clq_output;
+
+/* What turns a sum of raw codes into a sum of codes less their zero points. */
+typedef struct {
+    clq_tensor a_zero_point, b_zero_point; /* ready for clq_pass_parameter */
+    clq_tensor row_sums, column_sums;
+    int64_t b_zero_point_batch_step;
+    int64_t depth;
+    int a_shift; /* what the kernel added to each of a's codes */
+} clq_offsets;
+
+/* Of a staged zero point. One that is on the device may be. */
+bool clq_is_nonzero(const clq_tensor *zero_point);
+
+/* Passes a kernel's EPILOGUE. `offsets` may be NULL. */
+bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *output,
+                       const clq_offsets *offsets);
+
+#endif

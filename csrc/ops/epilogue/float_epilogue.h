@@ -1,0 +1,31 @@
+/* The host's side of kernels/epilogue/float_epilogue.h: activation(alpha * sums + beta * addend).
+ */
+#ifndef CLQ_OPS_EPILOGUE_FLOAT_EPILOGUE_H
+#define CLQ_OPS_EPILOGUE_FLOAT_EPILOGUE_H
+
+#include "ops/epilogue/epilogue.h"
+
+#define CLQ_PRODUCT_REALS (CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16) | CLQ_ONLY(CLQ_FLOAT64))
+
+/* A float product ends its options with these. */
+enum { CLQ_REAL_OUTPUT_OPTION_COUNT = 5 };
+#define CLQ_REAL_OUTPUT_OPTIONS \
+    {.name = "alpha", .kind = CLQ_REAL}, {.name = "beta", .kind = CLQ_REAL}, CLQ_ACTIVATION_OPTIONS
+
+typedef struct {
+    const clq_option *options;
+    clq_tensor addend; /* on the device with any strides, or absent; it broadcasts to `shape` */
+    clq_shape shape;   /* the result's, with its rows along as many axes as the addend needs */
+    int64_t columns;
+    clq_tensor result;
+    bool half_steps; /* each step is rounded to float16 */
+} clq_real_output;
+
+/* The operands are of one type, once float64 is rounded, and it is the result's. */
+bool clq_check_real_types(const clq_tensor *a, const clq_tensor *b, const char *a_name,
+                          const char *b_name, clq_dtype *dtype, clq_status *status);
+
+/* Passes a kernel's EPILOGUE. */
+bool clq_plan_real_epilogue(clq_plan *plan, clq_launch *launch, const clq_real_output *output);
+
+#endif

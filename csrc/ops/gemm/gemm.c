@@ -1,0 +1,125 @@
+#include "ops/gemm/gemm.h"
+
+#include "ops/common/border.h"
+#include "ops/epilogue/float_epilogue.h"
+#include "ops/gemm/blocks.h"
+#include "plan/copy.h"
+
+enum { A, B, C };
+/* The tiled kernels count a line's bytes in 32 bits. */
+enum { ALIGNMENT = 16, LONGEST_LINE = 1 << 28 };
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
+    clq_dtype dtype;
+    clq_shape shape;
+    if (!clq_check_real_types(&operands[A], &operands[B], "a", "b", &dtype, status) ||
+        !clq_check_matrices(&operands[A], &operands[B], &shape, status)) {
+        return false;
+    }
+    if (!clq_shape_broadcasts_to(&operands[C].shape, &shape)) {
+        return clq_fail(status, CLQ_VALUE_ERROR,
+                        "c must broadcast to the result's shape, %s, but has shape %s",
+                        clq_shape_text(&shape).text, clq_shape_text(&operands[C].shape).text);
+    }
+    results[0] = clq_tensor_of(dtype, &shape);
+    return true;
+}
+
+bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch) {
+    if (*pitch % ALIGNMENT == 0 && clq_is_dense(lines) && clq_is_aligned(lines, ALIGNMENT))
+        return true;
+    *pitch = clq_round_up(*pitch, ALIGNMENT);
+    const int64_t length = clq_shape_size(&lines->shape, -1);
+    clq_shape shape = lines->shape;
+    shape.size[shape.ndim - 1] = *pitch / clq_item_size(lines);
+    clq_tensor padded = clq_tensor_of(lines->dtype, &shape);
+    if (!clq_plan_allocate(plan, &padded)) return false;
+    const clq_tensor source = *lines;
+    *lines = padded;
+    clq_cut(lines, -1, 0, length);
+    const clq_border padding = {.right = clq_shape_size(&shape, -1) - length};
+    return clq_plan_copy(plan, &source, lines) && clq_plan_zero_border(plan, &padded, &padding);
+}
+
+/* Gives the bytes from one line to the next. */
+static bool plan_lines(clq_plan *plan, const clq_gemm_kernel *kernel, clq_tensor *lines,
+                       int64_t *pitch) {
+    *pitch = clq_shape_size(&lines->shape, -1) * clq_item_size(lines);
+    return kernel->aligned ? clq_plan_aligned_lines(plan, lines, pitch)
+                           : clq_plan_dense(plan, lines, lines->dtype);
+}
+
+static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq_matrices *matrices,
+                        const clq_real_output *output) {
+    const bool by_rows = !kernel->needs_b_columns && clq_is_dense(&matrices->b);
+    clq_tensor a = matrices->a;
+    clq_tensor b = by_rows ? matrices->b : clq_transposed(&matrices->b);
+    clq_stored_matrices stored = {.a = &a, .b = &b};
+    if (!plan_lines(plan, kernel, &a, &stored.a_pitch) ||
+        !plan_lines(plan, kernel, &b, &stored.b_pitch)) {
+        return false;
+    }
+    stored.b_matrix_size = stored.b_pitch * clq_shape_size(&b.shape, -2);
+    const clq_product_size size = clq_product_size_of(matrices, true, &output->result);
+    clq_launch launch = {.path = kernel->path};
+    clq_define(&launch, "B_BY_ROWS", by_rows);
+    return clq_pass_product(plan, &launch, matrices, &size, &stored) &&
+           clq_plan_real_epilogue(plan, &launch, output) &&
+           kernel->schedule(plan, &launch, &kernel->tile, &size);
+}
+
+static bool plan_in_blocks(clq_plan *plan, const clq_matrices *matrices,
+                           const clq_real_output *output) {
+    const clq_tensor columns = clq_transposed(&matrices->b);
+    const clq_tensor result = clq_reshaped(
+        &output->result, &(clq_shape){3,
+                                      {clq_shape_count(&matrices->batches),
+                                       clq_shape_size(&matrices->rows, -1), matrices->columns}});
+    clq_block_product product = {.rows = 4, .columns = 8, .depth = 2, .matrices = *matrices};
+    product.a = clq_plain_operand(&matrices->a, false, product.rows, product.depth);
+    product.b = clq_plain_operand(&columns, false, product.columns, product.depth);
+    product.result = clq_plain_operand(&result, false, product.rows, 1);
+    clq_launch launch = {.path = "gemm/blocks/portable.cl"};
+    return clq_begin_blocks(plan, &launch, &product) &&
+           clq_plan_real_epilogue(plan, &launch, output) &&
+           clq_plan_blocks(plan, &launch, &product);
+}
+
+bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_output *output) {
+    const clq_gemm_kernel *kernels = plan->variant->details;
+    const clq_gemm_kernel *kernel = &kernels[output->result.dtype == CLQ_FLOAT16];
+    const int64_t depth = clq_shape_size(&matrices->a.shape, -1);
+    const bool suits = depth > 0 && clq_max(depth, matrices->columns) <= LONGEST_LINE;
+    return kernel->path && suits ? plan_kernel(plan, kernel, matrices, output)
+                                 : plan_in_blocks(plan, matrices, output);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const clq_tensor *operands = arguments->operands;
+    const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
+    const clq_real_output output = {arguments->options, operands[C], results[0].shape,
+                                    matrices.columns,   results[0],  false};
+    return clq_plan_gemm(plan, &matrices, &output);
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_narrow_matrices(&arguments->operands[A], &arguments->operands[B], window);
+    clq_narrow(&arguments->operands[C], 0, window, 0);
+}
+
+const clq_operator clq_op_gemm = {
+    .name = "gemm",
+    .operands =
+        {
+            {"a", CLQ_PRODUCT_REALS, CLQ_DENSE},
+            {"b", CLQ_PRODUCT_REALS, CLQ_MATRICES},
+            {"c", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
+        },
+    .options = {CLQ_REAL_OUTPUT_OPTIONS},
+    .variants = &clq_gemm_variants,
+    .elementwise = 1U << C,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

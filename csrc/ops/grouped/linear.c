@@ -1,0 +1,175 @@
+/* Linear on the grouped product. Scales by group are `group_scales`, and scales by output are the
+ * stage's. Each stands for ones if it is absent, which changes no bit. */
+#include <inttypes.h>
+
+#include "ops/grouped/grouped.h"
+#include "ops/operators.h"
+#include "ops/quantize/quantize.h"
+#include "plan/copy.h"
+
+enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, SMOOTHING = CLQ_LINEAR_SMOOTHING };
+enum { ROW_ALIGNMENT = 16 };
+
+/* The most values of k that share a scale. */
+static int64_t group_length(const clq_arguments *arguments) {
+    const clq_option *group_size = &arguments->options[CLQ_GROUPED_SIZE];
+    const int64_t depth = arguments->operands[WEIGHTS].shape.size[0];
+    return group_size->given ? clq_min(group_size->integer, depth) : depth;
+}
+
+static bool check_groups(const clq_arguments *arguments, clq_status *status) {
+    const clq_option *group_size = &arguments->options[CLQ_GROUPED_SIZE];
+    const clq_shape *weights = &arguments->operands[WEIGHTS].shape;
+    if (group_size->given && group_size->integer < 1) {
+        return clq_fail(status, CLQ_VALUE_ERROR, "group_size must be 1 or more");
+    }
+    const int64_t groups =
+        group_size->given ? clq_divide_up(weights->size[0], group_size->integer) : 1;
+    const clq_shape expected = {2, {groups, weights->size[1]}};
+    for (int i = CLQ_GROUPED_ZERO_POINTS; i <= CLQ_GROUPED_SCALES; i++) {
+        const clq_tensor *values = &arguments->operands[i];
+        if (clq_is_given(values) && !clq_shape_equal(&values->shape, &expected)) {
+            return clq_fail(status, CLQ_VALUE_ERROR, "%s must have shape %s, not %s",
+                            clq_op_grouped_linear.operands[i].name, clq_shape_text(&expected).text,
+                            clq_shape_text(&values->shape).text);
+        }
+    }
+    return true;
+}
+
+/* Groups this long are no recipe's, so they are refused and no kernel has to watch its sums. */
+static bool check_sums_fit(const clq_arguments *arguments, clq_status *status) {
+    const int64_t reach = (INT64_C(1) << arguments->options[CLQ_GROUPED_BITS].integer) - 1;
+    const int64_t longest = INT32_MAX / (128 * reach);
+    return arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ||
+           group_length(arguments) <= longest ||
+           clq_fail(status, CLQ_OVERFLOW_ERROR,
+                    "a sum of %" PRId64 " products may not fit int32. Use a group_size of %" PRId64
+                    " or less",
+                    group_length(arguments), longest);
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_option *options = arguments->options;
+    return clq_check_linear(arguments->operands, &options[CLQ_GROUPED_STAGE_OPTIONS], &results[0],
+                            status) &&
+           clq_check_stored_bits(options[CLQ_GROUPED_BITS].integer, status) &&
+           check_groups(arguments, status) && check_sums_fit(arguments, status);
+}
+
+static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output *output) {
+    const clq_tensor *operands = arguments->operands;
+    const int64_t depth = operands[WEIGHTS].shape.size[0];
+    const int64_t length = group_length(arguments);
+    const clq_dtype real = clq_is_given(&operands[SMOOTHING]) ? CLQ_FLOAT32 : operands[X].dtype;
+    return (clq_grouped_case){
+        .rows = output->rows.size[0],
+        .columns = output->columns,
+        .depth = depth,
+        .group_size =
+            length < depth ? length : clq_round_up(clq_max(depth, 1), CLQ_GROUPED_PADDING),
+        .bits = (int)arguments->options[CLQ_GROUPED_BITS].integer,
+        .input = arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ? real : CLQ_INT8,
+        .has_zero_points = clq_is_given(&operands[CLQ_GROUPED_ZERO_POINTS]),
+    };
+}
+
+static bool plan_weights(clq_plan *plan, clq_tensor *weights, int bits) {
+    if (weights->packing) {
+        return weights->packing == plan->variant->layout ||
+               clq_fail(plan->status, CLQ_VALUE_ERROR,
+                        "the weights are packed for another variant");
+    }
+    clq_tensor codes = clq_transposed(weights);
+    return clq_plan_dense(plan, &codes, CLQ_INT8) &&
+           clq_plan_grouped_pack(plan, &codes, bits, plan->variant->layout, NULL, weights);
+}
+
+/* Gives `rows`, which are described, their place and their values. */
+static bool plan_inputs(clq_plan *plan, clq_tensor *operands, const clq_grouped_case *job,
+                        clq_tensor *rows) {
+    const clq_tensor *x = &operands[X];
+    if (job->input == CLQ_INT8) {
+        return clq_plan_allocate(plan, rows) && clq_plan_linear_codes(plan, operands, false, rows);
+    }
+    if (x->dtype == rows->dtype && clq_count(x) == clq_count(rows) &&
+        !clq_is_given(&operands[SMOOTHING]) && clq_is_aligned(x, ROW_ALIGNMENT)) {
+        *rows = clq_reshaped(x, &rows->shape);
+        return true;
+    }
+    return clq_plan_allocate(plan, rows) &&
+           clq_plan_scale_columns(plan, x, &operands[SMOOTHING], true, rows);
+}
+
+/* Passes a kernel's GROUPED_PRODUCT, up to its EPILOGUE. */
+static void pass_product(clq_launch *launch, const clq_tensor *operands, const clq_tensor *rows,
+                         const clq_grouped_case *job) {
+    const int32_t sizes[4] = {(int32_t)job->rows, (int32_t)job->columns, (int32_t)job->depth,
+                              (int32_t)job->group_size};
+    clq_define_type(launch, "X", rows->dtype);
+    clq_define(launch, "BITS", job->bits);
+    clq_pass_tensor(launch, rows);
+    clq_pass_bytes(launch, &operands[WEIGHTS]);
+    clq_pass_tensor(launch, &operands[CLQ_GROUPED_SCALES]);
+    clq_pass_tensor(launch, &operands[CLQ_GROUPED_ZERO_POINTS]);
+    clq_pass(launch, sizes, sizeof sizes);
+    clq_pass_long(launch, rows->shape.size[1]);
+    clq_pass_long(launch, clq_grouped_words(&operands[WEIGHTS], job->bits));
+    clq_pass_long(launch, job->input == CLQ_INT8);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_tensor *operands = arguments->operands;
+    static const float one = 1;
+    clq_tensor *scale = &operands[CLQ_LINEAR_STAGE + CLQ_STAGE_SCALE];
+    if (!clq_is_given(scale)) *scale = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
+
+    const clq_output output =
+        clq_linear_output(operands, &arguments->options[CLQ_GROUPED_STAGE_OPTIONS], &results[0]);
+    const clq_grouped_case job = case_of(arguments, &output);
+    const clq_grouped_kernel *kernel = plan->variant->details;
+    while (kernel->suits && !kernel->suits(&job)) kernel++;
+
+    const clq_shape padded = {2, {job.rows, clq_round_up(job.depth, CLQ_GROUPED_PADDING)}};
+    clq_tensor rows = clq_tensor_of(kernel->widens_x ? CLQ_FLOAT32 : job.input, &padded);
+    if (!plan_weights(plan, &operands[WEIGHTS], job.bits) ||
+        !plan_inputs(plan, operands, &job, &rows)) {
+        return false;
+    }
+    clq_launch launch = clq_variant_launch(plan, plan->variant);
+    launch.path = kernel->path;
+    launch.role = CLQ_MAIN;
+    if (kernel->counts_chunks)
+        clq_define(&launch, "GROUP_CHUNKS", (int)clq_min(job.group_size / CLQ_GROUPED_CHUNK, 4));
+    pass_product(&launch, operands, &rows, &job);
+    return clq_plan_epilogue(plan, &launch, &output, NULL) &&
+           kernel->schedule(
+               plan, &launch, &kernel->tile,
+               &(clq_product_size){.batches = 1, .rows = job.rows, .columns = job.columns});
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_window_widen(window, -1);
+    clq_narrow(&arguments->operands[X], 1, window, 1);
+}
+
+const clq_operator clq_op_grouped_linear = {
+    .name = "grouped_linear",
+    .operands =
+        {
+            CLQ_LINEAR_OPERANDS,
+            {"zero_points", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT8), CLQ_DENSE},
+            {"group_scales", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE},
+        },
+    .options =
+        {
+            CLQ_INTEGER_OPTION("bits"),
+            CLQ_INTEGER_OPTION("group_size"),
+            CLQ_INTEGER_OPTION("float_inputs"),
+            CLQ_STAGE_OPTIONS,
+        },
+    .variants = &clq_grouped_variants,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

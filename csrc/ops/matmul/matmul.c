@@ -1,0 +1,84 @@
+#include <inttypes.h>
+
+#include "ops/accumulator/stepping.h"
+#include "ops/common/checks.h"
+
+enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE };
+enum { ACCUMULATOR, STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
+    clq_shape shape;
+    if (!clq_check_matrices(&operands[A], &operands[B], &shape, status)) return false;
+    const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
+    const clq_shape *rows = &matrices.rows;
+    const int64_t count = matrices.columns;
+    const clq_shape columns = clq_shape_with(&matrices.batches, count);
+    clq_dtype dtype;
+    if (!clq_check_zero_point("a_zero_point", &operands[A_ZERO_POINT], operands[A].dtype, status) ||
+        !clq_check_zero_point("b_zero_point", &operands[B_ZERO_POINT], operands[B].dtype, status) ||
+        !clq_check_parameter("a_zero_point", &operands[A_ZERO_POINT], rows, "row", status) ||
+        !clq_check_parameter("b_zero_point", &operands[B_ZERO_POINT], &columns, "column", status) ||
+        !clq_check_parameter("bias", &operands[BIAS], &(clq_shape){1, {count}}, "column", status) ||
+        !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], rows, count, &dtype,
+                         status) ||
+        !clq_check_accumulator(&arguments->options[ACCUMULATOR], &dtype, status)) {
+        return false;
+    }
+    results[0] = clq_tensor_of(dtype, &shape);
+    return true;
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_tensor *operands = arguments->operands;
+    const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
+    const clq_accumulator accumulator = clq_accumulator_of(
+        &arguments->options[ACCUMULATOR], clq_shape_size(&matrices.a.shape, -1), &operands[BIAS]);
+    clq_product product = {
+        .a = matrices.a,
+        .b = matrices.b,
+        .a_zero_point = operands[A_ZERO_POINT],
+        .b_zero_point = operands[B_ZERO_POINT],
+        .batches = matrices.batches,
+        .wraps = accumulator.summing != CLQ_CHECKED,
+        .output = {.stage = {&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
+                   .bias = operands[BIAS],
+                   .result = results[0],
+                   .rows = matrices.rows,
+                   .columns = matrices.columns},
+    };
+    const clq_output output = product.output;
+    return clq_begin_accumulation(plan, &accumulator, &product.output) &&
+           (accumulator.summing == CLQ_STEPPED
+                ? clq_plan_stepped_product(plan, &accumulator, &product)
+                : clq_plan_product(plan, &product)) &&
+           clq_end_accumulation(plan, &accumulator, &product.output.result, &output);
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_tensor *operands = arguments->operands;
+    const clq_window full = clq_narrow_matrices(&operands[A], &operands[B], window);
+    clq_narrow(&operands[A_ZERO_POINT], 0, &full, 1);
+    clq_narrow(&operands[B_ZERO_POINT], 1, &full, 2);
+    clq_narrow_columns(&operands[B_ZERO_POINT], &full);
+    clq_narrow_columns(&operands[BIAS], &full);
+    clq_narrow_stage(&operands[STAGE], &full);
+}
+
+const clq_operator clq_op_matmul = {
+    .name = "matmul",
+    .operands =
+        {
+            {"a", CLQ_BYTES, CLQ_DENSE},
+            {"b", CLQ_BYTES, CLQ_WEIGHTS},
+            {"a_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
+            {"b_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
+            {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
+            CLQ_STAGE_OPERANDS,
+        },
+    .options = {CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS},
+    .variants = &clq_product_variants,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

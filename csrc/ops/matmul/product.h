@@ -1,0 +1,37 @@
+/* The 8-bit matrix product under matmul and the layers, and the table of its variants. */
+#ifndef CLQ_OPS_MATMUL_PRODUCT_H
+#define CLQ_OPS_MATMUL_PRODUCT_H
+
+#include "ops/common/schedules.h"
+#include "ops/conv/convolution.h"
+#include "ops/epilogue/epilogue.h"
+
+typedef struct {
+    clq_tensor a;                          /* dense [..., M, K] */
+    clq_tensor b;                          /* CLQ_WEIGHTS [..., K, N] */
+    clq_tensor a_zero_point, b_zero_point; /* staged parameters, or absent */
+    clq_shape batches;                     /* both operands' leading axes, broadcast */
+    bool wraps;                            /* an overflow of int32 is no error */
+    clq_output output;
+    const clq_convolution *patches; /* if not NULL, a is its image: see clq_can_gather */
+} clq_product;
+
+/* Uses the plan's variant. */
+bool clq_plan_product(clq_plan *plan, clq_product *product);
+
+/* Whether the plan's variant can take the patches of a, a dense image, from where they lie. */
+bool clq_can_gather(const clq_plan *plan, const clq_product *product, int64_t channels);
+
+/* The `details` of a variant. */
+typedef struct {
+    int tile_rows, tile_columns;
+    bool aligned_rows; /* a's rows must start on, and be readable up to, multiples of 16 bytes */
+    /* What the kernel adds to a's codes to make them suit its instruction. NULL for nothing. */
+    int (*a_shift)(clq_dtype a, clq_dtype b);
+    clq_schedule *schedule;
+    int gathered_channels; /* it can gather patches with a multiple of this many; 0 for never */
+} clq_product_kernel;
+
+extern const clq_variant_table clq_product_variants;
+
+#endif

@@ -1,0 +1,38 @@
+/* Any function of one 8-bit code, as a table. */
+#include "ops/nn/nn.h"
+#include "plan/segments.h"
+
+enum { X, TABLE };
+
+bool clq_plan_lookup(clq_plan *plan, const clq_tensor *x, const clq_tensor *table,
+                     const clq_tensor *result) {
+    clq_launch launch = {.path = "nn/lookup.cl"};
+    clq_pass_codes(&launch, x);
+    clq_pass_tensor(&launch, table);
+    clq_pass_tensor(&launch, result);
+    return clq_plan_vectors(plan, &launch, 1, clq_count(x));
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
+    results[0] = clq_tensor_of(operands[TABLE].dtype, &operands[X].shape);
+    return clq_check_table(&operands[TABLE], status);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    return clq_plan_lookup(plan, &arguments->operands[X], &arguments->operands[TABLE], results);
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_narrow(&arguments->operands[X], 0, window, 0);
+}
+
+const clq_operator clq_op_nn_lookup = {
+    .name = "nn_lookup",
+    .operands = {{"x", CLQ_BYTES, CLQ_DENSE}, {"table", CLQ_BYTES, CLQ_DENSE}},
+    .variants = &clq_only_portable,
+    .elementwise = 1U << X,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

@@ -1,0 +1,90 @@
+/* The mean over any axes: the sums of columns, and a kernel that scales them. */
+#include "ops/nn/nn.h"
+#include "ops/reduce/sums.h"
+#include "plan/copy.h"
+#include "plan/segments.h"
+
+enum { AXES, KEEPDIMS, FIXED_POINT, SCALE = FIXED_POINT + 4, OFFSET };
+
+static bool is_summed(const clq_arguments *arguments, int axis) {
+    return axis < 64 && ((uint64_t)arguments->options[AXES].integer >> axis & 1U);
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *x = &arguments->operands[0];
+    clq_shape shape = {0};
+    int64_t count = 1;
+    for (int axis = 0; axis < x->shape.ndim; axis++) {
+        if (!is_summed(arguments, axis)) {
+            shape.size[shape.ndim++] = x->shape.size[axis];
+            continue;
+        }
+        count = clq_times(count, x->shape.size[axis]);
+        if (arguments->options[KEEPDIMS].integer) shape.size[shape.ndim++] = 1;
+    }
+    results[0] = clq_tensor_of(x->dtype, &shape);
+    return (count > 0 && count <= CLQ_MOST_ADDENDS) ||
+           clq_fail(status, CLQ_VALUE_ERROR,
+                    "a mean must be of 1 to 2**23 values, but x has shape %s. Choose other axes",
+                    clq_shape_text(&x->shape).text);
+}
+
+/* Gives x the shape [batches, addends, columns], with the summed axes moved up to the last of
+ * them. That costs a copy only if they are not neighbours or x is not dense. */
+static bool plan_matrices(clq_plan *plan, const clq_arguments *arguments, clq_tensor *matrices) {
+    const clq_tensor *x = &arguments->operands[0];
+    int end = x->shape.ndim, placed = 0;
+    while (end > 0 && !is_summed(arguments, end - 1)) end--;
+    clq_shape shape = {3, {1, 1, 1}};
+    *matrices = *x;
+    for (int group = 0; group < 3; group++) {
+        for (int axis = 0; axis < x->shape.ndim; axis++) {
+            if (group != (axis >= end ? 2 : is_summed(arguments, axis))) continue;
+            shape.size[group] *= x->shape.size[axis];
+            matrices->shape.size[placed] = x->shape.size[axis];
+            matrices->stride[placed++] = x->stride[axis];
+        }
+    }
+    if (!clq_plan_dense(plan, matrices, x->dtype)) return false;
+    *matrices = clq_reshaped(matrices, &shape);
+    return true;
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const clq_option *options = arguments->options;
+    clq_tensor matrices, sums = clq_vector_of(CLQ_INT32, clq_count(&results[0]));
+    if (!plan_matrices(plan, arguments, &matrices) || !clq_plan_allocate(plan, &sums) ||
+        !clq_plan_column_sums(plan, &matrices, &sums)) {
+        return false;
+    }
+    const float real[] = {(float)options[SCALE].real, (float)options[OFFSET].real};
+    clq_launch launch = {.path = "nn/mean.cl"};
+    clq_pass_tensor(&launch, &sums);
+    clq_pass_codes(&launch, &results[0]);
+    clq_pass_int4(&launch, &options[FIXED_POINT]);
+    clq_pass(&launch, real, sizeof real);
+    return clq_plan_vectors(plan, &launch, 1, clq_count(&sums));
+}
+
+static void narrow(clq_arguments *arguments, clq_window *window) {
+    clq_tensor *x = &arguments->operands[0];
+    for (int axis = 0, place = 0; axis < x->shape.ndim; axis++) {
+        const bool kept = !is_summed(arguments, axis);
+        if (kept) clq_cut(x, axis, window->start[place], window->stop[place]);
+        place += kept || arguments->options[KEEPDIMS].integer;
+    }
+}
+
+const clq_operator clq_op_nn_mean = {
+    .name = "nn_mean",
+    .operands = {{"x", CLQ_BYTES, CLQ_STRIDED}},
+    .options = {CLQ_INTEGER_OPTION("axes"), /* a bit for each */
+                CLQ_INTEGER_OPTION("keepdims"), CLQ_INTEGER_OPTION("multiplier"),
+                CLQ_INTEGER_OPTION("shift"), CLQ_INTEGER_OPTION("zero_sum"),
+                CLQ_INTEGER_OPTION("zero_point"), CLQ_REAL_OPTION("scale"),
+                CLQ_REAL_OPTION("offset")},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_call,
+    .narrow = narrow,
+};

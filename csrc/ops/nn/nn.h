@@ -1,0 +1,29 @@
+/* What the operators behind clquant.nn share. docs/nn.md defines their arithmetic. */
+#ifndef CLQ_OPS_NN_NN_H
+#define CLQ_OPS_NN_NN_H
+
+#include "plan/operator.h"
+
+/* What can be moved bit for bit. Staging would round a float64 result. */
+#define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64))
+
+/* The most 8-bit codes, less their zero point, whose sum is sure to fit int32. */
+enum { CLQ_MOST_ADDENDS = 1 << 23 };
+
+/* For a kernel's CODES: a tensor of int8 or uint8, which share one program. */
+void clq_pass_codes(clq_launch *launch, const clq_tensor *codes);
+
+/* Four neighbouring integer options, as an int4. */
+void clq_pass_int4(clq_launch *launch, const clq_option *first);
+
+/* A ValueError unless the table has an entry for each 8-bit code. */
+bool clq_check_table(const clq_tensor *table, clq_status *status);
+
+/* All three are dense and on the device. */
+bool clq_plan_lookup(clq_plan *plan, const clq_tensor *x, const clq_tensor *table,
+                     const clq_tensor *result);
+
+/* Keeps what lies within the window of an axis that begins at `origin` in the result. */
+void clq_cut_placed(clq_tensor *tensor, int axis, int64_t origin, const clq_window *window);
+
+#endif

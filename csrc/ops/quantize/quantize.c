@@ -1,0 +1,71 @@
+#include "ops/quantize/quantize.h"
+
+#include "ops/common/checks.h"
+#include "ops/quantize/channels.h"
+
+enum { X, SCALE, ZERO_POINT };
+enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, ROUNDING, LOW, HIGH };
+
+const char *const clq_roundings[] = {"half_even", "half_away", "half_up",
+                                     "floor",     "truncate",  NULL};
+
+static clq_launch launch_of(const clq_tensor *x, const clq_tensor *codes, int64_t rounding,
+                            int64_t low, int64_t high) {
+    const int32_t limits[2] = {(int32_t)low, (int32_t)high};
+    clq_launch launch = {.path = "quantize/quantize.cl"};
+    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "CODE", codes->dtype);
+    clq_define_word(&launch, "ROUND", "round_", clq_roundings[rounding]);
+    clq_pass_tensor(&launch, x);
+    clq_pass_tensor(&launch, codes);
+    clq_pass(&launch, limits, sizeof limits);
+    return launch;
+}
+
+bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *scale,
+                              const clq_tensor *codes) {
+    const clq_channels whole = {.outer = 1, .channels = 1, .inner = clq_count(x)};
+    clq_tensor no_zero_point = {0};
+    clq_launch launch = launch_of(x, codes, CLQ_HALF_EVEN, INT8_MIN, INT8_MAX);
+    return clq_plan_channels(plan, &launch, &whole, scale, &no_zero_point, x, codes);
+}
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
+    results[0] = clq_tensor_of((clq_dtype)arguments->options[DTYPE].integer, &operands[X].shape);
+    return clq_check_zero_point("zero_point", &operands[ZERO_POINT], results[0].dtype, status) &&
+           clq_check_channels(&operands[X].shape, &operands[SCALE], arguments->options, status);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_tensor *operands = arguments->operands;
+    const clq_option *options = arguments->options;
+    clq_launch launch = launch_of(&operands[X], &results[0], options[ROUNDING].integer,
+                                  options[LOW].integer, options[HIGH].integer);
+    clq_channels channels;
+    return clq_channels_of(&operands[X].shape, options, &channels, plan->status) &&
+           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
+                             &operands[X], &results[0]);
+}
+
+const clq_operator clq_op_quantize = {
+    .name = "quantize",
+    .operands =
+        {
+            {"x", CLQ_REALS, CLQ_DENSE},
+            {"scale", CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER},
+            {"zero_point", CLQ_CODES, CLQ_PARAMETER},
+        },
+    .options =
+        {
+            CLQ_CHANNEL_OPTIONS,
+            {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_CODES},
+            {.name = "rounding", .kind = CLQ_WORD, .words = clq_roundings},
+            {.name = "low", .kind = CLQ_INTEGER},
+            {.name = "high", .kind = CLQ_INTEGER},
+        },
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_call,
+    .narrow = clq_narrow_channels,
+};

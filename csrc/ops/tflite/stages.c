@@ -1,0 +1,63 @@
+/* Two ways to 8-bit codes that only LiteRT takes. Its reference FULLY_CONNECTED multiplies sums in
+ * float64, and its delegate's QUANTIZE multiplies by a reciprocal instead of dividing. */
+#include "ops/common/checks.h"
+#include "plan/segments.h"
+
+enum { DATA, SCALE };
+enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR };
+
+#define CODE_OPTIONS \
+    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES}, CLQ_INTEGER_OPTION("zero_point"), \
+        CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high")
+
+static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *data = &arguments->operands[DATA];
+    results[0] = clq_tensor_of((clq_dtype)arguments->options[DTYPE].integer, &data->shape);
+    return clq_check_per_column("scale", &arguments->operands[SCALE],
+                                clq_shape_size(&data->shape, -1), status);
+}
+
+static void pass_codes(clq_launch *launch, const clq_tensor *codes, const clq_option *options) {
+    clq_pass_tensor(launch, codes);
+    for (int i = ZERO_POINT; i <= HIGH; i++) clq_pass_long(launch, options[i].integer);
+}
+
+static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_launch launch = {.path = "tflite/requantize_float64.cl"};
+    clq_pass_tensor(&launch, &arguments->operands[DATA]);
+    clq_pass_tensor(&launch, &arguments->operands[SCALE]);
+    pass_codes(&launch, &results[0], arguments->options);
+    const int64_t columns = clq_count(&arguments->operands[SCALE]);
+    return clq_plan_items(plan, &launch, clq_count(&results[0]) / columns, columns);
+}
+
+const clq_operator clq_op_requantize_float64 = {
+    .name = "requantize_float64",
+    .operands =
+        {
+            {"acc", CLQ_ONLY(CLQ_INT32), CLQ_DENSE},
+            {"scale_bits", CLQ_ONLY(CLQ_UINT64), CLQ_DENSE},
+        },
+    .options = {CODE_OPTIONS},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_sums,
+};
+
+static bool plan_reals(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const float factor = (float)arguments->options[FACTOR].real;
+    clq_launch launch = {.path = "tflite/quantize_by_factor.cl"};
+    clq_pass_tensor(&launch, &arguments->operands[DATA]);
+    clq_pass(&launch, &factor, sizeof factor);
+    pass_codes(&launch, &results[0], arguments->options);
+    return clq_plan_vectors(plan, &launch, 1, clq_count(&results[0]));
+}
+
+const clq_operator clq_op_quantize_by_factor = {
+    .name = "quantize_by_factor",
+    .operands = {{"x", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
+    .options = {CODE_OPTIONS, {.name = "factor", .kind = CLQ_REAL}},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_reals,
+};

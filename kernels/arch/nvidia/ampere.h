@@ -1,0 +1,50 @@
+/* Asynchronous copies and warp-wide matrix instructions, from sm_80 on. */
+#pragma once
+#include "arch/nvidia/ptx.h"
+
+/* Declares `size` bytes of shared memory, and sets `address` to the first. */
+#define DECLARE_SHARED(address, size) \
+    __asm__ volatile("{ .shared .align 128 .b8 tiles[" TEXT(size) "]; mov.u32 %0, tiles; }" \
+                     : "=r"(address))
+
+/* 16 bytes, or zeros if not `wanted`. */
+INLINE void copy_async(uint to, __global const uchar *from, bool wanted) {
+    __asm__ volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"((ulong)from),
+                     "r"(wanted ? 16 : 0));
+}
+
+INLINE void copy_word_async(uint to, __global const uchar *from, bool wanted) {
+    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"((ulong)from),
+                     "r"(wanted ? 4 : 0));
+}
+
+INLINE void commit_copies(void) { __asm__ volatile("cp.async.commit_group;"); }
+#define WAIT_FOR_COPIES(pending) \
+    __asm__ volatile("cp.async.wait_group " TEXT(pending) ";" ::: "memory")
+
+/* Four matrices of 8 rows by 16 bytes. Each lane gives the address of one row. */
+INLINE uint4 load_matrices(uint address) {
+    uint x, y, z, w;
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "r"(address));
+    return (uint4)(x, y, z, w);
+}
+
+#ifdef A
+#ifdef REAL
+#define MMA_FORM "m16n8k16.row.col.f32.f16.f16.f32"
+#elif defined(SWAPS_OPERANDS)
+#define MMA_FORM "m16n8k32.row.col.s32" PTX_SIGN(B) "8" PTX_SIGN(A) "8.s32"
+#else
+#define MMA_FORM "m16n8k32.row.col.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8.s32"
+#endif
+
+/* Adds the product of 16 rows and 8 columns, each 32 bytes deep, to a fragment. */
+INLINE void multiply_fragment(int *sums, uint4 a, uint2 b) {
+    __asm__ volatile("mma.sync.aligned." MMA_FORM
+                     " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+                     : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
+}
+#endif

@@ -1,0 +1,31 @@
+#include "calibrate/calibration.h"
+#include "common/segments.h"
+
+#define WHOLE (1 << 24) /* an exponent of 1 */
+
+/* A product of repeated square roots, which unlike pow are the same on every device. */
+INLINE float power(float base, int exponent) {
+    float product = 1.0f;
+    for (int bit = WHOLE; bit > 0; bit /= 2) {
+        if (exponent & bit) product *= base;
+        base = square_root(base);
+    }
+    return product;
+}
+
+INLINE float magnitude_of(__global const uint *range, long channels, long channel) {
+    const uint2 peaks = peaks_of(range, channels, channel);
+    return as_float(max(peaks.x, peaks.y));
+}
+
+KERNEL run(OUTPUT(float, factors), INPUT(uint, x_range), INPUT(uint, weight_range), long alpha,
+           SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    FOR_EACH_STEP (channel, part) {
+        const float x = magnitude_of(TENSOR(x_range), row_length, channel);
+        const float weight = magnitude_of(TENSOR(weight_range), row_length, channel);
+        const float factor = divide(power(x, (int)alpha), power(weight, WHOLE - (int)alpha));
+        TENSOR(factors)
+        [channel] = x > 0.0f && weight > 0.0f ? clamp(factor, FLT_MIN, FLT_MAX) : 1.0f;
+    }
+}

@@ -1,0 +1,38 @@
+/* Writes each pixel's patch as one row of bytes, tap by tap, for a CPU. An item takes a pixel. */
+#include "conv/im2col.h"
+
+/* The last vector overlaps the one before, so that there is no ragged end. */
+INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists, uchar padding,
+                     int length) {
+    if (length < 16) {
+        NOT_UNROLLED for (int at = 0; at < length; at++)
+            to[at] = exists ? from[at] : padding;
+        return;
+    }
+    for (int step = 0; step < length; step += 16) {
+        const int at = min(step, length - 16);
+        WRITE_ANYWHERE(uchar16, to + at, exists ? vload16(0, from + at) : (uchar16)(padding));
+    }
+}
+
+KERNEL run(UNROLLING, SEGMENTS) {
+    const segment part = THIS_SEGMENT;
+    const geometry shape = THIS_IMAGE;
+    const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);
+    FOR_EACH_STEP (pixel, part) {
+        const patch own = patch_of(&shape, (int)(first_pixel + pixel));
+        const int taps = taps_at_once(&shape, own, pixel_size == tap_size),
+                  length = taps * (int)tap_size;
+        __global uchar *row = TENSOR(patches) + pixel * patch_size;
+        int written = 0;
+        for (int down = 0; down < shape.taps.x; down++) {
+            for (int across = 0; across < shape.taps.y; across += taps, written += length) {
+                const int2 place = own.corner + (int2)(down, across) * shape.dilation;
+                copy_run(row + written,
+                         TENSOR(x) + pixel_index(own.image, place, shape.size) * pixel_size,
+                         is_within(place, shape.size), padding, length);
+            }
+        }
+        copy_run(row + written, TENSOR(x), false, padding, (int)patch_size - written);
+    }
+}

@@ -1,0 +1,157 @@
+/* The one way from a sum of raw products to a result: zero points, bias, output stage, store.
+ *
+ * What depends on the row alone or on LANES columns alone is loaded apart, so that a kernel can
+ * reuse it across its tile. REQUANTIZE, QUANTIZE_DOWN or ACTIVATE chooses the stage; with none, the
+ * result is int32. OFFSETS adds the zero-point terms. Integer sums wrap, so they are unsigned here.
+ */
+#pragma once
+#include "epilogue/activations.h"
+#include "epilogue/quantize_down.h"
+
+typedef struct {
+    __global STORED(RESULT) *result;
+    parameter bias, scale, multiplier, shift, row_scale, float_bias;
+    int4 codes; /* zero point, low, high */
+    float2 activation;
+#ifdef OFFSETS
+    parameter a_zero_point, b_zero_point, row_sums, column_sums;
+    long b_zero_point_batch_step;
+    uint depth;
+    bool row_offsets;
+#endif
+} epilogue;
+
+/* Unless the zero-point terms differ by row, they join the bias. The host may know in advance. */
+#ifndef ROW_OFFSETS
+#define ROW_OFFSETS (stage->row_offsets)
+#endif
+
+#ifdef OFFSETS
+#define OFFSET_PARAMETERS \
+    , PARAMETER(a_zero_point), PARAMETER(b_zero_point), PARAMETER(row_sums), \
+        PARAMETER(column_sums), long b_zero_point_batch_step, int2 depth_and_row_offsets
+#define OFFSET_VALUES \
+    PARAMETER_OF(a_zero_point), PARAMETER_OF(b_zero_point), PARAMETER_OF(row_sums), \
+        PARAMETER_OF(column_sums), b_zero_point_batch_step, (uint)depth_and_row_offsets.x, \
+        depth_and_row_offsets.y
+#else
+#define OFFSET_PARAMETERS
+#define OFFSET_VALUES
+#endif
+
+#define EPILOGUE \
+    OUTPUT(STORED(RESULT), result), PARAMETER(bias), PARAMETER(scale), PARAMETER(multiplier), \
+        PARAMETER(shift), PARAMETER(row_scale), PARAMETER(float_bias), int4 stage_codes, \
+        float2 activation OFFSET_PARAMETERS
+#define THIS_EPILOGUE \
+    {TENSOR(result), \
+     PARAMETER_OF(bias), \
+     PARAMETER_OF(scale), \
+     PARAMETER_OF(multiplier), \
+     PARAMETER_OF(shift), \
+     PARAMETER_OF(row_scale), \
+     PARAMETER_OF(float_bias), \
+     stage_codes, \
+     activation, \
+     OFFSET_VALUES}
+
+typedef struct {
+    uint zero_point;  /* a's, as the kernel saw it */
+    uint centred_sum; /* of a's row less its zero point */
+    float scale;
+} row_terms;
+
+typedef struct {
+    uintv bias;
+#if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)
+    scales scale;
+#elif defined(ACTIVATE)
+    floatv scale, float_bias;
+#endif
+#ifdef OFFSETS
+    uintv sum, zero_point;
+#endif
+} column_terms;
+
+typedef VECTOR(STORED(RESULT)) results;
+
+/* Rows count through all batches: of the result, and of a. */
+INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
+    row_terms terms = {0, 0, 0.0f};
+#ifdef OFFSETS
+    if (ROW_OFFSETS) {
+        const int zero_point = VALUE_AT(STORED(A))(stage->a_zero_point, row);
+        terms.zero_point = (uint)(zero_point + A_SHIFT);
+        terms.centred_sum =
+            (uint)value_at_int(stage->row_sums, a_row) - stage->depth * (uint)zero_point;
+    }
+#endif
+#ifdef ACTIVATE
+    terms.scale = value_at_float(stage->row_scale, row);
+#endif
+    return terms;
+}
+
+/* `b_column` counts through b's batches. `count` columns, at least one, are left in the row. */
+INLINE column_terms load_column_terms(const epilogue *stage, long batch, long column, long b_column,
+                                      long count) {
+    column_terms terms;
+    terms.bias = AS(uint)(values_at_int(stage->bias, column, count));
+#ifdef OFFSETS
+    terms.sum = AS(uint)(values_at_int(stage->column_sums, b_column, count));
+    terms.zero_point = 0;
+    if (ROW_OFFSETS) {
+        const long index = batch * stage->b_zero_point_batch_step + column;
+        terms.zero_point =
+            AS(uint)(CONVERT(int)(VALUES_AT(STORED(B))(stage->b_zero_point, index, count)));
+    } else {
+        terms.bias -= (uint)(VALUE_AT(STORED(A))(stage->a_zero_point, 0) + A_SHIFT) * terms.sum;
+    }
+#endif
+#if defined(REQUANTIZE)
+    terms.scale = load_scales(stage->scale, stage->multiplier, stage->shift, column, count);
+#elif defined(QUANTIZE_DOWN)
+    terms.scale = load_raw_scales(stage->scale, stage->multiplier, stage->shift, column, count);
+#elif defined(ACTIVATE)
+    terms.scale = values_at_float(stage->scale, column, count);
+    terms.float_bias = values_at_float(stage->float_bias, column, count);
+#endif
+    return terms;
+}
+
+#if defined(QUANTIZE_DOWN)
+#define CODES_OF(sums, scale, zero_point, low, high) \
+    clamp_codes(QUANTIZE_DOWN(sums, scale, zero_point), low, high)
+#elif defined(REQUANTIZE) && JOIN(REQUANTIZE, _clamps_early)
+#define CODES_OF clamped_half_even
+#else
+#define CODES_OF(sums, scale, zero_point, low, high) \
+    clamp_codes(REQUANTIZE(sums, scale) + (zero_point), low, high)
+#endif
+
+/* `count` columns are left in the row. */
+INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                          intv raw, long count) {
+    uintv wrapping = AS(uint)(raw) + columns->bias;
+#ifdef OFFSETS
+    if (ROW_OFFSETS)
+        wrapping -= row->zero_point * columns->sum + row->centred_sum * columns->zero_point;
+#endif
+    const intv sums = AS(int)(wrapping);
+#if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)
+    return CONVERT(STORED(RESULT))(
+        CODES_OF(sums, columns->scale, stage->codes.x, stage->codes.y, stage->codes.z));
+#elif defined(ACTIVATE)
+    const floatv reals = CONVERT(float)(sums) * (row->scale * columns->scale) + columns->float_bias;
+    return JOIN(narrow_, RESULT)(ACTIVATE(reals, stage->activation.x, stage->activation.y));
+#else
+    return sums;
+#endif
+}
+
+/* Writes up to LANES of the `count` results from `index` on. */
+INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                   intv raw, long index, long count) {
+    WRITE(STORED(RESULT))(stage->result + index, count,
+                          results_of(stage, row, columns, raw, count));
+}

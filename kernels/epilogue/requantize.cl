@@ -1,0 +1,58 @@
+#define FROM int
+#define TO STORED(RESULT)
+#include "common/maps.h"
+#include "epilogue/epilogue.h"
+
+#ifndef BY_COLUMN
+#define BY_COLUMN by_column
+#endif
+
+INLINE bool all_negative(intv values) {
+#if ON_CPU && defined(__AVX2__)
+    return __builtin_ia32_movmskps256(as_float8(values.lo & values.hi)) == 0xff;
+#else
+    return max_of_lanes(AS(uint)(~values)) < SIGN_BIT;
+#endif
+}
+
+INLINE results by_columns(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                          intv sums, int count) {
+#ifdef ROUNDS_TWICE
+    if (all_negative(columns->scale.shift)) {
+        return scaled_down(AS(int)(AS(uint)(sums) + columns->bias), columns->scale, stage->codes.x,
+                           stage->codes.y, stage->codes.z);
+    }
+#endif
+    return results_of(stage, row, columns, sums, count);
+}
+
+INLINE results by_own_columns(const epilogue *stage, const row_terms *row, intv sums, long column,
+                              int count) {
+    const column_terms columns = load_column_terms(stage, 0, column, 0, count);
+    return by_columns(stage, row, &columns, sums, count);
+}
+
+KERNEL run(INPUT(int, sums), EPILOGUE, long by_column, MAPS) {
+    const epilogue stage = THIS_EPILOGUE;
+    FOR_EACH_SEGMENT (part) {
+        const mapping piece = MAPPING_OF(part, TENSOR(sums), stage.result);
+        const row_terms row = load_row_terms(&stage, part.row, 0);
+#ifdef BAND
+        if (OWN_COLUMN(part) >= part.end) return;
+        const column_terms columns = load_column_terms(&stage, 0, OWN_COLUMN(part), 0, LANES);
+        MAP_WHOLE(piece, by_columns(&stage, &row, &columns, values, LANES));
+#else
+        if (BY_COLUMN) {
+            MAP_BODY(piece, by_own_columns(&stage, &row, values, part.begin + at, LANES));
+        } else {
+            epilogue same = stage; /* tells the compiler that all lanes are alike */
+            same.bias.step = same.scale.step = same.multiplier.step = same.shift.step = 0;
+            same.float_bias.step = 0;
+            const column_terms columns = load_column_terms(&same, 0, 0, 0, LANES);
+            MAP_BODY(piece, by_columns(&stage, &row, &columns, values, LANES));
+        }
+        MAP_EDGES(piece, by_own_columns(&stage, &row, values, part.begin + at, count));
+#endif
+    }
+    FINISH_WRITES();
+}

@@ -1,0 +1,52 @@
+/* The epilogue for tensor cores. They leave each lane two columns of two rows in every 16 x 8
+ * fragment. A warp passes 16 x 32 sums at a time through shared memory, after which a lane has four
+ * neighbouring columns in four rows, and the warp's stores fill whole memory sectors. */
+#pragma once
+#include "arch/nvidia/ptx.h"
+#include "matmul/product.h"
+
+#define EXCHANGE_PITCH 160 /* bytes to a row: 32 sums, and 8 more against bank conflicts */
+#define EXCHANGE_SIZE (16 * EXCHANGE_PITCH)
+
+INLINE int exchanged_row(int i) { return 4 * i + lane_id() / 8; }
+INLINE int exchanged_column(void) { return lane_id() % 8 * 4; }
+
+INLINE void stash_fragments(uint exchange, const int *sums) {
+    const uint own = exchange + lane_id() / 4 * EXCHANGE_PITCH + lane_id() % 4 * 8;
+    UNROLLED for (int fragment = 0; fragment < 4; fragment++) {
+        const int *held = sums + 4 * fragment;
+        store_shared_pair(own + 32 * fragment, held[0], held[1]);
+        store_shared_pair(own + 32 * fragment + 8 * EXCHANGE_PITCH, held[2], held[3]);
+    }
+}
+
+/* Stashes block `chosen` of those that `sums` holds, 16 sums each. Only constant indices keep the
+ * sums in registers, so each block is tested for, by a mask that the compiler cannot see through.
+ */
+INLINE void stash_block(uint exchange, const int *sums, int blocks, int chosen) {
+    uint mask;
+    __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(chosen));
+    UNROLLED for (int block = 0; block < 8; block++) {
+        if (block < blocks && (mask >> block & 1)) stash_fragments(exchange, sums + 16 * block);
+    }
+}
+
+INLINE void load_block_rows(const product *job, tile at, int row, row_terms terms[4]) {
+    UNROLLED for (int i = 0; i < 4; i++)
+        terms[i] = row_terms_at(job, at, row + exchanged_row(i));
+}
+
+INLINE void finish_block(const product *job, tile at, uint exchange, int row, int column,
+                         const row_terms rows[4], const column_terms *columns) {
+    int4 sums[4];
+    sync_warp();
+    UNROLLED for (int i = 0; i < 4; i++) {
+        sums[i] =
+            load_shared_quad(exchange + exchanged_row(i) * EXCHANGE_PITCH + exchanged_column() * 4);
+    }
+    sync_warp();
+    UNROLLED for (int i = 0; i < 4; i++) {
+        finish_at(job, at, row + exchanged_row(i), column + exchanged_column(), &rows[i], columns,
+                  sums[i]);
+    }
+}

@@ -1,0 +1,46 @@
+/* Adds up the splits of a tile. Each warp leaves its sums in global memory, and the last to do so
+ * takes the others'. None waits for another, and integer sums are the same in any order. */
+#pragma once
+#include "matmul/nvidia/ring.h"
+
+#define PART_QUADS (SUMS / 4 * 32)
+
+INLINE int4 load_from_another_group(__global const int4 *from) {
+    int x, y, z, w;
+    __asm__ volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+                     : "l"((ulong)from));
+    return (int4)(x, y, z, w);
+}
+
+/* Counts from 0 to `last`, and then is 0 again for the next launch. */
+INLINE int count_arrival(__global uint *counter, int last) {
+    int earlier;
+    __asm__ volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
+                     : "=r"(earlier)
+                     : "l"((ulong)counter), "r"(last)
+                     : "memory");
+    return earlier;
+}
+
+/* True if this warp's sums are now the whole tile's. */
+INLINE bool join_splits(int sums[SUMS], const unit *own, int splits, int warp, __global int4 *parts,
+                        __global uint *counters) {
+    const uint place = own->tile_index * TEAM_WARPS + warp;
+    parts += place * splits * PART_QUADS + lane_id();
+    UNROLLED for (int i = 0; i < SUMS / 4; i++)
+        parts[own->split * PART_QUADS + 32 * i] = vload4(i, sums);
+    fence_device();
+    sync_warp();
+    const int earlier = lane_id() == 0 ? count_arrival(counters + place, splits - 1) : 0;
+    if (value_in_lane(earlier, 0) != splits - 1) return false;
+    fence_device();
+    NOT_UNROLLED for (int split = 0; split < splits; split++) {
+        if (split == own->split) continue;
+        UNROLLED for (int i = 0; i < SUMS / 4; i++) {
+            const int4 other = load_from_another_group(parts + split * PART_QUADS + 32 * i);
+            vstore4(as_int4(as_uint4(vload4(i, sums)) + as_uint4(other)), i, sums);
+        }
+    }
+    return true;
+}

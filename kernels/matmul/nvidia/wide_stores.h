@@ -1,0 +1,138 @@
+/* The epilogue of a Hopper product. A lane holds two columns of two rows in every 16 x 8 fragment,
+ * so LANES is 2. A warp finishes its sums as they lie, and passes the results through its exchange,
+ * from which it stores whole lines. A warpgroup keeps the tile's column terms in shared memory. */
+#pragma once
+#include "matmul/nvidia/ring.h"
+
+#define LINE_COLUMNS (LINE_SIZE / RESULT_SIZE)
+#define LINE_CHUNKS (LINE_SIZE / 16)
+
+/* Loaded ahead of the products, which hide the wait. */
+typedef struct {
+    row_terms upper, lower;
+    column_terms columns;
+} tile_terms;
+
+INLINE int own_pair(void) { return (int)get_local_id(0) % 128; }
+
+INLINE tile_terms load_tile_terms(const product *job, tile at, int top) {
+    const int row = top + lane_id() / 4, pair = min(own_pair(), TILE_COLUMNS / 2 - 1);
+    const tile_terms terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8),
+                              column_terms_at(job, at, 2 * pair)};
+    return terms;
+}
+
+INLINE void share_columns(__local column_terms *table, const tile_terms *terms) {
+    sync_warpgroup();
+    if (own_pair() < TILE_COLUMNS / 2) table[own_pair()] = terms->columns;
+    sync_warpgroup();
+}
+
+/* Where the warp's results go, in bytes. */
+typedef struct {
+    __global uchar *corner;
+    long pitch;
+    int rows, width;
+} destination;
+
+INLINE void store_in_chunks(const destination *to, int offset, uint exchange) {
+    const int row = lane_id() / LINE_CHUNKS, within = lane_id() % LINE_CHUNKS * 16;
+    __global uchar *place = to->corner + row * to->pitch + within + offset;
+    UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
+        const uint4 chunk = *SHARED_AT(uint4, exchange + (row + down) * LINE_PITCH + within);
+        if (row + down < to->rows && offset + within < to->width) {
+            *(__global uint4 *)(place + down * to->pitch) = chunk;
+        }
+    }
+}
+
+INLINE uint4 load_unaligned_chunk(uint address) {
+    __local const uint *words = SHARED_AT(uint, address & ~3u);
+    const uint4 low = vload4(0, words);
+    if (RESULT_SIZE == 4) return low;
+    const uint shift = address % 4 * 8;
+    return low >> shift | (uint4)(low.yzw, words[4]) << 1 << (31 - shift);
+}
+
+/* Each row's first sector, or its last, if that is not whole and lies in the exchange. One store
+ * takes all of a sector's elements. */
+INLINE void store_edges(const destination *to, int offset, uint exchange, bool last) {
+    typedef __typeof__(((results)(0)).x) single;
+    const int lanes = 32 / RESULT_SIZE, within = lane_id() % lanes * RESULT_SIZE;
+    _Pragma("unroll 4") for (int row = lane_id() / lanes; row < 16; row += RESULT_SIZE) {
+        __global uchar *start = to->corner + row * to->pitch;
+        const int back = (int)((size_t)start % 32);
+        const int sector = last ? (back + to->width) / 32 * 32 : 0, place = sector - back + within;
+        const bool is_held = sector >= offset && sector < offset + LINE_SIZE;
+        if (is_held && (last || back) && row < to->rows && place >= 0 && place < to->width)
+            *(__global single *)(start + place) =
+                *SHARED_AT(single, exchange + row * LINE_PITCH + place - offset);
+    }
+}
+
+/* For RAGGED rows, which start anywhere. Sectors that are written in parts are slow, so each row
+ * stops at its last whole one, and the rest is carried over ahead of the next line. */
+INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
+    const int within = lane_id() % LINE_CHUNKS * 16;
+    UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
+        const int row = down + lane_id() / LINE_CHUNKS;
+        __global uchar *start = to->corner + row * to->pitch;
+        const int back = (int)((size_t)start % 32), sector = offset + within / 32 * 32 - back;
+        const uint4 chunk = load_unaligned_chunk(exchange + row * LINE_PITCH + within - back);
+        if (row < to->rows && sector >= 0 && sector + 32 <= to->width)
+            *(__global uint4 *)(start + offset + within - back) = chunk;
+    }
+    if (offset == 0) store_edges(to, 0, exchange, false);
+    if (offset + LINE_SIZE > to->width) store_edges(to, offset, exchange, true);
+    const uint carried = exchange + lane_id() / 2 * LINE_PITCH + lane_id() % 2 * 16 - 32;
+    sync_warp();
+    *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
+}
+
+/* In one store, whatever the type. */
+INLINE void stash_pair(uint address, results pair) {
+    const union {
+        results pair;
+        ushort two;
+        uint four;
+        ulong eight;
+    } bits = {pair};
+    if (RESULT_SIZE == 1) __asm__ volatile("st.shared.b16 [%0], %1;" ::"r"(address), "h"(bits.two));
+    if (RESULT_SIZE == 2)
+        __asm__ volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(bits.four));
+    if (RESULT_SIZE == 4)
+        __asm__ volatile("st.shared.b64 [%0], %1;" ::"r"(address), "l"(bits.eight));
+}
+
+INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUMS],
+                        const tile_terms *terms, __local const column_terms *table, uint exchange) {
+    const int columns = min(job->columns - at.column, TILE_COLUMNS);
+    const destination to = {(__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
+                            (long)job->columns * RESULT_SIZE, job->rows - at.row - top,
+                            columns * RESULT_SIZE};
+    exchange += LINE_PADDING;
+    const uint own = exchange + lane_id() / 4 * LINE_PITCH + lane_id() % 4 * 2 * RESULT_SIZE;
+    column_terms upcoming = table[lane_id() % 4];
+    UNROLLED for (int first = 0; first < TILE_COLUMNS; first += LINE_COLUMNS) {
+        if (first >= columns) continue;
+        UNROLLED for (int within = 0; within < LINE_COLUMNS; within += 8) {
+            const int *held = sums + (first + within) / 2;
+            const column_terms pair = upcoming;
+            upcoming = table[(first + within + 8) % TILE_COLUMNS / 2 + lane_id() % 4];
+            const int count = max(columns - first - within - lane_id() % 4 * 2, 1);
+            const uint upper = own + within * RESULT_SIZE, lower = upper + 8 * LINE_PITCH;
+            stash_pair(upper, results_of(&job->stage, &terms->upper, &pair,
+                                         (int2)(held[0], held[1]), count));
+            stash_pair(lower, results_of(&job->stage, &terms->lower, &pair,
+                                         (int2)(held[2], held[3]), count));
+        }
+        sync_warp();
+        if (RAGGED) {
+            store_in_sectors(&to, first * RESULT_SIZE, exchange);
+        } else {
+            store_in_chunks(&to, first * RESULT_SIZE, exchange);
+        }
+        sync_warp();
+    }
+    if (RAGGED) store_in_sectors(&to, divide_up(to.width, LINE_SIZE) * LINE_SIZE, exchange);
+}
