@@ -16,7 +16,7 @@ def title(size: int, dtype: str, transposed: bool) -> str:
 
 
 def verify(result: NDArray[Any], a: NDArray[Any], b: NDArray[Any]) -> None:
-    """Some rows and the last, against float64, within the bound in docs/arithmetic.md."""
+    """Some rows and the last, against float64, within the bound in docs/reference/arithmetic.md."""
     rows = np.r_[0 : len(a) : 61, -1]
     left, right = a[rows].astype(np.float64), b.astype(np.float64)
     exact = left @ right

@@ -1,4 +1,4 @@
-"""Writes docs/results.md and its chart from the files that suite.py left in docs/results."""
+"""Writes docs/reference/results.md and its chart from what suite.py left in results/ beside it."""
 
 import json
 import statistics
@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 from tabulate import tabulate
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[1] / "docs" / "reference"
 Results = dict[str, Any]
 LARGEST_SHOWN = 5
 

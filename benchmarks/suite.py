@@ -1,6 +1,6 @@
 """Races clquant against the vendors' libraries, a part at a time, and writes the results as JSON.
 
-results_page.py turns those files into docs/results.md and its chart.
+results_page.py turns those files into docs/reference/results.md and its chart.
 """
 
 import argparse

@@ -4,8 +4,9 @@ import zlib
 import clquant as clq
 import numpy as np
 import pytest
-from support import simulated
-from variant_files import NOT_EMULATED, UNTRIED, kind_for, variant_files
+
+from tests.support import simulated
+from tests.support.variant_files import NOT_EMULATED, UNTRIED, kind_for, variant_files
 
 
 def pytest_addoption(parser):
@@ -23,9 +24,11 @@ def pytest_configure():
     """Asking PoCL for a binary to keep compiles each program a second time, and it has a cache of
     its own. So on a CPU only the tests that name a cache folder use one."""
     os.environ["CLQUANT_TUNING"] = "off"
-    usual = clq._installation.cache_folder
-    if clq._devices.select_device(None).kind == "cpu":
-        clq._installation.cache_folder = lambda: usual() if "CLQUANT_CACHE" in os.environ else b""
+    usual = clq._runtime._installation.cache_folder
+    if clq._runtime._devices.select_device(None).kind == "cpu":
+        clq._runtime._installation.cache_folder = lambda: (
+            usual() if "CLQUANT_CACHE" in os.environ else b""
+        )
 
 
 def pytest_report_header():

@@ -9,7 +9,8 @@ import sys
 import clquant as clq
 import numpy as np
 import pytest
-from support import ROOT
+
+from tests.support import ROOT
 
 MODULES = [
     each.name
@@ -31,22 +32,14 @@ def test_docstrings():
     "page",
     [
         "README.md",
-        "docs/accumulators.md",
         *(
-            f"docs/{name}.md"
-            for name in (
-                "api",
-                "arithmetic",
-                "layers",
-                "plans",
-                "explain",
-                "nn",
-                "qlstm",
-                "compute-library",
-            )
+            f"docs/guides/{name}.md"
+            for name in ["accumulators", "calibration", "explain", "plans", "tuning"]
         ),
-        "docs/calibration.md",
-        "docs/tuning.md",
+        *(
+            f"docs/reference/{name}.md"
+            for name in ["api", "arithmetic", "compute-library", "layers", "nn", "qlstm"]
+        ),
     ],
 )
 def test_pages(page):
@@ -58,7 +51,8 @@ def test_pages(page):
 
 
 @pytest.mark.parametrize(
-    ("module", "page"), [(clq, "api"), (clq.acl, "compute-library"), (clq.nn, "nn")]
+    ("module", "page"),
+    [(clq, "reference/api"), (clq.acl, "reference/compute-library"), (clq.nn, "reference/nn")],
 )
 def test_a_page_names_everything_public(module, page):
     text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")

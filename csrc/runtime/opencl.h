@@ -1,5 +1,5 @@
 /* The part of OpenCL 1.2 that clquant uses, declared here so that the build needs no SDK.
- * tests/test_opencl_declarations.py checks both tables against Khronos's headers. */
+ * tests/runtime/test_opencl_declarations.py checks both tables against Khronos's headers. */
 #ifndef CLQ_RUNTIME_OPENCL_H
 #define CLQ_RUNTIME_OPENCL_H
 

@@ -1,5 +1,5 @@
 /* The device queries that find vendors' instructions, beyond those in opencl.h.
- * tests/test_opencl_declarations.py checks them against Khronos's headers. */
+ * tests/runtime/test_opencl_declarations.py checks them against Khronos's headers. */
 #ifndef CLQ_RUNTIME_VENDOR_QUERIES_H
 #define CLQ_RUNTIME_VENDOR_QUERIES_H
 

@@ -1,4 +1,4 @@
-/* Compute Library's three output stages, as docs/compute-library.md defines them. A shift goes
+/* Compute Library's three output stages, as docs/reference/compute-library.md defines them. A shift goes
  * right, and each stage adds the offset in its own place. */
 #pragma once
 #include "epilogue/requantize.h"

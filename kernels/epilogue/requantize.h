@@ -1,4 +1,4 @@
-/* The five roundings of sum * scale, as docs/arithmetic.md defines them. Each result is cut off at
+/* The five roundings of sum * scale, as docs/reference/arithmetic.md defines them. Each result is cut off at
  * FAR_OUT, so that adding the zero point cannot overflow. */
 #pragma once
 #include "common/rounding.h"

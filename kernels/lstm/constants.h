@@ -1,4 +1,4 @@
-/* A layer's constants, as python/clquant/_lstm.py lays them out. */
+/* A layer's constants, as python/clquant/_layers/lstm/__init__.py lays them out. */
 #pragma once
 
 /* Without an input gate, the tables start at the forget gate. */

@@ -1,4 +1,4 @@
-/* The fixed-point functions of docs/qlstm.md. 16-bit values are worked on as int. */
+/* The fixed-point functions of docs/reference/qlstm.md. 16-bit values are worked on as int. */
 #pragma once
 #include "common/rounding.h"
 #include "lstm/constants.h"

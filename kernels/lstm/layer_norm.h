@@ -1,4 +1,4 @@
-/* The layer normalization of docs/qlstm.md. */
+/* The layer normalization of docs/reference/qlstm.md. */
 #pragma once
 #include "lstm/fixed_point.h"
 

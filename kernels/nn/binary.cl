@@ -1,4 +1,4 @@
-/* Add, subtract and multiply, in each of the ways that docs/nn.md defines. */
+/* Add, subtract and multiply, in each of the ways that docs/reference/nn.md defines. */
 #include "common/axes.h"
 #include "nn/codes.h"
 

@@ -1,25 +1,19 @@
 """Exact low-precision arithmetic on any OpenCL device, called from NumPy."""
 
-from clquant import acl, nn, reference
-from clquant._array import Array, Packed, Spec, empty, to_device
-from clquant._border import BorderSize, fill_border
-from clquant._calibration import Calibrator, smoothing_factors
-from clquant._call import validate, variants
-from clquant._context import Context, current_context, set_device
-from clquant._convolution import conv2d
+from clquant import _moved, acl, nn, reference
 from clquant._core import BuildError, DeviceError, NoDeviceError
-from clquant._devices import Device, devices
 from clquant._explain import Explanation, explain
-from clquant._gemm import gemm
-from clquant._layers import accumulate_biases, fully_connected_hybrid
-from clquant._linear import Linear
-from clquant._lstm import QLSTM
-from clquant._overflows import accumulator_bits, count_overflows
-from clquant._packing import pack
-from clquant._plan import Plan, configure
-from clquant._products import column_sums, matmul, requantize, row_sums
-from clquant._pyopencl import from_pyopencl
-from clquant._quantizing import (
+from clquant._layers.linear import Linear
+from clquant._layers.lstm import QLSTM
+from clquant._ops.accumulator import Accumulator, accumulator_bits, count_overflows
+from clquant._ops.acl import fill_border
+from clquant._ops.calibrate import Calibrator, smoothing_factors
+from clquant._ops.conv import conv2d
+from clquant._ops.epilogue import Activation, Dequantize, Requantize, accumulate_biases, requantize
+from clquant._ops.gemm import gemm
+from clquant._ops.matmul import fully_connected_hybrid, matmul
+from clquant._ops.matmul_weights import pack
+from clquant._ops.quantize import (
     choose_params,
     dequantize,
     quantize,
@@ -28,9 +22,16 @@ from clquant._quantizing import (
     quantize_rows,
     scale_factor,
 )
-from clquant._queues import Event, Queue
-from clquant._stages import Accumulator, Activation, Dequantize, Requantize
-from clquant._tuning import Tuning, tune
+from clquant._ops.reduce import column_sums, row_sums
+from clquant._runtime._array import Array, Packed, Spec, empty, to_device
+from clquant._runtime._border import BorderSize
+from clquant._runtime._call import validate, variants
+from clquant._runtime._context import Context, current_context, set_device
+from clquant._runtime._devices import Device, devices
+from clquant._runtime._from_pyopencl import from_pyopencl
+from clquant._runtime._plan import Plan, configure
+from clquant._runtime._queues import Event, Queue
+from clquant._runtime._tuning import Tuning, tune
 
 __all__ = [
     "QLSTM",
@@ -89,3 +90,5 @@ __all__ = [
     "validate",
     "variants",
 ]
+
+_moved.leave_stand_ins()

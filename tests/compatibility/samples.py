@@ -147,3 +147,18 @@ def pickled(samples):
     """Each value's pickle, with what its own release observed after unpickling it."""
     pickles = {name: pickle.dumps(value, 4) for name, value in samples.items()}
     return {name: (data, observed(pickle.loads(data))) for name, data in pickles.items()}
+
+
+def tuned_calls():
+    """Calls whose winners are kept, which between them name most of the core's options."""
+    a, b, image = CODES[0, 0], CODES[0, 0].T, np.float32(CODES)
+    stages = (clq.Requantize(0.5, clamp=(0, 9)), clq.Dequantize(0.5, bias=1, activation="relu"))
+    yield from ((clq.matmul, (a, b), {"output": stage, "bias": [1, 2]}) for stage in stages)
+    yield clq.matmul, (a, clq.pack(b, variant="portable")), {"accumulator": clq.Accumulator(16)}
+    yield clq.gemm, (X, X.T), {"activation": "relu"}
+    yield clq.conv2d, (CODES, CODES), {"padding": 1, "stride": 2}
+    yield clq.conv2d, (image, image), {"padding": 1, "activation": "relu"}
+    yield clq.fully_connected_hybrid, (X, a, 0.5), {}
+    yield clq.row_sums, (a,), {"k": 3}
+    for recipe in RECIPES.values():
+        yield clq.Linear(WEIGHT, X[0, :4], **recipe, variant="portable"), (X,), {}

@@ -1,6 +1,6 @@
-"""Writes the installed release's signatures and pickles into its folder of tests/stored.
+"""Writes the installed release's signatures, pickles and winners into its folder of tests/stored.
 
-Usage: python tests/compatibility/store.py FOLDER
+Usage: python -m tests.compatibility.store FOLDER
 """
 
 import functools
@@ -10,13 +10,14 @@ import lzma
 import os
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
-import samples
-import surface
+import clquant as clq
 import torch
-import torch_samples
 from clquant.torch import layer_errors
+
+from tests.compatibility import samples, surface, torch_samples
 
 
 def store_surface(folder):
@@ -56,7 +57,18 @@ def store_pickles(folder):
     (folder / "model_output.json").write_text(json.dumps(model(torch_samples.X).tolist()) + "\n")
 
 
+def store_winners(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["CLQUANT_TUNING"] = str(file := Path(scratch, "tuning.json"))
+        for op, arguments, keywords in samples.tuned_calls():
+            forced = {} if isinstance(op, clq.Linear) else {"variant": "portable"}
+            clq.tune(op, *arguments, **keywords, **forced)
+        contents = json.loads(file.read_text())
+    (contents["devices"]["DEVICE"],) = map(contents["devices"].pop, list(contents["devices"]))
+    (folder / "winners.json").write_text(json.dumps(contents, indent=1) + "\n")
+
+
 if __name__ == "__main__":
     os.environ["CLQUANT_TUNING"] = "off"
-    store_surface(Path(sys.argv[1]))
-    store_pickles(Path(sys.argv[1]))
+    for store in (store_surface, store_pickles, store_winners):
+        store(Path(sys.argv[1]))

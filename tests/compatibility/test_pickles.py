@@ -9,8 +9,9 @@ import subprocess
 import sys
 
 import pytest
-from samples import observed
-from support import RELEASES
+
+from tests.compatibility.samples import observed
+from tests.support import RELEASES
 
 
 def stored(release, part):
@@ -68,7 +69,7 @@ def test_a_pickle_imports_what_it_needs(release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_saved_torch_model(release):
     torch = pytest.importorskip("torch")
-    from torch_samples import X
+    from tests.compatibility.torch_samples import X
 
     model = torch.load(release / "model.pt", weights_only=False)
     assert model(X).tolist() == json.loads((release / "model_output.json").read_text())
@@ -77,7 +78,7 @@ def test_a_saved_torch_model(release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_torch_state(release):
     torch = pytest.importorskip("torch")
-    from torch_samples import quantized_model
+    from tests.compatibility.torch_samples import quantized_model
 
     model = quantized_model(offset=5)
     model.load_state_dict(torch.load(release / "state_dict.pt", weights_only=True))

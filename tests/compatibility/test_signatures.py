@@ -3,8 +3,9 @@
 import json
 
 import pytest
-import surface
-from support import RELEASES
+
+from tests.compatibility import surface
+from tests.support import RELEASES
 
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 

@@ -1,4 +1,4 @@
-/* What the operators behind clquant.nn share. docs/nn.md defines their arithmetic. */
+/* What the operators behind clquant.nn share. docs/reference/nn.md defines their arithmetic. */
 #ifndef CLQ_OPS_NN_NN_H
 #define CLQ_OPS_NN_NN_H
 

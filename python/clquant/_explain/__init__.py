@@ -1,14 +1,14 @@
-"""Names the arithmetic behind someone else's output. docs/explain.md describes the search."""
+"""Names the arithmetic behind someone else's output. docs/guides/explain.md has the search."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from clquant._arguments import Input
 from clquant._explain._evidence import Evidence
 from clquant._explain._operands import Operands
 from clquant._explain._report import report
 from clquant._explain._search import search
+from clquant._runtime._arguments import Input
 
 __all__ = ["Explanation", "explain"]
 

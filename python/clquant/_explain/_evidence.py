@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _arguments
-from clquant.reference._twin import Values, int64, on_host
+from clquant._runtime import _arguments
+from clquant.reference._operator import Values, int64, on_host
 
 
 def _codes(observed: Any) -> Values:

@@ -12,8 +12,8 @@ import numpy as np
 from clquant._explain._evidence import Evidence
 from clquant._explain._operands import Offsets, Operands, wrapped
 from clquant._explain._recipes import Recipe, Sample, split
-from clquant._stages import _ROUNDINGS
-from clquant.reference._twin import Values
+from clquant._ops.epilogue import _ROUNDINGS
+from clquant.reference._operator import Values
 
 _VECTOR_WIDTHS = (4, 8, 16, 32)
 # Rounding a scale up must not take it past the greatest that has a multiplier.

@@ -8,8 +8,8 @@ import numpy as np
 
 from clquant import reference
 from clquant._explain._evidence import Evidence
-from clquant._stages import Accumulator
-from clquant.reference._twin import Values, int64, on_host
+from clquant._ops.accumulator import Accumulator
+from clquant.reference._operator import Values, int64, on_host
 
 # What a kernel adds to the codes of a and of b before it multiplies them; see `_Side.codes`.
 Offsets = tuple[int | None, int | None]

@@ -11,10 +11,10 @@ import numpy as np
 from clquant import reference
 from clquant._explain._evidence import Evidence
 from clquant._explain._operands import wrapped
-from clquant._stages import _ROUNDINGS, Requantize
-from clquant.reference._quantizing import rounded
-from clquant.reference._stages import scaled_sums
-from clquant.reference._twin import Values, float32, int64
+from clquant._ops.epilogue import _ROUNDINGS, Requantize
+from clquant.reference._epilogue import scaled_sums
+from clquant.reference._operator import Values, float32, int64
+from clquant.reference._quantize import rounded
 
 _CACHED_ELEMENTS = 2**23
 

@@ -12,7 +12,7 @@ from clquant._explain._faults import Fault
 from clquant._explain._operands import Operands
 from clquant._explain._recipes import Recipe, Sample, scaled, split
 from clquant._explain._search import Findings
-from clquant.reference._twin import Values
+from clquant.reference._operator import Values
 
 _WIDTH = 96
 _TELLING_COLUMNS = 32

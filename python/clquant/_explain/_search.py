@@ -12,7 +12,7 @@ from clquant._explain._evidence import Evidence
 from clquant._explain._faults import FLOAT32_MULTIPLIER, Fault, usual_faults
 from clquant._explain._operands import Operands
 from clquant._explain._recipes import Recipe, Sample, sound_recipes
-from clquant.reference._twin import Values
+from clquant.reference._operator import Values
 
 _PROBE_SIZE = 256
 _COUNTEREXAMPLES = 8

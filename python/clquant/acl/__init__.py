@@ -1,7 +1,7 @@
 """Arm Compute Library's GEMM kernels, descriptors and output stages, under its own names.
 
 Unlike the top level's, offsets here are added, so each is minus a zero point, and a positive shift
-goes right. docs/compute-library.md has the formulas and a worked port.
+goes right. docs/reference/compute-library.md has the formulas and a worked port.
 """
 
 from clquant.acl._descriptors import (

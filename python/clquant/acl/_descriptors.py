@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clquant._arguments import Input
-from clquant._stages import Activation
+from clquant._ops.epilogue import Activation
+from clquant._runtime._arguments import Input
 
 INT32_MIN, INT32_MAX = -(2**31), 2**31 - 1
 Descriptor = TypeVar("Descriptor")

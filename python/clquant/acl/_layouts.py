@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from clquant import _arguments
-from clquant._arguments import Input, Operand, Output
-from clquant._call import Call, operator
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._call import Call, operator
 from clquant.acl._descriptors import GEMMLHSMatrixInfo, GEMMRHSMatrixInfo, flag, required
 
 _LARGEST_MULT = 2**22

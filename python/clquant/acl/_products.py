@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from clquant import _arguments
-from clquant._arguments import Input, Operand, Output
-from clquant._call import Call, operator
-from clquant._gemm import real_output_arguments
+from clquant._ops.gemm import real_output_arguments
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._call import Call, operator
 from clquant.acl import _layouts, _stages
 from clquant.acl._descriptors import GEMMKernelInfo, flag, refuse_if_set, required
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Output
-from clquant._call import Call, operator
+from clquant._base import _dtypes
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call, operator
 from clquant.acl._descriptors import (
     INT32_MAX,
     INT32_MIN,

@@ -2,7 +2,7 @@
 
 Codes are int8 or uint8, and each array has one scale and one zero point. `match="reference"` gives
 the bits of LiteRT's reference kernels, and `match="xnnpack"` those of its default delegate.
-docs/nn.md has the formulas.
+docs/reference/nn.md has the formulas.
 """
 
 from clquant.nn._activations import activate, logistic, lookup, rescale, tanh

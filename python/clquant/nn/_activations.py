@@ -7,10 +7,11 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Output
-from clquant._call import Call, operator
-from clquant._stages import Activation
+from clquant._base import _dtypes
+from clquant._ops.epilogue import Activation
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call, operator
 from clquant.nn import _codes, _tables
 
 # Above the least code.

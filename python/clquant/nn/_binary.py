@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Output
-from clquant._call import Call
+from clquant._base import _dtypes
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call
 from clquant.nn import _codes
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Operand, Output
-from clquant._call import Call, Parameters, operator
+from clquant._base import _dtypes
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._call import Call, Parameters, operator
 
 BYTES = ("int8", "uint8")
 

@@ -8,11 +8,12 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Operand, Output
-from clquant._array import Array, Spec
-from clquant._border import fill_value
-from clquant._call import Call, operator
+from clquant._base import _dtypes
+from clquant._ops.acl import fill_value
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._array import Array, Spec
+from clquant._runtime._call import Call, operator
 from clquant.nn import _codes, _tables
 
 # Under a name of its own, since a plan takes each `Input` for one array.

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _arguments, _dtypes
-from clquant._arguments import Input, Output
-from clquant._call import Call, operator
-from clquant._convolution import Padding, Pair
+from clquant._base import _dtypes
+from clquant._ops.conv import Padding, Pair
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call, operator
 from clquant.nn import _codes
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split

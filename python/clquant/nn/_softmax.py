@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from clquant import _dtypes
-from clquant._arguments import Input, Output
-from clquant._call import Call, operator
+from clquant._base import _dtypes
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call, operator
 from clquant.nn import _codes, _libm
 from clquant.nn._fixed_point import Integers, shifted_right, split, times
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant import _dtypes
-from clquant._stages import Activation
+from clquant._base import _dtypes
+from clquant._ops.epilogue import Activation
 from clquant.nn import _libm
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, saturated, scaled, shifted_right, split, times

@@ -5,15 +5,17 @@ none of their arithmetic. `variant` has no effect here.
 """
 
 from clquant.reference import acl, nn
-from clquant.reference._calibration import Calibrator, smoothing_factors
-from clquant.reference._convolution import conv2d
-from clquant.reference._floats import fill_border, gemm
-from clquant.reference._layers import accumulate_biases, fully_connected_hybrid
+from clquant.reference._acl import fill_border
+from clquant.reference._calibrate import Calibrator, smoothing_factors
+from clquant.reference._conv import conv2d
+from clquant.reference._epilogue import accumulate_biases, requantize
+from clquant.reference._gemm import gemm
+from clquant.reference._hybrid import fully_connected_hybrid
 from clquant.reference._linear import Linear
 from clquant.reference._lstm import QLSTM
+from clquant.reference._matmul import matmul, pack
 from clquant.reference._overflows import accumulator_bits, count_overflows
-from clquant.reference._products import column_sums, matmul, pack, requantize, row_sums
-from clquant.reference._quantizing import (
+from clquant.reference._quantize import (
     choose_params,
     dequantize,
     quantize,
@@ -22,6 +24,7 @@ from clquant.reference._quantizing import (
     quantize_rows,
     scale_factor,
 )
+from clquant.reference._reduce import column_sums, row_sums
 
 __all__ = [
     "QLSTM",

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from clquant._stages import Accumulator
-from clquant.reference._stages import apply_stage
-from clquant.reference._twin import Values, int64_or_zero
+from clquant._ops.accumulator import Accumulator
+from clquant.reference._epilogue import apply_stage
+from clquant.reference._operator import Values, int64_or_zero
 
 
 @dataclass

@@ -4,16 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _arguments
-from clquant._arguments import Input, Operand, Output
-from clquant._context import Context
-from clquant._linear._base import LinearBase
-from clquant._linear._codes import Quantized
-from clquant._stages import Dequantize
-from clquant.reference._products import matmul
-from clquant.reference._quantizing import choose_params, quantize, quantize_rows
-from clquant.reference._stages import activated
-from clquant.reference._twin import Values, float32
+from clquant._layers.linear._base import LinearBase
+from clquant._layers.linear._codes import Quantized
+from clquant._ops.epilogue import Dequantize
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._context import Context
+from clquant.reference._epilogue import activated
+from clquant.reference._matmul import matmul
+from clquant.reference._operator import Values, float32
+from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
 
 class Linear(LinearBase):

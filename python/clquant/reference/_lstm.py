@@ -1,4 +1,4 @@
-"""The steps of docs/qlstm.md, on int64 values."""
+"""The steps of docs/reference/qlstm.md, on int64 values."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from clquant._arguments import Operand
-from clquant._lstm_model import GateModel, LSTMLayer, Model, Scaled
-from clquant._stages import Requantize
-from clquant.reference._quantizing import quantize_multiplier
-from clquant.reference._stages import apply_stage
-from clquant.reference._twin import Values, int64
+from clquant._layers.lstm._model import GateModel, LSTMLayer, Model, Scaled
+from clquant._ops.epilogue import Requantize
+from clquant._runtime._arguments import Operand
+from clquant.reference._epilogue import apply_stage
+from clquant.reference._operator import Values, int64
+from clquant.reference._quantize import quantize_multiplier
 
 _ONE = 2**15 - 1
 

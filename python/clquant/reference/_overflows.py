@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from clquant._arguments import Input
-from clquant._array import Packed
-from clquant._call import find_operator
-from clquant._overflows import Product, describe_bits, describe_count, product_name
+from clquant._ops.accumulator import Product, describe_bits, describe_count, product_name
+from clquant._runtime._arguments import Input
+from clquant._runtime._array import Packed
+from clquant._runtime._call import find_operator
 from clquant.reference._accumulator import Terms, overflows
-from clquant.reference._convolution import conv2d_terms
-from clquant.reference._products import matmul_terms
-from clquant.reference._twin import Values, int64, int64_or_zero
+from clquant.reference._conv import conv2d_terms
+from clquant.reference._matmul import matmul_terms
+from clquant.reference._operator import Values, int64, int64_or_zero
 
 _TERMS: dict[str, Callable[..., Terms]] = {"matmul": matmul_terms, "conv2d": conv2d_terms}
 

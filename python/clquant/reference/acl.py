@@ -8,9 +8,9 @@ import numpy as np
 
 from clquant import acl as _device
 from clquant.acl import _products, _stages
-from clquant.reference._floats import real_output, real_type
-from clquant.reference._products import batches_of
-from clquant.reference._twin import Values, float32, int64, int64_or_zero, twin_of
+from clquant.reference._gemm import real_output, real_type
+from clquant.reference._matmul import batches_of
+from clquant.reference._operator import Values, float32, int64, int64_or_zero, twin_of
 
 __all__ = [
     "gemm",

@@ -1,1 +1,1 @@
-"""The `clquant` command, which docs/rigs.md describes. Nothing here is public."""
+"""The `clquant` command, which docs/guides/rigs.md describes. Nothing here is public."""

@@ -1,4 +1,4 @@
-"""A failure as one file: a ZIP of JSON, raw arrays and kernel sources. docs/rigs.md has the format.
+"""The file of one failing case. docs/guides/rigs.md gives its format.
 
 Reading one parses JSON and copies bytes. It can name only what _subjects.py lists."""
 
@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _core, _dtypes
+from clquant import _core
+from clquant._base import _dtypes
 from clquant.rig import _subjects
 from clquant.rig._case import PLACES, Case, little_endian, mapped
 from clquant.rig._expectation import Expectation

@@ -7,7 +7,8 @@ import re
 from argparse import Namespace
 from typing import Any
 
-from clquant import _devices, _display, _installation
+from clquant._base import _display
+from clquant._runtime import _devices, _installation
 from clquant.rig import _cases, _jobs, _reports, _runs
 from clquant.rig._expectation import expectation_of
 from clquant.rig._runs import CommandError, Exit, Run

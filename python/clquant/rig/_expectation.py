@@ -98,7 +98,7 @@ def _activation_bound(arguments: dict[str, Any]) -> Values | None:
 
 
 def _bound(case: Case, result: Values) -> Values | None:
-    """Ahead of the rounding to the result's type. docs/arithmetic.md and layers.md give each."""
+    """Ahead of the rounding to the result's type. arithmetic.md and layers.md give each."""
     arguments = case.arguments
     if case.op == "requantize":
         return _activation_bound(arguments)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from clquant import _core
-from clquant._array import Array, Packed, Spec
-from clquant._call import Call, find_operator
-from clquant._context import current_context
-from clquant._packing import pack
+from clquant._ops.matmul_weights import pack
+from clquant._runtime._array import Array, Packed, Spec
+from clquant._runtime._call import Call, find_operator
+from clquant._runtime._context import current_context
 from clquant.rig import _subjects
 from clquant.rig._case import Case, Values, bits_of, mapped
 

@@ -7,8 +7,8 @@ import warnings
 from typing import Any
 
 from clquant import _core
-from clquant._context import current_context, set_device
-from clquant._devices import Device, devices, select_device
+from clquant._runtime._context import current_context, set_device
+from clquant._runtime._devices import Device, devices, select_device
 from clquant.rig._case import Case, Values
 from clquant.rig._guards import Observation, observe
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
-from clquant import _extras
+from clquant._base import _extras
 from clquant.rig._runs import versions
 
 Item = TypeVar("Item")

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import clquant
-from clquant import _overflows, acl, reference
-from clquant._call import Call, _operators
+from clquant import acl, reference
+from clquant._ops import accumulator as _overflows
+from clquant._runtime._call import Call, _operators
 from clquant.rig._case import Case, Values, mapped
 
 _OBJECTS: dict[str, Callable[..., Any]] = {

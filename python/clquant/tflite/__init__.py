@@ -1,4 +1,4 @@
-"""Runs .tflite models on the device, with the same bits as LiteRT. See docs/tflite.md."""
+"""Runs .tflite models on the device, with the same bits as LiteRT. See docs/guides/tflite.md."""
 
 from clquant.tflite._compare import Comparison
 from clquant.tflite._graph import Tensor

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from clquant import _dtypes, nn
-from clquant._array import Array
-from clquant._call import run_op
-from clquant._quantizing import dequantize, quantize
-from clquant._stages import Activation
+from clquant import nn
+from clquant._base import _dtypes
+from clquant._ops.epilogue import Activation
+from clquant._ops.quantize import dequantize, quantize
+from clquant._runtime._array import Array
+from clquant._runtime._call import run_op
 from clquant.tflite._graph import BYTES, Node, Tensor, require_types
 from clquant.tflite._steps import Prepare, Step, as_images, batch_axis, fused_clamp, window_options
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._array import Array
 from clquant._explain import Explanation
+from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, Tensor
 from clquant.tflite._program import Program, prepare, run_step
 from clquant.tflite._steps import MATCHES

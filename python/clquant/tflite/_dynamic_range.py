@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from clquant._array import Array, to_device
-from clquant._call import run_op
+from clquant._runtime._array import Array, to_device
+from clquant._runtime._call import run_op
 from clquant.tflite._graph import Node, require_types
 from clquant.tflite._steps import Step, fused_bounds
 from clquant.tflite._sums import Sums

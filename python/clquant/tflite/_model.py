@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clquant._array import Array, to_device
-from clquant._call import one_or_all
-from clquant._context import current_context
+from clquant._runtime._array import Array, to_device
+from clquant._runtime._call import one_or_all
+from clquant._runtime._context import current_context
 from clquant.tflite import _compare, _file
 from clquant.tflite._compare import Comparison
 from clquant.tflite._graph import Tensor

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from clquant import nn
-from clquant._array import Array, to_device
+from clquant._runtime._array import Array, to_device
 from clquant.tflite._graph import Node, only
 from clquant.tflite._steps import Prepare, Step, batch_axis, repeated
 

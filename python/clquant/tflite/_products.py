@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant import _dtypes
-from clquant._array import Array, to_device
-from clquant._call import run_op
+from clquant._base import _dtypes
 from clquant._explain import Explanation, explain
-from clquant._quantizing import quantize_multiplier
-from clquant._stages import Requantize
+from clquant._ops.epilogue import Requantize
+from clquant._ops.quantize import quantize_multiplier
+from clquant._runtime._array import Array, to_device
+from clquant._runtime._call import run_op
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._graph import BYTES, Node, require_types
 from clquant.tflite._steps import Prepare, Step, fused_clamp
@@ -22,7 +22,7 @@ from clquant.tflite._sums import Sums
 
 
 def _scales(node: Node, weight_scales: NDArray[np.float32], form: str) -> NDArray[Any]:
-    """input * weight / output, in one of the forms D, P and F of docs/tflite.md."""
+    """input * weight / output, in one of the forms D, P and F of docs/guides/tflite.md."""
     product = np.multiply(weight_scales, node.input().scale, dtype="f8" if form == "D" else "f4")
     scales = np.divide(product, node.output.scale, dtype="f4" if form == "F" else "f8")
     if not np.all(scales < 2**30):

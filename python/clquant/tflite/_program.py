@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
-from clquant._array import Array, empty, to_device
+from clquant._runtime._array import Array, empty, to_device
 from clquant.tflite import _arithmetic, _movement, _products, _recurrent
 from clquant.tflite._graph import Graph, Node, Tensor
 from clquant.tflite._steps import Step, repeated
@@ -48,7 +48,7 @@ def _refusal(source: str, problems: dict[tuple[str, str], list[int]]) -> ValueEr
         f"  {name} (operator{'s' * (len(places) > 1)} {', '.join(map(str, places))}): {reason}"
         for (name, reason), places in problems.items()
     ]
-    advice = "docs/tflite.md lists the operators and types that are supported."
+    advice = "docs/guides/tflite.md lists the operators and types that are supported."
     return ValueError("\n".join([f"{source} has operators that cannot be run:", *lines, advice]))
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from clquant import nn
-from clquant._array import Array
-from clquant._lstm import QLSTM
+from clquant._layers.lstm import QLSTM
+from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, require_types
 from clquant.tflite._steps import Prepare, Step
 

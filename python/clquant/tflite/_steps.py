@@ -16,9 +16,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clquant import _dtypes
-from clquant._array import Array
+from clquant._base import _dtypes
 from clquant._explain import Explanation
+from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, Tensor
 
 MATCHES = ("reference", "xnnpack")

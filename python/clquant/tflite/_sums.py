@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._array import Array, Packed, Spec
-from clquant._call import validate
-from clquant._convolution import conv2d
-from clquant._packing import pack
-from clquant._products import matmul
-from clquant._stages import Accumulator, Requantize
+from clquant._ops.accumulator import Accumulator
+from clquant._ops.conv import conv2d
+from clquant._ops.epilogue import Requantize
+from clquant._ops.matmul import matmul
+from clquant._ops.matmul_weights import pack
+from clquant._runtime._array import Array, Packed, Spec
+from clquant._runtime._call import validate
 from clquant.tflite._graph import BYTES, Node
 from clquant.tflite._steps import window_options
 

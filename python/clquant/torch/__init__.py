@@ -1,6 +1,6 @@
 """Runs a torch model's linear layers on clquant, for inference. Needs the `torch` extra."""
 
-from clquant import _extras
+from clquant._base import _extras
 
 _extras.require("torch", "torch", "clquant.torch")
 

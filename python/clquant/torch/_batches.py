@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from clquant import _extras
+from clquant._base import _extras
 
 Item = TypeVar("Item")
 Watcher: TypeAlias = Callable[[str, torch.Tensor, torch.Tensor], None]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 import clquant as clq
-from clquant import _extras, _plots
+from clquant._base import _extras, _plots
 from clquant.torch._batches import check_batches, check_model, shown, watch
 from clquant.torch._module import QuantizedLinear, linear_kinds, matrix_of, smoothed, to_numpy
 

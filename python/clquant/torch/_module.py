@@ -14,7 +14,7 @@ from torch import nn
 from torch.utils._pytree import tree_map_only
 
 import clquant as clq
-from clquant import _dtypes
+from clquant._base import _dtypes
 
 
 def linear_kinds() -> tuple[type[nn.Module], ...]:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 import clquant as clq
-from clquant._calibration import clippable_share
+from clquant._ops.calibrate import clippable_share
 from clquant.torch._batches import blamed_on, check_batches, check_model, shown, watch
 from clquant.torch._module import QuantizedLinear, matrix_of, smoothed, to_numpy
 from clquant.torch._selection import chosen_modules, options_of

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from clquant import nn as device
-from clquant._stages import Activation
+from clquant._ops.epilogue import Activation
 from clquant.nn import _libm
-from clquant.reference._quantizing import rounded
-from clquant.reference._stages import activated
-from clquant.reference._twin import Values, float32, int64, on_host, twin_of
+from clquant.reference._epilogue import activated
+from clquant.reference._operator import Values, float32, int64, on_host, twin_of
+from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,

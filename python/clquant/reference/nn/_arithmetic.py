@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn as device
-from clquant._convolution import padding_widths
-from clquant.reference._twin import Values, float32, int64, twin_of
+from clquant._ops.conv import padding_widths
+from clquant.reference._operator import Values, float32, int64, twin_of
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from clquant import nn as device
-from clquant.reference._quantizing import rounded
-from clquant.reference._twin import float32, int64, on_host, twin_of
+from clquant.reference._operator import float32, int64, on_host, twin_of
+from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import as_codes, type_of
 
 

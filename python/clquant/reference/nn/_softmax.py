@@ -6,7 +6,7 @@ import numpy as np
 
 from clquant import nn as device
 from clquant.nn import _libm
-from clquant.reference._twin import Values, float32, int64, twin_of
+from clquant.reference._operator import Values, float32, int64, twin_of
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,

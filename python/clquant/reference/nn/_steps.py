@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clquant.reference._quantizing import code_limits, quantize_multiplier
-from clquant.reference._twin import Values, int64, on_host
+from clquant.reference._operator import Values, int64, on_host
+from clquant.reference._quantize import code_limits, quantize_multiplier
 
 
 def type_of(x: Any) -> np.dtype[Any]:

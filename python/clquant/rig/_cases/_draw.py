@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from clquant import _dtypes
+from clquant._base import _dtypes
 from clquant.rig._case import Case, Values
 
 Shape: TypeAlias = int | tuple[int, ...]

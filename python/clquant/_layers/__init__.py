@@ -1,0 +1,1 @@
+"""Operators that keep weights of their own on the device."""

@@ -1,0 +1,143 @@
+"""The fully integer LSTM. docs/reference/qlstm.md defines its arithmetic."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant import _core
+from clquant._layers.lstm._model import GateModel, LSTMLayer, Model, Projection, Scaled
+from clquant._ops.epilogue import Requantize, stage_arguments
+from clquant._ops.matmul_weights import pack
+from clquant._ops.quantize import quantize_multiplier
+from clquant._runtime._arguments import Operand
+from clquant._runtime._array import Array, Described, Packed, copied, to_device
+from clquant._runtime._call import Call
+from clquant._runtime._context import current_context
+
+# Some products copy their left operand unless its rows are multiples of this, at every step.
+_ROW_ALIGNMENT = 16
+
+
+def _aligned(values: NDArray[Any], *axes: int) -> NDArray[Any]:
+    ends = [-size % _ROW_ALIGNMENT * (axis in axes) for axis, size in enumerate(values.shape)]
+    return np.pad(values, [(0, end) for end in ends])
+
+
+def _folded_bias(weights: Scaled, zero_point: int, bias: Any) -> NDArray[np.int32]:
+    """With it, the product needs no zero point."""
+    return np.asarray(bias - zero_point * weights.codes.sum(1, np.int64)).astype(np.int32)
+
+
+def _cell_constants(gate: GateModel, model: Model) -> list[NDArray[Any]]:
+    """In the order of kernels/lstm/constants.h."""
+    zeros = np.zeros_like(gate.bias)
+    return [
+        _folded_bias(gate.input, model.input_zero_point, 0 if gate.layer_norm else gate.bias),
+        _folded_bias(gate.recurrent, model.output_zero_point, 0),
+        gate.peephole.codes if gate.peephole else zeros,
+        gate.layer_norm.codes if gate.layer_norm else zeros,
+        gate.bias,
+    ]
+
+
+def _gate_constants(gates: list[GateModel]) -> NDArray[np.int32]:
+    """A `gate_constants` of kernels/lstm/constants.h for each gate."""
+    weights = [(gate.input, gate.recurrent, gate.peephole, gate.layer_norm) for gate in gates]
+    factors = [[each.factor if each else 0.0 for each in row] for row in weights]
+    pairs = np.stack(quantize_multiplier(factors), axis=-1).reshape(len(gates), -1)
+    return np.column_stack([pairs, [gate.fallback_variance for gate in gates]]).astype(np.int32)
+
+
+class QLSTM(LSTMLayer):
+    """The fully integer LSTM of TFLite and NNAPI, with int8 data and an int16 cell state.
+
+    Each gate is a `QLSTM.Gate`, and `input_gate=None` couples it to the forget gate (CIFG).
+    Weights are pairs `(codes, scale)`. They stay on the device.
+
+    - `input_scale` and `input_zero_point` are x's. `output_scale` and `output_zero_point` are the
+      output state's. `cell_scale` is the cell state's, a power of two.
+    - `hidden_scale` and `hidden_zero_point` are those of a TFLite model's fifth intermediate
+      tensor, as stored. Without a projection they default to the output's.
+    - `projection_weights` are int8 `[outputs, cells]`, and `projection_bias` is int32 `[outputs]`.
+    - `cell_clip` and `projection_clip` are real values; 0 means no clipping.
+    - LiteRT gives a peephole only to the first `outputs` cells, and rounds it in two ways. So does
+      this layer, unless `uniform_peephole` asks to treat all cells alike.
+
+    >>> weights = (np.array([[100]], np.int8), 0.01)
+    >>> gate = clq.QLSTM.Gate(input_weights=weights, recurrent_weights=weights)
+    >>> layer = clq.QLSTM(
+    ...     input_gate=gate, forget_gate=gate, cell_gate=gate, output_gate=gate,
+    ...     input_scale=1 / 64, input_zero_point=0, output_scale=1 / 128, output_zero_point=0,
+    ...     cell_scale=2**-11,
+    ... )
+    >>> layer(np.array([[[64], [64], [-64]]], np.int8)).tolist()
+    [[[47], [83], [17]]]
+    """
+
+    def _load(self, model: Model, variant: str | None) -> None:
+        self._variant, _ = _core.choose_variant(current_context()._handle, "lstm", "QLSTM", variant)
+        gates = model.gates
+        recurrent = np.concatenate([gate.recurrent.codes for gate in gates])
+        constants = np.array([_cell_constants(gate, model) for gate in gates], np.int32)
+        multiplier, shift = quantize_multiplier(model.hidden_factor)
+        # As bare views, the layer's own arrays do not keep a result on the device.
+        self._arguments: dict[str, Any] = {
+            "input_weights": self._packed(np.concatenate([gate.input.codes for gate in gates])),
+            "recurrent_weights": self._packed(_aligned(recurrent, 1)),
+            "cell_constants": to_device(constants)._view,
+            "gate_constants": to_device(_gate_constants(gates))._view,
+            "normalizes": gates[0].layer_norm is not None,
+            "cell_exponent": model.cell_exponent,
+            "cell_low": model.cell_limits[0],
+            "cell_high": model.cell_limits[1],
+            "ties_up_cells": model.ties_up_cells,
+            "hidden_multiplier": multiplier,
+            "hidden_shift": shift,
+            "hidden_offset": model.hidden_offset,
+            "variant": self._variant,
+        }
+        if model.projection:
+            self._load_projection(model.projection, model)
+
+    def _load_projection(self, projection: Projection, model: Model) -> None:
+        bias = _folded_bias(projection.weights, model.hidden_offset, projection.bias)
+        multiplier, shift = quantize_multiplier(projection.weights.factor)
+        stage = Requantize(
+            multiplier=multiplier,
+            shift=shift,
+            zero_point=model.output_zero_point,
+            clamp=projection.limits,
+        )
+        self._arguments.update(
+            stage_arguments(stage, "QLSTM"),
+            multiplier=multiplier,
+            shift=shift,
+            projection_weights=self._packed(_aligned(projection.weights.codes, 0, 1)),
+            projection_bias=to_device(_aligned(bias, 0))._view,
+        )
+
+    def _packed(self, weights: NDArray[Any]) -> Packed:
+        packed: Packed = pack(weights.T, variant=self._variant)
+        return packed
+
+    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> tuple[Any, Any]:
+        # The weights come first, since the first resident argument chooses the context.
+        arguments = {**self._arguments, "x": x, "output": output_state, "cell": cell_state}
+        outputs, last_cell = Call("lstm", arguments, "QLSTM").run()
+        last_output = outputs[:, -1] if x.shape[1] else output_state
+        if isinstance(outputs, Array):
+            source = last_output._view if isinstance(last_output, Described) else last_output
+            return outputs, (copied(source, outputs.context), last_cell)
+        return outputs, (np.array(last_output), last_cell)
+
+    @property
+    def variant(self) -> str:
+        """The variant of `matmul` that it runs."""
+        return str(self._variant)
+
+    def __repr__(self) -> str:
+        features, cells, outputs = self._sizes
+        return f"<clquant.QLSTM {features} -> {outputs}, {cells} cells, {self.variant}>"

@@ -1,0 +1,1 @@
+"""The operators, by family. Each checks host values and describes one call of the core."""

@@ -1,0 +1,87 @@
+"""Compute Library's kernel that fills the ring round each matrix. The rest is in `clquant.acl`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant._base import _dtypes
+from clquant._runtime import _arguments
+from clquant._runtime._array import Array, Spec
+from clquant._runtime._border import Border, BorderSize, border_of
+from clquant._runtime._call import Call, operator
+
+_TYPES = (*_dtypes.CODES, "int32", "uint32", *_dtypes.FLOATS)
+
+
+def fill_value(value: Any, dtype: str, what: str) -> NDArray[Any]:
+    if np.ndim(value) != 0:
+        raise ValueError(f"{what} must be one number, but has shape {np.shape(value)}")
+    if dtype not in _dtypes.FLOATS:
+        return np.asarray(_arguments.integers(np.asarray(value), dtype, f"{what} for {dtype}"))
+    exact = _arguments.host_numbers(value, what).astype(np.float64)
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = exact.astype(_dtypes.named(dtype))
+    if np.isinf(rounded) != np.isinf(exact) or (rounded == 0) != (exact == 0):
+        raise ValueError(f"{what} is {value}, which is out of {dtype}'s range")
+    return rounded
+
+
+class _FillBorder(Call):
+    def is_plain(self) -> bool:
+        return not isinstance(self.arguments["x"], np.ndarray)
+
+    def run(self) -> Any:
+        """A host array goes to the device one side at a time, so its valid region never travels."""
+        x = self.arguments["x"]
+        if not isinstance(x, np.ndarray):
+            return super().run()
+        self.check()
+        top, right, bottom, left = (self.arguments[side] for side in BorderSize.SIDES)
+        height, width = x.shape[-2:]
+        source = int(self.arguments["mode"] == "replicate")
+        valid_rows = x[..., top : height - bottom, :]
+        strips = {
+            "left": valid_rows[..., : left + source],
+            "right": valid_rows[..., width - right - source :],
+            "top": x[..., : top + source, :],
+            "bottom": x[..., height - bottom - source :, :],
+        }
+        for side, strip in strips.items():
+            if self.arguments[side] and self.arguments["mode"] != "undefined":
+                others = {other: 0 for other in strips if other != side}
+                Call(self.op, {**self.arguments, **others, "x": strip, "out": strip}).run()
+        return x
+
+
+@operator("fill_border")
+def fill_border(
+    x: NDArray[Any] | Array | Spec,
+    border: Border,
+    mode: str = "constant",
+    value: float = 0,
+    *,
+    variant: str | None = None,
+) -> Call:
+    """Fill the outer ring of the last two axes, in place. Returns `x`, which includes its border.
+
+    `mode` is "constant", for `value`; "replicate", for the nearest valid element; or "undefined",
+    which writes nothing.
+
+    >>> x = np.array([[0, 0, 0], [0, 1, 2]], np.uint8)
+    >>> clq.fill_border(x, (1, 0, 0, 1), "replicate").tolist()
+    [[1, 1, 2], [1, 1, 2]]
+    """
+    place = _arguments.writable(x, "fill_border: x")
+    dtype = _dtypes.one_of(place.dtype, _TYPES, "fill_border: x")
+    arguments = {
+        "x": place,
+        "value": fill_value(value, dtype, "fill_border: value"),
+        "mode": str(mode),
+        **dict(zip(BorderSize.SIDES, border_of(border), strict=True)),
+        "out": place,
+        "variant": variant,
+    }
+    return _FillBorder("fill_border", arguments, in_place=True)

@@ -1,0 +1,241 @@
+"""Scales from data that comes in batches. docs/guides/calibration.md defines each method."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from clquant._base import _dtypes, _plots
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input
+from clquant._runtime._array import Array, empty, to_device
+from clquant._runtime._call import Call, find_operator, operator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+METHODS = ("minmax", "percentile", "mse")
+BINS = 2**16
+_LABEL = "Calibrator.choose_params"
+
+
+def clippable_share(method: str, percentile: float | None, label: str) -> Fraction:
+    """Checks a method and its option."""
+    if method not in METHODS:
+        raise ValueError(f'{label} must be "minmax", "percentile" or "mse", not {method!r}')
+    if percentile is None:
+        return Fraction(1, 10000)
+    if method != "percentile":
+        raise ValueError(f'{label} must be "percentile" if percentile is given, not {method!r}')
+    if not 50 <= _arguments.finite_number(percentile, "percentile") <= 100:
+        raise ValueError(f"percentile must be from 50 to 100, as in 99.9, not {percentile}")
+    return 1 - Fraction(str(percentile)) / 100  # as it was written: 99.9 is no binary fraction
+
+
+class CalibratorBase:
+    """The arguments and errors that `Calibrator` shares with its twin, and none of the work."""
+
+    _range: Any = None
+    _counts: Any = None
+
+    def __init__(self, *, axis: int | None = None, histogram: bool | None = None) -> None:
+        self._axis = None if axis is None else _arguments.whole_number(axis, "Calibrator: axis")
+        self._keeps_counts = axis is None if histogram is None else bool(histogram)
+        self._count = 0
+
+    @property
+    def count(self) -> int:
+        """How many values it has seen, in each channel."""
+        return self._count
+
+    @property
+    def range(self) -> NDArray[np.float32]:
+        """`min(x, 0)` and `max(x, 0)`, with shape `[2]` or `[2, channels]`."""
+        self._require_data("Calibrator.range")
+        return np.array(self._range)
+
+    def update(self, x: Input) -> None:
+        """Take in a batch of floats. One that raises leaves the calibrator as it was."""
+        batch = _arguments.reals(x)
+        widening = Call(
+            "widen_range",
+            {"x": batch, "range": self._range, "axis": self._axis},
+            "Calibrator.update",
+        )
+        channels = math.prod(widening.check().shape[1:])
+        if size := math.prod(batch.shape):
+            self._add(widening, channels)
+            self._count += size // channels
+
+    def choose_params(
+        self,
+        method: str = "minmax",
+        *,
+        percentile: float | None = None,
+        dtype: DTypeLike = np.int8,
+        bits: int | None = None,
+        symmetric: bool = False,
+    ) -> tuple[NDArray[np.float32], NDArray[Any]]:
+        """`(scale, zero_point)`, for `quantize` with the same `dtype`, `bits` and `axis`.
+
+        "minmax" covers every value. "percentile" covers that share of them, 99.99 by default.
+        "mse" gives the least squared error. `Linear(input_scale=)` takes a `symmetric` scale.
+        """
+        share = clippable_share(method, percentile, f"{_LABEL}: method")
+        name = _dtypes.one_of(dtype, _dtypes.CODES, f"{_LABEL}: dtype")
+        _arguments.code_range(name, bits, _LABEL)
+        self._require_data(_LABEL)
+        codes = {"dtype": name, "bits": bits, "symmetric": bool(symmetric)}
+        if method == "minmax":
+            return self._covering(self.range, codes)
+        self._require_counts(f"{_LABEL}: {method!r}")
+        if method == "mse":
+            return self._least_error(codes)
+        return self._covering(self._narrowed(int(share * self._count), bool(symmetric)), codes)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        percentile: float | None = None,
+        dtype: DTypeLike = np.int8,
+        bits: int | None = None,
+        symmetric: bool = False,
+    ) -> Axes:
+        """Draw the histogram and what each method covers, or with an axis each channel's range."""
+        label = "Calibrator.plot"
+        self._require_data(label)
+        if self._axis is not None:
+            return _plots.channel_ranges(ax, {"values": self.range})
+        self._require_counts(label)
+        name = _dtypes.one_of(dtype, _dtypes.CODES, f"{label}: dtype")
+        limits = np.array(_arguments.code_range(name, bits, label))
+        covered = {}
+        for method, option in zip(METHODS, (None, percentile, None), strict=True):
+            scale, zero_point = self.choose_params(
+                method, percentile=option, dtype=name, bits=bits, symmetric=symmetric
+            )
+            covered[method] = (limits - zero_point) * scale
+        return _plots.histogram(ax, np.asarray(self._counts)[0], self._count, self.range, covered)
+
+    def _require_data(self, label: str) -> None:
+        if not self._count:
+            raise ValueError(
+                f"{label}: the calibration set is empty. Call update with a batch that holds values"
+            )
+
+    def _require_counts(self, what: str) -> None:
+        if not self._keeps_counts:
+            raise ValueError(
+                f"{what} needs a histogram, which takes 512 KiB for each channel. "
+                "Make the Calibrator with histogram=True"
+            )
+
+    def _add(self, widening: Call, channels: int) -> None:
+        raise NotImplementedError
+
+    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def _narrowed(self, clippable: int, symmetric: bool) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _least_error(self, codes: dict[str, Any]) -> tuple[Any, Any]:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        if not self._count:
+            return "<clquant.Calibrator, empty>"
+        low, high = self.range
+        channels = "" if self._axis is None else f"{low.size} channels of "
+        return (
+            f"<clquant.Calibrator, {channels}{self._count} values "
+            f"within [{low.min():.4g}, {high.max():.4g}]>"
+        )
+
+
+class Calibrator(CalibratorBase):
+    """Takes in batches on the device, in constant memory, and then chooses scales for them all.
+
+    With `axis` there is a scale for each index along it. Every method but "minmax" needs a
+    `histogram`, which by default is kept only without an axis.
+
+    >>> calibrator = clq.Calibrator()
+    >>> for batch in ([1.0, -254.0], [100.0]):
+    ...     calibrator.update(batch)
+    >>> scale, zero_point = calibrator.choose_params("minmax", symmetric=True)
+    >>> float(scale), int(zero_point)
+    (2.0, 0)
+    """
+
+    def _add(self, widening: Call, channels: int) -> None:
+        x = widening.arguments["x"]
+        with widening.placement()[0]:
+            widening.arguments["x"] = x if isinstance(x, Array) else to_device(x)
+            widened, counts = widening.run(), self._counts
+            if self._keeps_counts and counts is None:
+                counts = empty((channels, BINS), np.uint64)
+                counts[...] = 0
+        if counts is not None:
+            arguments = {**widening.arguments, "range": widened, "counts": counts, "out": counts}
+            Call("histogram", arguments, widening.label).run()
+        self._range, self._counts = widened, counts
+
+    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> tuple[Any, Any]:
+        axis = None if self._axis is None else 1
+        choice = find_operator("choose_params").describe(bounds, axis=axis, **codes)
+        choice.label = _LABEL
+        with self._range.context:
+            scale, zero_point = choice.run()
+        return scale, zero_point
+
+    def _from_counts(self, op: str, **arguments: Any) -> Any:
+        return Call(op, {"counts": self._counts, "range": self._range, **arguments}, _LABEL).run()
+
+    def _narrowed(self, clippable: int, symmetric: bool) -> NDArray[Any]:
+        return np.asarray(
+            self._from_counts("percentile_range", clippable=clippable, symmetric=symmetric)
+        )
+
+    def _least_error(self, codes: dict[str, Any]) -> tuple[Any, Any]:
+        low, high = _arguments.code_range(codes["dtype"], codes["bits"], _LABEL)
+        widest, _ = self._covering(self.range, codes)
+        scale, zero_point = self._from_counts(
+            "least_error_params", widest_scale=widest, low=low, high=high, **codes
+        )
+        return scale.numpy(), zero_point.numpy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            name: value.numpy() if isinstance(value, Array) else value
+            for name, value in vars(self).items()
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, to_device(value) if isinstance(value, np.ndarray) else value)
+
+
+@operator("smoothing_factors")
+def smoothing_factors(
+    x: Input, weight: Input, *, alpha: float = 0.5, variant: str | None = None
+) -> Call:
+    """SmoothQuant's `max|x| ** alpha / max|weight| ** (1 - alpha)`, for `Linear(smoothing=)`.
+
+    `weight` is `[out, in]`. `x` is the layer's inputs, `[..., in]`, or in their place the `.range`
+    of a `Calibrator(axis=-1)`. A channel in which either is all zeros gets 1.
+
+    >>> clq.smoothing_factors([[64.0, 1.0], [-3.0, 0.5]], [[0.25, -4.0]]).tolist()
+    [16.0, 0.5]
+    """
+    arguments = {
+        "x": _arguments.reals(x),
+        "weight": _arguments.reals(weight),
+        "alpha": _arguments.finite_number(alpha, "smoothing_factors: alpha"),
+        "variant": variant,
+    }
+    return Call("smoothing_factors", arguments)

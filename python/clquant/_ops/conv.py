@@ -1,0 +1,146 @@
+"""Convolution of codes and of floats. docs/reference/arithmetic.md defines each result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clquant._ops.accumulator import Accumulator, accumulator_arguments
+from clquant._ops.epilogue import Activation, Dequantize, Requantize, stage_arguments
+from clquant._ops.gemm import real_output_arguments
+from clquant._ops.matmul_weights import Deferred
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._array import Packed
+from clquant._runtime._call import Call, operator
+
+Pair: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
+
+
+def pair(value: Any, what: str, form: str = "(vertical, horizontal)") -> tuple[Any, Any]:
+    if not isinstance(value, tuple | list) and np.ndim(value) == 0:
+        return value, value
+    if len(value) != 2:
+        raise ValueError(f"conv2d: {what} must be one integer or {form}, not {value!r:.60}")
+    return value[0], value[1]
+
+
+def _named(name: str, values: Sequence[Any], what: str) -> dict[str, int]:
+    numbers = (_arguments.whole_number(value, f"conv2d: {what}") for value in values)
+    return dict(zip((f"{name}_y", f"{name}_x"), numbers, strict=True))
+
+
+def padding_widths(padding: Padding) -> list[tuple[Any, Any]]:
+    """Before and after, for each axis. Both words give zeros."""
+    form = '((top, bottom), (left, right)), "valid" or "same"'
+    if isinstance(padding, str):
+        if padding not in ("valid", "same"):
+            raise ValueError(f"conv2d: padding must be one integer, {form}; not {padding!r}")
+        padding = 0
+    return [pair(axis, "padding", form) for axis in pair(padding, "padding", form)]
+
+
+def _geometry(
+    stride: Pair, padding: Padding, dilation: Pair, groups: int, layout: str
+) -> dict[str, Any]:
+    before, after = zip(*padding_widths(padding), strict=True)
+    return {
+        "layout": str(layout),
+        "groups": _arguments.whole_number(groups, "conv2d: groups"),
+        "same": isinstance(padding, str) and padding == "same",
+        **_named("stride", pair(stride, "stride"), "stride"),
+        **_named("dilation", pair(dilation, "dilation"), "dilation"),
+        **_named("before", before, "padding"),
+        **_named("after", after, "padding"),
+    }
+
+
+def _refuse(given: dict[str, bool], kind: str, cure: str) -> None:
+    for name, is_given in given.items():
+        if is_given:
+            raise ValueError(f"conv2d: {name} does not apply to {kind}. {cure}")
+
+
+def _filters(w: Input | Packed, layout: str, groups: int) -> tuple[Operand, Packed | None]:
+    if not isinstance(w, Deferred):
+        return _arguments.operand(w), None
+    return w.plain, w.as_filters(layout == "nchw") if groups == 1 else None
+
+
+@operator("conv2d")
+def conv2d(
+    x: Input,
+    w: Input | Packed,
+    *,
+    stride: Pair = 1,
+    padding: Padding = "valid",
+    dilation: Pair = 1,
+    groups: int = 1,
+    layout: str = "nhwc",
+    x_zero_point: Input = 0,
+    w_zero_point: Input = 0,
+    bias: Input | None = None,
+    output: Requantize | Dequantize | None = None,
+    accumulator: Accumulator | None = None,
+    activation: Activation | str | None = None,
+    algorithm: str = "auto",
+    out: Output = None,
+    variant: str | None = None,
+) -> Call:
+    """The convolution of `[N, H, W, C]` with `[O, KH, KW, C / groups]`, which is not flipped.
+
+    `layout="nchw"` takes PyTorch's order for both and for the result. Codes give what `matmul`
+    would, with padded pixels at `x_zero_point`. Floats take a float `bias` and `activation`, and
+    may use `algorithm="winograd"`.
+
+    >>> x = np.uint8([[11, 12], [13, 14]]).reshape(1, 2, 2, 1)
+    >>> w = np.arange(1, 10, dtype=np.int8).reshape(1, 3, 3, 1)
+    >>> clq.conv2d(x, w, padding=1, x_zero_point=10)[0, ..., 0].tolist()
+    [[77, 67], [47, 37]]
+    """
+    image = _arguments.reals(x)
+    arguments = {
+        "x": image,
+        **_geometry(stride, padding, dilation, groups, layout),
+        "out": _arguments.destination(out, "conv2d: out"),
+        "variant": variant,
+    }
+    if image.dtype.kind not in "iub":
+        zero_points = {"x_zero_point": x_zero_point, "w_zero_point": w_zero_point}
+        given = {name: _arguments.is_nonzero(value) for name, value in zero_points.items()}
+        given |= {"output": output is not None, "accumulator": accumulator is not None}
+        _refuse(given, "floats", "Pass int8 or uint8 codes, or leave it out")
+        arguments |= {
+            "w": _filters(w, layout, 0)[0] if isinstance(w, Packed) else _arguments.reals(w),
+            "bias": None if bias is None else _arguments.floats_like(bias, image, "conv2d: bias"),
+            "algorithm": str(algorithm),
+            **real_output_arguments(1, 1, activation, "conv2d"),
+        }
+        return Call("conv2d_real", arguments, "conv2d")
+
+    _refuse(
+        {"activation": activation is not None},
+        "codes",
+        "Use Requantize's clamp or Dequantize's activation",
+    )
+    _refuse(
+        {f"algorithm={algorithm!r}": algorithm not in ("auto", "direct")},
+        "codes, which are exact",
+        'Use "auto"',
+    )
+    filters, packed = _filters(w, layout, groups)
+    arguments |= {
+        "w": filters,
+        "packed": packed,
+        "x_zero_point": _arguments.zero_points(x_zero_point, image, "conv2d: x_zero_point"),
+        "w_zero_point": _arguments.zero_points(w_zero_point, filters, "conv2d: w_zero_point"),
+        **accumulator_arguments(accumulator, "conv2d"),
+    }
+    if bias is not None:
+        arguments["bias"] = _arguments.integers(bias, "int32", "conv2d: bias", error=OverflowError)
+    if output is not None:
+        arguments.update(stage_arguments(output, "conv2d: output"))
+    return Call("conv2d", arguments)

@@ -1,0 +1,52 @@
+"""The float product."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from clquant._ops.epilogue import Activation, activation_arguments
+from clquant._runtime import _arguments
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._call import Call, operator
+
+
+def real_output_arguments(
+    alpha: float, beta: float, activation: Activation | str | None, label: str
+) -> dict[str, Any]:
+    return {
+        "alpha": _arguments.finite_number(alpha, f"{label}: alpha"),
+        "beta": _arguments.finite_number(beta, f"{label}: beta"),
+        **activation_arguments(activation),
+    }
+
+
+@operator("gemm")
+def gemm(
+    a: Input,
+    b: Input,
+    c: Input | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    activation: Activation | str | None = None,
+    out: Output = None,
+    variant: str | None = None,
+) -> Call:
+    """`activation(alpha * (a @ b) + beta * c)` in float32 or float16, summed in float32.
+
+    Shapes broadcast as in `np.matmul`, and `c` broadcasts to the result. With `beta=0`, the
+    default, `c` has no effect, even where it holds a NaN.
+
+    >>> clq.gemm([[1, 2]], [[3, -5], [4, 0]], [0.5, 1], beta=1, activation="relu").tolist()
+    [[11.5, 0.0]]
+    """
+    left = _arguments.reals(a)
+    arguments = {
+        "a": left,
+        "b": _arguments.reals(b),
+        "c": None if c is None else _arguments.floats_like(c, left, "gemm: c"),
+        **real_output_arguments(alpha, beta, activation, "gemm"),
+        "out": _arguments.destination(out, "gemm: out"),
+        "variant": variant,
+    }
+    return Call("gemm", arguments)

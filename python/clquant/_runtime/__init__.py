@@ -1,0 +1,1 @@
+"""Devices, contexts, arrays, calls, plans, tuning, and exchange with other libraries."""

@@ -1,0 +1,258 @@
+"""Arrays that are not on the host: on a device, packed there, or only described."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from clquant import _core
+from clquant._base import _display, _dtypes
+from clquant._runtime import _to_pyopencl
+from clquant._runtime._context import Context, current_context
+
+_ANCHOR = np.empty(8, np.uint8)
+_ANCHOR_ADDRESS = _ANCHOR.ctypes.data
+_SHOWN_ROWS, _SHOWN_COLUMNS = 8, 12
+
+
+@functools.lru_cache(maxsize=1024)
+def _stand_in(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> NDArray[Any]:
+    """A NumPy view with no memory behind it, to have NumPy work out views. Never read it."""
+    return as_strided(_ANCHOR.view(f"u{_dtypes.named(dtype).itemsize}"), shape, strides)
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_strides(shape: tuple[int, ...], dtype: str) -> tuple[int, ...]:
+    size = _dtypes.named(dtype).itemsize
+    return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+class Described:
+    """A shape and a type, in the form that the core reads."""
+
+    __slots__ = ("_view",)
+    _view: _core.View
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view[2]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return _dtypes.named(self._view[1])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Spec(Described):
+    """A shape and a type with no data, for `validate`."""
+
+    __slots__ = ()
+
+    def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
+        name = _dtypes.one_of(dtype, _dtypes.STORABLE, "dtype")
+        sizes = np.broadcast_to(np.empty((), _dtypes.named(name)), shape).shape
+        self._view = (None, name, sizes, _dense_strides(sizes, name), 0, 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Spec) and self._view == other._view
+
+    def __hash__(self) -> int:
+        return hash(self._view)
+
+    def __repr__(self) -> str:
+        return f"Spec({self.shape}, {self._view[1]!r})"
+
+
+class Resident(Described):
+    """Data on a device. It keeps its context alive."""
+
+    __slots__ = ("_context",)
+
+    def __init__(self, view: _core.View, context: Context) -> None:
+        self._view = view
+        self._context = context
+
+    @property
+    def context(self) -> Context:
+        return self._context
+
+    def _place(self) -> str:
+        return f"on {self._context.device.name}"
+
+    def __repr__(self) -> str:
+        kind = "Array" if isinstance(self, Array) else "Packed"
+        size = _display.byte_size(math.prod(self.shape) * self.dtype.itemsize)
+        return f"<clquant.{kind} {self.shape} {self.dtype}, {size}, {self._place()}>"
+
+
+class Packed(Resident):
+    """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b or `conv2d`'s w."""
+
+    __slots__ = ("_variant",)
+
+    def __init__(self, view: _core.View, context: Context, variant: str | None = None) -> None:
+        super().__init__(view, context)
+        self._variant = variant
+
+    def _place(self) -> str:
+        return f"for {self._variant} {super()._place()}" if self._variant else super()._place()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Packed:
+        return self  # nothing can change it
+
+    def __copy__(self) -> Packed:
+        return self
+
+    def numpy(self) -> NDArray[Any]:
+        """The weights as they were before packing."""
+        (transposed,) = _core.run(self._context._handle, "unpack", "numpy", {"b": self._view}, True)
+        return np.asarray(transposed).swapaxes(-1, -2)
+
+
+class Array(Resident):
+    """An array on a device, from `to_device`, `empty` or an operator.
+
+    Slices and `.T` are views, as in NumPy. Arithmetic is left to clquant's operators.
+
+    >>> x = clq.to_device(np.arange(6, dtype=np.int8)).reshape(2, 3)
+    >>> x[:, 0] = -1
+    >>> x.T.numpy().tolist()
+    [[-1, -1], [1, 4], [2, 5]]
+    """
+
+    __slots__ = ()
+
+    def numpy(self) -> NDArray[Any]:
+        """Wait for the device and copy the array to the host."""
+        (result,) = _core.run(self._context._handle, "copy", "numpy", {"x": self._view}, True)
+        return np.asarray(result)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a clq.Array is on a device, and reaches NumPy only as a copy")
+        return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
+
+    def to_pyopencl(self, queue: Any = None) -> Any:
+        """A `pyopencl.array.Array` on the same memory, on the context's own queue or on `queue`.
+
+        What that queue is given from now on follows clquant's calls so far.
+        """
+        return _to_pyopencl.shared(self._view, self._context.pyopencl_queue(), queue)
+
+    def __copy__(self) -> Array:
+        return self[...]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Array:
+        return copied(self._view, self._context)
+
+    def _place(self) -> str:
+        dense = self._geometry().flags.c_contiguous
+        return super()._place() if dense else f"strides {self._view[3]}, {super()._place()}"
+
+    def __str__(self) -> str:
+        return str(self.numpy())
+
+    def _readable(self) -> Array | NDArray[Any]:
+        return self
+
+    def _repr_html_(self) -> str:
+        """The corner of its first matrix, which is all that is fetched."""
+        if 0 in self.shape:
+            return _display.html_table(repr(self), [], [])
+        matrix = self._readable()[(0,) * (self.ndim - 2) + (...,)][(None,) * (2 - self.ndim)]
+        corner = np.asarray(matrix[:_SHOWN_ROWS, :_SHOWN_COLUMNS])
+        taller, wider = (
+            int(all_ > shown) for all_, shown in zip(matrix.shape, corner.shape, strict=True)
+        )
+        rows: list[list[object]] = [[at, *row, *"…" * wider] for at, row in enumerate(corner)]
+        first = f"[{'0, ' * (self.ndim - 2)}:, :]" if self.ndim > 2 else ""
+        header = [first, *range(corner.shape[1]), *"…" * wider]
+        return _display.html_table(repr(self), header, rows + [["…"] * len(header)] * taller)
+
+    def __len__(self) -> int:
+        return len(self._geometry())
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def _geometry(self) -> NDArray[Any]:
+        _, dtype, shape, strides, _, _ = self._view
+        return _stand_in(shape, strides, dtype)
+
+    def _viewed(self, geometry: NDArray[Any]) -> Array:
+        buffer, dtype, _, _, offset, _ = self._view
+        moved = geometry.ctypes.data - _ANCHOR_ADDRESS if geometry.size else 0
+        view = (buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0)
+        return Array(view, self._context)
+
+    @property
+    def T(self) -> Array:
+        return self._viewed(self._geometry().T)
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view if the array is contiguous, and otherwise a copy."""
+        dtype = self._view[1]
+        dense = _stand_in(self.shape, _dense_strides(self.shape, dtype), dtype).reshape(*shape)
+        source = self if self._geometry().flags.c_contiguous else copied(self._view, self._context)
+        return source._viewed(dense)
+
+    def __getitem__(self, index: Any) -> Array:
+        parts = index if isinstance(index, tuple) else (index,)
+        for part in parts:
+            basic = part is None or part is ... or isinstance(part, int | np.integer | slice)
+            if not basic or isinstance(part, bool):
+                raise TypeError(
+                    f"a clq.Array takes integers, slices, None and ... as indexes, not "
+                    f"{type(part).__name__}. For others, index its .numpy()"
+                )
+        # With an ellipsis NumPy gives a view even of one element, and so reads nothing.
+        return self._viewed(self._geometry()[parts if ... in parts else (*parts, ...)])
+
+    def __setitem__(self, index: Any, values: ArrayLike | Array) -> None:
+        target = self[index]
+        source: Any
+        if isinstance(values, Array) and values.dtype == self.dtype:
+            source = values._viewed(np.broadcast_to(values._geometry(), target.shape))._view
+        else:
+            source = np.broadcast_to(_assignable(values, self.dtype), target.shape)
+        arguments = {"x": source, "out": target._view}
+        _core.run(self._context._handle, "copy", "assignment", arguments, False)
+
+
+def _assignable(values: ArrayLike | Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+    given = np.asarray(values)
+    with np.errstate(invalid="ignore"):
+        converted = given.astype(dtype, copy=False)
+    if dtype.kind in "iub" and converted is not given and not np.array_equal(converted, given):
+        raise ValueError(f"assignment: the values do not all fit the array's type, {dtype}")
+    return converted
+
+
+def copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
+    (view,) = _core.run(context._handle, "copy", "to_device", {"x": source}, False)
+    return Array(view, context)
+
+
+def to_device(x: ArrayLike | Array) -> Array:
+    """Copy `x` to the current context's device. An `Array` that is there already is returned."""
+    context = current_context()
+    if isinstance(x, Array) and x.context is context:
+        return x
+    return copied(np.asarray(x), context)
+
+
+def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
+    """An array on the current context's device, with undefined contents."""
+    spec = Spec(shape, dtype)
+    context = current_context()
+    buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)
+    return Array((buffer, *spec._view[1:]), context)

@@ -1,0 +1,61 @@
+"""Hands queues and memory to PyOpenCL. docs/guides/other-libraries.md has the rules."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from clquant import _core
+from clquant._base import _dtypes, _extras
+
+
+def pyopencl() -> Any:
+    for part in ("array", "tools"):
+        _extras.require(f"pyopencl.{part}", "pyopencl", "sharing with PyOpenCL")
+    return sys.modules["pyopencl"]
+
+
+def queue_of(context: _core.ContextHandle, device_name: str) -> Any:
+    cl = pyopencl()
+    platform, _, queue, suits_any_loader = _core.opencl_handles(context)
+    # PyOpenCL may bring its own loader, which would crash on a handle with no function table.
+    if not suits_any_loader and platform not in [each.int_ptr for each in cl.get_platforms()]:
+        raise _core.DeviceError(
+            f"PyOpenCL cannot reach {device_name}: it uses another OpenCL library than "
+            "clquant, and this driver lacks cl_khr_icd. Build PyOpenCL against the driver's "
+            "library, or copy the array through NumPy"
+        )
+    return cl.CommandQueue.from_int_ptr(queue)
+
+
+def follow(later: Any, earlier: Any, events: Sequence[Any] = ()) -> None:
+    """What `later` is given from now on waits for `events`, and for what `earlier` has so far."""
+    cl = pyopencl()
+    if earlier is not None and earlier != later:
+        events = [*events, cl.enqueue_marker(earlier)]
+    for event in events:
+        if event.command_queue is not None:
+            event.command_queue.flush()
+    if events:
+        cl.enqueue_barrier(later, wait_for=events)
+
+
+def shared(view: _core.View, own: Any, queue: Any) -> Any:
+    """PyOpenCL's array for a view in the context whose queue is `own`."""
+    cl = pyopencl()
+    if queue is None:
+        queue = own
+    elif not isinstance(queue, cl.CommandQueue):
+        raise TypeError(f"to_pyopencl: queue must be a pyopencl.CommandQueue, not {queue!r:.60}")
+    elif queue.context != own.context:
+        raise ValueError(
+            "to_pyopencl: queue belongs to another OpenCL context than the array. Make it with "
+            "pyopencl.CommandQueue(array.context.pyopencl_queue().context)"
+        )
+    buffer, name, shape, strides, offset, _ = view
+    memory = cl.Buffer.from_int_ptr(_core.share_buffer(buffer))
+    follow(queue, own)
+    return cl.array.Array(
+        queue, shape, _dtypes.named(name), data=memory, offset=offset, strides=strides
+    )

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from clquant._ops import matmul as device
+from clquant._runtime._arguments import Input
+from clquant._runtime._array import Packed
+from clquant._runtime._call import validate
+from clquant.reference._accumulator import Terms, accumulated
+from clquant.reference._operator import Values, int64, int64_or_zero, on_host, twin_of
+
+
+def batches_of(left: Any, right: Any) -> tuple[int, ...]:
+    """`np.broadcast_shapes` stops at 32 axes."""
+    return tuple((left[..., :0, :0] + right[..., :0, :0]).shape[:-2])
+
+
+def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
+    a, b = np.asarray(a), np.asarray(on_host(b))
+    left = np.atleast_2d(a) - int64_or_zero(a_zero_point)[..., None].astype(np.float64)
+    right = b[:, None] if b.ndim == 1 else b
+    right = right - np.atleast_1d(int64_or_zero(b_zero_point))[..., None, :].astype(np.float64)
+    batches = batches_of(left, right)
+    vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
+    return Terms(
+        "matmul",
+        # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
+        lambda: int64(left @ right),
+        (int64(left[..., k, None]) * int64(right[..., None, k, :]) for k in range(a.shape[-1])),
+        (*batches, left.shape[-2], right.shape[-1]),
+        lambda result: result.squeeze(vector_axes),
+    )
+
+
+@twin_of(device.matmul)
+def matmul(
+    a: Any, b: Any, a_zero_point: Any, b_zero_point: Any, bias: Any, output: Any, accumulator: Any
+) -> Any:
+    return accumulated(matmul_terms(a, b, a_zero_point, b_zero_point), bias, accumulator, output)
+
+
+def pack(b: Input | Packed, *, variant: str | None = None) -> Values:
+    """A copy of the weights, which is all that this `matmul` needs."""
+    weights = np.array(on_host(b))
+    validate("pack", weights, variant=variant)
+    return weights

@@ -1,0 +1,67 @@
+"""Gives a piece of NumPy arithmetic its operator's signature, checks and `out`."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant._runtime._array import Array, Packed
+from clquant._runtime._call import find_operator
+
+Parameters = ParamSpec("Parameters")
+Values: TypeAlias = NDArray[Any]
+
+
+def on_host(value: Any) -> Any:
+    return value.numpy() if isinstance(value, Array | Packed) else value
+
+
+def float32(values: Any) -> Values:
+    return np.asarray(on_host(values)).astype(np.float32)
+
+
+def int64(values: Any) -> Values:
+    return np.asarray(on_host(values)).astype(np.int64)
+
+
+def int64_or_zero(values: Any) -> Values:
+    return int64(0 if values is None else values)
+
+
+def twin_of(
+    operator: Callable[Parameters, Any],
+) -> Callable[[Callable[..., Any]], Callable[Parameters, Any]]:
+    """The arithmetic receives the arguments that it names, as the user gave them."""
+    signature = inspect.signature(operator)
+
+    def wrap(arithmetic: Callable[..., Any]) -> Callable[Parameters, Any]:
+        names = inspect.signature(arithmetic).parameters.keys()
+
+        @functools.wraps(operator, assigned=("__name__", "__qualname__", "__doc__"))
+        def twin(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+            call = find_operator(operator).describe(*args, **kwargs)
+            call.check()
+            given = signature.bind(*args, **kwargs)
+            given.apply_defaults()
+            with np.errstate(all="ignore"):
+                result = arithmetic(
+                    **{name: given.arguments[name] for name in names & given.arguments.keys()}
+                )
+            out = call.arguments.get("out")
+            if out is not None:
+                out[...] = result
+                return out
+            result = (
+                tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
+            )
+            return call.present(result) if call.present else result
+
+        twin.__module__ = arithmetic.__module__.split("._")[0]  # where pickle finds it
+        return twin
+
+    return wrap

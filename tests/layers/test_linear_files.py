@@ -1,0 +1,227 @@
+"""Layers from codes, pickles and files."""
+
+import copy
+import os
+import pickle
+import sys
+
+import clquant as clq
+import numpy as np
+import pytest
+
+from tests.support import assert_same, reals, run_python, simulated
+
+TWINS = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
+RECIPES = [
+    {},
+    {"weights": "uint6", "per_tensor": True, "symmetric": False, "input_scale": 0.02},
+    {"weights": "int4", "group_size": 32, "smoothing": np.linspace(1, 2, 45)},
+    {"weights": "uint3", "group_size": 32, "symmetric": False},
+    {"weights": "int2", "inputs": "float"},
+]
+SHOWN = ["weights", "inputs", "group_size", "symmetric", "per_tensor", "input_scale", "activation"]
+
+
+def assert_same_layer(layer, other):
+    assert [getattr(layer, name) for name in SHOWN] == [getattr(other, name) for name in SHOWN]
+    for name in ("codes", "scales", "zero_points", "bias", "smoothing"):
+        assert_same(getattr(layer, name), getattr(other, name))
+
+
+@pytest.fixture
+def path(tmp_path):
+    pytest.importorskip("safetensors")
+    return tmp_path / "layer.safetensors"
+
+
+@pytest.fixture
+def saved(path):
+    weight = np.arange(-5.0, 5).reshape(2, 5)
+    clq.reference.Linear(weight, [1, 2], weights="int4", group_size=4, symmetric=False).save(path)
+    return path
+
+
+@TWINS
+@pytest.mark.parametrize("recipe", RECIPES, ids=range(len(RECIPES)))
+def test_a_layer_from_its_own_codes_is_the_same(random, ops, recipe):
+    layer, x = (
+        ops.Linear(reals(random, (7, 45)), reals(random, 7), **recipe),
+        reals(random, (3, 45)),
+    )
+    parameters = layer.scales, layer.zero_points
+    if layer.per_tensor:
+        parameters = [each[0, 0] for each in parameters]
+    options = {name: recipe[name] for name in recipe.keys() - {"symmetric", "per_tensor"}}
+    again = ops.Linear.from_quantized(layer.codes.astype(int), *parameters, layer.bias, **options)
+    assert_same_layer(again, layer)
+    assert_same(again(x), layer(x))
+
+
+@TWINS
+def test_codes_from_elsewhere(ops):
+    codes, scales, x = (
+        np.int32([[0, 15, 8], [1, 2, 3]]),
+        np.float16([0.5, 2]),
+        np.float32([1, 2, 4]),
+    )
+    options = {"weights": "uint4", "inputs": "float"}
+    assert ops.Linear.from_quantized(codes, scales, **options)(x).tolist() == [3, -78]
+    layer = ops.Linear.from_quantized(clq.to_device(codes), scales, [0.0, 3.0], [1, 1], **options)
+    codes[:] = scales[:] = 0
+    assert layer(x).tolist() == [32, -7]
+
+
+@TWINS
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"codes": [[0, 1, 2, 8]] * 3}, ValueError, r"-8 to 7 for weights='int4'.* 8 at \[0, 3\]"),
+        (
+            {"codes": [[0, 1, 2, -1]] * 3, "weights": "uint3"},
+            ValueError,
+            "codes must be from 0 to 7",
+        ),
+        ({"codes": np.full((3, 4), 0.5)}, ValueError, "codes must be whole numbers"),
+        ({"codes": np.full((3, 4), np.nan)}, ValueError, "codes must be whole numbers"),
+        ({"codes": [["a"] * 4] * 3}, TypeError, "codes must be a number"),
+        ({"codes": [1, 2]}, ValueError, r"codes must have shape \[out, in\]"),
+        ({"scales": np.ones((2, 3))}, ValueError, r"\[out, groups\] = \(3, 2\).*Transpose it"),
+        ({"scales": 1}, ValueError, r"scales must have shape \[out, groups\]"),
+        ({"group_size": None}, ValueError, r"Is group_size 2\?"),
+        ({"scales": np.zeros((3, 2))}, ValueError, "scales must be positive and finite"),
+        ({"zero_points": 8}, ValueError, "zero_points must be from -8 to 7"),
+        ({"zero_points": [0, 0]}, ValueError, "zero_points must have shape"),
+        ({"bias": [0, 0]}, ValueError, "bias must be one per output"),
+    ],
+)
+def test_bad_codes(ops, change, error, message):
+    good = {"codes": np.ones((3, 4), np.int8), "scales": np.ones((3, 2)), "weights": "int4"}
+    with pytest.raises(error, match=f"Linear.from_quantized: .*{message}"):
+        ops.Linear.from_quantized(**{**good, "group_size": 2, **change})
+
+
+@TWINS
+@pytest.mark.parametrize("recipe", RECIPES, ids=range(len(RECIPES)))
+def test_pickles_and_files_give_the_same_layer(random, path, ops, recipe):
+    layer, x = (
+        ops.Linear(reals(random, (7, 45)), reals(random, 7), **recipe),
+        reals(random, (3, 45)),
+    )
+    layer.save(path)
+    for again in (pickle.loads(pickle.dumps(layer)), ops.Linear.load(path)):
+        assert type(again) is type(layer)
+        assert_same_layer(again, layer)
+        assert_same(again(x), layer(x))
+    other = clq.reference if ops is clq else clq
+    assert_same_layer(other.Linear.load(str(path)), layer)
+    assert copy.copy(layer) is copy.deepcopy(layer) is layer
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3, 0), (1, 1)])
+def test_odd_shapes_and_activations_are_kept(path, shape):
+    activation = clq.Activation("lu_bounded_relu", 0.1, -1 / 3)
+    layer = clq.reference.Linear(
+        np.ones(shape), weights="int4", group_size=2, activation=activation
+    )
+    layer.save(path)
+    assert_same_layer(clq.Linear.load(path), layer)
+
+
+def test_a_pickle_lands_on_the_current_context(random):
+    layer, x = clq.Linear(reals(random, (7, 45)), **RECIPES[2]), reals(random, (3, 45))
+    with simulated("gpu") as context:
+        moved = pickle.loads(pickle.dumps(layer))
+        assert (moved.context, moved.variant) == (context, clq.variants(layer)[0])
+    assert_same(moved(x), layer(x))
+
+
+def test_a_pickle_works_in_another_process(random, tmp_path):
+    layer, x = clq.Linear(reals(random, (7, 45)), **RECIPES[3]), reals(random, 45)
+    (tmp_path / "job").write_bytes(pickle.dumps((layer, x)))
+    script = """
+        import pathlib, pickle, sys
+        layer, x = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
+        print(layer(x).tolist())
+    """
+    assert run_python(script, tmp_path / "job") == str(layer(x).tolist())
+
+
+def test_the_format_is_as_documented(path):
+    from safetensors import safe_open
+
+    clq.Linear.from_quantized([[-8, 7, -1]], 0.5, 2, weights="int4").save(path)
+    with safe_open(path, "numpy") as file:
+        names, metadata = file.keys(), file.metadata()
+        tensors = {name: file.get_tensor(name).tolist() for name in names}
+    assert tensors == {"codes": [[0x78, 0x0F]], "scales": [[0.5]], "zero_points": [[2]]}
+    assert (metadata["format"], metadata["format_version"]) == ("clquant.Linear", "1")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda tensors, metadata: metadata.clear(), "not a layer that Linear.save wrote"),
+        (lambda tensors, metadata: metadata.update(format="pt"), "its format is 'pt'"),
+        (
+            lambda tensors, metadata: metadata.update(format_version="2"),
+            "version 2, which is newer",
+        ),
+        (lambda tensors, metadata: metadata.pop("format_version"), "damaged: its format version"),
+        (lambda tensors, metadata: metadata.update(recipe="[]"), "damaged"),
+        (lambda tensors, metadata: tensors.pop("scales"), "damaged: it lacks 'scales'"),
+        (lambda tensors, metadata: tensors.pop("bias"), "damaged.*checksum"),
+        (lambda tensors, metadata: tensors.update(codes=np.uint8([1])), "damaged: its codes"),
+    ],
+)
+def test_foreign_newer_and_altered_files(saved, change, message):
+    from safetensors import safe_open
+    from safetensors.numpy import load, save
+
+    with safe_open(saved, "numpy") as file:
+        tensors, metadata = load(saved.read_bytes()), file.metadata()
+    change(tensors, metadata)
+    saved.write_bytes(save(tensors, metadata or None))
+    with pytest.raises(ValueError, match=rf"layer\.safetensors .*{message}"):
+        clq.Linear.load(saved)
+
+
+def test_no_cut_or_flipped_bit_gives_another_layer(saved):
+    whole, layer = saved.read_bytes(), clq.reference.Linear.load(saved)
+    for place in range(len(whole)):
+        for content in (
+            whole[:place],
+            whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :],
+        ):
+            saved.write_bytes(content)
+            with pytest.raises(ValueError, match=r"damaged|not a layer|newer"):
+                clq.reference.Linear.load(saved)
+    saved.write_bytes(whole)
+    assert_same_layer(clq.reference.Linear.load(saved), layer)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*layer\.safetensors"):
+        clq.reference.Linear([[1.0]]).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_paths_that_are_not_there(path):
+    with pytest.raises(FileNotFoundError, match=r"layer\.safetensors"):
+        clq.Linear.load(path)
+    with pytest.raises(FileNotFoundError, match="inner"):
+        clq.reference.Linear([[1.0]]).save(path / "inner")
+
+
+def test_files_name_the_extra_that_they_need(tmp_path, monkeypatch):
+    for name in ("safetensors", "safetensors.numpy"):
+        monkeypatch.setitem(sys.modules, name, None)
+    layer = pickle.loads(pickle.dumps(clq.reference.Linear([[1.0]])))
+    for action in (layer.save, clq.Linear.load):
+        with pytest.raises(ImportError, match=r"clquant\[safetensors\]"):
+            action(tmp_path / "layer")

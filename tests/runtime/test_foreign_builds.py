@@ -1,0 +1,223 @@
+"""Compiles the variants with their real instructions, for machines that cannot run them."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import ROOT, SIGN_PAIRS
+
+pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not installed")
+
+STAGE = "RESULT=dtype_int8 REQUANTIZE=requantize_double OFFSETS"
+MIXED = "A=dtype_uint8 B=dtype_int8 A_SHIFT=0"
+SHIFTED_TO = {
+    "int8": "A=dtype_uint8 B=dtype_int8 A_SHIFT=-128",
+    "uint8": "A=dtype_int8 B=dtype_uint8 A_SHIFT=128",
+}
+CPU_SHAPE = "GROUP=1 TILE_ROWS=128 TILE_COLUMNS=256 LANES=16 ON_CPU=1"
+ARM_ACCUMULATE = "cl_arm_integer_dot_product_accumulate_int8"
+SPIR = ("--target=spir64", "-emit-llvm")
+
+
+def run(command, text=None):
+    done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def clang(kernel, defines, *flags, compiler="clang"):
+    """The assembly for kernels/<kernel>.cl."""
+    stage = "" if "RESULT=" in defines else STAGE
+    options = [f"-D{each}" for each in f"{stage} {defines}".split()]
+    common = ["-cl-std=CL1.2", "-O2", "-w", "-include", "opencl-c.h", f"-I{ROOT / 'kernels'}"]
+    source = ROOT / "kernels" / f"{kernel}.cl"
+    return run([compiler, *common, *options, *flags, "-S", "-o-", source])
+
+
+def real(dtype):
+    types = " ".join(f"{name}=dtype_{dtype}" for name in ("A", "B", "REAL"))
+    return f"{types} ACTIVATE=activate_relu B_BY_ROWS=1"
+
+
+def gpu_shape(group, rows, columns):
+    return f"GROUP={group} TILE_ROWS={rows} TILE_COLUMNS={columns} LANES=4 ON_CPU=0"
+
+
+def ring(columns, teams=1, gathers=0, splits=0):
+    return (
+        f"GROUP={128 + 256 * teams} TILE_COLUMNS={columns} LANES=2 ON_AMPERE TEAMS={teams} "
+        f"GATHERS={gathers} SPLITS_K={splits} RAGGED={splits}"
+    )
+
+
+def grouped(dtype):
+    stage = "RESULT=dtype_bfloat16 ACTIVATE=activate_relu ON_AMPERE RESIDENT=1"
+    return f"{stage} X=dtype_{dtype} BITS=4 GROUP_CHUNKS=4 GROUP=256 TILE_ROWS=16 TILE_COLUMNS=256"
+
+
+def product_and_sums(variant, shape, dtype, *flags, **keywords):
+    yield clang(f"matmul/{variant}", f"{shape} {SHIFTED_TO[dtype]}", *flags, **keywords)
+    sums = f"CODE=dtype_{dtype} GROUP=256 LANES=16 ON_CPU=0"
+    yield clang(f"reduce/{variant}", sums, *flags, **keywords)
+
+
+def called(code, pattern):
+    """The mangled names of the builtins that LLVM code calls."""
+    return set(re.findall(rf"call .*@_Z\d+({pattern}\w*)", code))
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="NVIDIA's ptxas is not installed")
+@pytest.mark.parametrize(
+    ("kernel", "shape", "instruction"),
+    [
+        ("matmul/nvidia_dp4a", f"{MIXED} GROUP=256 TILE_COLUMNS=128", "dp4a.u32.s32"),
+        (
+            "matmul/nvidia_mma",
+            f"{MIXED} GROUP=256 TILE_COLUMNS=128",
+            "m16n8k32.row.col.s32.u8.s8.s32",
+        ),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, splits=1)}", "m64n192k32.s32.u8.s8"),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(64, teams=2, gathers=1)}", "m64n64k32.s32.u8.s8"),
+        (
+            "matmul/nvidia/few_rows",
+            f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",
+            "m16n8k32.row.col.s32.s8.u8.s32",
+        ),
+        ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
+        ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
+        ("gemm/nvidia_fma", f"{real('float32')} GROUP=128 TILE_COLUMNS=128", "cp.async.ca"),
+        (
+            "gemm/nvidia_mma",
+            f"{real('float16')} GROUP=256 TILE_COLUMNS=128",
+            "m16n8k16.row.col.f32.f16",
+        ),
+        (
+            "gemm/nvidia_wgmma",
+            f"{real('float16')} {ring(256)}",
+            "m64n256k16.f32.f16",
+        ),
+    ],
+    ids=lambda each: each if "/" in each else "",
+)
+def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
+    defines = f"TILE_ROWS=128 LANES=4 ON_CPU=0 ROUNDED_DIVISION {shape}"
+    ptx = clang(kernel, defines, "--target=nvptx64--nvidiacl", "-march=sm_80")
+    assert instruction in ptx
+    body = ptx[ptx.index(".address_size") :].replace("//sm_90a ", "")
+    (tmp_path / "kernel.ptx").write_text(f".version 8.4\n.target sm_90a\n{body}")
+    run(["ptxas", "-arch=sm_90a", "-c", tmp_path / "kernel.ptx", "-o", tmp_path / "kernel.o"])
+
+
+@pytest.mark.parametrize(
+    ("variant", "instruction"),
+    [
+        ("x86_avx512", "vpmaddwd\t%zmm"),
+        ("x86_avx_vnni", "vpdpbusd\t%ymm"),
+        ("x86_avx512_vnni", "vpdpbusd\t%zmm"),
+        ("x86_amx", "tdpbusd\t%tmm"),
+    ],
+)
+def test_x86_variants_assemble(variant, instruction):
+    target = ("--target=x86_64-linux-gnu", "-march=skylake-avx512")
+    assert instruction in clang(f"matmul/{variant}", f"{MIXED} {CPU_SHAPE}", *target)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "instruction", "processor"),
+    [("int8", "sdot", "generic"), ("uint8", "udot", "cortex-a76")],
+)
+def test_aarch64_sdot_assembles(dtype, instruction, processor):
+    """PoCL compiles for "generic" on a processor that it does not know."""
+    target = ("--target=aarch64-linux-gnu", f"-mcpu={processor}")
+    # The back end has no convention for calling kernels. PoCL too makes them plain functions.
+    target += ("-D__kernel=", "-Dreqd_work_group_size(...)=used")
+    code = clang("matmul/aarch64_sdot", f"{SHIFTED_TO[dtype]} {CPU_SHAPE}", *target)
+    found = set(re.findall(r"(\wdot)\tv\d+\.4s, v\d+\.16b, v\d+\.4b\[(\d)\]", code))
+    assert found == {(instruction, word) for word in "0123"}
+
+
+def clang_for(chip):
+    for compiler in filter(shutil.which, ["clang", *(f"clang-{n}" for n in range(15, 23))]):
+        command = [compiler, "--target=amdgcn-amd-amdhsa", "-nogpulib", "--print-supported-cpus"]
+        if chip in subprocess.run(command, capture_output=True, text=True).stderr.split():
+            return compiler
+    return pytest.skip(f"no installed clang knows {chip}")
+
+
+@pytest.mark.parametrize(
+    ("chip", "dtype", "instruction"),
+    [
+        ("gfx906", "int8", r"v_dot4_i32_i8 [^:]*"),
+        ("gfx1030", "uint8", r"v_dot4_u32_u8 [^:]*"),
+        ("gfx1100", "int8", r"v_dot4_i32_iu8 .* neg_lo:\[1,1,0\]"),  # both are signed
+    ],
+)
+def test_amd_sdot4_assembles(chip, dtype, instruction):
+    target = ("--target=amdgcn-amd-amdhsa", f"-mcpu={chip}", "-nogpulib")
+    shape, compiler = gpu_shape(256, 128, 64), clang_for(chip)
+    for code in product_and_sums("amd_sdot4", shape, dtype, *target, compiler=compiler):
+        dots = re.findall("v_dot4.*", code)
+        assert dots
+        assert all(re.fullmatch(instruction, dot) and "clamp" not in dot for dot in dots)
+
+
+@pytest.mark.parametrize(
+    ("variant", "flag", "dtype", "builtin"),
+    [
+        ("arm_dot8", "-Dcl_arm_integer_dot_product_int8", "int8", "arm_dotDv4_cS_"),
+        ("arm_dot8", "-Dcl_arm_integer_dot_product_int8", "uint8", "arm_dotDv4_hS_"),
+        ("arm_dot8_acc", f"-D{ARM_ACCUMULATE}", "int8", "arm_dot_accDv4_cS_i"),
+        ("arm_dot8_acc", f"-D{ARM_ACCUMULATE}", "uint8", "arm_dot_accDv4_hS_j"),
+        ("khr_dot", "-cl-std=CL3.0", "int8", "dot_4x8packed_ss_intjj"),
+        ("khr_dot", "-cl-std=CL3.0", "uint8", "dot_4x8packed_uu_uintjj"),
+    ],
+)
+def test_dot_products_call_the_builtins_that_clang_declares(variant, flag, dtype, builtin):
+    shape = gpu_shape(256, 64, 64) if variant == "khr_dot" else gpu_shape(64, 4, 4)
+    for code in product_and_sums(variant, shape, dtype, *SPIR, "-O0", flag):
+        assert called(code, "(?:arm_)?dot") == {builtin}
+
+
+def declaring(tmp_path, *functions):
+    """Flags for builtins that clang does not declare."""
+    header = tmp_path / "builtins.h"
+    header.write_text("".join(f"__attribute__((overloadable)) {each};\n" for each in functions))
+    return *SPIR, "-O0", "-include", header
+
+
+@pytest.mark.parametrize(
+    ("kernel", "defines", "operands"),
+    [
+        ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['int8']}", "Dv4_cS_i"),
+        ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['uint8']}", "Dv4_hS_j"),
+        ("blocks", f"{gpu_shape(16, 2, 4)} A=dtype_int8 B=dtype_int8 A_SHIFT=0 RUN=4", "Dv4_cS_i"),
+        ("blocks", f"{gpu_shape(16, 2, 4)} {real('float16')} RUN=1", "fff"),
+    ],
+    ids=lambda each: "" if " " in each else each,
+)
+def test_arm_mmul_calls_its_builtin(tmp_path, kernel, defines, operands):
+    overloads = [("char4", "int"), ("uchar4", "uint"), ("float", "float")]
+    flags = declaring(tmp_path, *(f"{c} arm_matrix_multiply({a}, {a}, {c})" for a, c in overloads))
+    code = clang(f"{kernel}/arm_mmul", defines, *flags)
+    assert called(code, "(?:arm_|barrier)") == {f"arm_matrix_multiply{operands}"}
+
+
+@pytest.mark.parametrize(("size", "share"), [(8, "int"), (16, "short")])
+@pytest.mark.parametrize("types", SIGN_PAIRS, ids="-".join)
+def test_intel_dpas_calls_its_builtin(tmp_path, size, share, types):
+    name = f"intel_sub_group_{types[0][0]}8_{types[1][0]}8_matrix_mad_k32"
+    a, b = (dtype.removesuffix("int8") for dtype in types)
+    flags = declaring(tmp_path, f"int8 {name}({a}{share}8, {b}int8, int8)")
+    operands = f"A=dtype_{types[0]} B=dtype_{types[1]} A_SHIFT=0"
+    defines = f"{gpu_shape(4 * size, 64, 4 * size)} {operands}"
+    code = clang(f"matmul/intel_dpas_{size}", defines, *flags)
+    assert [each[: len(name)] for each in called(code, "(?:intel_|barrier)")] == [name]
+    required = re.search(r"!intel_reqd_sub_group_size (!\d+)", code)[1]
+    assert f"{required} = !{{i32 {size}}}" in code
+
+
+def test_an_instruction_of_one_sign_refuses_two():
+    with pytest.raises(AssertionError, match="cannot mix signs"):
+        clang("matmul/arm_dot8", f"{gpu_shape(64, 4, 4)} {MIXED} EMULATE", *SPIR)

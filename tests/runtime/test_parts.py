@@ -1,0 +1,41 @@
+"""Calls that are too large for the device, which here is PoCL made to look small."""
+
+import os
+
+import pytest
+
+from tests.support import run_python, stand_in_driver
+
+
+@pytest.fixture(scope="module")
+def on_a_small_device(tmp_path_factory):
+    driver = stand_in_driver("posing_driver", tmp_path_factory.mktemp("driver"))
+    return lambda call, largest_buffer, memory: run_python(
+        f"from tests.support import small_device; small_device.{call}",
+        timeout=3600,
+        CLQUANT_DRIVERS=driver,
+        CLQUANT_DEVICE="",
+        CLQUANT_CACHE=os.devnull,
+        POSE_1010=largest_buffer.to_bytes(8, "little").hex(),
+        POSE_101F=memory.to_bytes(8, "little").hex(),
+    )
+
+
+def test_products_and_rows_go_in_pieces(on_a_small_device, endure):
+    on_a_small_device(f"products_and_rows({endure})", 1 << 16, 1 << 20)
+
+
+def test_the_context_outlives_a_full_device(on_a_small_device):
+    on_a_small_device("filled()", 1 << 18, 1 << 20)
+
+
+def test_every_operator_is_right_in_pieces_or_refuses(on_a_small_device, endure):
+    if not endure:
+        pytest.skip("builds many programs: pass --endure")
+    cut = {
+        name
+        for size in (128, 512, 2048)
+        for name in on_a_small_device(f"every_operator({size})", size, 1 << 20).split()
+    }
+    # The other examples are too small to cut, or need one larger buffer.
+    assert cut >= {"gemm", "acl.gemm", "acl.gemmlowp", "nn.add", "nn.mean", "nn.max_pool2d"}
