@@ -65,12 +65,12 @@ def each_kind(size: int) -> None:
     resident = clq.to_device(a), clq.pack(b)
     print(f"\n{size} x {size} x {size}, on the device\n{'':72}{'GOP/s':>10}")
     for counts, accumulator in [*((False, each) for each in KINDS), (True, SATURATING)]:
-        ours, twin = (
+        ours, reference = (
             functools.partial(ops.count_overflows, "matmul") if counts else ops.matmul
             for ops in (clq, clq.reference)
         )
         run = functools.partial(ours, *resident, accumulator=accumulator)
-        corner = twin(a[-8:], b[:, -8:], accumulator=accumulator)
+        corner = reference(a[-8:], b[:, -8:], accumulator=accumulator)
         np.testing.assert_array_equal(run().numpy()[-8:, -8:], corner)
         name = f"{'count_overflows, ' * counts}{accumulator or 'no accumulator'}"
         print(f"{name:72}{2 * size**3 / seconds(name, run) / 1e9:10.0f}")

@@ -69,14 +69,14 @@ class LayerCheck:
         if not share <= 1:
             raise SystemExit(f"{self.name} is {share:.3g} times its bound from the simulation")
 
-        twin = self.twin()
-        same_codes = np.array_equal(twin.codes, self.layer.codes)
-        if not same_codes or (twin.inputs == "int8" and twin(x).tobytes() != y.tobytes()):
+        reference = self.reference()
+        same_codes = np.array_equal(reference.codes, self.layer.codes)
+        if not same_codes or (reference.inputs == "int8" and reference(x).tobytes() != y.tobytes()):
             raise SystemExit(f"{self.name} differs from clq.reference")
         self.share_of_bound = max(self.share_of_bound, share)
         self.values += y.size
 
-    def twin(self) -> clq.reference.Linear:
+    def reference(self) -> clq.reference.Linear:
         module = self.original
         weight = module.weight if isinstance(module, nn.Linear) else module.weight.T
         bias = None if module.bias is None else module.bias.detach()

@@ -99,7 +99,7 @@ def matmul_race(rows: int, depth: int, columns: int) -> Race:
 
 
 def linear_race(rows: int, depth: int, columns: int) -> Race:
-    x = races.random_reals((rows, depth))
+    x = races.random_floats((rows, depth))
     weights = races.random_codes((columns, depth)) >> 1
     some, sets = races.sampled(rows), copies_of(weights, rows)
     scales = np.ones((columns, 1), np.float32)

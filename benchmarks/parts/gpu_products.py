@@ -137,7 +137,7 @@ def gpu_linear(shapes: list[Shape]) -> Iterator[Race]:
         shapes = [(m, k, n) for m, k, n in shapes if m >= 512 and (k, n) in races.LLAMA]
     for rows, depth, columns in (shape for shape in shapes if shape[0] > FEW_ROWS):
         x, codes = (
-            races.random_reals((rows, depth), np.float16),
+            races.random_floats((rows, depth), np.float16),
             races.random_codes((columns, depth)),
         )
         scales = np.full(columns, 2.0**-12, np.float32)
@@ -187,7 +187,7 @@ def torch_int4(
 def gpu_four_bits(shapes: list[Shape]) -> Iterator[Race]:
     """W4A16 in bfloat16. The peer is torch's int4 kernel for one row, and its linear for more."""
     for rows, depth, columns in streamed(shapes):
-        x = races.random_reals((rows, depth), ml_dtypes.bfloat16)
+        x = races.random_floats((rows, depth), ml_dtypes.bfloat16)
         codes = races.random_codes((columns, depth), np.uint8) >> 4
         scales = (
             races.random_codes((columns, depth // GROUP_SIZE), np.uint8) + np.float32(1)

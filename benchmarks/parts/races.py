@@ -67,7 +67,7 @@ def random_codes(shape: Sequence[int], dtype: type = np.int8) -> NDArray[Any]:
     return words.view(dtype)[:count].reshape(shape)
 
 
-def random_reals(shape: Sequence[int], dtype: Any = np.float32) -> NDArray[Any]:
+def random_floats(shape: Sequence[int], dtype: Any = np.float32) -> NDArray[Any]:
     """Normal values, drawn from 65,536 since that is many times faster."""
     values = np.random.default_rng(shape).standard_normal(1 << 16).astype(dtype)
     return values[random_codes((*shape, 2), np.uint8).view(np.uint16)[..., 0]]

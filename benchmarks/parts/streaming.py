@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from timing import Contender
 
-from parts.races import Race, name_of, random_codes, random_reals, rotating, sets_for
+from parts.races import Race, name_of, random_codes, random_floats, rotating, sets_for
 
 NARROW = 128
 SCALE = np.float32(0.03)
@@ -68,7 +68,7 @@ CASES = [
         "accumulate_biases",
         np.float32,
         lambda x, biases: np.add(x, biases, out=x),
-        lambda columns: (random_reals([columns]),),
+        lambda columns: (random_floats([columns]),),
     ),
 ]
 
@@ -85,8 +85,8 @@ def values(size: int, dtype: type) -> NDArray[Any]:
     if dtype is np.int8:
         return random_codes([count])
     if dtype is np.int32:
-        return (random_reals([count]) * 1e4).astype(dtype)
-    return random_reals([count], dtype)
+        return (random_floats([count]) * 1e4).astype(dtype)
+    return random_floats([count], dtype)
 
 
 def verify(case: Case, x: NDArray[Any], arguments: tuple[Any, ...], results: Any) -> int:

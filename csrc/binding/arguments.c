@@ -62,7 +62,7 @@ static bool read_option(PyObject *value, const char *label, const clq_option_spe
     if (spec->kind == CLQ_INTEGER) return read_integer(value, label, spec->name, &option->integer);
     if (spec->kind == CLQ_WORD) return read_word(value, label, spec, &option->integer);
     if (spec->kind == CLQ_DTYPE) return read_dtype(value, label, spec, &option->integer);
-    option->real = PyFloat_AsDouble(value);
+    option->floating = PyFloat_AsDouble(value);
     return !PyErr_Occurred();
 }
 

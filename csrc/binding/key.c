@@ -1,7 +1,7 @@
 #include "binding/key.h"
 
 /* Each value opens with a word that holds one of these, so no two values give the same words. */
-typedef enum { INTEGER, REAL, TEXT, TUPLE, LIST, DICT, SAME, OBJECT, BUFFER, HOST, NUMPY } tag;
+typedef enum { INTEGER, FLOATING, TEXT, TUPLE, LIST, DICT, SAME, OBJECT, BUFFER, HOST, NUMPY } tag;
 enum { TAG_BITS = 4, MAX_DEPTH = 8 };
 
 static PyTypeObject *resident;
@@ -53,10 +53,10 @@ static inline bool put_integer(clq_key *key, PyObject *value) {
            put_tagged(key, INTEGER, (uint64_t)integer);
 }
 
-static bool put_real(clq_key *key, double real) {
+static bool put_float(clq_key *key, double number) {
     uint64_t bits;
-    memcpy(&bits, &real, sizeof bits);
-    return put_tagged(key, REAL, 0) && put(key, bits);
+    memcpy(&bits, &number, sizeof bits);
+    return put_tagged(key, FLOATING, 0) && put(key, bits);
 }
 
 static bool put_text(clq_key *key, PyObject *value) {
@@ -76,12 +76,12 @@ static bool put_buffer(clq_key *key, PyObject *capsule) {
            put(key, (uintptr_t)buffer->context);
 }
 
-static bool is_real_type(int number) { return number <= NPY_DOUBLE || number == NPY_HALF; }
+static bool is_float_type(int number) { return number <= NPY_DOUBLE || number == NPY_HALF; }
 
 static bool put_numpy_type(clq_key *key, const PyArray_Descr *type, bool of_scalar) {
     const bool is_added = type->type_num >= NPY_USERDEF && type->type_num < NPY_VSTRING;
     const uint64_t form = (uint64_t)(uint8_t)type->byteorder << 1U | of_scalar;
-    return type->type_num >= 0 && (is_real_type(type->type_num) || (is_added && !of_scalar)) &&
+    return type->type_num >= 0 && (is_float_type(type->type_num) || (is_added && !of_scalar)) &&
            put_tagged(key, NUMPY, (uint64_t)type->type_num << 16U | form);
 }
 
@@ -169,7 +169,7 @@ static bool put_value(clq_key *key, PyObject *value, int depth) {
     if (value == Py_None || PyBool_Check(value)) return put_tagged(key, SAME, (uintptr_t)value);
     if (PyUnicode_CheckExact(value)) return put_text(key, value);
     if (PyLong_CheckExact(value)) return put_integer(key, value);
-    if (PyFloat_CheckExact(value)) return put_real(key, PyFloat_AsDouble(value));
+    if (PyFloat_CheckExact(value)) return put_float(key, PyFloat_AsDouble(value));
     if (PyCapsule_CheckExact(value)) return put_buffer(key, value);
     if (PyArray_CheckExact(value))
         return put_host_array(key, (PyArrayObject *)value, depth ? -1 : key->argument_count - 1);

@@ -12,11 +12,11 @@
     X(choose_params) \
     X(column_sums) \
     X(conv2d) \
-    X(conv2d_real) \
+    X(conv2d_float) \
     X(copy) \
     X(dequantize) \
     X(dynamic_codes) \
-    X(dynamic_reals) \
+    X(dynamic_floats) \
     X(fill_border) \
     X(gemm) \
     X(grouped_linear) \

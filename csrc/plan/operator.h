@@ -23,7 +23,7 @@ typedef struct {
     clq_operand_form form;
 } clq_operand_spec;
 
-typedef enum { CLQ_INTEGER, CLQ_REAL, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
+typedef enum { CLQ_INTEGER, CLQ_FLOATING, CLQ_WORD, CLQ_DTYPE } clq_option_kind;
 
 typedef struct {
     const char *name;
@@ -32,13 +32,13 @@ typedef struct {
     clq_dtype_set types;      /* the choices for a CLQ_DTYPE */
 } clq_option_spec;
 
-#define CLQ_REAL_OPTION(option) {.name = (option), .kind = CLQ_REAL}
+#define CLQ_FLOATING_OPTION(option) {.name = (option), .kind = CLQ_FLOATING}
 #define CLQ_INTEGER_OPTION(option) {.name = (option), .kind = CLQ_INTEGER}
 
 typedef struct {
     bool given;
     int64_t integer; /* also the index of a word, or a clq_dtype; 0 if not given */
-    double real;
+    double floating;
 } clq_option;
 
 /* In the order of the operator's lists. */

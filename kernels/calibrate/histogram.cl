@@ -12,7 +12,7 @@ INLINE void add_to(__global ulong *count, uint more) {
     if (atomic_add(halves, more) > UINT_MAX - more) atomic_inc(halves + 1);
 }
 
-KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(REAL), x), long channels,
+KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(FLOAT), x), long channels,
            long inner, SEGMENTS) {
     __local uint near[2 * NEAR_BINS];
     const segment part = THIS_SEGMENT;
@@ -24,7 +24,7 @@ KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(REAL), x), lo
 
     FOR_EACH_STEP (at, part) {
         uint bins[LANES];
-        VSTORE(AS(uint)(LOAD_REALS(REAL, TENSOR(x) + at, part.end - at)) >> BIN_SHIFT, 0, bins);
+        VSTORE(AS(uint)(LOAD_FLOATS(FLOAT, TENSOR(x) + at, part.end - at)) >> BIN_SHIFT, 0, bins);
         FOR_EACH_LANE (lane) {
             const uint magnitude = bins[lane] % NEGATIVE_BINS, depth = top - magnitude;
             if (magnitude == 0) continue; /* as are the lanes past the end */

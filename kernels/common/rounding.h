@@ -1,4 +1,4 @@
-/* Correctly rounded division of vectors, and the ways from a real to an integer. */
+/* Correctly rounded division of vectors, and the ways from a float to an integer. */
 #pragma once
 #include "common/soft_float.h"
 #include "common/vectors.h"
@@ -54,7 +54,7 @@ INLINE intv nearest_even(floatv small) {
 INLINE intv round_half_even(floatv x) { return nearest_even(brought_in(x)); }
 
 /* A NaN becomes `high`. A CPU's fmin and fmax spend instructions on that case, and a GPU's none. */
-INLINE floatv clamp_reals(floatv x, float low, float high) {
+INLINE floatv clamp_floats(floatv x, float low, float high) {
     if (!ON_CPU) return fmax(fmin(x, (floatv)(high)), (floatv)(low));
     x = x < high ? x : (floatv)(high);
     return x > low ? x : (floatv)(low);

@@ -11,24 +11,24 @@ typedef struct {
     ulong mantissa;
     int exponent;
     bool negative, finite;
-} binary_real;
+} binary_float;
 
-INLINE binary_real take_apart(ulong bits, int fraction_bits, int exponent_bits) {
+INLINE binary_float take_apart(ulong bits, int fraction_bits, int exponent_bits) {
     const int all_ones = (1 << exponent_bits) - 1;
     const int biased = (int)(bits >> fraction_bits) & all_ones;
     const ulong leading_one = 1ul << fraction_bits;
     const ulong mantissa = (bits & (leading_one - 1)) | (biased ? leading_one : 0);
     const int shift = (int)clz(mantissa) - 11;
-    const binary_real real = {mantissa << shift,
-                              max(biased, 1) - all_ones / 2 - fraction_bits - shift,
-                              bits >> (fraction_bits + exponent_bits) != 0, biased != all_ones};
-    return real;
+    const binary_float number = {mantissa << shift,
+                                 max(biased, 1) - all_ones / 2 - fraction_bits - shift,
+                                 bits >> (fraction_bits + exponent_bits) != 0, biased != all_ones};
+    return number;
 }
 
 #define BINARY_AT(dtype, values, index) \
     JOIN(binary_of_, STORED(dtype))(VALUE_AT(STORED(dtype))(values, index))
-INLINE binary_real binary_of_float(float value) { return take_apart(as_uint(value), 23, 8); }
-INLINE binary_real binary_of_ulong(ulong bits) { return take_apart(bits, 52, 11); }
+INLINE binary_float binary_of_float(float value) { return take_apart(as_uint(value), 23, 8); }
+INLINE binary_float binary_of_ulong(ulong bits) { return take_apart(bits, 52, 11); }
 
 /* For a value below 2**62 and a shift of 1 or more. */
 INLINE ulong shift_right_to_even(ulong value, int shift) {
@@ -46,22 +46,22 @@ INLINE float nearest_float(ulong mantissa, int exponent, bool negative) {
 }
 
 INLINE float float_of_float64(ulong bits) {
-    const binary_real real = binary_of_ulong(bits);
-    const uint sign = real.negative ? SIGN_BIT : 0u;
-    if (!real.finite) return as_float(sign | INFINITY_BITS | (bits << 12 ? 0x400000u : 0u));
-    if (!real.mantissa) return as_float(sign);
-    return nearest_float(real.mantissa, real.exponent, real.negative);
+    const binary_float number = binary_of_ulong(bits);
+    const uint sign = number.negative ? SIGN_BIT : 0u;
+    if (!number.finite) return as_float(sign | INFINITY_BITS | (bits << 12 ? 0x400000u : 0u));
+    if (!number.mantissa) return as_float(sign);
+    return nearest_float(number.mantissa, number.exponent, number.negative);
 }
 
 INLINE ulong float64_of_float(float value) {
-    const binary_real real = binary_of_float(value);
-    const ulong biased = real.finite ? (ulong)(real.exponent + 1075) : 2047;
-    const ulong magnitude = real.mantissa ? biased << 52 | real.mantissa << 12 >> 12 : 0;
-    return (ulong)real.negative << 63 | magnitude;
+    const binary_float number = binary_of_float(value);
+    const ulong biased = number.finite ? (ulong)(number.exponent + 1075) : 2047;
+    const ulong magnitude = number.mantissa ? biased << 52 | number.mantissa << 12 >> 12 : 0;
+    return (ulong)number.negative << 63 | magnitude;
 }
 
 /* (multiplier, shift), with scale = multiplier * 2**(shift - 31). */
-INLINE int2 split_scale(binary_real scale) {
+INLINE int2 split_scale(binary_float scale) {
     const ulong rounded = (scale.mantissa + (1ul << 21)) >> 22;
     const int carry = (int)(rounded >> 31);
     const int shift = scale.exponent + 53 + carry;
@@ -72,10 +72,10 @@ INLINE int2 split_scale(binary_real scale) {
 INLINE float divide(float a, float b) { return a / b; }
 INLINE float square_root(float x) { return sqrt(x); }
 #else
-INLINE bool is_ordinary(binary_real real) { return real.finite && real.mantissa; }
+INLINE bool is_ordinary(binary_float number) { return number.finite && number.mantissa; }
 
 static float divide(float a, float b) {
-    const binary_real top = binary_of_float(a), bottom = binary_of_float(b);
+    const binary_float top = binary_of_float(a), bottom = binary_of_float(b);
     if (!is_ordinary(top) || !is_ordinary(bottom)) {
         /* Only signs, zeros, infinities and NaNs matter here, and those any division gets right. */
         return (is_ordinary(top) ? copysign(1.0f, a) : a) /
@@ -88,14 +88,15 @@ static float divide(float a, float b) {
 }
 
 static float square_root(float x) {
-    const binary_real real = binary_of_float(x);
-    if (!is_ordinary(real) || real.negative) return sqrt(x);
-    const int odd = real.exponent & 1;
-    const ulong square = real.mantissa << odd;
+    const binary_float number = binary_of_float(x);
+    if (!is_ordinary(number) || number.negative) return sqrt(x);
+    const int odd = number.exponent & 1;
+    const ulong square = number.mantissa << odd;
     ulong root = 0;
     for (ulong bit = 1ul << 26; bit; bit >>= 1) {
         if ((root | bit) * (root | bit) <= square) root |= bit;
     }
-    return nearest_float(root << 1 | (root * root != square), (real.exponent - odd) / 2 - 1, false);
+    return nearest_float(root << 1 | (root * root != square), (number.exponent - odd) / 2 - 1,
+                         false);
 }
 #endif

@@ -60,21 +60,22 @@ DEFINE_ACCESS(ushort)
 DEFINE_ACCESS(int)
 DEFINE_ACCESS(float)
 
-/* Whatever they are stored as, integers are worked on as int and reals as float. */
+/* Whatever they are stored as, integers are worked on as int and floats as float. */
 #define LOAD_CODES(dtype, at, count) CONVERT(int)(READ(STORED(dtype))(at, count))
 #define STORE_CODES(dtype, at, count, codes) \
     WRITE(STORED(dtype))(at, count, CONVERT(STORED(dtype))(codes))
 #define WIDEN(dtype) JOIN(widen_, dtype)
 #define NARROW(dtype) JOIN(narrow_, dtype)
-#define LOAD_REALS(dtype, at, count) WIDEN(dtype)(READ(STORED(dtype))(at, count))
-#define STORE_REALS(dtype, at, count, reals) WRITE(STORED(dtype))(at, count, NARROW(dtype)(reals))
+#define LOAD_FLOATS(dtype, at, count) WIDEN(dtype)(READ(STORED(dtype))(at, count))
+#define STORE_FLOATS(dtype, at, count, floats) \
+    WRITE(STORED(dtype))(at, count, NARROW(dtype)(floats))
 
 #define WIDEN_ONE(dtype) JOIN(widen_one_, dtype)
 INLINE float widen_one_dtype_float32(float stored) { return stored; }
 INLINE float widen_one_dtype_float16(ushort stored) { return vload_half(0, (const half *)&stored); }
 
 INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
-INLINE floatv narrow_dtype_float32(floatv reals) { return reals; }
+INLINE floatv narrow_dtype_float32(floatv floats) { return floats; }
 
 INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
 #if ON_CPU && LANES == 16 && defined(__F16C__) /* PoCL's function moves the lanes in fours */
@@ -91,13 +92,13 @@ INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
 
 #ifdef ON_AMPERE /* or a later chip, which rounds a pair in one instruction */
 #define DEFINE_NARROWING(dtype, ptx_type) \
-    INLINE VECTOR(ushort) narrow_##dtype(floatv reals) { \
+    INLINE VECTOR(ushort) narrow_##dtype(floatv floats) { \
         float lanes[LANES]; \
         union { \
             uint pairs[LANES / 2]; \
             VECTOR(ushort) all; \
         } stored; \
-        VSTORE(reals, 0, lanes); \
+        VSTORE(floats, 0, lanes); \
         UNROLLED for (int i = 0; i < LANES / 2; i++) { \
             __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" \
                     : "=r"(stored.pairs[i]) \
@@ -108,17 +109,17 @@ INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
 DEFINE_NARROWING(dtype_float16, "f16")
 DEFINE_NARROWING(dtype_bfloat16, "bf16")
 #else
-INLINE VECTOR(ushort) narrow_dtype_float16(floatv reals) {
+INLINE VECTOR(ushort) narrow_dtype_float16(floatv floats) {
     VECTOR(ushort) stored;
-    JOIN(JOIN(vstore_half, LANES), _rte)(reals, 0, (half *)&stored);
+    JOIN(JOIN(vstore_half, LANES), _rte)(floats, 0, (half *)&stored);
     return stored;
 }
 
-INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv reals) {
-    const uintv bits = AS(uint)(reals);
+INLINE VECTOR(ushort) narrow_dtype_bfloat16(floatv floats) {
+    const uintv bits = AS(uint)(floats);
     const uintv rounded = bits + 0x7fffu + (bits >> 16 & 1u);
     const uintv quiet_nan = bits | 0x400000u;
-    return CONVERT(ushort)((reals != reals ? quiet_nan : rounded) >> 16);
+    return CONVERT(ushort)((floats != floats ? quiet_nan : rounded) >> 16);
 }
 #endif
 

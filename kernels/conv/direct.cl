@@ -4,11 +4,11 @@
 #include "common/segments.h"
 #include "conv/image.h"
 
-#ifdef REAL
+#ifdef FLOAT
 #include "epilogue/float_epilogue.h"
 #define ZERO_POINTS
 typedef floatv terms;
-#define WIDENED(stored, zero_point) JOIN(widen_, REAL)(stored)
+#define WIDENED(stored, zero_point) JOIN(widen_, FLOAT)(stored)
 #else
 #include "epilogue/epilogue.h"
 #define ZERO_POINTS PARAMETER(x_zero_point), PARAMETER(w_zero_point),
@@ -35,7 +35,7 @@ KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long cha
     const int inputs = ONE_TO_ONE ? 1 : group.x;
     FOR_EACH_STEP (filter, part) {
         const long count = part.end - filter;
-#ifndef REAL
+#ifndef FLOAT
         const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
         const intv w_zero =
             CONVERT(int)(VALUES_AT(STORED(B))(PARAMETER_OF(w_zero_point), filter, count));

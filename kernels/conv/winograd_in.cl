@@ -1,7 +1,7 @@
 /* Transforms tiles of x, or the filters. Channels beyond the source's become 0. */
 #include "conv/winograd.h"
 
-KERNEL run(TILING, INPUT(STORED(REAL), source), long channels, long of_filters, SEGMENTS) {
+KERNEL run(TILING, INPUT(STORED(FLOAT), source), long channels, long of_filters, SEGMENTS) {
     const segment part = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const int2 points = outputs + shape.taps - 1;
@@ -18,7 +18,7 @@ KERNEL run(TILING, INPUT(STORED(REAL), source), long channels, long of_filters, 
                 pixel_index(own.image, own.corner + place, size) * channels + channel;
             values.at[place.x][place.y] =
                 is_within(own.corner + place, size)
-                    ? LOAD_REALS(REAL, TENSOR(source) + index, channels - channel)
+                    ? LOAD_FLOATS(FLOAT, TENSOR(source) + index, channels - channel)
                     : (floatv)(0);
         }
         transform(&values, TENSOR(matrices), read, points);

@@ -1,11 +1,11 @@
 /* float32 has over twice float16's precision, so summing in it and rounding again gives the
  * correctly rounded float16 sum. */
-#define FROM STORED(REAL)
-#define TO STORED(REAL)
+#define FROM STORED(FLOAT)
+#define TO STORED(FLOAT)
 #include "common/maps.h"
 
 INLINE VECTOR(TO) biased(VECTOR(FROM) values, __global const FROM *biases, int count) {
-    return NARROW(REAL)(WIDEN(REAL)(values) + LOAD_REALS(REAL, biases, count));
+    return NARROW(FLOAT)(WIDEN(FLOAT)(values) + LOAD_FLOATS(FLOAT, biases, count));
 }
 
 KERNEL run(OUTPUT(TO, accum), INPUT(FROM, biases), MAPS) {

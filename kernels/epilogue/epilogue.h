@@ -142,8 +142,9 @@ INLINE results results_of(const epilogue *stage, const row_terms *row, const col
     return CONVERT(STORED(RESULT))(
         CODES_OF(sums, columns->scale, stage->codes.x, stage->codes.y, stage->codes.z));
 #elif defined(ACTIVATE)
-    const floatv reals = CONVERT(float)(sums) * (row->scale * columns->scale) + columns->float_bias;
-    return JOIN(narrow_, RESULT)(ACTIVATE(reals, stage->activation.x, stage->activation.y));
+    const floatv floats =
+        CONVERT(float)(sums) * (row->scale * columns->scale) + columns->float_bias;
+    return JOIN(narrow_, RESULT)(ACTIVATE(floats, stage->activation.x, stage->activation.y));
 #else
     return sums;
 #endif

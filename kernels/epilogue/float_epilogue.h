@@ -7,16 +7,16 @@
 #include "epilogue/activations.h"
 
 typedef struct {
-    __global STORED(REAL) *result;
-    __global const STORED(REAL) *addend; /* null for none */
-    uint addend_rows;                    /* after which they repeat */
+    __global STORED(FLOAT) *result;
+    __global const STORED(FLOAT) *addend; /* null for none */
+    uint addend_rows;                     /* after which they repeat */
     long columns;
     float4 factors; /* alpha, beta, and the activation's a and b */
 } epilogue;
 
 /* A result may be its own addend only by way of a copy, so both can be `restrict`. */
 #define EPILOGUE \
-    OUTPUT(STORED(REAL), result), INPUT(STORED(REAL), addend), long addend_rows, \
+    OUTPUT(STORED(FLOAT), result), INPUT(STORED(FLOAT), addend), long addend_rows, \
         long addend_columns, float4 factors
 #define THIS_EPILOGUE {TENSOR(result), TENSOR(addend), (uint)addend_rows, addend_columns, factors}
 
@@ -28,7 +28,7 @@ typedef struct {
     int column;
 } column_terms;
 
-typedef VECTOR(STORED(REAL)) results;
+typedef VECTOR(STORED(FLOAT)) results;
 
 INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
     const row_terms terms = {stage->addend_rows > 1 ? (uint)row % stage->addend_rows : 0};
@@ -51,16 +51,17 @@ INLINE floatv to_half_precision(floatv x) { return widen_dtype_float16(narrow_dt
 
 INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv bits, long count) {
-    floatv reals = STEP(STEP(AS(float)(bits)) * STEP((floatv)(stage->factors.x)));
+    floatv floats = STEP(STEP(AS(float)(bits)) * STEP((floatv)(stage->factors.x)));
     if (stage->addend) {
-        const floatv addend = LOAD_REALS(
-            REAL, stage->addend + row->addend_row * stage->columns + columns->column, count);
-        reals = STEP(reals + STEP(addend * STEP((floatv)(stage->factors.y))));
+        const floatv addend = LOAD_FLOATS(
+            FLOAT, stage->addend + row->addend_row * stage->columns + columns->column, count);
+        floats = STEP(floats + STEP(addend * STEP((floatv)(stage->factors.y))));
     }
-    return JOIN(narrow_, REAL)(ACTIVATE(reals, stage->factors.z, stage->factors.w));
+    return JOIN(narrow_, FLOAT)(ACTIVATE(floats, stage->factors.z, stage->factors.w));
 }
 
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
                    intv bits, long index, long count) {
-    WRITE(STORED(REAL))(stage->result + index, count, results_of(stage, row, columns, bits, count));
+    WRITE(STORED(FLOAT))(stage->result + index, count,
+                         results_of(stage, row, columns, bits, count));
 }

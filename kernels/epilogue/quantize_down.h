@@ -1,5 +1,5 @@
-/* Compute Library's three output stages, as docs/reference/compute-library.md defines them. A shift goes
- * right, and each stage adds the offset in its own place. */
+/* Compute Library's three output stages, as docs/reference/compute-library.md defines them. A shift
+ * goes right, and each stage adds the offset in its own place. */
 #pragma once
 #include "epilogue/requantize.h"
 
@@ -30,5 +30,5 @@ INLINE intv quantize_down_fixedpoint(intv sums, scales scale, int offset) {
 }
 
 INLINE intv quantize_down_float(intv sums, scales scale, int offset) {
-    return round_half_away(CONVERT(float)(sums) * scale.real + (float)offset);
+    return round_half_away(CONVERT(float)(sums) * scale.as_float32 + (float)offset);
 }

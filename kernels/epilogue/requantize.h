@@ -1,21 +1,21 @@
-/* The five roundings of sum * scale, as docs/reference/arithmetic.md defines them. Each result is cut off at
- * FAR_OUT, so that adding the zero point cannot overflow. */
+/* The five roundings of sum * scale, as docs/reference/arithmetic.md defines them. Each result is
+ * cut off at FAR_OUT, so that adding the zero point cannot overflow. */
 #pragma once
 #include "common/rounding.h"
 
 typedef struct {
-    floatv real;
+    floatv as_float32;
     intv multiplier, shift;
 } scales;
 
-#define requantize_half_even_takes_reals 1
-#define requantize_half_away_takes_reals 1
+#define requantize_half_even_takes_floats 1
+#define requantize_half_away_takes_floats 1
 
 #ifdef SCALE
 /* The host gives the float roundings float32 scales, and the others a single one of either type. */
 INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
                           long count) {
-#if JOIN(REQUANTIZE, _takes_reals)
+#if JOIN(REQUANTIZE, _takes_floats)
     const scales loaded = {values_at_float(scale, column, count), (intv)(0), (intv)(0)};
 #else
     const int2 split = split_scale(BINARY_AT(SCALE, scale, 0));
@@ -29,7 +29,8 @@ INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift
     scales loaded;
     loaded.multiplier = values_at_int(multiplier, column, count);
     loaded.shift = clamp_codes(values_at_int(shift, column, count), -31, 30);
-    loaded.real = CONVERT(float)(loaded.multiplier) * AS(float)((loaded.shift - 31 + 127) << 23);
+    loaded.as_float32 =
+        CONVERT(float)(loaded.multiplier) * AS(float)((loaded.shift - 31 + 127) << 23);
     return loaded;
 }
 #endif
@@ -125,18 +126,19 @@ INLINE intv requantize_single(intv sums, scales scale) {
 }
 
 INLINE intv requantize_half_even(intv sums, scales scale) {
-    return round_half_even(CONVERT(float)(sums) * scale.real);
+    return round_half_even(CONVERT(float)(sums) * scale.as_float32);
 }
 
 /* With its zero point and clamp. Whole bounds can be applied ahead of the rounding, at half the
  * cost. */
 #define requantize_half_even_clamps_early 1
 INLINE intv clamped_half_even(intv sums, scales scale, int zero_point, int low, int high) {
-    const floatv reals = CONVERT(float)(sums) * scale.real;
-    return nearest_even(clamp_reals(reals, (float)(low - zero_point), (float)(high - zero_point))) +
+    const floatv floats = CONVERT(float)(sums) * scale.as_float32;
+    return nearest_even(
+               clamp_floats(floats, (float)(low - zero_point), (float)(high - zero_point))) +
            zero_point;
 }
 
 INLINE intv requantize_half_away(intv sums, scales scale) {
-    return round_half_away(CONVERT(float)(sums) * scale.real);
+    return round_half_away(CONVERT(float)(sums) * scale.as_float32);
 }

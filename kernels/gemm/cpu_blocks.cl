@@ -27,8 +27,8 @@ typedef struct {
     float16 of[STRIP][VECTORS];
 } strip_sums;
 
-INLINE float16 read_reals(__global const uchar *line, int first, int length) {
-    return LOAD_REALS(REAL, (__global const STORED(REAL) *)line + first, length - first);
+INLINE float16 read_floats(__global const uchar *line, int first, int length) {
+    return LOAD_FLOATS(FLOAT, (__global const STORED(FLOAT) *)line + first, length - first);
 }
 
 INLINE void stage_panels(panel *panels, const product *job, tile at, int count, int k, int depth) {
@@ -37,7 +37,7 @@ INLINE void stage_panels(panel *panels, const product *job, tile at, int count, 
         __global const uchar *line = b_row(job, at, k + step);
         for (int i = 0; i < count * VECTORS; i++) {
             panels[i / VECTORS].of[step][i % VECTORS] =
-                read_reals(line, at.column + 16 * i, job->columns);
+                read_floats(line, at.column + 16 * i, job->columns);
         }
     }
 #else
@@ -45,7 +45,7 @@ INLINE void stage_panels(panel *panels, const product *job, tile at, int count, 
         for (int first = 0; first < depth; first += 16) {
             float square[16][16];
             for (int column = 0; column < 16; column++) {
-                vstore16(read_reals(b_column(job, at, 16 * i + column), k + first, job->depth), 0,
+                vstore16(read_floats(b_column(job, at, 16 * i + column), k + first, job->depth), 0,
                          square[column]);
             }
             NOT_UNROLLED for (int step = 0; step < 16; step++) {
@@ -62,7 +62,7 @@ INLINE void stage_strip(strip *staged, const product *job, tile at, int top, int
     for (int row = 0; row < STRIP; row++) {
         __global const uchar *line = a_row(job, at, top + row);
         for (int step = 0; step < depth; step += 16) {
-            vstore16(read_reals(line, k + step, job->depth), 0, &staged->of[row][step]);
+            vstore16(read_floats(line, k + step, job->depth), 0, &staged->of[row][step]);
         }
     }
 }

@@ -81,9 +81,9 @@ typedef struct {
 
 INLINE void load_factors(factors *loaded, uint a, uint b, int step) {
     UNROLLED for (int i = 0; i < 2; i++)
-        load_shared_reals(loaded->rows + 4 * i, a + step * PITCH + 128 * i);
+        load_shared_floats(loaded->rows + 4 * i, a + step * PITCH + 128 * i);
     UNROLLED for (int j = 0; j < 4; j++)
-        load_shared_reals(loaded->columns + 4 * j, b + step * PITCH + 64 * j);
+        load_shared_floats(loaded->columns + 4 * j, b + step * PITCH + 64 * j);
 }
 
 /* Going to and fro, each product shares a register with the one before, and need not read it. */
@@ -111,8 +111,8 @@ INLINE void finish_tile(const product *job, tile at, float sums[8][16], uint own
                         int column) {
     UNROLLED for (int run = 0; run < 2; run++) {
         UNROLLED for (int i = 0; i < 64; i++)
-            store_shared_real(own + 16 * GROUP * (i / 4) + 4 * (i % 4),
-                              sums[4 * run + i / 16][i % 16]);
+            store_shared_float(own + 16 * GROUP * (i / 4) + 4 * (i % 4),
+                               sums[4 * run + i / 16][i % 16]);
         NOT_UNROLLED for (int i = 0; i < 16; i++) {
             const int down = row + 32 * run + i / 4, across = column + i % 4 * 16;
             const row_terms for_row = row_terms_at(job, at, down);

@@ -5,8 +5,8 @@
 #define DEPTH 16
 #define PITCH 68 /* against bank conflicts */
 
-INLINE float4 read_reals(__global const uchar *line, int first, int length) {
-    return LOAD_REALS(REAL, (__global const STORED(REAL) *)line + first, length - first);
+INLINE float4 read_floats(__global const uchar *line, int first, int length) {
+    return LOAD_FLOATS(FLOAT, (__global const STORED(FLOAT) *)line + first, length - first);
 }
 
 /* Four values of k from one line. */
@@ -20,14 +20,14 @@ INLINE void stash_down(__local float *place, float4 values) {
 INLINE void stash_b(__local float *tiles, const product *job, tile at, int k, int item) {
 #if B_BY_ROWS
     const int step = item / 16, column = item % 16 * 4;
-    const float4 values = k + step < job->depth ? read_reals(b_row(job, at, k + step),
-                                                             at.column + column, job->columns)
+    const float4 values = k + step < job->depth ? read_floats(b_row(job, at, k + step),
+                                                              at.column + column, job->columns)
                                                 : (float4)(0);
     vstore4(values, 0, tiles + step * PITCH + column);
 #else
     const int step = item % 4 * 4, column = item / 4;
     stash_down(tiles + step * PITCH + column,
-               read_reals(b_column(job, at, column), k + step, job->depth));
+               read_floats(b_column(job, at, column), k + step, job->depth));
 #endif
 }
 
@@ -41,7 +41,7 @@ KERNEL run(PRODUCT) {
     float4 first = 0, second = 0, third = 0, fourth = 0;
     for (int k = 0; k < job.depth; k += DEPTH) {
         stash_down(a_tiles + item % 4 * 4 * PITCH + item / 4,
-                   read_reals(a_row(&job, at, item / 4), k + item % 4 * 4, job.depth));
+                   read_floats(a_row(&job, at, item / 4), k + item % 4 * 4, job.depth));
         stash_b(b_tiles, &job, at, k, item);
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int step = 0; step < DEPTH; step++) {

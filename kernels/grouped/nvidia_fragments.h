@@ -110,10 +110,10 @@ INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], uint4 by_col
                                  less_zero_point(words.y, zero_points[i].y, 1));
         }
         UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
-            const uint2 reals =
+            const uint2 floats =
                 *SHARED_AT(uint2, x + 8 * down * x_pitch + 32 * part + lane_id() % 4 * 8);
             UNROLLED for (int i = 0; i < 2; i++)
-                MMA(sums[down][i], weights[i], reals);
+                MMA(sums[down][i], weights[i], floats);
         }
     }
 #endif

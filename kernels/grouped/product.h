@@ -131,7 +131,7 @@ INLINE void finish_totals(const grouped_product *job, int row, int column, float
     const int count = job->columns - column;
     const column_terms terms = load_column_terms(stage, 0, column, column, count);
     const floatv factors = load_row_terms(stage, row, row).scale * terms.scale;
-    STORE_REALS(
+    STORE_FLOATS(
         RESULT, stage->result + (long)row * job->columns + column, count,
         ACTIVATE(totals * factors + terms.float_bias, stage->activation.x, stage->activation.y));
 }

@@ -1,10 +1,10 @@
 /* What all variants of the product share: their arguments, the order of tiles, and the epilogue.
  *
  * A kernel sums raw codes, of types A and B, and hands the sums to `finish_at`. b is packed and
- * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. If REAL is defined,
+ * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. If FLOAT is defined,
  * the operands are floats, b is not packed, and neither may be read beyond its lines. */
 #pragma once
-#ifdef REAL
+#ifdef FLOAT
 #include "epilogue/float_epilogue.h"
 #else
 #include "epilogue/epilogue.h"

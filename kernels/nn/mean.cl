@@ -2,16 +2,16 @@
 #include "nn/codes.h"
 
 /* `fixed` is a multiplier, a shift, the sum of the inputs' zero points and the result's zero point.
- * `real` is a scale and an offset, which take their place unless that scale is 0. */
-KERNEL run(INPUT(int, sums), OUTPUT(uchar, result), int sign_bit, int4 fixed, float2 real,
+ * `floating` is a scale and an offset, which take their place unless that scale is 0. */
+KERNEL run(INPUT(int, sums), OUTPUT(uchar, result), int sign_bit, int4 fixed, float2 floating,
            SEGMENTS) {
     const segment part = THIS_SEGMENT;
     FOR_EACH_STEP (index, part) {
         const long count = part.end - index;
         const intv totals = read_int(TENSOR(sums) + index, count);
         const intv codes =
-            real.x != 0.0f
-                ? round_half_even(CONVERT(float)(totals) * real.x + real.y)
+            floating.x != 0.0f
+                ? round_half_even(CONVERT(float)(totals) * floating.x + floating.y)
                 : requantize_double(totals - fixed.z, fixed_point(fixed.x, fixed.y)) + fixed.w;
         write_codes(TENSOR(result) + index, count, codes, -sign_bit, 255 - sign_bit);
     }

@@ -10,7 +10,7 @@
 /* Memory would idle while groups wait, so each has the second cache fetch what a later one will
  * read. `left` elements lie from `from` to the tensor's end. */
 #define PIECES_AHEAD 128
-INLINE void fetch_later_piece(segment part, __global const STORED(REAL) *from, long left,
+INLINE void fetch_later_piece(segment part, __global const STORED(FLOAT) *from, long left,
                               long piece_length) {
 #ifdef ON_AMPERE
     const long start = PIECES_AHEAD * piece_length;
@@ -24,7 +24,7 @@ INLINE void fetch_later_piece(segment part, __global const STORED(REAL) *from, l
 
 /* The whole group must call it, as one team. */
 INLINE uint traded_peak(segment part, uint own, volatile __global uint *slots, long pieces,
-                        long piece_length, __global const STORED(REAL) *row,
+                        long piece_length, __global const STORED(FLOAT) *row,
                         __global const float *divisors, long width, __local uint *scratch) {
     if (leads(part)) slots[part.index] = own | SIGN_BIT;
     for (long piece = part.member; piece < pieces; piece += part.team) {

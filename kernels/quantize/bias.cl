@@ -4,7 +4,7 @@
 
 #define TOO_LARGE (1ul << 32)
 
-INLINE ulong rounded_quotient(binary_real top, binary_real bottom) {
+INLINE ulong rounded_quotient(binary_float top, binary_float bottom) {
     if (!top.finite || !bottom.finite || !bottom.mantissa) return TOO_LARGE;
     if (!top.mantissa) return 0;
     ulong quotient = 0, remainder = top.mantissa;
@@ -23,8 +23,8 @@ INLINE ulong rounded_quotient(binary_real top, binary_real bottom) {
 KERNEL run(PARAMETER(bias), PARAMETER(scale), OUTPUT(int, codes), OUTPUT(int, overflow), SEGMENTS) {
     const segment part = THIS_SEGMENT;
     FOR_EACH_STEP (at, part) {
-        const binary_real top = BINARY_AT(BIAS, PARAMETER_OF(bias), at);
-        const binary_real bottom = BINARY_AT(SCALE, PARAMETER_OF(scale), at);
+        const binary_float top = BINARY_AT(BIAS, PARAMETER_OF(bias), at);
+        const binary_float bottom = BINARY_AT(SCALE, PARAMETER_OF(scale), at);
         const long magnitude = (long)rounded_quotient(top, bottom);
         const long code = top.negative != bottom.negative ? -magnitude : magnitude;
         if (code != (int)code) atomic_or(TENSOR(overflow), 1);

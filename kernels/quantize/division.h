@@ -51,7 +51,7 @@ INLINE floatv near_quotient(floatv x, divisor by) {
 /* Beyond FAR_OUT it is inexact, but still beyond. */
 INLINE floatv any_quotient(floatv x, divisor by) {
     if (ON_CPU) return divide_lanes(x, by.value);
-    return corrected(clamp_reals(x * by.reciprocal, -FAR_OUT, FAR_OUT), x, by);
+    return corrected(clamp_floats(x * by.reciprocal, -FAR_OUT, FAR_OUT), x, by);
 }
 
 /* ROUND, for values known to be within FAR_OUT. */

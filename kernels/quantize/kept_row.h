@@ -5,18 +5,18 @@
 #include "reduce/amax.h"
 
 typedef struct {
-    __global const STORED(REAL) *x;
+    __global const STORED(FLOAT) *x;
     __global const float *divisors;
 #if !ON_CPU
-    held_reals held[HELD_VECTORS];
+    held_floats held[HELD_VECTORS];
 #endif
 } kept_row;
 
 /* For a moderate scale that is the row's own, so that only floor can leave the codes' range. */
-INLINE VECTOR(STORED(CODE)) own_codes(held_reals held, __global const float *divisors,
+INLINE VECTOR(STORED(CODE)) own_codes(held_floats held, __global const float *divisors,
                                       divisor scale, float factor) {
-    const floatv reals = smoothed(WIDEN(REAL)(held.lanes), divisors, LANES);
-    const intv steps = ROUND_NEAR(BY_RECIPROCAL ? reals * factor : near_quotient(reals, scale));
+    const floatv floats = smoothed(WIDEN(FLOAT)(held.lanes), divisors, LANES);
+    const intv steps = ROUND_NEAR(BY_RECIPROCAL ? floats * factor : near_quotient(floats, scale));
 #if JOIN(ROUND, _sees_tiny_values)
     return CONVERT(STORED(CODE))(max(steps, (intv)(-127)));
 #else
@@ -36,7 +36,7 @@ INLINE void quantize_kept(const kept_row *row, span walk, divisor scale, float f
                           __global STORED(CODE) *codes, long next) {
     NOT_UNROLLED for (int at = walk.first + walk.own; at < walk.last; at += walk.stride) {
         FETCH_EARLY(row->x + at, max(next * (long)sizeof *row->x, (long)AHEAD));
-        const held_reals held = HOLD(STORED(REAL))(row->x + at, true);
+        const held_floats held = HOLD(STORED(FLOAT))(row->x + at, true);
         PUT(STORED(CODE))(codes + at,
                           own_codes(held, DIVISORS_AT(row->divisors, at), scale, factor), false);
     }
@@ -44,7 +44,7 @@ INLINE void quantize_kept(const kept_row *row, span walk, divisor scale, float f
 #else
 INLINE void keep(kept_row *row, span walk) {
     FOR_EACH_HELD (slot, at, HELD_VECTORS, walk.first + walk.own, walk)
-        row->held[slot] = HOLD(STORED(REAL))(row->x + at, at < walk.last);
+        row->held[slot] = HOLD(STORED(FLOAT))(row->x + at, at < walk.last);
 }
 
 INLINE peak peak_of_kept(const kept_row *row, span walk) {

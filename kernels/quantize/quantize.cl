@@ -1,4 +1,4 @@
-#define FROM STORED(REAL)
+#define FROM STORED(FLOAT)
 #define TO STORED(CODE)
 #include "common/maps.h"
 #include "quantize/channels.h"
@@ -6,10 +6,10 @@
 
 /* Whole bounds can be applied ahead of the rounding. */
 INLINE VECTOR(TO) by_one_scale(VECTOR(FROM) values, divisor scale, int zero_point, int2 limits) {
-    const floatv steps = any_quotient(WIDEN(REAL)(values), scale);
+    const floatv steps = any_quotient(WIDEN(FLOAT)(values), scale);
     const floatv within =
-        clamp_reals(steps == steps ? steps : (floatv)(0.0f), (float)(limits.x - zero_point),
-                    (float)(limits.y - zero_point));
+        clamp_floats(steps == steps ? steps : (floatv)(0.0f), (float)(limits.x - zero_point),
+                     (float)(limits.y - zero_point));
     return CONVERT(TO)(ROUND_NEAR(within) + zero_point);
 }
 
@@ -19,7 +19,7 @@ INLINE VECTOR(TO) codes_of(floatv steps, intv zero_points, int2 limits) {
 
 INLINE VECTOR(TO) by_any_scales(VECTOR(FROM) values, channel_map map, long column, int count,
                                 int2 limits) {
-    return codes_of(divide_lanes(WIDEN(REAL)(values), scales_at(map, column, count)),
+    return codes_of(divide_lanes(WIDEN(FLOAT)(values), scales_at(map, column, count)),
                     CONVERT(int)(zero_points_at(map, column, count)), limits);
 }
 
@@ -33,12 +33,12 @@ KERNEL run(INPUT(FROM, x), OUTPUT(TO, codes), int2 limits, CHANNELS, MAPS) {
         const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(part), LANES));
         if (are_moderate(scales.value)) {
             MAP_BODY(piece,
-                     codes_of(any_quotient(WIDEN(REAL)(values), scales), zero_points, limits));
+                     codes_of(any_quotient(WIDEN(FLOAT)(values), scales), zero_points, limits));
         } else {
             give_up_body(&piece.walk);
         }
         MAP_EDGES(piece,
-                  codes_of(divide_lanes(WIDEN(REAL)(values), scales.value), zero_points, limits));
+                  codes_of(divide_lanes(WIDEN(FLOAT)(values), scales.value), zero_points, limits));
 #else
         if (map.column_group == 1) {
             MAP_BODY(piece, by_any_scales(values, map, part.begin + at, LANES, limits));

@@ -6,13 +6,13 @@
 #include "quantize/amax_across_groups.h"
 #include "quantize/kept_row.h"
 
-KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, scales),
+KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, scales),
            INPUT(float, smoothing), PARAMETER(fixed_scale), OUTPUT(uint, peaks), long width,
            STREAMS) {
     __local uint scratch[(1 + TRADES_PEAKS) * GROUP];
     const bool fixed = !scales_buffer, seeks = !fixed && (TRADES_PEAKS || ROW_PIECES == 1);
     FOR_EACH_SEGMENT (part) {
-        __global const STORED(REAL) *x = TENSOR(x) + part.row * width;
+        __global const STORED(FLOAT) *x = TENSOR(x) + part.row * width;
         __global STORED(CODE) *codes = TENSOR(codes) + part.row * row_length;
         span walk = SPAN_OF(part, x, codes, row_length, width);
         codes += part.begin;
@@ -52,10 +52,10 @@ KERNEL run(INPUT(STORED(REAL), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, sc
         const int high = fixed || (scale > 0.0f && as_uint(scale) < INFINITY_BITS) ? 127 : 0;
         const int low = fixed ? -128 : -high;
         FOR_EACH_EDGE (at, count, walk) {
-            const floatv reals =
+            const floatv floats =
                 load_smoothed(row.x, row.divisors, at, min((long)count, readable - at));
             const intv steps =
-                ROUND(BY_RECIPROCAL ? reals * factor : divide_lanes(reals, (floatv)(factor)));
+                ROUND(BY_RECIPROCAL ? floats * factor : divide_lanes(floats, (floatv)(factor)));
             STORE_CODES(CODE, codes + at, count, clamp_codes(steps, low, high));
         }
     }

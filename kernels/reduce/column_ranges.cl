@@ -1,14 +1,14 @@
 #include "common/reduction.h"
 #include "reduce/range.h"
 
-KERNEL run(INPUT(STORED(REAL), x), OUTPUT(uint2, partials), COLUMN_REDUCTION, SEGMENTS) {
+KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(uint2, partials), COLUMN_REDUCTION, SEGMENTS) {
     const segment part = THIS_SEGMENT;
     ranges running[VECTORS];
     FOR_EACH_VECTOR (vector, at, part) running[vector] = empty_ranges();
     FOR_EACH_MATRIX_ROW (row, part) {
         FOR_EACH_VECTOR (vector, at, part) {
             widen_ranges(&running[vector],
-                         LOAD_REALS(REAL, TENSOR(x) + row * row_length + at, part.end - at));
+                         LOAD_FLOATS(FLOAT, TENSOR(x) + row * row_length + at, part.end - at));
         }
     }
     FOR_EACH_VECTOR (vector, at, part) {

@@ -14,7 +14,7 @@ INLINE ranges empty_ranges(void) {
     return empty;
 }
 
-INLINE void widen_ranges(ranges *running, floatv reals) {
-    running->below = max(running->below, AS(uint)(reals));
-    running->above = max(running->above, AS(int)(reals));
+INLINE void widen_ranges(ranges *running, floatv floats) {
+    running->below = max(running->below, AS(uint)(floats));
+    running->above = max(running->above, AS(int)(floats));
 }

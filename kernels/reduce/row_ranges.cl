@@ -3,12 +3,13 @@
 
 DEFINE_TEAM_REDUCTION(team_range, uint2, max)
 
-KERNEL run(INPUT(STORED(REAL), x), OUTPUT(uint2, partials), ROW_REDUCTION, STREAMS) {
+KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(uint2, partials), ROW_REDUCTION, STREAMS) {
     __local uint2 scratch[GROUP];
     FOR_EACH_SEGMENT (part) {
-        __global const STORED(REAL) *row = TENSOR(x) + part.row * full_length;
+        __global const STORED(FLOAT) *row = TENSOR(x) + part.row * full_length;
         ranges running = empty_ranges();
-        FOR_EACH_STEP (at, part) widen_ranges(&running, LOAD_REALS(REAL, row + at, part.end - at));
+        FOR_EACH_STEP (at, part)
+            widen_ranges(&running, LOAD_FLOATS(FLOAT, row + at, part.end - at));
         const uint2 own =
             (uint2)(max_of_lanes(running.below) & ~SIGN_BIT, max_of_lanes(AS(uint)(running.above)));
         const uint2 range = team_range(part, own, scratch);

@@ -21,7 +21,7 @@ INLINE choice symmetric(float below, float above) {
 
 /* The zero point is counted in float64 from whichever end of the range is nearer. */
 INLINE choice asymmetric(float below, float above) {
-    const binary_real step =
+    const binary_float step =
         float64_quotient(binary_of_float(below + above), binary_of_float(255.0f));
     const long one = 1l << 53;
     const long down = (long)fixed_point(float64_quotient(binary_of_float(below), step), 53);

@@ -12,7 +12,7 @@ INLINE floatv scaled(floatv sums, float row_scale, floatv weight_scale, floatv b
 }
 
 KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
-           INPUT(float, weight_scale), INPUT(float, bias), OUTPUT(float, reals), long places,
+           INPUT(float, weight_scale), INPUT(float, bias), OUTPUT(float, floats), long places,
            long order, float2 bounds, SEGMENTS) {
     const segment part = THIS_SEGMENT;
     const float2 chosen = vload2(part.row / places, TENSOR(parameters));
@@ -21,10 +21,11 @@ KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
         const long count = part.end - at;
         const intv sums = read_int(TENSOR(acc) + row + at, count) -
                           (int)chosen.y * read_int(TENSOR(weight_sums) + place + at, count);
-        floatv reals =
+        floatv floats =
             scaled(CONVERT(float)(sums), chosen.x, read_float(TENSOR(weight_scale) + at, count),
                    read_float(TENSOR(bias) + at, count), order);
-        reals = reals < bounds.x ? (floatv)(bounds.x) : reals;
-        write_float(TENSOR(reals) + row + at, count, reals > bounds.y ? (floatv)(bounds.y) : reals);
+        floats = floats < bounds.x ? (floatv)(bounds.x) : floats;
+        write_float(TENSOR(floats) + row + at, count,
+                    floats > bounds.y ? (floatv)(bounds.y) : floats);
     }
 }

@@ -10,22 +10,23 @@ INLINE ulong to_53_bits(ulong value) {
 }
 
 /* For a mantissa of 55 to 62 bits, whose last is set if anything nonzero was cut off. */
-INLINE binary_real nearest_float64(ulong mantissa, int exponent) {
+INLINE binary_float nearest_float64(ulong mantissa, int exponent) {
     const ulong rounded = to_53_bits(mantissa);
     const int spare = 11 - (int)clz(rounded);
-    const binary_real real = {rounded >> spare, exponent + spare, false, true};
-    return real;
+    const binary_float number = {rounded >> spare, exponent + spare, false, true};
+    return number;
 }
 
-INLINE binary_real float64_product(uint factor, binary_real real) {
-    real.mantissa = factor ? real.mantissa : 0;
-    if (!real.mantissa) return real;
+INLINE binary_float float64_product(uint factor, binary_float number) {
+    number.mantissa = factor ? number.mantissa : 0;
+    if (!number.mantissa) return number;
     const int raised = (int)clz(factor) + 30;
-    const ulong left = (ulong)factor << raised, right = real.mantissa << 11;
-    return nearest_float64(mul_hi(left, right) | (left * right != 0), real.exponent + 53 - raised);
+    const ulong left = (ulong)factor << raised, right = number.mantissa << 11;
+    return nearest_float64(mul_hi(left, right) | (left * right != 0),
+                           number.exponent + 53 - raised);
 }
 
-INLINE binary_real float64_quotient(binary_real top, binary_real bottom) {
+INLINE binary_float float64_quotient(binary_float top, binary_float bottom) {
     if (!top.mantissa) return top;
     /* Six digits of ten bits: a remainder has 53 bits at most, so the shift keeps all of it. */
     ulong digits = 0, rest = top.mantissa;
@@ -36,8 +37,8 @@ INLINE binary_real float64_quotient(binary_real top, binary_real bottom) {
     return nearest_float64(digits | (rest != 0), top.exponent - bottom.exponent - 60);
 }
 
-/* real * 2**fraction_bits, truncated, and cut off at about 2**62. */
-INLINE ulong fixed_point(binary_real real, int fraction_bits) {
-    const int left = real.exponent + fraction_bits;
-    return left >= 0 ? real.mantissa << min(left, 9) : real.mantissa >> min(-left, 63);
+/* number * 2**fraction_bits, truncated, and cut off at about 2**62. */
+INLINE ulong fixed_point(binary_float number, int fraction_bits) {
+    const int left = number.exponent + fraction_bits;
+    return left >= 0 ? number.mantissa << min(left, 9) : number.mantissa >> min(-left, 63);
 }

@@ -12,7 +12,7 @@ from tests.conv.test_conv2d import KINDS, any_convolution
 from tests.runtime.test_oclgrind import pytestmark as needs_oclgrind
 from tests.runtime.test_oclgrind import report_on
 from tests.runtime.test_plans import tiles
-from tests.support import SIGN_PAIRS, any_layout, assert_same, assert_twins, codes
+from tests.support import SIGN_PAIRS, any_layout, assert_as_reference, assert_same, codes
 
 SATURATING = Accumulator(16, "saturate")
 PAIRS = Accumulator(32, "wrap", block=2, block_bits=16)
@@ -52,9 +52,9 @@ def any_stage(random, columns, accumulator):
     return clq.Requantize(10 ** random.uniform(-3, -2, columns), zero_point=-3)
 
 
-def assert_twins_and_counts(name, *args, **kwargs):
-    assert_twins(name, *args, **kwargs)
-    return np.asarray(assert_twins("count_overflows", name, *args, **kwargs)).sum()
+def assert_as_reference_and_counts(name, *args, **kwargs):
+    assert_as_reference(name, *args, **kwargs)
+    return np.asarray(assert_as_reference("count_overflows", name, *args, **kwargs)).sum()
 
 
 def by_definition(products, bias, accumulator):
@@ -128,7 +128,7 @@ def test_products(random, kernel):
             columns = b_shape[-1]
             per_column = (*b_shape[:-2], columns) if random.integers(2) else columns
             weights = clq.pack(b, variant=kernel) if random.integers(2) else any_layout(random, b)
-            overflows += assert_twins_and_counts(
+            overflows += assert_as_reference_and_counts(
                 "matmul",
                 any_layout(random, a),
                 weights,
@@ -146,7 +146,7 @@ def test_weights_that_were_packed_for_the_fast_product(random):
     a, b = codes(random, (9, 70), np.uint8), codes(random, (70, 80), np.int8)
     for accumulator in (SATURATING, Accumulator(16, "wrap")):
         stage = clq.Dequantize(random.random(80), row_scale=random.random(9), bias=0.5)
-        assert_twins("matmul", a, clq.pack(b), output=stage, accumulator=accumulator)
+        assert_as_reference("matmul", a, clq.pack(b), output=stage, accumulator=accumulator)
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -196,7 +196,7 @@ def test_convolutions(random, kind):
         types = SIGN_PAIRS[random.integers(4)] if stepped else ("uint8", "int8")
         counts = KINDS[kind][index % len(KINDS[kind])]
         x, w, geometry = any_convolution(random, codes, types, *counts)
-        overflows += assert_twins_and_counts(
+        overflows += assert_as_reference_and_counts(
             "conv2d",
             any_layout(random, x),
             clq.pack(w) if random.integers(2) else any_layout(random, w),
@@ -223,7 +223,7 @@ def test_convolutions(random, kind):
 def test_convolutions_with_either_kind_of_launch(random, each_context, x_shape, w_shape, groups):
     x, w = codes(random, x_shape, np.uint8), codes(random, w_shape, np.int8)
     terms = {"padding": "same", "groups": groups, "x_zero_point": 7, "accumulator": SATURATING}
-    assert_twins("conv2d", x, w, bias=any_bias(random, len(w)), **terms)
+    assert_as_reference("conv2d", x, w, bias=any_bias(random, len(w)), **terms)
 
 
 @pytest.mark.parametrize("accumulator", [SATURATING, Accumulator(16), Accumulator(40)], ids=repr)
@@ -304,14 +304,16 @@ def small_calls():
     terms = {"b_zero_point": codes(random, (2, 7), np.int8), "bias": any_bias(random, 7)}
     x, w = codes(random, (1, 3, 2, 6), np.int8), codes(random, (6, 2, 2, 2), np.uint8)
     wide = Accumulator(40, block=2, block_bits=9)
-    assert_twins("matmul", a, b, accumulator=SATURATING, variant="portable_tiled", **terms)
-    assert_twins("count_overflows", "matmul", a, b, accumulator=wide, variant="portable", **terms)
-    assert_twins("matmul", a[0], b[0], accumulator=Accumulator(40), variant="portable")
+    assert_as_reference("matmul", a, b, accumulator=SATURATING, variant="portable_tiled", **terms)
+    assert_as_reference(
+        "count_overflows", "matmul", a, b, accumulator=wide, variant="portable", **terms
+    )
+    assert_as_reference("matmul", a[0], b[0], accumulator=Accumulator(40), variant="portable")
     for groups, filters in [(3, w), (6, w[..., :1])]:
-        assert_twins(
+        assert_as_reference(
             "conv2d", x, filters, padding=1, groups=groups, accumulator=wide, variant="portable"
         )
-    assert_twins("accumulator_bits", "matmul", b, input_range=(0, 255), weight_zero_point=3)
+    assert_as_reference("accumulator_bits", "matmul", b, input_range=(0, 255), weight_zero_point=3)
 
 
 @needs_oclgrind

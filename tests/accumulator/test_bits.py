@@ -6,7 +6,7 @@ import pytest
 from clquant import Accumulator
 
 from tests.accumulator.test_accumulator import PAIRS, any_bias
-from tests.support import any_layout, assert_same, assert_twins, codes
+from tests.support import any_layout, assert_as_reference, assert_same, codes
 
 both = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
 
@@ -30,7 +30,7 @@ def test_the_width_suffices_and_one_bit_less_overflows(random, dtype, input_rang
     b = codes(random, (45, 12), np.int8) >> np.arange(12, dtype=np.int8) % 5
     zero_points, bias = codes(random, 12, np.int8) // 16, any_bias(random, 12)
     inputs = {"input_range": input_range, "input_zero_point": zero}
-    widths = assert_twins(
+    widths = assert_as_reference(
         "accumulator_bits", clq.matmul, b, weight_zero_point=zero_points, bias=bias, **inputs
     )
     worst = worst_inputs((b.astype(int) - zero_points).T, input_range).reshape(24, 45)
@@ -50,7 +50,7 @@ def test_the_width_of_each_filter_is_tight(random, layout, groups):
     x = np.tile(worst_inputs(w, (0, 255)).reshape(12, 3, 2, 5), groups).astype(np.uint8)
     if layout == "nchw":
         x, w = np.moveaxis(x, 3, 1), np.moveaxis(w, 3, 1)
-    widths = assert_twins("accumulator_bits", clq.conv2d, clq.pack(w), input_range=(0, 255))
+    widths = assert_as_reference("accumulator_bits", clq.conv2d, clq.pack(w), input_range=(0, 255))
     for bits in range(widths.min() - 1, widths.max() + 1):
         terms = {"layout": layout, "groups": groups, "accumulator": Accumulator(bits, "saturate")}
         counts = clq.count_overflows(clq.conv2d, x, w, **terms)
@@ -72,7 +72,7 @@ def test_widths_of_weights_in_any_form(random, each_context):
     for shape in [(1, 1), (1500, 3), (2, 19, 21), (2, 3, 5, 4), (4, 0)] * 2:
         dtype = random.choice(["int8", "uint8"])
         b = codes(random, shape, dtype)
-        assert_twins(
+        assert_as_reference(
             "accumulator_bits",
             clq.matmul,
             clq.pack(b, variant="portable") if random.integers(2) else any_layout(random, b),

@@ -9,7 +9,16 @@ import pytest
 from clquant import acl
 
 from tests.support import ROOT, assert_same
-from tests.support.acl import Info, Lhs, Rhs, Stage, assert_acl_twins, elements, fixed_point, stored
+from tests.support.acl import (
+    Info,
+    Lhs,
+    Rhs,
+    Stage,
+    assert_acl_as_reference,
+    elements,
+    fixed_point,
+    stored,
+)
 
 A = np.arange(1, 13, dtype=np.uint8).reshape(3, 4)
 X = np.float32([[127, -1], [3, -254], [0, 0]])
@@ -167,7 +176,7 @@ def test_gws_from_window():
 def test_kernel():
     (launch,) = clq.configure(clq.accumulate_biases, clq.to_device(X), [1, 2]).launches
     assert launch.kernel == "epilogue/accumulate_biases.cl"
-    assert "-DREAL=dtype_float32" in launch.options
+    assert "-DFLOAT=dtype_float32" in launch.options
 
 
 def test_reduction():
@@ -234,7 +243,7 @@ def test_constant_border():
 
 
 def lowp(a=A, b=A.T, bias=None, kernel="native", **fields):
-    return assert_acl_twins(
+    return assert_acl_as_reference(
         "gemmlowp",
         a,
         b,
@@ -281,7 +290,7 @@ def test_fp_mixed_precision():
     for mixed, total in ((False, 2048), (True, 3000)):
         info = Info(1, 1, 3000, fp_mixed_precision=mixed, **BLOCKS)
         assert (
-            assert_acl_twins(
+            assert_acl_as_reference(
                 "gemm", *stored(ones, ones.T, info, "reshaped"), info=info, kernel="reshaped"
             )
             == total
@@ -316,7 +325,7 @@ def test_legacy_multipliers(random):
         "kernel": "interleaved_transposed",
     }
     operands = acl.interleave4x4(a, 2), acl.transpose1xw(b, 3)
-    assert_same(assert_acl_twins("gemmlowp", *operands, **options), a.astype(np.int32) @ b)
+    assert_same(assert_acl_as_reference("gemmlowp", *operands, **options), a.astype(np.int32) @ b)
     for wrong in ((acl.interleave4x4(a), operands[1]), (operands[0], acl.transpose1xw(b))):
         with pytest.raises(ValueError, match="must end in shape"):
             acl.gemmlowp(*wrong, **options)
@@ -347,7 +356,7 @@ def test_block_layout(random, side, field):
         operands[side == "rhs_info"] = operands[side == "rhs_info"].reshape(1, -1)
     info = dataclasses.replace(info, **{side: changed})
     assert not np.array_equal(
-        assert_acl_twins("gemmlowp", *operands, info=info, kernel="reshaped"), expected
+        assert_acl_as_reference("gemmlowp", *operands, info=info, kernel="reshaped"), expected
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from clquant import acl
 
 from tests.support import any_bits, any_layout, assert_same
-from tests.support.acl import FLAGS, Lhs, Rhs, assert_acl_twins, elements
+from tests.support.acl import FLAGS, Lhs, Rhs, assert_acl_as_reference, elements
 
 SIZES = (1, 2, 3, 4, 8, 16)
 TYPES = ["uint8", "int8", "int16", "float16", "int32", "float32"]
@@ -53,28 +53,28 @@ def ragged(random, dtype):
 def test_every_legal_block_of_a(random, flags):
     for m0, k0 in itertools.product((2, 3, 4, 8) if flags[0] else range(2, 9), SIZES):
         info = Lhs(m0, k0, int(random.integers(1, 5)), *flags)
-        assert_acl_twins("reshape_lhs", ragged(random, random.choice(TYPES)), info)
+        assert_acl_as_reference("reshape_lhs", ragged(random, random.choice(TYPES)), info)
 
 
 @pytest.mark.parametrize("flags", FLAGS, ids=str)
 def test_every_legal_block_of_b(random, flags):
     for n0, k0 in itertools.product(SIZES, SIZES[flags[0] :]):
         info = Rhs(n0, k0, int(random.integers(1, 5)), *flags)
-        assert_acl_twins("reshape_rhs", ragged(random, random.choice(TYPES)), info)
+        assert_acl_as_reference("reshape_rhs", ragged(random, random.choice(TYPES)), info)
 
 
 @pytest.mark.parametrize("name", ["interleave4x4", "transpose1xw"])
 def test_the_legacy_layouts(random, each_context, name):
     for dtype, mult in itertools.product(TYPES, (1, 2, 3)):
-        assert_acl_twins(name, ragged(random, dtype), mult)
+        assert_acl_as_reference(name, ragged(random, dtype), mult)
 
 
 def test_planes_are_more_rows(random):
     a = elements(random, (2, 3, 5, 7), "int8")
     rows, planes = a.reshape(2, 15, 7), {"reinterpret_input_as_3d": True}
-    observed = assert_acl_twins("reshape_lhs", a, Lhs(4, 4, 2), **planes)
+    observed = assert_acl_as_reference("reshape_lhs", a, Lhs(4, 4, 2), **planes)
     assert_same(observed, acl.reshape_lhs(rows, Lhs(4, 4, 2)))
-    assert_same(assert_acl_twins("interleave4x4", a, **planes), acl.interleave4x4(rows))
+    assert_same(assert_acl_as_reference("interleave4x4", a, **planes), acl.interleave4x4(rows))
 
 
 def test_every_bit_is_kept(random):
@@ -83,8 +83,11 @@ def test_every_bit_is_kept(random):
 
 
 def test_empty_matrices():
-    assert assert_acl_twins("reshape_lhs", np.zeros((0, 5), "i1"), Lhs(2, 2)).shape == (0, 12)
-    assert assert_acl_twins("reshape_rhs", np.zeros((0, 5), "i1"), Rhs(2, 2)).shape == (3, 0)
+    assert assert_acl_as_reference("reshape_lhs", np.zeros((0, 5), "i1"), Lhs(2, 2)).shape == (
+        0,
+        12,
+    )
+    assert assert_acl_as_reference("reshape_rhs", np.zeros((0, 5), "i1"), Rhs(2, 2)).shape == (3, 0)
 
 
 @pytest.mark.parametrize(

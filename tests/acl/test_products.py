@@ -15,7 +15,7 @@ from tests.support.acl import (
     Lhs,
     Rhs,
     Stage,
-    assert_acl_twins,
+    assert_acl_as_reference,
     elements,
     fixed_point,
     per_channel,
@@ -61,7 +61,7 @@ def test_codes_in_every_layout(random, blocks):
         a, b, info = ragged_product(random, types, lhs, rhs, **offsets)
         bias = random.integers(-1000, 1000, info.n)
         operands = (any_layout(random, each) for each in stored(a, b, info, kernel))
-        observed = assert_acl_twins("gemmlowp", *operands, bias, info=info, kernel=kernel)
+        observed = assert_acl_as_reference("gemmlowp", *operands, bias, info=info, kernel=kernel)
         exact = (a.astype(int) + info.a_offset) @ (b.astype(int) + info.b_offset) + bias
         assert_same(observed, exact.astype(np.int32))
 
@@ -77,7 +77,7 @@ def test_floats_in_every_layout(random, dtype, blocks):
         a, b, info = ragged_product(random, (dtype, dtype), lhs, rhs, broadcast_bias=broadcasts)
         bias = elements(random, info.n if broadcasts else (info.m, info.n), dtype)
         options = {"info": info, "kernel": kernel, "alpha": 0.7, "beta": -1.3}
-        observed = assert_acl_twins("gemm", *stored(a, b, info, kernel), bias, **options)
+        observed = assert_acl_as_reference("gemm", *stored(a, b, info, kernel), bias, **options)
         plain = replace(info, lhs_info=Lhs(), rhs_info=Rhs())
         assert_same(observed, clq.reference.acl.gemm(a, b, bias, info=plain, alpha=0.7, beta=-1.3))
 
@@ -106,12 +106,14 @@ def test_each_multiply_add_is_rounded_once(random, dtype, bits):
         for x, y, z in zip(left, right, c, strict=True)
     )
     expected = np.array([nearest(each, dtype) for each in exact])
-    assert_same(assert_acl_twins("gemm", a, b, info=info).ravel(), expected)
+    assert_same(assert_acl_as_reference("gemm", a, b, info=info).ravel(), expected)
 
 
 def test_half_sums_of_any_bits(random):
     a, b = any_bits(random, (60, 3), np.float16), any_bits(random, (3, 60), np.float16)
-    assert_acl_twins("gemm", a, b, info=Info(60, 60, 3, lhs_info=Lhs(4, 4), rhs_info=Rhs(4, 4)))
+    assert_acl_as_reference(
+        "gemm", a, b, info=Info(60, 60, 3, lhs_info=Lhs(4, 4), rhs_info=Rhs(4, 4))
+    )
 
 
 @pytest.fixture(params=["portable", "arm_mmul"])
@@ -132,7 +134,7 @@ def test_mmul_on_codes(random, mmul_variant, dtype, m0, n0):
         )
         if m0 == 4:
             info = replace(info, output_stage=fixed_point(gemmlowp_shift=12))
-        assert_acl_twins(
+        assert_acl_as_reference(
             "gemmlowp", *stored(a, b, info, "mmul"), info=info, kernel="mmul", variant=mmul_variant
         )
 
@@ -144,14 +146,14 @@ def test_mmul_on_floats(random, mmul_variant, dtype, m0, n0):
         a, b, info = ragged_product(random, (dtype, dtype), Lhs(m0), Rhs(n0, 1, 4, False))
         a, b = np.round(40 * a), np.round(4 * b)
         options = {"info": info, "kernel": "mmul", "variant": mmul_variant}
-        observed = assert_acl_twins("gemm", *stored(a, b, info, "mmul"), **options)
+        observed = assert_acl_as_reference("gemm", *stored(a, b, info, "mmul"), **options)
         assert_same(observed + 0, (a.astype(int) @ b.astype(int)).astype(dtype))
 
 
 def test_an_overflow_wraps():
     ones = np.full((1, 40000), 255, np.uint8)
     assert (
-        assert_acl_twins("gemmlowp", ones, ones.T, info=Info(1, 1, 40000)).item()
+        assert_acl_as_reference("gemmlowp", ones, ones.T, info=Info(1, 1, 40000)).item()
         == 40000 * 255**2 - 2**32
     )
 
@@ -162,7 +164,7 @@ def test_empty_shapes(sizes):
     info = Info(m, n, k, broadcast_bias=True, lhs_info=Lhs(4, 4), rhs_info=Rhs(4, 4))
     for kernel in ("native", "reshaped"):
         operands = stored(np.ones((m, k), "f4"), np.ones((k, n), "f4"), info, kernel)
-        result = assert_acl_twins("gemm", *operands, np.arange(n), info=info, kernel=kernel)
+        result = assert_acl_as_reference("gemm", *operands, np.arange(n), info=info, kernel=kernel)
         assert result.tolist() == [list(range(n))] * m
 
 
@@ -176,7 +178,7 @@ def test_a_fused_stage_equals_the_parts(random):
         Stage("quantize_down", 5, 3, 11, **types),
         Stage("quantize_down_float", -4, gemmlowp_real_multiplier=0.002, **types),
     ):
-        fused = assert_acl_twins(
+        fused = assert_acl_as_reference(
             "gemmlowp", a, b, bias, info=Info(9, 11, 30, output_stage=stage, **offsets)
         )
         assert_same(

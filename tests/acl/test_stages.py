@@ -6,7 +6,7 @@ import pytest
 from clquant import acl
 
 from tests.support import any_layout, assert_same, codes
-from tests.support.acl import Stage, assert_acl_twins, fixed_point, per_channel
+from tests.support.acl import Stage, assert_acl_as_reference, fixed_point, per_channel
 
 LEAST, MOST = -(2**31), 2**31 - 1
 
@@ -73,7 +73,9 @@ def test_stages_on_any_sums(random, name, dtype):
             options["shift"] = random.integers(-31 if name else 0, 32, per_column)
         if random.integers(2):
             options |= {"min_bound": int(random.integers(-200, 9)), "max_bound": 100}
-        assert_acl_twins(f"quantize_down{name}", sums, of_any_size(random, columns), **options)
+        assert_acl_as_reference(
+            f"quantize_down{name}", sums, of_any_size(random, columns), **options
+        )
 
 
 def test_fixed_point_is_requantize_with_the_shift_negated(random):
@@ -109,7 +111,7 @@ def test_offset_contribution(random, each_context, a_shape, b_shape, result_shap
         rows = any_layout(random, clq.reference.row_sums(a)) if b_offset else None
         offsets = {"k": 9, "a_offset": a_offset, "b_offset": b_offset}
         exact = (a.astype(int) + a_offset) @ (b.astype(int) + b_offset)
-        observed = assert_acl_twins("offset_contribution", raw, columns, rows, **offsets)
+        observed = assert_acl_as_reference("offset_contribution", raw, columns, rows, **offsets)
         assert_same(observed, exact.astype(np.int32).reshape(result_shape))
 
 
@@ -124,7 +126,7 @@ def test_a_descriptor_gives_what_the_keywords_do(random):
     }
 
     def staged(stage):
-        return assert_acl_twins("offset_contribution", sums, k=0, output_stage=stage)
+        return assert_acl_as_reference("offset_contribution", sums, k=0, output_stage=stage)
 
     expected = acl.quantize_down_fixedpoint(
         sums, multiplier=1518500250, shift=8, offset=7, **bounds
@@ -137,14 +139,14 @@ def test_a_descriptor_gives_what_the_keywords_do(random):
     stage = per_channel(random, 5, "QUANTIZE_DOWN", **fields)
     scaling = {"multiplier": stage.gemmlowp_multipliers, "shift": stage.gemmlowp_shifts}
     assert_same(staged(stage), acl.quantize_down(sums, **scaling, **bounds))
-    reals = random.random(5) / 200
+    floats = random.random(5) / 200
     stage = Stage(
         "quantize_down_float",
-        gemmlowp_real_multiplier=reals,
+        gemmlowp_real_multiplier=floats,
         is_quantized_per_channel=True,
         **fields,
     )
-    assert_same(staged(stage), acl.quantize_down_float(sums, multiplier=reals, **bounds))
+    assert_same(staged(stage), acl.quantize_down_float(sums, multiplier=floats, **bounds))
 
 
 @pytest.mark.parametrize(

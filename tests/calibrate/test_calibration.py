@@ -8,10 +8,20 @@ import numpy as np
 import pytest
 
 from tests.runtime import test_oclgrind
-from tests.support import FLOATS, LAYOUTS, any_bits, assert_same, assert_twins, reals, run_python
+from tests.support import (
+    FLOATS,
+    LAYOUTS,
+    any_bits,
+    assert_as_reference,
+    assert_same,
+    floats,
+    run_python,
+)
 
 METHODS = ["minmax", "percentile", "mse"]
-BOTH = pytest.mark.parametrize("kind", [clq.Calibrator, clq.reference.Calibrator], ids=["", "twin"])
+BOTH = pytest.mark.parametrize(
+    "kind", [clq.Calibrator, clq.reference.Calibrator], ids=["", "reference"]
+)
 SHAPES = {
     "normal": lambda random, size: random.standard_normal(size),
     "heavy": lambda random, size: random.standard_t(3, size),
@@ -38,21 +48,21 @@ def squared_error(x, scale, zero_point, bits):
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1, -1])
-def test_every_method_equals_its_twin(each_context, random, axis):
+def test_every_method_equals_its_reference(each_context, random, axis):
     batches = [(random.standard_t(2, (3, 2, 3)) * 40 + 9).astype(np.float32) for _ in range(12)]
     batches[3][:2] = 0
-    ours, twin = (
+    ours, reference = (
         fed(batches, kind, axis=axis, histogram=True)
         for kind in (clq.Calibrator, clq.reference.Calibrator)
     )
-    assert_same_state(ours, twin)
+    assert_same_state(ours, reference)
     for method, option in zip(METHODS, (None, 90, None), strict=True):
         for dtype, bits in [("int8", None), ("int8", 2), ("uint8", 5)]:
             for symmetric in (False, True):
                 options = {"percentile": option, "dtype": dtype, "bits": bits}
                 assert_same(
                     ours.choose_params(method, symmetric=symmetric, **options),
-                    twin.choose_params(method, symmetric=symmetric, **options),
+                    reference.choose_params(method, symmetric=symmetric, **options),
                 )
 
 
@@ -66,7 +76,7 @@ def test_counts_of_every_finite_float_in_every_layout(each_context, random):
 
 
 def test_order_and_size_of_batches_change_nothing(each_context, random):
-    x = reals(random, 600_000) ** 3
+    x = floats(random, 600_000) ** 3
     whole = fed([x])
     assert_same_state(whole, fed([x], clq.reference.Calibrator))
     assert_same_state(whole, fed(np.split(x[np.argsort(np.abs(x))], [0, 1, 1, 70, 300_000])))
@@ -82,7 +92,7 @@ def test_counts_carry_past_32_bits(each_context):
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_minmax_is_choose_params_of_all_the_data(random, axis):
-    x = reals(random, (6, 6, 300))
+    x = floats(random, (6, 6, 300))
     calibrator = fed(np.split(x, [7, 90], axis=2), axis=axis)
     for options in ({}, {"symmetric": True, "bits": 4}, {"dtype": np.uint16}):
         expected = clq.reference.choose_params(x, axis=axis, **options)
@@ -146,7 +156,7 @@ def test_mse_does_not_depend_on_the_magnitude(random, power):
 
 
 def test_sixteen_bits(random):
-    x, options = reals(random, 200), {"method": "mse", "dtype": np.uint16}
+    x, options = floats(random, 200), {"method": "mse", "dtype": np.uint16}
     expected = fed([x], clq.reference.Calibrator).choose_params(**options)
     assert_same(fed([x]).choose_params(**options), expected)
 
@@ -165,9 +175,9 @@ def test_a_percentile_that_leaves_only_zeros_gives_minmax(kind):
 
 
 def test_results_go_straight_into_quantize_and_linear(random):
-    x, weight = reals(random, (40, 3)), reals(random, (5, 3))
+    x, weight = floats(random, (40, 3)), floats(random, (5, 3))
     params = fed([x], axis=-1, histogram=True).choose_params("mse", bits=3)
-    assert_twins("quantize", x, *params, axis=-1, bits=3)
+    assert_as_reference("quantize", x, *params, axis=-1, bits=3)
     scale, _ = fed([x]).choose_params("percentile", symmetric=True)
     expected = clq.reference.Linear(weight, input_scale=scale)(x)
     assert_same(clq.Linear(weight, input_scale=scale)(x), expected)
@@ -230,7 +240,7 @@ def test_copies_go_their_own_way_and_a_calibrator_keeps_its_context():
         original.update(clq.to_device([1.0]))
 
 
-def test_the_twin_needs_no_driver():
+def test_the_reference_needs_no_driver():
     script = """
     calibrator = clq.reference.Calibrator()
     calibrator.update([255.0])
@@ -242,11 +252,11 @@ def test_the_twin_needs_no_driver():
 @pytest.mark.parametrize("alpha", [0, 0.1, 0.5, 0.85, 1])
 def test_smoothing_factors(each_context, random, alpha):
     x, weight = (
-        reals(random, shape) * np.float32(10) ** random.integers(-6, 6, 70).astype(np.float32)
+        floats(random, shape) * np.float32(10) ** random.integers(-6, 6, 70).astype(np.float32)
         for shape in ((2, 9, 70), (5, 70))
     )
     x[..., 0] = weight[:, 1] = 0
-    factors = assert_twins("smoothing_factors", x, weight, alpha=alpha)
+    factors = assert_as_reference("smoothing_factors", x, weight, alpha=alpha)
     assert_same(clq.smoothing_factors(fed(x, axis=-1).range, weight, alpha=alpha), factors)
     inputs, weights = np.abs(x.astype(float)).max((0, 1)), np.abs(weight.astype(float)).max(0)
     exact = inputs[2:] ** alpha / weights[2:] ** (1 - alpha)
@@ -257,11 +267,11 @@ def test_smoothing_factors(each_context, random, alpha):
 
 
 def test_smoothing_factors_stay_normal_floats():
-    factors = assert_twins("smoothing_factors", [[1.0, 1.0]], [[1e-44, 3e38]], alpha=0)
+    factors = assert_as_reference("smoothing_factors", [[1.0, 1.0]], [[1e-44, 3e38]], alpha=0)
     assert np.all((factors >= np.finfo(np.float32).smallest_normal) & np.isfinite(factors))
 
 
-@pytest.mark.parametrize("module", [clq, clq.reference], ids=["", "twin"])
+@pytest.mark.parametrize("module", [clq, clq.reference], ids=["", "reference"])
 @pytest.mark.parametrize(
     ("x", "weight", "alpha", "message"),
     [
@@ -306,7 +316,7 @@ def test_a_missing_extra_is_named(monkeypatch):
 def test_kernels_are_clean_under_oclgrind(tmp_path):
     script = """
 from tests import support
-x = support.reals(np.random.default_rng(0), (35, 2)) ** 9
+x = support.floats(np.random.default_rng(0), (35, 2)) ** 9
 with support.simulated("gpu"):
     for axis in (None, 1):
         both = [ops.Calibrator(axis=axis, histogram=True) for ops in (clq, clq.reference)]
@@ -314,6 +324,6 @@ with support.simulated("gpu"):
             each.update(x)
             each.update(-x)
         support.assert_same(*(each.choose_params("percentile", percentile=90) for each in both))
-    support.assert_twins("smoothing_factors", x, x[:3], alpha=0.3)
+    support.assert_as_reference("smoothing_factors", x, x[:3], alpha=0.3)
 """
     assert test_oclgrind.report_on(script, tmp_path) == ""

@@ -2,7 +2,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import SIGN_PAIRS, any_layout, assert_same, assert_twins, codes, simulated
+from tests.support import SIGN_PAIRS, any_layout, assert_as_reference, assert_same, codes, simulated
 
 
 @pytest.fixture(params=[clq, clq.reference], ids=["device", "reference"])
@@ -79,21 +79,21 @@ def test_codes(random, each_context, kind):
             "output": clq.Requantize(10 ** random.uniform(-4, -3, filters), zero_point=-3),
         }
         weights = clq.pack(w) if random.integers(2) else any_layout(random, w)
-        assert_twins("conv2d", any_layout(random, x), weights, **options, **terms)
+        assert_as_reference("conv2d", any_layout(random, x), weights, **options, **terms)
 
 
 def test_every_variant(random, variant):
     for counts in KINDS["dense"]:
         x, w, options = any_convolution(random, codes, ("uint8", "int8"), *counts)
-        assert_twins("conv2d", x, w, **options, variant=variant)
-        assert_twins("conv2d", x, clq.pack(w), **options, x_zero_point=200, variant=variant)
+        assert_as_reference("conv2d", x, w, **options, variant=variant)
+        assert_as_reference("conv2d", x, clq.pack(w), **options, x_zero_point=200, variant=variant)
 
 
 @pytest.mark.parametrize("types", SIGN_PAIRS, ids="-".join)
 def test_every_pair_of_signs(random, types):
     for counts in ((19, 5, 1), (1, 1, 19)):
         x, w, options = any_convolution(random, codes, types, *counts)
-        assert_twins("conv2d", x, w, **options, x_zero_point=101, w_zero_point=7)
+        assert_as_reference("conv2d", x, w, **options, x_zero_point=101, w_zero_point=7)
 
 
 def test_a_stage_on_filters_with_no_zero_point(random):
@@ -102,13 +102,13 @@ def test_a_stage_on_filters_with_no_zero_point(random):
         x, w, options = any_convolution(random, codes, ("uint8", "int8"), *counts)
         stage = clq.Requantize(10 ** random.uniform(-4, -3, len(w)), rounding="half_even")
         terms = {"x_zero_point": 77, "bias": random.integers(-9999, 9999, len(w)), "output": stage}
-        assert_twins("conv2d", any_layout(random, x), w, **options, **terms)
+        assert_as_reference("conv2d", any_layout(random, x), w, **options, **terms)
 
 
 @pytest.mark.parametrize("filters", [24, 264])
 def test_more_tiles_than_a_gpu_holds_at_once(random, filters):
     x, w = codes(random, (1, 260, 200, 16), np.uint8), codes(random, (filters, 1, 1, 16), np.int8)
-    assert_twins("conv2d", x, w)
+    assert_as_reference("conv2d", x, w)
 
 
 def test_a_first_layer_that_outgrows_the_workspace(random):
@@ -121,7 +121,7 @@ def test_row_scales_follow_their_pixels_from_band_to_band(random):
     x, w = codes(random, (3, 12, 11, 16), np.int8), codes(random, (5, 3, 3, 16), np.int8)
     stage = clq.Dequantize(random.random(5), row_scale=random.random((3, 1, 11)), activation="relu")
     with simulated("gpu"):
-        assert_twins("conv2d", x, w, padding="same", output=stage, variant="portable")
+        assert_as_reference("conv2d", x, w, padding="same", output=stage, variant="portable")
 
 
 def test_the_input_is_never_unrolled_whole():
@@ -154,7 +154,7 @@ def test_empty_shapes(dtype):
         ((1, 4, 4, 0), (2, 3, 3, 0)),
         ((1, 0, 4, 3), (2, 1, 1, 3)),
     ]:
-        assert_twins(
+        assert_as_reference(
             "conv2d",
             np.ones(x_shape, dtype),
             np.ones(w_shape, dtype),
@@ -178,7 +178,7 @@ def test_floats(random, kind, dtype):
     for counts in KINDS[kind] * 3:
         x, w, options = any_convolution(random, whole, (dtype, dtype), *counts)
         bias = whole(random, len(w), dtype) + 0.5
-        assert_twins(
+        assert_as_reference(
             "conv2d",
             any_layout(random, x),
             any_layout(random, w),

@@ -13,8 +13,8 @@ from tests.support import (
     STAGE_ROUNDINGS,
     any_bits,
     any_layout,
+    assert_as_reference,
     assert_same,
-    assert_twins,
     codes,
 )
 from tests.support.activations import EXACT, TRANSCENDENTAL
@@ -29,9 +29,9 @@ def test_requantize_by_scale(random, each_context, rounding):
     scale = np.concatenate([2 ** random.uniform(-40, 29.9, 150), 2.0 ** np.arange(-34, 30)])
     stage = clq.Requantize(scale, zero_point=-300, dtype=np.int16, rounding=rounding)
     acc = sums_of_any_size(random, (300, scale.size))
-    assert_twins("requantize", any_layout(random, acc), stage)
+    assert_as_reference("requantize", any_layout(random, acc), stage)
     for single in scale[::9]:
-        assert_twins("requantize", acc[0], dataclasses.replace(stage, scale=single))
+        assert_as_reference("requantize", acc[0], dataclasses.replace(stage, scale=single))
 
 
 @pytest.mark.parametrize("rounding", STAGE_ROUNDINGS)
@@ -41,7 +41,7 @@ def test_requantize_by_multiplier_and_shift(random, rounding):
     stage = clq.Requantize(
         multiplier=multiplier, shift=shift, zero_point=200, dtype=np.uint8, rounding=rounding
     )
-    assert_twins("requantize", sums_of_any_size(random, (300, shift.size)), stage)
+    assert_as_reference("requantize", sums_of_any_size(random, (300, shift.size)), stage)
 
 
 def test_the_reference_roundings_follow_their_definitions(random):
@@ -76,7 +76,7 @@ def test_a_stage_does_not_follow_later_changes_to_its_arrays():
     scale = np.float32([1, 2])
     stage = clq.Dequantize(scale)
     scale[0] = -5
-    assert assert_twins("requantize", [3, 3], stage).tolist() == [3, 6]
+    assert assert_as_reference("requantize", [3, 3], stage).tolist() == [3, 6]
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -84,9 +84,11 @@ def test_dequantize_rounds_each_step(random, each_context, dtype):
     acc = sums_of_any_size(random, (3, 50, 70))
     scale, row_scale = 10 ** random.uniform(-8, 0, 70), random.random((3, 50))
     stage = clq.Dequantize(scale, row_scale=row_scale, bias=random.normal(size=70), dtype=dtype)
-    assert_twins("requantize", acc, stage)
+    assert_as_reference("requantize", acc, stage)
     odd_scales = np.abs(any_bits(random, 70))
-    assert_twins("requantize", acc, clq.Dequantize(odd_scales, row_scale=row_scale[0], dtype=dtype))
+    assert_as_reference(
+        "requantize", acc, clq.Dequantize(odd_scales, row_scale=row_scale[0], dtype=dtype)
+    )
 
 
 def activated(ops, x, activation):

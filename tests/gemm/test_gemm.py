@@ -4,7 +4,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import any_layout, assert_same, assert_twins, reals, transposed
+from tests.support import any_layout, assert_as_reference, assert_same, floats, transposed
 from tests.support.activations import EXACT, TRANSCENDENTAL
 
 TYPES = ["float32", "float16"]
@@ -40,8 +40,8 @@ def test_any_size_either_way_round(random, gemm_variant, dtype):
     sizes += [(0, 4, 3), (3, 4, 0), (3, 0, 5), *random.integers(1, 90, (6, 3))]
     for m, k, n in sizes:
         a, b, c = (whole(random, shape, dtype) for shape in ((m, k), (k, n), (m, n)))
-        assert_twins("gemm", a, b, variant=gemm_variant)
-        assert_twins("gemm", a, transposed(b), c, alpha=0.5, beta=-2, variant=gemm_variant)
+        assert_as_reference("gemm", a, b, variant=gemm_variant)
+        assert_as_reference("gemm", a, transposed(b), c, alpha=0.5, beta=-2, variant=gemm_variant)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -60,7 +60,7 @@ def test_batches_and_c_broadcast(random, gemm_variant, dtype):
                 any_layout(random, whole(random, shape, dtype))
                 for shape in (a_shape, b_shape, c_shape)
             )
-            assert_twins("gemm", a, b, c, beta=3, variant=gemm_variant)
+            assert_as_reference("gemm", a, b, c, beta=3, variant=gemm_variant)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -91,7 +91,7 @@ def test_a_nan_reaches_only_its_own_row_or_column(random, gemm_variant, dtype, o
         a, b = whole(random, (3, 4, depth), dtype), whole(random, (3, depth, columns), dtype)
         a[1, 2, 0] = b[2, 0, 1] = np.nan
         b = clq.to_device(b) if order is np.asarray else b.swapaxes(1, 2).copy().swapaxes(1, 2)
-        result = assert_twins("gemm", a, b, variant=gemm_variant)
+        result = assert_as_reference("gemm", a, b, variant=gemm_variant)
         assert np.isnan(result).sum() == columns + 4
 
 
@@ -103,15 +103,15 @@ def test_beta_0_never_reads_c(gemm_variant, dtype):
 
 
 def test_a_fused_activation(random, gemm_variant):
-    a, b, c = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), reals(random, 21)
-    assert_twins("gemm", a, b, c, beta=1, activation="hard_swish", variant=gemm_variant)
+    a, b, c = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), floats(random, 21)
+    assert_as_reference("gemm", a, b, c, beta=1, activation="hard_swish", variant=gemm_variant)
 
 
 @pytest.mark.parametrize(
     "activation", [*EXACT, *TRANSCENDENTAL], ids=lambda each: getattr(each, "name", each)
 )
 def test_every_activation_is_fused(random, activation):
-    operands = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), reals(random, 21)
+    operands = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), floats(random, 21)
     options = {"alpha": 0.25, "beta": 1}
     plan = clq.configure(clq.gemm, *operands, activation=activation, **options)
     assert (

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from tests.runtime import test_oclgrind
-from tests.support import FLOATS, LAYOUTS, any_bits, assert_same, reals, simulated
+from tests.support import FLOATS, LAYOUTS, any_bits, assert_same, floats, simulated
 
 WIDTHS = [f"{sign}int{bits}" for sign in ("", "u") for bits in range(2, 9)]
-TWINS = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
+REFERENCES = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
 
 # Outputs, inputs and group size: ragged chunks, groups and tiles, and sums longer than floats hold.
 SHAPES = [
@@ -36,13 +36,14 @@ def input_types():
     return FLOATS if clq.current_context().device.kind == "gpu" else FLOATS[:1]
 
 
-def twins(*arguments, **options):
+def references(*arguments, **options):
     layer = clq.Linear(*arguments, **options)
-    twin = clq.reference.Linear(*arguments, **options)
+    reference = clq.reference.Linear(*arguments, **options)
     assert_same(
-        (layer.codes, layer.scales, layer.zero_points), (twin.codes, twin.scales, twin.zero_points)
+        (layer.codes, layer.scales, layer.zero_points),
+        (reference.codes, reference.scales, reference.zero_points),
     )
-    return layer, twin
+    return layer, reference
 
 
 def spread(layer, by_group):
@@ -67,7 +68,7 @@ def assert_within_bound(layer, x):
     assert np.all(np.abs(observed.astype(np.float64) - exact) <= bound)
 
 
-@TWINS
+@REFERENCES
 def test_groups_by_hand(ops):
     layer = ops.Linear([[7, -1, 3, 70, -14]], [0.5], weights="uint4", group_size=2)
     assert layer.codes.tolist() == [[15, 7, 8, 15, 1]]
@@ -91,12 +92,12 @@ def test_groups_are_added_in_order_and_unfused():
 @pytest.mark.parametrize("weights", WIDTHS)
 @pytest.mark.parametrize("symmetric", [True, False])
 def test_every_width(random, weights, symmetric):
-    weight, x = random.standard_normal((19, 75), np.float32) + 0.5, reals(random, (6, 75))
+    weight, x = random.standard_normal((19, 75), np.float32) + 0.5, floats(random, (6, 75))
     for sharing, scales in (({"per_tensor": True}, 1), ({}, 19), ({"group_size": 32}, 19 * 3)):
-        layer, twin = twins(weight, weights=weights, symmetric=symmetric, **sharing)
+        layer, reference = references(weight, weights=weights, symmetric=symmetric, **sharing)
         assert len(np.unique(layer.scales)) == scales
         assert np.all(np.abs(weight_of(layer) - weight) <= spread(layer, layer.scales) * 0.5001)
-        assert_same(layer(x), twin(x))
+        assert_same(layer(x), reference(x))
         assert_within_bound(
             clq.Linear(weight, weights=weights, inputs="float", symmetric=symmetric, **sharing), x
         )
@@ -108,15 +109,15 @@ def test_integer_inputs_give_the_same_bits_in_every_variant(random, weights, sym
     for outputs, inputs, group_size in SHAPES:
         if group_size is None and weights == "uint8":
             continue  # that is the product of test_layers.py
-        arguments = reals(random, (outputs, inputs)), reals(random, outputs)
+        arguments = floats(random, (outputs, inputs)), floats(random, outputs)
         options = {"weights": weights, "group_size": group_size, "symmetric": symmetric}
         for variant in variants():
-            layer, twin = twins(*arguments, **options, variant=variant)
+            layer, reference = references(*arguments, **options, variant=variant)
             assert layer.variant == variant
             for dtype in input_types():
                 for rows in ROW_COUNTS:
-                    x = reals(random, (rows, inputs), dtype)
-                    assert_same(layer(x), twin(x))
+                    x = floats(random, (rows, inputs), dtype)
+                    assert_same(layer(x), reference(x))
 
 
 @pytest.mark.parametrize("weights", ["uint4", "int8"])
@@ -128,7 +129,7 @@ def test_float_inputs_in_every_variant(random, weights, symmetric):
         weight = random.standard_normal((outputs, inputs), np.float32) / 8
         for variant in variants():
             layer = clq.Linear(
-                weight, reals(random, outputs), symmetric=symmetric, **options, variant=variant
+                weight, floats(random, outputs), symmetric=symmetric, **options, variant=variant
             )
             scales = random.choice([0.5, 1], layer.scales.shape)
             whole = clq.Linear.from_quantized(
@@ -136,7 +137,7 @@ def test_float_inputs_in_every_variant(random, weights, symmetric):
             )
             for dtype in input_types():
                 for rows in ROW_COUNTS:
-                    assert_within_bound(layer, reals(random, (rows, inputs), dtype))
+                    assert_within_bound(layer, floats(random, (rows, inputs), dtype))
                     x = random.integers(-3, 4, (rows, inputs)).astype(dtype)
                     expected = x.astype(np.float64) @ weight_of(whole).T + 0.0
                     assert_same(whole(x), expected.astype(np.float32).astype(dtype))
@@ -160,7 +161,7 @@ def test_the_largest_sums_are_exact_and_larger_ones_are_refused(weights, top, lo
             ops.Linear.from_quantized(codes, *arguments, **options)
 
 
-@TWINS
+@REFERENCES
 def test_an_overflow_without_groups_leaves_out_untouched(ops):
     layer = ops.Linear.from_quantized(np.full((1, 70000), 255), 1, 0, weights="uint8")
     out = np.float32([7])
@@ -171,22 +172,22 @@ def test_an_overflow_without_groups_leaves_out_untouched(ops):
 
 @pytest.mark.parametrize("dtype", [*FLOATS, np.dtype(np.float64)], ids=str)
 def test_types_and_layouts(random, dtype):
-    weight, x = reals(random, (20, 128), dtype), random.standard_normal((2, 3, 128)).astype(dtype)
-    layer, twin = twins(clq.to_device(weight), weights="int4", group_size=64)
+    weight, x = floats(random, (20, 128), dtype), random.standard_normal((2, 3, 128)).astype(dtype)
+    layer, reference = references(clq.to_device(weight), weights="int4", group_size=64)
     weight_only = clq.Linear(weight, weights="int4", inputs="float", group_size=64)
     if dtype.itemsize < 8:
         assert_within_bound(weight_only, x)
     for layout in LAYOUTS:
         given = layout(x)
         assert type(layer(given)) is type(weight_only(given)) is type(given)
-        assert_same(layer(given), twin(x))
+        assert_same(layer(given), reference(x))
         assert_same(weight_only(given), weight_only(x))
 
 
 @pytest.mark.parametrize("input_scale", [None, 0.01])
 @pytest.mark.parametrize("recipe", [{}, {"weights": "int4", "group_size": 32}], ids=str)
 def test_smoothing_is_a_product_and_a_quotient_in_float32(random, recipe, input_scale):
-    weight, bias = reals(random, (9, 77)), reals(random, 9)
+    weight, bias = floats(random, (9, 77)), floats(random, 9)
     smoothing = np.float32(10 ** random.uniform(-1, 1, 77))
     x = np.concatenate([random.standard_normal((20, 77), np.float32), any_bits(random, (3, 77))])
     x[0], x[1] = 0, (np.arange(-38, 39, dtype=np.float32) + 0.5) * np.float32(0.01) * smoothing
@@ -195,19 +196,19 @@ def test_smoothing_is_a_product_and_a_quotient_in_float32(random, recipe, input_
         expected = clq.reference.Linear(weight * smoothing, bias, **options)(x / smoothing)
     for context in (clq.current_context(), simulated("gpu"))[: 1 + bool(recipe)]:
         with context:
-            for layer in twins(weight, bias, smoothing=smoothing, **options):
+            for layer in references(weight, bias, smoothing=smoothing, **options):
                 assert_same(layer(x), expected)
 
 
-@TWINS
+@REFERENCES
 def test_smoothing_with_float_inputs(random, ops):
     options = {"weights": "int4", "inputs": "float", "smoothing": random.uniform(0.1, 9, 128)}
-    layer = ops.Linear(reals(random, (9, 128)), reals(random, 9), **options)
-    assert_within_bound(layer, reals(random, (4, 128)))
+    layer = ops.Linear(floats(random, (9, 128)), floats(random, 9), **options)
+    assert_within_bound(layer, floats(random, (4, 128)))
 
 
 def test_a_faulty_row_stays_in_its_row(random):
-    weight, x = reals(random, (5, 40)), reals(random, (20, 40))
+    weight, x = floats(random, (5, 40)), floats(random, (20, 40))
     x[3, -1], x[4, 0] = np.nan, np.inf
     for variant in variants():
         for inputs in ("int8", "float"):
@@ -218,12 +219,12 @@ def test_a_faulty_row_stays_in_its_row(random):
 
 def test_an_activation_follows_the_bias(random):
     options = {"weights": "int3", "group_size": 32, "activation": clq.Activation("leaky_relu", 0.5)}
-    layer, twin = twins(reals(random, (9, 40)), reals(random, 9), **options)
-    x = reals(random, (3, 40))
-    assert_same(layer(x), twin(x))
+    layer, reference = references(floats(random, (9, 40)), floats(random, 9), **options)
+    x = floats(random, (3, 40))
+    assert_same(layer(x), reference(x))
 
 
-@TWINS
+@REFERENCES
 @pytest.mark.parametrize("inputs", ["int8", "float"])
 @pytest.mark.parametrize("group_size", [None, 4])
 def test_empty_shapes(ops, inputs, group_size):
@@ -239,26 +240,26 @@ def test_empty_shapes(ops, inputs, group_size):
 
 @pytest.mark.parametrize("weights", ["int8", "int4"])
 def test_out_and_plans(random, weights):
-    layer, twin = twins(reals(random, (40, 40)), reals(random, 40), weights=weights)
-    x = reals(random, (3, 7, 40))
-    for each, place in ((layer, np.array), (layer, clq.to_device), (twin, np.array)):
+    layer, reference = references(floats(random, (40, 40)), floats(random, 40), weights=weights)
+    x = floats(random, (3, 7, 40))
+    for each, place in ((layer, np.array), (layer, clq.to_device), (reference, np.array)):
         both = place(x)
         assert each(both, out=both) is both
-        assert_same(both, twin(x))
+        assert_same(both, reference(x))
     assert clq.validate(layer, clq.Spec((5, 40), np.float16)) == clq.Spec((5, 40), np.float16)
 
     out = clq.to_device(np.zeros_like(x))
     plan, window = clq.configure(layer, clq.to_device(x), out=out), np.s_[1:, 2:5, 3:20]
     expected = np.zeros_like(x)
-    expected[window] = twin(x)[window]
+    expected[window] = reference(x)[window]
     assert plan.variant == layer.variant
     assert_same(plan.run(window), expected)
-    assert_same(plan.run(x=clq.to_device(-x)), twin(-x))
+    assert_same(plan.run(x=clq.to_device(-x)), reference(-x))
 
 
 def test_four_bits_are_held_and_multiplied_two_to_a_byte(random):
     """The pool would round this size up by 5%."""
-    weight = reals(random, (528, 1024))
+    weight = floats(random, (528, 1024))
     for variant in variants():
         layer = clq.Linear(
             weight, weights="uint4", group_size=128, symmetric=False, variant=variant
@@ -269,7 +270,7 @@ def test_four_bits_are_held_and_multiplied_two_to_a_byte(random):
         assert "pack" not in kernels[1]
 
 
-@TWINS
+@REFERENCES
 def test_a_layer_shows_its_recipe(ops):
     bias, smoothing = np.float32([1, 2]), np.float32([1, 2, 4])
     options = {"weights": "uint3", "group_size": 2, "symmetric": False, "input_scale": 0.5}
@@ -283,7 +284,7 @@ def test_a_layer_shows_its_recipe(ops):
     assert summary in repr(layer)
 
 
-@TWINS
+@REFERENCES
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
@@ -308,7 +309,7 @@ def test_bad_recipes(ops, options, error, message):
 
 def small_calls():
     random = np.random.default_rng(0)
-    smoothing, x = random.uniform(1, 2, 70), reals(random, (17, 70))
+    smoothing, x = random.uniform(1, 2, 70), floats(random, (17, 70))
     for variant, weights, group_size, rows in [
         ("portable_tiled", "int4", 32, 2),
         ("portable_tiled", "int8", 32, 1),
@@ -316,8 +317,10 @@ def small_calls():
         ("portable", "int8", 6, 2),
     ]:
         options = {"weights": weights, "group_size": group_size, "variant": variant}
-        layer, twin = twins(reals(random, (5, 70)), symmetric=False, smoothing=smoothing, **options)
-        assert_same(layer(x[:rows]), twin(x[:rows]))
+        layer, reference = references(
+            floats(random, (5, 70)), symmetric=False, smoothing=smoothing, **options
+        )
+        assert_same(layer(x[:rows]), reference(x[:rows]))
 
 
 @test_oclgrind.pytestmark

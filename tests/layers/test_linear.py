@@ -7,10 +7,10 @@ from tests.support import (
     LAYOUTS,
     any_bits,
     any_layout,
+    assert_as_reference,
     assert_same,
-    assert_twins,
     codes,
-    reals,
+    floats,
 )
 
 
@@ -34,23 +34,23 @@ def hybrid_by_the_book(x, weights, weight_scale, bias, match):
 @pytest.mark.parametrize("outputs", [1, 3, 40])  # upstream changes its order of steps below four
 def test_hybrid_layer_follows_the_runtimes(random, each_context, match, outputs):
     x = np.float32(random.integers(-254, 255, (30, 45)) * random.random((30, 1)))
-    arguments = codes(random, (outputs, 45), np.int8), np.float32(0.0123), reals(random, outputs)
-    result = assert_twins("fully_connected_hybrid", x, *arguments, match=match)
+    arguments = codes(random, (outputs, 45), np.int8), np.float32(0.0123), floats(random, outputs)
+    result = assert_as_reference("fully_connected_hybrid", x, *arguments, match=match)
     assert_same(result, hybrid_by_the_book(x, *arguments, match))
 
 
 @pytest.mark.parametrize("match", ["one", "tflite"])
 def test_hybrid_layer_on_odd_rows(random, match):
-    weights, bias = codes(random, (5, 3), np.int8), reals(random, 5)
+    weights, bias = codes(random, (5, 3), np.int8), floats(random, 5)
     x = any_bits(random, (4, 200, 3))
     x[0, :4] = [[0, 0, 0], [1, np.nan, 1], [1e-45, 0, 0], [1e-38, 0, -1e-39]]
     scales = random.random(5)
-    result = assert_twins(
+    result = assert_as_reference(
         "fully_connected_hybrid", x, clq.pack(weights.T), scales, bias, match=match
     )
     assert_same(result[0, 0], bias)
     assert np.isnan(result[0, 1]).all()
-    assert_twins(
+    assert_as_reference(
         "fully_connected_hybrid",
         any_layout(random, x),
         any_layout(random, weights),
@@ -61,20 +61,21 @@ def test_hybrid_layer_on_odd_rows(random, match):
 
 @pytest.mark.epilogue
 def test_linear_on_every_variant(random, variant):
-    weight, bias = reals(random, (270, 100)), reals(random, 270)
-    layer, twin = clq.Linear(weight, bias, variant=variant), clq.reference.Linear(weight, bias)
+    weight, bias = floats(random, (270, 100)), floats(random, 270)
+    layer, reference = clq.Linear(weight, bias, variant=variant), clq.reference.Linear(weight, bias)
     assert layer.variant == variant
     assert_same(
-        (layer.codes, layer.scales, layer.zero_points), (twin.codes, twin.scales, twin.zero_points)
+        (layer.codes, layer.scales, layer.zero_points),
+        (reference.codes, reference.scales, reference.zero_points),
     )
     for shape in [(100,), (1, 100), (2, 77, 100), (0, 100)]:
-        x = reals(random, shape)
-        assert_same(layer(x), twin(x))
+        x = floats(random, shape)
+        assert_same(layer(x), reference(x))
 
 
 @pytest.mark.parametrize("dtype", [*FLOATS, np.dtype(np.float64)], ids=str)
 def test_linear_returns_the_type_and_place_of_its_input(random, dtype):
-    weight, x = reals(random, (20, 33), dtype), reals(random, (6, 33), dtype)
+    weight, x = floats(random, (20, 33), dtype), floats(random, (6, 33), dtype)
     x[0] *= dtype.type(2.0**-14) ** 2 if dtype.itemsize < 8 else 1e-40
     layer, expected = clq.Linear(clq.to_device(weight)), clq.reference.Linear(weight)(x)
     assert expected.dtype == dtype
@@ -95,7 +96,7 @@ def test_linear_options(random, options):
 
 
 def test_linear_is_within_its_rounding_error_of_float(random):
-    weight, bias, x = reals(random, (50, 200)), reals(random, 50), reals(random, (9, 200))
+    weight, bias, x = floats(random, (50, 200)), floats(random, 50), floats(random, (9, 200))
     layer = clq.Linear(weight, bias)
     exact = x.astype(np.float64) @ weight.T + bias
     # Each code is off by half a step at most; float32 adds a few units in the last place.
@@ -107,7 +108,7 @@ def test_linear_is_within_its_rounding_error_of_float(random):
 
 
 def test_linear_keeps_its_own_copies(random):
-    weight, bias, x = reals(random, (4, 8)), clq.to_device(reals(random, 4)), reals(random, 8)
+    weight, bias, x = floats(random, (4, 8)), clq.to_device(floats(random, 4)), floats(random, 8)
     layer = clq.Linear(weight, bias)
     before = layer(x)
     weight[...] = bias[...] = 0
@@ -134,7 +135,7 @@ def test_accumulate_biases_in_place(random, each_context, dtype):
 
 @pytest.mark.parametrize("place", [np.array, clq.to_device])
 def test_biases_may_be_a_row_of_accum(random, place):
-    values = reals(random, (300, 40))
+    values = floats(random, (300, 40))
     accum = place(values)
     clq.accumulate_biases(accum, accum[0])
     assert_same(accum, values + values[0])

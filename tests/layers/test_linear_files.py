@@ -9,9 +9,9 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import assert_same, reals, run_python, simulated
+from tests.support import assert_same, floats, run_python, simulated
 
-TWINS = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
+REFERENCES = pytest.mark.parametrize("ops", [clq, clq.reference], ids=["device", "reference"])
 RECIPES = [
     {},
     {"weights": "uint6", "per_tensor": True, "symmetric": False, "input_scale": 0.02},
@@ -41,12 +41,12 @@ def saved(path):
     return path
 
 
-@TWINS
+@REFERENCES
 @pytest.mark.parametrize("recipe", RECIPES, ids=range(len(RECIPES)))
 def test_a_layer_from_its_own_codes_is_the_same(random, ops, recipe):
     layer, x = (
-        ops.Linear(reals(random, (7, 45)), reals(random, 7), **recipe),
-        reals(random, (3, 45)),
+        ops.Linear(floats(random, (7, 45)), floats(random, 7), **recipe),
+        floats(random, (3, 45)),
     )
     parameters = layer.scales, layer.zero_points
     if layer.per_tensor:
@@ -57,7 +57,7 @@ def test_a_layer_from_its_own_codes_is_the_same(random, ops, recipe):
     assert_same(again(x), layer(x))
 
 
-@TWINS
+@REFERENCES
 def test_codes_from_elsewhere(ops):
     codes, scales, x = (
         np.int32([[0, 15, 8], [1, 2, 3]]),
@@ -71,7 +71,7 @@ def test_codes_from_elsewhere(ops):
     assert layer(x).tolist() == [32, -7]
 
 
-@TWINS
+@REFERENCES
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
@@ -100,12 +100,12 @@ def test_bad_codes(ops, change, error, message):
         ops.Linear.from_quantized(**{**good, "group_size": 2, **change})
 
 
-@TWINS
+@REFERENCES
 @pytest.mark.parametrize("recipe", RECIPES, ids=range(len(RECIPES)))
 def test_pickles_and_files_give_the_same_layer(random, path, ops, recipe):
     layer, x = (
-        ops.Linear(reals(random, (7, 45)), reals(random, 7), **recipe),
-        reals(random, (3, 45)),
+        ops.Linear(floats(random, (7, 45)), floats(random, 7), **recipe),
+        floats(random, (3, 45)),
     )
     layer.save(path)
     for again in (pickle.loads(pickle.dumps(layer)), ops.Linear.load(path)):
@@ -128,7 +128,7 @@ def test_odd_shapes_and_activations_are_kept(path, shape):
 
 
 def test_a_pickle_lands_on_the_current_context(random):
-    layer, x = clq.Linear(reals(random, (7, 45)), **RECIPES[2]), reals(random, (3, 45))
+    layer, x = clq.Linear(floats(random, (7, 45)), **RECIPES[2]), floats(random, (3, 45))
     with simulated("gpu") as context:
         moved = pickle.loads(pickle.dumps(layer))
         assert (moved.context, moved.variant) == (context, clq.variants(layer)[0])
@@ -136,7 +136,7 @@ def test_a_pickle_lands_on_the_current_context(random):
 
 
 def test_a_pickle_works_in_another_process(random, tmp_path):
-    layer, x = clq.Linear(reals(random, (7, 45)), **RECIPES[3]), reals(random, 45)
+    layer, x = clq.Linear(floats(random, (7, 45)), **RECIPES[3]), floats(random, 45)
     (tmp_path / "job").write_bytes(pickle.dumps((layer, x)))
     script = """
         import pathlib, pickle, sys

@@ -1,4 +1,4 @@
-"""QLSTM against its twin, and both against LiteRT."""
+"""QLSTM against its reference, and both against LiteRT."""
 
 import copy
 import dataclasses
@@ -7,7 +7,7 @@ import clquant as clq
 import numpy as np
 import pytest
 from clquant._layers.lstm import QLSTM
-from clquant.reference._lstm import QLSTM as Twin
+from clquant.reference._lstm import QLSTM as Reference
 
 from tests.runtime.test_oclgrind import DRIVER, report_on
 from tests.support import LAYOUTS, assert_same, codes
@@ -24,16 +24,16 @@ from tests.support.lstm_models import (
 EVERY_INT16 = np.arange(2**16).astype(np.int16).reshape(256, 256)
 
 
-def in_twin(arguments, x, state=None):
-    return Twin(**arguments)(x, state, return_state=True)
+def in_reference(arguments, x, state=None):
+    return Reference(**arguments)(x, state, return_state=True)
 
 
-@pytest.fixture(params=["twin", "litert"])
+@pytest.fixture(params=["reference", "litert"])
 def oracle(request):
     if request.param == "litert":
         pytest.importorskip("ai_edge_litert")
         return in_litert
-    return in_twin
+    return in_reference
 
 
 def assert_follows(oracle, arguments, x, state=None):
@@ -122,7 +122,7 @@ def test_sums_beyond_int32(oracle, options, input_scale, random):
 def test_teams_and_pieces_of_rows(each_context, options, cells, random):
     arguments = random_arguments(random, options, 7, cells, 37)
     x, state = codes(random, (3, 2, 7), np.int8), random_state(random, arguments, 3)
-    assert_follows(in_twin, {**arguments, "uniform_peephole": cells > 200}, x, state)
+    assert_follows(in_reference, {**arguments, "uniform_peephole": cells > 200}, x, state)
 
 
 def in_float64(arguments, x):
@@ -135,7 +135,7 @@ def in_float64(arguments, x):
         gate = arguments[name]
         bias = gate.bias * gate.input_weights[1] * arguments["input_scale"]
         products = (
-            reals[len(outputs)] @ real(gate.input_weights).T
+            floats[len(outputs)] @ real(gate.input_weights).T
             + output @ real(gate.recurrent_weights).T
         )
         return products + bias + cell * real(gate.peephole_weights)
@@ -144,8 +144,8 @@ def in_float64(arguments, x):
         return 1 / (1 + np.exp(-sums(name)))
 
     output, cell, outputs = np.zeros(len(arguments["projection_weights"][0])), 0, []
-    reals = (x.astype(int) - arguments["input_zero_point"]) * arguments["input_scale"]
-    while len(outputs) < len(reals):
+    floats = (x.astype(int) - arguments["input_zero_point"]) * arguments["input_scale"]
+    while len(outputs) < len(floats):
         cell = logistic("forget_gate") * cell + logistic("input_gate") * np.tanh(sums("cell_gate"))
         output = logistic("output_gate") * np.tanh(cell) @ real(arguments["projection_weights"]).T
         outputs.append(output / arguments["output_scale"] + arguments["output_zero_point"])
@@ -178,7 +178,7 @@ def test_a_sequence_in_parts_on_the_device(random):
 def test_layouts(layout, random):
     arguments = random_arguments(random, ["peephole"], 5, 18)
     x, state = codes(random, (3, 4, 5), np.int8), random_state(random, arguments, 3)
-    expected = in_twin(arguments, x, state)
+    expected = in_reference(arguments, x, state)
     gate = arguments["forget_gate"]
     for field in ("input_weights", "peephole_weights"):
         weights, scale = getattr(gate, field)
@@ -192,7 +192,7 @@ def test_layouts(layout, random):
 def test_empty_sequences_and_batches(shape, random):
     arguments = random_arguments(random, ["projection"], 4, 6, 5)
     x, state = np.zeros(shape, np.int8), random_state(random, arguments, shape[0])
-    for kind in (QLSTM, Twin):
+    for kind in (QLSTM, Reference):
         result = kind(**arguments)(x, state, return_state=True)
         assert_same(result, (np.zeros((*shape[:2], 5), np.int8), state))
 
@@ -200,12 +200,12 @@ def test_empty_sequences_and_batches(shape, random):
 def test_a_layer_keeps_its_weights_and_its_context(random):
     arguments = random_arguments(random, OPTIONS, 4, 20, 5)
     x = codes(random, (1, 3, 4), np.int8)
-    layer, twin = QLSTM(**arguments), Twin(**arguments)
-    expected = twin(x)
+    layer, reference = QLSTM(**arguments), Reference(**arguments)
+    expected = reference(x)
     assert arguments["forget_gate"].peephole_weights[0][5:].any()
     arguments["cell_gate"].input_weights[0][:] = 0
     arguments["cell_gate"].bias[:] = 0
-    assert_same(twin(x), expected)
+    assert_same(reference(x), expected)
     with clq.Context():
         assert_same(copy.deepcopy(layer)(x), expected)
         with pytest.raises(ValueError, match="x belongs to another context"):
@@ -219,7 +219,7 @@ def test_the_hidden_value_defaults_to_the_outputs_quantization(random):
     arguments.update(
         hidden_scale=arguments["output_scale"], hidden_zero_point=arguments["output_zero_point"]
     )
-    expected = Twin(**arguments)(x)
+    expected = Reference(**arguments)(x)
     assert_same(
         QLSTM(**{**arguments, "hidden_scale": None, "hidden_zero_point": None})(x), expected
     )
@@ -229,7 +229,7 @@ def int8(*shape):
     return np.ones(shape, np.int8)
 
 
-@pytest.mark.parametrize("kind", [QLSTM, Twin])
+@pytest.mark.parametrize("kind", [QLSTM, Reference])
 @pytest.mark.parametrize(
     ("gate", "change", "error", "message"),
     [
@@ -263,7 +263,7 @@ def test_bad_arguments(kind, gate, change, error, message, random):
         kind(**with_gates(arguments, [gate], **change) if gate else {**arguments, **change})
 
 
-@pytest.mark.parametrize("kind", [QLSTM, Twin])
+@pytest.mark.parametrize("kind", [QLSTM, Reference])
 @pytest.mark.parametrize(
     ("x", "state", "error", "message"),
     [
@@ -286,7 +286,7 @@ def test_bad_calls(kind, x, state, error, message, random):
 def test_the_kernel_is_clean_under_oclgrind(tmp_path):
     script = """
 from clquant._layers.lstm import QLSTM
-from clquant.reference._lstm import QLSTM as Twin
+from clquant.reference._lstm import QLSTM as Reference
 from tests.support.lstm_models import OPTIONS, random_arguments
 from tests.support import assert_same, codes, simulated
 random = np.random.default_rng(0)
@@ -294,6 +294,6 @@ with simulated("gpu"):
     for options in (OPTIONS, ["peephole"]):
         arguments = random_arguments(random, options, 3, 19, 5)
         x = codes(random, (2, 2, 3), np.int8)
-        assert_same(QLSTM(**arguments, variant="portable")(x), Twin(**arguments)(x))
+        assert_same(QLSTM(**arguments, variant="portable")(x), Reference(**arguments)(x))
 """
     assert report_on(script, tmp_path) == ""

@@ -9,10 +9,10 @@ from tests.support import (
     SIGN_PAIRS,
     STAGE_ROUNDINGS,
     any_layout,
+    assert_as_reference,
     assert_same,
-    assert_twins,
     codes,
-    reals,
+    floats,
     transposed,
 )
 from tests.support.variant_files import variant_files
@@ -41,7 +41,7 @@ def test_random_shapes_layouts_and_zero_points(random, variant, types):
     for _ in range(20):
         m, k, n = random.choice(EDGES), random.choice([*EDGES, 513, 1100]), random.choice(EDGES)
         a, b = operands(random, (m, k), (k, n), types)
-        assert_twins(
+        assert_as_reference(
             "matmul",
             any_layout(random, a),
             any_layout(random, b),
@@ -66,13 +66,13 @@ def test_every_pair_of_extreme_codes(variant, types, rows):
         return np.tile(np.stack(np.meshgrid(*[values] * 4), -1).reshape(-1, 4), 17)
 
     for a in quads(types[0]).reshape(-1, rows, 68)[::7]:
-        assert_twins("matmul", a, quads(types[1]).T, b_zero_point=1, variant=variant)
+        assert_as_reference("matmul", a, quads(types[1]).T, b_zero_point=1, variant=variant)
 
 
 def test_more_tiles_than_run_at_once(random, variant):
     m, n = (2500, 3000) if clq.current_context().device.kind == "gpu" else (2200, 300)
     a, b = operands(random, (m, 656), (656, n), ("int8", "int8"))
-    assert_twins("matmul", a, clq.pack(b, variant=variant), variant=variant)
+    assert_as_reference("matmul", a, clq.pack(b, variant=variant), variant=variant)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_batches_broadcast(random, variant, a_batches, b_batches):
         a, b = operands(random, (*a_batches, m, k), (*b_batches, k, n))
         for leading in ((), batches, batches[-1:]):
             for weights in (any_layout(random, b), clq.pack(b, variant=variant)):
-                assert_twins(
+                assert_as_reference(
                     "matmul",
                     any_layout(random, a),
                     weights,
@@ -101,7 +101,7 @@ def test_batches_broadcast(random, variant, a_batches, b_batches):
 )
 def test_vectors_are_as_in_numpy(random, a_shape, b_shape):
     a, b = operands(random, a_shape, b_shape)
-    assert_same(assert_twins("matmul", a, b), a.astype(np.int32) @ b.astype(np.int32))
+    assert_same(assert_as_reference("matmul", a, b), a.astype(np.int32) @ b.astype(np.int32))
 
 
 @pytest.mark.parametrize("rounding", STAGE_ROUNDINGS)
@@ -113,7 +113,7 @@ def test_fused_requantize(random, variant, rounding):
             10 ** random.uniform(-4, -2, n), zero_point=-3, rounding=rounding, clamp=(-120, 111)
         )
         options = {"a_zero_point": 127, "b_zero_point": 2, "bias": codes(random, n, np.int16)}
-        result = assert_twins("matmul", a, b, output=stage, variant=variant, **options)
+        result = assert_as_reference("matmul", a, b, output=stage, variant=variant, **options)
         assert len(np.unique(result)) > 20
 
 
@@ -125,10 +125,10 @@ def test_fused_dequantize(random, variant, dtype):
         stage = clq.Dequantize(
             random.uniform(1e-4, 1e-2, n),
             row_scale=random.random((2, m)),
-            bias=reals(random, n),
+            bias=floats(random, n),
             dtype=dtype,
         )
-        assert_twins("matmul", a, b, output=stage, variant=variant)
+        assert_as_reference("matmul", a, b, output=stage, variant=variant)
 
 
 def test_packed_weights_serve_any_variant_and_row_count(random, variant):
@@ -141,7 +141,7 @@ def test_packed_weights_serve_any_variant_and_row_count(random, variant):
     assert clq.pack(b, variant=chosen)._view[-1] == packed._view[-1]  # so nothing is repacked
     for rows in (a, a[:1]):
         for forced in (variant, "portable", None):
-            result = assert_twins(
+            result = assert_as_reference(
                 "matmul", rows, packed, a_zero_point=9, b_zero_point=1, variant=forced
             )
             assert isinstance(result, np.ndarray)
@@ -155,15 +155,15 @@ def test_long_sums_that_fit_are_exact(random, variant):
         "b_zero_point": 1,
         "bias": np.arange(5),
     }
-    assert_twins("matmul", a, b, variant=variant, **options)
+    assert_as_reference("matmul", a, b, variant=variant, **options)
     stage = clq.Requantize(1e-6)
-    assert_twins("matmul", a, clq.pack(b), output=stage, variant=variant, **options)
+    assert_as_reference("matmul", a, clq.pack(b), output=stage, variant=variant, **options)
 
 
 def test_only_the_whole_sum_has_to_fit():
     a = np.full((1, 4 * 32768), 255, np.uint8)
     b = np.repeat(np.uint8([255, 255, 255, 0]), 32768)
-    assert_twins("matmul", a, b, b_zero_point=192)
+    assert_as_reference("matmul", a, b, b_zero_point=192)
     b = np.repeat(np.int8([127, 127, 127, -128, -128, -128]), 32768)
     assert clq.matmul(np.full(b.size, 255, np.uint8), b) == -255 * 3 * 32768
 
@@ -187,8 +187,8 @@ def test_an_overflow_leaves_out_alone(place):
 
 def test_all_row_counts_share_their_programs(random):
     with clq.Context() as context:
-        layers = [clq.Linear(reals(random, shape)) for shape in [(70, 48), (33, 96)]]
-        layers[0](reals(random, (1, 48)))
+        layers = [clq.Linear(floats(random, shape)) for shape in [(70, 48), (33, 96)]]
+        layers[0](floats(random, (1, 48)))
         programs = context.program_count
         for length in range(1, 1025):
             layer = layers[length % 2]
@@ -200,5 +200,5 @@ def test_all_row_counts_share_their_programs(random):
 
 def test_a_zero_point_of_none_is_zero(random):
     a, b = codes(random, (3, 20), np.int8), codes(random, (20, 5), np.int8)
-    product = assert_twins("matmul", a, b, a_zero_point=None, b_zero_point=None)
+    product = assert_as_reference("matmul", a, b, a_zero_point=None, b_zero_point=None)
     assert_same(product, a.astype(np.int32) @ b)

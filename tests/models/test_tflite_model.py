@@ -134,14 +134,14 @@ def test_two_inputs_need_batches_of_one_size():
 
 
 def test_every_unsupported_operator_is_listed():
-    reals = [Tensor((1, 4), np.float32) for _ in range(6)]
+    floats = [Tensor((1, 4), np.float32) for _ in range(6)]
     bytes_ = [Tensor((1, 4), np.int8, 0.1) for _ in range(5)]
     content = build(
-        Op("COS", reals[:1], reals[1:2]),
-        Op("CUSTOM", reals[1:2], reals[2:3]),
-        Op("COS", reals[2:3], reals[3:4]),
-        Op("ADD", reals[2:4], reals[4:5], "AddOptions"),
-        Op("QUANTIZE", reals[4:5], bytes_[:1]),
+        Op("COS", floats[:1], floats[1:2]),
+        Op("CUSTOM", floats[1:2], floats[2:3]),
+        Op("COS", floats[2:3], floats[3:4]),
+        Op("ADD", floats[2:4], floats[4:5], "AddOptions"),
+        Op("QUANTIZE", floats[4:5], bytes_[:1]),
         Op("MUL", bytes_[:1] * 2, bytes_[1:2], "MulOptions", fusedActivationFunction=4),
         Op("FULLY_CONNECTED", bytes_[:2], bytes_[2:3]),
         Op("TRANSPOSE", [bytes_[2], integers([1, 0])], bytes_[3:4]),

@@ -1,4 +1,4 @@
-"""clquant.nn: the device against the twins, and both against values worked by hand."""
+"""clquant.nn: the device against the references, and both against values worked by hand."""
 
 import inspect
 
@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from clquant import nn
 from clquant._ops.epilogue import _ACTIVATIONS
-from clquant.reference import nn as twins
+from clquant.reference import nn as references
 
-from tests.support import any_layout, assert_same, codes, reals
+from tests.support import any_layout, assert_same, codes, floats
 
 MATCHES = ["reference", "xnnpack"]
 BYTES = [np.int8, np.uint8]
@@ -18,7 +18,7 @@ each_match = pytest.mark.parametrize("match", MATCHES)
 
 def both(op, *args, **kwargs):
     observed = op(*args, **kwargs)
-    assert_same(observed, getattr(twins, op.__name__)(*args, **kwargs))
+    assert_same(observed, getattr(references, op.__name__)(*args, **kwargs))
     return np.asarray(observed)
 
 
@@ -193,14 +193,14 @@ def test_pad(each_context, random):
         x, widths = codes(random, shape, np.int8), random.integers(0, 3, (len(shape), 2))
         observed = both(nn.pad, any_layout(random, x), widths, -7)
         assert_same(observed, np.pad(x, widths, constant_values=-7))
-    x = reals(random, (2, 3))
+    x = floats(random, (2, 3))
     assert_same(both(nn.pad, x, 1, 0.1), np.pad(x, 1, constant_values=0.1))
     assert both(nn.pad, np.int8(3), []) == 3
 
 
 def test_transpose(each_context, random):
     for shape in [(), (7,), (2, 0, 3), (2, 3, 4, 5), (2, 3, 1, 2, 3, 2)]:
-        for x in (codes(random, shape, np.uint8), reals(random, shape)):
+        for x in (codes(random, shape, np.uint8), floats(random, shape)):
             for axes in (None, (random.permutation(x.ndim) - x.ndim).tolist()):
                 observed = both(nn.transpose, any_layout(random, x), axes)
                 assert_same(observed, np.transpose(x, axes))
@@ -231,7 +231,7 @@ def test_a_result_may_replace_its_input(random):
     ]:
         place = clq.to_device(x)
         assert op(place, **keywords, out=place) is place
-        assert_same(place, getattr(twins, op.__name__)(x, **keywords))
+        assert_same(place, getattr(references, op.__name__)(x, **keywords))
 
 
 X = np.zeros((1, 4, 4, 2), np.int8)
@@ -296,8 +296,10 @@ def test_many_arrays_can_be_validated_but_not_planned():
         clq.configure(nn.concatenate, [X] * 10)
 
 
-def test_twins_have_the_same_parameters():
-    assert twins.__all__ == nn.__all__
+def test_references_have_the_same_parameters():
+    assert references.__all__ == nn.__all__
     for name in nn.__all__:
-        ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (nn, twins))
+        ours, theirs = (
+            inspect.signature(getattr(ops, name)).parameters for ops in (nn, references)
+        )
         assert ours == theirs, name

@@ -2,7 +2,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import any_layout, assert_twins, codes, swapped_matrices
+from tests.support import any_layout, assert_as_reference, codes, swapped_matrices
 
 SHAPES = [
     (1, 1),
@@ -29,14 +29,14 @@ def cases(random, dtype, axis):
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_row_sums(random, sums_variant, dtype):
     for x, keywords in cases(random, dtype, -1):
-        assert_twins("row_sums", x, variant=sums_variant, **keywords)
+        assert_as_reference("row_sums", x, variant=sums_variant, **keywords)
     assert clq.row_sums(np.full(1000, 127, dtype), variant=sums_variant) == 127000
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_column_sums(random, each_context, dtype):
     for x, keywords in cases(random, dtype, -2):
-        assert_twins("column_sums", x, **keywords)
+        assert_as_reference("column_sums", x, **keywords)
 
 
 @pytest.mark.parametrize("ops", [clq, clq.reference])

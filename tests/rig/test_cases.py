@@ -44,9 +44,9 @@ def plain(tree):
 
 
 def test_every_operator_has_quick_cases():
-    twins = set(clq.reference.__all__) - {"acl", "nn"}
+    references = set(clq.reference.__all__) - {"acl", "nn"}
     cases = _cases.all_cases()
-    assert {case.op for case in cases if case.quick} == {*_operators, *twins}
+    assert {case.op for case in cases if case.quick} == {*_operators, *references}
     assert len({case.id for case in cases}) == len(cases)
 
 

@@ -6,7 +6,15 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import BFLOAT16, LAYOUTS, assert_same, assert_twins, codes, read_only, reals
+from tests.support import (
+    BFLOAT16,
+    LAYOUTS,
+    assert_as_reference,
+    assert_same,
+    codes,
+    floats,
+    read_only,
+)
 
 INDEXES = [
     np.s_[1],
@@ -87,13 +95,13 @@ def test_bad_uses_of_an_array():
 
 def test_broadcast_operands(random, each_context):
     a = np.broadcast_to(codes(random, (3, 1, 20), np.int8), (2, 3, 9, 20))
-    assert_twins("matmul", a, np.broadcast_to(np.int8(3), (20, 4)))
-    assert_twins("quantize", np.broadcast_to(reals(random, (5, 1)), (5, 40)), 0.1)
+    assert_as_reference("matmul", a, np.broadcast_to(np.int8(3), (20, 4)))
+    assert_as_reference("quantize", np.broadcast_to(floats(random, (5, 1)), (5, 40)), 0.1)
 
 
 def test_as_many_axes_as_numpy_allows(random):
     ones = (1,) * (26 if np.__version__ < "2" else 58)
-    x = reals(random, (2, 3, 2, *ones, 2, 3, 2)).T
+    x = floats(random, (2, 3, 2, *ones, 2, 3, 2)).T
     assert_same(clq.quantize(x, 0.1).ravel(), clq.reference.quantize(x.ravel(), 0.1))
 
 
@@ -109,7 +117,7 @@ def test_out_in_any_layout(random, each_context, layout):
 @pytest.mark.parametrize("window", [np.s_[1:3], np.s_[1:-1, 2:9]], ids=["dense", "strided"])
 def test_out_writes_nothing_else(random, place, window):
     expected = np.full((4, 11), 99, np.int8)
-    canvas, x = place(expected), reals(random, expected[window].shape)
+    canvas, x = place(expected), floats(random, expected[window].shape)
     clq.quantize(x, 0.1, out=canvas[window])
     expected[window] = clq.reference.quantize(x, 0.1)
     assert_same(canvas, expected)
@@ -136,7 +144,7 @@ def test_host_operands_may_change_once_a_call_returns(random, each_context):
 
 def test_device_parameters_of_any_fitting_type(random):
     a = codes(random, (3, 3), np.int8)
-    result = assert_twins(
+    result = assert_as_reference(
         "matmul", a, a, bias=clq.to_device([1, 2, 3]), a_zero_point=clq.to_device(2.0)
     )
     assert isinstance(result, clq.Array)

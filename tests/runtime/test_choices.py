@@ -7,7 +7,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import BFLOAT16, assert_same, assert_twins, codes
+from tests.support import BFLOAT16, assert_as_reference, assert_same, codes
 
 
 def on_gpu():
@@ -148,9 +148,9 @@ def between_unreadable_pages(values, at_end):
 def test_wide_copies_read_nothing_outside_the_operand(random, at_end):
     x = between_unreadable_pages(codes(random, (2, 7, 9, 3), np.uint8), at_end)
     options = {"output": STAGES["uint8"]}
-    assert_twins(
+    assert_as_reference(
         "conv2d", x, codes(random, (20, 3, 3, 3), np.int8), padding=2, x_zero_point=9, **options
     )
-    assert_twins(
+    assert_as_reference(
         "matmul", x.reshape(18, 21), codes(random, (21, 5), np.int8), a_zero_point=9, **options
     )

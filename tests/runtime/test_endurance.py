@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from clquant import _core
 
-from tests.support import assert_same, codes, fuzzing, reals
+from tests.support import assert_same, codes, floats, fuzzing
 
 THREADS = 8
 
@@ -34,10 +34,10 @@ def host_bytes_in_use():
 def mixed_calls(context, shared, seed, count):
     """There are few enough sizes that calls repeat, and enough that recorded ones are dropped."""
     random, queue = np.random.default_rng(seed), clq.Queue(context)
-    b, packed, layer, twin = shared
+    b, packed, layer, reference = shared
     with context:
         for kind, rows in random.integers((0, 1), (8, 200), (count, 2)).tolist():
-            a, x = codes(random, (rows, 64), np.int8), reals(random, (rows, 64))
+            a, x = codes(random, (rows, 64), np.int8), floats(random, (rows, 64))
             place = clq.to_device if random.random() < 0.5 else np.asarray
             product = a.astype(np.int32) @ b
             if kind == 0:
@@ -46,7 +46,7 @@ def mixed_calls(context, shared, seed, count):
                 out = place(np.zeros_like(product))
                 assert_same(clq.matmul(a[::-1], packed, out=out), product[::-1])
             elif kind == 2:
-                assert_same(layer(place(x)), twin(x))
+                assert_same(layer(place(x)), reference(x))
             elif kind == 3:
                 assert_same(clq.quantize_rows(place(x)), clq.reference.quantize_rows(x))
             elif kind == 4:
@@ -64,7 +64,7 @@ def mixed_calls(context, shared, seed, count):
 def test_mixed_calls_from_eight_threads_keep_memory_level(each_context, random, endure):
     if type(each_context) is not clq.Context and not endure:
         pytest.skip("builds many programs: pass --endure")
-    b, weight = codes(random, (64, 24), np.int8), reals(random, (24, 64))
+    b, weight = codes(random, (64, 24), np.int8), floats(random, (24, 64))
     shared = b, clq.pack(b), clq.Linear(weight), clq.reference.Linear(weight)
     is_native = type(each_context) is clq.Context  # a simulated GPU is many times slower
     rounds, calls = (10, 100_000) if endure and is_native else (3, 3000)

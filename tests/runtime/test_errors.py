@@ -1,4 +1,4 @@
-"""Bad input gets the same error from an operator, its twin and `validate`, and harms nothing."""
+"""Bad input gets one error from an operator, its reference and `validate`, and harms nothing."""
 
 import inspect
 
@@ -174,11 +174,15 @@ def test_validate_describes_results():
 
 
 @pytest.mark.parametrize(
-    ("module", "twins"), [(clq, clq.reference), (clq.acl, clq.reference.acl)], ids=["top", "acl"]
+    ("module", "references"),
+    [(clq, clq.reference), (clq.acl, clq.reference.acl)],
+    ids=["top", "acl"],
 )
-def test_twins_have_their_operators_parameters(module, twins):
-    for name in set(twins.__all__) - {"acl", "nn"}:
-        ours, theirs = (inspect.signature(getattr(ops, name)).parameters for ops in (module, twins))
+def test_references_have_their_operators_parameters(module, references):
+    for name in set(references.__all__) - {"acl", "nn"}:
+        ours, theirs = (
+            inspect.signature(getattr(ops, name)).parameters for ops in (module, references)
+        )
         assert ours == theirs, name
 
 

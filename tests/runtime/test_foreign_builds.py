@@ -36,8 +36,8 @@ def clang(kernel, defines, *flags, compiler="clang"):
     return run([compiler, *common, *options, *flags, "-S", "-o-", source])
 
 
-def real(dtype):
-    types = " ".join(f"{name}=dtype_{dtype}" for name in ("A", "B", "REAL"))
+def float_options(dtype):
+    types = " ".join(f"{name}=dtype_{dtype}" for name in ("A", "B", "FLOAT"))
     return f"{types} ACTIVATE=activate_relu B_BY_ROWS=1"
 
 
@@ -87,15 +87,19 @@ def called(code, pattern):
         ),
         ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
         ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
-        ("gemm/nvidia_fma", f"{real('float32')} GROUP=128 TILE_COLUMNS=128", "cp.async.ca"),
+        (
+            "gemm/nvidia_fma",
+            f"{float_options('float32')} GROUP=128 TILE_COLUMNS=128",
+            "cp.async.ca",
+        ),
         (
             "gemm/nvidia_mma",
-            f"{real('float16')} GROUP=256 TILE_COLUMNS=128",
+            f"{float_options('float16')} GROUP=256 TILE_COLUMNS=128",
             "m16n8k16.row.col.f32.f16",
         ),
         (
             "gemm/nvidia_wgmma",
-            f"{real('float16')} {ring(256)}",
+            f"{float_options('float16')} {ring(256)}",
             "m64n256k16.f32.f16",
         ),
     ],
@@ -193,7 +197,7 @@ def declaring(tmp_path, *functions):
         ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['int8']}", "Dv4_cS_i"),
         ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['uint8']}", "Dv4_hS_j"),
         ("blocks", f"{gpu_shape(16, 2, 4)} A=dtype_int8 B=dtype_int8 A_SHIFT=0 RUN=4", "Dv4_cS_i"),
-        ("blocks", f"{gpu_shape(16, 2, 4)} {real('float16')} RUN=1", "fff"),
+        ("blocks", f"{gpu_shape(16, 2, 4)} {float_options('float16')} RUN=1", "fff"),
     ],
     ids=lambda each: "" if " " in each else each,
 )

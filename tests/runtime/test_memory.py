@@ -6,7 +6,7 @@ import pytest
 from clquant import _core
 
 from tests.runtime.test_plans import each_of, every_operator, expected_of
-from tests.support import assert_same, codes, on_device_reversed, reals
+from tests.support import assert_same, codes, floats, on_device_reversed
 from tests.support.example_calls import calls_of
 
 LIMIT = 256 << 10
@@ -35,7 +35,7 @@ def transposed_product(random, rows):
 
 
 def layer(random, rows):
-    weight, x = reals(random, (COLUMNS, DEPTH)), reals(random, (1, rows, DEPTH))
+    weight, x = floats(random, (COLUMNS, DEPTH)), floats(random, (1, rows, DEPTH))
     return clq.Linear(weight), (clq.to_device(x),), {}, clq.reference.Linear(weight)(x)
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from clquant._runtime._call import _operators
 
-from tests.support import assert_same, codes, reals, run_python
-from tests.support.example_calls import calls_of, twin_of
+from tests.support import assert_same, codes, floats, run_python
+from tests.support.example_calls import calls_of, reference_of
 
 IN_PLACE = {clq.accumulate_biases: "accum", clq.fill_border: "x"}
 WHOLE_ONLY = (clq.fill_border, clq.pack)
@@ -30,7 +30,7 @@ def expected_of(op, keywords):
         name: value.copy() if name == IN_PLACE.get(op) else value
         for name, value in keywords.items()
     }
-    return tuple(each_of(twin_of(op)(**copies)))
+    return tuple(each_of(reference_of(op)(**copies)))
 
 
 def resident(op, keywords):
@@ -72,10 +72,10 @@ def test_validate_needs_no_device():
     print(clq.validate(clq.gemm, spec, spec), clq.validate("acl.gemm", spec, spec, info=info))
     print(clq.validate(clq.fill_border, spec, 1), clq.validate(clq.pack, clq.Spec((2, 3), "i1")))
     """
-    floats = "Spec((4, 4), 'float32')"
+    square = "Spec((4, 4), 'float32')"
     assert (
         run_python(script, CLQUANT_DRIVERS="none")
-        == f"{floats} {floats}\n{floats} Spec((2, 3), 'int8')"
+        == f"{square} {square}\n{square} Spec((2, 3), 'int8')"
     )
 
 
@@ -129,7 +129,7 @@ def test_out_may_be_replaced_with_a_window_and_any_strides(random):
 
 
 def test_host_arrays_are_copied_once(random):
-    x, scale, zero_point = reals(random, (4, 3)), np.float32([1, 2, 3]), np.array(1, np.int8)
+    x, scale, zero_point = floats(random, (4, 3)), np.float32([1, 2, 3]), np.array(1, np.int8)
     expected = clq.reference.quantize(x, scale, zero_point, axis=1)
     plan, same = clq.configure(clq.quantize, x, scale, zero_point, axis=1), x.copy()
     x[...] = scale[...] = zero_point[...] = 0

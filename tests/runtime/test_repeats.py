@@ -14,7 +14,7 @@ import pytest
 from clquant import _core
 
 from tests.runtime.test_plans import IN_PLACE, each_of, every_operator, expected_of
-from tests.support import DRIVERS, LAYOUTS, assert_same, codes, reals, run_python
+from tests.support import DRIVERS, LAYOUTS, assert_same, codes, floats, run_python
 from tests.support.example_calls import calls_of
 
 # Their results are given a public form afterwards, in Python.
@@ -71,7 +71,7 @@ def test_every_operator_is_repeated_on_device_arrays(op):
 def test_layouts_do_not_share_a_plan(random, each_context):
     for _ in range(4):
         for layout in LAYOUTS:
-            x = reals(random, (3, 8))
+            x = floats(random, (3, 8))
             expected = clq.reference.quantize(x, 0.1)
             assert_same(clq.quantize(layout(x), 0.1), expected)
             out = layout(np.zeros(x.shape, np.int8))
@@ -102,7 +102,7 @@ def test_arguments_that_share_memory_get_their_own_plan(random, place):
 
 
 def test_scalars_count_by_type_and_value(random):
-    x = reals(random, 40)
+    x = floats(random, 40)
     on_device = clq.to_device(x)
     for scale in [0.1, 0.2, np.float32(0.3), np.float16(0.3), 1, np.array(0.5), [0.7]] * 4:
         keywords = {"axis": 0, "group_size": 40} if isinstance(scale, list) else {}
@@ -114,7 +114,7 @@ def test_scalars_count_by_type_and_value(random):
 
 
 def test_changed_host_arrays_are_seen_and_checked(random, each_context):
-    x, scales = reals(random, (3, 8)), np.full(3, 0.1, np.float32)
+    x, scales = floats(random, (3, 8)), np.full(3, 0.1, np.float32)
     out = np.empty(x.shape, np.int8)
 
     def call():
@@ -151,10 +151,10 @@ def test_arrays_that_a_description_reads_are_read_each_time(random):
 
 def test_a_stage_s_arrays_are_never_stale(random):
     a, b = codes(random, (3, 16), np.int8), codes(random, (16, 5), np.int8)
-    bias = clq.to_device(reals(random, 5))
+    bias = clq.to_device(floats(random, 5))
     stage = clq.Dequantize(np.full(5, 0.5, np.float32), bias=bias)
     warmed(lambda: clq.matmul(a, b, output=stage))
-    bias[...] = reals(random, 5)
+    bias[...] = floats(random, 5)
     assert_same(clq.matmul(a, b, output=stage), clq.reference.matmul(a, b, output=stage))
     stage.scale.flags.writeable = True
     stage.scale[2] = 3
@@ -162,9 +162,9 @@ def test_a_stage_s_arrays_are_never_stale(random):
 
 
 def test_layers_of_one_shape_keep_their_own_weights(random):
-    x = reals(random, (2, 32))
+    x = floats(random, (2, 32))
     for _ in range(5):
-        weight, bias = reals(random, (8, 32)), reals(random, 8)
+        weight, bias = floats(random, (8, 32)), floats(random, 8)
         layer = clq.Linear(weight, bias)
         for each in (x, clq.to_device(x)):
             assert_same(layer(each), clq.reference.Linear(weight, bias)(x))
@@ -209,19 +209,19 @@ def test_a_repeat_follows_work_on_a_further_queue(random):
 
 
 def test_threads_share_a_plan_but_not_its_workspace(random):
-    weight = reals(random, (8, 32))
-    layer, twin = clq.Linear(weight), clq.reference.Linear(weight)
+    weight = floats(random, (8, 32))
+    layer, reference = clq.Linear(weight), clq.reference.Linear(weight)
 
     def work(x):
         for each in (x, clq.to_device(x)) * 30:
-            assert_same(layer(each), twin(x))
+            assert_same(layer(each), reference(x))
 
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(work, [reals(random, (2, 32)) for _ in range(4)]))
+        list(pool.map(work, [floats(random, (2, 32)) for _ in range(4)]))
 
 
 def test_the_current_context_is_used_and_nothing_is_kept_alive(random):
-    x, scales = reals(random, (3, 8)), np.full(3, 0.1, np.float32)
+    x, scales = floats(random, (3, 8)), np.full(3, 0.1, np.float32)
     warmed(lambda: clq.quantize(x, scales, axis=0))
     with clq.Context() as context:
         assert not is_repeated(lambda: clq.quantize(x, scales, axis=0))

@@ -8,7 +8,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import assert_twins, codes, output_of, run_python, start_python
+from tests.support import assert_as_reference, codes, output_of, run_python, start_python
 
 SUM = "print(clq.column_sums(np.int8([[1, 2], [3, 4]])).tolist())"
 NAMES = "print(sorted(device.name for device in clq.devices()))"
@@ -65,7 +65,7 @@ def test_threads_share_a_context(each_context):
         with each_context:
             for size in random.integers(1, 90, 25):
                 a = codes(random, (size, 40), np.int8)
-                assert_twins("matmul", clq.to_device(a) if size % 2 else a, a.T)
+                assert_as_reference("matmul", clq.to_device(a) if size % 2 else a, a.T)
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(6)))

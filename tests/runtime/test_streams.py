@@ -4,7 +4,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.support import assert_same, assert_twins, codes, reals
+from tests.support import assert_as_reference, assert_same, codes, floats
 
 # Several rows to a team, rows about a piece long, and rows of many pieces.
 SHAPES = [(700, 64), (333, 100), (9, 511), (9, 768), (6, 4097), (3, 14336), (2, 33001), (1, 70003)]
@@ -29,7 +29,7 @@ def assert_map(name, x, *arguments, **keywords):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_maps(random, each_context, shape):
-    x, q = reals(random, shape), codes(random, shape, np.int8)
+    x, q = floats(random, shape), codes(random, shape, np.int8)
     for keywords in ({}, {"axis": 0}, {"axis": 1}, {"axis": 1, "group_size": 32}):
         scale, zero_point = clq.reference.choose_params(x / 2, **keywords)
         assert_map("quantize", x, scale, zero_point, **keywords)
@@ -43,13 +43,13 @@ def test_maps(random, each_context, shape):
 
 @pytest.mark.parametrize("shape", [(2, 2**19), (42401, 99), (1025, 4097)], ids=str)
 def test_large_maps_by_columns(random, each_context, shape):
-    x, scale = reals(random, shape), np.float32(random.random(shape[1]) + 0.01)
+    x, scale = floats(random, shape), np.float32(random.random(shape[1]) + 0.01)
     scale[5], x[:, 5] = 1e-40, 3e-39
     zero_point = codes(random, shape[1], np.int8)
-    q = assert_twins("quantize", clq.to_device(x), scale, zero_point, axis=1)
-    assert_twins("dequantize", q, scale, zero_point, axis=1)
+    q = assert_as_reference("quantize", clq.to_device(x), scale, zero_point, axis=1)
+    assert_as_reference("dequantize", q, scale, zero_point, axis=1)
     stage = clq.Requantize(scale * 1.1, zero_point=3)
-    assert_twins("requantize", codes(random, shape, np.int8).astype(np.int32) * 3, stage)
+    assert_as_reference("requantize", codes(random, shape, np.int8).astype(np.int32) * 3, stage)
 
 
 @pytest.mark.parametrize("rounding", ["double", "double_up"])
@@ -62,7 +62,7 @@ def test_scaling_down_rounds_twice(random, dtype, rounding):
             stage = clq.Requantize(
                 multiplier=multiplier, shift=shift, zero_point=200, dtype=dtype, rounding=rounding
             )
-            assert_twins("requantize", acc, stage)
+            assert_as_reference("requantize", acc, stage)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -73,21 +73,22 @@ def test_a_rows_peak_is_found_wherever_it_lies(random, each_context, dtype):
         x[range(len(places)), np.mod(places, width)] = random.choice([-3, 2], len(places))
         for given in (x, shifted(x, 5), x[-1:]):
             assert_same(
-                assert_twins("quantize_rows", given)[1], assert_twins("scale_factor", given)
+                assert_as_reference("quantize_rows", given)[1],
+                assert_as_reference("scale_factor", given),
             )
 
 
 def test_rows_too_long_to_hold(random, each_context):
-    assert_twins("quantize_rows", reals(random, (1, 4_200_001)))
+    assert_as_reference("quantize_rows", floats(random, (1, 4_200_001)))
 
 
 def test_sums(random, each_context):
     for shape in [*SHAPES, (5000, 16), (4100, 100), (2, 2100, 3), (2050, 4097), (40000, 128)]:
         x = codes(random, shape, np.int8)
         for given in (x, shifted(x, 3)):
-            assert_twins("row_sums", given)
-            assert_twins("column_sums", given)
-        assert_twins("column_sums", x, k=shape[-2] - 1)
+            assert_as_reference("row_sums", given)
+            assert_as_reference("column_sums", given)
+        assert_as_reference("column_sums", x, k=shape[-2] - 1)
 
 
 @pytest.mark.parametrize("rounding", ["half_even", "half_away", "half_up", "floor", "truncate"])
@@ -103,10 +104,10 @@ def test_one_scale_divides_exactly(random, each_context, rounding):
             *np.nextafter(near, [[[np.inf]], [[-np.inf]]], dtype=np.float32),
         ]
     )
-    assert_twins("quantize", x, scale, 1, axis=0, rounding=rounding)
+    assert_as_reference("quantize", x, scale, 1, axis=0, rounding=rounding)
     if rounding in ("half_even", "floor"):
         peak = 127 * scale[:, None]
-        assert_twins("quantize_rows", np.clip(x[:, 1:], -peak, peak), rounding=rounding)
+        assert_as_reference("quantize_rows", np.clip(x[:, 1:], -peak, peak), rounding=rounding)
 
 
 def test_results_larger_than_a_cache(random):

@@ -11,7 +11,7 @@ from clquant import _core
 from clquant._runtime import _tuning, _winners
 from clquant._runtime._winners import Winner
 
-from tests.support import assert_same, codes, reals, run_python
+from tests.support import assert_same, codes, floats, run_python
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +110,7 @@ def test_a_choice_wins_within_a_forced_variant(operands, favour, asked):
 
 
 def test_layers_of_one_shape_use_the_winner(random, favour):
-    weight, x = reals(random, (8, 32)), reals(random, (2, 32))
+    weight, x = floats(random, (8, 32)), floats(random, (2, 32))
     favour(is_portable)
     clq.tune(clq.Linear(weight), x)
     layer = clq.Linear(-weight)
@@ -128,7 +128,7 @@ def test_a_tie_leaves_the_untuned_kernel(operands, favour):
 @pytest.mark.parametrize("op", [clq.matmul, clq.gemm])
 def test_a_kernel_that_writes_nothing_is_rejected(op, random, operands, favour, monkeypatch):
     if op is clq.gemm:
-        operands = reals(random, (9, 300)), reals(random, (300, 11))
+        operands = floats(random, (9, 300)), floats(random, (300, 11))
     names, run = favour(lambda candidate: not is_portable(candidate)), _core.run_configured
     assert clq.tune(op, *operands).rejected == ()
     monkeypatch.setattr(
@@ -156,10 +156,10 @@ def test_one_wrong_element_is_enough():
 @pytest.mark.parametrize("place", [np.copy, clq.to_device])
 def test_no_argument_is_written(place, random, operands, favour):
     favour(is_portable)
-    x, sevens = reals(random, (4, 6)), np.full((40, 200), 7, np.int32)
+    x, sevens = floats(random, (4, 6)), np.full((40, 200), 7, np.int32)
     accum, out = place(x), place(sevens)
     assert clq.tune(clq.matmul, *operands, out=out).rejected == ()
-    assert clq.tune(clq.accumulate_biases, accum, reals(random, 6)).rejected == ()
+    assert clq.tune(clq.accumulate_biases, accum, floats(random, 6)).rejected == ()
     assert clq.tune(clq.fill_border, accum, 1).rejected == ()
     assert clq.tune(clq.quantize_rows, accum).rejected == ()
     assert_same((accum, out), (x, sevens))

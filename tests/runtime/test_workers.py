@@ -11,7 +11,7 @@ import pytest
 from clquant._runtime._call import _operators
 
 from tests.support import BFLOAT16, ROOT, assert_same, codes, run_python
-from tests.support.example_calls import twin_of
+from tests.support.example_calls import reference_of
 
 ACCUMULATORS = [clq.Accumulator(bits, "saturate") for bits in range(12, 18)]
 
@@ -36,10 +36,10 @@ def test_values_pickle(random):
         assert_same(clq.requantize(sums, sent(stage)), clq.reference.requantize(sums, stage))
 
 
-def test_operators_and_their_twins_pickle():
+def test_operators_and_their_references_pickle():
     for function in (each.function for each in _operators.values()):
         assert sent(function) is function
-        assert sent(twin_of(function)) is twin_of(function)
+        assert sent(reference_of(function)) is reference_of(function)
 
 
 def test_errors_come_back_whole():

@@ -46,7 +46,7 @@ def codes(random, shape, dtype):
     return np.where(random.random(shape) < 0.25, random.choice(special, shape), values)
 
 
-def reals(random, shape, dtype=np.float32):
+def floats(random, shape, dtype=np.float32):
     return np.asarray(random.standard_normal(shape) * 10 ** random.uniform(-2, 2)).astype(dtype)
 
 
@@ -133,8 +133,8 @@ def assert_same(observed, expected):
     np.testing.assert_array_equal(_bits(observed), _bits(expected))
 
 
-def assert_twins(name, *args, **kwargs):
-    """Runs an operator and its reference twin, and returns the operator's result."""
+def assert_as_reference(name, *args, **kwargs):
+    """Runs an operator and its reference, and returns the operator's result."""
     observed = getattr(clq, name)(*args, **kwargs)
     assert_same(observed, getattr(clq.reference, name)(*args, **kwargs))
     return observed

@@ -11,7 +11,7 @@ Lhs, Rhs = acl.GEMMLHSMatrixInfo, acl.GEMMRHSMatrixInfo
 FLAGS = [(transpose, interleave) for transpose in (False, True) for interleave in (False, True)]
 
 
-def assert_acl_twins(name, *args, variant=None, **kwargs):
+def assert_acl_as_reference(name, *args, variant=None, **kwargs):
     observed = getattr(acl, name)(*args, variant=variant, **kwargs)
     assert_same(observed, getattr(clq.reference.acl, name)(*args, **kwargs))
     return observed

@@ -3,25 +3,25 @@
 import clquant as clq
 import numpy as np
 
-from tests.support import SIGN_PAIRS, any_layout, assert_same, assert_twins, codes
+from tests.support import SIGN_PAIRS, any_layout, assert_as_reference, assert_same, codes
 
 
 def ragged_products(random, name, types):
     for m, k, n in [(1, 1, 1), (131, 70, 5), (6, 270, 133), (3, 48, 2), (2, 0, 3)]:
         a, b = codes(random, (m, k), types[0]), codes(random, (k, n), types[1])
-        assert_twins("matmul", any_layout(random, a), any_layout(random, b), variant=name)
+        assert_as_reference("matmul", any_layout(random, a), any_layout(random, b), variant=name)
 
 
 def extreme_products(name, types):
     a, b = (
         np.array([[np.iinfo(each).min] * 64, [np.iinfo(each).max] * 64], each) for each in types
     )
-    assert_twins("matmul", a, b.T, variant=name)
+    assert_as_reference("matmul", a, b.T, variant=name)
 
 
 def batches_with_a_stage(random, name):
     a, b = codes(random, (2, 1, 19, 100), np.uint8), codes(random, (2, 100, 37), np.int8)
-    result = assert_twins(
+    result = assert_as_reference(
         "matmul",
         a,
         clq.pack(b, variant=name),
@@ -52,4 +52,4 @@ def matmul(random, name):
 def reduce(random, name):
     for dtype in ("int8", "uint8"):
         for shape in [(1, 1), (300, 3), (3, 2, 64), (2, 20001)]:
-            assert_twins("row_sums", codes(random, shape, dtype), variant=name)
+            assert_as_reference("row_sums", codes(random, shape, dtype), variant=name)

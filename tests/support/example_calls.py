@@ -4,13 +4,13 @@ import clquant as clq
 import numpy as np
 from clquant import acl
 
-from tests.support import codes, reals
+from tests.support import codes, floats
 from tests.support.acl import Info, Lhs, Rhs, elements, per_channel, stored
 from tests.support.nn_calls import nn_calls
 
 
 def _quantizing(random):
-    x, q = reals(random, (4, 7, 10)), codes(random, (4, 7, 10), np.int8)
+    x, q = floats(random, (4, 7, 10)), codes(random, (4, 7, 10), np.int8)
     yield clq.scale_factor, {"x": x}
     yield clq.quantize_rows, {"x": x}
     for axis, group_size, shape in [
@@ -27,9 +27,9 @@ def _quantizing(random):
         yield clq.choose_params, {"x": x, **groups}
         yield clq.quantize, {"x": x, **parameters, **groups}
         yield clq.dequantize, {"q": q, **parameters, **groups}
-    yield clq.quantize_bias, {"bias": reals(random, (5, 1)), "scale": random.uniform(0.1, 1, 6)}
+    yield clq.quantize_bias, {"bias": floats(random, (5, 1)), "scale": random.uniform(0.1, 1, 6)}
     yield clq.quantize_multiplier, {"scale": random.random((5, 6))}
-    yield clq.smoothing_factors, {"x": x, "weight": reals(random, (3, 10)), "alpha": 0.7}
+    yield clq.smoothing_factors, {"x": x, "weight": floats(random, (3, 10)), "alpha": 0.7}
 
 
 def _products(random):
@@ -39,7 +39,7 @@ def _products(random):
         "b_zero_point": codes(random, (3, 11), np.int8),
         "bias": random.integers(-99, 99, 11),
         "output": clq.Dequantize(
-            random.random(11), row_scale=random.random((3, 9)), bias=reals(random, 11)
+            random.random(11), row_scale=random.random((3, 9)), bias=floats(random, 11)
         ),
     }
     yield clq.row_sums, {"a": b, "k": 7, "scalar": -3}
@@ -50,15 +50,15 @@ def _products(random):
     yield clq.matmul, {"a": a, "b": b[0, :, 0]}
     yield clq.pack, {"b": b}
     yield clq.requantize, {"acc": codes(random, (3, 9, 11), np.int32), "stage": terms["output"]}
-    x = reals(random, (2, 5, 20))
+    x = floats(random, (2, 5, 20))
     yield (
         clq.fully_connected_hybrid,
-        {"x": x, "weights": b[0].T, "weight_scale": random.random(11), "bias": reals(random, 11)},
+        {"x": x, "weights": b[0].T, "weight_scale": random.random(11), "bias": floats(random, 11)},
     )
     left, right = (random.integers(-4, 5, each.shape).astype(np.float32) for each in (a, b))
-    yield clq.gemm, {"a": left, "b": right, "c": reals(random, (9, 11)), "beta": 2}
-    yield clq.gemm, {"a": left[0, 0, 0], "b": right, "c": reals(random, (3, 1)), "beta": 2}
-    yield clq.accumulate_biases, {"accum": x, "biases": reals(random, 20)}
+    yield clq.gemm, {"a": left, "b": right, "c": floats(random, (9, 11)), "beta": 2}
+    yield clq.gemm, {"a": left[0, 0, 0], "b": right, "c": floats(random, (3, 1)), "beta": 2}
+    yield clq.accumulate_biases, {"accum": x, "biases": floats(random, 20)}
     yield clq.fill_border, {"x": x, "border": (1, 2), "mode": "replicate"}
 
 
@@ -78,7 +78,7 @@ def _convolutions(random):
     )
     yield (
         clq.conv2d,
-        {"x": x, "w": w, "layout": "nchw", "bias": reals(random, 4), "activation": "relu"},
+        {"x": x, "w": w, "layout": "nchw", "bias": floats(random, 4), "activation": "relu"},
     )
 
 
@@ -116,13 +116,13 @@ def _compute_library(random):
         )
         yield acl.gemmlowp, {"a": left, "b": right, "bias": bias, "info": info, "kernel": kernel}
     info = Info(30, 35, 9, lhs_info=lhs, rhs_info=rhs)
-    left, right = stored(reals(random, a.shape), reals(random, (9, 35)), info, "reshaped")
+    left, right = stored(floats(random, a.shape), floats(random, (9, 35)), info, "reshaped")
     yield (
         acl.gemm,
         {
             "a": left,
             "b": right,
-            "bias": reals(random, (30, 35)),
+            "bias": floats(random, (30, 35)),
             "info": info,
             "kernel": "reshaped",
         },
@@ -157,6 +157,6 @@ def calls_of(op, seed=0):
     return [keywords for function, keywords in every if function is op]
 
 
-def twin_of(op):
+def reference_of(op):
     families = {"acl": clq.reference.acl, "nn": clq.reference.nn}
     return getattr(families.get(op.__module__.split(".")[1], clq.reference), op.__name__)

@@ -17,7 +17,7 @@ from clquant import _core
 from clquant._runtime._call import _operators
 
 from tests.support import add_backlog, assert_same, codes
-from tests.support.example_calls import calls_of, twin_of
+from tests.support.example_calls import calls_of, reference_of
 
 OUT_OF_MEMORY, OUT_OF_RESOURCES = -4, -5
 IN_PLACE = (clq.accumulate_biases, clq.fill_border)
@@ -169,7 +169,7 @@ def operator_case(op, keywords):
         return result.numpy() if op is clq.pack else result
 
     work.__qualname__ = op.__name__
-    return work, keywords["b"] if op is clq.pack else twin_of(op)(**copy.deepcopy(keywords))
+    return work, keywords["b"] if op is clq.pack else reference_of(op)(**copy.deepcopy(keywords))
 
 
 def each_in_this_context(cases, faults, with_every_operator):

@@ -23,7 +23,7 @@ from clquant.rig._expectation import expectation_of
 from clquant.rig._runs import Outcome, Run
 from clquant.rig._shrinking import Failure
 
-from tests.support import BFLOAT16, any_layout, assert_same, codes, reals
+from tests.support import BFLOAT16, any_layout, assert_same, codes, floats
 from tests.support.lstm_models import OPTIONS, as_operator, random_arguments
 from tests.support.tflite_builder import build
 from tests.support.tflite_cases import MAKERS, pick
@@ -37,13 +37,13 @@ NUMBERS += [
     for sign in (1, -1)
     for less in (0, 1)
 ]
-REALS = [0.5, -0.0, 1e-45, 1e-300, 3e38, 1e300, math.inf, -math.inf, math.nan]
+FLOATS = [0.5, -0.0, 1e-45, 1e-300, 3e38, 1e300, math.inf, -math.inf, math.nan]
 RUBBISH = [None, True, "", "same", "int8", "\0", "\ud800", "x" * 2000, [], [[]], [1, 2], {}]
 DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", BFLOAT16]
 
 
 def any_scalar(random):
-    return pick(random, *pick(random, NUMBERS, NUMBERS, REALS, RUBBISH))
+    return pick(random, *pick(random, NUMBERS, NUMBERS, FLOATS, RUBBISH))
 
 
 def other_array(random, x):
@@ -118,7 +118,7 @@ def as_tuple(results):
 
 
 def fuzz_arguments(random, op, on_device):
-    """A call is refused, or else gives what its twin does. Gives whether it was accepted."""
+    """A call is refused, or else gives what its reference does. Gives whether it was accepted."""
     case = other_arguments(random, pick(random, *cases_by_operator()[op]))
     try:
         if not on_device:
@@ -250,7 +250,7 @@ def fuzz_layer(random, folder, on_device):
         {"input_scale": 0.1, "smoothing": np.ones(64)},
     )
     tensors, metadata = clq.reference.Linear(
-        reals(random, (5, 64)), reals(random, 5), **recipe
+        floats(random, (5, 64)), floats(random, 5), **recipe
     )._stored()
     way, path = random.integers(3), folder / "damaged.safetensors"
     if way == 1:

@@ -3,7 +3,7 @@
 import numpy as np
 from clquant import nn
 
-from tests.support import codes, reals
+from tests.support import codes, floats
 
 
 def nn_calls(random):
@@ -27,5 +27,5 @@ def nn_calls(random):
     yield nn.rescale, {**source, **target, "dtype": np.uint8}
     yield nn.pad, {"x": other, "widths": [(4, 5), (0, 2), (1, 0)], "value": -5}
     yield nn.transpose, {"x": x, "axes": (0, 3, 1, 2)}
-    yield nn.concatenate, {"arrays": [reals(random, (size, 4)) for size in (3, 1, 0, 5)]}
+    yield nn.concatenate, {"arrays": [floats(random, (size, 4)) for size in (3, 1, 0, 5)]}
     yield nn.concatenate, {"arrays": [x[0], other], "axis": 1, "x_scales": [0.03, 0.1], **target}

@@ -6,13 +6,13 @@ import numpy as np
 from tests.support import (
     FLOATS,
     STAGE_ROUNDINGS,
+    assert_as_reference,
     assert_same,
-    assert_twins,
     codes,
-    reals,
+    floats,
     transposed,
 )
-from tests.support.example_calls import calls_of, twin_of
+from tests.support.example_calls import calls_of, reference_of
 from tests.support.nn_calls import nn_calls
 
 
@@ -25,16 +25,16 @@ def products():
             "b_zero_point": codes(random, 7, np.int8),
         }
         stage = clq.Requantize(random.random(7) / 500)
-        assert_twins(
+        assert_as_reference(
             "matmul", a, b, bias=np.arange(7), output=stage, variant=variant, **zero_points
         )
         a, b = codes(random, (66, 80), np.int8), transposed(codes(random, (80, 67), np.uint8))
         packed = clq.pack(b, variant=variant)
-        assert_twins("matmul", a, packed, variant=variant)
+        assert_as_reference("matmul", a, packed, variant=variant)
         weight, bias, x = (
-            reals(random, (9, 19)),
-            reals(random, 9),
-            reals(random, (3, 19), np.float64),
+            floats(random, (9, 19)),
+            floats(random, 9),
+            floats(random, (3, 19), np.float64),
         )
         assert_same(
             clq.Linear(weight, bias, variant=variant)(x), clq.reference.Linear(weight, bias)(x)
@@ -44,25 +44,27 @@ def products():
 def the_rest():
     random = np.random.default_rng(1)
     for dtype in FLOATS:
-        x = reals(random, (3, 37), dtype)
-        q, scales = assert_twins("quantize_rows", x)
-        assert_twins("dequantize", q, scales, axis=0, dtype=dtype)
+        x = floats(random, (3, 37), dtype)
+        q, scales = assert_as_reference("quantize_rows", x)
+        assert_as_reference("dequantize", q, scales, axis=0, dtype=dtype)
     for rounding in ("half_away", "half_up", "floor", "truncate"):
-        assert_twins("quantize", np.arange(-9, 9, dtype=np.float32), 4, rounding=rounding)
-    assert_twins("scale_factor", reals(random, (2, 1100)))
-    x = reals(random, (3, 9, 5, 2)).transpose(3, 1, 0, 2)
+        assert_as_reference("quantize", np.arange(-9, 9, dtype=np.float32), 4, rounding=rounding)
+    assert_as_reference("scale_factor", floats(random, (2, 1100)))
+    x = floats(random, (3, 9, 5, 2)).transpose(3, 1, 0, 2)
     for axis, group_size in [(None, None), (1, None), (3, None), (1, 4), (3, 2)]:
         keywords = {"axis": axis, "group_size": group_size}
-        assert_twins("quantize", x, *assert_twins("choose_params", x, **keywords), **keywords)
+        assert_as_reference(
+            "quantize", x, *assert_as_reference("choose_params", x, **keywords), **keywords
+        )
     b = codes(random, (2, 70, 21), np.uint8)
-    assert_twins("row_sums", b, variant="portable")
-    assert_twins("column_sums", b, k=69, scalar=130000)
+    assert_as_reference("row_sums", b, variant="portable")
+    assert_as_reference("column_sums", b, k=69, scalar=130000)
     for rounding in STAGE_ROUNDINGS:
         stage = clq.Requantize(random.random(19) / 200, rounding=rounding)
-        assert_twins("requantize", codes(random, (2, 19), np.int16).astype(np.int32), stage)
-    assert_twins("quantize_bias", reals(random, 5), 0.01)
-    assert_twins("quantize_multiplier", random.random(5))
-    accum, biases = reals(random, (2, 19)), reals(random, 19)
+        assert_as_reference("requantize", codes(random, (2, 19), np.int16).astype(np.int32), stage)
+    assert_as_reference("quantize_bias", floats(random, 5), 0.01)
+    assert_as_reference("quantize_multiplier", random.random(5))
+    accum, biases = floats(random, (2, 19)), floats(random, 19)
     assert_same(clq.accumulate_biases(accum.copy(), biases), accum + biases)
 
 
@@ -73,7 +75,7 @@ def floats_and_borders():
             random.integers(-4, 5, shape).astype(dtype) for shape in ((2, 5, 19), (19, 7), 7)
         )
         for variant in ("portable", "portable_tiled"):
-            assert_twins("gemm", a, order(b), c, beta=2, variant=variant)
+            assert_as_reference("gemm", a, order(b), c, beta=2, variant=variant)
     x = clq.to_device(codes(random, (2, 3, 6, 7), np.int16))[:, ::2]
     expected = clq.reference.fill_border(x.numpy(), (1, 2, 0, 3), "replicate")
     assert_same(clq.fill_border(x, (1, 2, 0, 3), "replicate"), expected)
@@ -83,7 +85,7 @@ def compute_library():
     for name in clq.reference.acl.__all__:
         op = getattr(clq.acl, name)
         for keywords in calls_of(op)[-3:]:
-            assert_same(op(**keywords), twin_of(op)(**keywords))
+            assert_same(op(**keywords), reference_of(op)(**keywords))
 
 
 def convolutions():
@@ -92,15 +94,15 @@ def convolutions():
     for inputs, groups in ((6, 1), (1, 6), (3, 2)):
         w = codes(random, (6, 2, 3, inputs), np.int8)
         options = {"padding": "same", "stride": (2, 1), "groups": groups, "variant": "portable"}
-        assert_twins("conv2d", x, w, x_zero_point=9, output=stage, **options)
+        assert_as_reference("conv2d", x, w, x_zero_point=9, output=stage, **options)
     x, w = (
         random.integers(-3, 4, shape).astype(np.float32) for shape in ((1, 5, 6, 5), (3, 3, 3, 5))
     )
-    assert_twins(
+    assert_as_reference(
         "conv2d", x, w, padding=1, bias=[1, 2, 3], algorithm="winograd_2x2", variant="portable"
     )
 
 
 def nn_kernels():
     for op, keywords in nn_calls(np.random.default_rng(3)):
-        assert_same(op(**keywords), twin_of(op)(**keywords))
+        assert_same(op(**keywords), reference_of(op)(**keywords))

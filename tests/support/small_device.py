@@ -9,14 +9,14 @@ from clquant._runtime._call import _operators
 
 from tests.support import (
     HOST_LAYOUTS,
+    assert_as_reference,
     assert_same,
-    assert_twins,
     codes,
-    reals,
+    floats,
     simulated,
     transposed,
 )
-from tests.support.example_calls import calls_of, twin_of
+from tests.support.example_calls import calls_of, reference_of
 
 random = np.random.default_rng(0)
 
@@ -26,12 +26,12 @@ def products():
         codes(random, shape, np.int8) for shape in ((3001, 64), (64, 2999), (64, 9))
     )
     for _ in range(3):  # such a call is never recorded
-        assert_twins("matmul", tall, small)
-    assert_twins("matmul", small.T, wide)
-    assert_twins("matmul", tall[:1100], wide[:, :1200])
-    assert_twins("matmul", tall[:3000].reshape(3, 1, 1000, 64), np.stack([small, ~small]))
-    assert_twins("matmul", tall, clq.pack(small))
-    assert isinstance(assert_twins("matmul", tall, clq.to_device(small[:, :3])), clq.Array)
+        assert_as_reference("matmul", tall, small)
+    assert_as_reference("matmul", small.T, wide)
+    assert_as_reference("matmul", tall[:1100], wide[:, :1200])
+    assert_as_reference("matmul", tall[:3000].reshape(3, 1, 1000, 64), np.stack([small, ~small]))
+    assert_as_reference("matmul", tall, clq.pack(small))
+    assert isinstance(assert_as_reference("matmul", tall, clq.to_device(small[:, :3])), clq.Array)
     out = transposed(np.zeros((3001, 9), np.int32))
     assert clq.matmul(tall, small, out=out) is out
     assert_same(out, clq.reference.matmul(tall, small))
@@ -55,31 +55,31 @@ def out_is_written_last():
 
 
 def rows(layouts):
-    x = reals(random, (7, 300, 48))
+    x = floats(random, (7, 300, 48))
     for layout in layouts:
-        q, scales = assert_twins("quantize_rows", layout(x))
-        assert_twins("scale_factor", layout(x))
-        assert_twins("row_sums", layout(q))
+        q, scales = assert_as_reference("quantize_rows", layout(x))
+        assert_as_reference("scale_factor", layout(x))
+        assert_as_reference("row_sums", layout(q))
     assert_same(clq.accumulate_biases(x.copy(), x[0, 0]), x + x[0, 0])
     return x, q, scales
 
 
 def the_rest(x, q, scales):
-    weight = reals(random, (40, 48))
+    weight = floats(random, (40, 48))
     for recipe in ({}, {"weights": "int4", "group_size": 16}):
         assert_same(clq.Linear(weight, **recipe)(x), clq.reference.Linear(weight, **recipe)(x))
     groups = {"axis": 1, "group_size": 7}
-    assert_twins("quantize", x, *assert_twins("choose_params", x, **groups), **groups)
-    assert_twins("dequantize", q, scales[..., None], axis=-1, group_size=48)
+    assert_as_reference("quantize", x, *assert_as_reference("choose_params", x, **groups), **groups)
+    assert_as_reference("dequantize", q, scales[..., None], axis=-1, group_size=48)
     a = q.reshape(-1, 48)
     stage = clq.Dequantize(random.random(1500), row_scale=scales.ravel())
-    assert_twins(
+    assert_as_reference(
         "matmul", a, a[:1500].T, a_zero_point=a[:, 0], b_zero_point=a[:1500, 1], output=stage
     )
-    assert_twins("column_sums", a)
-    assert_twins("requantize", a.astype(np.int32), clq.Requantize(random.random(48)))
-    assert_twins("fully_connected_hybrid", x[0].repeat(3, 0), a[:40], 0.5)
-    assert_twins("conv2d", q.reshape(2, 35, 30, 48), a[:81].reshape(9, 3, 3, 48), padding=1)
+    assert_as_reference("column_sums", a)
+    assert_as_reference("requantize", a.astype(np.int32), clq.Requantize(random.random(48)))
+    assert_as_reference("fully_connected_hybrid", x[0].repeat(3, 0), a[:40], 0.5)
+    assert_as_reference("conv2d", q.reshape(2, 35, 30, 48), a[:81].reshape(9, 3, 3, 48), padding=1)
     table = q.ravel()[:256]
     assert_same(clq.nn.lookup(a, table), clq.reference.nn.lookup(a, table))
     assert_same(clq.nn.softmax(a, x_scale=0.1), clq.reference.nn.softmax(a, x_scale=0.1))
@@ -105,7 +105,7 @@ def filled():
     del kept[:2]
     # There is room for the result and a part of the workspace.
     assert_same(clq.matmul(*on_device), clq.reference.matmul(a, b))
-    assert_twins("matmul", a[::-1], b)
+    assert_as_reference("matmul", a[::-1], b)
     kept.clear()
     assert clq.empty(1 << 18, np.int8).shape == (1 << 18,)
 
@@ -125,6 +125,6 @@ def every_operator(largest_buffer):
             except MemoryError:
                 continue
             if op is not clq.pack:
-                assert_same(result, twin_of(op)(**keywords))
+                assert_same(result, reference_of(op)(**keywords))
             if max(sizes, default=0) > largest_buffer:
                 print(name)

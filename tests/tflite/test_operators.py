@@ -22,9 +22,9 @@ MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", 8))
 def random_input(random, tensor):
     if tensor.dtype.kind != "f":
         return codes(random, tensor.shape, tensor.dtype)
-    reals = 3 * random.standard_normal(tensor.shape) + random.standard_normal()
+    floats = 3 * random.standard_normal(tensor.shape) + random.standard_normal()
     # On a coarse grid, values fall on ties.
-    return np.float32(np.rint(reals * 32) / 32 if random.random() < 0.5 else reals)
+    return np.float32(np.rint(floats * 32) / 32 if random.random() < 0.5 else floats)
 
 
 def assert_like_litert(content, match, samples):
@@ -161,8 +161,8 @@ def test_dynamic_range_at_its_edges(random, match, asymmetric):
     x[-3:-1] = np.resize([1, -1], 21) * np.nextafter(np.float32(0.5), np.float32(0))
     x[-3:-1, :2] = (0, 127), (-128, 127)
     weights = constant(np.maximum(codes(random, (9, 21), np.int8), -127), 0.01)
-    reals = Tensor(x.shape, np.float32), Tensor((600, 9), np.float32)
-    content = dense(reals[0], weights, None, reals[1], asymmetricQuantizeInputs=asymmetric)
+    floats = Tensor(x.shape, np.float32), Tensor((600, 9), np.float32)
+    content = dense(floats[0], weights, None, floats[1], asymmetricQuantizeInputs=asymmetric)
     assert_like_litert(content, match, [[x]])
 
 
@@ -171,8 +171,8 @@ def test_the_kernels_agree_on_a_gpu(random):
     acc = random.integers(-(10**6), 10**6, (40, 3, 21), np.int32)
     scales = random.uniform(1e-5, 1e-4, 21)
     limits = {"dtype": "int8", "zero_point": -3, "low": -100, "high": 120}
-    reals = {"acc": acc, "weight_sums": acc[0] // 100, "low": -1.0, "high": 0.5}
-    reals.update(weight_scale=np.float32(scales), bias=x[0, :21])
+    floats = {"acc": acc, "weight_sums": acc[0] // 100, "low": -1.0, "high": 0.5}
+    floats.update(weight_scale=np.float32(scales), bias=x[0, :21])
 
     def calls():
         yield Call("requantize_float64", {"acc": acc, "scale_bits": scales.view("u8"), **limits})
@@ -181,7 +181,7 @@ def test_the_kernels_agree_on_a_gpu(random):
         for scheme, order in schemes.items():
             yield (quantizing := Call("dynamic_codes", {"x": x, "scheme": scheme}))
             _, parameters = quantizing.run()
-            yield Call("dynamic_reals", {"row_parameters": parameters, "order": order, **reals})
+            yield Call("dynamic_floats", {"row_parameters": parameters, "order": order, **floats})
 
     for call in calls():
         with simulated("gpu"):

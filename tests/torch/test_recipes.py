@@ -47,7 +47,7 @@ def decibels(exact, observed, axis=None):
 
 @pytest.mark.parametrize("alpha", [None, 0, 0.7])
 @pytest.mark.parametrize("choice", [("minmax", None), ("percentile", 90), ("mse", None)], ids=str)
-def test_calibration_gives_what_the_twins_give(model, batches, alpha, choice):
+def test_calibration_gives_what_the_references_give(model, batches, alpha, choice):
     method, percentile = choice
     quantized = quantize_model(
         model, calibration=batches, smoothing_alpha=alpha, input_scale=method, percentile=percentile
@@ -58,8 +58,8 @@ def test_calibration_gives_what_the_twins_give(model, batches, alpha, choice):
         calibrator = clq.reference.Calibrator()
         calibrator.update(x if alpha is None else x.numpy() / factors)
         scale, _ = calibrator.choose_params(method, percentile=percentile, symmetric=True)
-        twin = clq.reference.Linear(weight, bias, smoothing=factors, input_scale=scale)
-        assert_same(quantized.get_submodule(name)(x), twin(x))
+        reference = clq.reference.Linear(weight, bias, smoothing=factors, input_scale=scale)
+        assert_same(quantized.get_submodule(name)(x), reference(x))
 
 
 def test_every_form_of_batch_and_the_model_is_left_as_it_was(model, batches):
@@ -180,7 +180,7 @@ def test_the_weight_that_a_parent_reads_has_its_smoothing_undone(model):
     assert np.all(error <= np.repeat(module.layer.scales, [5, 3], axis=1) / factors)
 
 
-def test_errors_are_those_of_the_twins_on_all_the_rows(model, batches):
+def test_errors_are_those_of_the_references_on_all_the_rows(model, batches):
     batches.append(batches[0].repeat(4, 1, 1))
     options = {"input_scale": 0.01, "smoothing": np.arange(1, 9)}
     quantized = quantize_model(model, per_layer={"0": options, "2": FOUR_BITS})
@@ -189,9 +189,9 @@ def test_errors_are_those_of_the_twins_on_all_the_rows(model, batches):
     inputs = inputs_of(model, batches)
     for (name, x), own in zip(inputs.items(), (options, FOUR_BITS), strict=True):
         module = model.get_submodule(name)
-        twin = clq.reference.Linear(module.weight.detach(), module.bias.detach(), **own)
+        reference = clq.reference.Linear(module.weight.detach(), module.bias.detach(), **own)
         outputs = [(module if name == "0" else model)(batch).flatten(0, 1) for batch in batches]
-        exact, observed = torch.cat(outputs).detach(), twin(x)
+        exact, observed = torch.cat(outputs).detach(), reference(x)
         channels = decibels(exact, observed, 0)
         assert errors[name].sqnr == pytest.approx(decibels(exact, observed))
         assert errors[name].channel_sqnr == pytest.approx(channels)

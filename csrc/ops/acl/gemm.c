@@ -36,8 +36,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     clq_dtype dtype;
     clq_matrices matrices;
     clq_shape shape;
-    if (!clq_check_real_types(&arguments->operands[A], &arguments->operands[B], "a", "b", &dtype,
-                              status) ||
+    if (!clq_check_float_types(&arguments->operands[A], &arguments->operands[B], "a", "b", &dtype,
+                               status) ||
         !clq_check_acl_product(arguments, &matrices, &shape, status) ||
         !check_bias(arguments, &matrices, status)) {
         return false;
@@ -58,7 +58,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_launch launch;
     clq_block_product product;
     if (!clq_begin_acl_product(plan, arguments, &results[0], &launch, &product)) return false;
-    const clq_real_output output = {
+    const clq_float_output output = {
         .options = &options[OUTPUT_OPTIONS],
         .addend = arguments->operands[BIAS],
         .shape = clq_shape_with(&product.matrices.rows, product.matrices.columns),
@@ -68,7 +68,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     };
     if (output.half_steps && options[CLQ_ACL_KERNEL].integer != CLQ_MMUL)
         clq_define(&launch, "HALF_SUMS", 1);
-    return clq_plan_real_epilogue(plan, &launch, &output) &&
+    return clq_plan_float_epilogue(plan, &launch, &output) &&
            clq_plan_blocks(plan, &launch, &product);
 }
 
@@ -80,7 +80,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     clq_call call = {.op = &clq_op_acl_gemm, .unchecked_variant = variant};
     clq_known_mmul_options(call.arguments.options, 1, 4);
-    call.arguments.options[OUTPUT_OPTIONS].real = 1; /* alpha */
+    call.arguments.options[OUTPUT_OPTIONS].floating = 1; /* alpha */
     return clq_check_known_product(&call, context, CLQ_FLOAT32, 4, CLQ_KNOWN_COLUMNS / 4, status);
 }
 
@@ -90,12 +90,12 @@ const clq_operator clq_op_acl_gemm = {
     .name = "acl_gemm",
     .operands =
         {
-            {"a", CLQ_PRODUCT_REALS, CLQ_STRIDED},
-            {"b", CLQ_PRODUCT_REALS, CLQ_STRIDED},
+            {"a", CLQ_PRODUCT_FLOATS, CLQ_STRIDED},
+            {"b", CLQ_PRODUCT_FLOATS, CLQ_STRIDED},
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
         },
     .options = {CLQ_ACL_OPTIONS, CLQ_INTEGER_OPTION("broadcast_bias"),
-                CLQ_INTEGER_OPTION("fp_mixed_precision"), CLQ_REAL_OUTPUT_OPTIONS},
+                CLQ_INTEGER_OPTION("fp_mixed_precision"), CLQ_FLOAT_OUTPUT_OPTIONS},
     .variants = &(const clq_variant_table){VARIANTS, CLQ_COUNT(VARIANTS), known_answer},
     .elementwise = 1U << BIAS,
     .check = check,

@@ -48,10 +48,10 @@ static clq_matrices matrices_of(const description *info, const clq_tensor *opera
     return clq_matrices_of(&a, &b);
 }
 
-static bool check_mmul_blocks(const description *info, bool reals, clq_status *status) {
+static bool check_mmul_blocks(const description *info, bool floats, clq_status *status) {
     const clq_reshaping *rhs = &info->rhs;
     const int64_t m0 = info->lhs.lines, n0 = rhs->lines;
-    if (reals) {
+    if (floats) {
         return clq_check_rule(rhs->run == 1, "rhs_info.k0", "1 for the float mmul kernel", rhs->run,
                               status) &&
                clq_check_rule(rhs->group == 4, "rhs_info.h0", "4 for the float mmul kernel",

@@ -71,7 +71,7 @@ static bool plan_widening(clq_plan *plan, clq_arguments *arguments, const clq_te
 
 const clq_operator clq_op_widen_range = {
     .name = "widen_range",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE},
                  {"range", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
     .options = {CLQ_CHANNEL_OPTIONS},
     .variants = &clq_only_portable,
@@ -93,7 +93,7 @@ static bool plan_histogram(clq_plan *plan, clq_arguments *arguments, const clq_t
     clq_channels layout;
     if (!clq_channels_of(&x->shape, arguments->options, &layout, plan->status)) return false;
     clq_launch launch = {.path = "calibrate/histogram.cl"};
-    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "FLOAT", x->dtype);
     clq_pass_tensor(&launch, &results[0]);
     clq_pass_tensor(&launch, &arguments->operands[RANGE]);
     clq_pass_tensor(&launch, x);
@@ -106,7 +106,7 @@ static bool plan_histogram(clq_plan *plan, clq_arguments *arguments, const clq_t
 
 const clq_operator clq_op_histogram = {
     .name = "histogram",
-    .operands = {COUNTS_OPERAND(CLQ_INITIAL), RANGE_OPERAND, {"x", CLQ_REALS, CLQ_DENSE}},
+    .operands = {COUNTS_OPERAND(CLQ_INITIAL), RANGE_OPERAND, {"x", CLQ_ANY_FLOAT, CLQ_DENSE}},
     .options = {CLQ_CHANNEL_OPTIONS},
     .variants = &clq_only_portable,
     .check = check_histogram,
@@ -203,7 +203,7 @@ static bool check_smoothing(const clq_arguments *arguments, clq_tensor *results,
     const clq_shape *x = &arguments->operands[0].shape;
     const clq_shape *weight = &arguments->operands[1].shape;
     const int64_t features = clq_shape_size(x, -1);
-    const double alpha = arguments->options[0].real;
+    const double alpha = arguments->options[0].floating;
     results[0] = clq_vector_of(CLQ_FLOAT32, features);
     if (!clq_check_axes("x", &arguments->operands[0], 1, "[..., in]", status)) return false;
     if (weight->ndim != 2 || weight->size[1] != features) {
@@ -237,7 +237,7 @@ static bool plan_smoothing(clq_plan *plan, clq_arguments *arguments, const clq_t
         }
         clq_pass_tensor(&launch, &range);
     }
-    clq_pass_long(&launch, (int64_t)(arguments->options[0].real * (1 << ALPHA_BITS)));
+    clq_pass_long(&launch, (int64_t)(arguments->options[0].floating * (1 << ALPHA_BITS)));
     return clq_plan_items(plan, &launch, 1, features);
 }
 
@@ -249,8 +249,8 @@ static void narrow_smoothing(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_smoothing_factors = {
     .name = "smoothing_factors",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE}, {"weight", CLQ_REALS, CLQ_DENSE}},
-    .options = {CLQ_REAL_OPTION("alpha")},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}, {"weight", CLQ_ANY_FLOAT, CLQ_DENSE}},
+    .options = {CLQ_FLOATING_OPTION("alpha")},
     .variants = &clq_only_portable,
     .check = check_smoothing,
     .plan = plan_smoothing,

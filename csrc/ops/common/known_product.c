@@ -19,11 +19,11 @@ static void store(clq_dtype dtype, char *values, int index, int value) {
         int8_t code;
         uint16_t half;
         int32_t sum;
-        float real;
+        float floating;
     } element = {.sum = value};
     if (dtype == CLQ_INT8) element.code = (int8_t)value;
     if (dtype == CLQ_FLOAT16) element.half = half_bits(value);
-    if (dtype == CLQ_FLOAT32) element.real = (float)value;
+    if (dtype == CLQ_FLOAT32) element.floating = (float)value;
     const size_t size = (size_t)clq_dtypes[dtype].size;
     memcpy(values + (size_t)index * size, &element, size);
 }

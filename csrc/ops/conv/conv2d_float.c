@@ -18,7 +18,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     const clq_tensor *operands = arguments->operands;
     const int64_t algorithm = arguments->options[ALGORITHM].integer;
     clq_dtype dtype;
-    if (!clq_check_real_types(&operands[X], &operands[W], "x", "w", &dtype, status) ||
+    if (!clq_check_float_types(&operands[X], &operands[W], "x", "w", &dtype, status) ||
         !clq_check_convolution(arguments, status)) {
         return false;
     }
@@ -32,13 +32,13 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 
 typedef struct {
     clq_patch_product base;
-    const clq_real_output *whole;
+    const clq_float_output *whole;
     clq_tensor w, bias; /* of the present group of filters */
-} real_product;
+} float_product;
 
 static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
                          int64_t first, int64_t depth) {
-    real_product *self = (real_product *)base;
+    float_product *self = (float_product *)base;
     self->bias = self->whole->addend;
     if (clq_count(&self->bias) > 1) clq_cut(&self->bias, 0, first, first + w->shape.size[0]);
     if (!clq_plan_filter_rows(plan, w, &self->w)) return false;
@@ -52,32 +52,32 @@ static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tens
 static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
                      int64_t first, const clq_tensor *result) {
     (void)first;
-    const real_product *self = (real_product *)base;
+    const float_product *self = (float_product *)base;
     const clq_tensor columns = clq_transposed(&self->w);
     const clq_matrices matrices = clq_matrices_of(patches, &columns);
-    const clq_real_output output = {self->whole->options, self->bias, result->shape,
-                                    matrices.columns,     *result,    false};
+    const clq_float_output output = {self->whole->options, self->bias, result->shape,
+                                     matrices.columns,     *result,    false};
     return clq_plan_gemm(plan, &matrices, &output);
 }
 
 static bool plan_sums(clq_plan *plan, const clq_convolution *convolution, int64_t algorithm,
-                      const clq_real_output *output) {
+                      const clq_float_output *output) {
     if (algorithm >= WINOGRAD && clq_count(&convolution->w) > 0) {
         return clq_plan_winograd(plan, convolution, winograd_tile(algorithm), output);
     }
     clq_launch launch;
     if (clq_suits_direct(convolution)) {
         return clq_begin_direct(plan, &launch, convolution) &&
-               clq_plan_real_epilogue(plan, &launch, output) &&
+               clq_plan_float_epilogue(plan, &launch, output) &&
                clq_plan_direct(plan, &launch, convolution);
     }
-    real_product product = {{.take_filters = take_filters, .multiply = multiply}, .whole = output};
+    float_product product = {{.take_filters = take_filters, .multiply = multiply}, .whole = output};
     return clq_plan_patches(plan, convolution, &product.base, &output->result);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_convolution convolution = clq_convolution_of(arguments);
-    clq_real_output output = {
+    clq_float_output output = {
         .options = &arguments->options[OUTPUT_OPTIONS],
         .addend = arguments->operands[BIAS],
         .shape = clq_shape_with(&convolution.pixels, convolution.filters),
@@ -93,17 +93,17 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
     clq_narrow_columns(&arguments->operands[BIAS], &last);
 }
 
-const clq_operator clq_op_conv2d_real = {
-    .name = "conv2d_real",
+const clq_operator clq_op_conv2d_float = {
+    .name = "conv2d_float",
     .operands =
         {
-            {"x", CLQ_PRODUCT_REALS, CLQ_STRIDED},
-            {"w", CLQ_PRODUCT_REALS, CLQ_STRIDED},
+            {"x", CLQ_PRODUCT_FLOATS, CLQ_STRIDED},
+            {"w", CLQ_PRODUCT_FLOATS, CLQ_STRIDED},
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
         },
     .options = {CLQ_CONV_OPTIONS,
                 {.name = "algorithm", .kind = CLQ_WORD, .words = ALGORITHMS},
-                CLQ_REAL_OUTPUT_OPTIONS},
+                CLQ_FLOAT_OUTPUT_OPTIONS},
     .variants = &clq_gemm_variants,
     .check = check,
     .plan = plan_call,

@@ -110,7 +110,7 @@ static clq_launch launch_of(const char *path, const tiling *tiles, int transform
 static bool plan_forwards(clq_plan *plan, const tiling *tiles, int transform,
                           const clq_tensor *source, int64_t first, const clq_tensor *transformed) {
     clq_launch launch = launch_of("conv/winograd_in.cl", tiles, transform, transformed, first);
-    clq_define_type(&launch, "REAL", source->dtype);
+    clq_define_type(&launch, "FLOAT", source->dtype);
     clq_pass_tensor(&launch, source);
     clq_pass_long(&launch, source->shape.size[3]);
     clq_pass_long(&launch, transform == OF_FILTERS);
@@ -119,20 +119,20 @@ static bool plan_forwards(clq_plan *plan, const tiling *tiles, int transform,
 
 static bool plan_band(clq_plan *plan, const tiling *tiles, int64_t first, const clq_tensor *inputs,
                       const clq_tensor *filters, const clq_tensor *sums,
-                      const clq_real_output *output) {
-    static const clq_option PLAIN_SUMS[CLQ_REAL_OUTPUT_OPTION_COUNT] = {{.real = 1}};
+                      const clq_float_output *output) {
+    static const clq_option PLAIN_SUMS[CLQ_FLOAT_OUTPUT_OPTION_COUNT] = {{.floating = 1}};
     const clq_tensor columns = clq_transposed(filters);
     const clq_matrices matrices = clq_matrices_of(inputs, &columns);
-    const clq_real_output plain = {
+    const clq_float_output plain = {
         .options = PLAIN_SUMS, .shape = sums->shape, .columns = matrices.columns, .result = *sums};
     clq_launch back = launch_of("conv/winograd_out.cl", tiles, OF_SUMS, sums, first);
     return plan_forwards(plan, tiles, OF_INPUTS, &tiles->convolution->x, first, inputs) &&
-           clq_plan_gemm(plan, &matrices, &plain) && clq_plan_real_epilogue(plan, &back, output) &&
+           clq_plan_gemm(plan, &matrices, &plain) && clq_plan_float_epilogue(plan, &back, output) &&
            clq_plan_vectors(plan, &back, sums->shape.size[1], sums->shape.size[2]);
 }
 
 bool clq_plan_winograd(clq_plan *plan, const clq_convolution *convolution, int tile,
-                       const clq_real_output *output) {
+                       const clq_float_output *output) {
     tiling tiles;
     clq_tensor w = convolution->w;
     if (!plan_tiling(plan, convolution, tile, &tiles) ||

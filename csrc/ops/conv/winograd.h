@@ -10,6 +10,6 @@
 /* `tile` is 2 or 4 outputs along each axis on which the filter is longer than 1, or 0 to choose. */
 bool clq_check_winograd(const clq_convolution *convolution, int tile, clq_status *status);
 bool clq_plan_winograd(clq_plan *plan, const clq_convolution *convolution, int tile,
-                       const clq_real_output *output);
+                       const clq_float_output *output);
 
 #endif

@@ -21,7 +21,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *biases = &arguments->operands[BIASES];
     clq_launch launch = {.path = "epilogue/accumulate_biases.cl"};
-    clq_define_type(&launch, "REAL", biases->dtype);
+    clq_define_type(&launch, "FLOAT", biases->dtype);
     clq_pass_tensor(&launch, &results[0]);
     clq_pass_tensor(&launch, biases);
     return clq_plan_map(plan, &launch, &results[0], &results[0], clq_count(biases));

@@ -131,8 +131,8 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
     }
     const int32_t codes[4] = {(int32_t)options[ZERO_POINT].integer, (int32_t)options[LOW].integer,
                               (int32_t)options[HIGH].integer};
-    const float activation[2] = {(float)options[ACTIVATION_A].real,
-                                 (float)options[ACTIVATION_B].real};
+    const float activation[2] = {(float)options[ACTIVATION_A].floating,
+                                 (float)options[ACTIVATION_B].floating};
     clq_pass(launch, codes, sizeof codes);
     clq_pass(launch, activation, sizeof activation);
     if (offsets) pass_offsets(plan, launch, offsets);

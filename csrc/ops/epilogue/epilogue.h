@@ -15,12 +15,14 @@
 
 #define CLQ_ACTIVATION_OPTIONS \
     {.name = "activation", .kind = CLQ_WORD, .words = clq_activations}, \
-        {.name = "activation_a", .kind = CLQ_REAL}, { \
-        .name = "activation_b", .kind = CLQ_REAL \
+        {.name = "activation_a", .kind = CLQ_FLOATING}, { \
+        .name = "activation_b", .kind = CLQ_FLOATING \
     }
 
 #define CLQ_STAGE_OPTIONS \
-    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_REALS}, \
+    {.name = "dtype", \
+     .kind = CLQ_DTYPE, \
+     .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_ANY_FLOAT}, \
         {.name = "rounding", .kind = CLQ_WORD, .words = clq_stage_roundings}, \
         CLQ_INTEGER_OPTION("zero_point"), CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high"), \
         CLQ_ACTIVATION_OPTIONS

@@ -5,12 +5,13 @@
 
 #include "ops/epilogue/epilogue.h"
 
-#define CLQ_PRODUCT_REALS (CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16) | CLQ_ONLY(CLQ_FLOAT64))
+#define CLQ_PRODUCT_FLOATS (CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16) | CLQ_ONLY(CLQ_FLOAT64))
 
 /* A float product ends its options with these. */
-enum { CLQ_REAL_OUTPUT_OPTION_COUNT = 5 };
-#define CLQ_REAL_OUTPUT_OPTIONS \
-    {.name = "alpha", .kind = CLQ_REAL}, {.name = "beta", .kind = CLQ_REAL}, CLQ_ACTIVATION_OPTIONS
+enum { CLQ_FLOAT_OUTPUT_OPTION_COUNT = 5 };
+#define CLQ_FLOAT_OUTPUT_OPTIONS \
+    {.name = "alpha", .kind = CLQ_FLOATING}, {.name = "beta", .kind = CLQ_FLOATING}, \
+        CLQ_ACTIVATION_OPTIONS
 
 typedef struct {
     const clq_option *options;
@@ -19,13 +20,13 @@ typedef struct {
     int64_t columns;
     clq_tensor result;
     bool half_steps; /* each step is rounded to float16 */
-} clq_real_output;
+} clq_float_output;
 
 /* The operands are of one type, once float64 is rounded, and it is the result's. */
-bool clq_check_real_types(const clq_tensor *a, const clq_tensor *b, const char *a_name,
-                          const char *b_name, clq_dtype *dtype, clq_status *status);
+bool clq_check_float_types(const clq_tensor *a, const clq_tensor *b, const char *a_name,
+                           const char *b_name, clq_dtype *dtype, clq_status *status);
 
 /* Passes a kernel's EPILOGUE. */
-bool clq_plan_real_epilogue(clq_plan *plan, clq_launch *launch, const clq_real_output *output);
+bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float_output *output);
 
 #endif

@@ -13,7 +13,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     const clq_tensor *operands = arguments->operands;
     clq_dtype dtype;
     clq_shape shape;
-    if (!clq_check_real_types(&operands[A], &operands[B], "a", "b", &dtype, status) ||
+    if (!clq_check_float_types(&operands[A], &operands[B], "a", "b", &dtype, status) ||
         !clq_check_matrices(&operands[A], &operands[B], &shape, status)) {
         return false;
     }
@@ -51,7 +51,7 @@ static bool plan_lines(clq_plan *plan, const clq_gemm_kernel *kernel, clq_tensor
 }
 
 static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq_matrices *matrices,
-                        const clq_real_output *output) {
+                        const clq_float_output *output) {
     const bool by_rows = !kernel->needs_b_columns && clq_is_dense(&matrices->b);
     clq_tensor a = matrices->a;
     clq_tensor b = by_rows ? matrices->b : clq_transposed(&matrices->b);
@@ -65,12 +65,12 @@ static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq
     clq_launch launch = {.path = kernel->path};
     clq_define(&launch, "B_BY_ROWS", by_rows);
     return clq_pass_product(plan, &launch, matrices, &size, &stored) &&
-           clq_plan_real_epilogue(plan, &launch, output) &&
+           clq_plan_float_epilogue(plan, &launch, output) &&
            kernel->schedule(plan, &launch, &kernel->tile, &size);
 }
 
 static bool plan_in_blocks(clq_plan *plan, const clq_matrices *matrices,
-                           const clq_real_output *output) {
+                           const clq_float_output *output) {
     const clq_tensor columns = clq_transposed(&matrices->b);
     const clq_tensor result = clq_reshaped(
         &output->result, &(clq_shape){3,
@@ -82,11 +82,11 @@ static bool plan_in_blocks(clq_plan *plan, const clq_matrices *matrices,
     product.result = clq_plain_operand(&result, false, product.rows, 1);
     clq_launch launch = {.path = "gemm/blocks/portable.cl"};
     return clq_begin_blocks(plan, &launch, &product) &&
-           clq_plan_real_epilogue(plan, &launch, output) &&
+           clq_plan_float_epilogue(plan, &launch, output) &&
            clq_plan_blocks(plan, &launch, &product);
 }
 
-bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_output *output) {
+bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_float_output *output) {
     const clq_gemm_kernel *kernels = plan->variant->details;
     const clq_gemm_kernel *kernel = &kernels[output->result.dtype == CLQ_FLOAT16];
     const int64_t depth = clq_shape_size(&matrices->a.shape, -1);
@@ -98,8 +98,8 @@ bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *operands = arguments->operands;
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
-    const clq_real_output output = {arguments->options, operands[C], results[0].shape,
-                                    matrices.columns,   results[0],  false};
+    const clq_float_output output = {arguments->options, operands[C], results[0].shape,
+                                     matrices.columns,   results[0],  false};
     return clq_plan_gemm(plan, &matrices, &output);
 }
 
@@ -112,11 +112,11 @@ const clq_operator clq_op_gemm = {
     .name = "gemm",
     .operands =
         {
-            {"a", CLQ_PRODUCT_REALS, CLQ_DENSE},
-            {"b", CLQ_PRODUCT_REALS, CLQ_MATRICES},
+            {"a", CLQ_PRODUCT_FLOATS, CLQ_DENSE},
+            {"b", CLQ_PRODUCT_FLOATS, CLQ_MATRICES},
             {"c", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
         },
-    .options = {CLQ_REAL_OUTPUT_OPTIONS},
+    .options = {CLQ_FLOAT_OUTPUT_OPTIONS},
     .variants = &clq_gemm_variants,
     .elementwise = 1U << C,
     .check = check,

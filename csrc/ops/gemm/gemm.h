@@ -6,7 +6,7 @@
 #include "ops/epilogue/float_epilogue.h"
 
 /* Uses the plan's variant. a is dense, and b is CLQ_MATRICES. */
-bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_real_output *output);
+bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_float_output *output);
 
 /* Puts lines of `pitch` bytes on multiples of 16, with zeros between them. Their shape stays. */
 bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch);

@@ -46,7 +46,7 @@ static const clq_variant VARIANTS[] = {
 static bool knows(clq_context *context, const clq_variant *variant, clq_dtype dtype,
                   clq_status *status) {
     clq_call call = {.op = &clq_op_gemm, .unchecked_variant = variant};
-    call.arguments.options[0].real = 1; /* alpha */
+    call.arguments.options[0].floating = 1; /* alpha */
     return clq_check_known_product(&call, context, dtype, CLQ_KNOWN_COLUMNS, CLQ_KNOWN_DEPTH,
                                    status);
 }

@@ -61,7 +61,8 @@ static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output
     const clq_tensor *operands = arguments->operands;
     const int64_t depth = operands[WEIGHTS].shape.size[0];
     const int64_t length = group_length(arguments);
-    const clq_dtype real = clq_is_given(&operands[SMOOTHING]) ? CLQ_FLOAT32 : operands[X].dtype;
+    const clq_dtype float_type =
+        clq_is_given(&operands[SMOOTHING]) ? CLQ_FLOAT32 : operands[X].dtype;
     return (clq_grouped_case){
         .rows = output->rows.size[0],
         .columns = output->columns,
@@ -69,7 +70,7 @@ static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output
         .group_size =
             length < depth ? length : clq_round_up(clq_max(depth, 1), CLQ_GROUPED_PADDING),
         .bits = (int)arguments->options[CLQ_GROUPED_BITS].integer,
-        .input = arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ? real : CLQ_INT8,
+        .input = arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ? float_type : CLQ_INT8,
         .has_zero_points = clq_is_given(&operands[CLQ_GROUPED_ZERO_POINTS]),
     };
 }

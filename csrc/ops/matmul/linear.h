@@ -6,7 +6,7 @@
 
 /* Each lists these operands first. The weights are [in, out]. */
 #define CLQ_LINEAR_OPERANDS \
-    {"x", CLQ_REALS, CLQ_DENSE}, {"weights", CLQ_ONLY(CLQ_INT8), CLQ_WEIGHTS}, \
+    {"x", CLQ_ANY_FLOAT, CLQ_DENSE}, {"weights", CLQ_ONLY(CLQ_INT8), CLQ_WEIGHTS}, \
         {"input_scale", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER}, \
         {"smoothing", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}, CLQ_STAGE_OPERANDS
 

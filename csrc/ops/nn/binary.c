@@ -36,7 +36,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     if (!clq_plan_axis_table(plan, &a, &b, last, &outer)) return false;
 
     const int64_t steps[] = {a.stride[last], b.stride[last]};
-    const float scale = (float)options[SCALE].real;
+    const float scale = (float)options[SCALE].floating;
     clq_launch launch = {.path = "nn/binary.cl"};
     clq_pass_codes(&launch, &a);
     clq_pass_tensor(&launch, &b);
@@ -69,7 +69,7 @@ const clq_operator clq_op_nn_binary = {
             CLQ_INTEGER_OPTION("b_zero_point"),
             CLQ_INTEGER_OPTION("low"),
             CLQ_INTEGER_OPTION("high"),
-            [SCALE] = CLQ_REAL_OPTION("scale"),
+            [SCALE] = CLQ_FLOATING_OPTION("scale"),
         },
     .variants = &clq_only_portable,
     .elementwise = 1U << A | 1U << B,

@@ -57,12 +57,12 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         !clq_plan_column_sums(plan, &matrices, &sums)) {
         return false;
     }
-    const float real[] = {(float)options[SCALE].real, (float)options[OFFSET].real};
+    const float floating[] = {(float)options[SCALE].floating, (float)options[OFFSET].floating};
     clq_launch launch = {.path = "nn/mean.cl"};
     clq_pass_tensor(&launch, &sums);
     clq_pass_codes(&launch, &results[0]);
     clq_pass_int4(&launch, &options[FIXED_POINT]);
-    clq_pass(&launch, real, sizeof real);
+    clq_pass(&launch, floating, sizeof floating);
     return clq_plan_vectors(plan, &launch, 1, clq_count(&sums));
 }
 
@@ -81,8 +81,8 @@ const clq_operator clq_op_nn_mean = {
     .options = {CLQ_INTEGER_OPTION("axes"), /* a bit for each */
                 CLQ_INTEGER_OPTION("keepdims"), CLQ_INTEGER_OPTION("multiplier"),
                 CLQ_INTEGER_OPTION("shift"), CLQ_INTEGER_OPTION("zero_sum"),
-                CLQ_INTEGER_OPTION("zero_point"), CLQ_REAL_OPTION("scale"),
-                CLQ_REAL_OPTION("offset")},
+                CLQ_INTEGER_OPTION("zero_point"), CLQ_FLOATING_OPTION("scale"),
+                CLQ_FLOATING_OPTION("offset")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

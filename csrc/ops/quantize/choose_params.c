@@ -71,7 +71,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_choose_params = {
     .name = "choose_params",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}},
     .options =
         {
             CLQ_CHANNEL_OPTIONS,

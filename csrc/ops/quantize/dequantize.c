@@ -15,7 +15,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_tensor *operands = arguments->operands;
     clq_launch launch = {.path = "quantize/dequantize.cl"};
     clq_define_type(&launch, "CODE", operands[Q].dtype);
-    clq_define_type(&launch, "REAL", results[0].dtype);
+    clq_define_type(&launch, "FLOAT", results[0].dtype);
     clq_pass_tensor(&launch, &operands[Q]);
     clq_pass_tensor(&launch, &results[0]);
     clq_channels channels;

@@ -13,7 +13,7 @@ static clq_launch launch_of(const clq_tensor *x, const clq_tensor *codes, int64_
                             int64_t low, int64_t high) {
     const int32_t limits[2] = {(int32_t)low, (int32_t)high};
     clq_launch launch = {.path = "quantize/quantize.cl"};
-    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "FLOAT", x->dtype);
     clq_define_type(&launch, "CODE", codes->dtype);
     clq_define_word(&launch, "ROUND", "round_", clq_roundings[rounding]);
     clq_pass_tensor(&launch, x);
@@ -52,7 +52,7 @@ const clq_operator clq_op_quantize = {
     .name = "quantize",
     .operands =
         {
-            {"x", CLQ_REALS, CLQ_DENSE},
+            {"x", CLQ_ANY_FLOAT, CLQ_DENSE},
             {"scale", CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER},
             {"zero_point", CLQ_CODES, CLQ_PARAMETER},
         },

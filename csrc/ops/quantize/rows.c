@@ -91,7 +91,7 @@ bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_q
         return false;
     }
     clq_launch launch = {.path = "quantize/rows.cl"};
-    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "FLOAT", x->dtype);
     clq_define_type(&launch, "CODE", codes->dtype);
     clq_define_word(&launch, "ROUND", "round_", clq_roundings[how->rounding]);
     clq_define(&launch, "BY_RECIPROCAL", how->by_reciprocal);
@@ -129,7 +129,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_quantize_rows = {
     .name = "quantize_rows",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}},
     .options = {{.name = "rounding", .kind = CLQ_WORD, .words = clq_roundings}},
     .variants = &clq_only_portable,
     .check = check,

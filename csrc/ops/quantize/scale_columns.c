@@ -8,7 +8,7 @@ enum { X, FACTORS };
 bool clq_plan_scale_columns(clq_plan *plan, const clq_tensor *x, const clq_tensor *factors,
                             bool divides, const clq_tensor *result) {
     clq_launch launch = {.path = "quantize/scale_columns.cl"};
-    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "FLOAT", x->dtype);
     clq_define_type(&launch, "RESULT", result->dtype);
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, result);
@@ -34,7 +34,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
 const clq_operator clq_op_scale_columns = {
     .name = "scale_columns",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE}, {"factors", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}, {"factors", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

@@ -18,7 +18,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_scale_factor = {
     .name = "scale_factor",
-    .operands = {{"x", CLQ_REALS, CLQ_DENSE}},
+    .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

@@ -82,7 +82,7 @@ bool clq_plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoot
     clq_tensor rows = *x;
     for (int64_t length = clq_shape_size(&x->shape, -1);;) {
         clq_launch launch = {.path = "reduce/amax.cl"};
-        clq_define_type(&launch, "REAL", rows.dtype);
+        clq_define_type(&launch, "FLOAT", rows.dtype);
         clq_define(&launch, "SMOOTHS", smoothing != NULL);
         clq_pass_tensor(&launch, &rows);
         clq_pass_tensor(&launch, smoothing ? smoothing : &absent);
@@ -111,7 +111,7 @@ bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reductio
     reduction.lanes = clq_natural_lanes(plan);
     clq_launch launch = {.path = reduction.along_rows ? "reduce/row_ranges.cl"
                                                       : "reduce/column_ranges.cl"};
-    clq_define_type(&launch, "REAL", x->dtype);
+    clq_define_type(&launch, "FLOAT", x->dtype);
     clq_pass_tensor(&launch, x);
     return clq_plan_partials(plan, &launch, &reduction, NULL, partials);
 }

@@ -41,7 +41,7 @@ const clq_operator clq_op_dynamic_codes = {
 enum { ACC, ROW_PARAMETERS, WEIGHT_SUMS, WEIGHT_SCALE, BIAS };
 enum { ORDER, LOW, HIGH };
 
-static bool check_reals(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+static bool check_floats(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     const clq_shape *acc = &operands[ACC].shape;
     const int64_t columns = clq_shape_size(acc, -1);
@@ -57,10 +57,10 @@ static bool check_reals(const clq_arguments *arguments, clq_tensor *results, clq
            clq_check_per_column("bias", &operands[BIAS], columns, status);
 }
 
-static bool plan_reals(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
     const int64_t *size = results[0].shape.size;
-    const float bounds[2] = {(float)options[LOW].real, (float)options[HIGH].real};
+    const float bounds[2] = {(float)options[LOW].floating, (float)options[HIGH].floating};
     clq_launch launch = {.path = "tflite/dynamic_floats.cl"};
     for (int i = ACC; i <= BIAS; i++) clq_pass_tensor(&launch, &arguments->operands[i]);
     clq_pass_tensor(&launch, &results[0]);
@@ -70,8 +70,8 @@ static bool plan_reals(clq_plan *plan, clq_arguments *arguments, const clq_tenso
     return clq_plan_vectors(plan, &launch, size[0] * size[1], size[2]);
 }
 
-const clq_operator clq_op_dynamic_reals = {
-    .name = "dynamic_reals",
+const clq_operator clq_op_dynamic_floats = {
+    .name = "dynamic_floats",
     .operands =
         {
             {"acc", CLQ_ONLY(CLQ_INT32), CLQ_DENSE},
@@ -83,10 +83,10 @@ const clq_operator clq_op_dynamic_reals = {
     .options =
         {
             {.name = "order", .kind = CLQ_WORD, .words = ORDERS},
-            {.name = "low", .kind = CLQ_REAL},
-            {.name = "high", .kind = CLQ_REAL},
+            {.name = "low", .kind = CLQ_FLOATING},
+            {.name = "high", .kind = CLQ_FLOATING},
         },
     .variants = &clq_only_portable,
-    .check = check_reals,
-    .plan = plan_reals,
+    .check = check_floats,
+    .plan = plan_floats,
 };

@@ -44,8 +44,8 @@ const clq_operator clq_op_requantize_float64 = {
     .plan = plan_sums,
 };
 
-static bool plan_reals(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    const float factor = (float)arguments->options[FACTOR].real;
+static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const float factor = (float)arguments->options[FACTOR].floating;
     clq_launch launch = {.path = "tflite/quantize_by_factor.cl"};
     clq_pass_tensor(&launch, &arguments->operands[DATA]);
     clq_pass(&launch, &factor, sizeof factor);
@@ -56,8 +56,8 @@ static bool plan_reals(clq_plan *plan, clq_arguments *arguments, const clq_tenso
 const clq_operator clq_op_quantize_by_factor = {
     .name = "quantize_by_factor",
     .operands = {{"x", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
-    .options = {CODE_OPTIONS, {.name = "factor", .kind = CLQ_REAL}},
+    .options = {CODE_OPTIONS, {.name = "factor", .kind = CLQ_FLOATING}},
     .variants = &clq_only_portable,
     .check = check,
-    .plan = plan_reals,
+    .plan = plan_floats,
 };

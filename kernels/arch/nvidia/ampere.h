@@ -32,7 +32,7 @@ INLINE uint4 load_matrices(uint address) {
 }
 
 #ifdef A
-#ifdef REAL
+#ifdef FLOAT
 #define MMA_FORM "m16n8k16.row.col.f32.f16.f16.f32"
 #elif defined(SWAPS_OPERANDS)
 #define MMA_FORM "m16n8k32.row.col.s32" PTX_SIGN(B) "8" PTX_SIGN(A) "8.s32"

@@ -113,7 +113,7 @@ INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.syn
     "%" tens "0, %" tens "1, %" tens "2, %" tens "3, %" tens "4, " \
     "%" tens "5, %" tens "6, %" tens "7, %" tens "8, %" tens "9, "
 
-#ifdef REAL
+#ifdef FLOAT
 #define WGMMA_FORM "k16.f32.f16.f16"
 #define WGMMA_OPTIONS ", 1, 1, 0, " TEXT(B_BY_ROWS)
 #else

@@ -42,11 +42,11 @@ INLINE uint4 load_streaming(__global const uchar *from) {
 }
 
 /* ptxas does not merge it with its neighbours. */
-INLINE void store_shared_real(uint address, float value) {
+INLINE void store_shared_float(uint address, float value) {
     __asm__ volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(address), "f"(value));
 }
 
-INLINE void load_shared_reals(float four[4], uint address) {
+INLINE void load_shared_floats(float four[4], uint address) {
     __asm__ volatile("ld.shared.v4.f32 {%0, %1, %2, %3}, [%4];"
                      : "=f"(four[0]), "=f"(four[1]), "=f"(four[2]), "=f"(four[3])
                      : "r"(address));

@@ -3,9 +3,9 @@
 #include "arch/arm/mmul.h"
 #include "gemm/blocks/operands.h"
 
-#ifdef REAL
+#ifdef FLOAT
 #define ELEMENT(line, steps, run, depth) \
-    ((run) < (depth) ? as_uint(WIDEN_ONE(REAL)((line)[(run) * (steps).run_step])) : 0)
+    ((run) < (depth) ? as_uint(WIDEN_ONE(FLOAT)((line)[(run) * (steps).run_step])) : 0)
 
 INLINE int multiply_add(mmul_unit unit, uint a, uint b, int sum) {
     return as_int(mmul_float32(unit, as_float(a), as_float(b), as_float(sum)));
@@ -30,7 +30,7 @@ INLINE int multiply_add(mmul_unit unit, uint a, uint b, int sum) {
 
 /* The offsets' terms need each row's and each column's sum, which are products with ones. So codes
  * have one more row and one more column. */
-#ifdef REAL
+#ifdef FLOAT
 #define EXTRA 0
 #else
 #define EXTRA 1

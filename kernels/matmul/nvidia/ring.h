@@ -8,7 +8,7 @@
 #include "arch/nvidia/hopper.h"
 #include "matmul/product.h"
 
-#ifdef REAL
+#ifdef FLOAT
 #define ELEMENT_SIZE 2
 #else
 #define ELEMENT_SIZE 1

@@ -18,7 +18,7 @@ Product: TypeAlias = Callable[..., Any] | str
 
 
 def product_name(op: Product, label: str) -> str:
-    """Of an operator, of its reference twin, or as given."""
+    """Of an operator, of its reference, or as given."""
     name = op if isinstance(op, str) else getattr(op, "__name__", None)
     ours = isinstance(op, str) or str(getattr(op, "__module__", "")).startswith("clquant.")
     if not ours or name not in ("matmul", "conv2d"):

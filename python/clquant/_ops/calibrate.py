@@ -37,7 +37,7 @@ def clippable_share(method: str, percentile: float | None, label: str) -> Fracti
 
 
 class CalibratorBase:
-    """The arguments and errors that `Calibrator` shares with its twin, and none of the work."""
+    """The arguments and errors that `Calibrator` shares with its reference. It does no work."""
 
     _range: Any = None
     _counts: Any = None
@@ -60,7 +60,7 @@ class CalibratorBase:
 
     def update(self, x: Input) -> None:
         """Take in a batch of floats. One that raises leaves the calibrator as it was."""
-        batch = _arguments.reals(x)
+        batch = _arguments.float_data(x)
         widening = Call(
             "widen_range",
             {"x": batch, "range": self._range, "axis": self._axis},
@@ -233,8 +233,8 @@ def smoothing_factors(
     [16.0, 0.5]
     """
     arguments = {
-        "x": _arguments.reals(x),
-        "weight": _arguments.reals(weight),
+        "x": _arguments.float_data(x),
+        "weight": _arguments.float_data(weight),
         "alpha": _arguments.finite_number(alpha, "smoothing_factors: alpha"),
         "variant": variant,
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from clquant._ops.accumulator import Accumulator, accumulator_arguments
 from clquant._ops.epilogue import Activation, Dequantize, Requantize, stage_arguments
-from clquant._ops.gemm import real_output_arguments
+from clquant._ops.gemm import float_output_arguments
 from clquant._ops.matmul_weights import Deferred
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
@@ -101,7 +101,7 @@ def conv2d(
     >>> clq.conv2d(x, w, padding=1, x_zero_point=10)[0, ..., 0].tolist()
     [[77, 67], [47, 37]]
     """
-    image = _arguments.reals(x)
+    image = _arguments.float_data(x)
     arguments = {
         "x": image,
         **_geometry(stride, padding, dilation, groups, layout),
@@ -114,12 +114,12 @@ def conv2d(
         given |= {"output": output is not None, "accumulator": accumulator is not None}
         _refuse(given, "floats", "Pass int8 or uint8 codes, or leave it out")
         arguments |= {
-            "w": _filters(w, layout, 0)[0] if isinstance(w, Packed) else _arguments.reals(w),
+            "w": _filters(w, layout, 0)[0] if isinstance(w, Packed) else _arguments.float_data(w),
             "bias": None if bias is None else _arguments.floats_like(bias, image, "conv2d: bias"),
             "algorithm": str(algorithm),
-            **real_output_arguments(1, 1, activation, "conv2d"),
+            **float_output_arguments(1, 1, activation, "conv2d"),
         }
-        return Call("conv2d_real", arguments, "conv2d")
+        return Call("conv2d_float", arguments, "conv2d")
 
     _refuse(
         {"activation": activation is not None},

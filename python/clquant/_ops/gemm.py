@@ -10,7 +10,7 @@ from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
 
 
-def real_output_arguments(
+def float_output_arguments(
     alpha: float, beta: float, activation: Activation | str | None, label: str
 ) -> dict[str, Any]:
     return {
@@ -40,12 +40,12 @@ def gemm(
     >>> clq.gemm([[1, 2]], [[3, -5], [4, 0]], [0.5, 1], beta=1, activation="relu").tolist()
     [[11.5, 0.0]]
     """
-    left = _arguments.reals(a)
+    left = _arguments.float_data(a)
     arguments = {
         "a": left,
-        "b": _arguments.reals(b),
+        "b": _arguments.float_data(b),
         "c": None if c is None else _arguments.floats_like(c, left, "gemm: c"),
-        **real_output_arguments(alpha, beta, activation, "gemm"),
+        **float_output_arguments(alpha, beta, activation, "gemm"),
         "out": _arguments.destination(out, "gemm: out"),
         "variant": variant,
     }

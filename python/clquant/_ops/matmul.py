@@ -82,7 +82,7 @@ def fully_connected_hybrid(
     """
     label = "fully_connected_hybrid"
     arguments = {
-        "x": _arguments.reals(x),
+        "x": _arguments.float_data(x),
         "weights": _transposed(_arguments.operand(weights)),
         "scale": _arguments.positive_scales(weight_scale, f"{label}: weight_scale"),
         "float_bias": None if bias is None else _arguments.floats(bias, f"{label}: bias"),

@@ -22,7 +22,7 @@ def scale_factor(x: Input, *, out: Output = None, variant: str | None = None) ->
     [2.0, 0.0]
     """
     place = _arguments.destination(out, "scale_factor: out")
-    return Call("scale_factor", {"x": _arguments.reals(x), "out": place, "variant": variant})
+    return Call("scale_factor", {"x": _arguments.float_data(x), "out": place, "variant": variant})
 
 
 @operator("choose_params")
@@ -45,7 +45,7 @@ def choose_params(
     name = _dtypes.one_of(dtype, _dtypes.CODES, "choose_params: dtype")
     low, high = _arguments.code_range(name, bits, "choose_params")
     arguments = {
-        "x": _arguments.reals(x),
+        "x": _arguments.float_data(x),
         "dtype": name,
         "low": low,
         "high": high,
@@ -85,7 +85,7 @@ def quantize(
     codes = _arguments.code_range(name, bits, "quantize")
     low, high = _arguments.clamped(codes, clamp, "quantize")
     arguments = {
-        "x": _arguments.reals(x),
+        "x": _arguments.float_data(x),
         "scale": _arguments.positive_scales(scale, "quantize: scale"),
         "zero_point": _arguments.integers(zero_point, name, "quantize: zero_point", codes),
         "dtype": name,
@@ -139,7 +139,7 @@ def quantize_rows(x: Input, *, rounding: str = "half_even", variant: str | None 
     >>> codes.tolist(), scales.tolist()
     ([[-127, -3, 50]], [2.0])
     """
-    arguments = {"x": _arguments.reals(x), "rounding": str(rounding), "variant": variant}
+    arguments = {"x": _arguments.float_data(x), "rounding": str(rounding), "variant": variant}
     return Call("quantize_rows", arguments)
 
 
@@ -151,10 +151,10 @@ def quantize_bias(bias: Input, scale: Input, *, variant: str | None = None) -> C
     [2, -2]
     """
     arguments = {
-        "bias": _arguments.exact_reals(
+        "bias": _arguments.exact_floats(
             bias, "quantize_bias: bias", lambda values: ~np.isnan(values), "numbers"
         ),
-        "scale": _arguments.exact_reals(
+        "scale": _arguments.exact_floats(
             scale,
             "quantize_bias: scale",
             lambda values: (values > 0) & (values < np.inf),

@@ -39,7 +39,7 @@ def operand(value: Input | Described) -> Operand:
     return value if isinstance(value, Described) else np.asarray(value)
 
 
-def reals(value: Input) -> Operand:
+def float_data(value: Input) -> Operand:
     """Float data. Python's own integers count as floats; an integer array does not."""
     array = operand(value)
     if isinstance(array, np.ndarray) and array.dtype.kind == "i" and not hasattr(value, "dtype"):
@@ -185,7 +185,7 @@ def output_scales(value: Input, what: str) -> Operand:
     return _parameter(value, ("float32",), convert, what)
 
 
-def exact_reals(
+def exact_floats(
     value: Input, what: str, holds: Callable[[NDArray[Any]], NDArray[np.bool_]], needs: str
 ) -> Operand:
     """Values for float64 arithmetic, which kernels take as float32 or float64 bits."""
@@ -200,7 +200,7 @@ def exact_reals(
 
 def fixed_point_scales(value: Input, what: str, *, zero_allowed: bool) -> Operand:
     above = np.greater_equal if zero_allowed else np.greater
-    return exact_reals(
+    return exact_floats(
         value,
         what,
         lambda scales: above(scales, 0) & (scales < _SCALE_LIMIT),

@@ -29,7 +29,7 @@ _FINALISTS, _FINAL_ROUNDS = 4, 5
 _LEAST_GAIN = 1.03  # less is usually noise
 _SHOWN = 8
 
-_FLOAT_SUMS = ("gemm", "acl_gemm", "conv2d_real", "grouped_linear")
+_FLOAT_SUMS = ("gemm", "acl_gemm", "conv2d_float", "grouped_linear")
 _TOLERANCES = {"bfloat16": 2.0**-5, "float16": 2.0**-8, "float32": 2.0**-12, "float64": 2.0**-12}
 
 

@@ -13,6 +13,8 @@ from clquant import _core
 from clquant._runtime import _installation
 
 FORMAT_VERSION = 1
+# A signature opens with the name of an operator of the core. These had others in earlier releases.
+_RENAMED = {"conv2d_real": "conv2d_float"}
 
 
 class Winner(NamedTuple):
@@ -52,7 +54,9 @@ def _winner(entry: Any) -> Winner | None:
 
 
 def add(winners: Winners, signature: str, winner: Winner) -> None:
-    winners.setdefault(signature.partition(" ")[0], {})[signature] = winner
+    op, space, arguments = signature.partition(" ")
+    op = _RENAMED.get(op, op)
+    winners.setdefault(op, {})[op + space + arguments] = winner
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from clquant._ops.gemm import real_output_arguments
+from clquant._ops.gemm import float_output_arguments
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._call import Call, operator
@@ -79,15 +79,15 @@ def gemm(
     >>> clq.acl.gemm([[1, 2]], [[3, -5], [4, 0]], [0.5, 1], info=info).tolist()
     [[11.5, -4.0]]
     """
-    label, left = "acl.gemm", _arguments.reals(a)
+    label, left = "acl.gemm", _arguments.float_data(a)
     required(info, GEMMKernelInfo, f"{label}: info")
     refuse_if_set(info, ("a_offset", "b_offset"), "offsets are for acl.gemmlowp's codes", label)
     if _stages.stage_arguments(info.output_stage, "uint8", label):
         raise ValueError(f"{label}: output_stage is set, but stages are for acl.gemmlowp's sums")
     arguments = {
-        **_product_arguments(left, _arguments.reals(b), info, kernel, variant, label),
+        **_product_arguments(left, _arguments.float_data(b), info, kernel, variant, label),
         "bias": None if bias is None else _arguments.floats_like(bias, left, f"{label}: bias"),
-        **real_output_arguments(alpha, beta, info.activation_info, label),
+        **float_output_arguments(alpha, beta, info.activation_info, label),
         "out": _arguments.destination(out, f"{label}: out"),
     }
     return Call("acl_gemm", arguments, label)

@@ -89,14 +89,14 @@ def _hard_swish(centred: Integers, x: Coding, out: Coding) -> Any:
     return shifted_right(truncated << max(shift, 0), -shift)
 
 
-def _in_floats(reals: Any, activation: Activation, out: Coding, xnnpack: bool) -> Any:
+def _in_floats(floats: Any, activation: Activation, out: Coding, xnnpack: bool) -> Any:
     name, inverse = activation.name, _F(1) / out.scale
     usual = name in ("logistic", "tanh", "elu") and activation == Activation(name)
     delegated = xnnpack and usual and (name, out.dtype) != ("elu", "uint8")
     if delegated and name == "logistic":
-        values = _wide(lambda v: 1 / (1 + np.exp(-v)), reals)
+        values = _wide(lambda v: 1 / (1 + np.exp(-v)), floats)
     else:
-        values = _FLOAT_FUNCTIONS[name](reals, _F(activation.a or 0), _F(activation.b or 0))
+        values = _FLOAT_FUNCTIONS[name](floats, _F(activation.a or 0), _F(activation.b or 0))
     if delegated:
         return np.rint(values * inverse + _F(out.zero_point))
     return _nearest(values * inverse) + out.zero_point
@@ -107,9 +107,9 @@ def _in_floats(reals: Any, activation: Activation, out: Coding, xnnpack: bool) -
 def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
     name, a, b = activation.name, _F(activation.a or 0), _F(activation.b or 0)
     centred = _every_code(x.dtype) - x.zero_point
-    reals = centred.astype(_F) * x.scale
+    floats = centred.astype(_F) * x.scale
     if name in _FLOAT_FUNCTIONS:
-        return _table(_in_floats(reals, activation, out, xnnpack), out.dtype)
+        return _table(_in_floats(floats, activation, out, xnnpack), out.dtype)
     if name == "leaky_relu":
         steps = _leaky_relu(centred, a, x, out, xnnpack)
     elif name == "hard_swish":
@@ -117,7 +117,7 @@ def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bo
     elif name == "abs":
         steps = scaled(abs(centred), x.ratio_to(out))
     elif name == "sqrt":
-        steps = np.trunc(np.sqrt(np.maximum(reals, 0)) / out.scale)
+        steps = np.trunc(np.sqrt(np.maximum(floats, 0)) / out.scale)
     else:
         top = {"relu": _F(np.inf), "relu6": _F(6)}.get(name, a)
         bounds = _nearest(b / out.scale), _nearest(top / out.scale)
@@ -137,5 +137,5 @@ def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
 
 def joining_table(x: Coding, out: Coding) -> NDArray[Any]:
     ratio = x.scale * (_F(1) / out.scale)
-    reals = _every_code(x.dtype).astype(_F) * ratio - _F(x.zero_point) * ratio
-    return _table(_nearest(reals) + out.zero_point, out.dtype)
+    floats = _every_code(x.dtype).astype(_F) * ratio - _F(x.zero_point) * ratio
+    return _table(_nearest(floats) + out.zero_point, out.dtype)

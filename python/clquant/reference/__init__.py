@@ -1,7 +1,7 @@
 """Each operator again in plain NumPy: short, slow, and in need of no driver.
 
-A twin has its operator's signature, errors and result. The two share their checks of arguments and
-none of their arithmetic. `variant` has no effect here.
+A reference has its operator's signature, errors and result. The two share their checks of arguments
+and none of their arithmetic. `variant` has no effect here.
 """
 
 from clquant.reference import acl, nn

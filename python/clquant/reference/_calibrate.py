@@ -7,7 +7,7 @@ import numpy as np
 
 from clquant._ops import calibrate as device
 from clquant._runtime._call import Call
-from clquant.reference._operator import Values, float32, twin_of
+from clquant.reference._operator import Values, float32, reference_of
 from clquant.reference._quantize import choose_params, code_limits
 
 # Min-max's scale is divided by each of these.
@@ -17,10 +17,10 @@ _HALF = np.float32(0.5)
 
 def _finite(values: Any, what: str) -> Values:
     with np.errstate(over="ignore"):
-        reals = float32(values)
-    if not np.isfinite(reals).all():
+        floats = float32(values)
+    if not np.isfinite(floats).all():
         raise ValueError(f"{what} must be finite in float32, but holds a NaN or an infinity")
-    return reals
+    return floats
 
 
 def _filled_bins(counts: Values, peak: Any, octaves: int = 256) -> tuple[Values, Values, Values]:
@@ -72,7 +72,7 @@ def _search(below: _Side, above: _Side, widest: Any, levels: int, symmetric: boo
 
 
 class Calibrator(device.CalibratorBase):
-    """The twin of `clquant.Calibrator`."""
+    """The reference of `clquant.Calibrator`."""
 
     def _add(self, widening: Call, channels: int) -> None:
         x = _finite(widening.arguments["x"], f"{widening.label}: x")
@@ -125,11 +125,11 @@ def _power(base: Values, exponent: int) -> Values:
     return product
 
 
-@twin_of(device.smoothing_factors)
+@reference_of(device.smoothing_factors)
 def smoothing_factors(x: Any, weight: Any, alpha: float) -> Any:
     inputs, weights = (
-        np.abs(reals).max(axis=tuple(range(reals.ndim - 1)), initial=0)
-        for reals in (
+        np.abs(floats).max(axis=tuple(range(floats.ndim - 1)), initial=0)
+        for floats in (
             _finite(x, "smoothing_factors: x"),
             _finite(weight, "smoothing_factors: weight"),
         )

@@ -8,8 +8,8 @@ import numpy as np
 from clquant._ops import conv as device
 from clquant._runtime import _arguments
 from clquant.reference._accumulator import Terms, accumulated
-from clquant.reference._gemm import real_output, real_type
-from clquant.reference._operator import Values, float32, int64, int64_or_zero, on_host, twin_of
+from clquant.reference._gemm import float_output, operand_type
+from clquant.reference._operator import Values, float32, int64, int64_or_zero, on_host, reference_of
 
 
 def _taps(
@@ -83,7 +83,7 @@ def conv2d_terms(
     )
 
 
-@twin_of(device.conv2d)
+@reference_of(device.conv2d)
 def conv2d(
     x: Any,
     w: Any,
@@ -99,10 +99,10 @@ def conv2d(
     accumulator: Any,
     activation: Any,
 ) -> Any:
-    x, geometry = np.asarray(_arguments.reals(x)), (stride, padding, dilation, groups)
+    x, geometry = np.asarray(_arguments.float_data(x)), (stride, padding, dilation, groups)
     if x.dtype.kind != "f":
         terms = conv2d_terms(x, w, *geometry, layout, x_zero_point, w_zero_point)
         return accumulated(terms, bias, accumulator, output)
     image, filters = (float32(_channels_last(each, layout)).astype(np.float64) for each in (x, w))
     sums = _sums(image, filters, *geometry)
-    return _in_layout(real_output(sums, bias, (1, 1), activation, real_type(x)), layout)
+    return _in_layout(float_output(sums, bias, (1, 1), activation, operand_type(x)), layout)

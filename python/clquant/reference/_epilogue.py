@@ -8,7 +8,7 @@ import numpy as np
 
 from clquant._ops import epilogue as device
 from clquant._ops.epilogue import Activation, Dequantize, Requantize
-from clquant.reference._operator import Values, float32, int64, twin_of
+from clquant.reference._operator import Values, float32, int64, reference_of
 from clquant.reference._quantize import code_limits, float_type, quantize_multiplier, rounded
 
 _Function = Callable[[Values, Any, Any], Any]
@@ -61,10 +61,10 @@ def _dequantized(acc: Values, stage: Dequantize) -> Values:
     scale = float32(stage.scale)
     if stage.row_scale is not None:
         scale = float32(stage.row_scale)[..., None] * scale
-    reals = float32(acc) * scale
+    floats = float32(acc) * scale
     if stage.bias is not None:
-        reals = reals + float32(stage.bias)
-    return activated(reals, stage.activation).astype(float_type(stage.dtype))
+        floats = floats + float32(stage.bias)
+    return activated(floats, stage.activation).astype(float_type(stage.dtype))
 
 
 def _over_power_of_two(x: Values, exponent: Any) -> Any:
@@ -103,11 +103,11 @@ def apply_stage(acc: Values, stage: Requantize | Dequantize | None) -> Any:
     return np.clip(codes, *code_limits(stage.dtype, None, stage.clamp)).astype(stage.dtype)
 
 
-@twin_of(device.requantize)
+@reference_of(device.requantize)
 def requantize(acc: Any, stage: Any) -> Any:
     return apply_stage(np.atleast_1d(int64(acc)), stage).reshape(np.shape(acc))
 
 
-@twin_of(device.accumulate_biases)
+@reference_of(device.accumulate_biases)
 def accumulate_biases(accum: Any, biases: Any) -> Any:
     return np.asarray(accum) + np.asarray(biases).astype(accum.dtype)

@@ -8,11 +8,11 @@ from clquant._ops import matmul as device
 from clquant._ops.epilogue import Dequantize
 from clquant._runtime._array import Packed
 from clquant.reference._matmul import matmul
-from clquant.reference._operator import float32, twin_of
+from clquant.reference._operator import float32, reference_of
 from clquant.reference._quantize import quantize_rows, row_codes, scale_factor
 
 
-@twin_of(device.fully_connected_hybrid)
+@reference_of(device.fully_connected_hybrid)
 def fully_connected_hybrid(x: Any, weights: Any, weight_scale: Any, bias: Any, match: str) -> Any:
     x = float32(x)
     if match == "one":

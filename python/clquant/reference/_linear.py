@@ -17,19 +17,19 @@ from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
 
 class Linear(LinearBase):
-    """The twin of `clquant.Linear`. With float inputs it sums in float64."""
+    """The reference of `clquant.Linear`. With float inputs it sums in float64."""
 
     def _quantize(self, weight: Operand, variant: str | None) -> None:
         recipe = self._recipe
         with np.errstate(all="ignore"):
-            reals = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
+            floats = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
         keywords = {"dtype": recipe.dtype, "bits": recipe.bits, **recipe.channels}
-        chosen = choose_params(reals, symmetric=recipe.symmetric, **keywords)
+        chosen = choose_params(floats, symmetric=recipe.symmetric, **keywords)
         scales, zero_points = (
             np.broadcast_to(each.T, (recipe.groups, self.out_features)).T for each in chosen
         )
         self._adopt(
-            Quantized(quantize(reals, *chosen, **keywords), scales, zero_points), None, None
+            Quantized(quantize(floats, *chosen, **keywords), scales, zero_points), None, None
         )
 
     def _adopt(self, weight: Quantized, variant: str | None, context: Context | None) -> None:
@@ -90,11 +90,11 @@ class Linear(LinearBase):
     def __call__(self, x: Input, *, out: Output = None) -> Any:
         dtype = self._dry_call(x, out).check().dtype
         with np.errstate(all="ignore"):
-            reals = float32(_arguments.reals(x))
+            floats = float32(_arguments.float_data(x))
             if self.smoothing is not None:
-                reals = reals / self.smoothing
+                floats = floats / self.smoothing
             arithmetic = self._on_floats if self.inputs == "float" else self._on_codes
-            result = arithmetic(reals).astype(dtype)
+            result = arithmetic(floats).astype(dtype)
         if out is None:
             return result
         out[...] = result

@@ -149,7 +149,7 @@ def _step(model: Model, x: Values, output: Values, cell: Values) -> tuple[Any, A
 
 
 class QLSTM(LSTMLayer):
-    """The twin of `clquant.QLSTM`."""
+    """The reference of `clquant.QLSTM`."""
 
     def _load(self, model: Model, variant: str | None) -> None:
         self._model = model

@@ -9,7 +9,7 @@ from clquant._runtime._arguments import Input
 from clquant._runtime._array import Packed
 from clquant._runtime._call import validate
 from clquant.reference._accumulator import Terms, accumulated
-from clquant.reference._operator import Values, int64, int64_or_zero, on_host, twin_of
+from clquant.reference._operator import Values, int64, int64_or_zero, on_host, reference_of
 
 
 def batches_of(left: Any, right: Any) -> tuple[int, ...]:
@@ -34,7 +34,7 @@ def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     )
 
 
-@twin_of(device.matmul)
+@reference_of(device.matmul)
 def matmul(
     a: Any, b: Any, a_zero_point: Any, b_zero_point: Any, bias: Any, output: Any, accumulator: Any
 ) -> Any:

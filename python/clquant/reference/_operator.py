@@ -33,7 +33,7 @@ def int64_or_zero(values: Any) -> Values:
     return int64(0 if values is None else values)
 
 
-def twin_of(
+def reference_of(
     operator: Callable[Parameters, Any],
 ) -> Callable[[Callable[..., Any]], Callable[Parameters, Any]]:
     """The arithmetic receives the arguments that it names, as the user gave them."""
@@ -43,7 +43,7 @@ def twin_of(
         names = inspect.signature(arithmetic).parameters.keys()
 
         @functools.wraps(operator, assigned=("__name__", "__qualname__", "__doc__"))
-        def twin(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
+        def reference(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
             call = find_operator(operator).describe(*args, **kwargs)
             call.check()
             given = signature.bind(*args, **kwargs)
@@ -61,7 +61,7 @@ def twin_of(
             )
             return call.present(result) if call.present else result
 
-        twin.__module__ = arithmetic.__module__.split("._")[0]  # where pickle finds it
-        return twin
+        reference.__module__ = arithmetic.__module__.split("._")[0]  # where pickle finds it
+        return reference
 
     return wrap

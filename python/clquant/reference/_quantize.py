@@ -7,7 +7,7 @@ import numpy as np
 
 from clquant._base import _dtypes
 from clquant._ops import quantize as device
-from clquant.reference._operator import Values, float32, int64, int64_or_zero, on_host, twin_of
+from clquant.reference._operator import Values, float32, int64, int64_or_zero, on_host, reference_of
 
 # Each takes float64 copies of float32 values, to which adding a half is exact where it matters.
 ROUNDINGS: dict[str, Callable[[Values], Values]] = {
@@ -44,7 +44,7 @@ def _spread(values: Values, shape: tuple[int, ...], axis: int | None, group: int
     return np.take(values, np.arange(shape[axis]) // group, axis=axis)
 
 
-@twin_of(device.scale_factor)
+@reference_of(device.scale_factor)
 def scale_factor(x: Any) -> Any:
     return np.abs(float32(x)).max(axis=-1, initial=0) / np.float32(127)
 
@@ -59,7 +59,7 @@ def _greatest(x: Values, axis: int | None, group_size: int | None) -> Any:
     return np.maximum(np.maximum.reduceat(x, starts, axis=axis), np.float32(0))
 
 
-@twin_of(device.choose_params)
+@reference_of(device.choose_params)
 def choose_params(
     x: Any, dtype: Any, bits: int | None, symmetric: bool, axis: int | None, group_size: int | None
 ) -> tuple[Any, Any]:
@@ -77,7 +77,7 @@ def choose_params(
     return scale, (low + np.rint(np.clip(-bottom / scale, 0, high - low))).astype(dtype)
 
 
-@twin_of(device.quantize)
+@reference_of(device.quantize)
 def quantize(
     x: Any,
     scale: Any,
@@ -95,7 +95,7 @@ def quantize(
     return np.clip(codes, *code_limits(dtype, bits, clamp)).astype(dtype)
 
 
-@twin_of(device.dequantize)
+@reference_of(device.dequantize)
 def dequantize(
     q: Any, scale: Any, zero_point: Any, dtype: Any, axis: int | None, group_size: int | None
 ) -> Any:
@@ -109,7 +109,7 @@ def row_codes(steps: Values, scales: Values, rounding: str) -> Values:
     return np.where(usable, np.clip(rounded(steps, rounding), -127, 127), 0).astype(np.int8)
 
 
-@twin_of(device.quantize_rows)
+@reference_of(device.quantize_rows)
 def quantize_rows(x: Any, rounding: str) -> tuple[Values, Values]:
     scales = scale_factor(x)
     return row_codes(float32(x) / scales[..., None], scales, rounding), scales
@@ -119,7 +119,7 @@ def _float64(values: Any) -> Values:
     return np.asarray(on_host(values)).astype(np.float64)
 
 
-@twin_of(device.quantize_bias)
+@reference_of(device.quantize_bias)
 def quantize_bias(bias: Any, scale: Any) -> Any:
     codes = np.rint(_float64(bias) / _float64(scale))
     if not np.all((codes >= -(2**31)) & (codes < 2**31)):
@@ -127,7 +127,7 @@ def quantize_bias(bias: Any, scale: Any) -> Any:
     return codes.astype(np.int32)
 
 
-@twin_of(device.quantize_multiplier)
+@reference_of(device.quantize_multiplier)
 def quantize_multiplier(scale: Any) -> tuple[Any, Any]:
     fraction, shift = np.frexp(_float64(scale))
     multiplier = np.floor(fraction * 2**31 + 0.5)

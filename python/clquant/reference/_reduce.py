@@ -8,7 +8,7 @@ import numpy as np
 
 from clquant._ops import reduce as device
 from clquant.reference._accumulator import fitting
-from clquant.reference._operator import twin_of
+from clquant.reference._operator import reference_of
 
 
 def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
@@ -18,11 +18,11 @@ def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
     return (sums * factor).astype(np.int32)
 
 
-@twin_of(device.row_sums)
+@reference_of(device.row_sums)
 def row_sums(a: Any, k: int | None, scalar: int | None) -> Any:
     return _sums(np.asarray(a), k, scalar, "row_sums")
 
 
-@twin_of(device.column_sums)
+@reference_of(device.column_sums)
 def column_sums(b: Any, k: int | None, scalar: int | None) -> Any:
     return _sums(np.asarray(b).swapaxes(-1, -2), k, scalar, "column_sums")

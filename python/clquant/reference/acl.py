@@ -1,4 +1,4 @@
-"""The twins of `clquant.acl`'s operators."""
+"""The references of `clquant.acl`'s operators."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from clquant import acl as _device
 from clquant.acl import _products, _stages
-from clquant.reference._gemm import real_output, real_type
+from clquant.reference._gemm import float_output, operand_type
 from clquant.reference._matmul import batches_of
-from clquant.reference._operator import Values, float32, int64, int64_or_zero, twin_of
+from clquant.reference._operator import Values, float32, int64, int64_or_zero, reference_of
 
 __all__ = [
     "gemm",
@@ -52,12 +52,12 @@ def _rows(a: Any, in_planes: bool) -> Any:
     return a.reshape(*a.shape[:-3], a.shape[-3] * a.shape[-2], a.shape[-1]) if in_planes else a
 
 
-@twin_of(_device.reshape_lhs)
+@reference_of(_device.reshape_lhs)
 def reshape_lhs(a: Any, lhs_info: Any, reinterpret_input_as_3d: bool) -> Any:
     return _reshaped(_rows(a, reinterpret_input_as_3d), lhs_info)
 
 
-@twin_of(_device.reshape_rhs)
+@reference_of(_device.reshape_rhs)
 def reshape_rhs(b: Any, rhs_info: Any) -> Any:
     return _reshaped(np.asarray(b).swapaxes(-1, -2), rhs_info)
 
@@ -71,12 +71,12 @@ def _legacy(lines: Values, width: int) -> Any:
     return turned.reshape(*batches, strips, depth * width)
 
 
-@twin_of(_device.interleave4x4)
+@reference_of(_device.interleave4x4)
 def interleave4x4(a: Any, mult: int, reinterpret_input_as_3d: bool) -> Any:
     return _legacy(_rows(a, reinterpret_input_as_3d), 4 * mult)
 
 
-@twin_of(_device.transpose1xw)
+@reference_of(_device.transpose1xw)
 def transpose1xw(b: Any, mult: int) -> Any:
     b = np.asarray(b)
     return _legacy(b.swapaxes(-1, -2), 16 // b.itemsize * mult)
@@ -108,17 +108,17 @@ def _fma(a: Values, b: Values, c: Values) -> Any:
     return odd.astype(c.dtype)
 
 
-@twin_of(_device.gemm)
+@reference_of(_device.gemm)
 def gemm(a: Any, b: Any, bias: Any, info: Any, kernel: str, alpha: float, beta: float) -> Any:
-    dtype = real_type(a)
+    dtype = operand_type(a)
     steps = np.float32 if info.fp_mixed_precision else dtype
     left, right = map(float32, _plain_operands(a, b, info, kernel))
     batches = batches_of(left, right)
     sums = np.zeros((*batches, info.m, info.n), np.float32 if kernel == "mmul" else steps)
     for k in range(info.k):
         sums = _fma(left[..., :, k, None], right[..., k, None, :], sums)
-    reals = real_output(sums, bias, (alpha, beta), info.activation_info, dtype, steps)
-    return _in_planes(reals, info)
+    floats = float_output(sums, bias, (alpha, beta), info.activation_info, dtype, steps)
+    return _in_planes(floats, info)
 
 
 def _wrapped(x: Any) -> Values:
@@ -131,8 +131,8 @@ def _away(x: Values, exponent: Values) -> Any:
 
 def _scaled(kind: str, sums: Values, multiplier: Any, shift: Any, offset: int) -> Any:
     if kind == _stages.FLOAT:
-        reals = (float32(sums) * float32(multiplier) + np.float32(offset)).astype(np.float64)
-        return np.trunc(reals + np.copysign(0.5, reals))
+        floats = (float32(sums) * float32(multiplier) + np.float32(offset)).astype(np.float64)
+        return np.trunc(floats + np.copysign(0.5, floats))
     multiplier, shift = int64(multiplier), int64(shift)
     if kind == _stages.INTEGER:
         return _wrapped(_wrapped(sums + offset) * multiplier) // 2**shift
@@ -141,7 +141,7 @@ def _scaled(kind: str, sums: Values, multiplier: Any, shift: Any, offset: int) -
     return _away(high, np.maximum(shift, 0)) + offset
 
 
-def _stage_twin(kind: str) -> Any:
+def _stage_reference(kind: str) -> Any:
     def stage(
         mm_result: Any,
         bias: Any,
@@ -160,11 +160,11 @@ def _stage_twin(kind: str) -> Any:
     return stage
 
 
-quantize_down = twin_of(_device.quantize_down)(_stage_twin(_stages.INTEGER))
-quantize_down_fixedpoint = twin_of(_device.quantize_down_fixedpoint)(
-    _stage_twin(_stages.FIXED_POINT)
+quantize_down = reference_of(_device.quantize_down)(_stage_reference(_stages.INTEGER))
+quantize_down_fixedpoint = reference_of(_device.quantize_down_fixedpoint)(
+    _stage_reference(_stages.FIXED_POINT)
 )
-quantize_down_float = twin_of(_device.quantize_down_float)(_stage_twin(_stages.FLOAT))
+quantize_down_float = reference_of(_device.quantize_down_float)(_stage_reference(_stages.FLOAT))
 
 
 def _finished(sums: Values, bias: Any, stage: Any, usual_type: Any) -> Any:
@@ -180,17 +180,19 @@ def _finished(sums: Values, bias: Any, stage: Any, usual_type: Any) -> Any:
     )
     bounds = stage.gemmlowp_min_bound, stage.gemmlowp_max_bound
     dtype = usual_type if stage.output_data_type is None else stage.output_data_type
-    return _stage_twin(kind)(sums, bias, multiplier, stage.gemmlowp_offset, *bounds, dtype, shift)
+    return _stage_reference(kind)(
+        sums, bias, multiplier, stage.gemmlowp_offset, *bounds, dtype, shift
+    )
 
 
-@twin_of(_device.gemmlowp)
+@reference_of(_device.gemmlowp)
 def gemmlowp(a: Any, b: Any, bias: Any, info: Any, kernel: str) -> Any:
     left, right = _plain_operands(a, b, info, kernel)
     sums = (int64(left) + info.a_offset) @ (int64(right) + info.b_offset)
     return _in_planes(_finished(_wrapped(sums), bias, info.output_stage, left.dtype), info)
 
 
-@twin_of(_device.offset_contribution)
+@reference_of(_device.offset_contribution)
 def offset_contribution(
     mm_result: Any,
     vector_sum_col: Any,

@@ -53,7 +53,7 @@ def mapped(tree: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
     return change(path, tree)
 
 
-def is_real(values: Values) -> bool:
+def is_float(values: Values) -> bool:
     return "float" in values.dtype.name
 
 

@@ -1,4 +1,4 @@
-"""What a case must give: the twin's bits, or its values within a bound from the docs."""
+"""What a case must give: the reference's bits, or its values within a bound from the docs."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ import numpy as np
 
 from clquant import reference
 from clquant.rig import _subjects
-from clquant.rig._case import Case, Values, bits_of, is_real, little_endian, mapped
+from clquant.rig._case import Case, Values, bits_of, is_float, little_endian, mapped
 from clquant.rig._cases._quantizing import TRANSCENDENTAL
 
 _ULP = 2.0**-23
-_TWIN_STEPS = 2  # the twin's own four roundings, of half a unit each
+_REFERENCE_STEPS = 2  # the reference's own four roundings, of half a unit each
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _canonical(values: Values) -> Values:
     """Its bits, with all set in any NaN."""
     bits = bits_of(values)
     with np.errstate(invalid="ignore"):
-        return np.where(values != values, ~bits.dtype.type(0), bits) if is_real(values) else bits
+        return np.where(values != values, ~bits.dtype.type(0), bits) if is_float(values) else bits
 
 
 def fingerprint(results: tuple[Values, ...]) -> str:
@@ -108,13 +108,13 @@ def _bound(case: Case, result: Values) -> Values | None:
         depth = arguments["a"].shape[-1]
     elif case.op == "acl.gemm" and arguments.get("kernel") == "mmul":
         depth = arguments["info"]["k"]
-    elif case.op == "conv2d" and is_real(result) and "output" not in arguments:
+    elif case.op == "conv2d" and is_float(result) and "output" not in arguments:
         if arguments.get("algorithm") == "winograd":
             return np.full(result.shape, 0.25)  # no bound is promised; the data is whole numbers
         depth = math.prod(arguments["w"].shape[1:])
     else:
         return None
-    return np.asarray((depth + 3 + _TWIN_STEPS) * _ULP * _magnitudes(case))
+    return np.asarray((depth + 3 + _REFERENCE_STEPS) * _ULP * _magnitudes(case))
 
 
 def expectation_of(case: Case) -> Expectation:
@@ -122,6 +122,6 @@ def expectation_of(case: Case) -> Expectation:
     bound = _bound(case, results[0])
     if bound is None:
         return Expectation(results)
-    kind = np.finfo(results[0].dtype)  # the device and the twin each round to it
+    kind = np.finfo(results[0].dtype)  # the device and the reference each round to it
     rounding = float(kind.eps) * (abs(results[0].astype("f8")) + bound)
     return Expectation(results, np.asarray(bound + rounding + float(kind.smallest_subnormal)))

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from clquant.rig._case import Case, Values, arrays_in, bits_of, is_real, mapped
+from clquant.rig._case import Case, Values, arrays_in, bits_of, is_float, mapped
 from clquant.rig._expectation import Expectation
 
 FORMATS = ("npy", "c", "readmemh")
@@ -22,14 +22,14 @@ def _hex_words(values: Values) -> list[str]:
 
 
 def _c_array(name: str, values: Values) -> Iterator[str]:
-    if is_real(values):
+    if is_float(values):
         kind, words = f"uint{8 * values.itemsize}_t", [f"0x{word}" for word in _hex_words(values)]
     else:
         kind = f"{values.dtype.name}_t"
         # The least value of a wide type has no literal.
         least = {-(2**31): "INT32_MIN", -(2**63): "INT64_MIN"}
         words = [least.get(each, str(each)) for each in values.ravel().tolist()]
-    yield f"\n/* {'The bits of ' * is_real(values)}{values.dtype.name} {list(values.shape)} */"
+    yield f"\n/* {'The bits of ' * is_float(values)}{values.dtype.name} {list(values.shape)} */"
     yield from (f"#define {name.upper()}_DIM{at} {size}" for at, size in enumerate(values.shape))
     yield f"static const {kind} {name}[{values.size}] = {{"
     yield textwrap.indent(textwrap.fill(", ".join(words), 96), "    ")

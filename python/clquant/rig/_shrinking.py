@@ -26,7 +26,7 @@ class Failure:
 
 
 def _cut(arguments: dict[str, Any], kept: dict[int, slice]) -> dict[str, Any]:
-    """Axes of one size are taken to be one axis. Where they are not, the twin refuses the call."""
+    """Axes of one size are taken to be one axis. If they are not, the reference refuses."""
 
     def change(path: str, value: Any) -> Any:
         if isinstance(value, np.ndarray):

@@ -1,5 +1,5 @@
-"""What a case's `op` means: the call on a device, and its twin. These tables are all that a case
-file can name."""
+"""What a case's `op` means: the call on a device, and its reference. These tables are all that a
+case file can name."""
 
 from __future__ import annotations
 
@@ -89,8 +89,8 @@ def reference_results(op: str, tree: dict[str, Any]) -> tuple[Values, ...]:
         outputs, (_, cell) = reference.QLSTM(**arguments)(x, state, return_state=True)
         results = outputs, cell
     else:
-        twin: Any = functools.reduce(getattr, op.split("."), reference)
-        results = twin(*([arguments.pop("op")] if "op" in arguments else []), **arguments)
+        function: Any = functools.reduce(getattr, op.split("."), reference)
+        results = function(*([arguments.pop("op")] if "op" in arguments else []), **arguments)
     return tuple(map(np.array, results if isinstance(results, tuple) else (results,)))
 
 

@@ -115,7 +115,7 @@ def _quantize(node: Node, match: str) -> Step:
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)
     options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
-    return Step([x], lambda reals: run_op("quantize_by_factor", {"x": reals, **options}))
+    return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
 
 
 def _dequantize(node: Node, match: str) -> Step:

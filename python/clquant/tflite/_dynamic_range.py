@@ -60,7 +60,7 @@ def dynamic_range_step(node: Node, match: str) -> Step:
         codes, parameters = run_op("dynamic_codes", {"x": flat, "scheme": scheme})
         acc = sums(codes.reshape(rows.shape)).reshape(len(rows), *weight_sums.shape)
         operands = {"acc": acc, "row_parameters": parameters, **arguments}
-        reals: Array = run_op("dynamic_reals", operands)
-        return reals.reshape(len(x), *sums.result_shape)
+        floats: Array = run_op("dynamic_floats", operands)
+        return floats.reshape(len(x), *sums.result_shape)
 
     return Step([node.input()], run)

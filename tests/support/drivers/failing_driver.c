@@ -29,7 +29,7 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 void __libc_free(void *);
 __attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(size_t, size_t),
     *__interceptor_realloc(void *, size_t), __interceptor_free(void *);
-#define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
+#define FLOAT(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
 
 enum { BUCKETS = 1 << 14, DEPTH = 16 };
 static _Atomic(void *) blocks[BUCKETS][DEPTH];
@@ -54,25 +54,25 @@ static void forget(void *block) { live_blocks -= swap_block(block, block, NULL);
 #define FROM_CORE ((size_t)__builtin_return_address(0) - watched[0] < watched[1] - watched[0])
 
 void *malloc(size_t size) {
-    if (!FROM_CORE) return REAL(malloc)(size);
-    return is_to_fail("malloc", true) ? NULL : noted(REAL(malloc)(size));
+    if (!FROM_CORE) return FLOAT(malloc)(size);
+    return is_to_fail("malloc", true) ? NULL : noted(FLOAT(malloc)(size));
 }
 
 void *calloc(size_t count, size_t size) {
-    if (!FROM_CORE) return REAL(calloc)(count, size);
-    return is_to_fail("calloc", true) ? NULL : noted(REAL(calloc)(count, size));
+    if (!FROM_CORE) return FLOAT(calloc)(count, size);
+    return is_to_fail("calloc", true) ? NULL : noted(FLOAT(calloc)(count, size));
 }
 
 void *realloc(void *old, size_t size) {
-    if (!FROM_CORE) return REAL(realloc)(old, size);
+    if (!FROM_CORE) return FLOAT(realloc)(old, size);
     if (is_to_fail("realloc", true)) return NULL;
     forget(old);
-    return noted(REAL(realloc)(old, size));
+    return noted(FLOAT(realloc)(old, size));
 }
 
 void free(void *block) {
     forget(block);
-    REAL(free)(block);
+    FLOAT(free)(block);
 }
 
 /* OpenCL. All its arguments and results fit a word, so one signature serves every function. */

@@ -55,17 +55,17 @@ class Linear(LinearBase, Layer):
     def _quantize(self, weight: Operand, variant: str | None) -> None:
         recipe = self._recipe
         with weight.context if isinstance(weight, Array) else current_context():
-            reals = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
+            floats = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
             if recipe.smoothing is not None:
-                reals = Call("scale_columns", {"x": reals, "factors": recipe.smoothing}).run()
+                floats = Call("scale_columns", {"x": floats, "factors": recipe.smoothing}).run()
             keywords = {"bits": recipe.bits, **recipe.channels}
             choice = find_operator("choose_params").describe(
-                reals, symmetric=recipe.symmetric, **keywords
+                floats, symmetric=recipe.symmetric, **keywords
             )
             choice.label = f"Linear: weight{'' if recipe.smoothing is None else ' * smoothing'}"
             choice.arguments["must_be_finite"] = True
             scales, zero_points = choice.run()
-            codes = quantize(reals, scales, zero_points, **keywords)
+            codes = quantize(floats, scales, zero_points, **keywords)
             self._hold(codes, scales, zero_points, variant)
 
     def _adopt(self, weight: Quantized, variant: str | None, context: Context | None) -> None:

@@ -1,4 +1,4 @@
-"""All of Linear but its arithmetic, so that its twin takes the same arguments and files."""
+"""All of Linear but its arithmetic, so that its reference takes the same arguments and files."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from clquant._runtime._call import Call
 from clquant._runtime._context import Context
 
 Self = TypeVar("Self", bound="LinearBase")
-_REALS = (*_dtypes.FLOATS, "float64")
+_FLOATS = (*_dtypes.FLOATS, "float64")
 
 
 def linear_call(op: str, x: Input, out: Output, arguments: dict[str, Any]) -> Call:
-    reals = _arguments.reals(x)
-    dtype = _dtypes.one_of(reals.dtype, _REALS, "Linear: x")
+    floats = _arguments.float_data(x)
+    dtype = _dtypes.one_of(floats.dtype, _FLOATS, "Linear: x")
     place = _arguments.destination(out, "Linear: out")
-    return Call(op, {"x": reals, "dtype": dtype, "out": place, **arguments}, "Linear")
+    return Call(op, {"x": floats, "dtype": dtype, "out": place, **arguments}, "Linear")
 
 
 def _matrix(values: Operand, what: str) -> Operand:
@@ -58,8 +58,8 @@ class LinearBase(abc.ABC):
         activation: Activation | str | None = None,
         variant: str | None = None,
     ) -> None:
-        matrix = _arguments.reals(weight)
-        _dtypes.one_of(matrix.dtype, _REALS, "Linear: weight")
+        matrix = _arguments.float_data(weight)
+        _dtypes.one_of(matrix.dtype, _FLOATS, "Linear: weight")
         recipe = checked_recipe(
             "Linear",
             _matrix(matrix, "Linear: weight").shape,

@@ -1,4 +1,4 @@
-"""The arguments of `QLSTM` and its reference twin: checked, and reduced to a model's constants."""
+"""The arguments of `QLSTM` and its reference: checked, and reduced to a model's constants."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The twins of `clquant.nn`. They make no tables, and share only the C library with it."""
+"""The references of `clquant.nn`. They make no tables, and share only the C library with it."""
 
 from clquant.reference.nn._activations import activate, logistic, lookup, rescale, tanh
 from clquant.reference.nn._arithmetic import add, average_pool2d, max_pool2d, mean, mul, sub

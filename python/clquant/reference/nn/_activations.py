@@ -10,7 +10,7 @@ from clquant import nn as device
 from clquant._ops.epilogue import Activation
 from clquant.nn import _libm
 from clquant.reference._epilogue import activated
-from clquant.reference._operator import Values, float32, int64, on_host, twin_of
+from clquant.reference._operator import Values, float32, int64, on_host, reference_of
 from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import (
     as_codes,
@@ -54,7 +54,7 @@ def _hard_swish(x: Values, before: Any, after: Any) -> Any:
     return product * 2**shift if shift > 0 else ties_away(product, -shift)
 
 
-def _real(x: Values, activation: Activation) -> Any:
+def _in_float64(x: Values, activation: Activation) -> Any:
     """Those that LiteRT has are float32 steps round a function of the C library."""
     a, b = float32([activation.a or 0, activation.b or 0])
     if activation.name == "tanh":
@@ -93,18 +93,18 @@ def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, ma
     steps = _integer_steps(centred, activation, before, after, match)
     if steps is not None:
         return as_codes(steps + zero_point, dtype)
-    reals = float32(centred) * before
+    floats = float32(centred) * before
     delegated = ["logistic", "tanh", "elu"] if dtype == np.int8 else ["logistic", "tanh"]
     if match == "xnnpack" and activation in map(Activation, delegated):
-        function = activated if activation.name == "logistic" else _real
-        shifted = function(reals, activation) * (1 / after) + float32(zero_point)
+        function = activated if activation.name == "logistic" else _in_float64
+        shifted = function(floats, activation) * (1 / after) + float32(zero_point)
         return as_codes(np.rint(shifted), dtype)
     return as_codes(
-        rounded(_real(reals, activation) * (1 / after), "half_away") + zero_point, dtype
+        rounded(_in_float64(floats, activation) * (1 / after), "half_away") + zero_point, dtype
     )
 
 
-@twin_of(device.activate)
+@reference_of(device.activate)
 def activate(
     x: Any,
     activation: Activation | str,
@@ -128,19 +128,19 @@ def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) 
         function = Activation(operator.__name__)
         return _activated(x, function, (x_scale, out_scale), zero_points, match)
 
-    return twin_of(operator)(arithmetic)
+    return reference_of(operator)(arithmetic)
 
 
 logistic = _squashing(device.logistic, {"int8": -128, "uint8": 0})
 tanh = _squashing(device.tanh, {"int8": 0, "uint8": 128})
 
 
-@twin_of(device.lookup)
+@reference_of(device.lookup)
 def lookup(x: Any, table: Any) -> Any:
     return np.asarray(on_host(table))[int64(x) - np.iinfo(type_of(x)).min]
 
 
-@twin_of(device.rescale)
+@reference_of(device.rescale)
 def rescale(
     x: Any,
     dtype: Any,

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn as device
 from clquant._ops.conv import padding_widths
-from clquant.reference._operator import Values, float32, int64, twin_of
+from clquant.reference._operator import Values, float32, int64, reference_of
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
@@ -57,7 +57,7 @@ def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> Callab
         steps = combine(*centred, float32([a_scale, b_scale, out_scale]), match)
         return as_codes(steps + int64(out_zero_point), type_of(a), clamp)
 
-    return twin_of(operator)(arithmetic)
+    return reference_of(operator)(arithmetic)
 
 
 add = _binary(device.add, functools.partial(_sum, 1))
@@ -78,18 +78,18 @@ def _windows(x: Any, size: Any, stride: Any, padding: Any) -> Any:
     return sliding_window_view(padded, size.tolist(), (1, 2))[:, :: stride[0], :: stride[1]]
 
 
-@twin_of(device.average_pool2d)
+@reference_of(device.average_pool2d)
 def average_pool2d(x: Any, size: Any, stride: Any, padding: Any, clamp: Any) -> Any:
     means = np.nanmean(_windows(x, size, stride, padding), axis=(4, 5))
     return as_codes(np.trunc(means + np.sign(means) / 2), type_of(x), clamp)
 
 
-@twin_of(device.max_pool2d)
+@reference_of(device.max_pool2d)
 def max_pool2d(x: Any, size: Any, stride: Any, padding: Any, clamp: Any) -> Any:
     return as_codes(np.nanmax(_windows(x, size, stride, padding), axis=(4, 5)), type_of(x), clamp)
 
 
-@twin_of(device.mean)
+@reference_of(device.mean)
 def mean(
     x: Any,
     axis: Any,

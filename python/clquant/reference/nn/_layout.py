@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from clquant import nn as device
-from clquant.reference._operator import float32, int64, on_host, twin_of
+from clquant.reference._operator import float32, int64, on_host, reference_of
 from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import as_codes, type_of
 
 
-@twin_of(device.pad)
+@reference_of(device.pad)
 def pad(x: Any, widths: Any, value: float) -> Any:
     inner = np.asarray(on_host(x))
     before, after = np.broadcast_to(int64(widths) if inner.ndim else 0, (inner.ndim, 2)).T
@@ -19,12 +19,12 @@ def pad(x: Any, widths: Any, value: float) -> Any:
     return padded
 
 
-@twin_of(device.transpose)
+@reference_of(device.transpose)
 def transpose(x: Any, axes: Any) -> Any:
     return np.transpose(on_host(x), axes).astype(type_of(x), order="C")
 
 
-@twin_of(device.concatenate)
+@reference_of(device.concatenate)
 def concatenate(
     arrays: Any, axis: int, x_scales: Any, x_zero_points: Any, out_scale: Any, out_zero_point: int
 ) -> Any:

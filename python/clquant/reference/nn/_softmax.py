@@ -6,7 +6,7 @@ import numpy as np
 
 from clquant import nn as device
 from clquant.nn import _libm
-from clquant.reference._operator import Values, float32, int64, twin_of
+from clquant.reference._operator import Values, float32, int64, reference_of
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
@@ -61,7 +61,7 @@ def _float_shares(below: Values, scale: Any, dtype: np.dtype[Any]) -> Any:
     return np.floor((shares if dtype == np.uint8 else shares.astype(np.float64)) + 0.5)
 
 
-@twin_of(device.softmax)
+@reference_of(device.softmax)
 def softmax(x: Any, x_scale: float, beta: float, dtype: Any, match: str) -> Any:
     dtype = type_of(x) if dtype is None else np.dtype(dtype)
     below = int64(x).max(-1, keepdims=True, initial=-128) - int64(x)

@@ -1,4 +1,4 @@
-"""The steps that several twins share."""
+"""The steps that several references share."""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ def _products() -> Iterator[Case]:
         yield d.case(**product, quick=kernel == "reshaped")
     for kernel, dtype in (("reshaped", "float32"), ("native", "float16"), ("mmul", "float32")):
         d = Draw("acl.gemm", kernel, dtype)
-        a, b, bias = (d.reals(shape, dtype) for shape in ((_M, _K), (_K, _N), (_M, _N)))
+        a, b, bias = (d.floats(shape, dtype) for shape in ((_M, _K), (_K, _N), (_M, _N)))
         yield d.case(
             **_product(a, b, kernel), bias=bias, alpha=0.3, beta=-1.7, quick=kernel == "reshaped"
         )

@@ -67,7 +67,7 @@ class Draw:
         bits = (self.integers(shape, low, high) + 127) << 23 | fractions
         return np.asarray(bits, np.int32).view(np.float32)  # NumPy 1 widens a scalar
 
-    def reals(self, shape: Shape, dtype: str = "float32", low: int = -5, high: int = 3) -> Values:
+    def floats(self, shape: Shape, dtype: str = "float32", low: int = -5, high: int = 3) -> Values:
         signs = self.sprinkled(self.integers(shape, 0, 1) * 2 - 1, [0], 16).astype(np.float32)
         return np.asarray(self.scales(shape, low, high) * signs).astype(_dtypes.named(dtype))
 

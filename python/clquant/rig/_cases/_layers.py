@@ -24,23 +24,23 @@ def _linear() -> Iterator[Case]:
     for name, recipe in _RECIPES.items():
         for rows in (3, 70) if name in ("int8", "int4-groups", "int4-float") else (19,):
             d = Draw("Linear", name, rows)
-            x, weight, bias = d.reals((rows, 387)), d.reals((67, 387), high=-1), d.reals(67)
+            x, weight, bias = d.floats((rows, 387)), d.floats((67, 387), high=-1), d.floats(67)
             yield d.case(x=x, weight=weight, bias=bias, **recipe)
     d = Draw("Linear", "smoothed")
-    yield d.case(x=d.reals((19, 161)), weight=d.reals((67, 161)), smoothing=d.scales(161, -2, 2))
+    yield d.case(x=d.floats((19, 161)), weight=d.floats((67, 161)), smoothing=d.scales(161, -2, 2))
     for rows in (1, 19):
         d = Draw("Linear", "int4-float", "float16", rows)
-        x, weight = d.reals((rows, 512), "float16"), d.reals((136, 512), high=-1)
+        x, weight = d.floats((rows, 512), "float16"), d.floats((136, 512), high=-1)
         yield d.case(x=x, weight=weight, **_RECIPES["int4-float"])
     d = Draw("Linear", "from_quantized")
     codes, scales = d.integers((37, 161), -8, 7, "int8"), d.scales((37, 6))
-    x = d.reals((19, 161))
+    x = d.floats((19, 161))
     yield d.case(x=x, codes=codes, scales=scales, weights="int4", group_size=32, quick=True)
     for match in ("one", "tflite"):
         d = Draw("fully_connected_hybrid", match)
         x = d.ties((19, 161), 0.25, reach=126)
         x[:, 5], x[3] = 127 * 0.25, 0
-        weights, scales, bias = d.codes((67, 161)), d.scales(67), d.reals(67)
+        weights, scales, bias = d.codes((67, 161)), d.scales(67), d.floats(67)
         yield d.case(
             x=x, weights=weights, weight_scale=scales, bias=bias, match=match, quick=match == "one"
         )
@@ -94,10 +94,10 @@ def _calibration() -> Iterator[Case]:
     }
     for name, options in methods.items():
         d = Draw("Calibrator", name)
-        batches = d.reals((67, 37)), d.reals((5, 37), high=6)
+        batches = d.floats((67, 37)), d.floats((5, 37), high=6)
         yield d.case(batches=batches, **options, quick=name == "minmax")
     d = Draw("smoothing_factors", "tails")
-    yield d.case(x=d.reals((3, 7, 67)), weight=d.reals((19, 67)), alpha=0.7, quick=True)
+    yield d.case(x=d.floats((3, 7, 67)), weight=d.floats((19, 67)), alpha=0.7, quick=True)
 
 
 MAKERS = (_linear, _lstm, _calibration)

@@ -53,7 +53,7 @@ def _matmul() -> Iterator[Case]:
             quick=name == "tails",
         )
     d = Draw("matmul", "dequantize")
-    stage = make("Dequantize", scale=d.scales(n), row_scale=d.scales(m), bias=d.reals(n))
+    stage = make("Dequantize", scale=d.scales(n), row_scale=d.scales(m), bias=d.floats(n))
     yield d.case(a=d.codes((m, k)), b=d.codes((k, n)), output=stage)
 
 
@@ -99,7 +99,7 @@ def _gemm() -> Iterator[Case]:
         for name in ("one", "vector", "tails", "whole_tiles", "many_tiles"):
             m, k, n = _SIZES[name]
             d = Draw("gemm", name, dtype)
-            a, b, c = (d.reals(shape, dtype, high=1) for shape in ((m, k), (k, n), (m, n)))
+            a, b, c = (d.floats(shape, dtype, high=1) for shape in ((m, k), (k, n), (m, n)))
             quick = (name, dtype) == ("tails", "float32")
             yield d.case(a=a, b=b, c=c, alpha=0.3, beta=-1.7, quick=quick)
 
@@ -127,7 +127,7 @@ def _conv2d() -> Iterator[Case]:
         )
         if name in ("dilated", "depthwise"):
             d = Draw("conv2d", name, "float32")
-            yield d.case(x=d.reals(image), w=d.reals(filters), bias=d.reals(count), **geometry)
+            yield d.case(x=d.floats(image), w=d.floats(filters), bias=d.floats(count), **geometry)
         if name in ("3x3", "stem"):  # with no zero point, the product gathers its own patches
             d = Draw("conv2d", name, "symmetric")
             x, w = d.codes(image), d.codes(filters)

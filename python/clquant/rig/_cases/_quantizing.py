@@ -35,20 +35,20 @@ def _by_rows() -> Iterator[Case]:
     for op in ("scale_factor", "quantize_rows"):
         for name, shape in ROWS.items():
             d = Draw(op, name)
-            yield d.case(x=d.reals(shape), quick=name in ("tails", "wide"))
+            yield d.case(x=d.floats(shape), quick=name in ("tails", "wide"))
         d = Draw(op, "ties")
         x = d.ties((9, 67), 0.25, reach=126)
         x[:, 5], x[3] = -127 * 0.25, 0
         yield d.case(x=x, quick=True)
         d = Draw(op, "extremes")
-        yield d.case(x=d.wild(d.reals((41, 19)), 24), quick=True)
+        yield d.case(x=d.wild(d.floats((41, 19)), 24), quick=True)
         d = Draw(op, "long")  # too long for one group of a GPU to keep
-        yield d.case(x=d.reals((3, 70001)))
+        yield d.case(x=d.floats((3, 70001)))
         d = Draw(op, "host")
-        yield d.case(x=d.reals((67, 259)), place="host")
+        yield d.case(x=d.floats((67, 259)), place="host")
         for dtype in HALVES:
             d = Draw(op, dtype)
-            yield d.case(x=d.reals((7, 131), dtype), place="unaligned")
+            yield d.case(x=d.floats((7, 131), dtype), place="unaligned")
 
 
 def _quantize() -> Iterator[Case]:
@@ -61,13 +61,13 @@ def _quantize() -> Iterator[Case]:
     d = Draw("quantize", "division")
     yield d.case(x=d.ties(4099, 1) * np.float32(0.3), scale=0.3, zero_point=-1, quick=True)
     d = Draw("quantize", "transposed")
-    yield d.case(x=make("Transposed", x=d.reals((37, 21))), scale=0.07, bits=4)
+    yield d.case(x=make("Transposed", x=d.floats((37, 21))), scale=0.07, bits=4)
     for dtype in ("uint8", "int16", "uint16"):
         d = Draw("quantize", dtype)
-        yield d.case(x=d.wild(d.reals(1031, high=12)), scale=0.07, zero_point=100, dtype=dtype)
+        yield d.case(x=d.wild(d.floats(1031, high=12)), scale=0.07, zero_point=100, dtype=dtype)
     for dtype in HALVES:
         d = Draw("quantize", dtype)
-        yield d.case(x=d.wild(d.reals(1031, dtype)), scale=0.07, clamp=(-100, 90))
+        yield d.case(x=d.wild(d.floats(1031, dtype)), scale=0.07, clamp=(-100, 90))
         d = Draw("dequantize", dtype)
         yield d.case(q=d.codes(1031, "int16"), scale=2.37, zero_point=-9, dtype=dtype)
     d = Draw("dequantize", "large")  # enough for a CPU to store it past its caches
@@ -81,15 +81,15 @@ def _shared_scales() -> Iterator[Case]:
     for name, (sharing, sizes) in _SHARINGS.items():
         for op in ("quantize", "dequantize"):
             d = Draw(op, name)
-            data = {"x": d.reals(shape)} if op == "quantize" else {"q": d.codes(shape)}
+            data = {"x": d.floats(shape)} if op == "quantize" else {"q": d.codes(shape)}
             terms = {"scale": d.scales(sizes), "zero_point": d.codes(sizes), **sharing}
             yield d.case(**data, **terms, quick=op == "dequantize" and name == "columns")  # type: ignore[arg-type]
         for symmetric in (False, True):
             d = Draw("choose_params", name, "symmetric" if symmetric else "asymmetric")
             options: dict[str, Any] = {"symmetric": symmetric, **sharing}
-            yield d.case(x=d.reals(shape), **options, quick=name == "tensor")
+            yield d.case(x=d.floats(shape), **options, quick=name == "tensor")
     d = Draw("choose_params", "long")
-    yield d.case(x=d.reals(70001), dtype="uint8", bits=5)
+    yield d.case(x=d.floats(70001), dtype="uint8", bits=5)
 
 
 def _parameters() -> Iterator[Case]:
@@ -120,7 +120,7 @@ def _stages() -> Iterator[Case]:
         yield d.case(acc=d.sums((3, 7, 37)), stage=stage, place="unaligned")
     for dtype in ("float32", *HALVES):
         d = Draw("requantize", dtype)
-        factors = {"scale": d.scales(67), "row_scale": d.scales(19), "bias": d.reals(67)}
+        factors = {"scale": d.scales(67), "row_scale": d.scales(19), "bias": d.floats(67)}
         yield d.case(acc=d.sums((19, 67)), stage=make("Dequantize", **factors, dtype=dtype))
     for name in (*_EXACT_ACTIVATIONS, *TRANSCENDENTAL):
         d = Draw("requantize", name)
@@ -132,7 +132,7 @@ def _stages() -> Iterator[Case]:
 def _in_place() -> Iterator[Case]:
     for dtype in ("float32", "float16"):
         d = Draw("accumulate_biases", dtype)
-        accum, biases = d.wild(d.reals((3, 7, 37), dtype)), d.reals(37, dtype)
+        accum, biases = d.wild(d.floats((3, 7, 37), dtype)), d.floats(37, dtype)
         yield d.case(accum=accum, biases=biases, quick=dtype == "float32")
     for dtype in ("uint8", "int16", "int32"):
         for mode in ("constant", "replicate"):
