@@ -41,6 +41,7 @@ void clq_watch_for_fork(void);
 bool clq_was_forked(void);
 
 /* Paths are as os.fsencode gives them, which on Windows is UTF-8. */
+enum { CLQ_MAX_PATH = 4096 };
 FILE *clq_open_file(const char *path, const char *mode);
 bool clq_replace_file(const char *from, const char *to);
 void clq_remove_file(const char *path);

@@ -92,7 +92,7 @@ static PyObject *buffers_made(PyObject *Py_UNUSED(module), PyObject *capsule) {
 static PyObject *drain_pool(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
-    clq_pool_drain(context);
+    clq_pool_drain(&context->pool);
     return PyLong_FromLongLong(context->pool.held);
 }
 

@@ -7,7 +7,10 @@
 
 #include "plan/choice.h"
 #include "plan/launch.h"
-#include "runtime/context.h"
+#include "runtime/event.h"
+#include "runtime/program.h"
+#include "runtime/queue.h"
+#include "runtime/transfer.h"
 
 typedef struct clq_variant clq_variant;
 typedef struct clq_step clq_step;

@@ -2,9 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "runtime/context.h"
 #include "runtime/drivers.h"
 
 /* Sixteen sizes to each doubling, so that near sizes share buffers and waste 6% at most. */
@@ -12,65 +10,6 @@ static int64_t size_class(int64_t size) {
     int64_t step = 256;
     while (step * 32 <= size) step *= 2;
     return clq_round_up(size, step);
-}
-
-static void destroy(clq_buffer *buffer) {
-    buffer->context->cl->ReleaseMemObject(buffer->memory);
-    atomic_fetch_sub(&buffer->context->pool.held, buffer->held);
-    free(buffer);
-}
-
-static clq_buffer *remove_idle(clq_pool *pool, int index) {
-    clq_buffer *buffer = pool->idle[index];
-    pool->count--;
-    pool->bytes -= buffer->size;
-    memmove((void *)&pool->idle[index], (const void *)&pool->idle[index + 1],
-            (size_t)(pool->count - index) * sizeof(clq_buffer *));
-    return buffer;
-}
-
-static clq_buffer *take_idle(clq_pool *pool, int64_t size) {
-    clq_buffer *buffer = NULL;
-    clq_lock(&pool->lock);
-    for (int i = pool->count - 1; i >= 0 && !buffer; i--) {
-        if (pool->idle[i]->size == size) buffer = remove_idle(pool, i);
-    }
-    clq_unlock(&pool->lock);
-    return buffer;
-}
-
-static void forget_shared(clq_pool *pool, const clq_buffer *buffer) {
-    clq_lock(&pool->lock);
-    clq_buffer **link = &pool->shared;
-    while (*link != buffer) link = &(*link)->next_shared;
-    *link = buffer->next_shared;
-    clq_unlock(&pool->lock);
-}
-
-static void recycle(clq_buffer *buffer) {
-    clq_pool *pool = &buffer->context->pool;
-    const int64_t limit = buffer->context->device.memory / 8;
-    if (buffer->shared) forget_shared(pool, buffer);
-    if (!buffer->pooled || buffer->size > limit) {
-        destroy(buffer);
-        return;
-    }
-    clq_lock(&pool->lock);
-    while (pool->count == CLQ_POOL_SLOTS || pool->bytes + buffer->size > limit) {
-        destroy(remove_idle(pool, 0));
-    }
-    pool->idle[pool->count++] = buffer;
-    pool->bytes += buffer->size;
-    clq_unlock(&pool->lock);
-}
-
-void clq_pool_drain(clq_context *context) {
-    clq_pool *pool = &context->pool;
-    clq_lock(&pool->lock);
-    for (int i = 0; i < pool->count; i++) destroy(pool->idle[i]);
-    pool->count = 0;
-    pool->bytes = 0;
-    clq_unlock(&pool->lock);
 }
 
 static clq_buffer *hand_out(clq_buffer *buffer) {
@@ -81,7 +20,7 @@ static clq_buffer *hand_out(clq_buffer *buffer) {
 
 bool clq_pool_make_room(clq_context *context, clq_status *status) {
     if (!status->lacks_room) return false;
-    clq_pool_drain(context);
+    clq_pool_drain(&context->pool);
     context->cl->Finish(context->queue.handle);
     clq_status_clear(status);
     return true;
@@ -159,7 +98,7 @@ clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *
     const int64_t max_buffer = context->device.max_buffer;
     size = clq_max(size, 1);
     if (size <= max_buffer && !context->simulating) size = clq_min(size_class(size), max_buffer);
-    clq_buffer *idle = take_idle(&context->pool, size);
+    clq_buffer *idle = clq_pool_take(&context->pool, size);
     return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
 }
 
@@ -189,7 +128,7 @@ void clq_buffer_release(clq_buffer *buffer) {
     if (!buffer || clq_drivers_are_given_up() || atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
     clq_context *context = buffer->context;
-    recycle(buffer);
+    clq_pool_recycle(&context->pool, buffer);
     clq_context_release(context);
 }
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/context.h"
 #include "runtime/disk_cache.h"
 #include "runtime/journal.h"
 #include "runtime/ptx.h"

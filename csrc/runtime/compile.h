@@ -2,7 +2,7 @@
 #ifndef CLQ_RUNTIME_COMPILE_H
 #define CLQ_RUNTIME_COMPILE_H
 
-#include "runtime/program.h"
+#include "runtime/context.h"
 
 /* The caller owns the result. */
 cl_program clq_compile(clq_context *context, const char *path, const char *defines,

@@ -4,6 +4,42 @@
 
 #include "runtime/drivers.h"
 
+bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
+    const clq_opencl *cl = context->cl;
+    cl_int code, zeros[CLQ_WORK_COUNTERS] = {0};
+    queue->context = context;
+    queue->counter_serial = ++context->pool.last_serial;
+    queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
+                                           profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
+    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
+    queue->work_counter =
+        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, &code);
+    return clq_opencl_ok(status, code, "clCreateBuffer");
+}
+
+void clq_queue_close(clq_queue *queue) {
+    if (queue->work_counter) queue->context->cl->ReleaseMemObject(queue->work_counter);
+    if (queue->handle) queue->context->cl->ReleaseCommandQueue(queue->handle);
+}
+
+/* Whether the device writes borrowed memory itself, even at an odd address, and not a copy of it.
+ * Such memory then needs no mapping, whose two commands would each wake the driver's threads. */
+static bool writes_in_place(clq_context *context) {
+    if (!(context->device.features & CLQ_HOST_MEMORY)) return false;
+    const clq_opencl *cl = context->cl;
+    char *bytes = context->probe;
+    bytes[1] = 1;
+    cl_int code;
+    cl_mem odd = cl->CreateBuffer(context->handle, CLQ_CL_MEM_READ_WRITE | CLQ_CL_MEM_USE_HOST_PTR,
+                                  1, &bytes[1], &code);
+    if (code != CLQ_CL_SUCCESS) return false;
+    const clq_queue *queue = &context->queue;
+    cl->EnqueueCopyBuffer(queue->handle, queue->work_counter, odd, 0, 0, 1, 0, NULL, NULL);
+    const bool in_place = cl->Finish(queue->handle) == CLQ_CL_SUCCESS && bytes[1] == 0;
+    cl->ReleaseMemObject(odd);
+    return in_place;
+}
+
 static bool connect_to_device(clq_context *context, clq_status *status) {
     const clq_device *device = &context->device;
     const intptr_t properties[] = {CLQ_CL_CONTEXT_PLATFORM, (intptr_t)device->platform, 0};
@@ -34,11 +70,11 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     }
     clq_mutex_init(&context->lock);
     clq_mutex_init(&context->further.lock);
-    clq_mutex_init(&context->pool.lock);
     clq_mutex_init(&context->pinned.lock);
+    clq_pool_init(&context->pool, context->cl, device->memory / 8);
     clq_programs_init(&context->programs, cache_folder, cache_limit);
     if (connect_to_device(context, status)) {
-        context->writes_in_place = clq_writes_in_place(context);
+        context->writes_in_place = writes_in_place(context);
         return context;
     }
     clq_context_release(context);
@@ -53,20 +89,13 @@ clq_context *clq_context_retain(clq_context *context) {
 void clq_context_release(clq_context *context) {
     if (!context || clq_drivers_are_given_up() || atomic_fetch_sub(&context->references, 1) > 1)
         return;
-    clq_pinned_release(context);
+    clq_pinned_release(&context->pinned, context->cl, context->queue.handle);
     if (context->queue.handle) context->cl->Finish(context->queue.handle);
-    clq_pool_drain(context);
-    clq_programs_release(context);
+    clq_pool_release(&context->pool);
+    clq_programs_release(&context->programs, context->cl);
     clq_queue_close(&context->queue);
     if (context->handle) context->cl->ReleaseContext(context->handle);
-    clq_mutex_destroy(&context->pinned.lock);
-    clq_mutex_destroy(&context->pool.lock);
     clq_mutex_destroy(&context->further.lock);
     clq_mutex_destroy(&context->lock);
     free(context);
-}
-
-bool clq_context_finish(clq_context *context, clq_status *status) {
-    return clq_drivers_usable(status) && clq_queue_await(&context->queue, NULL, 0, status) &&
-           clq_queue_finish(&context->queue, status);
 }

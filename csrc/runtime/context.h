@@ -1,4 +1,5 @@
 /* One device in use: its queues, and the pool, programs and pinned memory that go with it.
+ * The modules that keep those lie below this one. Those that work with a context lie above it.
  *
  * Any thread may use a context. Its own queue is in order, so whatever is enqueued on a recycled
  * buffer runs after that buffer's earlier uses. runtime/queue.h keeps that true of further ones. */
@@ -8,12 +9,30 @@
 #include <stdatomic.h>
 
 #include "base/system.h"
-#include "runtime/buffer.h"
 #include "runtime/device.h"
-#include "runtime/event.h"
-#include "runtime/program.h"
-#include "runtime/queue.h"
-#include "runtime/transfer.h"
+#include "runtime/pinned.h"
+#include "runtime/pool.h"
+#include "runtime/program_table.h"
+
+enum { CLQ_WORK_COUNTERS = 1024 };
+
+typedef struct clq_flight clq_flight;
+
+typedef struct clq_queue {
+    clq_context *context;
+    cl_command_queue handle;
+    cl_mem work_counter;    /* ints that are 0 between kernels, which use them to share out work */
+    int64_t counter_serial; /* as a buffer's */
+    struct clq_queue *next;
+    clq_flight *oldest, *newest; /* its runs that may not be over */
+} clq_queue;
+
+typedef struct {
+    clq_mutex lock;
+    clq_queue *first;
+    atomic_int flights;
+    _Atomic int64_t duration; /* of those flights */
+} clq_further_queues;
 
 enum { CLQ_MAX_VARIANTS = 64 };
 
@@ -28,8 +47,8 @@ struct clq_context {
     clq_device device;
     bool simulating;           /* see clq_context_create */
     bool unoptimized;          /* a CPU that simulates a GPU builds four times as fast so */
-    bool writes_in_place;      /* see clq_writes_in_place */
-    _Alignas(2) char probe[2]; /* for that, and alive for as long as the queue */
+    bool writes_in_place;      /* borrowed memory needs no mapping */
+    _Alignas(2) char probe[2]; /* to find that out, and alive for as long as the queue */
     int64_t workspace_limit;   /* in bytes; see plan/bands.h */
     const clq_opencl *cl;
     cl_context handle;
@@ -54,7 +73,9 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
                                 clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
-/* Waits for all its queues. */
-bool clq_context_finish(clq_context *context, clq_status *status);
+
+/* Give a queue its handles, and take them back. Close it even if opening fails. */
+bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status);
+void clq_queue_close(clq_queue *queue);
 
 #endif

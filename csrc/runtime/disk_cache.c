@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/program.h"
+#include "base/system.h"
+#include "base/text.h"
 
 enum { FORMAT_VERSION = 1, LARGEST_BINARY = 1 << 28 };
 

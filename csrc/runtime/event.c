@@ -1,15 +1,7 @@
 #include "runtime/event.h"
 
-#include "runtime/context.h"
 #include "runtime/drivers.h"
 #include "runtime/waiting.h"
-
-bool clq_event_is_over(const clq_opencl *cl, cl_event event) {
-    cl_int state;
-    return cl->GetEventInfo(event, CLQ_CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
-                            NULL) == CLQ_CL_SUCCESS &&
-           state <= CLQ_CL_COMPLETE;
-}
 
 void clq_event_add(clq_event *event, clq_context *context, cl_event command) {
     if (!event->first) {

@@ -2,9 +2,7 @@
 #ifndef CLQ_RUNTIME_EVENT_H
 #define CLQ_RUNTIME_EVENT_H
 
-#include "runtime/opencl.h"
-
-typedef struct clq_context clq_context;
+#include "runtime/context.h"
 
 typedef struct {
     clq_context *context;
@@ -15,9 +13,6 @@ typedef struct {
 typedef struct {
     cl_ulong queued, submitted, started, ended;
 } clq_times_of_run;
-
-/* A command that failed is over too. */
-bool clq_event_is_over(const clq_opencl *cl, cl_event event);
 
 /* The event takes over `command`. */
 void clq_event_add(clq_event *event, clq_context *context, cl_event command);

@@ -157,4 +157,13 @@ static inline bool clq_opencl_ok(clq_status *status, cl_int code, const char *ca
 
 #define CLQ_CALL(status, cl, name, ...) clq_opencl_ok(status, (cl)->name(__VA_ARGS__), "cl" #name)
 
+/* A command that failed is over too. */
+bool clq_event_is_over(const clq_opencl *cl, cl_event event);
+
+/* Mapping waits for the queue's work so far. Unmapping is only enqueued. */
+char *clq_opencl_map(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, cl_ulong access,
+                     int64_t offset, int64_t size, clq_status *status);
+bool clq_opencl_unmap(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, char *host,
+                      clq_status *status);
+
 #endif

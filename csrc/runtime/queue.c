@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "runtime/context.h"
 #include "runtime/drivers.h"
 #include "runtime/waiting.h"
 
@@ -16,37 +15,6 @@ struct clq_flight {
 };
 
 static bool is_further(const clq_queue *queue) { return queue != &queue->context->queue; }
-
-int64_t clq_own_work_so_far(const clq_context *context) { return context->submitted; }
-
-/* If threads race here, the backlog is too large until the next wait, which does no harm. */
-void clq_own_work_is_over(clq_context *context, int64_t so_far) {
-    if (so_far > context->finished) {
-        atomic_store_explicit(&context->finished, so_far, memory_order_relaxed);
-    }
-}
-
-int64_t clq_queues_backlog(const clq_context *context) {
-    return context->submitted - context->finished + context->further.duration;
-}
-
-bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
-    const clq_opencl *cl = context->cl;
-    cl_int code, zeros[CLQ_WORK_COUNTERS] = {0};
-    queue->context = context;
-    queue->counter_serial = ++context->pool.last_serial;
-    queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
-                                           profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
-    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
-    queue->work_counter =
-        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, &code);
-    return clq_opencl_ok(status, code, "clCreateBuffer");
-}
-
-void clq_queue_close(clq_queue *queue) {
-    if (queue->work_counter) queue->context->cl->ReleaseMemObject(queue->work_counter);
-    if (queue->handle) queue->context->cl->ReleaseCommandQueue(queue->handle);
-}
 
 clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *status) {
     if (!clq_drivers_usable(status)) return NULL;
@@ -133,16 +101,6 @@ static bool await_event(const clq_queue *queue, cl_event event, clq_status *stat
                     &event, NULL);
 }
 
-/* An event that another queue waits for must have been flushed. */
-bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status) {
-    const clq_opencl *cl = queue->context->cl;
-    if (!CLQ_CALL(status, cl, EnqueueMarkerWithWaitList, queue->handle, 0, NULL, event))
-        return false;
-    if (CLQ_CALL(status, cl, Flush, queue->handle)) return true;
-    cl->ReleaseEvent(*event);
-    return false;
-}
-
 static bool await_own_queue(const clq_queue *queue, clq_status *status) {
     cl_event so_far;
     if (!clq_queue_mark(&queue->context->queue, &so_far, status)) return false;
@@ -199,4 +157,9 @@ bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t 
         free(flight);
     }
     return ok;
+}
+
+bool clq_context_finish(clq_context *context, clq_status *status) {
+    return clq_drivers_usable(status) && clq_queue_await(&context->queue, NULL, 0, status) &&
+           clq_queue_finish(&context->queue, status);
 }

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/context.h"
 #include "runtime/drivers.h"
+#include "runtime/queue.h"
 
 /* These two are called with the pool locked. */
 

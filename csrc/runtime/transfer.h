@@ -7,33 +7,12 @@
 
 #include "runtime/buffer.h"
 
-enum { CLQ_PINNED_BLOCKS = 3 };
-
-typedef struct {
-    cl_mem memory;
-    char *host;
-    cl_event last_use;
-} clq_pinned_block;
-
-typedef struct {
-    clq_mutex lock;
-    clq_pinned_block blocks[CLQ_PINNED_BLOCKS];
-    int current;
-    int64_t used; /* of the current block */
-} clq_pinned;
-
 /* `device` is dense and has the host tensor's count and type. The host's memory is free to change
  * when either call returns. */
 bool clq_upload(const clq_tensor *host, const clq_tensor *device, clq_status *status);
 bool clq_download(const clq_tensor *device, const clq_tensor *host, clq_status *status);
 
-/* Whether the device writes borrowed memory itself, even at an odd address, and not a copy of it.
- * Such memory then needs no mapping, whose two commands would each wake the driver's threads. */
-bool clq_writes_in_place(clq_context *context);
-
 /* Waits until what kernels wrote to a borrowed buffer is in the host's memory. */
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status);
-
-void clq_pinned_release(clq_context *context);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "runtime/context.h"
-
 enum { LONG_NANOSECONDS = 20 * 1000 * 1000, MILLISECONDS_BETWEEN_ASKING = 50 };
 
 typedef struct {
@@ -14,6 +12,29 @@ typedef struct {
 static atomic_int waiters;
 
 bool clq_has_waiters(void) { return atomic_load(&waiters) > 0; }
+
+int64_t clq_own_work_so_far(const clq_context *context) { return context->submitted; }
+
+/* If threads race here, the backlog is too large until the next wait, which does no harm. */
+void clq_own_work_is_over(clq_context *context, int64_t so_far) {
+    if (so_far > context->finished) {
+        atomic_store_explicit(&context->finished, so_far, memory_order_relaxed);
+    }
+}
+
+int64_t clq_queues_backlog(const clq_context *context) {
+    return context->submitted - context->finished + context->further.duration;
+}
+
+/* An event that another queue waits for must have been flushed. */
+bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status) {
+    const clq_opencl *cl = queue->context->cl;
+    if (!CLQ_CALL(status, cl, EnqueueMarkerWithWaitList, queue->handle, 0, NULL, event))
+        return false;
+    if (CLQ_CALL(status, cl, Flush, queue->handle)) return true;
+    cl->ReleaseEvent(*event);
+    return false;
+}
 
 bool clq_wait_is_long(const clq_context *context, int64_t more, const clq_status *status) {
     return status->interrupts && clq_queues_backlog(context) + more >= LONG_NANOSECONDS;

@@ -6,7 +6,17 @@
 #ifndef CLQ_RUNTIME_WAITING_H
 #define CLQ_RUNTIME_WAITING_H
 
-#include "runtime/queue.h"
+#include "runtime/context.h"
+
+/* The least duration of the work, on all queues, that is not known to be over. */
+int64_t clq_queues_backlog(const clq_context *context);
+
+/* A new event, which is over when the queue's work so far is. */
+bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status);
+
+/* A driver's wait that covers the own queue's work so far goes between these two. */
+int64_t clq_own_work_so_far(const clq_context *context);
+void clq_own_work_is_over(clq_context *context, int64_t so_far);
 
 /* Whether the work that was submitted and is not known to be over, with `more` nanoseconds of it,
  * is worth a thread. Never for a status that cannot be interrupted. */
