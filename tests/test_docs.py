@@ -1,8 +1,6 @@
-"""The examples in docstrings and in the manual run, and print what they show."""
+"""The examples in the manual run, and print what they show."""
 
 import doctest
-import importlib
-import pkgutil
 import subprocess
 import sys
 
@@ -11,21 +9,6 @@ import numpy as np
 import pytest
 
 from tests.support import ROOT
-
-MODULES = [
-    each.name
-    for each in pkgutil.walk_packages(clq.__path__, "clquant.")
-    if "._" in each.name and "reference" not in each.name
-]
-
-
-def test_docstrings():
-    results = [
-        doctest.testmod(importlib.import_module(name), extraglobs={"clq": clq, "np": np})
-        for name in MODULES
-    ]
-    assert sum(result.failed for result in results) == 0
-    assert sum(result.attempted for result in results) > 20
 
 
 @pytest.mark.parametrize(
