@@ -1,7 +1,7 @@
 /* The one generic binding of every operator: check it, run it, or list its variants. */
 #include "binding/binding.h"
 
-#include "plan/pieces.h"
+#include "plan/oversized.h"
 
 bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call) {
     clq_status status = {0};
@@ -25,7 +25,7 @@ static PyObject *description(clq_call *call, int i) {
 }
 static PyObject *host_array(clq_call *call, int i) { return clq_new_host_array(&call->results[i]); }
 static PyObject *device_view(clq_call *call, int i) {
-    return clq_describe_tensor(&call->staged[i].destination);
+    return clq_describe_tensor(&call->placed[i].destination);
 }
 
 PyObject *clq_device_results(clq_call *call) { return list_of_results(call, device_view); }

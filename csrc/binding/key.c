@@ -69,7 +69,7 @@ static bool put_buffer(clq_key *key, PyObject *capsule) {
     clq_buffer *buffer = clq_unwrap_buffer(capsule);
     if (!buffer || key->array_count == CLQ_KEY_ARRAYS) return false;
     key->owners[key->array_count] = Py_NewRef(capsule);
-    key->places[key->array_count++] = (clq_place){.buffer = buffer};
+    key->places[key->array_count++] = (clq_location){.buffer = buffer};
     uint64_t first_sharer = 0;
     while (key->places[first_sharer].buffer != buffer) first_sharer++;
     return put_tagged(key, BUFFER, first_sharer << 8U | clq_alignment_of(buffer->borrowed)) &&
@@ -118,7 +118,7 @@ static bool put_host_array(clq_key *key, PyArrayObject *array, int argument) {
     if (!ok) return false;
     key->owners[key->array_count] = Py_NewRef((PyObject *)array);
     key->extents[key->array_count] = extent;
-    key->places[key->array_count++] = (clq_place){.host = host};
+    key->places[key->array_count++] = (clq_location){.host = host};
     return true;
 }
 

@@ -8,7 +8,7 @@
 
 #include "binding/binding.h"
 
-#include "plan/replay.h"
+#include "plan/unbound.h"
 
 enum { CLQ_KEY_WORDS = 512, CLQ_KEY_ARRAYS = 32, CLQ_KEY_ARGUMENTS = 32 };
 
@@ -25,7 +25,7 @@ typedef struct {
     int length, array_count, argument_count;
     PyObject *resident; /* the first argument that is on a device, if any */
     PyObject *arguments[CLQ_KEY_ARGUMENTS];
-    clq_place places[CLQ_KEY_ARRAYS + CLQ_MAX_RESULTS]; /* with room for new results */
+    clq_location places[CLQ_KEY_ARRAYS + CLQ_MAX_RESULTS]; /* with room for new results */
     PyObject *owners[CLQ_KEY_ARRAYS];
     clq_extent extents[CLQ_KEY_ARRAYS];
     uint64_t words[CLQ_KEY_WORDS];

@@ -2,7 +2,7 @@
  * description and no planning. python/clquant/_repeats.py decides what may be recorded. */
 #include "binding/memo.h"
 
-#include "plan/pieces.h"
+#include "plan/oversized.h"
 
 static struct {
     PyTypeObject *array_type;
@@ -71,7 +71,7 @@ static bool make_host_results(lookup *found, PyObject **results) {
         results[i] = new_host_array(found->entry->forms[i]);
         if (!results[i]) return false;
         char *host = PyArray_BYTES((PyArrayObject *)results[i]);
-        found->key.places[found->key.array_count + i] = (clq_place){.host = host};
+        found->key.places[found->key.array_count + i] = (clq_location){.host = host};
         if (clq_alignment_of(host) < found->entry->alignments[i]) {
             clq_memo_remove(found->memo, found->entry);
             return false;
@@ -148,7 +148,7 @@ static int places_to_record(lookup *found, const clq_call *call) {
     }
     int count = key->array_count;
     for (int i = 0; i < CLQ_MAX_RESULTS && !clq_is_given(&call->out[0]); i++) {
-        key->places[count++] = (clq_place){.host = call->results[i].host};
+        key->places[count++] = (clq_location){.host = call->results[i].host};
     }
     return count;
 }
@@ -158,7 +158,7 @@ static bool describe_results(clq_entry *entry, const clq_call *call, const char 
     entry->result_count = call->result_count;
     entry->to_host = call->results[0].host != NULL;
     for (int i = 0; entry->label && i < call->result_count; i++) {
-        clq_tensor result = call->staged[i].destination;
+        clq_tensor result = call->placed[i].destination;
         result.buffer = NULL;
         entry->alignments[i] = clq_alignment_of(result.host);
         PyObject *view = clq_describe_tensor(&result);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/bands.h"
 #include "plan/duration.h"
+#include "plan/workspace.h"
 #include "runtime/drivers.h"
 
 static bool check_operand(const clq_operand_spec *spec, const clq_tensor *operand,
@@ -134,13 +134,13 @@ static bool results_are_on_host(const clq_call *call) { return call->results[0].
 
 static bool plan_operator(clq_call *call, const clq_tensor *results) {
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        const int next_use = call->plan.use_count;
+        const int next_use = call->plan.slot_count;
         const bool may_borrow = results_are_on_host(call) && !(call->never_borrowed >> i & 1U);
-        if (!clq_stage_arrival(&call->plan, &call->arguments.operands[i],
+        if (!clq_place_arrival(&call->plan, &call->arguments.operands[i],
                                call->op->operands[i].form, may_borrow)) {
             return false;
         }
-        call->arrivals[i] = call->plan.use_count > next_use ? next_use + 1 : 0;
+        call->arrivals[i] = call->plan.slot_count > next_use ? next_use + 1 : 0;
     }
     return clq_plan_in_bands(&call->plan, call->op, &call->arguments, results, call->result_count);
 }
@@ -155,16 +155,16 @@ bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) 
     bool has_work = false;
     for (int i = 0; i < call->result_count; i++) {
         call->part.whole.ndim = call->results[i].shape.ndim;
-        if (!clq_stage_result(&call->plan, call->op, &call->arguments, &call->results[i],
-                              call->widened ? &call->part : NULL, &call->staged[i])) {
+        if (!clq_place_result(&call->plan, call->op, &call->arguments, &call->results[i],
+                              call->widened ? &call->part : NULL, &call->placed[i])) {
             return false;
         }
-        computed[i] = call->staged[i].computed;
+        computed[i] = call->placed[i].computed;
         has_work = has_work || clq_count(&computed[i]) > 0;
     }
     if (has_work && !plan_operator(call, computed)) return false;
     for (int i = 0; i < call->result_count; i++) {
-        if (!clq_stage_finish(&call->plan, &call->staged[i])) return false;
+        if (!clq_place_finish(&call->plan, &call->placed[i])) return false;
     }
     call->plan.duration =
         clq_least_duration(&call->plan, call->op, &call->arguments, call->results);
@@ -181,7 +181,7 @@ bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status
     }
     bool ok = clq_plan_run(&call->plan, queue, event, status);
     for (int i = 0; ok && i < call->result_count; i++) {
-        ok = clq_stage_deliver(&call->staged[i], status);
+        ok = clq_deliver_result(&call->placed[i], status);
     }
     if (!ok && results_are_on_host(call)) clq_plan_recall(&call->plan, status);
     return ok;

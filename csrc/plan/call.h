@@ -5,7 +5,7 @@
 #ifndef CLQ_PLAN_CALL_H
 #define CLQ_PLAN_CALL_H
 
-#include "plan/staging.h"
+#include "plan/placement.h"
 
 typedef struct {
     const clq_operator *op;
@@ -26,8 +26,8 @@ typedef struct {
 
     clq_plan plan;
     int arrivals[CLQ_MAX_OPERANDS]; /* the use that each operand arrived in, from 1; 0 for none */
-    clq_staged_result staged[CLQ_MAX_RESULTS];
-    char *drafts[CLQ_MAX_RESULTS]; /* host memory of its own that kernels write: see pieces.c */
+    clq_placed_result placed[CLQ_MAX_RESULTS];
+    char *drafts[CLQ_MAX_RESULTS]; /* host memory of its own that kernels write: see oversized.c */
 } clq_call;
 
 /* Needs no device. */
@@ -42,7 +42,7 @@ bool clq_call_is_parallelisable(const clq_call *call);
 bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *status);
 
 /* The call's host arrays must stay alive until this returns, or, if the results are on the host,
- * until clq_call_release has. Device results are in `staged[i].destination`. */
+ * until clq_call_release has. Device results are in `placed[i].destination`. */
 bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status);
 /* `queue` is NULL for the context's own, as it must be for results on the host. */
 bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status *status);

@@ -34,7 +34,7 @@ static bool plan_strided_copy(clq_plan *plan, const clq_tensor *from, const clq_
     clq_tensor table;
     if (!clq_plan_axis_table(plan, from, to, table_axes, &table)) return false;
 
-    clq_launch launch = {.path = "common/copy.cl", .role = CLQ_STAGING};
+    clq_launch launch = {.path = "common/copy.cl", .role = CLQ_PLACING};
     clq_define_type(&launch, "FROM", clq_bits_of(from->dtype));
     clq_define_type(&launch, "TO", clq_bits_of(to->dtype));
     clq_pass_tensor(&launch, from);

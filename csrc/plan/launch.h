@@ -14,8 +14,9 @@ typedef struct {
     int64_t value[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_kernel_arguments;
 
-/* Which launch a plan reports as its main one: the last CLQ_MAIN, or else the largest CLQ_PART. */
-typedef enum { CLQ_PART, CLQ_MAIN, CLQ_STAGING } clq_role;
+/* Which launch a plan reports as its main one: the last CLQ_MAIN, or else the largest CLQ_ORDINARY.
+ */
+typedef enum { CLQ_ORDINARY, CLQ_MAIN, CLQ_PLACING } clq_role;
 
 typedef struct {
     const char *path; /* under kernels/ */

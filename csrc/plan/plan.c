@@ -12,8 +12,8 @@ clq_plan clq_plan_begin(clq_context *context, clq_status *status) {
 }
 
 void clq_plan_release(clq_plan *plan) {
-    for (int i = 0; i < plan->use_count; i++) clq_buffer_release(plan->uses[i].buffer);
-    free(plan->uses);
+    for (int i = 0; i < plan->slot_count; i++) clq_buffer_release(plan->slots[i].buffer);
+    free(plan->slots);
     free(plan->steps);
     clq_context_release(plan->context);
     *plan = (clq_plan){0};
@@ -21,35 +21,35 @@ void clq_plan_release(clq_plan *plan) {
 
 bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written) {
     if (!buffer) return false;
-    clq_use *uses = realloc(plan->uses, (size_t)(plan->use_count + 1) * sizeof *uses);
+    clq_use *uses = realloc(plan->slots, (size_t)(plan->slot_count + 1) * sizeof *uses);
     if (!uses) {
         clq_buffer_release(buffer);
         return clq_out_of_memory(plan->status);
     }
-    plan->uses = uses;
-    plan->uses[plan->use_count++] = (clq_use){buffer, written};
+    plan->slots = uses;
+    plan->slots[plan->slot_count++] = (clq_use){buffer, written};
     return true;
 }
 
-int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer) {
+int clq_plan_slot_of(const clq_plan *plan, const clq_buffer *buffer) {
     int use = 0;
-    while (use < plan->use_count && plan->uses[use].buffer != buffer) use++;
-    assert(use < plan->use_count);
+    while (use < plan->slot_count && plan->slots[use].buffer != buffer) use++;
+    assert(use < plan->slot_count);
     return use;
 }
 
 int64_t clq_plan_bytes(const clq_plan *plan) {
     int64_t total = 0;
-    for (int use = 0; use < plan->use_count; use++) {
-        const clq_buffer *buffer = plan->uses[use].buffer;
-        if (clq_plan_use_of(plan, buffer) == use) total += buffer->size;
+    for (int use = 0; use < plan->slot_count; use++) {
+        const clq_buffer *buffer = plan->slots[use].buffer;
+        if (clq_plan_slot_of(plan, buffer) == use) total += buffer->size;
     }
     return total;
 }
 
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
     for (int use = plan->next_spare; use < plan->spare_end; use++) {
-        const clq_use *spare = &plan->uses[use];
+        const clq_use *spare = &plan->slots[use];
         if (!spare->written || spare->buffer->size < clq_byte_count(tensor)) continue;
         plan->next_spare = use + 1;
         tensor->buffer = spare->buffer;
@@ -92,7 +92,7 @@ static void index_buffers(const clq_plan *plan, clq_kernel_arguments *arguments)
         if (!(arguments->buffers >> i & 1U)) continue;
         const clq_buffer *buffer;
         memcpy((void *)&buffer, arguments->value[i], sizeof(clq_buffer *));
-        arguments->value[i][0] = clq_plan_use_of(plan, buffer);
+        arguments->value[i][0] = clq_plan_slot_of(plan, buffer);
     }
 }
 
@@ -117,7 +117,7 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
 bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
     const clq_step step = {
         CLQ_COPY_STEP,
-        .copy = {clq_plan_use_of(plan, from->buffer), clq_plan_use_of(plan, to->buffer),
+        .copy = {clq_plan_slot_of(plan, from->buffer), clq_plan_slot_of(plan, to->buffer),
                  (size_t)from->offset, (size_t)to->offset, (size_t)clq_byte_count(from)},
     };
     return step.copy.size == 0 || add_step(plan, &step);
@@ -134,8 +134,9 @@ bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
 }
 
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message) {
-    return add_step(plan, &(clq_step){CLQ_GUARD_STEP, .guard = {clq_plan_use_of(plan, flag->buffer),
-                                                                code, message}});
+    return add_step(plan,
+                    &(clq_step){CLQ_GUARD_STEP,
+                                .guard = {clq_plan_slot_of(plan, flag->buffer), code, message}});
 }
 
 bool clq_plan_has_guard(const clq_plan *plan, int first_step) {
@@ -146,8 +147,8 @@ bool clq_plan_has_guard(const clq_plan *plan, int first_step) {
 }
 
 static bool outranks(const clq_step *later, const clq_step *earlier) {
-    if (later->launch.role == CLQ_MAIN || earlier->launch.role == CLQ_STAGING) return true;
-    return later->launch.role == CLQ_PART && earlier->launch.role == CLQ_PART &&
+    if (later->launch.role == CLQ_MAIN || earlier->launch.role == CLQ_PLACING) return true;
+    return later->launch.role == CLQ_ORDINARY && earlier->launch.role == CLQ_ORDINARY &&
            later->launch.global_size > earlier->launch.global_size;
 }
 

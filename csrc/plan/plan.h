@@ -30,8 +30,8 @@ typedef struct {
     const clq_variant *variant; /* of the operator's main kernel */
     clq_step *steps;
     int step_count;
-    clq_use *uses;
-    int use_count;
+    clq_use *slots;
+    int slot_count;
     int next_spare, spare_end; /* uses whose workspaces the steps so far are done with */
     int64_t duration;          /* see plan/duration.h */
 } clq_plan;
@@ -69,7 +69,7 @@ static inline clq_chooser clq_plan_chooser(const clq_plan *plan) {
 bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written);
 
 /* The index of the first use of a buffer that the plan holds. */
-int clq_plan_use_of(const clq_plan *plan, const clq_buffer *buffer);
+int clq_plan_slot_of(const clq_plan *plan, const clq_buffer *buffer);
 
 /* The size of all the buffers that it holds. */
 int64_t clq_plan_bytes(const clq_plan *plan);

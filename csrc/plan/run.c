@@ -28,7 +28,7 @@ static bool set_arguments(const clq_plan *plan, const clq_queue *queue, clq_prog
         const void *value = arguments->value[i];
         int64_t identity[2] = {arguments->value[i][0], arguments->value[i][1]};
         if (arguments->buffers >> i & 1U) {
-            const clq_buffer *buffer = plan->uses[arguments->value[i][0]].buffer;
+            const clq_buffer *buffer = plan->slots[arguments->value[i][0]].buffer;
             value = (const void *)&buffer->memory;
             identity[0] = buffer->serial;
         } else if (i + 1 == arguments->work_counter_place) {
@@ -50,7 +50,7 @@ static bool set_arguments(const clq_plan *plan, const clq_queue *queue, clq_prog
     return true;
 }
 
-static cl_mem memory_of(const clq_plan *plan, int use) { return plan->uses[use].buffer->memory; }
+static cl_mem memory_of(const clq_plan *plan, int use) { return plan->slots[use].buffer->memory; }
 
 static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
                        cl_event *command, clq_status *status) {
@@ -92,7 +92,8 @@ void clq_plan_recall(const clq_plan *plan, const clq_status *status) {
 }
 
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {
-    bool ok = plan->step_count == 0 || clq_queue_await(queue, plan->uses, plan->use_count, status);
+    bool ok =
+        plan->step_count == 0 || clq_queue_await(queue, plan->slots, plan->slot_count, status);
     for (int i = 0; ok && i < plan->step_count; i++) {
         cl_event command = NULL;
         cl_event *place = event ? &command : NULL;
@@ -102,8 +103,8 @@ bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_
              clq_pool_tell_sizes(plan->context, clq_plan_bytes(plan), status);
         if (event && command) clq_event_add(event, plan->context, command);
     }
-    if (ok) return clq_queue_submit(queue, plan->uses, plan->use_count, plan->duration, status);
+    if (ok) return clq_queue_submit(queue, plan->slots, plan->slot_count, plan->duration, status);
     clq_status later_fault = {0};
-    (void)clq_queue_submit(queue, plan->uses, plan->use_count, plan->duration, &later_fault);
+    (void)clq_queue_submit(queue, plan->slots, plan->slot_count, plan->duration, &later_fault);
     return false;
 }

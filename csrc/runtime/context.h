@@ -49,7 +49,7 @@ struct clq_context {
     bool unoptimized;          /* a CPU that simulates a GPU builds four times as fast so */
     bool writes_in_place;      /* borrowed memory needs no mapping */
     _Alignas(2) char probe[2]; /* to find that out, and alive for as long as the queue */
-    int64_t workspace_limit;   /* in bytes; see plan/bands.h */
+    int64_t workspace_limit;   /* in bytes; see plan/workspace.h */
     const clq_opencl *cl;
     cl_context handle;
     clq_queue queue;

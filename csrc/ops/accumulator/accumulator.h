@@ -28,7 +28,7 @@ typedef struct {
 /* Turns the stage's type into the result's. */
 bool clq_check_accumulator(const clq_option *options, clq_dtype *dtype, clq_status *status);
 
-/* For sums of `depth` products that start from a staged bias. */
+/* For sums of `depth` products that start from a bias on the device. */
 clq_accumulator clq_accumulator_of(const clq_option *options, int64_t depth,
                                    const clq_tensor *bias);
 

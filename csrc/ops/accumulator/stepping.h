@@ -10,7 +10,7 @@
 bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
                               const clq_product *product);
 
-/* The zero points are staged parameters. */
+/* The zero points are placed parameters. */
 bool clq_plan_stepped_convolution(clq_plan *plan, const clq_accumulator *accumulator,
                                   const clq_convolution *convolution,
                                   const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,

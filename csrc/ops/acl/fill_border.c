@@ -46,7 +46,7 @@ static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_tensor *matr
 }
 
 bool clq_plan_zero_border(clq_plan *plan, const clq_tensor *matrices, const clq_border *border) {
-    clq_launch launch = {.path = "acl/fill_border.cl", .role = CLQ_STAGING};
+    clq_launch launch = {.path = "acl/fill_border.cl", .role = CLQ_PLACING};
     clq_pass_parameter(&launch, &(clq_tensor){0}, 0);
     return plan_ring(plan, &launch, matrices, border, false);
 }

@@ -1,4 +1,4 @@
-/* Uploads, downloads and slice assignment. Staging does all the work. */
+/* Uploads, downloads and slice assignment. Placement does all the work. */
 #include "plan/operator.h"
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {

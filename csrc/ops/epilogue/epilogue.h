@@ -69,7 +69,7 @@ typedef struct {
     int a_shift; /* what the kernel added to each of a's codes */
 } clq_offsets;
 
-/* Of a staged zero point. One that is on the device may be. */
+/* Of a placed zero point. One that is on the device may be. */
 bool clq_is_nonzero(const clq_tensor *zero_point);
 
 /* Passes a kernel's EPILOGUE. `offsets` may be NULL. */

@@ -9,7 +9,7 @@
 typedef struct {
     clq_tensor a;                          /* dense [..., M, K] */
     clq_tensor b;                          /* CLQ_WEIGHTS [..., K, N] */
-    clq_tensor a_zero_point, b_zero_point; /* staged parameters, or absent */
+    clq_tensor a_zero_point, b_zero_point; /* placed parameters, or absent */
     clq_shape batches;                     /* both operands' leading axes, broadcast */
     bool wraps;                            /* an overflow of int32 is no error */
     clq_output output;

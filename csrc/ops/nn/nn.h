@@ -4,7 +4,7 @@
 
 #include "plan/operator.h"
 
-/* What can be moved bit for bit. Staging would round a float64 result. */
+/* What can be moved bit for bit. Placement would round a float64 result. */
 #define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64))
 
 /* The most 8-bit codes, less their zero point, whose sum is sure to fit int32. */

@@ -15,7 +15,7 @@ typedef struct {
     int rounding;
     bool by_reciprocal; /* multiplies by 127 / max|x|, as TFLite does, instead of dividing */
     const clq_tensor *smoothing;   /* dense float32 [W] that x is first divided by, or NULL */
-    const clq_tensor *fixed_scale; /* a staged single value in place of each row's own, or NULL */
+    const clq_tensor *fixed_scale; /* a placed single value in place of each row's own, or NULL */
 } clq_row_quantizing;
 
 /* `codes` are int8 or float32, and their rows may be longer than x's: zeros fill them. `scales` is

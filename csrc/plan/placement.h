@@ -3,8 +3,8 @@
  * It brings each operand into the form that its operator asked for, and gives each result a dense
  * place of its own on the device. On a CPU both are the caller's own memory whenever that is safe.
  */
-#ifndef CLQ_PLAN_STAGING_H
-#define CLQ_PLAN_STAGING_H
+#ifndef CLQ_PLAN_PLACEMENT_H
+#define CLQ_PLAN_PLACEMENT_H
 
 #include "plan/operator.h"
 
@@ -13,28 +13,28 @@ typedef struct {
     clq_window part;        /* where that lies within what the operator writes */
     clq_tensor computed;    /* as the operator writes it */
     clq_tensor finished;    /* the destination, or what is downloaded to it */
-} clq_staged_result;
+} clq_placed_result;
 
 /* The two ways for a host tensor to reach the device, each of which adds one use and no step: where
  * it lies, or as a copy in the order that its elements have in memory, with broadcast ones once. */
-bool clq_stage_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable);
-bool clq_stage_sent(clq_plan *plan, clq_tensor *tensor);
+bool clq_place_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable);
+bool clq_place_sent(clq_plan *plan, clq_tensor *tensor);
 
 /* An operand first arrives on the device, which adds one use at most, and then takes its form.
  * `waits` says that the caller keeps its host arrays alive until the queue has finished. */
-bool clq_stage_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
-bool clq_stage_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form);
+bool clq_place_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
+bool clq_place_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form);
 
-/* A destination with no place is allocated on the device. `arguments` are not yet staged. `part`
+/* A destination with no place is allocated on the device. `arguments` are not yet placed. `part`
  * is NULL unless the operator computes more than the destination, which is then on the device. */
-bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+bool clq_place_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
                       const clq_tensor *destination, const clq_window *part,
-                      clq_staged_result *result);
+                      clq_placed_result *result);
 
 /* Adds the steps that follow the operator's. */
-bool clq_stage_finish(clq_plan *plan, clq_staged_result *result);
+bool clq_place_finish(clq_plan *plan, clq_placed_result *result);
 
 /* After the plan has run: waits until a host destination is filled. */
-bool clq_stage_deliver(const clq_staged_result *result, clq_status *status);
+bool clq_deliver_result(const clq_placed_result *result, clq_status *status);
 
 #endif

@@ -1,7 +1,7 @@
 /* Bounds a call's workspace. If it would grow past the context's limit, the operator is planned for
  * one band of the result after another, and each band uses the first one's workspace again. */
-#ifndef CLQ_PLAN_BANDS_H
-#define CLQ_PLAN_BANDS_H
+#ifndef CLQ_PLAN_WORKSPACE_H
+#define CLQ_PLAN_WORKSPACE_H
 
 #include "plan/operator.h"
 

@@ -3,8 +3,8 @@
  * It keeps the steps, and the device's copies of small host constants. The caller's arrays are
  * bound for each run, and the workspace and new results come from the pool for each run. It never
  * changes, so threads may run it at once. It must not outlive its context. */
-#ifndef CLQ_PLAN_REPLAY_H
-#define CLQ_PLAN_REPLAY_H
+#ifndef CLQ_PLAN_UNBOUND_H
+#define CLQ_PLAN_UNBOUND_H
 
 #include "plan/call.h"
 
@@ -14,17 +14,17 @@ typedef struct clq_replay clq_replay;
 typedef struct {
     clq_buffer *buffer;
     char *host; /* its first element */
-} clq_place;
+} clq_location;
 
 /* In place of clq_call_prepare. A host operand that is at none of the places is a constant. The
  * replay is the caller's to destroy, and is NULL if the call cannot be repeated. */
-bool clq_call_record(clq_call *call, clq_context *context, const clq_place *places, int count,
+bool clq_call_record(clq_call *call, clq_context *context, const clq_location *places, int count,
                      clq_replay **replay, clq_status *status);
 
 /* The arrays at `places` must differ from the recorded ones in nothing but their place and their
  * values: not in their offset, their alignment or the memory that they share. `made` gets a
  * reference to the buffer of each result that has no place of the caller's. */
-bool clq_replay_run(const clq_replay *replay, const clq_place *places, clq_buffer **made,
+bool clq_replay_run(const clq_replay *replay, const clq_location *places, clq_buffer **made,
                     clq_status *status);
 
 /* What it holds, on the host and the device together. */

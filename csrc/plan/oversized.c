@@ -1,4 +1,4 @@
-#include "plan/pieces.h"
+#include "plan/oversized.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -182,7 +182,7 @@ bool clq_call_run_once(clq_call *call, clq_context *context, clq_status *status)
         clq_tensor *result = &call->results[i];
         if (result->buffer) ok = clq_plan_hold(&plan, clq_buffer_retain(result->buffer), true);
         if (!result->buffer && !result->host) ok = clq_plan_allocate(&plan, result);
-        job.targets[i] = call->staged[i].destination = *result;
+        job.targets[i] = call->placed[i].destination = *result;
     }
     ok =
         ok && (run_pieces(&job, status) || (job.needs_draft && run_by_drafts(&job, &plan, status)));

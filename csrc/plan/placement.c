@@ -1,4 +1,4 @@
-#include "plan/staging.h"
+#include "plan/placement.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -19,7 +19,7 @@ static bool can_borrow(const clq_plan *plan, const clq_tensor *host) {
     return address_bits % (uint64_t)clq_item_size(host) == 0 && high - low <= device->max_buffer;
 }
 
-bool clq_stage_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable) {
+bool clq_place_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable) {
     assert(tensor->host);
     int64_t low, high;
     clq_tensor_span(tensor, &low, &high);
@@ -31,7 +31,7 @@ bool clq_stage_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable) {
 }
 
 /* The device reorders far faster than the host. */
-bool clq_stage_sent(clq_plan *plan, clq_tensor *tensor) {
+bool clq_place_sent(clq_plan *plan, clq_tensor *tensor) {
     const int ndim = tensor->shape.ndim;
     int order[CLQ_MAX_DIMS];
     for (int axis = 0; axis < ndim; axis++) {
@@ -58,17 +58,17 @@ bool clq_stage_sent(clq_plan *plan, clq_tensor *tensor) {
 
 static bool bring_to_device(clq_plan *plan, clq_tensor *tensor, bool waits) {
     if (tensor->buffer) return clq_plan_hold(plan, clq_buffer_retain(tensor->buffer), false);
-    if (waits && can_borrow(plan, tensor)) return clq_stage_borrowed(plan, tensor, false);
-    return clq_stage_sent(plan, tensor);
+    if (waits && can_borrow(plan, tensor)) return clq_place_borrowed(plan, tensor, false);
+    return clq_place_sent(plan, tensor);
 }
 
-bool clq_stage_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
+bool clq_place_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits) {
     if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
     if (form == CLQ_PARAMETER && operand->host && clq_count(operand) == 1) return true;
     return bring_to_device(plan, operand, waits);
 }
 
-bool clq_stage_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form) {
+bool clq_place_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form) {
     if (!clq_is_given(operand) || form == CLQ_INITIAL) return true;
     if (form == CLQ_PARAMETER || form == CLQ_STRIDED || operand->packing) return true;
     if (form == CLQ_DENSE || operand->dtype == CLQ_FLOAT64)
@@ -100,9 +100,9 @@ static bool can_write(const clq_plan *plan, const clq_operator *op, const clq_ar
            (op->writes_strided && op->writes_strided(arguments, destination));
 }
 
-bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
+bool clq_place_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
                       const clq_tensor *destination, const clq_window *part,
-                      clq_staged_result *result) {
+                      clq_placed_result *result) {
     const clq_tensor *initial = &arguments->operands[0];
     const bool has_initial = op->operands[0].form == CLQ_INITIAL;
     const clq_dtype dtype =
@@ -122,7 +122,7 @@ bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_argument
                         !overlaps_an_operand(op, arguments, &result->destination);
     if (direct) {
         result->computed = result->destination;
-        if (on_host && !clq_stage_borrowed(plan, &result->computed, true)) return false;
+        if (on_host && !clq_place_borrowed(plan, &result->computed, true)) return false;
     } else {
         result->computed = clq_tensor_of(dtype, part ? &part->whole : &destination->shape);
         if (!clq_plan_allocate(plan, &result->computed)) return false;
@@ -131,7 +131,7 @@ bool clq_stage_result(clq_plan *plan, const clq_operator *op, const clq_argument
     return fill(plan, initial, &result->computed, on_host);
 }
 
-bool clq_stage_finish(clq_plan *plan, clq_staged_result *result) {
+bool clq_place_finish(clq_plan *plan, clq_placed_result *result) {
     if (result->destination.host) {
         result->finished = result->computed;
         return clq_plan_dense(plan, &result->finished, result->destination.dtype);
@@ -143,7 +143,7 @@ bool clq_stage_finish(clq_plan *plan, clq_staged_result *result) {
     return clq_plan_copy(plan, &wanted, &result->finished);
 }
 
-bool clq_stage_deliver(const clq_staged_result *result, clq_status *status) {
+bool clq_deliver_result(const clq_placed_result *result, clq_status *status) {
     if (!result->destination.host) return true;
     if (result->finished.buffer->borrowed)
         return clq_return_borrowed(result->finished.buffer, status);

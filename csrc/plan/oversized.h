@@ -1,7 +1,7 @@
 /* Runs a call whose host arrays the device cannot hold, as calls for pieces of its result. A piece
  * that does not fit is halved along the axis that sheds the most bytes. */
-#ifndef CLQ_PLAN_PIECES_H
-#define CLQ_PLAN_PIECES_H
+#ifndef CLQ_PLAN_OVERSIZED_H
+#define CLQ_PLAN_OVERSIZED_H
 
 #include "plan/call.h"
 

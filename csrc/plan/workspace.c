@@ -1,6 +1,6 @@
-#include "plan/bands.h"
+#include "plan/workspace.h"
 
-#include "plan/staging.h"
+#include "plan/placement.h"
 #include "plan/steps.h"
 
 enum { WHOLE_TILES = 256 };
@@ -18,7 +18,7 @@ typedef struct {
 
 static bool plan_part(const banding *job, clq_arguments *arguments, const clq_tensor *results) {
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        if (!clq_stage_form(job->plan, &arguments->operands[i], job->op->operands[i].form))
+        if (!clq_place_form(job->plan, &arguments->operands[i], job->op->operands[i].form))
             return false;
     }
     return job->op->plan(job->plan, arguments, results);
@@ -67,7 +67,7 @@ static bool plan_bands(const banding *job, int64_t band, int64_t stop) {
     bool ok = true;
     for (int64_t start = 0; ok && start < stop; start += band) {
         plan->next_spare = job->first_use;
-        plan->spare_end = plan->use_count;
+        plan->spare_end = plan->slot_count;
         (void)cut(job, start, start + band, &arguments, results);
         ok = plan_part(job, &arguments, results);
     }
@@ -77,8 +77,8 @@ static bool plan_bands(const banding *job, int64_t band, int64_t stop) {
 
 static int64_t workspace_of(const banding *job) {
     int64_t bytes = 0;
-    for (int use = job->first_use; use < job->plan->use_count; use++) {
-        if (job->plan->uses[use].written) bytes += job->plan->uses[use].buffer->size;
+    for (int use = job->first_use; use < job->plan->slot_count; use++) {
+        if (job->plan->slots[use].written) bytes += job->plan->slots[use].buffer->size;
     }
     return bytes;
 }
@@ -87,8 +87,8 @@ static int64_t workspace_of(const banding *job) {
  */
 static void undo(const banding *job) {
     clq_plan *plan = job->plan;
-    while (plan->use_count > job->first_use) {
-        clq_buffer *buffer = plan->uses[--plan->use_count].buffer;
+    while (plan->slot_count > job->first_use) {
+        clq_buffer *buffer = plan->slots[--plan->slot_count].buffer;
         if (buffer->serial > job->last_old_serial) buffer->pooled = false;
         clq_buffer_release(buffer);
     }
@@ -110,7 +110,7 @@ static bool plan_guarded_bands(const banding *job, int64_t band) {
     }
     banding drafting = *job;
     drafting.results = drafts;
-    drafting.first_use = job->plan->use_count;
+    drafting.first_use = job->plan->slot_count;
     bool ok = plan_bands(&drafting, band, length_of(job));
     for (int i = 0; ok && i < job->result_count; i++)
         ok = clq_plan_copy_bytes(job->plan, &drafts[i], &job->results[i]);
@@ -151,7 +151,7 @@ bool clq_plan_in_bands(clq_plan *plan, const clq_operator *op, const clq_argumen
                    arguments,
                    results,
                    result_count,
-                   plan->use_count,
+                   plan->slot_count,
                    plan->step_count,
                    plan->context->pool.last_serial,
                    0};

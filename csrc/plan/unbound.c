@@ -1,4 +1,4 @@
-#include "plan/replay.h"
+#include "plan/unbound.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +20,7 @@ typedef struct {
 
 typedef struct {
     int use, place;
-    clq_staged_result *staged; /* if it is on the host */
+    clq_placed_result *placed; /* if it is on the host */
 } outcome;
 
 struct clq_replay {
@@ -32,7 +32,7 @@ struct clq_replay {
 };
 
 typedef struct {
-    const clq_place *places;
+    const clq_location *places;
     int count;
 } place_list;
 
@@ -53,7 +53,7 @@ static void *copy_for(clq_replay *replay, const void *bytes, size_t size) {
 static bool note_host_source(clq_replay *replay, const clq_plan *plan, int use, int place,
                              const clq_tensor *host) {
     source *each = &replay->sources[use];
-    each->kind = plan->uses[use].buffer->borrowed ? BORROWED : SENT;
+    each->kind = plan->slots[use].buffer->borrowed ? BORROWED : SENT;
     each->index = place;
     each->host = copy_for(replay, host, sizeof *host);
     return each->host != NULL;
@@ -68,7 +68,7 @@ static bool note_operands(clq_replay *replay, const clq_call *call, const clq_te
         if (!operand->host) continue;
         if (call->op->operands[i].form == CLQ_INITIAL) {
             /* Unless the work is in place, its values may have been uploaded by no step. */
-            if (call->staged[0].computed.buffer->borrowed != operand->host) return false;
+            if (call->placed[0].computed.buffer->borrowed != operand->host) return false;
         } else if (place != NOWHERE && !(call->arrivals[i] &&
                                          note_host_source(replay, &call->plan,
                                                           call->arrivals[i] - 1, place, operand))) {
@@ -81,17 +81,17 @@ static bool note_operands(clq_replay *replay, const clq_call *call, const clq_te
 static bool note_results(clq_replay *replay, const clq_call *call, const place_list *list) {
     replay->result_count = call->result_count;
     for (int i = 0; i < call->result_count; i++) {
-        const clq_staged_result *staged = &call->staged[i];
-        const clq_tensor *destination = &staged->destination;
+        const clq_placed_result *placed = &call->placed[i];
+        const clq_tensor *destination = &placed->destination;
         outcome *result = &replay->results[i];
-        result->use = clq_plan_use_of(&call->plan, staged->finished.buffer);
+        result->use = clq_plan_slot_of(&call->plan, placed->finished.buffer);
         result->place = place_of(list, destination->buffer, destination->host);
         if (result->place == NOWHERE && (destination->host || clq_is_given(&call->out[i])))
             return false;
         if (!destination->host) continue;
-        result->staged = copy_for(replay, staged, sizeof *staged);
-        if (!result->staged ||
-            (staged->finished.buffer->borrowed &&
+        result->placed = copy_for(replay, placed, sizeof *placed);
+        if (!result->placed ||
+            (placed->finished.buffer->borrowed &&
              !note_host_source(replay, &call->plan, result->use, result->place, destination))) {
             return false;
         }
@@ -101,17 +101,17 @@ static bool note_results(clq_replay *replay, const clq_call *call, const place_l
 
 /* What the plan made for itself is a workspace if steps write it, and otherwise a snapshot. */
 static void note_other_sources(clq_replay *replay, const clq_plan *plan, const place_list *list) {
-    for (int use = 0; use < plan->use_count; use++) {
+    for (int use = 0; use < plan->slot_count; use++) {
         source *each = &replay->sources[use];
-        clq_buffer *buffer = plan->uses[use].buffer;
-        each->written = plan->uses[use].written;
+        clq_buffer *buffer = plan->slots[use].buffer;
+        each->written = plan->slots[use].written;
         if (each->host) continue;
         each->index = place_of(list, buffer, NULL);
         if (each->index != NOWHERE) {
             each->kind = CALLERS;
-        } else if (clq_plan_use_of(plan, buffer) < use) {
+        } else if (clq_plan_slot_of(plan, buffer) < use) {
             each->kind = EARLIER_USE;
-            each->index = clq_plan_use_of(plan, buffer);
+            each->index = clq_plan_slot_of(plan, buffer);
         } else if (each->written) {
             each->kind = POOLED;
             each->size = buffer->size;
@@ -126,7 +126,7 @@ static void note_other_sources(clq_replay *replay, const clq_plan *plan, const p
 /* Otherwise the call was given a converted copy of it. */
 static bool reads_each_host_place(const clq_call *call, const clq_tensor *operands,
                                   const place_list *list) {
-    for (const clq_place *place = list->places; place < list->places + list->count; place++) {
+    for (const clq_location *place = list->places; place < list->places + list->count; place++) {
         bool found = !place->host;
         for (int i = 0; i < CLQ_MAX_OPERANDS; i++) found |= operands[i].host == place->host;
         for (int i = 0; i < call->result_count; i++) found |= call->results[i].host == place->host;
@@ -138,8 +138,8 @@ static bool reads_each_host_place(const clq_call *call, const clq_tensor *operan
 static clq_replay *replay_of(const clq_call *call, const clq_tensor *operands,
                              const place_list *list) {
     const clq_plan *plan = &call->plan;
-    if (plan->use_count > MAX_USES || !reads_each_host_place(call, operands, list)) return NULL;
-    const size_t size = sizeof(clq_replay) + (size_t)plan->use_count * sizeof(source);
+    if (plan->slot_count > MAX_USES || !reads_each_host_place(call, operands, list)) return NULL;
+    const size_t size = sizeof(clq_replay) + (size_t)plan->slot_count * sizeof(source);
     clq_replay *replay = calloc(1, size);
     if (!replay) return NULL;
     replay->bytes = (int64_t)size;
@@ -147,7 +147,7 @@ static clq_replay *replay_of(const clq_call *call, const clq_tensor *operands,
         .context = plan->context,
         .steps = copy_for(replay, plan->steps, (size_t)plan->step_count * sizeof *plan->steps),
         .step_count = plan->step_count,
-        .use_count = plan->use_count,
+        .slot_count = plan->slot_count,
         .duration = plan->duration,
     };
     if (!replay->plan.steps || !note_operands(replay, call, operands, list) ||
@@ -159,7 +159,7 @@ static clq_replay *replay_of(const clq_call *call, const clq_tensor *operands,
     return replay;
 }
 
-bool clq_call_record(clq_call *call, clq_context *context, const clq_place *places, int count,
+bool clq_call_record(clq_call *call, clq_context *context, const clq_location *places, int count,
                      clq_replay **replay, clq_status *status) {
     const place_list list = {places, count};
     const clq_arguments given = call->arguments;
@@ -179,51 +179,51 @@ static clq_buffer *from_host(clq_context *context, const source *from, char *hos
     clq_plan transfer = clq_plan_begin(context, status);
     clq_tensor tensor = *from->host;
     tensor.host = host;
-    const bool ok = from->kind == SENT ? clq_stage_sent(&transfer, &tensor)
-                                       : clq_stage_borrowed(&transfer, &tensor, from->written);
+    const bool ok = from->kind == SENT ? clq_place_sent(&transfer, &tensor)
+                                       : clq_place_borrowed(&transfer, &tensor, from->written);
     clq_buffer *buffer = ok ? clq_buffer_retain(tensor.buffer) : NULL;
     clq_plan_release(&transfer);
     return buffer;
 }
 
-static clq_buffer *acquire(const clq_plan *plan, const source *from, const clq_place *places,
+static clq_buffer *acquire(const clq_plan *plan, const source *from, const clq_location *places,
                            clq_status *status) {
     switch (from->kind) {
     case CONSTANT: return clq_buffer_retain(from->constant);
     case POOLED: return clq_buffer_allocate(plan->context, from->size, status);
     case CALLERS: return clq_buffer_retain(places[from->index].buffer);
-    case EARLIER_USE: return clq_buffer_retain(plan->uses[from->index].buffer);
+    case EARLIER_USE: return clq_buffer_retain(plan->slots[from->index].buffer);
     default: return from_host(plan->context, from, places[from->index].host, status);
     }
 }
 
-static bool deliver(const clq_plan *plan, const outcome *result, const clq_place *places,
+static bool deliver(const clq_plan *plan, const outcome *result, const clq_location *places,
                     clq_status *status) {
-    if (!result->staged) return true;
-    clq_staged_result staged = *result->staged;
-    staged.finished.buffer = plan->uses[result->use].buffer;
-    staged.destination.host = places[result->place].host;
-    return clq_stage_deliver(&staged, status);
+    if (!result->placed) return true;
+    clq_placed_result placed = *result->placed;
+    placed.finished.buffer = plan->slots[result->use].buffer;
+    placed.destination.host = places[result->place].host;
+    return clq_deliver_result(&placed, status);
 }
 
-bool clq_replay_run(const clq_replay *replay, const clq_place *places, clq_buffer **made,
+bool clq_replay_run(const clq_replay *replay, const clq_location *places, clq_buffer **made,
                     clq_status *status) {
     if (!clq_drivers_usable(status)) return false;
     clq_use uses[MAX_USES];
     clq_plan plan = replay->plan;
-    plan.uses = uses;
+    plan.slots = uses;
     int held = 0;
-    for (; held < plan.use_count; held++) {
+    for (; held < plan.slot_count; held++) {
         const source *from = &replay->sources[held];
         uses[held] = (clq_use){acquire(&plan, from, places, status), from->written};
         if (!uses[held].buffer) break;
     }
     clq_queue *queue = &plan.context->queue;
-    bool ok = held == plan.use_count && clq_plan_run(&plan, queue, NULL, status);
+    bool ok = held == plan.slot_count && clq_plan_run(&plan, queue, NULL, status);
     for (int i = 0; ok && i < replay->result_count; i++) {
         ok = deliver(&plan, &replay->results[i], places, status);
     }
-    if (!ok && replay->results[0].staged) clq_plan_recall(&plan, status);
+    if (!ok && replay->results[0].placed) clq_plan_recall(&plan, status);
     for (int i = 0; ok && i < replay->result_count; i++) {
         const outcome *result = &replay->results[i];
         made[i] = result->place == NOWHERE ? clq_buffer_retain(uses[result->use].buffer) : NULL;
@@ -237,11 +237,11 @@ int64_t clq_replay_bytes(const clq_replay *replay) { return replay->bytes; }
 
 void clq_replay_destroy(clq_replay *replay) {
     if (!replay) return;
-    for (int use = 0; use < replay->plan.use_count; use++) {
+    for (int use = 0; use < replay->plan.slot_count; use++) {
         clq_buffer_release(replay->sources[use].constant);
         free(replay->sources[use].host);
     }
-    for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(replay->results[i].staged);
+    for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(replay->results[i].placed);
     free(replay->plan.steps);
     free(replay);
 }
