@@ -11,7 +11,8 @@ from clquant._base import _dtypes
 from clquant._runtime import _arguments
 from clquant._runtime._array import Array, Spec
 from clquant._runtime._border import Border, BorderSize, border_of
-from clquant._runtime._call import Call, operator
+from clquant._runtime._call import Call, operator_giving
+from clquant._runtime._results import InPlace
 
 _TYPES = (*_dtypes.CODES, "int32", "uint32", *_dtypes.FLOATS)
 
@@ -56,7 +57,7 @@ class _FillBorder(Call):
         return x
 
 
-@operator("fill_border")
+@operator_giving[InPlace]("fill_border")
 def fill_border(
     x: NDArray[Any] | Array | Spec,
     border: Border,

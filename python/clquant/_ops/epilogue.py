@@ -14,7 +14,8 @@ from clquant._base import _dtypes
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._array import Array, Described, Spec
-from clquant._runtime._call import Call, operator
+from clquant._runtime._call import Call, operator, operator_giving
+from clquant._runtime._results import InPlace
 
 _FIXED_POINT_ROUNDINGS = ("double", "double_up", "single")
 _ROUNDINGS = (*_FIXED_POINT_ROUNDINGS, "half_even", "half_away")
@@ -214,7 +215,7 @@ def requantize(
     return Call("requantize", arguments)
 
 
-@operator("accumulate_biases")
+@operator_giving[InPlace]("accumulate_biases")
 def accumulate_biases(
     accum: NDArray[Any] | Array | Spec, biases: Input, *, variant: str | None = None
 ) -> Call:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copyreg
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from clquant import _core
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input
 from clquant._runtime._array import Array, Packed, Resident, Spec, copied
-from clquant._runtime._call import Call, operator
+from clquant._runtime._call import Call, operator_giving
 from clquant._runtime._context import Context
 from clquant._runtime._pickling import Unpickled, UnpickledArray
 
@@ -106,7 +107,7 @@ def _describe_packing(b: Input | Packed, variant: str | None) -> Call:
     return _Pack("pack", arguments, present=as_packed)
 
 
-@operator("pack")
+@operator_giving[Callable[..., Packed]]("pack")
 def pack(b: Input | Packed, *, variant: str | None = None) -> Call:
     """Put `matmul`'s b, or `conv2d`'s w, on the device in the layout of its best variant or of
     `variant`.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,7 +11,40 @@ from clquant._base import _dtypes
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._array import Array
-from clquant._runtime._call import Call, operator
+from clquant._runtime._call import Call, operator, operator_giving
+from clquant._runtime._results import Placed, generic_record
+
+Values = TypeVar("Values", covariant=True)
+
+if TYPE_CHECKING:  # a NamedTuple cannot be generic before Python 3.11
+
+    class Params(NamedTuple, Generic[Values]):
+        scale: Values
+        zero_point: Values
+
+    class QuantizedRows(NamedTuple, Generic[Values]):
+        codes: Values
+        scales: Values
+
+    class FixedPoint(NamedTuple, Generic[Values]):
+        multiplier: Values
+        shift: Values
+
+else:
+    Params = generic_record("Params", "scale zero_point", __name__)
+    QuantizedRows = generic_record("QuantizedRows", "codes scales", __name__)
+    FixedPoint = generic_record("FixedPoint", "multiplier shift", __name__)
+
+
+class _FixedPoints(Protocol):
+    """One number gives ints. So does a host array with no axes, which its type does not show."""
+
+    @overload
+    def __call__(self, scale: Array, /, *args: Any, **kwargs: Any) -> FixedPoint[Array]: ...
+    @overload
+    def __call__(self, scale: float, /, *args: Any, **kwargs: Any) -> FixedPoint[int]: ...
+    @overload
+    def __call__(self, *args: Any, **kwargs: Any) -> FixedPoint[Any]: ...
 
 
 @operator("scale_factor")
@@ -25,7 +58,7 @@ def scale_factor(x: Input, *, out: Output = None, variant: str | None = None) ->
     return Call("scale_factor", {"x": _arguments.float_data(x), "out": place, "variant": variant})
 
 
-@operator("choose_params")
+@operator_giving[Placed[Params[np.ndarray], Params[Array]]]("choose_params", record=Params)
 def choose_params(
     x: Input,
     *,
@@ -131,7 +164,9 @@ def dequantize(
     return Call("dequantize", arguments)
 
 
-@operator("quantize_rows")
+@operator_giving[Placed[QuantizedRows[np.ndarray], QuantizedRows[Array]]](
+    "quantize_rows", record=QuantizedRows
+)
 def quantize_rows(x: Input, *, rounding: str = "half_even", variant: str | None = None) -> Call:
     """`(codes, scales)`: each row's `scale_factor`, and its int8 codes from -127 to 127.
 
@@ -170,12 +205,12 @@ def ints_if_scalar(results: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(int(result) for result in results) if scalar else results
 
 
-@operator("quantize_multiplier")
+@operator_giving[_FixedPoints]("quantize_multiplier", record=FixedPoint)
 def quantize_multiplier(scale: Input, *, variant: str | None = None) -> Call:
     """`(multiplier, shift)` with `scale = multiplier * 2**(shift - 31)`: ints, or int32 arrays.
 
     >>> clq.quantize_multiplier(0.1)
-    (1717986918, -3)
+    FixedPoint(multiplier=1717986918, shift=-3)
     """
     scales = _arguments.fixed_point_scales(scale, "quantize_multiplier: scale", zero_allowed=True)
     return Call(

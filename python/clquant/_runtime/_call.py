@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ParamSpec
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from clquant._base import _dtypes
 from clquant._runtime import _repeats
 from clquant._runtime._array import Array, Described, Resident, Spec
 from clquant._runtime._context import Context, current_context
+from clquant._runtime._results import Checked, OneArray
 
 Parameters = ParamSpec("Parameters")
+Results = TypeVar("Results")
 NO_CHOICE = (0, 0, 0, 0)
 
 
@@ -136,6 +138,11 @@ class _Operator:
     function: Callable[..., Any]
     describe: Callable[..., Call]
     op: str
+    record: type[tuple[Any, ...]] | None = None
+
+    def named(self, result: Any) -> Any:
+        """The result in its public form."""
+        return result if self.record is None else tuple.__new__(self.record, result)
 
 
 class Layer:
@@ -149,22 +156,34 @@ class Layer:
 _operators: dict[str, _Operator] = {}
 
 
-def operator(
-    op: str, prefix: str = ""
-) -> Callable[[Callable[Parameters, Call]], Callable[Parameters, Any]]:
-    """Make a public operator of a function that describes its call of the core's `op`."""
+@dataclass
+class operator_giving(Generic[Results]):
+    """Make a public operator of a function that describes its call of the core's `op`.
 
-    def register(describe: Callable[Parameters, Call]) -> Callable[Parameters, Any]:
+    `Results` is a callable that tells a type checker what it returns, as in `_results`. `record`
+    is the named tuple that holds two results.
+    """
+
+    op: str
+    prefix: str = ""
+    record: type[tuple[Any, ...]] | None = None
+
+    def __call__(self, describe: Callable[Parameters, Call]) -> Checked[Parameters] | Results:
+        record = self.record
+
         @functools.wraps(describe)
-        def function(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-            return perform(describe, args, kwargs)
+        def function(*args: Any, **kwargs: Any) -> Any:
+            if record is None:
+                return perform(describe, args, kwargs)
+            return tuple.__new__(record, perform(describe, args, kwargs))
 
         signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
         vars(function)["__signature__"] = signature
-        _operators[prefix + describe.__name__] = _Operator(function, describe, op)
+        _operators[self.prefix + describe.__name__] = _Operator(function, describe, self.op, record)
         return function
 
-    return register
+
+operator = operator_giving[OneArray]
 
 
 def find_operator(op: Callable[..., Any] | str) -> _Operator:
@@ -197,4 +216,5 @@ def validate(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
     >>> clq.validate(clq.matmul, clq.Spec((8, 2, 3), np.int8), clq.Spec((3, 5), np.uint8))
     Spec((8, 2, 5), 'int32')
     """
-    return find_operator(op).describe(*args, **kwargs).check()
+    found = find_operator(op)
+    return found.named(found.describe(*args, **kwargs).check())

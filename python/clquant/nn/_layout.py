@@ -13,7 +13,8 @@ from clquant._ops.acl import fill_value
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._array import Array, Spec
-from clquant._runtime._call import Call, operator
+from clquant._runtime._call import Call, operator, operator_giving
+from clquant._runtime._results import Joined
 from clquant.nn import _codes, _tables
 
 # Under a name of its own, since a plan takes each `Input` for one array.
@@ -143,7 +144,7 @@ def _parts(arrays: Several, axis: int) -> tuple[list[Operand], str, int]:
     return [part for part, _ in parts], dtype, axis
 
 
-@operator("nn_concatenate", prefix="nn.")
+@operator_giving[Joined]("nn_concatenate", prefix="nn.")
 def concatenate(
     arrays: Several,
     axis: int = 0,

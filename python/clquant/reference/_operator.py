@@ -1,4 +1,4 @@
-"""Gives a piece of NumPy arithmetic its operator's signature, checks and `out`."""
+"""Gives NumPy arithmetic its operator's signature, checks and `out`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clquant._runtime._array import Array, Packed
 from clquant._runtime._call import find_operator
+from clquant._runtime._results import AnyResult, Checked
 
 Parameters = ParamSpec("Parameters")
 Values: TypeAlias = NDArray[Any]
@@ -34,17 +35,18 @@ def int64_or_zero(values: Any) -> Values:
 
 
 def reference_of(
-    operator: Callable[Parameters, Any],
+    operator: Checked[Parameters] | AnyResult,
 ) -> Callable[[Callable[..., Any]], Callable[Parameters, Any]]:
     """The arithmetic receives the arguments that it names, as the user gave them."""
+    found = find_operator(operator)
     signature = inspect.signature(operator)
 
     def wrap(arithmetic: Callable[..., Any]) -> Callable[Parameters, Any]:
         names = inspect.signature(arithmetic).parameters.keys()
 
-        @functools.wraps(operator, assigned=("__name__", "__qualname__", "__doc__"))
+        @functools.wraps(found.function, assigned=("__name__", "__qualname__", "__doc__"))
         def reference(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Any:
-            call = find_operator(operator).describe(*args, **kwargs)
+            call = found.describe(*args, **kwargs)
             call.check()
             given = signature.bind(*args, **kwargs)
             given.apply_defaults()
@@ -59,7 +61,7 @@ def reference_of(
             result = (
                 tuple(map(np.asarray, result)) if isinstance(result, tuple) else np.asarray(result)
             )
-            return call.present(result) if call.present else result
+            return found.named(call.present(result) if call.present else result)
 
         reference.__module__ = arithmetic.__module__.split("._")[0]  # where pickle finds it
         return reference
