@@ -17,9 +17,24 @@ __all__ = ["Explanation", "explain"]
 class Explanation:
     """What `explain` found. Printing it gives the report, whose first line is the verdict.
 
-    `matches` names the roundings that reproduce the output, and `forms` maps each of them to the
-    forms of a scale triple with which it does. If there are none, `causes` names the faults that
-    reproduce it, each an alternative to the others.
+    Attributes
+    ----------
+    matches : list of str
+        The roundings that reproduce every code, by the names that `Requantize` takes.
+    forms : dict of str to list of str
+        For each of `matches`, the forms of a scale triple with which it reproduces the codes: "D",
+        "P", "F" or "D64". The lists are empty if the scale was not a triple.
+    causes : list of str
+        If no rounding matches, the faults that reproduce every code. Each is an alternative to the
+        others, and "x + y" means two faults at once.
+
+    Examples
+    --------
+    >>> found = clq.explain([5, -6, 10, -10], np.int8([1, -2, 2, -2]), 0.25)
+    >>> found.matches, found.causes
+    (['half_even'], [])
+    >>> str(found).splitlines()[0]
+    'Reproduced by half_even: 4 values, none differing.'
     """
 
     matches: list[str]
@@ -43,12 +58,49 @@ def explain(
     a_zero_point: Input = 0,
     b_zero_point: Input = 0,
 ) -> Explanation:
-    """Which roundings turn the exact sums `acc` into the codes `observed`, or else which fault.
+    """Find the roundings that turn exact sums into the observed codes, or else the fault that does.
 
-    `scale` is a scalar, one per column, or the tuple `(input, weight, output)` of such. With the
-    operands `a` and `b` of `matmul`, faults in the sums are tried too. This is a diagnostic: it
-    runs in NumPy, on `clq.reference`, and needs no driver.
+    This is a diagnostic and not an operator. It runs in NumPy, on `clq.reference`, and needs no
+    driver.
 
+    Parameters
+    ----------
+    acc : array_like or Array
+        The exact int32 sums with their bias, as `matmul` or `conv2d` gives them with no `output`.
+        The last axis holds the channels, or columns.
+    observed : array_like or Array
+        The codes that the other runtime gave, in the same shape. They are expected to saturate at
+        the limits of their integer type. A plain list counts as int8.
+    scale : float, array_like or tuple
+        A scalar or one value for each column, or the tuple `(input, weight, output)` of such
+        scales. A tuple is tried in each precision in which runtimes compute
+        `input * weight / output`.
+    zero_point : int, default 0
+        The output's zero point.
+    clamp : (int, int), optional
+        The least and the greatest code, as in `Requantize`.
+    a, b : array_like or Array, optional
+        The operands of `matmul`. With them, faults in the sums are tried too, and the bias is taken
+        to be what `acc` holds beyond their product. For a convolution, `a` is the im2col matrix of
+        the input, in the order in which the other runtime's kernel sums it.
+    a_zero_point, b_zero_point : int or array_like, default 0
+        The zero points of `a` and `b`, as in `matmul`.
+
+    Returns
+    -------
+    Explanation
+        The matching roundings or the causes, and a report to print.
+
+    Raises
+    ------
+    TypeError
+        If `observed` does not hold integers, or `a` or `b` does not hold 8-bit codes.
+    ValueError
+        If `acc` is empty, the shapes differ, a scale is not positive, only one of `a` and `b` is
+        given, or `acc` is not their product plus a bias.
+
+    Examples
+    --------
     >>> clq.explain([5, -6, 10, -10], np.int8([1, -2, 2, -2]), 0.25).matches
     ['half_even']
     >>> clq.explain([5, -6, 10, -10], np.int8([-8, -12, -7, -13]), 0.25, 10).causes

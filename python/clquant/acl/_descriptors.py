@@ -18,7 +18,28 @@ Descriptor = TypeVar("Descriptor")
 
 @dataclass(frozen=True)
 class GEMMLHSMatrixInfo:
-    """Blocks of `m0` rows by `k0` columns of a, `v0` of them to each row of the reshaped matrix."""
+    """The blocks in which a kernel reads its left operand, a.
+
+    Attributes
+    ----------
+    m0 : int, default 1
+        The rows in a block, from 1 to 8. A reshaped operand needs 2 or more, and not 5 to 7 if it
+        is transposed.
+    k0 : int, default 1
+        The columns in a block: 1, 2, 3, 4, 8 or 16.
+    v0 : int, default 1
+        How many blocks, one below the other in a, share a row of the reshaped matrix.
+    transpose : bool, default True
+        Whether a block is stored column by column.
+    interleave : bool, default True
+        Whether the `v0` blocks are interleaved, instead of following one another.
+
+    Examples
+    --------
+    >>> info = clq.acl.GEMMLHSMatrixInfo(m0=2, k0=2, transpose=False)
+    >>> clq.acl.reshape_lhs(np.int8([[1, 2], [3, 4]]), info).tolist()
+    [[1, 2, 3, 4]]
+    """
 
     m0: int = 1
     k0: int = 1
@@ -29,7 +50,30 @@ class GEMMLHSMatrixInfo:
 
 @dataclass(frozen=True)
 class GEMMRHSMatrixInfo:
-    """Blocks of `k0` rows by `n0` columns of b, `h0` of them to each row of the reshaped matrix."""
+    """The blocks in which a kernel reads its right operand, b.
+
+    Attributes
+    ----------
+    n0 : int, default 1
+        The columns in a block: 1, 2, 3, 4, 8 or 16.
+    k0 : int, default 1
+        The rows in a block: 1, 2, 3, 4, 8 or 16. A transposed operand needs more than 1.
+    h0 : int, default 1
+        How many blocks, side by side in b, share a row of the reshaped matrix.
+    transpose : bool, default True
+        Whether a block is stored column by column.
+    interleave : bool, default True
+        Whether the `h0` blocks are interleaved, instead of following one another.
+    export_to_cl_image : bool, default False
+        Operators refuse True, since clquant's kernels read buffers and never images. The layout
+        and the values are the same without it.
+
+    Examples
+    --------
+    >>> info = clq.acl.GEMMRHSMatrixInfo(n0=2, k0=2)
+    >>> clq.acl.reshape_rhs(np.int8([[1, 2], [3, 4]]), info).tolist()
+    [[1, 3, 2, 4]]
+    """
 
     n0: int = 1
     k0: int = 1
@@ -41,9 +85,38 @@ class GEMMRHSMatrixInfo:
 
 @dataclass(frozen=True, eq=False)
 class GEMMLowpOutputStageInfo:
-    """What becomes of int32 sums. A positive shift goes right.
+    """The output stage that turns int32 sums into codes.
 
-    `type` is "none", "quantize_down", "quantize_down_fixedpoint" or "quantize_down_float".
+    An operator refuses a stage in which a field is set that its `type` does not use.
+
+    Attributes
+    ----------
+    type : str, default "none"
+        "quantize_down", "quantize_down_fixedpoint" or "quantize_down_float", which compute what
+        the functions of those names do, or "none", which leaves the sums as they are.
+    gemmlowp_offset : int, default 0
+        The stage's offset.
+    gemmlowp_multiplier, gemmlowp_shift : int, default 0
+        The multiplier and shift of the two integer stages. A positive shift goes right.
+    gemmlowp_min_bound, gemmlowp_max_bound : int
+        The least and the greatest code. By default only the output type limits the codes.
+    gemmlowp_multipliers, gemmlowp_shifts : array_like, optional
+        A multiplier and a shift for each column, with `is_quantized_per_channel`.
+    gemmlowp_real_multiplier : float or array_like, default 0.0
+        The float stage's multiplier, or one for each column with `is_quantized_per_channel`.
+    is_quantized_per_channel : bool, default False
+        Whether each column has its own multiplier.
+    output_data_type : dtype, optional
+        uint8 or int8, or int16 for the fixed-point stage. In `gemmlowp` it defaults to a's type.
+
+    Examples
+    --------
+    >>> stage = clq.acl.GEMMLowpOutputStageInfo(
+    ...     "quantize_down", gemmlowp_multiplier=3, gemmlowp_shift=2
+    ... )
+    >>> info = clq.acl.GEMMKernelInfo(m=1, n=1, k=2, output_stage=stage)
+    >>> clq.acl.gemmlowp(np.uint8([[1, 2]]), np.uint8([[3], [4]]), info=info)
+    array([[8]], dtype=uint8)
     """
 
     type: str = "none"
@@ -61,7 +134,44 @@ class GEMMLowpOutputStageInfo:
 
 @dataclass(frozen=True)
 class GEMMKernelInfo:
-    """Sizes, layouts and output of `acl.gemm` and `acl.gemmlowp`. Offsets are added to codes."""
+    """The sizes, layouts and output of a call of `gemm` or `gemmlowp`.
+
+    An operator refuses a field that is set but has no meaning for its call.
+
+    Attributes
+    ----------
+    m, n, k : int, default 0
+        The sizes of the product `[m, k] @ [k, n]`, before any reshaping.
+    depth_output_gemm3d : int, default 0
+        A value D above 0 gives the result the shape `[..., D, m / D, n]`.
+    reinterpret_input_as_3d : bool, default False
+        Whether a plain a is `[..., D, H, k]`, with `D * H = m`.
+    broadcast_bias : bool, default False
+        Whether a float bias is `[n]` instead of `[..., m, n]`.
+    fp_mixed_precision : bool, default False
+        Whether the "reshaped" kernel sums float16 in float32.
+    has_pad_y : bool, default False
+        Whether the kernel steps over padding between the planes of a and of `out`, which are
+        otherwise copied. It needs one of the two 3D options.
+    activation_info : Activation or str, optional
+        An activation to fuse into a float product.
+    mult_transpose1xW_width, mult_interleave4x4_height : int, default 1
+        The `mult` with which b and a were laid out for the "interleaved_transposed" kernel.
+    lhs_info : GEMMLHSMatrixInfo
+        The blocks of a.
+    rhs_info : GEMMRHSMatrixInfo
+        The blocks of b.
+    a_offset, b_offset : int, default 0
+        What is added to the codes of a and of b, so each is minus a zero point.
+    output_stage : GEMMLowpOutputStageInfo
+        The stage to fuse into an integer product. The default is none.
+
+    Examples
+    --------
+    >>> info = clq.acl.GEMMKernelInfo(m=2, n=1, k=1, depth_output_gemm3d=2)
+    >>> clq.acl.gemm([[1], [2]], [[3]], info=info).tolist()
+    [[[3.0]], [[6.0]]]
+    """
 
     m: int = 0
     n: int = 0

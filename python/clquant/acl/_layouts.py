@@ -79,8 +79,36 @@ def reshape_lhs(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`[..., M, K]`, or `[..., D, H, K]`, in blocks. Cells with no element are 0.
+    """Lay out the left operand in blocks, for the "reshaped" kernel.
 
+    Parameters
+    ----------
+    a : array_like or Array
+        `[..., M, K]`, with elements of 1, 2 or 4 bytes.
+    lhs_info : GEMMLHSMatrixInfo
+        The size and order of the blocks.
+    reinterpret_input_as_3d : bool, default False
+        Whether `a` is `[..., D, H, K]`, whose planes together make the M rows.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., ceil(M / (m0 * v0)), ceil(K / k0) * k0 * m0 * v0]`, in the type of `a`. Cells with
+        no element are 0.
+
+    Raises
+    ------
+    TypeError
+        If an element of `a` does not have 1, 2 or 4 bytes, or an argument has the wrong type.
+    ValueError
+        If `a` has too few axes, or Compute Library has no such block size.
+
+    Examples
+    --------
     >>> a = np.arange(1, 9, dtype=np.uint8).reshape(4, 2)
     >>> clq.acl.reshape_lhs(a, clq.acl.GEMMLHSMatrixInfo(m0=2, k0=2, v0=2)).tolist()
     [[1, 3, 5, 7, 2, 4, 6, 8]]
@@ -92,8 +120,34 @@ def reshape_lhs(
 def reshape_rhs(
     b: Input, rhs_info: GEMMRHSMatrixInfo, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """`[..., K, N]` in blocks. Cells with no element are 0.
+    """Lay out the right operand in blocks, for the kernels that take it reshaped.
 
+    Parameters
+    ----------
+    b : array_like or Array
+        `[..., K, N]`, with elements of 1, 2 or 4 bytes.
+    rhs_info : GEMMRHSMatrixInfo
+        The size and order of the blocks.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., ceil(N / (n0 * h0)), ceil(K / k0) * k0 * n0 * h0]`, in the type of `b`. Cells with
+        no element are 0.
+
+    Raises
+    ------
+    TypeError
+        If an element of `b` does not have 1, 2 or 4 bytes, or an argument has the wrong type.
+    ValueError
+        If `b` has too few axes, or `rhs_info` has an illegal block size or `export_to_cl_image`.
+
+    Examples
+    --------
     >>> b = np.arange(1, 9, dtype=np.uint8).reshape(2, 4)
     >>> clq.acl.reshape_rhs(b, clq.acl.GEMMRHSMatrixInfo(n0=2, k0=2, h0=2)).tolist()
     [[1, 5, 3, 7, 2, 6, 4, 8]]
@@ -110,8 +164,36 @@ def interleave4x4(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The legacy layout of a: each `4 * mult` rows become one, column by column.
+    """Give a the legacy layout, in which each `4 * mult` rows become one, column by column.
 
+    Parameters
+    ----------
+    a : array_like or Array
+        `[..., M, K]`, with elements of 1, 2 or 4 bytes.
+    mult : int, default 1
+        The library's `mult_interleave4x4_height`.
+    reinterpret_input_as_3d : bool, default False
+        Whether `a` is `[..., D, H, K]`, whose planes together make the M rows.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., ceil(M / W), K * W]` with `W = 4 * mult`, in the type of `a`. Cells with no element
+        are 0.
+
+    Raises
+    ------
+    TypeError
+        If an element of `a` does not have 1, 2 or 4 bytes, or an argument has the wrong type.
+    ValueError
+        If `a` has too few axes, or `mult` is not from 1 to 2**22.
+
+    Examples
+    --------
     >>> clq.acl.interleave4x4(np.array([[1, 2], [3, 4]], np.int8)).tolist()
     [[1, 3, 0, 0, 2, 4, 0, 0]]
     """
@@ -124,8 +206,34 @@ def interleave4x4(
 def transpose1xw(
     b: Input, mult: int = 1, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """The legacy layout of b: each `16 * mult` bytes of columns become one row.
+    """Give b the legacy layout, in which each `16 * mult` bytes of columns become one row.
 
+    Parameters
+    ----------
+    b : array_like or Array
+        `[..., K, N]`, with elements of 1, 2 or 4 bytes.
+    mult : int, default 1
+        The library's `mult_transpose1xW_width`.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., ceil(N / W), K * W]` with `W = 16 // b.itemsize * mult`, in the type of `b`. Cells
+        with no element are 0.
+
+    Raises
+    ------
+    TypeError
+        If an element of `b` does not have 1, 2 or 4 bytes, or an argument has the wrong type.
+    ValueError
+        If `b` has too few axes, or `mult` is not from 1 to 2**22.
+
+    Examples
+    --------
     >>> clq.acl.transpose1xw(np.array([[1, 2], [3, 4]], np.int32)).tolist()
     [[1, 2, 0, 0, 3, 4, 0, 0]]
     """

@@ -70,11 +70,44 @@ def gemm(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`activation(alpha * (a @ b) + beta * bias)`, by one of the library's float kernels.
+    """Compute `activation(alpha * (a @ b) + beta * bias)` as one of the library's kernels does.
 
-    `kernel` is "native", "reshaped", "reshaped_only_rhs", "mmul" or "interleaved_transposed", and
-    the operands come in its layouts. float16 is summed in float16 unless `info` says otherwise.
+    float16 is summed in float16, unless `info.fp_mixed_precision` is set or the kernel is "mmul".
 
+    Parameters
+    ----------
+    a, b : array_like or Array
+        Both float32 or both float16, in the layouts that `kernel` takes.
+    bias : array_like or Array, optional
+        `[..., m, n]`, or `[n]` with `info.broadcast_bias`.
+    info : GEMMKernelInfo
+        The sizes, the blocks and the activation.
+    kernel : str, default "native"
+        "native" takes plain operands. "reshaped_only_rhs" and "mmul" take b from `reshape_rhs`,
+        and "reshaped" also takes a from `reshape_lhs`. "interleaved_transposed" takes a from
+        `interleave4x4` and b from `transpose1xw`.
+    alpha, beta : float, default 1.0
+        The factors of the product and of the bias.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., m, n]` in the operands' type, unless `info.depth_output_gemm3d` splits m.
+
+    Raises
+    ------
+    TypeError
+        If the operands are not floats of one type, or `info` is not a `GEMMKernelInfo`.
+    ValueError
+        If a shape does not fit `info`, or `info` has a block size or a field that this kernel does
+        not take.
+
+    Examples
+    --------
     >>> info = clq.acl.GEMMKernelInfo(m=1, n=2, k=2, broadcast_bias=True)
     >>> clq.acl.gemm([[1, 2]], [[3, -5], [4, 0]], [0.5, 1], info=info).tolist()
     [[11.5, -4.0]]
@@ -104,10 +137,43 @@ def gemmlowp(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`(a + a_offset) @ (b + b_offset) + bias` in wrapping int32, and then `info.output_stage`.
+    """Compute `(a + a_offset) @ (b + b_offset) + bias`, and then `info.output_stage`.
 
-    The offsets are added, so each is minus a zero point. `kernel` is as in `acl.gemm`.
+    The offsets are added, so each is minus a zero point. Sums wrap in int32, as the library's do.
 
+    Parameters
+    ----------
+    a, b : array_like or Array
+        int8 or uint8 codes, in the layouts that `kernel` takes.
+    bias : array_like or Array, optional
+        int32 `[n]`.
+    info : GEMMKernelInfo
+        The sizes, the blocks, the offsets and the output stage.
+    kernel : str, default "native"
+        As in `gemm`. "mmul" takes codes of one type, and the fixed-point stage or none.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., m, n]`, unless `info.depth_output_gemm3d` splits m. It holds int32 sums, or the
+        stage's codes.
+
+    Raises
+    ------
+    TypeError
+        If the operands are not 8-bit codes, or `info` is not a `GEMMKernelInfo`.
+    ValueError
+        If a shape does not fit `info`, or `info` has a block size or a field that this kernel does
+        not take.
+    OverflowError
+        If a value of `bias` does not fit int32.
+
+    Examples
+    --------
     >>> info = clq.acl.GEMMKernelInfo(m=1, n=1, k=2, a_offset=-1, b_offset=-2)
     >>> clq.acl.gemmlowp(np.uint8([[1, 2]]), np.uint8([[3], [4]]), info=info).tolist()
     [[2]]

@@ -166,10 +166,48 @@ def offset_contribution(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """From the raw product to `(a + a_offset) @ (b + b_offset) + bias`, in wrapping int32.
+    """Turn the raw product `a @ b` into `(a + a_offset) @ (b + b_offset) + bias`.
 
-    The vectors are `column_sums(b)` and `row_sums(a)`. Then comes `output_stage`, if there is one.
+    The sums wrap in int32. `output_stage` is then applied, if there is one.
 
+    Parameters
+    ----------
+    mm_result : array_like or Array
+        The raw product, int32 `[..., M, N]`.
+    vector_sum_col : array_like or Array, optional
+        `clq.column_sums(b)`, which is needed unless `a_offset` is 0.
+    vector_sum_row : array_like or Array, optional
+        `clq.row_sums(a)`, which is needed unless `b_offset` is 0. For an `mm_result` of
+        `[..., D, H, N]` it may be `[..., D * H]`.
+    bias : array_like or Array, optional
+        int32 `[N]`.
+    k : int
+        The length of each sum.
+    a_offset, b_offset : int, default 0
+        What is added to the codes of a and of b, so each is minus a zero point.
+    output_stage : GEMMLowpOutputStageInfo, optional
+        A stage, with its `output_data_type` set.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        int32 sums or the stage's codes, in the shape of `mm_result`.
+
+    Raises
+    ------
+    TypeError
+        If `mm_result` is not int32.
+    ValueError
+        If a vector is missing or has the wrong shape, `k` is negative, or the stage is not valid.
+    OverflowError
+        If a value of a vector or of `bias` does not fit int32.
+
+    Examples
+    --------
     >>> clq.acl.offset_contribution([[11]], [7], [3], k=2, a_offset=-1, b_offset=-2).tolist()
     [[2]]
     """
@@ -201,8 +239,47 @@ def quantize_down(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`((mm_result + bias + offset) * multiplier) >> shift` in wrapping int32, clamped.
+    """Compute `((mm_result + bias + offset) * multiplier) >> shift`, and clamp it.
 
+    Each step wraps in int32.
+
+    Parameters
+    ----------
+    mm_result : array_like or Array
+        int32 sums, `[..., N]`.
+    bias : array_like or Array, optional
+        int32 `[N]`.
+    multiplier : int or array_like
+        An int32, or one for each column.
+    shift : int or array_like
+        From 0 to 31, or one such for each column.
+    offset : int, default 0
+        What is added to the sums before they are multiplied.
+    min_bound, max_bound : int, optional
+        The least and the greatest code. By default only `dtype` limits the codes.
+    dtype : dtype, default np.uint8
+        uint8 or int8.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of `dtype`, in the shape of `mm_result`.
+
+    Raises
+    ------
+    TypeError
+        If `mm_result` is not int32, or the stage does not give `dtype`.
+    ValueError
+        If `shift` is out of range, a shape does not fit, or the bounds leave no code.
+    OverflowError
+        If a value of `bias` does not fit int32.
+
+    Examples
+    --------
     >>> clq.acl.quantize_down([10, -10], multiplier=3, shift=2, offset=1, dtype=np.int8).tolist()
     [8, -7]
     """
@@ -225,8 +302,48 @@ def quantize_down_fixedpoint(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`(mm_result + bias) * multiplier / 2**(31 + shift)`, rounded twice, plus `offset`, clamped.
+    """Compute `(mm_result + bias) * multiplier / 2**(31 + shift) + offset`, and clamp it.
 
+    It rounds twice: the product with ties up, and the shift with ties away from zero.
+
+    Parameters
+    ----------
+    mm_result : array_like or Array
+        int32 sums, `[..., N]`.
+    bias : array_like or Array, optional
+        int32 `[N]`.
+    multiplier : int or array_like
+        An int32 with 31 bits of fraction, or one for each column.
+    shift : int or array_like
+        From -31 to 31, or one such for each column. A positive shift goes right, so it is minus
+        the shift of `clq.quantize_multiplier`.
+    offset : int, default 0
+        The output's zero point. It must be 0 for int16.
+    min_bound, max_bound : int, optional
+        The least and the greatest code. By default only `dtype` limits the codes.
+    dtype : dtype, default np.uint8
+        uint8, int8 or int16.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of `dtype`, in the shape of `mm_result`.
+
+    Raises
+    ------
+    TypeError
+        If `mm_result` is not int32, or the stage does not give `dtype`.
+    ValueError
+        If `shift` or `offset` is out of range, a shape does not fit, or the bounds leave no code.
+    OverflowError
+        If a value of `bias` does not fit int32.
+
+    Examples
+    --------
     >>> clq.acl.quantize_down_fixedpoint([5, -5, -6], multiplier=2**30, shift=1, offset=9).tolist()
     [11, 8, 7]
     """
@@ -248,8 +365,45 @@ def quantize_down_float(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`float32(mm_result + bias) * multiplier + offset`, with ties away from zero, clamped.
+    """Compute `float32(mm_result + bias) * multiplier + offset`, then round and clamp it.
 
+    Ties go away from zero.
+
+    Parameters
+    ----------
+    mm_result : array_like or Array
+        int32 sums, `[..., N]`.
+    bias : array_like or Array, optional
+        int32 `[N]`.
+    multiplier : float or array_like
+        The scale, or one for each column.
+    offset : int, default 0
+        The output's zero point.
+    min_bound, max_bound : int, optional
+        The least and the greatest code. By default only `dtype` limits the codes.
+    dtype : dtype, default np.uint8
+        uint8 or int8.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of `dtype`, in the shape of `mm_result`.
+
+    Raises
+    ------
+    TypeError
+        If `mm_result` is not int32, or the stage does not give `dtype`.
+    ValueError
+        If `multiplier` is not finite, a shape does not fit, or the bounds leave no code.
+    OverflowError
+        If a value of `bias` does not fit int32.
+
+    Examples
+    --------
     >>> clq.acl.quantize_down_float([-1, 1], multiplier=0.5, offset=3).tolist()
     [3, 4]
     """
