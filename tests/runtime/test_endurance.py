@@ -110,7 +110,7 @@ def test_arguments_of_any_kind(endure):
         assert 0 < share < 1 or not endure, op
 
 
-@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:tune")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:tune", "ignore:the tuning")
 @pytest.mark.parametrize("kind", ["model", "case", "layer", "tuning"])
 def test_damaged_files(kind, tmp_path, endure):
     fuzz = getattr(fuzzing, f"fuzz_{kind}")

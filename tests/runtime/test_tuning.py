@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import clquant as clq
@@ -214,25 +215,83 @@ def read(device):
 WINNER = Winner("portable", (1, 2, 3, 4))
 
 
-@pytest.mark.parametrize(
-    "contents",
-    [
-        b"",
-        b"\xff\x00",
-        b'{"version": 1, "devi',
-        b"[1]",
-        b'{"version": 1, "devices": [3]}',
-        b'{"version": 1, "devices": {"d": 3}}',
-        b'{"version": 1, "devices": {"d": {"op a": {"variant": 3}, "op b": null}}}',
-        b'{"version": 1, "devices": {"d": {"a": {"variant": "v", "choice": [3000000000,0,0,0]}}}}',
-    ],
-)
-def test_damage_is_ignored_and_mended(contents, file):
+ENTRY = {"variant": "portable", "choice": [1, 2, 3, 4]}
+CLEAN = json.dumps({"version": 1, "devices": {"d": {"op a": ENTRY}}, "note": "née"}, indent=1)
+
+
+def holding(file, contents):
     file.parent.mkdir()
-    file.write_bytes(contents)
+    file.write_bytes(contents := contents.encode() if isinstance(contents, str) else contents)
+    return contents
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_file_from_any_editor_is_read_and_added_to(encoding, file):
+    holding(file, CLEAN.replace("\n", "\r\n").replace(r"\u00e9", "é").encode(encoding))
+    file.chmod(0o640)
+    _winners.save("d", "op x", WINNER)
+    assert (read("d"), read("another")) == ({"op": {"op a": WINNER, "op x": WINNER}}, {})
+    assert (json.loads(file.read_text())["note"], file.stat().st_mode & 0o777) == ("née", 0o640)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("contents", ["", " \r\n", "\ufeff", "{}"])
+def test_a_blank_file_holds_no_winners(contents, file):
+    holding(file, contents)
     assert read("d") == {}
     _winners.save("d", "op x", WINNER)
-    assert (read("d"), read("another")) == ({"op": {"op x": WINNER}}, {})
+    assert read("d") == {"op": {"op x": WINNER}}
+
+
+DAMAGE = {
+    "line 13, column 5: Illegal trailing comma": CLEAN.replace("]\n   }", "]\n   },"),
+    "line 3, column 2: Unterminated string": CLEAN[:24],
+    "line 2, column 2: Expecting property name": CLEAN.replace("{", "{\n // mine", 1),
+    "line 16 is not in utf-8": CLEAN.replace(r"\u00e9", "é").encode("cp1252"),
+    "the key 'd' twice": CLEAN.replace(' },\n "note"', ', "d": {}},\n "note"'),
+    'whose "version" is an integer': CLEAN.replace("1,", '"1",', 1),
+    "is not an object whose": f"[{CLEAN}]",
+    'no object named "devices"': CLEAN.replace("devices", "Devices"),
+    "for 'e' is not an object": CLEAN.replace('"d":', '"e": [3], "d":'),
+    "recursion": "[" * 1_000_000,
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_damaged_file_is_named_with_its_fault_and_kept(cause, file):
+    contents = holding(file, DAMAGE[cause])
+    with pytest.warns(UserWarning, match=f"{file.name} is not used: .*{cause}"):
+        assert read("d") == {}
+    with pytest.warns(UserWarning, match=f"this process only.*{cause}"):
+        assert _winners.save("d", "op x", WINNER) is None
+    assert file.read_bytes() == contents
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        None,
+        {**ENTRY, "variant": 3},
+        *({**ENTRY, "choice": [x, 0, 0, 0]} for x in (2**31, -1, "1", True, 0.5)),
+        {**ENTRY, "choice": [0, 0, 0]},
+    ],
+)
+def test_a_damaged_entry_is_named_and_kept_and_the_others_are_used(entry, file):
+    holding(file, CLEAN.replace('"op a"', f'"op b": {json.dumps(entry)}, "op a"'))
+    _winners.save("d", "op x", WINNER)
+    with pytest.warns(UserWarning, match="not used: 'op b' needs"):
+        assert read("d") == {"op": {"op a": WINNER, "op x": WINNER}}
+    assert json.loads(file.read_text())["devices"]["d"]["op b"] == entry
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_a_regular_file_is_replaced(file):
+    file.parent.mkdir()
+    os.mkfifo(file)
+    with pytest.warns(UserWarning, match="not a regular file"):
+        assert _winners.save("d", "op x", WINNER) is None
+    assert [each.is_fifo() for each in file.parent.iterdir()] == [True]
 
 
 def test_a_file_of_another_version_is_left_alone(file):
@@ -241,7 +300,8 @@ def test_a_file_of_another_version_is_left_alone(file):
     file.write_text(later)
     with pytest.warns(UserWarning, match="version is 2"):
         assert _winners.save("d", "op y", WINNER) is None
-    assert (read("d"), file.read_text()) == ({}, later)
+    with pytest.warns(UserWarning, match="version is 2, not 1. Upgrade"):
+        assert (read("d"), file.read_text()) == ({}, later)
 
 
 def test_a_folder_that_cannot_be_made(operands, favour, file):

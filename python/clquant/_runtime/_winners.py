@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
+import os
 import sys
 import warnings
+from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from clquant import _core
+from clquant._base import _writing
 from clquant._runtime import _installation
 
 FORMAT_VERSION = 1
@@ -26,29 +29,60 @@ class Winner(NamedTuple):
 Winners: TypeAlias = dict[str, dict[str, Winner]]
 
 
-class _OtherVersionError(Exception):
-    pass
+class _UnreadableError(Exception):
+    """Its text gives the cause and the cure."""
+
+    def __init__(self, cause: str, cure: str = "Mend it or delete it") -> None:
+        super().__init__(f"{cause}. {cure}")
 
 
-def _devices_in(path: Path) -> dict[str, Any]:
-    """A file that is missing or damaged holds none."""
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON would keep the last alone, and so lose half of two files that were pasted together."""
+    for key, count in Counter(key for key, _ in pairs).items():
+        if count > 1:
+            raise _UnreadableError(f"it has the key {key!r:.200} twice in one object")
+    return dict(pairs)
+
+
+def _parsed(data: bytes) -> Any:
     try:
-        contents = json.loads(path.read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
-        return {}
+        return json.loads(data, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        read, rest = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+        if read.endswith(",") and rest.startswith(("}", "]")):  # Python blames the next line
+            error = json.JSONDecodeError("Illegal trailing comma", error.doc, len(read) - 1)
+        if not error.doc.strip():
+            return {}
+        raise _UnreadableError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise _UnreadableError(f"line {line} is not in {error.encoding}") from None
+    except (ValueError, RecursionError) as error:
+        raise _UnreadableError(str(error)) from None
+
+
+def _contents(path: Path) -> dict[str, Any]:
+    """All of it, so that what is not understood is written back. It may be missing or blank."""
+    contents = _parsed(path.read_bytes()) if os.path.exists(path) else {}
+    if contents == {}:
+        return {"version": FORMAT_VERSION, "devices": {}}
     if not isinstance(contents, dict) or type(contents.get("version")) is not int:
-        return {}
+        raise _UnreadableError('it is not an object whose "version" is an integer')
     if contents["version"] != FORMAT_VERSION:
-        raise _OtherVersionError(f"its version is {contents['version']}, not {FORMAT_VERSION}")
-    devices = contents.get("devices")
-    listed = devices.items() if isinstance(devices, dict) else ()
-    return {device: entries for device, entries in listed if isinstance(entries, dict)}
+        cause = f"its version is {contents['version']}, not {FORMAT_VERSION}"
+        raise _UnreadableError(cause, "Upgrade clquant")
+    if not isinstance(contents.get("devices"), dict):
+        raise _UnreadableError('it has no object named "devices"')
+    for device, entries in contents["devices"].items():
+        if not isinstance(entries, dict):
+            raise _UnreadableError(f"what it holds for {device!r:.200} is not an object")
+    return contents
 
 
 def _winner(entry: Any) -> Winner | None:
     match entry:
-        case {"variant": str(variant), "choice": [int(), int(), int(), int()] as choice}:
-            if all(0 <= number < 2**31 for number in choice):
+        case {"variant": str(variant), "choice": [_, _, _, _] as choice}:
+            if all(type(number) is int and 0 <= number < 2**31 for number in choice):
                 return Winner(variant, tuple(choice))
     return None
 
@@ -63,14 +97,21 @@ def add(winners: Winners, signature: str, winner: Winner) -> None:
 def of_device(device: str) -> Winners:
     """Read once in a process. All the device's contexts share the result."""
     path = _installation.tuning_file()
-    try:
-        entries = _devices_in(path).get(device, {}) if path else {}
-    except (OSError, _OtherVersionError):
-        entries = {}
     winners: Winners = {}
+    try:
+        entries = _contents(path)["devices"].get(device, {}) if path else {}
+    except (OSError, _UnreadableError) as error:
+        warnings.warn(f"the tuning file {path} is not used: {error}", stacklevel=3)
+        return winners
     for signature, entry in entries.items():
         if winner := _winner(entry):
             add(winners, signature, winner)
+        else:
+            warnings.warn(
+                f"the tuning file {path} has an entry that is not used: {signature!r:.200} needs a "
+                f'"variant" and a "choice" of four integers from 0, not {entry!r:.100}',
+                stacklevel=3,
+            )
     return winners
 
 
@@ -87,28 +128,40 @@ def _hold_until_closed(descriptor: int) -> None:
 
 def _merge(path: Path, device: str, signature: str, winner: Winner) -> None:
     """Writers take turns, so none loses another's winners. Readers see the old file or the new."""
+    _writing.check_file(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.new")
     with path.with_name(f"{path.name}.lock").open("a") as lock:
         _hold_until_closed(lock.fileno())
-        devices = _devices_in(path)
-        devices.setdefault(device, {})[signature] = winner._asdict()
-        contents = {"version": FORMAT_VERSION, "devices": devices}
-        draft.write_text(json.dumps(contents, indent=1) + "\n")
-        draft.replace(path)
+        contents = _contents(path)
+        contents["devices"].setdefault(device, {})[signature] = winner._asdict()
+        _writing.write_whole(path, (json.dumps(contents, indent=1) + "\n").encode())
 
 
-def save(device: str, signature: str, winner: Winner) -> Path | None:
-    """The file, if the winner is in it now."""
+def _refusal(path: Path | None, error: Exception) -> str:
+    link = ", or set" if isinstance(error, _UnreadableError) else ". Set"
+    return f"{path} cannot be updated: {error}{link} CLQUANT_TUNING to another file"
+
+
+def obstacle_to_saving() -> str | None:
+    """Why `save` would fail, as far as that can be told beforehand."""
     path = _installation.tuning_file()
     try:
         if path:
-            _merge(path.resolve(), device, signature, winner)
-    except (OSError, _OtherVersionError) as error:
-        warnings.warn(
-            f"tune: the winner lasts for this process only, since {path} cannot be updated: "
-            f"{error}. Set CLQUANT_TUNING to another file",
-            stacklevel=4,
-        )
+            _writing.check_file(path)
+            _contents(path)
+    except (OSError, _UnreadableError) as error:
+        return _refusal(path, error)
+    return None
+
+
+def save(device: str, signature: str, winner: Winner) -> Path | None:
+    """The file, if the winner is in it now. One that cannot be read is left as it is."""
+    path = _installation.tuning_file()
+    try:
+        if path:
+            _merge(Path(os.path.realpath(path)), device, signature, winner)
+    except (OSError, _UnreadableError) as error:
+        message = f"tune: the winner lasts for this process only, since {_refusal(path, error)}"
+        warnings.warn(message, stacklevel=4)
         return None
     return path
