@@ -4,6 +4,7 @@ Reading one parses JSON and copies bytes. It can name only what _subjects.py lis
 
 from __future__ import annotations
 
+import io
 import json
 import math
 import re
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from clquant import _core
-from clquant._base import _dtypes
+from clquant._base import _dtypes, _writing
 from clquant.rig import _subjects
 from clquant.rig._case import PLACES, Case, little_endian, mapped
 from clquant.rig._expectation import Expectation
@@ -63,11 +64,12 @@ def save(folder: Path, failure: Failure, device: dict[str, Any]) -> Path:
         "device": device,
         "versions": versions(),
     }
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / f"{run.id.replace('/', '-')}.clqcase"
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(contents := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in {"case.json": json.dumps(description, indent=1), **members}.items():
             archive.writestr(name, data)
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{run.id.replace('/', '-')}.clqcase"
+    _writing.write_whole(path, contents.getvalue())
     return path
 
 

@@ -6,17 +6,16 @@ import argparse
 import math
 import os
 import re
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from clquant import _core
-from clquant.rig import _bench, _conform, _doctor, _golden, _replay, _reports, _workloads
-from clquant.rig._runs import CommandError, Exit, versions
+from clquant.rig import _bench, _conform, _console, _doctor, _endings, _golden, _replay, _workloads
+from clquant.rig._endings import Exit
+from clquant.rig._runs import versions
 
 _EXITS = (
-    "exit codes: 0 passed, 1 wrong results, 2 bad usage, 3 no such device, "
-    "4 driver crash or time-out"
+    "exit codes: 0 passed, 1 wrong results, 2 bad usage or any other failure, "
+    "3 no such device, 4 driver crash or time-out"
 )
 _USUAL_JOBS = 4  # each holds a compiler, and boards have little memory
 
@@ -35,19 +34,11 @@ def _number(kind: type, least: float, most: float = 1e6) -> Callable[[str], floa
     return number
 
 
-def _shard(text: str) -> tuple[int, int]:
+def _shard(text: str) -> _conform.Shard:
     found = re.fullmatch(r"(\d+)/(\d+)", text)
     if not found or not 1 <= int(found[1]) <= int(found[2]):
         raise argparse.ArgumentTypeError(f"must be I/N with I from 1 to N, as in 2/4, not {text}")
-    return int(found[1]), int(found[2])
-
-
-def _new_file(text: str) -> Path:
-    """Refused now, and not after an hour's run."""
-    path = Path(text)
-    if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-        raise argparse.ArgumentTypeError(f"cannot write {text}. Name a file in a writable folder")
-    return path
+    return _conform.Shard(int(found[1]), int(found[2]))
 
 
 def _shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
@@ -55,7 +46,7 @@ def _shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
     if "device" in names:
         add("--device", type=_device, help="an index, gpu, cpu or part of a name")
     if "json" in names:
-        add("--json", type=_new_file, metavar="PATH", help="write the report as JSON")
+        add("--json", type=Path, metavar="PATH", help="write the report as JSON")
     if "timeout" in names:
         text = "the limit for one case, with its builds (default: 120)"
         add("--timeout", type=_number(float, 0.001), default=120, metavar="SECONDS", help=text)
@@ -66,17 +57,17 @@ def _shared_options(parser: argparse.ArgumentParser, *names: str) -> None:
 
 def _conform_options(parser: argparse.ArgumentParser) -> None:
     add, seconds = parser.add_argument, _number(float, 0)
-    add("--junit", type=_new_file, metavar="PATH", help="write the report as JUnit XML")
+    add("--junit", type=Path, metavar="PATH", help="write the report as JUnit XML")
     add("--quick", action="store_true", help="only cases that share a few programs")
     text = "an operator or an id, with wildcards, and then perhaps @VARIANT; may be repeated"
     add("--filter", action="append", metavar="PATTERN", help=text)
-    add("--shard", type=_shard, default=(1, 1), metavar="I/N", help="only part I of N")
+    add("--shard", type=_shard, default="1/1", metavar="I/N", help="only shard I of N")
     add("--budget", type=seconds, default=math.inf, metavar="SECONDS", help="then start no more")
     jobs = min(os.cpu_count() or 1, _USUAL_JOBS)
     text = f"worker processes (default: {jobs})"
     add("--jobs", type=_number(int, 1, 256), default=jobs, metavar="N", help=text)
     text = "the folder for failures (default: %(default)s)"
-    add("--save", type=Path, default=Path("clquant-failures"), metavar="FOLDER", help=text)
+    add("--save", type=Path, default=_conform.USUAL_FOLDER, metavar="FOLDER", help=text)
     text = "the time for shrinking all the failures (default: 60)"
     add("--shrink", type=seconds, default=60, metavar="SECONDS", help=text)
     add("--list", action="store_true", help="print the cases' ids, and run nothing")
@@ -120,16 +111,27 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+def _run(arguments: Sequence[str] | None, options: argparse.Namespace) -> int:
     try:
-        return int(options.run(options))
-    except CommandError as error:
-        code, message = error.code, str(error)
-    except _core.DeviceError as error:
-        missing = isinstance(error, _core.NoDeviceError)
-        code, message = Exit.NO_DEVICE if missing else Exit.CRASH, str(error)
-    except OSError as error:
-        code, message = Exit.USAGE, str(error)
-    print(_reports.printable(f"clquant {options.command}: {message}"), file=sys.stderr)
-    return int(code)
+        _parser().parse_args(arguments, options)
+    except SystemExit as end:  # after the help, the version or the usage, which may not be out yet
+        _console.say("", end="")
+        return int(end.code or 0)
+    return int(options.run(options))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit code. After a signal to stop, it writes its reports and dies of the signal."""
+    options = argparse.Namespace(command="")
+    with _endings.stoppable():
+        try:
+            _console.prepare()
+            return _run(arguments, options)
+        except BaseException as error:
+            ending = _endings.ending_for(error)
+            _console.complain(f"{f'clquant {options.command}'.strip()}: {ending.error}")
+            if isinstance(error, _endings.Stopped):
+                _endings.end_by_signal(error)
+            return int(ending.exit_code)
+        finally:
+            _console.complain("", end="")  # a warning may be left unwritten

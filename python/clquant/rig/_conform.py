@@ -12,18 +12,29 @@ from argparse import Namespace
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from clquant.rig import _case_file, _cases, _reports, _runs, _subjects
+from clquant._base import _writing
+from clquant.rig import _case_file, _cases, _console, _reports, _runs, _subjects
 from clquant.rig._case import Case
+from clquant.rig._console import say
+from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import Expectation, expectation_of, fingerprint
-from clquant.rig._runs import CommandError, Exit, Outcome, Run
+from clquant.rig._reports import Report
+from clquant.rig._runs import Outcome, Run
 from clquant.rig._shrinking import Failure, shrunk
 from clquant.rig._worker import Worker, first_ready
 
+USUAL_FOLDER = Path("clquant-failures")
 _NOTHING_MATCHES = "no case matches. `clquant conform --list` gives their ids"
 _BUILT_ON_MATMUL = ("conv2d", "fully_connected_hybrid", "QLSTM")
 _expectation = functools.cache(expectation_of)
+
+
+class Shard(NamedTuple):
+    number: int
+    of: int
 
 
 def _variant_patterns(case: Case, filters: list[str] | None) -> list[str]:
@@ -106,8 +117,12 @@ def digest_of(entries: list[dict[str, Any]]) -> str:
     return f"{digest:032x}"
 
 
-def _save(
-    failures: list[Failure], worker: Worker, options: Namespace, report: dict[str, Any], end: float
+def _save(failure: Failure, folder: Path, report: Report, entry: dict[str, Any]) -> None:
+    entry["file"] = str(_case_file.save(folder, failure, report["device"]))
+
+
+def _shrink(
+    failures: list[Failure], worker: Worker, options: Namespace, report: Report, end: float
 ) -> None:
     entries = {entry["id"]: entry for entry in report["runs"]}
     end = min(end, time.monotonic() + options.shrink)
@@ -117,22 +132,22 @@ def _save(
 
     for failure in failures:
         entry = entries[failure.run.id]
-        print(_reports.printable(f"{entry['status'].upper()} {entry['id']}: {entry['message']}"))
+        say(f"{entry['status'].upper()} {entry['id']}: {entry['message']}")
         try:
-            path = _case_file.save(options.save, shrunk(failure, attempt, end), report["device"])
+            _save(shrunk(failure, attempt, end), options.save, report, entry)
         except OSError as error:
-            print(f"  it could not be saved: {error}. Name another folder with --save")
+            say(f"  it could not be saved: {error}. Name another folder with --save")
         else:
-            entry["file"] = str(path)
-            print(f"  clquant replay {path}", flush=True)
+            say(f"  clquant replay {entry['file']}")
 
 
-def _run_all(cases: list[Case], options: Namespace, report: dict[str, Any], end: float) -> None:
+def _run_all(cases: list[Case], options: Namespace, report: Report, end: float) -> None:
+    """The report has each run as soon as it has ended, and each failure is saved at once."""
     tables = {case: _subjects.variant_table(case) for case in cases}
     with contextlib.ExitStack() as stack:
         workers = [stack.enter_context(Worker(options.timeout)) for _ in range(options.jobs)]
         report["device"] = device = _runs.opened(workers[0], options.device, tables.values())
-        print(_reports.printable(_runs.device_line(device)), flush=True)
+        say(_runs.device_line(device))
         runs = [
             Run(case, table, variant)
             for case, table in tables.items()
@@ -141,43 +156,49 @@ def _run_all(cases: list[Case], options: Namespace, report: dict[str, Any], end:
         if cases and not runs:
             raise CommandError(Exit.USAGE, "the device offers no variant that --filter names")
         finished = _outcomes(runs, workers, options.device, end)
-        entries, failures = {}, []
-        for run, outcome in _reports.with_bar(finished, len(runs)):
-            entries[run] = _entry(run, outcome)
+        failures = []
+        for run, outcome in _console.with_bar(finished, len(runs)):
+            report["runs"].append(entry := _entry(run, outcome))
             if outcome.failed:
                 failures.append(Failure(run, _expectation(run.case), outcome))
-        report["runs"] = [entries[run] for run in runs]
-        _save(failures, workers[0], options, report, end)
+                with contextlib.suppress(OSError):  # it is tried again once it is shrunk
+                    _save(failures[-1], options.save, report, entry)
+        order = {run.id: at for at, run in enumerate(runs)}
+        report["runs"].sort(key=lambda entry: order[entry["id"]])
+        _shrink(failures, workers[0], options, report, end)
+
+
+def _check_targets(options: Namespace) -> None:
+    if _reports.is_one_file(options.json, options.junit):
+        raise CommandError(Exit.USAGE, f"--json and --junit both name {options.json}")
+    if options.save is not USUAL_FOLDER:  # a run in a read-only folder may never need that
+        try:
+            _writing.check_folder(options.save)
+        except OSError as error:
+            message = f"cannot write in {options.save}: {error.strerror}"
+            raise CommandError(Exit.USAGE, message) from error
 
 
 def conform(options: Namespace) -> Exit:
     began = time.monotonic()
-    cases = _selected(options)
     if options.list:
-        print("\n".join(case.id for case in cases))
+        say("\n".join(case.id for case in _selected(options)))
         return Exit.PASSED
     selection = {name: getattr(options, name) for name in ("quick", "filter", "shard")}
-    report = _reports.new_report("conform", cases_version=_cases.VERSION, selection=selection)
-    report |= {"device": None, "exit_code": None, "error": None, "digest": None, "runs": []}
-    try:
-        _run_all(cases, options, report, began + options.budget)
-        report["exit_code"] = _runs.exit_for(entry["status"] for entry in report["runs"])
-    except CommandError as error:
-        report |= {"exit_code": error.code, "error": str(error)}
-        raise
-    except KeyboardInterrupt:
-        report["error"] = "the run was interrupted"
-        raise
-    finally:  # so that no earlier run's report is taken for this one's
-        report["counts"] = counts = Counter(entry["status"] for entry in report["runs"])
-        report["seconds"] = round(time.monotonic() - began, 3)
-        if report["exit_code"] is None:
-            report["error"] = report["error"] or "clquant itself failed"
-        if not report["error"] and not counts["skipped"]:
-            report["digest"] = digest_of(report["runs"])
-        _reports.write_json(options.json, report)
-        _reports.write_junit(options.junit, report)
-    totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no cases"
-    print(f"{totals} in {report['seconds']:.0f} s")
-    print(f"digest {report['digest']}" if report["digest"] else "no digest: cases were skipped")
-    return Exit(report["exit_code"])
+    blank: Report = {"device": None, "digest": None, "runs": [], "counts": {}, "seconds": 0}
+    with _reports.kept(
+        options, cases_version=_cases.VERSION, selection=selection, **blank
+    ) as report:
+        _check_targets(options)
+        _runs.check_settings()
+        try:
+            _run_all(_selected(options), options, report, began + options.budget)
+        finally:
+            report["counts"] = counts = Counter(entry["status"] for entry in report["runs"])
+            report["seconds"] = round(time.monotonic() - began, 3)
+        report["exit_code"] = code = _runs.exit_for(counts)
+        report["digest"] = None if counts["skipped"] else digest_of(report["runs"])
+        totals = ", ".join(f"{count} {status}" for status, count in counts.items()) or "no cases"
+        say(f"{totals} in {report['seconds']:.0f} s")
+        say(f"digest {report['digest']}" if report["digest"] else "no digest: cases were skipped")
+    return code

@@ -9,9 +9,10 @@ from typing import Any
 
 from clquant._base import _display
 from clquant._runtime import _devices, _installation
-from clquant.rig import _cases, _jobs, _reports, _runs
+from clquant.rig import _cases, _console, _jobs, _reports, _runs
+from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import expectation_of
-from clquant.rig._runs import CommandError, Exit, Run
+from clquant.rig._runs import Run
 from clquant.rig._worker import Reply, Worker
 
 _TABLES = ["matmul", "gemm", "row_sums", "grouped_linear", "acl_gemm", "acl_gemmlowp"]
@@ -144,7 +145,7 @@ def _investigated(timeout: float) -> dict[str, Any]:
         problems.append(_problem("note", what, "set CLQUANT_CACHE to a writable folder"))
     settings = {name: os.environ[name] for name in sorted(os.environ) if _SETTINGS.fullmatch(name)}
     found = {"libraries": libraries, "devices": devices, "default": chosen, "problems": problems}
-    return _reports.new_report("doctor", environment=settings, cache=cache, **found)
+    return {"environment": settings, "cache": cache, **found}
 
 
 def _device_lines(device: dict[str, Any]) -> list[str]:
@@ -181,9 +182,11 @@ def _text(report: dict[str, Any]) -> str:
 
 
 def doctor(options: Namespace) -> Exit:
-    report = _investigated(options.timeout)
-    statuses = {each["status"] for each in report["problems"]} - {"note"}
-    code = max(_runs.exit_for(statuses), Exit.NO_DEVICE if "no device" in statuses else Exit.PASSED)
-    _reports.write_json(options.json, {**report, "exit_code": code})
-    print(_reports.printable(_text(report)))
+    with _reports.kept(options) as report:
+        _runs.check_settings()
+        report |= _investigated(options.timeout)
+        statuses = {each["status"] for each in report["problems"]} - {"note"}
+        missing = Exit.NO_DEVICE if "no device" in statuses else Exit.PASSED
+        report["exit_code"] = code = max(_runs.exit_for(statuses), missing)
+        _console.say(_text(report))
     return code

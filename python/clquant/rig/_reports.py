@@ -1,40 +1,32 @@
-"""Reports for machines, and the bar for people."""
+"""Reports for machines. docs/guides/rigs.md gives their formats."""
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import json
-import re
-import sys
+import os
+from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias
 from xml.etree import ElementTree
 
-from clquant._base import _extras
+from clquant.rig import _endings
+from clquant.rig._console import printable
+from clquant.rig._endings import CommandError, Exit
 from clquant.rig._runs import versions
 
-Item = TypeVar("Item")
+Report: TypeAlias = dict[str, Any]
 _JUNIT_TAGS = {"passed": None, "skipped": "skipped", "wrong": "failure"}
 
 
-def new_report(command: str, **fields: Any) -> dict[str, Any]:
-    return {"format": f"clquant.{command}", "format_version": 1, "versions": versions(), **fields}
+def _json(report: Report) -> bytes:
+    return (json.dumps(report, indent=1) + "\n").encode()
 
 
-def write_json(path: Path | None, report: dict[str, Any]) -> None:
-    if path:
-        path.write_text(json.dumps(report, indent=1) + "\n", "utf-8")
-
-
-def printable(text: object) -> str:
-    """Drivers and files may say anything, and neither XML nor a terminal takes every character."""
-    return re.sub("[^\t\n -~\xa0-\ud7ff]", "?", str(text))
-
-
-def write_junit(path: Path | None, report: dict[str, Any]) -> None:
-    if not path:
-        return
+def _junit(report: Report) -> bytes:
     runs = report["runs"]
     if report["error"]:
         runs = [*runs, {"id": "conform/start", "status": "error", "message": report["error"]}]
@@ -60,14 +52,52 @@ def write_junit(path: Path | None, report: dict[str, Any]) -> None:
             brief = {"type": run["status"], "message": message.partition("\n")[0]}
             saved = f"\nclquant replay {printable(run['file'])}" if run.get("file") else ""
             ElementTree.SubElement(case, tag, brief).text = message + saved
-    ElementTree.ElementTree(root).write(path, "utf-8", xml_declaration=True)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def with_bar(items: Iterable[Item], total: int) -> Iterable[Item]:
-    if sys.stderr.isatty():
+def is_one_file(first: Path | None, second: Path | None) -> bool:
+    return bool(first and second and os.path.realpath(first) == os.path.realpath(second))
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as a pipe or /dev/stdout, which must get one report and no more."""
+    return path.is_fifo() or path.is_char_device()
+
+
+def _write(files: dict[Path, Callable[[Report], bytes]], report: Report, is_last: bool) -> None:
+    """In place, so that links, owners and mounts stay. A fault in one does not spare the other."""
+    faults = []
+    for path, encoded in files.items():
         try:
-            tqdm = _extras.require("tqdm", "progress", "A progress bar").tqdm
-            items = tqdm(items, total=total, leave=False)
-        except ImportError as error:
-            print(error, file=sys.stderr)
-    return items
+            if is_last or not _is_stream(path):
+                path.write_bytes(encoded(report))
+            elif not os.access(path, os.W_OK):
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        except OSError as error:
+            faults.append(f"cannot write {path}: {error.strerror}")
+    if faults:
+        raise CommandError(Exit.USAGE, "; ".join(faults))
+
+
+@contextlib.contextmanager
+def kept(options: Namespace, **fields: Any) -> Iterator[Report]:
+    """The run's report, for the caller to fill, `exit_code` included.
+
+    Its files say from the start that the run was killed. So no earlier report is taken for this
+    one's, and a file that cannot be written is found before the work. However the block ends, they
+    then say how."""
+    report = {"format": f"clquant.{options.command}", "format_version": 1, "versions": versions()}
+    report |= _endings.KILLED._asdict() | fields
+    named = ((options.json, _json), (getattr(options, "junit", None), _junit))
+    files: dict[Path, Callable[[Report], bytes]] = {path: form for path, form in named if path}
+    try:
+        _write(files, report, is_last=False)
+        yield report
+        _write(files, report | {"error": None}, is_last=True)
+    except BaseException as error:
+        report |= _endings.ending_for(error)._asdict()
+        if "digest" in report:
+            report["digest"] = None
+        with contextlib.suppress(CommandError):  # the first fault is the one to tell
+            _write(files, report, is_last=True)
+        raise

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import importlib.metadata
 import platform
 from collections.abc import Iterable
@@ -11,25 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from clquant._runtime import _installation
 from clquant.rig import _jobs
 from clquant.rig._case import Case, Values
+from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import Expectation
 from clquant.rig._worker import Reply, Worker
-
-
-class Exit(enum.IntEnum):
-    PASSED = 0
-    WRONG = 1
-    USAGE = 2
-    NO_DEVICE = 3
-    CRASH = 4
-
-
-class CommandError(Exception):
-    def __init__(self, code: Exit, message: str) -> None:
-        super().__init__(message)
-        self.code = code
-
 
 _SECONDS_TO_OPEN = 30  # however short the limit for a case is
 _EXITS = {"passed": Exit.PASSED, "skipped": Exit.PASSED, "crash": Exit.CRASH, "timeout": Exit.CRASH}
@@ -38,6 +24,14 @@ _STATUSES = {"crash": "crash", "timeout": "timeout", "SetAsideError": "wrong"}
 
 def exit_for(statuses: Iterable[str]) -> Exit:
     return max((_EXITS.get(each, Exit.WRONG) for each in statuses), default=Exit.PASSED)
+
+
+def check_settings() -> None:
+    """A bad setting would otherwise be met in a worker, and be taken for the device's fault."""
+    try:
+        _installation.cache_limit()
+    except ValueError as error:
+        raise CommandError(Exit.USAGE, str(error)) from error
 
 
 def versions() -> dict[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import multiprocessing
 import os
+import shutil
 import signal
 import tempfile
 import threading
@@ -13,7 +14,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from clquant import _core
 
@@ -32,28 +33,32 @@ class Reply:
     seconds: float = 0.0
 
 
-def _end_with_parent() -> None:
+def _end_with_parent(folder: Path) -> NoReturn:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()
+    shutil.rmtree(folder, ignore_errors=True)  # a parent that was killed could not
     os._exit(1)
 
 
 def _serve(connection: Connection, folder: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
-    threading.Thread(target=_end_with_parent, daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(folder,), daemon=True).start()
     with open(folder / "output", "ab") as output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
     _core.open_journal(os.fsencode(folder / "journal"))
     while True:
-        job, arguments = connection.recv()
+        try:
+            job, arguments = connection.recv()
+        except (EOFError, OSError):
+            _end_with_parent(folder)
         try:
             reply = Reply("done", job(*arguments))
         except Exception as error:
             message = f"{error}\n{getattr(error, 'log', None) or ''}".strip()
             reply = Reply(type(error).__name__, message=message)
-        connection.send(reply)
+        _send(connection, reply)
 
 
 def _ending(code: int | None) -> str:
@@ -90,8 +95,9 @@ class Worker:
             (folder / name).write_bytes(b"")
         if not self._process:
             self._connection, theirs = _SPAWN.Pipe()
-            self._process = _SPAWN.Process(target=_serve, args=(theirs, folder), daemon=True)
-            self._process.start()
+            process = _SPAWN.Process(target=_serve, args=(theirs, folder), daemon=True)
+            process.start()
+            self._process = process  # only now, since one that has not started cannot be stopped
             theirs.close()
         # A large job fills the pipe, and a process that is starting or stuck does not drain it.
         threading.Thread(
@@ -132,7 +138,7 @@ class Worker:
 
 
 def _send(connection: Connection, message: Any) -> None:
-    with contextlib.suppress(OSError):  # the process has gone, which its reply will say
+    with contextlib.suppress(OSError):  # the other process has gone, which the next read finds
         connection.send(message)
 
 
