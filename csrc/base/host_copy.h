@@ -1,5 +1,6 @@
 /* Moves the elements of a strided host tensor, in C order, to and from consecutive bytes in the
- * machine's byte order. A range can be moved at a time, so that a transfer can go in pieces. */
+ * machine's byte order. A range can be moved at a time, so that a transfer can go through small
+ * buffers. */
 #ifndef CLQ_BASE_HOST_COPY_H
 #define CLQ_BASE_HOST_COPY_H
 

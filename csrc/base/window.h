@@ -1,4 +1,5 @@
-/* A box within a result, and the views of tensors that go with it. */
+/* A window is a range along each axis of a result. Cutting the operands to match gives a smaller
+ * call of the same operator, so no kernel needs to know of windows. */
 #ifndef CLQ_BASE_WINDOW_H
 #define CLQ_BASE_WINDOW_H
 

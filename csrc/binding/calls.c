@@ -52,7 +52,7 @@ bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const 
     clq_choice *choice = &call->hints.choice;
     if (!PyArg_ParseTuple(args, "O&ssO!p|(iiii)", clq_unwrap_context, context, &name, label,
                           &PyDict_Type, &arguments, &to_host, &choice->rows, &choice->columns,
-                          &choice->splits, &choice->form) ||
+                          &choice->split_k, &choice->form) ||
         !clq_read_and_check(name, *label, arguments, call)) {
         return false;
     }

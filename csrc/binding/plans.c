@@ -22,7 +22,7 @@ static PyObject *list_of_choices(const clq_offers *offers) {
     for (int i = 0; list && i < offers->count; i++) {
         const clq_choice *each = &offers->choices[i];
         PyObject *choice =
-            Py_BuildValue("iiii", each->rows, each->columns, each->splits, each->form);
+            Py_BuildValue("iiii", each->rows, each->columns, each->split_k, each->form);
         if (!choice || PyList_SetItem(list, i, choice) < 0) Py_CLEAR(list);
     }
     return list;
@@ -37,7 +37,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_choice *choice = &hints.choice;
     if (!PyArg_ParseTuple(args, "O&ssO!O(ii(iiii))", clq_unwrap_context, &context, &name, &label,
                           &PyDict_Type, &arguments, &window, &hints.local_size,
-                          &hints.batch_modifier, &choice->rows, &choice->columns, &choice->splits,
+                          &hints.batch_modifier, &choice->rows, &choice->columns, &choice->split_k,
                           &choice->form)) {
         return NULL;
     }

@@ -7,7 +7,7 @@
 
 /* Tuning files hold these, so a form keeps its number for good. Rows are never 0. */
 typedef struct {
-    int rows, columns, splits, form;
+    int rows, columns, split_k, form;
 } clq_choice;
 
 enum { CLQ_MAX_OFFERS = 128 };

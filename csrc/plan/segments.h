@@ -1,6 +1,7 @@
-/* Shares rows out among work items, for every kernel that is not a matrix product.
+/* Shares rows out among work items, for every kernel that is not a matrix product, so that one
+ * kernel keeps a device busy whether its rows are few and long or many and short.
  *
- * Rows are cut into pieces. A team of neighbouring items walks each piece, a vector of `lanes`
+ * Rows are cut into segments. A team of neighbouring items walks each segment, a vector of `lanes`
  * elements at a time: a single item on a CPU, up to a whole group on a GPU. The kernel's side is
  * kernels/common/segments.h, and its parameter list ends with SEGMENTS. */
 #ifndef CLQ_PLAN_SEGMENTS_H
@@ -10,8 +11,8 @@
 
 typedef struct {
     int64_t rows;
-    int64_t length; /* a row of length 0 still has one, empty, piece */
-    int64_t piece;
+    int64_t length; /* a row of length 0 still has one, empty, segment */
+    int64_t segment_length;
     int lanes;
     int vectors_per_item; /* to aim for, where a team could be larger */
 } clq_segments;

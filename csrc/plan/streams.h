@@ -21,8 +21,9 @@ void clq_define_known(const clq_plan *plan, clq_launch *launch, const char *name
 void clq_define_alignment(const clq_plan *plan, clq_launch *launch, const clq_segments *segments,
                           const clq_tensor *from, const clq_tensor *to);
 
-/* Pieces of a row that has several are multiples of 32 elements, and all are below 2**30. `result`
- * is what the rows are written to, if a CPU may do that past its caches, and otherwise NULL. */
+/* Segments of a row that has several are multiples of 32 elements, and all are below 2**30.
+ * `result` is what the rows are written to, if a CPU may do that past its caches, and otherwise
+ * NULL. */
 bool clq_plan_stream(clq_plan *plan, clq_launch *launch, const clq_segments *segments, int group,
                      const clq_tensor *result);
 
@@ -36,7 +37,7 @@ bool clq_plan_map(clq_plan *plan, clq_launch *launch, const clq_tensor *from, co
 int64_t clq_rows_to_join(const clq_plan *plan, const clq_tensor *from, int64_t row_length);
 bool clq_plan_repeated(clq_plan *plan, clq_tensor *parameter, int64_t times);
 
-/* For such rows, joined or not, and kernels that can walk down a BAND of them. */
+/* For such rows, joined or not, and kernels that can walk down a tile of TILE_ROWS of them. */
 bool clq_plan_map_by_columns(clq_plan *plan, clq_launch *launch, const clq_tensor *from,
                              const clq_tensor *to, int64_t row_length);
 

@@ -4,9 +4,9 @@
 
 KERNEL run(INPUT(int, sums), OUTPUT(uchar, result), PARAMETER(bias), RULE, SEGMENTS) {
     const rule by = THIS_RULE;
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (column, part) {
-        const long count = part.end - column, index = part.row * row_length + column;
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (column, seg) {
+        const long count = seg.end - column, index = seg.row * row_length + column;
         accumulator held = starting_from(&by, values_at_int(PARAMETER_OF(bias), column, count));
         add_products(&held, &by, read_int(TENSOR(sums) + index, count));
         store_sums(held, &by, TENSOR(result), index, count);

@@ -19,11 +19,11 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), OUTPUT(uchar, result), PARAMETER(bi
            int4 channels, ZERO_POINTS, RULE, SEGMENTS) {
     const rule by = THIS_RULE;
     const geometry shape = THIS_IMAGE;
-    const segment part = THIS_SEGMENT;
-    const patch own = patch_of(&shape, (int)part.row);
+    const segment seg = THIS_SEGMENT;
+    const receptive_field own = receptive_field_of(&shape, (int)seg.row);
     const int x_zero = value_at_uchar(PARAMETER_OF(a_zero), 0) ^ flips.x;
-    FOR_EACH_STEP (filter, part) {
-        const int count = (int)(part.end - filter);
+    FOR_EACH_STEP (filter, seg) {
+        const int count = (int)(seg.end - filter);
         const intv w_zero = flipped(values_at_uchar(PARAMETER_OF(b_zero), filter, count), flips.y);
         __global const uchar *weights = TENSOR(w) + filter;
         accumulator held = starting_from(&by, values_at_int(PARAMETER_OF(bias), filter, count));
@@ -45,6 +45,6 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), OUTPUT(uchar, result), PARAMETER(bi
                 }
             }
         }
-        store_sums(held, &by, TENSOR(result), part.row * row_length + filter, count);
+        store_sums(held, &by, TENSOR(result), seg.row * row_length + filter, count);
     }
 }

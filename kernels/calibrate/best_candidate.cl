@@ -3,8 +3,8 @@
 
 KERNEL run(OUTPUT(float, scales), OUTPUT(STORED(CODE), zero_points), INPUT(float, errors),
            INPUT(float, codes_below), INPUT(float, widest_scales), long low, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (channel, part) {
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (channel, seg) {
         __global const float *errors = TENSOR(errors) + channel * CANDIDATES;
         const float widest = TENSOR(widest_scales)[channel];
         int best = 0;

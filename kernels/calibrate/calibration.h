@@ -11,18 +11,18 @@
 #define BINS_PER_OCTAVE 128
 #define NEGATIVE_BINS 32768 /* the first of them */
 
-/* The bits of a channel's two greatest magnitudes: below zero, and above. */
-INLINE uint2 peaks_of(__global const uint *range, long channels, long channel) {
+/* The bits of a channel's amax below zero, and above. */
+INLINE uint2 amax_of(__global const uint *range, long channels, long channel) {
     return (uint2)(range[channel] & ~SIGN_BIT, range[channels + channel]);
 }
 
-INLINE void store_peaks(__global uint *range, long channels, long channel, uint2 peaks) {
-    range[channel] = peaks.x ? peaks.x | SIGN_BIT : 0;
-    range[channels + channel] = peaks.y;
+INLINE void store_amax(__global uint *range, long channels, long channel, uint2 amax) {
+    range[channel] = amax.x ? amax.x | SIGN_BIT : 0;
+    range[channels + channel] = amax.y;
 }
 
 /* The bits of the greatest magnitude that a bin can hold. */
-INLINE uint top_of(int bin, uint peak) { return min(((uint)(bin + 1) << BIN_SHIFT) - 1, peak); }
+INLINE uint top_of(int bin, uint amax) { return min(((uint)(bin + 1) << BIN_SHIFT) - 1, amax); }
 
 /* The search for the least error divides min-max's scale by each of these: 64 to an octave. */
 #define CANDIDATES 1024

@@ -11,18 +11,18 @@
 /* The values of one sign. */
 typedef struct {
     __global const ulong *counts;
-    uint peak;
+    uint amax;
     float widest_scale;
 } side;
 
 #define FOR_EACH_FILLED_BIN(bin, values) \
-    for (int bin = (int)((values).peak >> BIN_SHIFT), last = max(bin - DEPTH, 0); bin > last; \
+    for (int bin = (int)((values).amax >> BIN_SHIFT), last = max(bin - DEPTH, 0); bin > last; \
          bin--) \
         if ((values).counts[bin])
 
 INLINE float2 ends_of(side values, int bin) {
     return (float2)(divide(as_float(bin << BIN_SHIFT), values.widest_scale),
-                    divide(as_float(top_of(bin, values.peak)), values.widest_scale));
+                    divide(as_float(top_of(bin, values.amax)), values.widest_scale));
 }
 
 /* Half of what a side's error falls by if it gets one code more than `codes`. */
@@ -72,12 +72,12 @@ INLINE floatv error_of(side values, floatv shrinkage, floatv codes) {
 KERNEL run(OUTPUT(float, errors), OUTPUT(float, codes_below), INPUT(ulong, counts),
            INPUT(uint, range), INPUT(float, widest_scales), long channels, long levels,
            long symmetric, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    __global const ulong *counts = TENSOR(counts) + part.row * BINS;
-    const uint2 peaks = peaks_of(TENSOR(range), channels, part.row);
-    const side below = {counts + NEGATIVE_BINS, peaks.x, TENSOR(widest_scales)[part.row]};
-    const side above = {counts, peaks.y, below.widest_scale};
-    FOR_EACH_STEP (at, part) {
+    const segment seg = THIS_SEGMENT;
+    __global const ulong *counts = TENSOR(counts) + seg.row * BINS;
+    const uint2 amax = amax_of(TENSOR(range), channels, seg.row);
+    const side below = {counts + NEGATIVE_BINS, amax.x, TENSOR(widest_scales)[seg.row]};
+    const side above = {counts, amax.y, below.widest_scale};
+    FOR_EACH_STEP (at, seg) {
         float lanes[LANES];
         FOR_EACH_LANE (lane) lanes[lane] = shrinkage_of((int)at + lane);
         const floatv shrinkage = VLOAD(0, lanes);
@@ -85,7 +85,7 @@ KERNEL run(OUTPUT(float, errors), OUTPUT(float, codes_below), INPUT(ulong, count
         if (!symmetric) codes = best_codes_below(below, above, shrinkage, (int)levels);
         const floatv error =
             error_of(below, shrinkage, codes) + error_of(above, shrinkage, (float)levels - codes);
-        const long place = part.row * CANDIDATES + at;
+        const long place = seg.row * CANDIDATES + at;
         WRITE(float)(TENSOR(errors) + place, LANES, divide_lanes(error, shrinkage * shrinkage));
         WRITE(float)(TENSOR(codes_below) + place, LANES, codes);
     }

@@ -1,5 +1,5 @@
 /* Adds a batch to the counts. With a single channel all items would fight over a few bins, so each
- * group first counts the 16 octaves below the peak, where nearly all values lie, by itself. */
+ * group first counts the 16 octaves below amax, where nearly all values lie, by itself. */
 #include "calibrate/calibration.h"
 #include "common/segments.h"
 #include "common/vectors.h"
@@ -15,16 +15,16 @@ INLINE void add_to(__global ulong *count, uint more) {
 KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(FLOAT), x), long channels,
            long inner, SEGMENTS) {
     __local uint near[2 * NEAR_BINS];
-    const segment part = THIS_SEGMENT;
-    const uint2 peaks = peaks_of(TENSOR(range), channels, 0);
-    const uint top = max(peaks.x, peaks.y) >> BIN_SHIFT;
+    const segment seg = THIS_SEGMENT;
+    const uint2 amax = amax_of(TENSOR(range), channels, 0);
+    const uint top = max(amax.x, amax.y) >> BIN_SHIFT;
     const uint near_bins = channels == 1 ? NEAR_BINS : 0;
     for (uint slot = get_local_id(0); slot < 2 * near_bins; slot += GROUP) near[slot] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    FOR_EACH_STEP (at, part) {
+    FOR_EACH_STEP (at, seg) {
         uint bins[LANES];
-        VSTORE(AS(uint)(LOAD_FLOATS(FLOAT, TENSOR(x) + at, part.end - at)) >> BIN_SHIFT, 0, bins);
+        VSTORE(AS(uint)(LOAD_FLOATS(FLOAT, TENSOR(x) + at, seg.end - at)) >> BIN_SHIFT, 0, bins);
         FOR_EACH_LANE (lane) {
             const uint magnitude = bins[lane] % NEGATIVE_BINS, depth = top - magnitude;
             if (magnitude == 0) continue; /* as are the lanes past the end */

@@ -14,14 +14,14 @@ INLINE float power(float base, int exponent) {
 }
 
 INLINE float magnitude_of(__global const uint *range, long channels, long channel) {
-    const uint2 peaks = peaks_of(range, channels, channel);
-    return as_float(max(peaks.x, peaks.y));
+    const uint2 amax = amax_of(range, channels, channel);
+    return as_float(max(amax.x, amax.y));
 }
 
 KERNEL run(OUTPUT(float, factors), INPUT(uint, x_range), INPUT(uint, weight_range), long alpha,
            SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (channel, part) {
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (channel, seg) {
         const float x = magnitude_of(TENSOR(x_range), row_length, channel);
         const float weight = magnitude_of(TENSOR(weight_range), row_length, channel);
         const float factor = divide(power(x, (int)alpha), power(weight, WHOLE - (int)alpha));

@@ -12,11 +12,11 @@ INLINE STORED(TO) converted(STORED(FROM) bits) {
 /* Strides are (from, to).  `outer` has the axes ahead of the last two. */
 KERNEL run(INPUT(STORED(FROM), from), OUTPUT(STORED(TO), to), long2 column_stride, long2 row_stride,
            long rows, INPUT(long, outer), long outer_axes, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const long rest = outer_axes ? part.row / rows : 0;
+    const segment seg = THIS_SEGMENT;
+    const long rest = outer_axes ? seg.row / rows : 0;
     const long2 start =
-        (part.row - rest * rows) * row_stride + outer_offsets(TENSOR(outer), outer_axes, rest);
-    FOR_EACH_STEP (column, part) {
+        (seg.row - rest * rows) * row_stride + outer_offsets(TENSOR(outer), outer_axes, rest);
+    FOR_EACH_STEP (column, seg) {
         TENSOR(to)
         [start.y + column * column_stride.y] =
             converted(TENSOR(from)[start.x + column * column_stride.x]);

@@ -4,16 +4,16 @@
 
 #define ROW_REDUCTION long full_length
 
-/* A segment's row is one piece of one matrix's height; the segment is a strip of its columns.
- * Each item keeps VECTORS running vectors, so that a CPU reads whole cache lines. */
-#define COLUMN_REDUCTION long full_height, long height, long piece_height, long pieces
-#define FOR_EACH_MATRIX_ROW(row, part) \
-    for (long row = (part).row / pieces * full_height + (part).row % pieces * piece_height, \
-              row##_end = row + min(piece_height, height - (part).row % pieces * piece_height); \
+/* A segment stands for a tile: its row is `tile_height` rows of one matrix, and it has some of
+ * their columns. Each item keeps VECTORS running vectors, so that a CPU reads whole cache lines. */
+#define COLUMN_REDUCTION long full_height, long height, long tile_height, long tiles_down
+#define FOR_EACH_MATRIX_ROW(row, seg) \
+    for (long row = (seg).row / tiles_down * full_height + (seg).row % tiles_down * tile_height, \
+              row##_end = row + min(tile_height, height - (seg).row % tiles_down * tile_height); \
          row < row##_end; row++)
-#define FOR_EACH_VECTOR(vector, at, part) \
-    for (long vector = 0, at = (part).begin + (part).member * LANES; \
-         vector < VECTORS && at < (part).end; vector++, at += (part).team * LANES)
+#define FOR_EACH_VECTOR(vector, at, seg) \
+    for (long vector = 0, at = (seg).begin + (seg).member * LANES; \
+         vector < VECTORS && at < (seg).end; vector++, at += (seg).team * LANES)
 
 /* Visits the indices of one output's partials. */
 #define FOLD long before, long count, long after

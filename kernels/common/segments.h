@@ -1,20 +1,20 @@
-/* The kernel's side of csrc/plan/segments.h: which piece of which row is this item's team on. */
+/* The kernel's side of csrc/plan/segments.h: which segment of which row this item's team is on. */
 #pragma once
 #include "common/types.h"
 
 #define SEGMENTS \
-    long first_segment, long end_segment, long row_length, long piece_length, long row_pieces, \
+    long first_segment, long end_segment, long row_length, long segment_length, long row_segments, \
         long team_log2
 /* The host may give these as constants. */
 #ifndef TEAM_LOG2
 #define TEAM_LOG2 (int)team_log2
 #endif
-#ifndef ROW_PIECES
-#define ROW_PIECES row_pieces
+#ifndef ROW_SEGMENTS
+#define ROW_SEGMENTS row_segments
 #endif
 #define THIS_SEGMENT \
-    find_segment((long)get_group_id(0), first_segment, end_segment, row_length, piece_length, \
-                 ROW_PIECES, TEAM_LOG2)
+    find_segment((long)get_group_id(0), first_segment, end_segment, row_length, segment_length, \
+                 ROW_SEGMENTS, TEAM_LOG2)
 
 typedef struct {
     long index, row;
@@ -24,17 +24,17 @@ typedef struct {
 } segment;
 
 /* For a team of one. */
-INLINE segment segment_at(long index, long length, long piece, long pieces) {
-    const long row = pieces == 1 ? index : index < pieces ? 0 : index / pieces;
-    const long begin = (index - row * pieces) * piece;
-    const segment found = {index, row, begin, min(begin + piece, length), 0, 1, true};
+INLINE segment segment_at(long index, long length, long step, long per_row) {
+    const long row = per_row == 1 ? index : index < per_row ? 0 : index / per_row;
+    const long begin = (index - row * per_row) * step;
+    const segment found = {index, row, begin, min(begin + step, length), 0, 1, true};
     return found;
 }
 
-INLINE segment find_segment(long group, long first, long end, long length, long piece, long pieces,
+INLINE segment find_segment(long group, long first, long end, long length, long step, long per_row,
                             int team_log2) {
     const long index = first + ((group * GROUP + (long)get_local_id(0)) >> team_log2);
-    segment found = segment_at(index < end ? index : first, length, piece, pieces);
+    segment found = segment_at(index < end ? index : first, length, step, per_row);
     found.team = GROUP == 1 ? 1 : 1 << team_log2;
     found.member = (int)get_local_id(0) & (found.team - 1);
     found.exists = index < end;
@@ -46,27 +46,27 @@ INLINE segment find_segment(long group, long first, long end, long length, long 
 #define STREAMS long run_length, long bypasses_caches, SEGMENTS
 
 #if GROUP == 1
-#define FOR_EACH_SEGMENT(part) \
+#define FOR_EACH_SEGMENT(seg) \
     const long run_start = first_segment + (long)get_group_id(0) * run_length; \
     const long run_end = min(run_start + run_length, end_segment); \
-    for (segment part = segment_at(run_start, row_length, piece_length, row_pieces); \
-         part.index < run_end; part.index++, part.row++)
+    for (segment seg = segment_at(run_start, row_length, segment_length, row_segments); \
+         seg.index < run_end; seg.index++, seg.row++)
 #else
-#define FOR_EACH_SEGMENT(part) const segment part = THIS_SEGMENT;
+#define FOR_EACH_SEGMENT(seg) const segment seg = THIS_SEGMENT;
 #endif
 
-/* This item's share, LANES elements at a time. `part.end - at` of them are left. */
-#define FOR_EACH_STEP(at, part) \
-    for (long at = (part).begin + (part).member * LANES; at < (part).end; at += (part).team * LANES)
+/* This item's share, LANES elements at a time. `seg.end - at` of them are left. */
+#define FOR_EACH_STEP(at, seg) \
+    for (long at = (seg).begin + (seg).member * LANES; at < (seg).end; at += (seg).team * LANES)
 
-INLINE bool leads(segment part) { return part.exists && part.member == 0; }
+INLINE bool leads(segment seg) { return seg.exists && seg.member == 0; }
 
 /* Defines name(part, value, scratch), which gives every member its team's combined value.
  * The whole group must call it, with GROUP values of scratch. */
 #if GROUP == 1
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
-    INLINE type name(segment part, type value, __local type *scratch) { return value; }
-#elif defined(ON_AMPERE) && GROUP >= 32 /* the items of a warp trade registers */
+    INLINE type name(segment seg, type value, __local type *scratch) { return value; }
+#elif defined(ON_AMPERE) && GROUP >= 32 /* the items of a warp shuffle registers */
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
     INLINE type name##_in_warp(type value, int items) { \
         UNROLLED for (int distance = 1; distance < 32; distance *= 2) { \
@@ -84,26 +84,26 @@ INLINE bool leads(segment part) { return part.exists && part.member == 0; }
         } \
         return value; \
     } \
-    INLINE type name(segment part, type value, __local type *scratch) { \
-        value = name##_in_warp(value, part.team); \
-        if (part.team <= 32) return value; \
-        const int self = (int)get_local_id(0), warps = part.team / 32; \
+    INLINE type name(segment seg, type value, __local type *scratch) { \
+        value = name##_in_warp(value, seg.team); \
+        if (seg.team <= 32) return value; \
+        const int self = (int)get_local_id(0), warps = seg.team / 32; \
         if (self % 32 == 0) scratch[self / 32] = value; \
         barrier(CLK_LOCAL_MEM_FENCE); \
-        return name##_in_warp(scratch[(self - part.member) / 32 + (self & (warps - 1))], warps); \
+        return name##_in_warp(scratch[(self - seg.member) / 32 + (self & (warps - 1))], warps); \
     }
 #else
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
-    INLINE type name(segment part, type value, __local type *scratch) { \
+    INLINE type name(segment seg, type value, __local type *scratch) { \
         const int self = (int)get_local_id(0); \
         scratch[self] = value; \
         barrier(CLK_LOCAL_MEM_FENCE); \
-        for (int distance = part.team / 2; distance > 0; distance /= 2) { \
-            if (part.member < distance) { \
+        for (int distance = seg.team / 2; distance > 0; distance /= 2) { \
+            if (seg.member < distance) { \
                 scratch[self] = combine(scratch[self], scratch[self + distance]); \
             } \
             barrier(CLK_LOCAL_MEM_FENCE); \
         } \
-        return scratch[self - part.member]; \
+        return scratch[self - seg.member]; \
     }
 #endif

@@ -1,8 +1,8 @@
 /* The kernel's side of csrc/plan/streams.h.
  *
- * A segment is walked in two parts. Its body is whole, aligned vectors, which need no tests. Its
- * edges are what lies before and after, and go through READ and WRITE. A row's pieces are all moved
- * along by its misalignment, so only its first and last have edges. */
+ * A segment has a body and edges. Its body is whole, aligned vectors, which need no tests. Its
+ * edges are what lies before and after, and go through READ and WRITE. A row's segments are all
+ * moved along by its misalignment, so only its first and last have edges. */
 #pragma once
 #include "common/segments.h"
 #include "common/whole_vectors.h"
@@ -28,31 +28,31 @@ typedef struct {
 #define HEAD_OF(row) \
     (int)(-(size_t)(row) / sizeof *(row) & \
           (ON_CPU ? (bypasses_caches ? 16 / sizeof *(row) - 1 : 0) \
-                  : (row_pieces > 1 ? WIDEST_ALIGNMENT : LANES) - 1))
+                  : (row_segments > 1 ? WIDEST_ALIGNMENT : LANES) - 1))
 
 /* Only the first `readable` elements of the row can be in a body. */
-INLINE span make_span(segment part, long length, long readable, int head) {
-    const int left = part.exists ? (int)clamp(length - part.begin, 0l, (long)INT_MAX) : 0;
+INLINE span make_span(segment seg, long length, long readable, int head) {
+    const int left = seg.exists ? (int)clamp(length - seg.begin, 0l, (long)INT_MAX) : 0;
     span made;
     made.first = min(head, left);
-    made.begin = part.begin ? made.first : 0;
-    made.end = min((int)(part.end - part.begin) + head, left);
-    const long whole = min(readable - part.begin, (long)made.end) - made.first;
+    made.begin = seg.begin ? made.first : 0;
+    made.end = min((int)(seg.end - seg.begin) + head, left);
+    const long whole = min(readable - seg.begin, (long)made.end) - made.first;
     made.last = made.first + ((int)max(whole, 0l) & -LANES);
     made.has_edges = !ALIGNED;
     if (ALIGNED) {
         made.begin = made.first = 0;
-        made.last = made.end = (int)(part.end - part.begin);
+        made.last = made.end = (int)(seg.end - seg.begin);
     }
-    made.own = part.member * LANES;
-    made.stride = part.team * LANES;
+    made.own = seg.member * LANES;
+    made.stride = seg.team * LANES;
     made.overlaps = ON_CPU && GROUP == 1 && made.end - made.begin >= LANES;
     return made;
 }
 
 /* `from` and `to` are the starts of rows. If a GPU cannot align both, there is no body. */
-#define SPAN_OF(part, from, to, length, readable) \
-    make_span(part, length, \
+#define SPAN_OF(seg, from, to, length, readable) \
+    make_span(seg, length, \
               ON_CPU || (size_t)((from) + HEAD_OF(to)) % (LANES * sizeof *(from)) == 0 ? readable \
                                                                                        : 0, \
               HEAD_OF(to))
@@ -81,8 +81,8 @@ INLINE bool find_edge(span walk, int step, int *at, int *count) {
                       step += (walk).stride)
 
 /* The places of `size` of this item's vectors, from `start` on. They may lie beyond the body. */
-#define FOR_EACH_HELD(slot, at, size, start, walk) \
-    UNROLLED_ON_GPUS for (int slot = 0, at = (start); slot < (size); slot++, at += (walk).stride)
+#define FOR_EACH_HELD(nth, at, size, start, walk) \
+    UNROLLED_ON_GPUS for (int nth = 0, at = (start); nth < (size); nth++, at += (walk).stride)
 
 /* Runs the statement for each of this item's vectors of the body. */
 #define WITH_BODY(type, held, at, from, walk, statement) \
@@ -90,10 +90,10 @@ INLINE bool find_edge(span walk, int step, int *at, int *count) {
                       start += BATCH * (walk).stride) { \
         HELD(type) batch[BATCH]; \
         FETCH_EARLY((from) + start, AHEAD); \
-        FOR_EACH_HELD (slot, at, BATCH, start, walk) \
-            batch[slot] = HOLD(type)((from) + at, at < (walk).last); \
-        FOR_EACH_HELD (slot, at, BATCH, start, walk) { \
-            const HELD(type) held = batch[slot]; \
-            if (slot == 0 || at < (walk).last) statement; \
+        FOR_EACH_HELD (nth, at, BATCH, start, walk) \
+            batch[nth] = HOLD(type)((from) + at, at < (walk).last); \
+        FOR_EACH_HELD (nth, at, BATCH, start, walk) { \
+            const HELD(type) held = batch[nth]; \
+            if (nth == 0 || at < (walk).last) statement; \
         } \
     }

@@ -28,13 +28,13 @@ INLINE VECTOR(STORED(A)) read_channels(__global const STORED(A) *pixel, long fil
 KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long channels,
            ZERO_POINTS EPILOGUE, SEGMENTS) {
     const epilogue stage = THIS_EPILOGUE;
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
-    const patch own = patch_of(&shape, (int)part.row);
-    const row_terms row = load_row_terms(&stage, part.row, 0);
+    const receptive_field own = receptive_field_of(&shape, (int)seg.row);
+    const row_terms row = load_row_terms(&stage, seg.row, 0);
     const int inputs = ONE_TO_ONE ? 1 : group.x;
-    FOR_EACH_STEP (filter, part) {
-        const long count = part.end - filter;
+    FOR_EACH_STEP (filter, seg) {
+        const long count = seg.end - filter;
 #ifndef FLOAT
         const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
         const intv w_zero =
@@ -42,7 +42,7 @@ KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long cha
 #endif
         int firsts[LANES];
         UNROLLED for (int lane = 0; lane < LANES; lane++)
-            firsts[lane] = (int)min(filter + lane, part.end - 1) / group.y * inputs;
+            firsts[lane] = (int)min(filter + lane, seg.end - 1) / group.y * inputs;
         terms sums = 0;
         for (int down = 0; down < shape.taps.x; down++) {
             for (int across = 0; across < shape.taps.y; across++) {
@@ -59,6 +59,6 @@ KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long cha
             }
         }
         const column_terms columns = load_column_terms(&stage, 0, filter, 0, count);
-        finish(&stage, &row, &columns, AS(int)(sums), part.row * row_length + filter, count);
+        finish(&stage, &row, &columns, AS(int)(sums), seg.row * row_length + filter, count);
     }
 }

@@ -1,14 +1,15 @@
-/* Sizes are in bytes: of a pixel of x, of the part of it that a group reads, and of a patch. */
+/* Sizes are in bytes: of a pixel of x, of the part of it that a group reads, and of a row of the
+ * im2col matrix. */
 #pragma once
 #include "common/segments.h"
 #include "conv/image.h"
 
 #define UNROLLING \
-    INPUT(uchar, x), OUTPUT(uchar, patches), PARAMETER(padding), IMAGE, long pixel_size, \
-        long tap_size, long patch_size, long first_pixel
+    INPUT(uchar, x), OUTPUT(uchar, im2col), PARAMETER(padding), IMAGE, long pixel_size, \
+        long tap_size, long im2col_row_size, long first_pixel
 
 /* A whole row of taps if they adjoin in x, and otherwise one. */
-INLINE int taps_at_once(const geometry *shape, patch own, bool reads_whole_pixels) {
+INLINE int taps_at_once(const geometry *shape, receptive_field own, bool reads_whole_pixels) {
     const bool within = own.corner.y >= 0 && own.corner.y + shape->taps.y <= shape->size.y;
     return reads_whole_pixels && shape->dilation.y == 1 && within ? shape->taps.y : 1;
 }

@@ -1,4 +1,5 @@
-/* Writes each pixel's patch as one row of bytes, for a GPU. An item takes 16 bytes of a patch. */
+/* im2col: writes each pixel's receptive field as one row of bytes, for a GPU. An item takes 16
+ * bytes of a row. */
 #include "conv/im2col.h"
 
 /* A run is the bytes of one tap, or of a whole row of taps where those adjoin in x. */
@@ -38,17 +39,17 @@ INLINE uchar16 read_chunk(const runs *all, const geometry *shape, uint first_byt
 }
 
 KERNEL run(UNROLLING, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);
-    const uint chunks = (uint)(patch_size / 16);
-    FOR_EACH_STEP (chunk, part) {
+    const uint chunks = (uint)(im2col_row_size / 16);
+    FOR_EACH_STEP (chunk, seg) {
         const uint pixel = (uint)chunk / chunks;
-        const patch own = patch_of(&shape, (int)(first_pixel + pixel));
+        const receptive_field own = receptive_field_of(&shape, (int)(first_pixel + pixel));
         const uint taps = taps_at_once(&shape, own, pixel_size == tap_size);
         const runs all = {TENSOR(x) + pixel_index(own.image, (int2)(0), shape.size) * pixel_size,
                           pixel_size, own.corner, taps * (uint)tap_size, taps};
-        ((__global uchar16 *)TENSOR(patches))[chunk] =
+        ((__global uchar16 *)TENSOR(im2col))[chunk] =
             read_chunk(&all, &shape, ((uint)chunk - pixel * chunks) * 16, padding);
     }
 }

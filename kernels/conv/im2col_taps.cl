@@ -1,4 +1,5 @@
-/* Writes each pixel's patch as one row of bytes, tap by tap, for a CPU. An item takes a pixel. */
+/* im2col: writes each pixel's receptive field as one row of bytes, tap by tap, for a CPU. An item
+ * takes a pixel. */
 #include "conv/im2col.h"
 
 /* The last vector overlaps the one before, so that there is no ragged end. */
@@ -16,14 +17,14 @@ INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists
 }
 
 KERNEL run(UNROLLING, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);
-    FOR_EACH_STEP (pixel, part) {
-        const patch own = patch_of(&shape, (int)(first_pixel + pixel));
+    FOR_EACH_STEP (pixel, seg) {
+        const receptive_field own = receptive_field_of(&shape, (int)(first_pixel + pixel));
         const int taps = taps_at_once(&shape, own, pixel_size == tap_size),
                   length = taps * (int)tap_size;
-        __global uchar *row = TENSOR(patches) + pixel * patch_size;
+        __global uchar *row = TENSOR(im2col) + pixel * im2col_row_size;
         int written = 0;
         for (int down = 0; down < shape.taps.x; down++) {
             for (int across = 0; across < shape.taps.y; across += taps, written += length) {
@@ -33,6 +34,6 @@ KERNEL run(UNROLLING, SEGMENTS) {
                          is_within(place, shape.size), padding, length);
             }
         }
-        copy_run(row + written, TENSOR(x), false, padding, (int)patch_size - written);
+        copy_run(row + written, TENSOR(x), false, padding, (int)im2col_row_size - written);
     }
 }

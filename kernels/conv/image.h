@@ -15,12 +15,12 @@ typedef struct {
 typedef struct {
     int image;
     int2 corner;
-} patch;
+} receptive_field;
 
-INLINE patch patch_of(const geometry *shape, int pixel) {
+INLINE receptive_field receptive_field_of(const geometry *shape, int pixel) {
     const int row = pixel / shape->outputs.y, image = row / shape->outputs.x;
     const int2 place = (int2)(row - image * shape->outputs.x, pixel - row * shape->outputs.y);
-    const patch found = {image, place * shape->stride - shape->before};
+    const receptive_field found = {image, place * shape->stride - shape->before};
     return found;
 }
 

@@ -15,9 +15,10 @@ typedef struct {
 } square;
 
 /* The corner is the tile's first output. */
-INLINE patch tile_of(long index, int2 tiles, int2 outputs) {
+INLINE receptive_field tile_of(long index, int2 tiles, int2 outputs) {
     const int row = (int)index / tiles.y;
-    const patch found = {row / tiles.x, (int2)(row % tiles.x, (int)index % tiles.y) * outputs};
+    const receptive_field found = {row / tiles.x,
+                                   (int2)(row % tiles.x, (int)index % tiles.y) * outputs};
     return found;
 }
 

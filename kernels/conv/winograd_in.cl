@@ -2,16 +2,16 @@
 #include "conv/winograd.h"
 
 KERNEL run(TILING, INPUT(STORED(FLOAT), source), long channels, long of_filters, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const int2 points = outputs + shape.taps - 1;
     const int2 read = of_filters ? shape.taps : points, size = of_filters ? shape.taps : shape.size;
-    patch own = {(int)part.row, (int2)(0)};
+    receptive_field own = {(int)seg.row, (int2)(0)};
     if (!of_filters) {
-        own = tile_of(first_tile + part.row, tiles, outputs);
+        own = tile_of(first_tile + seg.row, tiles, outputs);
         own.corner -= shape.before;
     }
-    FOR_EACH_STEP (channel, part) {
+    FOR_EACH_STEP (channel, seg) {
         square values;
         FOR_EACH_PLACE(place, read) {
             const long index =
@@ -24,8 +24,8 @@ KERNEL run(TILING, INPUT(STORED(FLOAT), source), long channels, long of_filters,
         transform(&values, TENSOR(matrices), read, points);
         FOR_EACH_PLACE(place, points) {
             write_float(TENSOR(transformed) + (place.x * points.y + place.y) * place_size +
-                            part.row * row_length + channel,
-                        part.end - channel, values.at[place.x][place.y]);
+                            seg.row * row_length + channel,
+                        seg.end - channel, values.at[place.x][place.y]);
         }
     }
 }

@@ -4,19 +4,19 @@
 
 KERNEL run(TILING, EPILOGUE, SEGMENTS) {
     const epilogue stage = THIS_EPILOGUE;
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const int2 points = outputs + shape.taps - 1;
-    const patch own = tile_of(first_tile + part.row, tiles, outputs);
+    const receptive_field own = tile_of(first_tile + seg.row, tiles, outputs);
     const int2 existing = min(outputs, shape.outputs - own.corner);
     const row_terms row = load_row_terms(&stage, 0, 0);
-    FOR_EACH_STEP (filter, part) {
-        const long count = part.end - filter;
+    FOR_EACH_STEP (filter, seg) {
+        const long count = seg.end - filter;
         square values;
         FOR_EACH_PLACE(place, points) {
             values.at[place.x][place.y] =
                 read_float(TENSOR(transformed) + (place.x * points.y + place.y) * place_size +
-                               part.row * row_length + filter,
+                               seg.row * row_length + filter,
                            count);
         }
         transform(&values, TENSOR(matrices), points, outputs);

@@ -9,11 +9,11 @@ INLINE VECTOR(TO) biased(VECTOR(FROM) values, __global const FROM *biases, int c
 }
 
 KERNEL run(OUTPUT(TO, accum), INPUT(FROM, biases), MAPS) {
-    FOR_EACH_SEGMENT (part) {
-        mapping piece = MAPPING_OF(part, TENSOR(accum), TENSOR(accum));
-        piece.walk.overlaps = false; /* no bias may be added twice */
-        __global const FROM *biases = TENSOR(biases) + part.begin;
-        MAP_BODY(piece, biased(values, biases + at, LANES));
-        MAP_EDGES(piece, biased(values, biases + at, count));
+    FOR_EACH_SEGMENT (seg) {
+        mapping work = MAPPING_OF(seg, TENSOR(accum), TENSOR(accum));
+        work.walk.overlaps = false; /* no bias may be added twice */
+        __global const FROM *biases = TENSOR(biases) + seg.begin;
+        MAP_BODY(work, biased(values, biases + at, LANES));
+        MAP_EDGES(work, biased(values, biases + at, count));
     }
 }

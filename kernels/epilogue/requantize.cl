@@ -34,24 +34,24 @@ INLINE results by_own_columns(const epilogue *stage, const row_terms *row, intv 
 
 KERNEL run(INPUT(int, sums), EPILOGUE, long by_column, MAPS) {
     const epilogue stage = THIS_EPILOGUE;
-    FOR_EACH_SEGMENT (part) {
-        const mapping piece = MAPPING_OF(part, TENSOR(sums), stage.result);
-        const row_terms row = load_row_terms(&stage, part.row, 0);
-#ifdef BAND
-        if (OWN_COLUMN(part) >= part.end) return;
-        const column_terms columns = load_column_terms(&stage, 0, OWN_COLUMN(part), 0, LANES);
-        MAP_WHOLE(piece, by_columns(&stage, &row, &columns, values, LANES));
+    FOR_EACH_SEGMENT (seg) {
+        const mapping work = MAPPING_OF(seg, TENSOR(sums), stage.result);
+        const row_terms row = load_row_terms(&stage, seg.row, 0);
+#ifdef TILE_ROWS
+        if (OWN_COLUMN(seg) >= seg.end) return;
+        const column_terms columns = load_column_terms(&stage, 0, OWN_COLUMN(seg), 0, LANES);
+        MAP_WHOLE(work, by_columns(&stage, &row, &columns, values, LANES));
 #else
         if (BY_COLUMN) {
-            MAP_BODY(piece, by_own_columns(&stage, &row, values, part.begin + at, LANES));
+            MAP_BODY(work, by_own_columns(&stage, &row, values, seg.begin + at, LANES));
         } else {
             epilogue same = stage; /* tells the compiler that all lanes are alike */
             same.bias.step = same.scale.step = same.multiplier.step = same.shift.step = 0;
             same.float_bias.step = 0;
             const column_terms columns = load_column_terms(&same, 0, 0, 0, LANES);
-            MAP_BODY(piece, by_columns(&stage, &row, &columns, values, LANES));
+            MAP_BODY(work, by_columns(&stage, &row, &columns, values, LANES));
         }
-        MAP_EDGES(piece, by_own_columns(&stage, &row, values, part.begin + at, count));
+        MAP_EDGES(work, by_own_columns(&stage, &row, values, seg.begin + at, count));
 #endif
     }
     FINISH_WRITES();

@@ -1,11 +1,11 @@
 /* For CPUs, in plain vectors. Each core takes blocks of the result from a shared counter, and k
- * goes by in slices. A slice of b is staged as panels that stay in the second cache. Each strip of
- * a is staged for the first cache, and meets every panel. Staging widens float16. */
+ * goes by in slices. A slice of b is packed as panels that stay in L2. Each panel of a, of MR rows,
+ * is packed for L1 and meets every panel of b. Packing widens float16. */
 #include "matmul/product.h"
 #include "matmul/tickets.h"
 
-/* A strip's sums, one row of a panel and one value of a fill the vector registers. */
-#define STRIP 6
+/* A micro-tile's sums, one row of b's panel and one value of a fill the vector registers. */
+#define MR 6
 #ifdef __AVX512F__
 #define VECTORS 4
 #else
@@ -17,21 +17,21 @@
 
 typedef struct {
     float16 of[SLICE][VECTORS];
-} panel;
+} b_panel;
 
 typedef struct {
-    float of[STRIP][SLICE] __attribute__((aligned(64)));
-} strip;
+    float of[MR][SLICE] __attribute__((aligned(64)));
+} a_panel;
 
 typedef struct {
-    float16 of[STRIP][VECTORS];
-} strip_sums;
+    float16 of[MR][VECTORS];
+} micro_tile;
 
 INLINE float16 read_floats(__global const uchar *line, int first, int length) {
     return LOAD_FLOATS(FLOAT, (__global const STORED(FLOAT) *)line + first, length - first);
 }
 
-INLINE void stage_panels(panel *panels, const product *job, tile at, int count, int k, int depth) {
+INLINE void pack_b(b_panel *panels, const product *job, tile at, int count, int k, int depth) {
 #if B_BY_ROWS
     for (int step = 0; step < depth; step++) {
         __global const uchar *line = b_row(job, at, k + step);
@@ -58,35 +58,35 @@ INLINE void stage_panels(panel *panels, const product *job, tile at, int count, 
 #endif
 }
 
-INLINE void stage_strip(strip *staged, const product *job, tile at, int top, int k, int depth) {
-    for (int row = 0; row < STRIP; row++) {
+INLINE void pack_a(a_panel *packed, const product *job, tile at, int top, int k, int depth) {
+    for (int row = 0; row < MR; row++) {
         __global const uchar *line = a_row(job, at, top + row);
         for (int step = 0; step < depth; step += 16) {
-            vstore16(read_floats(line, k + step, job->depth), 0, &staged->of[row][step]);
+            vstore16(read_floats(line, k + step, job->depth), 0, &packed->of[row][step]);
         }
     }
 }
 
-INLINE void multiply_strip(strip_sums *sums, const strip *a, const panel *b, int depth,
-                           bool first) {
-    float16 held[STRIP][VECTORS];
-    UNROLLED for (int i = 0; i < STRIP * VECTORS; i++)
+INLINE void multiply_micro_tile(micro_tile *sums, const a_panel *a, const b_panel *b, int depth,
+                                bool first) {
+    float16 held[MR][VECTORS];
+    UNROLLED for (int i = 0; i < MR * VECTORS; i++)
         held[i / VECTORS][i % VECTORS] = 0;
     _Pragma("unroll 4") for (long step = 0; step < depth; step++) {
 #pragma OPENCL FP_CONTRACT ON
-        UNROLLED for (int row = 0; row < STRIP; row++) {
+        UNROLLED for (int row = 0; row < MR; row++) {
             UNROLLED for (int i = 0; i < VECTORS; i++)
                 held[row][i] += a->of[row][step] * b->of[step][i];
         }
     }
-    UNROLLED for (int i = 0; i < STRIP * VECTORS; i++) {
+    UNROLLED for (int i = 0; i < MR * VECTORS; i++) {
         float16 *sum = &sums->of[i / VECTORS][i % VECTORS];
         *sum = first ? held[i / VECTORS][i % VECTORS] : *sum + held[i / VECTORS][i % VECTORS];
     }
 }
 
-INLINE void finish_strip(const product *job, tile at, int top, int rows, int column,
-                         const strip_sums *sums) {
+INLINE void finish_micro_tile(const product *job, tile at, int top, int rows, int column,
+                              const micro_tile *sums) {
     NOT_UNROLLED for (int row = 0; row < rows; row++) {
         const row_terms terms = row_terms_at(job, at, top + row);
         NOT_UNROLLED for (int i = 0; i < VECTORS; i++) {
@@ -98,21 +98,20 @@ INLINE void finish_strip(const product *job, tile at, int top, int rows, int col
 }
 
 INLINE void compute_block(const product *job, tile at, int2 block) {
-    strip_sums sums[TILE_ROWS / STRIP][PANELS];
-    panel panels[PANELS];
-    strip staged;
+    micro_tile sums[TILE_ROWS / MR][PANELS];
+    b_panel panels[PANELS];
+    a_panel packed;
     const int rows = min(block.x, job->rows - at.row);
     const int count = divide_up(min(block.y, job->columns - at.column), PANEL);
     for (int k = 0; k < job->depth; k += SLICE) {
         const int depth = min(job->depth - k, SLICE);
-        stage_panels(panels, job, at, count, k, depth);
-        for (int top = 0; top < rows; top += STRIP) {
-            stage_strip(&staged, job, at, top, k, depth);
+        pack_b(panels, job, at, count, k, depth);
+        for (int top = 0; top < rows; top += MR) {
+            pack_a(&packed, job, at, top, k, depth);
             NOT_UNROLLED for (int i = 0; i < count; i++) {
-                multiply_strip(&sums[top / STRIP][i], &staged, &panels[i], depth, k == 0);
+                multiply_micro_tile(&sums[top / MR][i], &packed, &panels[i], depth, k == 0);
                 if (k + SLICE < job->depth) continue;
-                finish_strip(job, at, top, min(rows - top, STRIP), i * PANEL,
-                             &sums[top / STRIP][i]);
+                finish_micro_tile(job, at, top, min(rows - top, MR), i * PANEL, &sums[top / MR][i]);
             }
         }
     }

@@ -1,17 +1,17 @@
-/* float32 on NVIDIA's fused multiply-add, fed by asynchronous copies.
+/* float32 on NVIDIA's fused multiply-add, with operands that come by asynchronous copies.
  *
  * Four warps, 2 x 2, share a 128 x 128 tile, and two groups share a multiprocessor, so that one
  * works while the other waits. A lane holds two runs of 4 rows, 32 apart, by four runs of 4
- * columns, 16 apart. A stage has 16 values of k from a and then from b, with k as the slow axis of
- * both. That keeps each operand's register in one bank from step to step, so that ptxas can put its
- * sums in the other. A clash of banks costs a whole cycle. */
+ * columns, 16 apart. Each of two ring slots has 16 values of k from a and then from b, with k as
+ * the slow axis of both. That keeps each operand's register in one bank from step to step, so that
+ * ptxas can put its sums in the other. A clash of banks costs a whole cycle. */
 #include "arch/nvidia/ampere.h"
 #include "matmul/product.h"
 
 #define DEPTH 16
 #define PITCH 528 /* 128 floats, and 4 more against conflicts in shared memory */
 #define OPERAND_SIZE (DEPTH * PITCH)
-#define STAGE_SIZE (2 * OPERAND_SIZE)
+#define SLOT_SIZE (2 * OPERAND_SIZE)
 #define SHARED_SIZE 33792
 
 /* Where a lane's next copies come from. */
@@ -65,12 +65,12 @@ INLINE void request_rows(uint to, source *from) {
     from->depth_left -= DEPTH;
 }
 
-INLINE void request_stage(uint stage, source *a, source *b) {
-    request_lines(stage, a);
+INLINE void request_slot(uint slot, source *a, source *b) {
+    request_lines(slot, a);
     if (B_BY_ROWS) {
-        request_rows(stage + OPERAND_SIZE, b);
+        request_rows(slot + OPERAND_SIZE, b);
     } else {
-        request_lines(stage + OPERAND_SIZE, b);
+        request_lines(slot + OPERAND_SIZE, b);
     }
     commit_copies();
 }
@@ -94,7 +94,7 @@ INLINE void add_products(float sums[8][16], const factors *of) {
     }
 }
 
-INLINE void multiply_stage(float sums[8][16], uint a, uint b) {
+INLINE void multiply_slot(float sums[8][16], uint a, uint b) {
     factors even, odd;
     load_factors(&even, a, b, 0);
     _Pragma("unroll 4") for (int step = 0; step < DEPTH; step += 2) {
@@ -136,13 +136,13 @@ KERNEL run(PRODUCT) {
         sums[i / 16][i % 16] = 0;
     source a = lines_from(a_row(&job, at, own_line()), job.a_depth, job.depth, job.rows - at.row);
     source b = source_of_b(&job, at);
-    request_stage(shared, &a, &b);
-    uint stage = 0;
-    NOT_UNROLLED for (int k = 0; k < job.depth; k += DEPTH, stage ^= STAGE_SIZE) {
+    request_slot(shared, &a, &b);
+    uint slot = 0;
+    NOT_UNROLLED for (int k = 0; k < job.depth; k += DEPTH, slot ^= SLOT_SIZE) {
         WAIT_FOR_COPIES(0);
         barrier(CLK_LOCAL_MEM_FENCE);
-        request_stage(shared + (stage ^ STAGE_SIZE), &a, &b);
-        multiply_stage(sums, shared + stage + 4 * row, shared + stage + OPERAND_SIZE + 4 * column);
+        request_slot(shared + (slot ^ SLOT_SIZE), &a, &b);
+        multiply_slot(sums, shared + slot + 4 * row, shared + slot + OPERAND_SIZE + 4 * column);
     }
     WAIT_FOR_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);

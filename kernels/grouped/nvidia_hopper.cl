@@ -106,8 +106,8 @@ INLINE void request_stage(uint stage, feeder *feed, const grouped_product *job, 
     request_lines(&feed->x, stage, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
     commit_copies();
     const ulong index = terms_index(job, &feed->finder, span, lane_id() % SPAN_GROUPS);
-    if (job->scales) prefetch_to_second_cache(job->scales + index);
-    if (job->zero_points) prefetch_to_second_cache(job->zero_points + index);
+    if (job->scales) prefetch_to_l2(job->scales + index);
+    if (job->zero_points) prefetch_to_l2(job->zero_points + index);
 }
 
 /* Each lane has one column's. */

@@ -8,9 +8,9 @@
 #define ADD(a, b) ((a) + (b))
 DEFINE_TEAM_REDUCTION(team_sum, long2, ADD)
 
-#define HERE(values) read_int((values) + at, part.end - at)
+#define HERE(values) read_int((values) + at, seg.end - at)
 #define CONSTANT(kind) HERE(per_cell + (kind) * cells)
-#define CELL_STATE LOAD_CODES(dtype_int16, cell_row + at, part.end - at)
+#define CELL_STATE LOAD_CODES(dtype_int16, cell_row + at, seg.end - at)
 
 KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums),
            OUTPUT(short, cell), OUTPUT(char, hidden), long hidden_pitch, INPUT(int, cell_table),
@@ -18,20 +18,20 @@ KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums)
            int cell_high, int ties_up_cells, int hidden_multiplier, int hidden_shift, int offset,
            SEGMENTS) {
     __local long2 scratch[GROUP];
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const long cells = row_length;
-    __global short *cell_row = TENSOR(cell) + part.row * cells;
+    __global short *cell_row = TENSOR(cell) + seg.row * cells;
 
     NOT_UNROLLED for (long place = 0; place < gates; place++) {
         const long gate = place + GATES - gates;
         const gate_constants constants =
             ((__global const gate_constants *)TENSOR(gate_table))[place];
         __global const int *per_cell = TENSOR(cell_table) + place * CONSTANTS_PER_CELL * cells;
-        __global const int *inputs = TENSOR(input_sums) + part.row * input_pitch + place * cells;
-        __global int *values = TENSOR(recurrent_sums) + (part.row * gates + place) * cells;
+        __global const int *inputs = TENSOR(input_sums) + seg.row * input_pitch + place * cells;
+        __global int *values = TENSOR(recurrent_sums) + (seg.row * gates + place) * cells;
 
         long2 moments = 0;
-        FOR_EACH_STEP (at, part) {
+        FOR_EACH_STEP (at, seg) {
             const intv input = wrapping_sum(HERE(inputs), CONSTANT(INPUT_BIAS));
             const intv recurrent = wrapping_sum(HERE(values), CONSTANT(RECURRENT_BIAS));
             intv sums = saturated(scaled(input, constants.input));
@@ -42,15 +42,15 @@ KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums)
                 sums =
                     saturated(wrapping_sum(sums, scaled_with(seen, constants.peephole, ties_up)));
             }
-            if (normalizes) moments += moments_of(sums, part.end - at);
-            write_int(values + at, part.end - at, sums);
+            if (normalizes) moments += moments_of(sums, seg.end - at);
+            write_int(values + at, seg.end - at, sums);
         }
-        moments = team_sum(part, moments, scratch);
+        moments = team_sum(seg, moments, scratch);
         barrier(CLK_LOCAL_MEM_FENCE); /* the next gate reuses the scratch */
         statistics row = {0, {0, 0}};
         if (normalizes) row = statistics_of(moments, cells, constants.fallback_variance);
 
-        FOR_EACH_STEP (at, part) {
+        FOR_EACH_STEP (at, seg) {
             intv sums = HERE(values);
             if (normalizes) {
                 sums = normalized(sums, row, CONSTANT(NORM_WEIGHT), CONSTANT(NORM_BIAS),
@@ -62,16 +62,16 @@ KERNEL run(INPUT(int, input_sums), long input_pitch, OUTPUT(int, recurrent_sums)
                 const intv admitted = gates == GATES ? HERE(values - 2 * cells) : ALMOST_ONE - kept;
                 const intv updated =
                     shifted(kept * CELL_STATE, 15) + shifted(admitted * value, 30 + cell_exponent);
-                STORE_CODES(dtype_int16, cell_row + at, part.end - at,
+                STORE_CODES(dtype_int16, cell_row + at, seg.end - at,
                             clamp_codes(updated, cell_low, cell_high));
             } else if (gate == OUTPUT_GATE) {
                 const intv shown = value * logistic_or_tanh(CELL_STATE, -cell_exponent, true);
                 const factor by = {hidden_multiplier, hidden_shift};
                 const intv codes = wrapping_sum(scaled(shown, by), (intv)(offset));
-                STORE_CODES(dtype_int8, TENSOR(hidden) + part.row * hidden_pitch + at,
-                            part.end - at, clamp_codes(codes, CHAR_MIN, CHAR_MAX));
+                STORE_CODES(dtype_int8, TENSOR(hidden) + seg.row * hidden_pitch + at, seg.end - at,
+                            clamp_codes(codes, CHAR_MIN, CHAR_MAX));
             } else {
-                write_int(values + at, part.end - at, value);
+                write_int(values + at, seg.end - at, value);
             }
         }
     }

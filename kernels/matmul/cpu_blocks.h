@@ -1,11 +1,11 @@
 /* The loops round a CPU variant's inner kernel. Each core takes blocks of the result from a shared
- * counter. A block's sums stay in its cache while k goes by in slices; each slice of a is staged
+ * counter. A block's sums stay in its cache while k goes by in slices; each slice of a is packed
  * once, in the form that the instruction wants, and then meets each of the block's panels of b.
  *
- * The variant defines SLICE, STRIP (the rows that it likes to multiply at once), a type
+ * The variant defines SLICE, MR (the rows of a micro-tile, which it multiplies at once), a type
  * `workspace` with a member `codes`, and
- *     void stage_rows(workspace *, int rows, int depth, bool first);
- *     void stage_panel(workspace *, const panel_slice *);
+ *     void pack_rows(workspace *, int rows, int depth, bool first);
+ *     void pack_panel(workspace *, const panel_slice *);
  *     void multiply_rows(row_sums *, const workspace *, const panel_slice *, int top, int end);
  *     int row_correction(const workspace *, int row);
  * where the first of the sums are those of row `top`. */
@@ -26,27 +26,27 @@ INLINE void finish_row(const product *job, tile at, int row, int column, uint co
     }
 }
 
-/* Finishing strip by strip lets each one's stores drain while the next is multiplied. If there was
- * no earlier slice, all strips use the same sums, which stay in the first cache. */
-INLINE void finish_panel(const product *job, tile at, int column, const workspace *staged,
+/* Finishing each micro-tile at once lets its stores drain while the next is multiplied. If there
+ * was no earlier slice, all use the same sums, which stay in L1. */
+INLINE void finish_panel(const product *job, tile at, int column, const workspace *packed,
                          const panel_slice *slice, row_sums *sums) {
     column_terms columns[PANEL / LANES];
     NOT_UNROLLED for (int i = 0; i < PANEL / LANES; i++) {
         columns[i] = column_terms_at(job, at, column + i * LANES);
     }
-    for (int top = 0; top < slice->rows; top += STRIP) {
-        const int end = min(top + STRIP, slice->rows);
+    for (int top = 0; top < slice->rows; top += MR) {
+        const int end = min(top + MR, slice->rows);
         for (int row = top; row < end; row++) {
             __global STORED(RESULT) *result =
                 job->stage.result + result_index(job, at, row, column);
 
             for (int i = 0; i < PANEL; i += 64 / sizeof *result) PREFETCH(result + i);
         }
-        row_sums *strip = slice->first ? sums : sums + top;
-        multiply_rows(strip, staged, slice, top, end);
+        row_sums *micro_tile = slice->first ? sums : sums + top;
+        multiply_rows(micro_tile, packed, slice, top, end);
         for (int row = top; row < end; row++) {
-            finish_row(job, at, row, column, (uint)row_correction(staged, row), columns,
-                       strip + row - top);
+            finish_row(job, at, row, column, (uint)row_correction(packed, row), columns,
+                       micro_tile + row - top);
         }
     }
 }
@@ -57,29 +57,29 @@ INLINE __global const int *weights_at(const product *job, tile at, int panel, in
 
 INLINE void compute_block(const product *job, const source *a, tile at, int2 block) {
     row_sums sums[PANELS][TILE_ROWS];
-    row_patch patches[TILE_ROWS];
-    workspace staged;
+    im2col_row im2col[TILE_ROWS];
+    workspace packed;
     const int rows = min(block.x, job->rows - at.row);
     const int panels = divide_up(min(block.y, job->columns - at.column), PANEL);
-    if (a->shape.taps.x) find_patches(patches, job, &a->shape, at, rows);
+    if (a->shape.taps.x) find_im2col_rows(im2col, job, &a->shape, at, rows);
     for (int k = 0; k < job->b_depth; k += SLICE) {
         const int depth = min(job->b_depth - k, SLICE);
         if (a->shape.taps.x) {
-            fetch_patches(&staged.codes, job, a, patches, rows, k);
+            fetch_im2col_rows(&packed.codes, job, a, im2col, rows, k);
         } else {
-            fetch_rows(&staged.codes, job, a, at, rows, k);
+            fetch_rows(&packed.codes, job, a, at, rows, k);
         }
-        stage_rows(&staged, rows, depth, k == 0);
+        pack_rows(&packed, rows, depth, k == 0);
         for (int panel = 0; panel < panels; panel++) {
             const bool wraps = panel == panels - 1;
             const panel_slice slice = {
                 weights_at(job, at, panel, k),
                 weights_at(job, at, wraps ? 0 : panel + 1, k + wraps * depth), rows, depth, k == 0};
-            stage_panel(&staged, &slice);
+            pack_panel(&packed, &slice);
             if (k + SLICE < job->b_depth) {
-                multiply_rows(sums[panel], &staged, &slice, 0, rows);
+                multiply_rows(sums[panel], &packed, &slice, 0, rows);
             } else {
-                finish_panel(job, at, panel * PANEL, &staged, &slice, sums[k ? panel : 0]);
+                finish_panel(job, at, panel * PANEL, &packed, &slice, sums[k ? panel : 0]);
             }
         }
     }

@@ -1,5 +1,6 @@
 /* Fetches a slice of each of a block's rows of a: from a matrix, or, if the geometry has taps, from
- * the image whose patches they are. What lies beyond K meets zeros in b, so it may be anything. */
+ * the image whose im2col rows they are (implicit GEMM). What lies beyond K meets zeros in b, so it
+ * may be anything. */
 #pragma once
 #include "conv/image.h"
 #include "matmul/cpu_panel.h"
@@ -41,16 +42,15 @@ INLINE void fetch_rows(row_codes *codes, const product *job, const source *a, ti
 typedef struct {
     __global const uchar *pixel;
     int2 corner;
-} row_patch;
+} im2col_row;
 
-INLINE void find_patches(row_patch *patches, const product *job, const geometry *shape, tile at,
-                         int rows) {
-    patch own = patch_of(shape, at.row);
+INLINE void find_im2col_rows(im2col_row *im2col, const product *job, const geometry *shape, tile at,
+                             int rows) {
+    receptive_field own = receptive_field_of(shape, at.row);
     const int2 last = (shape->outputs - 1) * shape->stride - shape->before;
     for (int row = 0; row < rows; row++) {
-        patches[row].pixel =
-            job->a + pixel_index(own.image, own.corner, shape->size) * job->a_depth;
-        patches[row].corner = own.corner;
+        im2col[row].pixel = job->a + pixel_index(own.image, own.corner, shape->size) * job->a_depth;
+        im2col[row].corner = own.corner;
         if (own.corner.y != last.y) {
             own.corner.y += shape->stride.y;
         } else if (own.corner.x != last.x) {
@@ -76,8 +76,8 @@ INLINE void copy_at_border(uchar *to, __global const uchar *from, int2 place, in
 }
 
 /* A run is a row of taps where those adjoin in the image, and otherwise one tap. */
-INLINE void fetch_patches(row_codes *codes, const product *job, const source *a,
-                          const row_patch *patches, int rows, int k) {
+INLINE void fetch_im2col_rows(row_codes *codes, const product *job, const source *a,
+                              const im2col_row *im2col, int rows, int k) {
     const geometry *shape = &a->shape;
     const int channels = job->a_depth, taps = shape->dilation.y == 1 ? shape->taps.y : 1;
     const int run_size = taps * channels, end = min(job->depth - k, SLICE);
@@ -90,8 +90,8 @@ INLINE void fetch_patches(row_codes *codes, const product *job, const source *a,
         count = min(run_size - first, end - done);
         for (int row = 0; row < rows; row++) {
             uchar *to = (uchar *)codes->of[row] + done;
-            __global const uchar *from = patches[row].pixel + offset;
-            const int2 place = patches[row].corner + moved;
+            __global const uchar *from = im2col[row].pixel + offset;
+            const int2 place = im2col[row].corner + moved;
             if (__builtin_expect(is_within(place, room), 1)) {
                 PREFETCH(from + count);
                 copy_codes(to, from, count, a);

@@ -1,4 +1,4 @@
-/* Staging for instructions that take a's codes as they are. The variant defines SLICE, and SHIFTS_A
+/* Packing for instructions that take a's codes as they are. The variant defines SLICE, and SHIFTS_A
  * if it wants the codes in the other sign. */
 #pragma once
 #include "matmul/cpu_panel.h"
@@ -7,14 +7,14 @@ typedef struct {
     row_codes codes;
 } workspace;
 
-INLINE void stage_rows(workspace *staged, int rows, int depth, bool first) {
+INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
     for (int row = 0; SHIFTS_A && row < rows; row++) {
-        int16 *lines = (int16 *)staged->codes.of[row];
+        int16 *lines = (int16 *)packed->codes.of[row];
         for (int line = 0; line < depth / 64; line++) lines[line] ^= as_int(0x80808080u);
     }
 }
 
-INLINE int row_correction(const workspace *staged, int row) { return 0; }
+INLINE int row_correction(const workspace *packed, int row) { return 0; }
 
 #ifdef EMULATE
 INLINE int16 code_in(int16 words, int bit, bool is_signed) {

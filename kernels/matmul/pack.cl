@@ -7,12 +7,12 @@
 
 KERNEL run(OUTPUT(uchar, packed), INPUT(uchar, b), PACKED_SIZES, long depth, long block_rows,
            SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const long batch = part.row / block_rows, first_line = part.row % block_rows * 16;
+    const segment seg = THIS_SEGMENT;
+    const long batch = seg.row / block_rows, first_line = seg.row % block_rows * 16;
     const long lines = TRANSPOSED ? columns : depth, line_length = TRANSPOSED ? depth : columns;
     __global const uchar *matrix = TENSOR(b) + batch * lines * line_length;
 
-    for (long block = part.begin + part.member; block < part.end; block += part.team) {
+    for (long block = seg.begin + seg.member; block < seg.end; block += seg.team) {
         uchar codes[16][16];
         UNROLLED for (int i = 0; i < 16; i++) {
             const long line = first_line + i, count = line < lines ? line_length - block * 16 : 0;

@@ -3,9 +3,9 @@
 #include "common/vectors.h"
 
 KERNEL run(INPUT(uchar, rows), OUTPUT(uchar, padded), long width, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (at, part) {
-        write_uchar(TENSOR(padded) + part.row * row_length + at, LANES,
-                    read_uchar(TENSOR(rows) + part.row * width + at, width - at));
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (at, seg) {
+        write_uchar(TENSOR(padded) + seg.row * row_length + at, LANES,
+                    read_uchar(TENSOR(rows) + seg.row * width + at, width - at));
     }
 }

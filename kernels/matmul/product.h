@@ -50,16 +50,17 @@ INLINE tile tile_in(int batch, int row, int column, const product *job) {
     return found;
 }
 
-/* Tiles go down bands of 16, so that those in flight together share rows and columns in cache. */
+/* Tiles go 16 down and then across (a threadblock swizzle), so that those in flight together share
+ * rows and columns in cache. */
 INLINE tile tile_at(const product *job, TILE_INDEX index, int rows, int columns) {
     const int down = divide_up(job->rows, rows);
     const TILE_INDEX across = divide_up(job->columns, columns);
     const int batch = job->batches == 1 ? 0 : (int)(index / (down * across));
     index -= batch * (down * across);
-    const int band = (int)(index / 16 / across) * 16, height = min(16, down - band);
-    index -= band * across;
+    const int top = (int)(index / 16 / across) * 16, height = min(16, down - top);
+    index -= top * across;
     const int column = (int)(height == 16 ? index / 16 : index / height);
-    return tile_in(batch, (band + (int)(index - (TILE_INDEX)column * height)) * rows,
+    return tile_in(batch, (top + (int)(index - (TILE_INDEX)column * height)) * rows,
                    column * columns, job);
 }
 

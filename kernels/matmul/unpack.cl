@@ -2,10 +2,10 @@
 #include "matmul/packed_layout.h"
 
 KERNEL run(INPUT(uchar, packed), OUTPUT(uchar, transposed), PACKED_SIZES, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const long batch = part.row / columns, column = part.row % columns;
-    FOR_EACH_STEP (k, part) {
+    const segment seg = THIS_SEGMENT;
+    const long batch = seg.row / columns, column = seg.row % columns;
+    FOR_EACH_STEP (k, seg) {
         TENSOR(transposed)
-        [part.row * row_length + k] = TENSOR(packed)[PACKED_INDEX(batch, column, k)];
+        [seg.row * row_length + k] = TENSOR(packed)[PACKED_INDEX(batch, column, k)];
     }
 }

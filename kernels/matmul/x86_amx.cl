@@ -1,8 +1,8 @@
 /* Intel's tile multiplier, AMX, on PoCL. Its eight registers hold 16 lines of 64 bytes each: here
  * 2 x 2 of them hold sums (0 to 3), two hold rows of a (4, 5) and two hold columns of b (6, 7).
  * Rows beyond a block's last are multiplied as they happen to be, and never finished. */
-#define SLICE 512 /* a slice of a panel stays in the first cache, and a streams past it */
-#define STRIP 32
+#define SLICE 512 /* a slice of a panel stays in L1, and a streams past it */
+#define MR 32
 #define SHIFTS_A false
 #include "matmul/cpu_plain_rows.h"
 
@@ -24,7 +24,7 @@ static __attribute__((noinline)) void emulate_tile_dot(int16 *sums, const int *a
     }
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
+INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
 #else
 #define LETTER(dtype) JOIN(dtype, _letter)
 #define dtype_int8_letter "s"
@@ -49,7 +49,7 @@ INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
 __constant ushort TILE_SHAPES[32] = {1,  [8] = 64,      64,     64,     64,    64, 64, 64,
                                      64, [24] = 0x1010, 0x1010, 0x1010, 0x1010};
 
-HOLDS_ASSEMBLY void stage_panel(workspace *staged, const panel_slice *slice) {
+HOLDS_ASSEMBLY void pack_panel(workspace *packed, const panel_slice *slice) {
     __asm__ volatile("ldtilecfg (%0)" ::"r"(TILE_SHAPES) : "memory");
 }
 #endif
@@ -100,15 +100,15 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
 
 /* A block's passes over this slice each prefetch their share of the next. A single pass stays only
  * a few steps ahead. */
-HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
     const int passes = divide_up(slice->rows, 16), lines = 4 * divide_up(16, passes);
     __global const int *upcoming = passes == 1 ? slice->weights + 32 * PANEL : slice->upcoming;
     for (int row = top; row < end; row += 16) {
-        const int pass = row / 16, strip = row / STRIP * STRIP, column = pass % 2 * 32;
-        const bool wide = end - strip <= 16;
+        const int pass = row / 16, upper = row / MR * MR, column = pass % 2 * 32;
+        const bool wide = end - upper <= 16;
         const int share = pass * lines < 64 ? lines : 0;
-        multiply_tiles((int *)(sums + strip - top) + column, staged->codes.of[strip],
+        multiply_tiles((int *)(sums + upper - top) + column, packed->codes.of[upper],
                        slice->weights + column, slice, upcoming + pass * lines * (slice->depth / 4),
                        share, wide);
     }

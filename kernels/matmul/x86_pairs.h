@@ -14,7 +14,7 @@
 #define SLICE 64
 #include "matmul/cpu_panel.h"
 
-#define STRIP 4
+#define MR 4
 #define QUADS (SLICE / 4)
 #define VECTORS (PANEL / WORDS)
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
@@ -26,12 +26,12 @@ typedef JOIN(int, WORDS) vector;
 typedef struct {
     int magnitudes[QUADS], signs[QUADS];
     uint forms[QUADS]; /* as byte offsets among all quads' */
-} staged_row;
+} packed_row;
 
 typedef struct {
     vector forms[QUADS][4][VECTORS];
     int8 corrections[TILE_ROWS];
-    staged_row of[TILE_ROWS];
+    packed_row of[TILE_ROWS];
     row_codes codes;
     bool has_forms;
 } workspace;
@@ -61,34 +61,34 @@ INLINE int8 add_pairs(short16 values) {
                 : "v"(magnitudes), "v"(signs), b_place(b)); \
     }
 
-INLINE int8 stage_words(staged_row *staged, int part, int8 words) {
+INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
     const short16 pairs = as_short16(words);
     const short16 differ = (pairs << 8 ^ pairs) >> 15;
     const char32 codes = __builtin_astype(words, char32);
     const uint8 flags = as_uint8(differ);
-    vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), part, staged->magnitudes);
-    vstore8(as_int8(pairs << 8 >> 15 | (short)1), part, staged->signs);
-    const uint8 quads = ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) + 8 * part) * 4 * FORM_SIZE;
-    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads, part, staged->forms);
+    vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), which, packed->magnitudes);
+    vstore8(as_int8(pairs << 8 >> 15 | (short)1), which, packed->signs);
+    const uint8 quads = ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) + 8 * which) * 4 * FORM_SIZE;
+    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads, which, packed->forms);
     const int8 correction = __builtin_astype(__builtin_ia32_pmaddwd256(pairs >> 8, differ), int8);
     if (IS_SIGNED(B)) return correction;
     return correction +
            add_pairs(__builtin_astype(__builtin_ia32_pmaddubsw256((char32)(-128), codes), short16));
 }
 
-INLINE void stage_rows(workspace *staged, int rows, int depth, bool first) {
+INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
     const int flip = IS_SIGNED(A) ? 0 : as_int(0x80808080u);
     for (int row = 0; row < rows; row++) {
-        const int8 *words = (const int8 *)staged->codes.of[row];
-        const int8 added = stage_words(&staged->of[row], 0, words[0] ^ flip) +
-                           stage_words(&staged->of[row], 1, words[1] ^ flip);
-        const int8 before = first ? (int8)(0) : staged->corrections[row];
-        staged->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
+        const int8 *words = (const int8 *)packed->codes.of[row];
+        const int8 added = pack_words(&packed->of[row], 0, words[0] ^ flip) +
+                           pack_words(&packed->of[row], 1, words[1] ^ flip);
+        const int8 before = first ? (int8)(0) : packed->corrections[row];
+        packed->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
     }
 }
 
-INLINE int row_correction(const workspace *staged, int row) {
-    const uint8 all = as_uint8(staged->corrections[row]);
+INLINE int row_correction(const workspace *packed, int row) {
+    const uint8 all = as_uint8(packed->corrections[row]);
     const uint4 half_sums = all.lo + all.hi;
     return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
 }
@@ -99,7 +99,7 @@ INLINE void prefetch_quad(const panel_slice *slice, long quad) {
 }
 
 /* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
-INLINE void multiply_row(vector *sums, const staged_row *row, const panel_slice *slice,
+INLINE void multiply_row(vector *sums, const packed_row *row, const panel_slice *slice,
                          const vector *forms, bool has_forms) {
     __global const int *weights = slice->weights;
     vector held[VECTORS];
@@ -127,30 +127,30 @@ INLINE void multiply_row(vector *sums, const staged_row *row, const panel_slice 
         sums[i] = held[i];
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice) {
-    staged->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
-    if (!staged->has_forms) return;
+INLINE void pack_panel(workspace *packed, const panel_slice *slice) {
+    packed->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
+    if (!packed->has_forms) return;
     NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
         if (quad >= slice->rows) prefetch_quad(slice, quad);
         UNROLLED for (int i = 0; i < VECTORS; i++) {
             const vector words = JOIN(vload, WORDS)(quad * VECTORS + i, slice->weights);
             UNROLLED for (int form = 0; form < 4; form++) {
-                staged->forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
+                packed->forms[quad][form][i] = words ^ as_int(FORM_MASKS[form]);
             }
         }
     }
 }
 
-HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
-    const vector *forms = staged->forms[0][0];
+    const vector *forms = packed->forms[0][0];
     for (int row = top; row < end; row++) {
         vector *own = (vector *)(sums + row - top);
-        if (staged->has_forms) {
+        if (packed->has_forms) {
             if (row < QUADS) prefetch_quad(slice, row); /* a burst would stall */
-            multiply_row(own, &staged->of[row], slice, forms, true);
+            multiply_row(own, &packed->of[row], slice, forms, true);
         } else {
-            multiply_row(own, &staged->of[row], slice, forms, false);
+            multiply_row(own, &packed->of[row], slice, forms, false);
         }
     }
 }

@@ -2,7 +2,7 @@
  * saturating, so when a's sign is the same as b's, a is moved to the other one and the epilogue
  * makes up for it. */
 #define SLICE 512
-#define STRIP 6
+#define MR 6
 #define SHIFTS_A (IS_SIGNED(A) == IS_SIGNED(B))
 #include "matmul/cpu_plain_rows.h"
 
@@ -21,24 +21,24 @@ INLINE words vpdpbusd(words sums, words unsigned_bytes, words signed_bytes) {
 #endif
 }
 
-INLINE void stage_panel(workspace *staged, const panel_slice *slice) {}
+INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
 
 /* One pass takes as many columns as the registers hold. `rows` is a constant wherever this is
  * inlined. */
-INLINE void multiply_pass(words *sums, const workspace *staged, const panel_slice *slice, int top,
+INLINE void multiply_pass(words *sums, const workspace *packed, const panel_slice *slice, int top,
                           int rows, int pass) {
-    words held[STRIP][HELD_VECTORS];
-    UNROLLED for (int i = 0; i < STRIP * HELD_VECTORS; i++)
+    words held[MR][HELD_VECTORS];
+    UNROLLED for (int i = 0; i < MR * HELD_VECTORS; i++)
         held[i / HELD_VECTORS][i % HELD_VECTORS] = 0;
     if (!slice->first) {
-        UNROLLED for (int i = 0; i < STRIP * HELD_VECTORS; i++) {
+        UNROLLED for (int i = 0; i < MR * HELD_VECTORS; i++) {
             const int row = i / HELD_VECTORS, vector = i % HELD_VECTORS;
             if (row < rows) held[row][vector] = sums[row * ROW_VECTORS + vector];
         }
     }
     /* Every four passes bring the whole of the next slice closer. With fewer, each does. */
-    const bool few = PASSES == 1 && slice->rows < 4 * STRIP;
-    __global const int *upcoming = slice->upcoming + (few ? 0 : (top / STRIP + pass) % 4 * 16);
+    const bool few = PASSES == 1 && slice->rows < 4 * MR;
+    __global const int *upcoming = slice->upcoming + (few ? 0 : (top / MR + pass) % 4 * 16);
     __global const int *weights = slice->weights + pass * HELD_VECTORS * WORDS;
     const long quads = slice->depth / 4;
     _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {
@@ -48,34 +48,34 @@ INLINE void multiply_pass(words *sums, const workspace *staged, const panel_slic
         words b[HELD_VECTORS];
         UNROLLED for (int i = 0; i < HELD_VECTORS; i++)
             b[i] = JOIN(vload, WORDS)(ROW_VECTORS * quad + i, weights);
-        UNROLLED for (int row = 0; row < STRIP; row++) {
+        UNROLLED for (int row = 0; row < MR; row++) {
             if (row >= rows) continue;
-            const words a = (words)(staged->codes.of[top + row][quad]);
+            const words a = (words)(packed->codes.of[top + row][quad]);
             UNROLLED for (int i = 0; i < HELD_VECTORS; i++) {
                 held[row][i] = IS_SIGNED(B) ? vpdpbusd(held[row][i], a, b[i])
                                             : vpdpbusd(held[row][i], b[i], a);
             }
         }
     }
-    UNROLLED for (int i = 0; i < STRIP * HELD_VECTORS; i++) {
+    UNROLLED for (int i = 0; i < MR * HELD_VECTORS; i++) {
         const int row = i / HELD_VECTORS, vector = i % HELD_VECTORS;
         if (row < rows) sums[row * ROW_VECTORS + vector] = held[row][vector];
     }
 }
 
-INLINE void multiply_strip(row_sums *sums, const workspace *staged, const panel_slice *slice,
-                           int top, int rows) {
+INLINE void multiply_micro_tile(row_sums *sums, const workspace *packed, const panel_slice *slice,
+                                int top, int rows) {
     NOT_UNROLLED for (int pass = 0; pass < PASSES; pass++)
-        multiply_pass((words *)sums + pass * HELD_VECTORS, staged, slice, top, rows, pass);
+        multiply_pass((words *)sums + pass * HELD_VECTORS, packed, slice, top, rows, pass);
 }
 
-HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *staged, const panel_slice *slice,
+HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
     int row = top;
-    for (; row + STRIP <= end; row += STRIP)
-        multiply_strip(sums + row - top, staged, slice, row, STRIP);
-    for (; row + 2 <= end; row += 2) multiply_strip(sums + row - top, staged, slice, row, 2);
-    if (row < end) multiply_strip(sums + row - top, staged, slice, row, 1);
+    for (; row + MR <= end; row += MR)
+        multiply_micro_tile(sums + row - top, packed, slice, row, MR);
+    for (; row + 2 <= end; row += 2) multiply_micro_tile(sums + row - top, packed, slice, row, 2);
+    if (row < end) multiply_micro_tile(sums + row - top, packed, slice, row, 1);
 }
 
 #include "matmul/cpu_blocks.h"

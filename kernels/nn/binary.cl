@@ -37,13 +37,13 @@ INLINE intv read_operand(__global const uchar *row, long step, long column, long
  * method. `codes` is a's and b's zero points, then the clamp. */
 KERNEL run(CODES(a), INPUT(uchar, b), OUTPUT(uchar, result), long2 steps, INPUT(long, outer),
            long outer_axes, int4 inputs, int4 output, int4 codes, float scale, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const long2 start = outer_offsets(TENSOR(outer), outer_axes, part.row);
-    FOR_EACH_STEP (column, part) {
-        const long count = part.end - column;
+    const segment seg = THIS_SEGMENT;
+    const long2 start = outer_offsets(TENSOR(outer), outer_axes, seg.row);
+    FOR_EACH_STEP (column, seg) {
+        const long count = seg.end - column;
         const intv left = read_operand(TENSOR(a) + start.x, steps.x, column, count, a_sign_bit);
         const intv right = read_operand(TENSOR(b) + start.y, steps.y, column, count, a_sign_bit);
-        write_codes(TENSOR(result) + part.row * row_length + column, count,
+        write_codes(TENSOR(result) + seg.row * row_length + column, count,
                     combined(left - codes.x, right - codes.y, inputs, output, scale), codes.z,
                     codes.w);
     }

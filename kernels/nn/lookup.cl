@@ -1,9 +1,9 @@
 #include "nn/codes.h"
 
 KERNEL run(CODES(x), INPUT(uchar, table), OUTPUT(uchar, result), SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (index, part) {
-        const long count = part.end - index;
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (index, seg) {
+        const long count = seg.end - index;
         uchar lanes[LANES];
         VSTORE(read_uchar(TENSOR(x) + index, count), 0, lanes);
         UNROLLED for (int lane = 0; lane < LANES; lane++) {

@@ -5,9 +5,9 @@
  * `floating` is a scale and an offset, which take their place unless that scale is 0. */
 KERNEL run(INPUT(int, sums), OUTPUT(uchar, result), int sign_bit, int4 fixed, float2 floating,
            SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (index, part) {
-        const long count = part.end - index;
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (index, seg) {
+        const long count = seg.end - index;
         const intv totals = read_int(TENSOR(sums) + index, count);
         const intv codes =
             floating.x != 0.0f

@@ -37,27 +37,27 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
            long result_sign_bit, long in_floats, SEGMENTS) {
     __local int maxima[GROUP];
     __local long sums[GROUP];
-    const segment part = THIS_SEGMENT;
-    __global const uchar *row = TENSOR(x) + part.row * row_length;
-    __global STORED(RESULT) *shares = TENSOR(result) + part.row * row_length;
+    const segment seg = THIS_SEGMENT;
+    __global const uchar *row = TENSOR(x) + seg.row * row_length;
+    __global STORED(RESULT) *shares = TENSOR(result) + seg.row * row_length;
 
     int greatest = 0;
-    FOR_EACH_STEP (column, part) greatest = max(greatest, row[column] ^ x_sign_bit);
-    greatest = team_greatest(part, greatest, maxima);
+    FOR_EACH_STEP (column, seg) greatest = max(greatest, row[column] ^ x_sign_bit);
+    greatest = team_greatest(seg, greatest, maxima);
 
     long sum = 0;
     if (!in_floats) {
-        FOR_EACH_STEP (column, part) sum += over_power_of_two(POWER_AT(column), 12);
+        FOR_EACH_STEP (column, seg) sum += over_power_of_two(POWER_AT(column), 12);
     }
-    sum = team_sum(part, sum, sums);
-    if (!part.exists) return;
+    sum = team_sum(seg, sum, sums);
+    if (!seg.exists) return;
 
     if (in_floats) {
         /* The order of a float sum decides its bits, so each member adds up the whole row. */
         float total = 0.0f;
         for (long column = 0; column < row_length; column++) total += as_float(POWER_AT(column));
         const float factor = divide(1.0f, total * (1.0f / (TOP + 1)));
-        FOR_EACH_STEP (column, part) {
+        FOR_EACH_STEP (column, seg) {
             const int share = rounded_share(as_float(POWER_AT(column)) * factor, !result_sign_bit);
             shares[column] = (STORED(RESULT))(min(share, TOP) ^ result_sign_bit);
         }
@@ -65,7 +65,7 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
     }
     const int width = 64 - (int)clz(sum); /* 20 at least, since the greatest code adds 1 */
     const long factor = half_reciprocal(width > 31 ? sum >> (width - 31) : sum << (31 - width));
-    FOR_EACH_STEP (column, part) {
+    FOR_EACH_STEP (column, seg) {
         const long share = over_power_of_two(times(factor, POWER_AT(column)), width + 11 - BITS);
         shares[column] = (STORED(RESULT))(min(share, (long)TOP) ^ result_sign_bit);
     }

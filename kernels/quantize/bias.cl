@@ -21,8 +21,8 @@ INLINE ulong rounded_quotient(binary_float top, binary_float bottom) {
 }
 
 KERNEL run(PARAMETER(bias), PARAMETER(scale), OUTPUT(int, codes), OUTPUT(int, overflow), SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (at, part) {
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (at, seg) {
         const binary_float top = BINARY_AT(BIAS, PARAMETER_OF(bias), at);
         const binary_float bottom = BINARY_AT(SCALE, PARAMETER_OF(scale), at);
         const long magnitude = (long)rounded_quotient(top, bottom);

@@ -3,9 +3,9 @@
 
 KERNEL run(OUTPUT(float, scales), OUTPUT(STORED(CODE), zero_points), OUTPUT(int, not_finite),
            long low, long high, long symmetric, INPUT(uint2, partials), FOLD, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+    const segment seg = THIS_SEGMENT;
     const int levels = (int)(high - low);
-    FOR_EACH_STEP (output, part) {
+    FOR_EACH_STEP (output, seg) {
         uint2 range = 0;
         FOR_EACH_PARTIAL (index, output) range = max(range, TENSOR(partials)[index]);
         const float below = as_float(range.x), above = as_float(range.y);

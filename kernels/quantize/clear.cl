@@ -1,6 +1,6 @@
 #include "common/segments.h"
 
 KERNEL run(OUTPUT(uint, words), SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (at, part) TENSOR(words)[at] = 0;
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (at, seg) TENSOR(words)[at] = 0;
 }

@@ -20,23 +20,23 @@ INLINE VECTOR(TO) by_any_scales(VECTOR(FROM) codes, channel_map map, long column
 }
 
 KERNEL run(INPUT(FROM, q), OUTPUT(TO, floats), CHANNELS, MAPS) {
-    FOR_EACH_SEGMENT (part) {
-        const channel_map map = CHANNELS_OF_ROW(part.row);
-        const mapping piece = MAPPING_OF(part, TENSOR(q), TENSOR(floats));
-#ifdef BAND
-        if (OWN_COLUMN(part) >= part.end) return;
-        const floatv scales = scales_at(map, OWN_COLUMN(part), LANES);
-        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(part), LANES));
-        MAP_WHOLE(piece, floats_of(values, scales, zero_points));
+    FOR_EACH_SEGMENT (seg) {
+        const channel_map map = CHANNELS_OF_ROW(seg.row);
+        const mapping work = MAPPING_OF(seg, TENSOR(q), TENSOR(floats));
+#ifdef TILE_ROWS
+        if (OWN_COLUMN(seg) >= seg.end) return;
+        const floatv scales = scales_at(map, OWN_COLUMN(seg), LANES);
+        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(seg), LANES));
+        MAP_WHOLE(work, floats_of(values, scales, zero_points));
 #else
         if (!map.column_group) {
             const floatv scale = row_scale(map);
             const intv zero_point = row_zero_point(map);
-            MAP_BODY(piece, floats_of(values, scale, zero_point));
+            MAP_BODY(work, floats_of(values, scale, zero_point));
         } else {
-            MAP_BODY(piece, by_any_scales(values, map, part.begin + at, LANES));
+            MAP_BODY(work, by_any_scales(values, map, seg.begin + at, LANES));
         }
-        MAP_EDGES(piece, by_any_scales(values, map, part.begin + at, count));
+        MAP_EDGES(work, by_any_scales(values, map, seg.begin + at, count));
 #endif
     }
     FINISH_WRITES();

@@ -1,4 +1,4 @@
-/* The body of a row's piece, between the two times that it is used. A GPU's item keeps its
+/* The body of a segment, between the two times that it is used. A GPU's item keeps its
  * HELD_VECTORS in registers, and a CPU leaves the row to its cache. */
 #pragma once
 #include "quantize/division.h"
@@ -27,8 +27,8 @@ INLINE VECTOR(STORED(CODE)) own_codes(held_floats held, __global const float *di
 #if ON_CPU
 INLINE void keep(kept_row *row, span walk) {}
 
-INLINE peak peak_of_kept(const kept_row *row, span walk) {
-    return peak_of_body(row->x, row->divisors, walk);
+INLINE running_amax amax_of_kept(const kept_row *row, span walk) {
+    return amax_of_body(row->x, row->divisors, walk);
 }
 
 /* This pass reads no memory, so it fetches what lies `next` elements on. */
@@ -43,25 +43,25 @@ INLINE void quantize_kept(const kept_row *row, span walk, divisor scale, float f
 }
 #else
 INLINE void keep(kept_row *row, span walk) {
-    FOR_EACH_HELD (slot, at, HELD_VECTORS, walk.first + walk.own, walk)
-        row->held[slot] = HOLD(STORED(FLOAT))(row->x + at, at < walk.last);
+    FOR_EACH_HELD (nth, at, HELD_VECTORS, walk.first + walk.own, walk)
+        row->held[nth] = HOLD(STORED(FLOAT))(row->x + at, at < walk.last);
 }
 
-INLINE peak peak_of_kept(const kept_row *row, span walk) {
-    peak found = 0;
-    FOR_EACH_HELD (slot, at, HELD_VECTORS, walk.first + walk.own, walk) {
+INLINE running_amax amax_of_kept(const kept_row *row, span walk) {
+    running_amax found = 0;
+    FOR_EACH_HELD (nth, at, HELD_VECTORS, walk.first + walk.own, walk) {
         if (!SMOOTHS || at < walk.last)
-            found = raised(found, row->held[slot], DIVISORS_AT(row->divisors, at), LANES);
+            found = raised(found, row->held[nth], DIVISORS_AT(row->divisors, at), LANES);
     }
     return found;
 }
 
 INLINE void quantize_kept(const kept_row *row, span walk, divisor scale, float factor,
                           __global STORED(CODE) *codes, long next) {
-    FOR_EACH_HELD (slot, at, HELD_VECTORS, walk.first + walk.own, walk) {
+    FOR_EACH_HELD (nth, at, HELD_VECTORS, walk.first + walk.own, walk) {
         if (at >= walk.last) continue;
         PUT(STORED(CODE))(codes + at,
-                          own_codes(row->held[slot], DIVISORS_AT(row->divisors, at), scale, factor),
+                          own_codes(row->held[nth], DIVISORS_AT(row->divisors, at), scale, factor),
                           false);
     }
 }

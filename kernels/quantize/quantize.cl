@@ -24,32 +24,32 @@ INLINE VECTOR(TO) by_any_scales(VECTOR(FROM) values, channel_map map, long colum
 }
 
 KERNEL run(INPUT(FROM, x), OUTPUT(TO, codes), int2 limits, CHANNELS, MAPS) {
-    FOR_EACH_SEGMENT (part) {
-        const channel_map map = CHANNELS_OF_ROW(part.row);
-        mapping piece = MAPPING_OF(part, TENSOR(x), TENSOR(codes));
-#ifdef BAND
-        if (OWN_COLUMN(part) >= part.end) return;
-        const divisor scales = divisors_of(scales_at(map, OWN_COLUMN(part), LANES));
-        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(part), LANES));
+    FOR_EACH_SEGMENT (seg) {
+        const channel_map map = CHANNELS_OF_ROW(seg.row);
+        mapping work = MAPPING_OF(seg, TENSOR(x), TENSOR(codes));
+#ifdef TILE_ROWS
+        if (OWN_COLUMN(seg) >= seg.end) return;
+        const divisor scales = divisors_of(scales_at(map, OWN_COLUMN(seg), LANES));
+        const intv zero_points = CONVERT(int)(zero_points_at(map, OWN_COLUMN(seg), LANES));
         if (are_moderate(scales.value)) {
-            MAP_BODY(piece,
+            MAP_BODY(work,
                      codes_of(any_quotient(WIDEN(FLOAT)(values), scales), zero_points, limits));
         } else {
-            give_up_body(&piece.walk);
+            give_up_body(&work.walk);
         }
-        MAP_EDGES(piece,
+        MAP_EDGES(work,
                   codes_of(divide_lanes(WIDEN(FLOAT)(values), scales.value), zero_points, limits));
 #else
         if (map.column_group == 1) {
-            MAP_BODY(piece, by_any_scales(values, map, part.begin + at, LANES, limits));
+            MAP_BODY(work, by_any_scales(values, map, seg.begin + at, LANES, limits));
         } else if (!map.column_group && is_moderate(row_scale(map))) {
             const divisor scale = divisor_of(row_scale(map));
             const int zero_point = row_zero_point(map);
-            MAP_BODY(piece, by_one_scale(values, scale, zero_point, limits));
+            MAP_BODY(work, by_one_scale(values, scale, zero_point, limits));
         } else {
-            give_up_body(&piece.walk);
+            give_up_body(&work.walk);
         }
-        MAP_EDGES(piece, by_any_scales(values, map, part.begin + at, count, limits));
+        MAP_EDGES(work, by_any_scales(values, map, seg.begin + at, count, limits));
 #endif
     }
     FINISH_WRITES();

@@ -1,4 +1,4 @@
-/* A group sums a strip of columns over a piece of a matrix's height. Its items stand `across` side
+/* A group sums the columns of one tile of a matrix. Its items stand `across` side
  * by side, each with VECTORS vectors, and the rest below those. csrc/ops/reduce/column_tiles.c may
  * join rows end to end, so a matrix is `elements` codes and its last row may be short. */
 #include "common/segments.h"
@@ -42,13 +42,13 @@ INLINE intv with_rows(intv sums, __global const STORED(CODE) *at, long step) {
 }
 
 KERNEL run(INPUT(STORED(CODE), b), OUTPUT(int, partials), long matrix_step, long elements,
-           long piece_height, long pieces, long across_log2, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
+           long tile_height, long tiles_down, long across_log2, SEGMENTS) {
+    const segment seg = THIS_SEGMENT;
     const int across = 1 << across_log2, deep = GROUP >> across_log2;
-    const long matrix = part.row / pieces, top = (part.row - matrix * pieces) * piece_height;
-    const long column = part.begin + (part.member & (across - 1)) * LANES;
-    const long step = deep * row_length, end = min((top + piece_height) * row_length, elements);
-    const int width = (int)clamp(part.end - column, 0l, (long)VECTORS * LANES);
+    const long matrix = seg.row / tiles_down, top = (seg.row - matrix * tiles_down) * tile_height;
+    const long column = seg.begin + (seg.member & (across - 1)) * LANES;
+    const long step = deep * row_length, end = min((top + tile_height) * row_length, elements);
+    const int width = (int)clamp(seg.end - column, 0l, (long)VECTORS * LANES);
     __global const STORED(CODE) *codes = TENSOR(b) + matrix * matrix_step + column;
     const bool aligned = ON_CPU || ((size_t)codes | (size_t)row_length) % LANES == 0;
     const int whole = aligned ? width / LANES : 0;
@@ -56,9 +56,9 @@ KERNEL run(INPUT(STORED(CODE), b), OUTPUT(int, partials), long matrix_step, long
     intv sums[VECTORS];
     for (int vector = 0; vector == 0 || vector * LANES < width; vector++)
         sums[vector % VECTORS] = 0;
-    const long first = (top + (part.member >> across_log2)) * row_length;
+    const long first = (top + (seg.member >> across_log2)) * row_length;
     long row = first;
-    NOT_UNROLLED for (; whole && row + (ROWS_AT_ONCE - 1) * step + part.end <= end;
+    NOT_UNROLLED for (; whole && row + (ROWS_AT_ONCE - 1) * step + seg.end <= end;
                       row += ROWS_AT_ONCE * step) {
         NOT_UNROLLED for (int vector = 0; vector < min(whole, VECTORS); vector++)
             sums[vector % VECTORS] =
@@ -73,7 +73,7 @@ KERNEL run(INPUT(STORED(CODE), b), OUTPUT(int, partials), long matrix_step, long
         }
     }
 
-    __global int *partials = TENSOR(partials) + part.row * row_length + part.begin;
+    __global int *partials = TENSOR(partials) + seg.row * row_length + seg.begin;
 #if GROUP == 1
     for (int at = 0; at < width; at += LANES)
         write_int(partials + at, width - at, sums[at / LANES % VECTORS]);
@@ -84,15 +84,15 @@ KERNEL run(INPUT(STORED(CODE), b), OUTPUT(int, partials), long matrix_step, long
     UNROLLED for (int base = 0; base < LANES; base += SHARED_LANES) {
         if (base) barrier(CLK_LOCAL_MEM_FENCE);
         UNROLLED for (int lane = 0; lane < SHARED_LANES; lane++)
-            shared[lane * SHARED_PITCH + part.member] = lanes[base + lane];
+            shared[lane * SHARED_PITCH + seg.member] = lanes[base + lane];
         barrier(CLK_LOCAL_MEM_FENCE);
-        for (int each = part.member; each < across * SHARED_LANES; each += GROUP) {
+        for (int each = seg.member; each < across * SHARED_LANES; each += GROUP) {
             const int lane = each % SHARED_LANES, item = each / SHARED_LANES;
             int total = 0;
             for (int below = item; below < GROUP; below += across)
                 total += shared[lane * SHARED_PITCH + below];
             const int at = item * LANES + base + lane;
-            if (part.begin + at < part.end) partials[at] = total;
+            if (seg.begin + at < seg.end) partials[at] = total;
         }
     }
 #endif

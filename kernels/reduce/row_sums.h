@@ -14,10 +14,10 @@ INLINE VECTOR(STORED(CODE)) last_codes(__global const STORED(CODE) *end, int cou
 
 KERNEL run(INPUT(STORED(CODE), a), OUTPUT(int, partials), ROW_REDUCTION, STREAMS) {
     __local int scratch[GROUP];
-    FOR_EACH_SEGMENT (part) {
-        __global const STORED(CODE) *row = TENSOR(a) + part.row * full_length;
-        const span walk = SPAN_OF(part, row, row, row_length, row_length);
-        row += part.begin;
+    FOR_EACH_SEGMENT (seg) {
+        __global const STORED(CODE) *row = TENSOR(a) + seg.row * full_length;
+        const span walk = SPAN_OF(seg, row, row, row_length, row_length);
+        row += seg.begin;
         running_sum running = 0;
         WITH_BODY(STORED(CODE), held, at, row, walk, running = add_codes(running, held.lanes));
         if (walk.overlaps) {
@@ -27,7 +27,7 @@ KERNEL run(INPUT(STORED(CODE), a), OUTPUT(int, partials), ROW_REDUCTION, STREAMS
             FOR_EACH_EDGE (at, count, walk)
                 running = add_codes(running, READ(STORED(CODE))(row + at, count));
         }
-        const int sum = team_sum(part, total_of(running), scratch);
-        if (leads(part)) TENSOR(partials)[part.index] = sum;
+        const int sum = team_sum(seg, total_of(running), scratch);
+        if (leads(seg)) TENSOR(partials)[seg.index] = sum;
     }
 }

@@ -65,22 +65,22 @@ DEFINE_TEAM_REDUCTION(team_extremes, uint2, max)
 
 KERNEL run(INPUT(float, x), OUTPUT(char, codes), OUTPUT(float, parameters), long scheme, SEGMENTS) {
     __local uint2 scratch[GROUP];
-    const segment part = THIS_SEGMENT;
-    const long row = part.row * row_length;
+    const segment seg = THIS_SEGMENT;
+    const long row = seg.row * row_length;
     ranges seen = empty_ranges();
-    FOR_EACH_STEP (at, part) widen_ranges(&seen, read_float(TENSOR(x) + row + at, part.end - at));
+    FOR_EACH_STEP (at, seg) widen_ranges(&seen, read_float(TENSOR(x) + row + at, seg.end - at));
     const uint2 own = (uint2)(max_of_lanes(seen.below), max_of_lanes(AS(uint)(seen.above)));
-    const float2 extremes = as_float2(team_extremes(part, own & ~SIGN_BIT, scratch));
+    const float2 extremes = as_float2(team_extremes(seg, own & ~SIGN_BIT, scratch));
 
     const choice chosen = choose(extremes.x, extremes.y, scheme);
-    if (leads(part)) {
-        vstore2((float2)(chosen.scale, (float)chosen.zero_point), part.row, TENSOR(parameters));
+    if (leads(seg)) {
+        vstore2((float2)(chosen.scale, (float)chosen.zero_point), seg.row, TENSOR(parameters));
     }
-    FOR_EACH_STEP (at, part) {
-        const floatv steps = read_float(TENSOR(x) + row + at, part.end - at) * chosen.factor;
+    FOR_EACH_STEP (at, seg) {
+        const floatv steps = read_float(TENSOR(x) + row + at, seg.end - at) * chosen.factor;
         const intv rounded =
             scheme == XNNPACK ? round_half_even(steps) : round_like_litert(steps, at, row_length);
-        STORE_CODES(dtype_int8, TENSOR(codes) + row + at, part.end - at,
+        STORE_CODES(dtype_int8, TENSOR(codes) + row + at, seg.end - at,
                     clamp_codes(rounded + chosen.zero_point, -128 + (scheme == SYMMETRIC), 127));
     }
 }

@@ -14,11 +14,11 @@ INLINE floatv scaled(floatv sums, float row_scale, floatv weight_scale, floatv b
 KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
            INPUT(float, weight_scale), INPUT(float, bias), OUTPUT(float, floats), long places,
            long order, float2 bounds, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    const float2 chosen = vload2(part.row / places, TENSOR(parameters));
-    const long row = part.row * row_length, place = part.row % places * row_length;
-    FOR_EACH_STEP (at, part) {
-        const long count = part.end - at;
+    const segment seg = THIS_SEGMENT;
+    const float2 chosen = vload2(seg.row / places, TENSOR(parameters));
+    const long row = seg.row * row_length, place = seg.row % places * row_length;
+    FOR_EACH_STEP (at, seg) {
+        const long count = seg.end - at;
         const intv sums = read_int(TENSOR(acc) + row + at, count) -
                           (int)chosen.y * read_int(TENSOR(weight_sums) + place + at, count);
         floatv floats =

@@ -4,12 +4,12 @@
 
 KERNEL run(INPUT(int, acc), INPUT(ulong, scale_bits), OUTPUT(uchar, codes), long zero_point,
            long low, long high, SEGMENTS) {
-    const segment part = THIS_SEGMENT;
-    FOR_EACH_STEP (at, part) {
-        const int sum = TENSOR(acc)[part.row * row_length + at];
+    const segment seg = THIS_SEGMENT;
+    FOR_EACH_STEP (at, seg) {
+        const int sum = TENSOR(acc)[seg.row * row_length + at];
         const binary_float scale = binary_of_ulong(TENSOR(scale_bits)[at]);
         const long steps = (long)((fixed_point(float64_product(abs(sum), scale), 1) + 1) >> 1);
         const long code = zero_point + (sum < 0 ? -steps : steps);
-        TENSOR(codes)[part.row * row_length + at] = (uchar)min(max(code, low), high);
+        TENSOR(codes)[seg.row * row_length + at] = (uchar)min(max(code, low), high);
     }
 }

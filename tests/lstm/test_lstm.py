@@ -119,7 +119,7 @@ def test_sums_beyond_int32(oracle, options, input_scale, random):
 
 @pytest.mark.parametrize("cells", [1, 21, 130, 1100])
 @pytest.mark.parametrize("options", [("peephole", "projection"), OPTIONS], ids=["plain", "all"])
-def test_teams_and_pieces_of_rows(each_context, options, cells, random):
+def test_teams_and_segments_of_rows(each_context, options, cells, random):
     arguments = random_arguments(random, options, 7, cells, 37)
     x, state = codes(random, (3, 2, 7), np.int8), random_state(random, arguments, 3)
     assert_follows(in_reference, {**arguments, "uniform_peephole": cells > 200}, x, state)

@@ -1,4 +1,4 @@
-"""Every tile, split and block that a schedule offers gives the same result."""
+"""Every tile, split-K and block that a schedule offers gives the same result."""
 
 import ctypes
 import mmap

@@ -45,10 +45,10 @@ def gpu_shape(group, rows, columns):
     return f"GROUP={group} TILE_ROWS={rows} TILE_COLUMNS={columns} LANES=4 ON_CPU=0"
 
 
-def ring(columns, teams=1, gathers=0, splits=0):
+def ring(columns, consumers=1, implicit_gemm=0, split_k=0):
     return (
-        f"GROUP={128 + 256 * teams} TILE_COLUMNS={columns} LANES=2 ON_AMPERE TEAMS={teams} "
-        f"GATHERS={gathers} SPLITS_K={splits} RAGGED={splits}"
+        f"GROUP={128 + 256 * consumers} TILE_COLUMNS={columns} LANES=2 ON_AMPERE "
+        f"CONSUMERS={consumers} IMPLICIT_GEMM={implicit_gemm} SPLIT_K={split_k} RAGGED={split_k}"
     )
 
 
@@ -78,8 +78,12 @@ def called(code, pattern):
             f"{MIXED} GROUP=256 TILE_COLUMNS=128",
             "m16n8k32.row.col.s32.u8.s8.s32",
         ),
-        ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, splits=1)}", "m64n192k32.s32.u8.s8"),
-        ("matmul/nvidia_wgmma", f"{MIXED} {ring(64, teams=2, gathers=1)}", "m64n64k32.s32.u8.s8"),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, split_k=1)}", "m64n192k32.s32.u8.s8"),
+        (
+            "matmul/nvidia_wgmma",
+            f"{MIXED} {ring(64, consumers=2, implicit_gemm=1)}",
+            "m64n64k32.s32.u8.s8",
+        ),
         (
             "matmul/nvidia/few_rows",
             f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import assert_as_reference, assert_same, codes, floats
 
-# Several rows to a team, rows about a piece long, and rows of many pieces.
+# Several rows to a team, rows about a segment long, and rows of many segments.
 SHAPES = [(700, 64), (333, 100), (9, 511), (9, 768), (6, 4097), (3, 14336), (2, 33001), (1, 70003)]
 
 
@@ -66,7 +66,7 @@ def test_scaling_down_rounds_twice(random, dtype, rounding):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_a_rows_peak_is_found_wherever_it_lies(random, each_context, dtype):
+def test_a_rows_amax_is_found_wherever_it_lies(random, each_context, dtype):
     for _, width in SHAPES:
         places = [0, 1, 30, 33, width // 2, 8191, 8192, 8200, 16384, 16390, -9, -2, -1]
         x = random.uniform(-1, 1, (len(places), width)).astype(dtype)
@@ -106,8 +106,8 @@ def test_one_scale_divides_exactly(random, each_context, rounding):
     )
     assert_as_reference("quantize", x, scale, 1, axis=0, rounding=rounding)
     if rounding in ("half_even", "floor"):
-        peak = 127 * scale[:, None]
-        assert_as_reference("quantize_rows", np.clip(x[:, 1:], -peak, peak), rounding=rounding)
+        amax = 127 * scale[:, None]
+        assert_as_reference("quantize_rows", np.clip(x[:, 1:], -amax, amax), rounding=rounding)
 
 
 def test_results_larger_than_a_cache(random):

@@ -70,11 +70,11 @@ bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator
 }
 
 typedef struct {
-    clq_patch_product base;
+    clq_im2col_product base;
     const clq_accumulator *accumulator;
     clq_tensor w_zero_point, bias; /* of all filters */
     clq_product product;           /* for the present group of them */
-} stepped_patches;
+} stepped_im2col;
 
 static clq_tensor for_filters(const clq_tensor *parameter, int64_t first, int64_t count) {
     clq_tensor part = *parameter;
@@ -82,10 +82,10 @@ static clq_tensor for_filters(const clq_tensor *parameter, int64_t first, int64_
     return part;
 }
 
-/* The patches are padded with their zero point, and a product of 0 changes no accumulator. */
-static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
+/* The im2col matrix is padded with its zero point, and a product of 0 changes no accumulator. */
+static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_tensor *w,
                          int64_t first, int64_t depth) {
-    stepped_patches *self = (stepped_patches *)base;
+    stepped_im2col *self = (stepped_im2col *)base;
     clq_product *product = &self->product;
     const int64_t count = product->output.columns = w->shape.size[0];
     product->b_zero_point = for_filters(&self->w_zero_point, first, count);
@@ -98,17 +98,17 @@ static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tens
     return true;
 }
 
-static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result) {
     (void)first;
-    stepped_patches *self = (stepped_patches *)base;
-    self->product.a = *patches;
+    stepped_im2col *self = (stepped_im2col *)base;
+    self->product.a = *im2col;
     self->product.output.result = *result;
     self->product.output.rows = clq_shape_without_last(&result->shape, 1);
     return clq_plan_stepped_product(plan, self->accumulator, &self->product);
 }
 
-static bool plan_narrow_groups(clq_plan *plan, stepped_patches *terms,
+static bool plan_narrow_groups(clq_plan *plan, stepped_im2col *terms,
                                const clq_convolution *convolution, const clq_tensor *result) {
     const clq_shape filters = {1, {convolution->filters}};
     clq_tensor w = clq_permuted(&convolution->w, (const int[]){1, 2, 3, 0});
@@ -134,7 +134,7 @@ bool clq_plan_stepped_convolution(clq_plan *plan, const clq_accumulator *accumul
                                   const clq_convolution *convolution,
                                   const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
                                   const clq_output *output) {
-    stepped_patches self = {
+    stepped_im2col self = {
         .base = {.take_filters = take_filters, .multiply = multiply, .padding = *x_zero_point},
         .accumulator = accumulator,
         .w_zero_point = *w_zero_point,
@@ -143,5 +143,5 @@ bool clq_plan_stepped_convolution(clq_plan *plan, const clq_accumulator *accumul
     };
     return clq_suits_direct(convolution)
                ? plan_narrow_groups(plan, &self, convolution, &output->result)
-               : clq_plan_patches(plan, convolution, &self.base, &output->result);
+               : clq_plan_im2col_gemm(plan, convolution, &self.base, &output->result);
 }

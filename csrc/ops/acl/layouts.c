@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* Keeps a run of a strip within 32 bits. */
+/* Keeps a run of a panel within 32 bits. */
 enum { LARGEST_GROUP = 1 << 22 };
 
 clq_reshaping clq_reshaping_of(clq_side side, const clq_option *options) {

@@ -151,13 +151,13 @@ bool clq_check_acl_product(const clq_arguments *arguments, clq_matrices *matrice
     return true;
 }
 
-/* Widens the window to whole strips of `strip` lines, and cuts the operand, which has one index of
- * `axis` for each strip. An index of the window is `lines` lines. */
-static void narrow_lines(clq_tensor *operand, int axis, int64_t strip, clq_window *window,
+/* Widens the window to whole panels of `panel` lines, and cuts the operand, which has one index of
+ * `axis` for each panel. An index of the window is `lines` lines. */
+static void narrow_lines(clq_tensor *operand, int axis, int64_t panel, clq_window *window,
                          int window_axis, int64_t lines) {
-    clq_window_align(window, window_axis, strip);
-    clq_cut(operand, axis, clq_window_start(window, window_axis) * lines / strip,
-            clq_divide_up(clq_window_stop(window, window_axis) * lines, strip));
+    clq_window_align(window, window_axis, panel);
+    clq_cut(operand, axis, clq_window_start(window, window_axis) * lines / panel,
+            clq_divide_up(clq_window_stop(window, window_axis) * lines, panel));
 }
 
 void clq_narrow_acl_product(clq_arguments *arguments, clq_window *window) {
@@ -165,13 +165,13 @@ void clq_narrow_acl_product(clq_arguments *arguments, clq_window *window) {
     clq_tensor *a = &arguments->operands[A], *b = &arguments->operands[B];
     const int row_axis = -axes_of_result(&info);
     const int64_t height = info.output_depth ? info.m / info.output_depth : 1;
-    const int64_t a_strip = info.a_reshaped    ? info.lhs.lines * info.lhs.group
+    const int64_t a_panel = info.a_reshaped    ? info.lhs.lines * info.lhs.group
                             : info.a_in_planes ? clq_shape_size(&a->shape, -2)
                                                : 1;
     if (info.output_depth) clq_window_widen(window, -2);
     clq_narrow(a, axes_of_a(&info), window, -row_axis);
     clq_narrow(b, 2, window, -row_axis);
-    narrow_lines(a, -axes_of_a(&info), a_strip, window, row_axis, height);
+    narrow_lines(a, -axes_of_a(&info), a_panel, window, row_axis, height);
     narrow_lines(b, info.b_reshaped ? -2 : -1,
                  info.b_reshaped ? info.rhs.lines * info.rhs.group : 1, window, -1, 1);
 

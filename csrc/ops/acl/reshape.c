@@ -65,10 +65,10 @@ static bool plan_call(clq_side side, clq_plan *plan, clq_arguments *arguments,
     return clq_plan_items(plan, &launch, clq_count(reshaped) / width, width);
 }
 
-/* A row of the result is a strip of lines. */
+/* A row of the result is a panel of lines. */
 static void narrow(clq_side side, clq_arguments *arguments, clq_window *window) {
     const clq_reshaping layout = clq_reshaping_of(side, arguments->options);
-    const int64_t strip = layout.lines * layout.group;
+    const int64_t panel = layout.lines * layout.group;
     clq_tensor *operand = &arguments->operands[0];
     clq_window_widen(window, -1);
     clq_narrow(operand, matrix_axes(arguments), window, 2);
@@ -76,8 +76,8 @@ static void narrow(clq_side side, clq_arguments *arguments, clq_window *window) 
         clq_window_widen(window, -2);
         return;
     }
-    clq_cut(operand, side == CLQ_LHS ? -2 : -1, strip * clq_window_start(window, -2),
-            strip * clq_window_stop(window, -2));
+    clq_cut(operand, side == CLQ_LHS ? -2 : -1, panel * clq_window_start(window, -2),
+            panel * clq_window_stop(window, -2));
 }
 
 #define DEFINE_RESHAPE(op, side, operand, form, ...) \

@@ -9,7 +9,7 @@
 enum { BINS = 65536, CANDIDATES = 1024, ALPHA_BITS = 24 };
 
 /* Long enough to pay for clearing and adding up a group's own counts. */
-enum { CPU_PIECE = 1 << 18, GPU_PIECE = 1 << 15 };
+enum { CPU_SEGMENT = 1 << 18, GPU_SEGMENT = 1 << 15 };
 
 #define RANGE_OPERAND {"range", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}
 #define COUNTS_OPERAND(form) {"counts", CLQ_ONLY(CLQ_UINT64), (form)}
@@ -99,7 +99,8 @@ static bool plan_histogram(clq_plan *plan, clq_arguments *arguments, const clq_t
     clq_pass_tensor(&launch, x);
     clq_pass_long(&launch, layout.channels);
     clq_pass_long(&launch, layout.inner);
-    const clq_segments elements = {1, clq_count(x), clq_plans_for_cpu(plan) ? CPU_PIECE : GPU_PIECE,
+    const clq_segments elements = {1, clq_count(x),
+                                   clq_plans_for_cpu(plan) ? CPU_SEGMENT : GPU_SEGMENT,
                                    clq_natural_lanes(plan), 4};
     return clq_plan_segments(plan, &launch, &elements);
 }
@@ -168,8 +169,9 @@ static bool plan_least_error(clq_plan *plan, clq_arguments *arguments, const clq
     clq_pass_long(&trial, options[HIGH].integer - options[LOW].integer);
     clq_pass_long(&trial, options[SYMMETRIC].integer);
     const int lanes = clq_natural_lanes(plan);
-    const int64_t piece = (int64_t)clq_natural_group(plan) * lanes;
-    if (!clq_plan_segments(plan, &trial, &(clq_segments){channels, CANDIDATES, piece, lanes, 1})) {
+    const int64_t segment_length = (int64_t)clq_natural_group(plan) * lanes;
+    if (!clq_plan_segments(plan, &trial,
+                           &(clq_segments){channels, CANDIDATES, segment_length, lanes, 1})) {
         return false;
     }
 

@@ -28,8 +28,8 @@ clq_window clq_narrow_matrices(clq_tensor *a, clq_tensor *b, clq_window *window)
 typedef struct {
     int64_t batches, rows, columns;
     int64_t depth, result_size; /* in bytes: of a row of a, and of one result */
-    bool ragged;  /* some row of the result does not start on a multiple of 16 bytes */
-    bool gathers; /* a is an image, and its rows are patches */
+    bool ragged;        /* some row of the result does not start on a multiple of 16 bytes */
+    bool implicit_gemm; /* a is an image, and stands for its im2col matrix */
 } clq_product_size;
 
 /* With one b for all of them, a's matrices can be one tall matrix, which `stacks` asks for. */

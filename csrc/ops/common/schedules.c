@@ -48,7 +48,7 @@ static int64_t even_rows(int most, const clq_product_size *size) {
     return clq_divide_up(size->rows, clq_divide_up(size->rows, most));
 }
 
-/* Staging a row or fetching a column costs about as much as multiplying it by an eighth of the
+/* Packing a row or fetching a column costs about as much as multiplying it by an eighth of the
  * largest block. At the end, other cores wait for the one with the last block. */
 static double cost_on_cores(const clq_tiling *tile, const clq_product_size *size, int64_t cores,
                             int64_t rows, int64_t columns) {
@@ -60,11 +60,11 @@ static double cost_on_cores(const clq_tiling *tile, const clq_product_size *size
 
 bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                          const clq_product_size *size) {
-    enum { STRIP = 16, PANEL = 64 };
+    enum { MR = 16, PANEL = 64 };
     clq_chooser chooser = clq_plan_chooser(plan);
-    for (int most = tile->rows, tried = 0; most >= 2 * STRIP; most /= 2) {
+    for (int most = tile->rows, tried = 0; most >= 2 * MR; most /= 2) {
         const int rows =
-            (int)clq_min(clq_round_up(even_rows(most, size), STRIP), clq_min(most, size->rows));
+            (int)clq_min(clq_round_up(even_rows(most, size), MR), clq_min(most, size->rows));
         for (int columns = PANEL; rows != tried && columns <= tile->columns &&
                                   columns < 2 * clq_max(size->columns, PANEL);
              columns *= 2) {

@@ -24,7 +24,7 @@ clq_schedule clq_group_per_tile;
  * small enough that a slow core does not hold up the rest. */
 clq_schedule clq_blocks_on_cores;
 
-/* The same for kernels that stage both operands, whose blocks are best kept square. */
+/* The same for kernels that pack both operands, whose blocks are best kept square. */
 clq_schedule clq_squares_on_cores;
 
 void clq_define_tile(clq_launch *launch, int rows, int columns);

@@ -64,13 +64,13 @@ static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
 }
 
 typedef struct {
-    clq_patch_product base;
+    clq_im2col_product base;
     const clq_arguments *whole;
     bool checked;             /* for overflow */
     clq_tensor operands[END]; /* for the present group of filters */
 } code_product;
 
-static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
+static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_tensor *w,
                          int64_t first, int64_t depth) {
     code_product *self = (code_product *)base;
     for (int i = PACKED; i < END; i++) {
@@ -112,18 +112,18 @@ static clq_product product_of(code_product *self, const clq_tensor *a, int64_t f
     };
 }
 
-static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result) {
-    clq_product product = product_of((code_product *)base, patches, first, result);
+    clq_product product = product_of((code_product *)base, im2col, first, result);
     return clq_plan_product(plan, &product);
 }
 
-static bool plan_gathering(clq_plan *plan, code_product *self, const clq_convolution *convolution,
-                           const clq_tensor *computed) {
+static bool plan_implicit_gemm(clq_plan *plan, code_product *self,
+                               const clq_convolution *convolution, const clq_tensor *computed) {
     const int64_t depth = clq_convolution_depth(convolution);
     if (!take_filters(plan, &self->base, &convolution->w, 0, depth)) return false;
     clq_product product = product_of(self, &convolution->x, 0, computed);
-    product.patches = convolution;
+    product.convolution = convolution;
     return clq_plan_product(plan, &product);
 }
 
@@ -141,20 +141,20 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
     if (checked) {
         clq_tensor draft = clq_tensor_of(computed->dtype, &computed->shape);
         return clq_plan_allocate(plan, &draft) &&
-               clq_plan_patches(plan, convolution, &self.base, &draft) &&
+               clq_plan_im2col_gemm(plan, convolution, &self.base, &draft) &&
                clq_plan_copy_bytes(plan, &draft, computed);
     }
     if (convolution->groups == 1 && !clq_is_pointwise(convolution)) {
         for (int i = PACKED; i < END; i++) self.operands[i] = arguments->operands[i];
         const clq_product image = product_of(&self, &convolution->x, 0, computed);
         const clq_product_kernel *kernel = plan->variant->details;
-        if (clq_can_gather(plan, &image, image.a.shape.size[3]) &&
-            clq_is_aligned(&image.a, kernel->gathered_channels))
-            return plan_gathering(plan, &self, convolution, computed);
-        if (clq_can_gather_rows(plan, &image, convolution))
-            return clq_plan_gather_rows(plan, &image, convolution);
+        if (clq_suits_implicit_gemm(plan, &image, image.a.shape.size[3]) &&
+            clq_is_aligned(&image.a, kernel->implicit_gemm_channels))
+            return plan_implicit_gemm(plan, &self, convolution, computed);
+        if (clq_suits_row_im2col(plan, &image, convolution))
+            return clq_plan_row_im2col(plan, &image, convolution);
     }
-    return clq_plan_patches(plan, convolution, &self.base, computed);
+    return clq_plan_im2col_gemm(plan, convolution, &self.base, computed);
 }
 
 static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,

@@ -31,12 +31,12 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 }
 
 typedef struct {
-    clq_patch_product base;
+    clq_im2col_product base;
     const clq_float_output *whole;
     clq_tensor w, bias; /* of the present group of filters */
 } float_product;
 
-static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tensor *w,
+static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_tensor *w,
                          int64_t first, int64_t depth) {
     float_product *self = (float_product *)base;
     self->bias = self->whole->addend;
@@ -49,12 +49,12 @@ static bool take_filters(clq_plan *plan, clq_patch_product *base, const clq_tens
     return true;
 }
 
-static bool multiply(clq_plan *plan, clq_patch_product *base, const clq_tensor *patches,
+static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result) {
     (void)first;
     const float_product *self = (float_product *)base;
     const clq_tensor columns = clq_transposed(&self->w);
-    const clq_matrices matrices = clq_matrices_of(patches, &columns);
+    const clq_matrices matrices = clq_matrices_of(im2col, &columns);
     const clq_float_output output = {self->whole->options, self->bias, result->shape,
                                      matrices.columns,     *result,    false};
     return clq_plan_gemm(plan, &matrices, &output);
@@ -72,7 +72,7 @@ static bool plan_sums(clq_plan *plan, const clq_convolution *convolution, int64_
                clq_plan_direct(plan, &launch, convolution);
     }
     float_product product = {{.take_filters = take_filters, .multiply = multiply}, .whole = output};
-    return clq_plan_patches(plan, convolution, &product.base, &output->result);
+    return clq_plan_im2col_gemm(plan, convolution, &product.base, &output->result);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

@@ -65,24 +65,23 @@ bool clq_plan_direct(clq_plan *plan, const clq_launch *launch, const clq_convolu
 
 /* ops/conv/im2col.c: as matrix products of patches, which are unrolled a band of pixels at a time.
  * A row of patches is padded to a multiple of 16 bytes. */
-typedef struct clq_patch_product {
+typedef struct clq_im2col_product {
     /* Readies the filters [first, first + w's count), for rows of `depth`.
      */
-    bool (*take_filters)(clq_plan *plan, struct clq_patch_product *self, const clq_tensor *w,
+    bool (*take_filters)(clq_plan *plan, struct clq_im2col_product *self, const clq_tensor *w,
                          int64_t first, int64_t depth);
     /* Multiplies the patches of the pixels from `first` on by those filters. */
-    bool (*multiply)(clq_plan *plan, struct clq_patch_product *self, const clq_tensor *patches,
+    bool (*multiply)(clq_plan *plan, struct clq_im2col_product *self, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result);
     clq_tensor padding; /* a parameter: the byte that pixels beyond the image hold */
-} clq_patch_product;
+} clq_im2col_product;
 
-bool clq_plan_patches(clq_plan *plan, const clq_convolution *convolution,
-                      clq_patch_product *product, const clq_tensor *computed);
+bool clq_plan_im2col_gemm(clq_plan *plan, const clq_convolution *convolution,
+                          clq_im2col_product *product, const clq_tensor *computed);
 
 /* Fills a matrix with one group's patches, from those of pixel `first` on. */
-bool clq_plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
-                        const clq_tensor *padding, int64_t group, int64_t first,
-                        const clq_tensor *patches);
+bool clq_plan_im2col(clq_plan *plan, const clq_convolution *convolution, const clq_tensor *padding,
+                     int64_t group, int64_t first, const clq_tensor *im2col);
 
 /* Whether x's pixels are the patches already. */
 bool clq_is_pointwise(const clq_convolution *convolution);

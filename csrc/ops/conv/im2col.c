@@ -25,37 +25,36 @@ bool clq_plan_filter_rows(clq_plan *plan, const clq_tensor *w, clq_tensor *rows)
     return true;
 }
 
-bool clq_plan_unrolling(clq_plan *plan, const clq_convolution *convolution,
-                        const clq_tensor *padding, int64_t group, int64_t first,
-                        const clq_tensor *patches) {
-    const int64_t size = clq_item_size(patches), run = convolution->w.shape.size[3] * size;
+bool clq_plan_im2col(clq_plan *plan, const clq_convolution *convolution, const clq_tensor *padding,
+                     int64_t group, int64_t first, const clq_tensor *im2col) {
+    const int64_t size = clq_item_size(im2col), run = convolution->w.shape.size[3] * size;
     clq_tensor x = convolution->x;
     x.offset += group * run;
     const bool by_taps = clq_plans_for_cpu(plan);
     clq_launch launch = {.path = by_taps ? "conv/im2col_taps.cl" : "conv/im2col_chunks.cl"};
     clq_pass_bytes(&launch, &x);
-    clq_pass_bytes(&launch, patches);
+    clq_pass_bytes(&launch, im2col);
     clq_pass_parameter(&launch, padding, 0);
     clq_pass_image(&launch, convolution);
     clq_pass_long(&launch, x.shape.size[3] * size);
     clq_pass_long(&launch, run);
-    clq_pass_long(&launch, patches->shape.size[1] * size);
+    clq_pass_long(&launch, im2col->shape.size[1] * size);
     clq_pass_long(&launch, first);
-    if (!by_taps) return clq_plan_items(plan, &launch, 1, clq_byte_count(patches) / 16);
+    if (!by_taps) return clq_plan_items(plan, &launch, 1, clq_byte_count(im2col) / 16);
     return clq_plan_segments(plan, &launch,
-                             &(clq_segments){1, patches->shape.size[0], PIXELS_AT_A_TIME, 1, 1});
+                             &(clq_segments){1, im2col->shape.size[0], PIXELS_AT_A_TIME, 1, 1});
 }
 
 static bool plan_bands(clq_plan *plan, const clq_convolution *convolution,
-                       clq_patch_product *product, int64_t group, const clq_tensor *workspace,
+                       clq_im2col_product *product, int64_t group, const clq_tensor *workspace,
                        const clq_tensor *result) {
     const int64_t band = workspace->shape.size[0];
     for (int64_t first = 0; first < result->shape.size[0]; first += band) {
-        clq_tensor part = *result, patches = *workspace;
+        clq_tensor part = *result, im2col = *workspace;
         clq_cut(&part, 0, first, first + band);
-        clq_cut(&patches, 0, 0, part.shape.size[0]);
-        if (!clq_plan_unrolling(plan, convolution, &product->padding, group, first, &patches) ||
-            !product->multiply(plan, product, &patches, first, &part)) {
+        clq_cut(&im2col, 0, 0, part.shape.size[0]);
+        if (!clq_plan_im2col(plan, convolution, &product->padding, group, first, &im2col) ||
+            !product->multiply(plan, product, &im2col, first, &part)) {
             return false;
         }
     }
@@ -68,8 +67,8 @@ static int64_t band_height(const clq_plan *plan, int64_t pixels, int64_t row_siz
                    pixels);
 }
 
-bool clq_plan_patches(clq_plan *plan, const clq_convolution *convolution,
-                      clq_patch_product *product, const clq_tensor *computed) {
+bool clq_plan_im2col_gemm(clq_plan *plan, const clq_convolution *convolution,
+                          clq_im2col_product *product, const clq_tensor *computed) {
     const int64_t pixels = clq_shape_count(&convolution->pixels),
                   depth = clq_convolution_depth(convolution);
     const int64_t filters = convolution->filters / convolution->groups;

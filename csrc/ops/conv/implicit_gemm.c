@@ -13,10 +13,10 @@ static clq_shape widened_image(const clq_convolution *convolution) {
                         clq_round_up(w[2] * w[3], CHUNK)}};
 }
 
-bool clq_can_gather_rows(const clq_plan *plan, const clq_product *product,
-                         const clq_convolution *convolution) {
+bool clq_suits_row_im2col(const clq_plan *plan, const clq_product *product,
+                          const clq_convolution *convolution) {
     const clq_shape image = widened_image(convolution);
-    return clq_can_gather(plan, product, CHUNK) && convolution->w.shape.size[1] > 1 &&
+    return clq_suits_implicit_gemm(plan, product, CHUNK) && convolution->w.shape.size[1] > 1 &&
            convolution->x.shape.size[0] <= INT32_MAX / clq_max(image.size[0] * image.size[1], 1) &&
            clq_shape_count(&image) > 0 && clq_shape_count(&image) <= clq_workspace_size(plan) &&
            clq_count(&product->output.stage.operands[CLQ_STAGE_ROW_SCALE]) == 1;
@@ -35,8 +35,8 @@ static bool plan_wide_filters(clq_plan *plan, const clq_tensor *w, clq_tensor *p
     return clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed);
 }
 
-bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
-                          const clq_convolution *convolution) {
+bool clq_plan_row_im2col(clq_plan *plan, const clq_product *product,
+                         const clq_convolution *convolution) {
     const clq_shape image = widened_image(convolution);
     const int64_t images = convolution->pixels.size[0], pixels = image.size[0] * image.size[1];
     const int64_t band = clq_divide_up(
@@ -52,7 +52,7 @@ bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
     if (!plan_wide_filters(plan, &convolution->w, &part.b) || !clq_plan_allocate(plan, &down.x))
         return false;
     part.a = down.x;
-    part.patches = &down;
+    part.convolution = &down;
     for (int64_t first = 0; first < images; first += band) {
         const int64_t count = clq_min(band, images - first);
         const clq_tensor wide =
@@ -60,7 +60,7 @@ bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
         part.output.result = product->output.result;
         clq_cut(&part.output.result, 0, first, first + count);
         part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
-        if (!clq_plan_unrolling(plan, &across, &product->a_zero_point, 0, first * pixels, &wide) ||
+        if (!clq_plan_im2col(plan, &across, &product->a_zero_point, 0, first * pixels, &wide) ||
             !clq_plan_product(plan, &part)) {
             return false;
         }

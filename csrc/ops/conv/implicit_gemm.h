@@ -8,9 +8,9 @@
 
 /* For an image with too few channels to gather, as a network's first layer has. Each row of taps is
  * unrolled into one wide pixel, a few images at a time, and those are gathered. b is not used. */
-bool clq_can_gather_rows(const clq_plan *plan, const clq_product *product,
-                         const clq_convolution *convolution);
-bool clq_plan_gather_rows(clq_plan *plan, const clq_product *product,
+bool clq_suits_row_im2col(const clq_plan *plan, const clq_product *product,
                           const clq_convolution *convolution);
+bool clq_plan_row_im2col(clq_plan *plan, const clq_product *product,
+                         const clq_convolution *convolution);
 
 #endif

@@ -22,8 +22,8 @@ clq_block_operand clq_plain_operand(const clq_tensor *lines, bool planes, int bl
                                     int run) {
     return (clq_block_operand){
         .tensor = *lines,
-        .strip_lines = clq_shape_size(&lines->shape, -2),
-        .strip_step = planes ? step_along(lines, -3) : 0,
+        .panel_lines = clq_shape_size(&lines->shape, -2),
+        .panel_step = planes ? step_along(lines, -3) : 0,
         .block_step = block_lines * step_along(lines, -2),
         .line_step = step_along(lines, -2),
         .run_step = run * step_along(lines, -1),
@@ -33,9 +33,9 @@ clq_block_operand clq_plain_operand(const clq_tensor *lines, bool planes, int bl
 }
 
 clq_shape clq_reshaped_shape(const clq_reshaping *layout, int64_t lines, int64_t depth) {
-    const int64_t strip = layout->lines * layout->group;
+    const int64_t panel = layout->lines * layout->group;
     return (clq_shape){
-        2, {clq_divide_up(lines, strip), clq_times(clq_round_up(depth, layout->run), strip)}};
+        2, {clq_divide_up(lines, panel), clq_times(clq_round_up(depth, layout->run), panel)}};
 }
 
 clq_block_operand clq_reshaped_operand(const clq_tensor *dense, const clq_reshaping *layout) {
@@ -44,8 +44,8 @@ clq_block_operand clq_reshaped_operand(const clq_tensor *dense, const clq_reshap
     const int64_t width = clq_shape_size(&dense->shape, -1);
     return (clq_block_operand){
         .tensor = *dense,
-        .strip_lines = layout->lines * layout->group,
-        .strip_step = width,
+        .panel_lines = layout->lines * layout->group,
+        .panel_step = width,
         .block_step = layout->interleaved ? contiguous : layout->lines * layout->run,
         .line_step = layout->runs_are_contiguous ? across : 1,
         .run_step = layout->lines * layout->run * layout->group,
@@ -62,7 +62,7 @@ bool clq_begin_blocks(clq_plan *plan, clq_launch *launch, const clq_block_produc
 }
 
 void clq_pass_layout(clq_launch *launch, const clq_block_operand *operand) {
-    const int64_t pairs[][2] = {{operand->strip_lines, operand->strip_step},
+    const int64_t pairs[][2] = {{operand->panel_lines, operand->panel_step},
                                 {operand->block_step, operand->line_step},
                                 {operand->run_step, operand->depth_step}};
     for (int i = 0; i < CLQ_COUNT(pairs); i++) clq_pass(launch, pairs[i], sizeof pairs[i]);

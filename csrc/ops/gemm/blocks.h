@@ -6,10 +6,10 @@
 #include "ops/common/matrices.h"
 
 /* A line is a row of a or of the result, or a column of b. Lines come in blocks and blocks in
- * strips; values of k come in runs. The steps are in elements. */
+ * panels; values of k come in runs. The steps are in elements. */
 typedef struct {
     clq_tensor tensor;
-    int64_t strip_lines, strip_step;
+    int64_t panel_lines, panel_step;
     int64_t block_step, line_step;
     int64_t run_step, depth_step;
     int64_t matrix_step;

@@ -34,7 +34,7 @@ enum {
 
 /* As kernels/lstm/constants.h has them. */
 enum { CONSTANTS_PER_CELL = 5, CONSTANTS_PER_GATE = 9 };
-enum { CPU_PIECE = 1024 };
+enum { CPU_SEGMENT = 1024 };
 
 typedef struct {
     int64_t batch, time, features, cells, outputs, gates;
@@ -159,10 +159,11 @@ static bool plan_gates(clq_plan *plan, const clq_arguments *arguments, const lst
         clq_pass(&launch, &value, sizeof value);
     }
     const int lanes = clq_natural_lanes(plan);
-    int64_t piece = clq_plans_for_cpu(plan) ? CPU_PIECE : (int64_t)clq_natural_group(plan) * lanes;
-    if (arguments->options[NORMALIZES].integer) piece = size->cells;
+    int64_t segment_length =
+        clq_plans_for_cpu(plan) ? CPU_SEGMENT : (int64_t)clq_natural_group(plan) * lanes;
+    if (arguments->options[NORMALIZES].integer) segment_length = size->cells;
     return clq_plan_segments(plan, &launch,
-                             &(clq_segments){size->batch, size->cells, piece, lanes, 1});
+                             &(clq_segments){size->batch, size->cells, segment_length, lanes, 1});
 }
 
 static bool plan_step(clq_plan *plan, const clq_arguments *arguments, const lstm_sizes *size,

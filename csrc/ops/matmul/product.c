@@ -68,13 +68,14 @@ static bool plan_zero_points(clq_plan *plan, const clq_product *product,
            clq_plan_row_sums(plan, &product->a, &offsets->row_sums);
 }
 
-bool clq_can_gather(const clq_plan *plan, const clq_product *product, int64_t channels) {
-    const int step = ((const clq_product_kernel *)plan->variant->details)->gathered_channels;
+bool clq_suits_implicit_gemm(const clq_plan *plan, const clq_product *product, int64_t channels) {
+    const int step = ((const clq_product_kernel *)plan->variant->details)->implicit_gemm_channels;
     return step && channels > 0 && channels % step == 0 && !clq_is_nonzero(&product->b_zero_point);
 }
 
 static void pass_source(clq_launch *launch, const clq_product *product) {
-    clq_pass_image(launch, product->patches ? product->patches : &(const clq_convolution){0});
+    clq_pass_image(launch,
+                   product->convolution ? product->convolution : &(const clq_convolution){0});
     clq_pass_parameter(launch, &product->a_zero_point, 0);
     clq_pass_long(launch, clq_count(&product->a));
 }
@@ -83,13 +84,13 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     const clq_product_kernel *kernel = plan->variant->details;
     clq_tensor a = product->a;
     clq_tensor b = product->b;
-    const clq_shape patches = {2, {clq_shape_count(&product->output.rows), b.shape.size[0]}};
-    const clq_tensor rows = product->patches ? clq_tensor_of(a.dtype, &patches) : a;
+    const clq_shape im2col = {2, {clq_shape_count(&product->output.rows), b.shape.size[0]}};
+    const clq_tensor rows = product->convolution ? clq_tensor_of(a.dtype, &im2col) : a;
     const clq_matrices matrices = clq_matrices_of(&rows, &b);
     const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
     clq_product_size size = clq_product_size_of(
         &matrices, clq_shape_count(&zero_point_batches) == 1, &product->output.result);
-    size.gathers = product->patches != NULL;
+    size.implicit_gemm = product->convolution != NULL;
 
     clq_offsets offsets = {.depth = size.depth,
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
@@ -112,7 +113,8 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
         return false;
     }
     /* A CPU's kernel is one program for both kinds of a. */
-    if (size.gathers || kernel->schedule == clq_blocks_on_cores) pass_source(&launch, product);
+    if (size.implicit_gemm || kernel->schedule == clq_blocks_on_cores)
+        pass_source(&launch, product);
     return kernel->schedule(plan, &launch, &tile, &size);
 }
 

@@ -13,14 +13,15 @@ typedef struct {
     clq_shape batches;                     /* both operands' leading axes, broadcast */
     bool wraps;                            /* an overflow of int32 is no error */
     clq_output output;
-    const clq_convolution *patches; /* if not NULL, a is its image: see clq_can_gather */
+    const clq_convolution *convolution; /* for implicit GEMM: if not NULL, a is its image */
 } clq_product;
 
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
 
-/* Whether the plan's variant can take the patches of a, a dense image, from where they lie. */
-bool clq_can_gather(const clq_plan *plan, const clq_product *product, int64_t channels);
+/* Whether the plan's variant can read the im2col matrix of a, a dense image, from the image itself.
+ */
+bool clq_suits_implicit_gemm(const clq_plan *plan, const clq_product *product, int64_t channels);
 
 /* The `details` of a variant. */
 typedef struct {
@@ -29,7 +30,7 @@ typedef struct {
     /* What the kernel adds to a's codes to make them suit its instruction. NULL for nothing. */
     int (*a_shift)(clq_dtype a, clq_dtype b);
     clq_schedule *schedule;
-    int gathered_channels; /* it can gather patches with a multiple of this many; 0 for never */
+    int implicit_gemm_channels; /* an image needs a multiple of this many; 0 for never */
 } clq_product_kernel;
 
 extern const clq_variant_table clq_product_variants;

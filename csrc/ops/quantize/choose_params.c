@@ -13,14 +13,14 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     return true;
 }
 
-/* A group is a piece, so each partial is an output. */
+/* A group is a segment, so each partial is an output. */
 static bool plan_group_ranges(clq_plan *plan, const clq_tensor *x, const clq_channels *layout,
                               clq_partials *ranges) {
     const clq_reduction groups = {.along_rows = layout->inner == 1,
                                   .batches = layout->outer,
                                   .lines = layout->inner,
                                   .length = layout->channels,
-                                  .piece = layout->group_size};
+                                  .segment_length = layout->group_size};
     if (!clq_plan_ranges(plan, x, groups, ranges)) return false;
     ranges->before = ranges->count = ranges->after = 1;
     return true;

@@ -9,13 +9,13 @@ enum {
     /* The vectors that a GPU's item keeps in registers. */
     FEW_HELD = 4,
     MANY_HELD = 8,
-    HELD_TO_TRADE = 16,
+    HELD_ACROSS_GROUPS = 16,
 
     SHORT_ROW = 32,        /* vectors */
     SMALL_INPUT = 1 << 21, /* vectors: more items then finish sooner */
     NVIDIA_GROUP = 1024,
-    SIMULATED_TRADERS = 8,
-    CPU_PIECE = 1 << 16,
+    SIMULATED_GROUPS_TO_A_ROW = 8,
+    CPU_SEGMENT = 1 << 16,
     CPU_LONGEST_ROW = 1 << 22, /* that is worth reading again from a cache */
 };
 
@@ -23,30 +23,31 @@ typedef struct {
     clq_segments segments;
     int group;
     int held;
-    bool trades_peaks;
+    bool amax_across_groups;
 } sharing;
 
 static sharing on_a_cpu(const clq_plan *plan, clq_segments rows) {
     const bool enough_rows = rows.rows >= clq_plan_device(plan)->compute_units;
-    rows.piece = enough_rows && rows.length <= CPU_LONGEST_ROW ? CPU_LONGEST_ROW : CPU_PIECE;
+    rows.segment_length =
+        enough_rows && rows.length <= CPU_LONGEST_ROW ? CPU_LONGEST_ROW : CPU_SEGMENT;
     return (sharing){.segments = rows, .group = clq_natural_group(plan)};
 }
 
-/* Groups trade peaks only where they are known to start in order and to see each other's stores,
- * and where a whole row fits on the chip with room to spare. */
-static int most_traders(const clq_plan *plan) {
-    if (plan->context->simulating) return SIMULATED_TRADERS;
+/* amax goes across work-groups only where they are known to start in order and to see each other's
+ * stores, and where a whole row fits on the chip with room to spare. */
+static int most_groups_to_a_row(const clq_plan *plan) {
+    if (plan->context->simulating) return SIMULATED_GROUPS_TO_A_ROW;
     const clq_device *device = clq_plan_device(plan);
     return device->features & CLQ_NVIDIA_MMA ? device->compute_units : 0;
 }
 
 static sharing held_by(clq_segments rows, int group, int held) {
     rows.vectors_per_item = held;
-    rows.piece = (int64_t)group * held * rows.lanes;
-    return (sharing){rows, group, held, held == HELD_TO_TRADE};
+    rows.segment_length = (int64_t)group * held * rows.lanes;
+    return (sharing){rows, group, held, held == HELD_ACROSS_GROUPS};
 }
 
-static sharing on_a_gpu(const clq_plan *plan, clq_segments rows, bool seeks_peaks) {
+static sharing on_a_gpu(const clq_plan *plan, clq_segments rows, bool seeks_amax) {
     const int64_t vectors = clq_divide_up(rows.length, rows.lanes);
     const int usual = clq_natural_group(plan);
     if (vectors <= (int64_t)usual * FEW_HELD &&
@@ -58,21 +59,23 @@ static sharing on_a_gpu(const clq_plan *plan, clq_segments rows, bool seeks_peak
     for (int group = usual; group <= (may_grow ? NVIDIA_GROUP : usual); group *= 2) {
         if (vectors <= (int64_t)group * MANY_HELD) return held_by(rows, group, MANY_HELD);
     }
-    const bool trades = seeks_peaks && !plan->hints.local_size &&
-                        vectors <= (int64_t)most_traders(plan) * usual * HELD_TO_TRADE;
-    return held_by(rows, usual, trades ? HELD_TO_TRADE : MANY_HELD);
+    const bool across_groups =
+        seeks_amax && !plan->hints.local_size &&
+        vectors <= (int64_t)most_groups_to_a_row(plan) * usual * HELD_ACROSS_GROUPS;
+    return held_by(rows, usual, across_groups ? HELD_ACROSS_GROUPS : MANY_HELD);
 }
 
-static bool plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing,
-                       const sharing *shares, clq_tensor *peaks) {
+static bool plan_amax(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing,
+                      const sharing *shares, clq_tensor *amax) {
     const clq_segments *rows = &shares->segments;
-    const int64_t per_row = shares->trades_peaks ? clq_divide_up(rows->length, rows->piece) : 1;
-    *peaks = clq_vector_of(CLQ_FLOAT32, rows->rows * per_row);
-    if (!clq_plan_allocate(plan, peaks)) return false;
-    if (!shares->trades_peaks) return clq_plan_peaks(plan, x, smoothing, 1, peaks);
+    const int64_t per_row =
+        shares->amax_across_groups ? clq_divide_up(rows->length, rows->segment_length) : 1;
+    *amax = clq_vector_of(CLQ_FLOAT32, rows->rows * per_row);
+    if (!clq_plan_allocate(plan, amax)) return false;
+    if (!shares->amax_across_groups) return clq_plan_amax(plan, x, smoothing, 1, amax);
     clq_launch launch = {.path = "quantize/clear.cl"};
-    clq_pass_tensor(&launch, peaks);
-    return clq_plan_items(plan, &launch, 1, clq_count(peaks));
+    clq_pass_tensor(&launch, amax);
+    return clq_plan_items(plan, &launch, 1, clq_count(amax));
 }
 
 bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
@@ -85,9 +88,9 @@ bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_q
     const sharing shares =
         clq_plans_for_cpu(plan) ? on_a_cpu(plan, rows) : on_a_gpu(plan, rows, scales != NULL);
     const clq_tensor absent = {0};
-    clq_tensor peaks = absent;
-    if (scales && (shares.trades_peaks || rows.length > shares.segments.piece) &&
-        !plan_peaks(plan, x, how->smoothing, &shares, &peaks)) {
+    clq_tensor amax = absent;
+    if (scales && (shares.amax_across_groups || rows.length > shares.segments.segment_length) &&
+        !plan_amax(plan, x, how->smoothing, &shares, &amax)) {
         return false;
     }
     clq_launch launch = {.path = "quantize/rows.cl"};
@@ -97,14 +100,14 @@ bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_q
     clq_define(&launch, "BY_RECIPROCAL", how->by_reciprocal);
     clq_define(&launch, "SMOOTHS", how->smoothing != NULL);
     clq_define(&launch, "HELD_VECTORS", shares.held);
-    clq_define(&launch, "TRADES_PEAKS", shares.trades_peaks);
+    clq_define(&launch, "AMAX_ACROSS_GROUPS", shares.amax_across_groups);
     clq_define_alignment(plan, &launch, &shares.segments, x, codes);
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, codes);
     clq_pass_tensor(&launch, scales ? scales : &absent);
     clq_pass_tensor(&launch, how->smoothing ? how->smoothing : &absent);
     clq_pass_parameter(&launch, how->fixed_scale ? how->fixed_scale : &absent, 0);
-    clq_pass_tensor(&launch, &peaks);
+    clq_pass_tensor(&launch, &amax);
     clq_pass_long(&launch, clq_shape_size(&x->shape, -1));
     return clq_plan_stream(plan, &launch, &shares.segments, shares.group, NULL);
 }

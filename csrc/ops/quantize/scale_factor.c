@@ -9,7 +9,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    return clq_plan_peaks(plan, &arguments->operands[0], NULL, INT8_MAX, &results[0]);
+    return clq_plan_amax(plan, &arguments->operands[0], NULL, INT8_MAX, &results[0]);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

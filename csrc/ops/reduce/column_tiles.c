@@ -28,28 +28,28 @@ static int items_across(int group, int64_t width, int64_t height) {
     return across;
 }
 
-bool clq_plan_column_strips(clq_plan *plan, clq_launch *launch, const clq_reduction *columns,
-                            const clq_tensor *result, clq_partials *partials) {
+bool clq_plan_column_tiles(clq_plan *plan, clq_launch *launch, const clq_reduction *columns,
+                           const clq_tensor *result, clq_partials *partials) {
     const int64_t joined = rows_to_join(columns);
     const int64_t width = joined * columns->lines;
     const int64_t height = clq_divide_up(columns->length, joined);
     const int group = clq_natural_group(plan);
     const int across = items_across(group, width, height);
     const int vectors = clq_plans_for_cpu(plan) && group == 1 ? CPU_VECTORS : 1;
-    const int64_t strip = (int64_t)across * vectors * LANES;
-    const int64_t piece =
-        clq_piece_length(plan, columns->batches * clq_divide_up(width, strip), height,
-                         clq_max((int64_t)group / across * ROWS_AT_ONCE, ROWS_TO_A_PARTIAL));
-    const int64_t pieces = clq_max(clq_divide_up(height, piece), 1);
-    if (!clq_place_partials(plan, columns, pieces * joined, result, partials)) return false;
+    const int64_t tile_width = (int64_t)across * vectors * LANES;
+    const int64_t tile_height =
+        clq_segment_length(plan, columns->batches * clq_divide_up(width, tile_width), height,
+                           clq_max((int64_t)group / across * ROWS_AT_ONCE, ROWS_TO_A_PARTIAL));
+    const int64_t tiles_down = clq_max(clq_divide_up(height, tile_height), 1);
+    if (!clq_place_partials(plan, columns, tiles_down * joined, result, partials)) return false;
 
     clq_define(launch, "VECTORS", vectors);
     clq_pass_tensor(launch, &partials->values);
     clq_pass_long(launch, columns->full_length * columns->lines);
     clq_pass_long(launch, columns->length * columns->lines);
-    clq_pass_long(launch, piece);
-    clq_pass_long(launch, pieces);
+    clq_pass_long(launch, tile_height);
+    clq_pass_long(launch, tiles_down);
     clq_pass_long(launch, __builtin_ctz((unsigned)across));
-    const clq_segments strips = {columns->batches * pieces, width, strip, LANES, 1};
-    return clq_plan_teams(plan, launch, &strips, &(clq_teams){group, group, 1});
+    const clq_segments tiles = {columns->batches * tiles_down, width, tile_width, LANES, 1};
+    return clq_plan_teams(plan, launch, &tiles, &(clq_teams){group, group, 1});
 }

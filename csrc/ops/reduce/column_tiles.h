@@ -5,7 +5,7 @@
 #include "ops/reduce/reduction.h"
 
 /* As clq_plan_partials, for that kernel. */
-bool clq_plan_column_strips(clq_plan *plan, clq_launch *launch, const clq_reduction *columns,
-                            const clq_tensor *result, clq_partials *partials);
+bool clq_plan_column_tiles(clq_plan *plan, clq_launch *launch, const clq_reduction *columns,
+                           const clq_tensor *result, clq_partials *partials);
 
 #endif

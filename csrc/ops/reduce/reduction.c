@@ -2,32 +2,33 @@
 
 #include "plan/streams.h"
 
-/* A piece's sum of bytes fits int32. */
-enum { LONGEST_PIECE = 1 << 22, CPU_COLUMN_VECTORS = 64 };
+/* A segment's sum of bytes fits int32. */
+enum { LONGEST_SEGMENT = 1 << 22, CPU_COLUMN_VECTORS = 64 };
 
 static int column_vectors(const clq_plan *plan) {
     return clq_plans_for_cpu(plan) && clq_natural_group(plan) == 1 ? CPU_COLUMN_VECTORS : 1;
 }
 
 /* The columns that one group walks down together. */
-static int64_t column_strip(const clq_plan *plan) {
+static int64_t tile_width(const clq_plan *plan) {
     return (int64_t)clq_natural_group(plan) * clq_natural_lanes(plan) * column_vectors(plan);
 }
 
-int64_t clq_piece_length(const clq_plan *plan, int64_t uncut_groups, int64_t length, int64_t step) {
+int64_t clq_segment_length(const clq_plan *plan, int64_t uncut_groups, int64_t length,
+                           int64_t step) {
     const int64_t wanted = 16 * (int64_t)clq_plan_device(plan)->compute_units;
-    const int64_t pieces = clq_divide_up(wanted, clq_max(uncut_groups, 1));
-    const int64_t piece = clq_round_up(clq_divide_up(length, pieces), step);
-    return clq_min(clq_max(piece, step), LONGEST_PIECE);
+    const int64_t per_line = clq_divide_up(wanted, clq_max(uncut_groups, 1));
+    const int64_t segment_length = clq_round_up(clq_divide_up(length, per_line), step);
+    return clq_min(clq_max(segment_length, step), LONGEST_SEGMENT);
 }
 
-static int64_t piece_length(const clq_plan *plan, const clq_reduction *reduction) {
-    if (reduction->piece) return reduction->piece;
+static int64_t segment_length_for(const clq_plan *plan, const clq_reduction *reduction) {
+    if (reduction->segment_length) return reduction->segment_length;
     const int64_t groups =
         reduction->batches * (reduction->along_rows
                                   ? reduction->lines
-                                  : clq_divide_up(reduction->lines, column_strip(plan)));
-    return clq_piece_length(plan, groups, reduction->length, reduction->along_rows ? 16384 : 64);
+                                  : clq_divide_up(reduction->lines, tile_width(plan)));
+    return clq_segment_length(plan, groups, reduction->length, reduction->along_rows ? 16384 : 64);
 }
 
 bool clq_place_partials(clq_plan *plan, const clq_reduction *reduction, int64_t per_line,
@@ -46,24 +47,24 @@ bool clq_place_partials(clq_plan *plan, const clq_reduction *reduction, int64_t 
 
 bool clq_plan_partials(clq_plan *plan, clq_launch *launch, const clq_reduction *reduction,
                        const clq_tensor *result, clq_partials *partials) {
-    const int64_t piece = piece_length(plan, reduction);
-    const int64_t pieces = clq_max(clq_divide_up(reduction->length, piece), 1);
-    if (!clq_place_partials(plan, reduction, pieces, result, partials)) return false;
+    const int64_t segment_length = segment_length_for(plan, reduction);
+    const int64_t per_line = clq_max(clq_divide_up(reduction->length, segment_length), 1);
+    if (!clq_place_partials(plan, reduction, per_line, result, partials)) return false;
 
     clq_pass_tensor(launch, &partials->values);
     clq_pass_long(launch, reduction->full_length);
     if (reduction->along_rows) {
-        const clq_segments rows = {reduction->batches * reduction->lines, reduction->length, piece,
-                                   reduction->lanes, CLQ_STREAM_BATCH};
+        const clq_segments rows = {reduction->batches * reduction->lines, reduction->length,
+                                   segment_length, reduction->lanes, CLQ_STREAM_BATCH};
         return clq_plan_stream(plan, launch, &rows, clq_natural_group(plan), NULL);
     }
     clq_define(launch, "VECTORS", column_vectors(plan));
     clq_pass_long(launch, reduction->length);
-    clq_pass_long(launch, piece);
-    clq_pass_long(launch, pieces);
-    const clq_segments strips = {reduction->batches * pieces, reduction->lines, column_strip(plan),
-                                 clq_natural_lanes(plan), 1};
-    return clq_plan_segments(plan, launch, &strips);
+    clq_pass_long(launch, segment_length);
+    clq_pass_long(launch, per_line);
+    const clq_segments tiles = {reduction->batches * per_line, reduction->lines, tile_width(plan),
+                                clq_natural_lanes(plan), 1};
+    return clq_plan_segments(plan, launch, &tiles);
 }
 
 bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *partials,
@@ -75,9 +76,10 @@ bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *parti
     return clq_plan_items(plan, launch, 1, outputs);
 }
 
-/* Division keeps the order, so the peaks of a row's pieces are a shorter row with the same peak. */
-bool clq_plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing, int levels,
-                    const clq_tensor *peaks) {
+/* Division keeps the order, so the amax of each of a row's segments makes a shorter row with the
+ * same amax. */
+bool clq_plan_amax(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing, int levels,
+                   const clq_tensor *amax) {
     const clq_tensor absent = {0};
     clq_tensor rows = *x;
     for (int64_t length = clq_shape_size(&x->shape, -1);;) {
@@ -89,13 +91,13 @@ bool clq_plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoot
         clq_pass_long(&launch, levels);
         const clq_reduction reduction = {.along_rows = true,
                                          .batches = 1,
-                                         .lines = clq_count(peaks),
+                                         .lines = clq_count(amax),
                                          .length = length,
                                          .full_length = length,
                                          .partial_type = CLQ_FLOAT32,
                                          .lanes = clq_stream_lanes(plan, rows.dtype, rows.dtype)};
         clq_partials partials;
-        if (!clq_plan_partials(plan, &launch, &reduction, peaks, &partials)) return false;
+        if (!clq_plan_partials(plan, &launch, &reduction, amax, &partials)) return false;
         if (partials.after == 1) return true;
         rows = partials.values;
         length = partials.after;

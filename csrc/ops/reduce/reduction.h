@@ -1,4 +1,4 @@
-/* The shape that sums and ranges share: one kernel reduces pieces of rows or of columns to
+/* The shape that sums and ranges share: one kernel reduces segments of rows or of columns to
  * partial results, and a second folds each output's partials together. */
 #ifndef CLQ_OPS_REDUCE_REDUCTION_H
 #define CLQ_OPS_REDUCE_REDUCTION_H
@@ -15,14 +15,15 @@ typedef struct {
 typedef struct {
     bool along_rows;
     int64_t batches, lines, length;
-    int64_t full_length; /* of a line in memory */
-    int64_t piece;       /* elements to a partial; 0 leaves it to the device */
+    int64_t full_length;    /* of a line in memory */
+    int64_t segment_length; /* elements to a partial; 0 leaves it to the device */
     clq_dtype partial_type;
     int lanes; /* along rows */
 } clq_reduction;
 
 /* Cuts lines, in multiples of `step`, only as far as it takes to keep every compute unit busy. */
-int64_t clq_piece_length(const clq_plan *plan, int64_t uncut_groups, int64_t length, int64_t step);
+int64_t clq_segment_length(const clq_plan *plan, int64_t uncut_groups, int64_t length,
+                           int64_t step);
 
 /* Finds room for `per_line` partials of each line: `result`, if it is not NULL and one is all. */
 bool clq_place_partials(clq_plan *plan, const clq_reduction *reduction, int64_t per_line,
@@ -38,10 +39,10 @@ bool clq_plan_partials(clq_plan *plan, clq_launch *launch, const clq_reduction *
 bool clq_plan_fold(clq_plan *plan, clq_launch *launch, const clq_partials *partials,
                    int64_t outputs);
 
-/* Each row's greatest magnitude over `levels`, as float32. x is first divided by `smoothing`, dense
- * float32 [W], unless that is NULL. */
-bool clq_plan_peaks(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing, int levels,
-                    const clq_tensor *peaks);
+/* Each row's amax, its greatest magnitude, over `levels`, as float32. x is first divided by
+ * `smoothing`, dense float32 [W], unless that is NULL. */
+bool clq_plan_amax(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing, int levels,
+                   const clq_tensor *amax);
 
 /* Partials of the least and the greatest value, for kernels/reduce/. */
 bool clq_plan_ranges(clq_plan *plan, const clq_tensor *x, clq_reduction reduction,

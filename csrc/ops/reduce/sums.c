@@ -118,7 +118,7 @@ static bool plan_sums(clq_plan *plan, const clq_tensor *matrices, const summing 
     clq_pass_tensor(&launch, matrices);
     const bool plain = how->scalar == 1 && !how->overflow_message;
     clq_partials partials;
-    if (!(reduction.along_rows ? clq_plan_partials : clq_plan_column_strips)(
+    if (!(reduction.along_rows ? clq_plan_partials : clq_plan_column_tiles)(
             plan, &launch, &reduction, plain ? sums : NULL, &partials)) {
         return false;
     }

@@ -1,4 +1,4 @@
-/* Hopper's barriers, tensor copies and warpgroup products. */
+/* Hopper's barriers (mbarrier), TMA loads and warpgroup products (wgmma). */
 #pragma once
 #include "arch/nvidia/large_shared.h"
 #include "arch/nvidia/ptx.h"
@@ -18,7 +18,8 @@ INLINE void barrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
 }
 
-INLINE void publish_to_copy_engine(void) {
+/* Makes this item's writes to shared memory visible to TMA and wgmma. */
+INLINE void fence_proxy_async(void) {
     __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
@@ -87,7 +88,7 @@ INLINE void make_tensor_map(__global uchar *map, uint draft, __global const ucha
 }
 
 /* The barrier counts the box's bytes as they land. */
-INLINE void request_box(uint to, __global const uchar *map, int3 corner, uint landed) {
+INLINE void tma_load(uint to, __global const uchar *map, int3 corner, uint landed) {
     __asm__ volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
                      "[%0], [%1, {%2, %3, %4}], [%5];" ::"r"(to),
                      "l"((ulong)map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(landed));

@@ -28,11 +28,11 @@ INLINE int value_in_lane(int value, int lane) {
 /* Orders this item's accesses as other multiprocessors see them. */
 INLINE void fence_device(void) { __asm__ volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-INLINE void prefetch_to_second_cache(__global const void *place) {
+INLINE void prefetch_to_l2(__global const void *place) {
     __asm__ volatile("prefetch.global.L2 [%0];" ::"l"((ulong)place));
 }
 
-/* For what is read once: it takes no room in the first cache. */
+/* For what is read once: it takes no room in L1. */
 INLINE uint4 load_streaming(__global const uchar *from) {
     uint x, y, z, w;
     __asm__ volatile("ld.global.nc.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4];"

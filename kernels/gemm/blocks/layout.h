@@ -3,20 +3,20 @@
 #include "common/types.h"
 
 typedef struct {
-    long strip_lines, strip_step;
+    long panel_lines, panel_step;
     long block_step, line_step;
     long run_step, depth_step;
     long matrix_step;
 } layout;
 
-#define LAYOUT(name) long2 name##_strips, long2 name##_lines, long2 name##_depth, long name##_matrix
+#define LAYOUT(name) long2 name##_panels, long2 name##_lines, long2 name##_depth, long name##_matrix
 #define LAYOUT_OF(name) \
-    {name##_strips.x, name##_strips.y, name##_lines.x, name##_lines.y, \
+    {name##_panels.x, name##_panels.y, name##_lines.x, name##_lines.y, \
      name##_depth.x,  name##_depth.y,  name##_matrix}
 
 INLINE long line_offset(const layout *steps, int matrix, int line, int block_lines) {
-    const int strip = line / (int)steps->strip_lines,
-              within = line - strip * (int)steps->strip_lines;
-    return matrix * steps->matrix_step + strip * steps->strip_step +
+    const int panel = line / (int)steps->panel_lines,
+              within = line - panel * (int)steps->panel_lines;
+    return matrix * steps->matrix_step + panel * steps->panel_step +
            within / block_lines * steps->block_step + within % block_lines * steps->line_step;
 }

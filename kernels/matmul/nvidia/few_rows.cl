@@ -47,13 +47,13 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
             load_codes(job, at, i % DOWN * 8, k + i / DOWN * 64);
     const int4 odd = -(own_line() % 2);
     UNROLLED for (int i = 0; i < RUNS * 2 * ACROSS; i++) {
-        const int run = i / 2 / ACROSS, part = i / ACROSS % 2, across = i % ACROSS;
+        const int run = i / 2 / ACROSS, which = i / ACROSS % 2, across = i % ACROSS;
         const uint4 *pairs = weights[run][2 * across];
-        const uint4 first = select(pairs[part], pairs[1 - part], odd);
-        const uint4 second = select(pairs[2 + part], pairs[3 - part], odd);
+        const uint4 first = select(pairs[which], pairs[1 - which], odd);
+        const uint4 second = select(pairs[2 + which], pairs[3 - which], odd);
         UNROLLED for (int down = 0; down < DOWN; down++) {
-            int *fragment = sums->of[part][down][across];
-            const uint4 own = codes[run][part][down];
+            int *fragment = sums->of[which][down][across];
+            const uint4 own = codes[run][which][down];
             multiply_fragment(fragment, (uint4)(first.x, second.x, first.y, second.y), own.lo);
             multiply_fragment(fragment, (uint4)(first.z, second.z, first.w, second.w), own.hi);
         }
@@ -61,7 +61,7 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
 }
 
 KERNEL run(PRODUCT) {
-    __local uint parts[WARPS][TILE_ROWS][TILE_COLUMNS + 4] __attribute__((aligned(16)));
+    __local uint partials[WARPS][TILE_ROWS][TILE_COLUMNS + 4] __attribute__((aligned(16)));
     const product job = THIS_PRODUCT;
     const tile at = tile_at(&job, (uint)get_group_id(0), TILE_ROWS, TILE_COLUMNS);
     const int own = min((int)get_local_id(0), TILE_ROWS * TILE_COLUMNS / LANES - 1) * LANES;
@@ -74,15 +74,15 @@ KERNEL run(PRODUCT) {
         multiply_runs(&sums, &job, at, (int)k);
     UNROLLED for (int i = 0; i < DOWN * ACROSS * 4; i++) {
         const int down = i / 4 / ACROSS, across = i / 4 % ACROSS;
-        parts[warp_id()][8 * down + lane_id() % 4 * 2 + i % 2]
-             [16 * across + i / 2 % 2 * 8 + own_line()] =
-                 (uint)sums.of[0][down][across][i % 4] +
-                 (uint)value_in_lane(sums.of[1][down][across][i % 4], lane_id() ^ 4);
+        partials[warp_id()][8 * down + lane_id() % 4 * 2 + i % 2]
+                [16 * across + i / 2 % 2 * 8 + own_line()] =
+                    (uint)sums.of[0][down][across][i % 4] +
+                    (uint)value_in_lane(sums.of[1][down][across][i % 4], lane_id() ^ 4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (own != get_local_id(0) * LANES) return;
     uintv total = 0;
     UNROLLED for (int warp = 0; warp < WARPS; warp++)
-        total += *(__local const uintv *)&parts[warp][row][column];
+        total += *(__local const uintv *)&partials[warp][row][column];
     finish_at(&job, at, row, column, &for_row, &for_columns, AS(int)(total));
 }

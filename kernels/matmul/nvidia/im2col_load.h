@@ -1,4 +1,5 @@
-/* Fills the ring with a convolution's patches, from the image where they lie, by asynchronous
+/* The producer for implicit GEMM: it fills the ring with rows of a convolution's im2col matrix,
+ * straight from the image, so that the matrix is never written to memory. It uses asynchronous
  * copies. An item copies one chunk of 16 bytes from every 16th line.
  *
  * a is the image, whose channels are a multiple of 16. Places in it count chunks, and wrap where a
@@ -8,10 +9,11 @@
 #include "conv/image.h"
 #include "matmul/nvidia/ring.h"
 
-#define FEEDERS 128
+#define PRODUCER_ITEMS 128
 #define OWN_ROWS (TILE_ROWS / 16)
-#define FEED_PARAMETERS , IMAGE, PARAMETER(padding), long a_size
-#define FEED_VALUES , image_sizes, image_filter, image_steps, padding_buffer, padding_place, a_size
+#define PRODUCER_PARAMETERS , IMAGE, PARAMETER(padding), long a_size
+#define PRODUCER_ARGUMENTS \
+    , image_sizes, image_filter, image_steps, padding_buffer, padding_place, a_size
 
 INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
 INLINE int own_chunk(void) { return (int)get_local_id(0) % 8; }
@@ -21,7 +23,7 @@ typedef struct {
     int2 corners[OWN_ROWS];
     int2 tap;
     int channel; /* of its next chunk */
-} gatherer;
+} im2col_iterator;
 
 /* Pixels beyond the image are copied from here like any other. */
 INLINE void write_padding(__global uchar *scratch, uchar padding) {
@@ -30,12 +32,13 @@ INLINE void write_padding(__global uchar *scratch, uchar padding) {
     sync_warpgroup();
 }
 
-/* The eight lanes that share their rows find one patch each. */
-INLINE gatherer gatherer_for(const product *job, const geometry *shape, unit own) {
-    const patch found = patch_of(shape, row_within(job, own.at, 16 * own_chunk() + own_line()));
+/* The eight lanes that share their rows find one receptive field each. */
+INLINE im2col_iterator im2col_iterator_for(const product *job, const geometry *shape, unit own) {
+    const receptive_field found =
+        receptive_field_of(shape, row_within(job, own.at, 16 * own_chunk() + own_line()));
     const uint place =
         (uint)pixel_index(found.image, found.corner, shape->size) * (job->a_depth / 16);
-    gatherer from;
+    im2col_iterator from;
     UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
         const int lane = lane_id() / 8 * 8 + i;
         from.places[i] = (uint)value_in_lane((int)place, lane);
@@ -49,21 +52,21 @@ INLINE gatherer gatherer_for(const product *job, const geometry *shape, unit own
 }
 
 /* What lies beyond the last tap meets zeros in b, so it is left as it is. */
-INLINE void request_patches(uint to, gatherer *from, const product *job, const geometry *shape,
-                            __global const uchar *padding) {
+INLINE void request_im2col(uint to, im2col_iterator *from, const product *job,
+                           const geometry *shape, __global const uchar *padding) {
     const int2 moved = from->tap * shape->dilation;
     const uint offset =
         (uint)pixel_index(0, moved, shape->size) * (job->a_depth / 16) + from->channel / 16;
     if (from->tap.x < shape->taps.x) {
         UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
             const bool within = is_within(from->corners[i] + moved, shape->size);
-            copy_async(to + 16 * STAGE_DEPTH * i,
+            copy_async(to + 16 * SLOT_DEPTH * i,
                        within ? job->a + 16ul * (from->places[i] + offset)
                               : padding + 16 * own_chunk(),
                        true);
         }
     }
-    NOT_UNROLLED for (from->channel += STAGE_DEPTH; from->channel >= job->a_depth;
+    NOT_UNROLLED for (from->channel += SLOT_DEPTH; from->channel >= job->a_depth;
                       from->channel -= job->a_depth) {
         const bool ends_row = from->tap.y + 1 == shape->taps.y;
         from->tap = ends_row ? (int2)(from->tap.x + 1, 0) : from->tap + (int2)(0, 1);
@@ -75,23 +78,23 @@ INLINE void request_filters(uint to, const product *job, tile at, int k) {
     const int left = k < job->b_depth ? job->columns - at.column - own_line() : 0;
     __global const uchar *from = b_column(job, at, own_line()) + k;
     UNROLLED for (int line = 0; line < TILE_COLUMNS; line += 16, from += 16L * job->b_depth)
-        copy_async(to + line * STAGE_DEPTH, from, line < left);
+        copy_async(to + line * SLOT_DEPTH, from, line < left);
 }
 
 /* `scratch` is 256 bytes of the group's own. */
-INLINE void feed(const product *job, const division *work, uint shared,
-                 __global uchar *scratch FEED_PARAMETERS) {
+INLINE void produce(const product *job, const division *work, uint shared,
+                    __global uchar *scratch PRODUCER_PARAMETERS) {
     const geometry shape = THIS_IMAGE;
-    const uint place = own_line() * STAGE_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
+    const uint place = own_line() * SLOT_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
     write_padding(scratch, value_at_uchar(PARAMETER_OF(padding), 0));
     uint turn = 0;
     FOR_EACH_UNIT (index, work, 0, 1) {
         const unit own = unit_at(job, work, index);
-        gatherer patches = gatherer_for(job, &shape, own);
-        NOT_UNROLLED for (int k = own.first; k < own.end; k += STAGE_DEPTH, turn++) {
-            const uint to = stage_of(shared, turn) + place;
+        im2col_iterator im2col = im2col_iterator_for(job, &shape, own);
+        NOT_UNROLLED for (int k = own.first; k < own.end; k += SLOT_DEPTH, turn++) {
+            const uint to = ring_slot_of(shared, turn) + place;
             barrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
-            request_patches(to, &patches, job, &shape, scratch);
+            request_im2col(to, &im2col, job, &shape, scratch);
             request_filters(to + A_SIZE, job, own.at, k + 16 * own_chunk());
             barrier_arrive_after_copies(filled(shared, turn));
         }

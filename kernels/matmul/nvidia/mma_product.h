@@ -1,43 +1,43 @@
 /* The product of codes or of float16 on tensor cores from Ampere on. b's columns are contiguous.
  *
- * Eight warps, 2 x 4, share a 128 x 128 tile. Three stages of 64 bytes of k are in shared memory
- * or on their way there. A stage is 128 lines of a and then 128 of b, each of four 16-byte chunks
- * whose order is swizzled so that eight lines of one chunk cover all banks. */
+ * Eight warps, 2 x 4, share a 128 x 128 tile. Three ring slots of 64 bytes of k are in shared
+ * memory or on their way there. A ring slot is 128 lines of a and then 128 of b, each of four
+ * 16-byte chunks whose order is swizzled so that eight lines of one chunk cover all banks. */
 #pragma once
 #include "arch/nvidia/ampere.h"
 #include "matmul/nvidia/fragments.h"
 
-#define STAGES 3
-#define STAGE_DEPTH 64
-#define STAGE_SIZE 16384
+#define RING_SLOTS 3
+#define SLOT_DEPTH 64
+#define SLOT_SIZE 16384
 #define SHARED_SIZE 49152
 
-INLINE uint chunk_at(uint stage, int line, int chunk) {
-    return stage + line * STAGE_DEPTH + (chunk ^ (line >> 1 & 3)) * 16;
+INLINE uint chunk_at(uint slot, int line, int chunk) {
+    return slot + line * SLOT_DEPTH + (chunk ^ (line >> 1 & 3)) * 16;
 }
 
-INLINE void request_stage(const product *job, tile at, uint shared, int step) {
-    const uint stage = shared + step % STAGES * STAGE_SIZE;
-    const int chunk = (int)get_local_id(0) % 4, k = step * STAGE_DEPTH + chunk * 16;
+INLINE void request_slot(const product *job, tile at, uint shared, int step) {
+    const uint slot = shared + step % RING_SLOTS * SLOT_SIZE;
+    const int chunk = (int)get_local_id(0) % 4, k = step * SLOT_DEPTH + chunk * 16;
     const bool wanted = k < job->a_depth;
     UNROLLED for (int half_tile = 0; half_tile < 2; half_tile++) {
         const int line = half_tile * 64 + (int)get_local_id(0) / 4;
-        copy_async(chunk_at(stage, line, chunk), a_row(job, at, line) + (wanted ? k : 0), wanted);
-        copy_async(chunk_at(stage, TILE_ROWS + line, chunk),
+        copy_async(chunk_at(slot, line, chunk), a_row(job, at, line) + (wanted ? k : 0), wanted);
+        copy_async(chunk_at(slot, TILE_ROWS + line, chunk),
                    b_column(job, at, line) + (wanted ? k : 0), wanted);
     }
     commit_copies();
 }
 
-INLINE void multiply_stage(int sums[64], uint stage, int row, int column) {
+INLINE void multiply_slot(int sums[64], uint slot, int row, int column) {
     const int lane = lane_id();
     UNROLLED for (int chunk = 0; chunk < 4; chunk += 2) {
         const int b_line = TILE_ROWS + column + lane / 16 * 8 + lane % 8;
-        const uint4 left = load_matrices(chunk_at(stage, b_line, chunk + lane / 8 % 2));
-        const uint4 right = load_matrices(chunk_at(stage, b_line + 16, chunk + lane / 8 % 2));
+        const uint4 left = load_matrices(chunk_at(slot, b_line, chunk + lane / 8 % 2));
+        const uint4 right = load_matrices(chunk_at(slot, b_line + 16, chunk + lane / 8 % 2));
         UNROLLED for (int block = 0; block < 4; block++) {
             const uint4 a =
-                load_matrices(chunk_at(stage, row + 16 * block + lane % 16, chunk + lane / 16));
+                load_matrices(chunk_at(slot, row + 16 * block + lane % 16, chunk + lane / 16));
             multiply_fragment(&sums[16 * block], a, left.lo);
             multiply_fragment(&sums[16 * block + 4], a, left.hi);
             multiply_fragment(&sums[16 * block + 8], a, right.lo);
@@ -56,14 +56,14 @@ KERNEL run(PRODUCT) {
     int sums[64];
     UNROLLED for (int i = 0; i < 64; i++)
         sums[i] = 0;
-    request_stage(&job, at, shared, 0);
-    request_stage(&job, at, shared, 1);
-    const int steps = divide_up(job.a_depth, STAGE_DEPTH);
+    request_slot(&job, at, shared, 0);
+    request_slot(&job, at, shared, 1);
+    const int steps = divide_up(job.a_depth, SLOT_DEPTH);
     NOT_UNROLLED for (int step = 0; step < steps; step++) {
         WAIT_FOR_COPIES(1);
         barrier(CLK_LOCAL_MEM_FENCE);
-        request_stage(&job, at, shared, step + 2);
-        multiply_stage(sums, shared + step % STAGES * STAGE_SIZE, row, column);
+        request_slot(&job, at, shared, step + 2);
+        multiply_slot(sums, shared + step % RING_SLOTS * SLOT_SIZE, row, column);
     }
     WAIT_FOR_COPIES(0);
     barrier(CLK_LOCAL_MEM_FENCE);

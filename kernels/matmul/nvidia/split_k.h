@@ -1,9 +1,11 @@
-/* Adds up the splits of a tile. Each warp leaves its sums in global memory, and the last to do so
- * takes the others'. None waits for another, and integer sums are the same in any order. */
+/* Split-K: where tiles are too few to fill the chip, several groups each take a slice of a tile's
+ * k, and this adds up their partial sums. Each warp leaves its sums in global memory, and the last
+ * to do so takes the others'. None waits for another, and integer sums are the same in any order.
+ */
 #pragma once
 #include "matmul/nvidia/ring.h"
 
-#define PART_QUADS (SUMS / 4 * 32)
+#define PARTIAL_QUADS (SUMS / 4 * 32)
 
 INLINE int4 load_from_another_group(__global const int4 *from) {
     int x, y, z, w;
@@ -24,21 +26,21 @@ INLINE int count_arrival(__global uint *counter, int last) {
 }
 
 /* True if this warp's sums are now the whole tile's. */
-INLINE bool join_splits(int sums[SUMS], const unit *own, int splits, int warp, __global int4 *parts,
-                        __global uint *counters) {
-    const uint place = own->tile_index * TEAM_WARPS + warp;
-    parts += place * splits * PART_QUADS + lane_id();
+INLINE bool reduce_split_k(int sums[SUMS], const unit *own, int split_k, int warp,
+                           __global int4 *partials, __global uint *counters) {
+    const uint place = own->tile_index * WARPS_PER_CONSUMER + warp;
+    partials += place * split_k * PARTIAL_QUADS + lane_id();
     UNROLLED for (int i = 0; i < SUMS / 4; i++)
-        parts[own->split * PART_QUADS + 32 * i] = vload4(i, sums);
+        partials[own->k_slice * PARTIAL_QUADS + 32 * i] = vload4(i, sums);
     fence_device();
     sync_warp();
-    const int earlier = lane_id() == 0 ? count_arrival(counters + place, splits - 1) : 0;
-    if (value_in_lane(earlier, 0) != splits - 1) return false;
+    const int earlier = lane_id() == 0 ? count_arrival(counters + place, split_k - 1) : 0;
+    if (value_in_lane(earlier, 0) != split_k - 1) return false;
     fence_device();
-    NOT_UNROLLED for (int split = 0; split < splits; split++) {
-        if (split == own->split) continue;
+    NOT_UNROLLED for (int k_slice = 0; k_slice < split_k; k_slice++) {
+        if (k_slice == own->k_slice) continue;
         UNROLLED for (int i = 0; i < SUMS / 4; i++) {
-            const int4 other = load_from_another_group(parts + split * PART_QUADS + 32 * i);
+            const int4 other = load_from_another_group(partials + k_slice * PARTIAL_QUADS + 32 * i);
             vstore4(as_int4(as_uint4(vload4(i, sums)) + as_uint4(other)), i, sums);
         }
     }

@@ -1,10 +1,10 @@
 /* The product of codes or of float16 on Hopper's warpgroup tensor cores.
  *
  * One group stays on each multiprocessor and works through its units. Its first warpgroup is the
- * producer: it keeps the ring full, and runs ahead into the next unit during an epilogue. Each of
- * the others multiplies 64 of a tile's rows. */
+ * producer: it keeps the ring full, and runs ahead into the next unit during an epilogue. The
+ * others make up the consumers, and each multiplies 64 of a tile's rows. */
 #pragma once
-#if GATHERS
+#if IMPLICIT_GEMM
 #include "matmul/nvidia/im2col_load.h"
 #else
 #include "matmul/nvidia/tma_load.h"
@@ -28,16 +28,16 @@ INLINE void arrive_as_warp(uint barrier) {
     if (lane_id() == 0) barrier_arrive(barrier);
 }
 
-/* A stage is handed back once the products of the next one are under way. */
+/* A ring slot is handed back once the products of the next one are under way. */
 INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row, uint turn) {
     NOT_UNROLLED for (int step = 0; step < steps; step++, turn++) {
-        const ulong a = matrix_descriptor(stage_of(shared, turn) + first_row * STAGE_DEPTH, 16);
-        const ulong b = matrix_descriptor(stage_of(shared, turn) + A_SIZE, B_BOX_SIZE);
+        const ulong a = matrix_descriptor(ring_slot_of(shared, turn) + first_row * SLOT_DEPTH, 16);
+        const ulong b = matrix_descriptor(ring_slot_of(shared, turn) + A_SIZE, B_BOX_SIZE);
         barrier_wait(filled(shared, turn), lap_parity(turn));
-        if (GATHERS) publish_to_copy_engine();
+        if (IMPLICIT_GEMM) fence_proxy_async();
         wgmma_fence();
-        UNROLLED for (int part = 0; part < STAGE_DEPTH; part += 32)
-            wgmma(sums, a + part / 16, b + part * B_BYTES_PER_BYTE_OF_K / 16, part > 0 || step > 0);
+        UNROLLED for (int k = 0; k < SLOT_DEPTH; k += 32)
+            wgmma(sums, a + k / 16, b + k * B_BYTES_PER_BYTE_OF_K / 16, k > 0 || step > 0);
         wgmma_commit();
         WGMMA_WAIT(1);
         if (step > 0) arrive_as_warp(emptied(shared, turn - 1));
@@ -45,56 +45,59 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
 }
 
 /* A group has several units only if they are whole tiles, and so all of one depth. */
-INLINE void consume(const product *job, const division *work, uint shared, __global int4 *parts,
+INLINE void consume(const product *job, const division *work, uint shared, __global int4 *partials,
                     __global uint *counters) {
-    const int consumer = value_in_lane(warp_id(), 0) - 4;
-    const int team = consumer / TEAM_WARPS, warp = consumer % TEAM_WARPS, top = 16 * warp;
+    const int consumer_warp = value_in_lane(warp_id(), 0) - 4;
+    const int consumer = consumer_warp / WARPS_PER_CONSUMER,
+              warp = consumer_warp % WARPS_PER_CONSUMER, top = 16 * warp;
     __local column_terms *table =
-        SHARED_AT(column_terms, shared + TERMS + consumer / 4 * TERMS_SIZE);
+        SHARED_AT(column_terms, shared + TERMS + consumer_warp / 4 * TERMS_SIZE);
     int sums[SUMS];
     uint round = 0;
-    FOR_EACH_UNIT (index, work, team, TEAMS) {
+    FOR_EACH_UNIT (index, work, consumer, CONSUMERS) {
         const unit own = unit_at(job, work, index);
-        const int steps = divide_up(own.end - own.first, STAGE_DEPTH);
-        const uint turn = (round * TEAMS + team) * steps;
+        const int steps = divide_up(own.end - own.first, SLOT_DEPTH);
+        const uint turn = (round * CONSUMERS + consumer) * steps;
         const tile_terms terms = load_tile_terms(job, own.at, top);
-        if (TEAMS > 1) barrier_wait(team_may_start(shared, team), (round & 1) ^ (team == 0));
+        if (CONSUMERS > 1)
+            barrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
         start_products(sums, shared, steps, warp / 4 * 64, turn);
-        if (TEAMS > 1) arrive_as_warp(team_may_start(shared, (team + 1) % TEAMS));
+        if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
         WGMMA_WAIT(0);
         wgmma_settle(sums);
         arrive_as_warp(emptied(shared, turn + steps - 1));
         share_columns(table, &terms);
         if (own.at.row + top >= job->rows) continue;
-        if (SPLITS_K && !join_splits(sums, &own, work->splits, warp, parts, counters)) continue;
+        if (SPLIT_K && !reduce_split_k(sums, &own, work->split_k, warp, partials, counters))
+            continue;
         finish_rows(job, own.at, top, sums, &terms, table,
-                    shared + EXCHANGES + consumer * EXCHANGE_SIZE);
+                    shared + EXCHANGES + consumer_warp * EXCHANGE_SIZE);
     }
 }
 
-/* The workspace has 256 bytes for each group, and then the splits' sums. */
-KERNEL run(PRODUCT FEED_PARAMETERS, __global uchar *workspace, __global uint *counters,
+/* The workspace has 256 bytes for each group, and then split-K's partial sums. */
+KERNEL run(PRODUCT PRODUCER_PARAMETERS, __global uchar *workspace, __global uint *counters,
            int4 units) {
     KEEP_GROUPS_RESIDENT(1);
     uint shared;
     DECLARE_LARGE_SHARED(shared, SHARED_SIZE);
     shared = (shared + 1023) & ~1023u;
     const product job = THIS_PRODUCT;
-    const division work = {SPLITS_K ? units.x : 1, units.y, units.z};
-    if (get_local_id(0) < STAGES) {
-        barrier_init(filled(shared, get_local_id(0)), FEEDERS);
-        barrier_init(emptied(shared, get_local_id(0)), TEAM_WARPS);
-        if (get_local_id(0) < TEAMS)
-            barrier_init(team_may_start(shared, get_local_id(0)), TEAM_WARPS);
-        publish_to_copy_engine();
+    const division work = {SPLIT_K ? units.x : 1, units.y, units.z};
+    if (get_local_id(0) < RING_SLOTS) {
+        barrier_init(filled(shared, get_local_id(0)), PRODUCER_ITEMS);
+        barrier_init(emptied(shared, get_local_id(0)), WARPS_PER_CONSUMER);
+        if (get_local_id(0) < CONSUMERS)
+            barrier_init(ping_pong_barrier(shared, get_local_id(0)), WARPS_PER_CONSUMER);
+        fence_proxy_async();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (warp_id() < 4) {
 #ifdef PRODUCER_REGISTERS
         GIVE_UP_REGISTERS(PRODUCER_REGISTERS);
 #endif
-        feed(&job, &work, shared, workspace + get_group_id(0) * 256 FEED_VALUES);
+        produce(&job, &work, shared, workspace + get_group_id(0) * 256 PRODUCER_ARGUMENTS);
     } else {
 #ifdef PRODUCER_REGISTERS
         TAKE_REGISTERS(CONSUMER_REGISTERS);
