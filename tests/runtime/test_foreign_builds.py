@@ -200,8 +200,12 @@ def declaring(tmp_path, *functions):
     [
         ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['int8']}", "Dv4_cS_i"),
         ("matmul", f"{gpu_shape(64, 32, 32)} {SHIFTED_TO['uint8']}", "Dv4_hS_j"),
-        ("blocks", f"{gpu_shape(16, 2, 4)} A=dtype_int8 B=dtype_int8 A_SHIFT=0 RUN=4", "Dv4_cS_i"),
-        ("blocks", f"{gpu_shape(16, 2, 4)} {float_options('float16')} RUN=1", "fff"),
+        (
+            "gemm/blocks",
+            f"{gpu_shape(16, 2, 4)} A=dtype_int8 B=dtype_int8 A_SHIFT=0 RUN=4",
+            "Dv4_cS_i",
+        ),
+        ("gemm/blocks", f"{gpu_shape(16, 2, 4)} {float_options('float16')} RUN=1", "fff"),
     ],
     ids=lambda each: "" if " " in each else each,
 )
