@@ -77,15 +77,11 @@ def is_record(value):
     return issubclass(value, tuple | dict | Exception)
 
 
-def points_to_its_operator(subject):
-    if not subject.name.startswith("clquant.reference."):
+def stands_in_for_a_documented_member(subject):
+    """A reference's class has its operator's docstring, and the operator documents the members."""
+    if subject.owner is None or not subject.name.startswith("clquant.reference."):
         return False
-    documented = subject.owner or subject.value
-    operator = subject.name.replace("clquant.reference.", "")
-    operator = operator.rpartition(".")[0] if subject.owner else operator
-    if subject.owner and not hasattr(getattr(clq, operator), subject.name.rpartition(".")[2]):
-        return False
-    return bool(re.search(rf"`(clq|clquant)\.{operator}`", documented.__doc__ or ""))
+    return hasattr(getattr(clq, subject.owner.__name__), subject.name.rpartition(".")[2])
 
 
 def unnamed_fields(record):
@@ -113,7 +109,7 @@ def has_example(subject, text):
 def faults(subject):
     """A property needs only a summary, and a record only its fields and an example."""
     value = subject.value
-    if points_to_its_operator(subject):
+    if stands_in_for_a_documented_member(subject):
         return
     if not value.__doc__:
         yield "no docstring"

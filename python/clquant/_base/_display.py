@@ -1,4 +1,4 @@
-"""Pieces of reprs."""
+"""Sizes and tables for reprs."""
 
 from __future__ import annotations
 

@@ -81,15 +81,15 @@ def channel_ranges(ax: Axes | None, ranges: Mapping[str, NDArray[Any]]) -> Axes:
     return ax
 
 
-def layer_peaks(
+def layer_amax(
     ax: Axes | None, names: Sequence[str], ranges: Mapping[str, Sequence[NDArray[Any]]]
 ) -> Axes:
     """For each layer, a line from its median channel's greatest magnitude to its largest one's."""
     ax = _with_a_row_each(ax, names)
     for index, (label, layers) in enumerate(ranges.items()):
-        peaks = [np.abs(each).max(axis=0) for each in layers]
+        amax = [np.abs(each).max(axis=0) for each in layers]
         rows = np.arange(len(names)) + 0.36 * (index - (len(ranges) - 1) / 2)
-        medians, largest = [np.median(each) for each in peaks], [each.max() for each in peaks]
+        medians, largest = [np.median(each) for each in amax], [each.max() for each in amax]
         ax.hlines(rows, medians, largest, color=f"C{index}", linewidth=1.5)
         ax.plot(medians, rows, "|", color=f"C{index}", markersize=5)
         ax.plot(largest, rows, "o", color=f"C{index}", markersize=3.5, label=label)

@@ -11,7 +11,7 @@ import numpy as np
 
 from clquant._explain._evidence import Evidence
 from clquant._explain._operands import Offsets, Operands, wrapped
-from clquant._explain._recipes import Recipe, Sample, split
+from clquant._explain._recipes import Recipe, Sample, Tail, split
 from clquant._ops.epilogue import _ROUNDINGS
 from clquant.reference._operator import Values
 
@@ -89,7 +89,7 @@ def _in_the_last_columns(evidence: Evidence) -> Iterator[Fault]:
     for start in sorted(starts - {0, evidence.columns}, reverse=True):
         for rounding in _ROUNDINGS:
             description = f"the columns from {start} on use {rounding}"
-            yield Fault("tail_rounding", description, {"tail": (start, rounding)})
+            yield Fault("tail_rounding", description, {"tail": Tail(start, rounding)})
 
 
 def _in_the_zero_point(evidence: Evidence, steps: Values) -> Iterator[Fault]:
@@ -157,11 +157,11 @@ def _in_the_sums(evidence: Evidence, operands: Operands | None) -> Iterator[Faul
     yield from _in_the_operands_zero_points(operands)
 
     # x86 multiplies only uint8 by int8, so a kernel moves other types by 128 first.
-    kinds: dict[Offsets, str] = {(0, 0): ""}
-    as_on_x86 = (128 if operands.a.signed else 0, 0 if operands.b.signed else -128)
+    kinds: dict[Offsets, str] = {Offsets(0, 0): ""}
+    as_on_x86 = Offsets(128 if operands.a.signed else 0, 0 if operands.b.signed else -128)
     kinds.setdefault(as_on_x86, ", with the codes moved by 128 to uint8 x int8")
     if operands.a.zero_point.any() or operands.b.zero_point.any():
-        kinds[None, None] = ", with the zero points subtracted first"
+        kinds[Offsets(None, None)] = ", with the zero points subtracted first"
     for offsets, manner in kinds.items():
         yield Fault(
             "saturated_pairs",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,15 @@ from clquant._explain._evidence import Evidence
 from clquant._ops.accumulator import Accumulator
 from clquant.reference._operator import Values, int64, on_host
 
-# What a kernel adds to the codes of a and of b before it multiplies them; see `_Side.codes`.
-Offsets = tuple[int | None, int | None]
-
 _PRODUCTS_AT_ONCE = 2**20
 _INT16 = -(2**15), 2**15 - 1
+
+
+class Offsets(NamedTuple):
+    """What a kernel adds to each operand's codes before it multiplies them; see `_Side.codes`."""
+
+    a: int | None
+    b: int | None
 
 
 def wrapped(values: Any, bits: int, low: int | None = None) -> Any:
@@ -88,7 +92,7 @@ class Operands:
 
     def _pair_sums(self, offsets: Offsets, places: Values) -> Any:
         """`[places, K // 2]`. A last product with no partner is left out."""
-        products = self.a.codes(places, offsets[0]) * self.b.codes(places, offsets[1])
+        products = self.a.codes(places, offsets.a) * self.b.codes(places, offsets.b)
         return products[:, : self._depth - 1 : 2] + products[:, 1::2]
 
     def with_saturated_pairs(self, offsets: Offsets, places: Values) -> Any:
@@ -107,7 +111,7 @@ class Operands:
         if outside.size == 0:
             return ""
         k = 2 * outside[0]
-        a, b = self.a.codes(places, offsets[0])[0], self.b.codes(places, offsets[1])[0]
+        a, b = self.a.codes(places, offsets.a)[0], self.b.codes(places, offsets.b)[0]
         return (
             f"at k = {k}, {a[k]} * {b[k]} + {a[k + 1]} * {b[k + 1]} = {pairs[k // 2]} "
             f"becomes {np.clip(pairs[k // 2], *_INT16)}"

@@ -19,6 +19,18 @@ from clquant.reference._quantize import rounded
 _CACHED_ELEMENTS = 2**23
 
 
+class Tail(NamedTuple):
+    """The columns from `start` on have a rounding of their own."""
+
+    start: int
+    rounding: str
+
+
+class Split(NamedTuple):
+    multiplier: Values
+    fraction_bits: Values
+
+
 class Recipe(NamedTuple):
     rounding: str  # one of Requantize's, or of _OTHER_ROUNDINGS
     form: str
@@ -26,7 +38,7 @@ class Recipe(NamedTuple):
     limits: tuple[int, int] | None  # None wraps round the type
     sums: Callable[[Values], Any] | None = None  # from places to what stands for acc there
     rescale: Callable[[Values], Any] | None = None  # changes the scales of all columns
-    tail: tuple[int, str] | None = None  # a column, and the rounding from there on
+    tail: Tail | None = None
 
 
 def sound_recipes(evidence: Evidence) -> list[Recipe]:
@@ -37,10 +49,9 @@ def sound_recipes(evidence: Evidence) -> list[Recipe]:
     ]
 
 
-def split(scale: Any) -> tuple[Values, Values]:
-    """The multiplier, and the number of bits after its point."""
+def split(scale: Any) -> Split:
     multiplier, shift = reference.quantize_multiplier(scale)
-    return int64(multiplier), 31 - int64(shift)
+    return Split(int64(multiplier), 31 - int64(shift))
 
 
 def _floor(acc: Values, scale: Values) -> Any:
@@ -112,10 +123,9 @@ class Sample:
     def steps(self, recipe: Recipe) -> Values:
         """How far each code is from the zero point, ahead of the clamp."""
         if recipe.tail is not None:
-            column, rounding = recipe.tail
             head = recipe._replace(tail=None)
-            tail = head._replace(rounding=rounding)
-            return np.where(self._columns < column, self.steps(head), self.steps(tail))
+            tail = head._replace(rounding=recipe.tail.rounding)
+            return np.where(self._columns < recipe.tail.start, self.steps(head), self.steps(tail))
         return self._recall(
             (recipe.sums, recipe.form, recipe.rescale, recipe.rounding),
             lambda: scaled(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ _PROBE_SIZE = 256
 _COUNTEREXAMPLES = 8
 
 
+class PartialCause(NamedTuple):
+    """A fault that accounts for most of the differences."""
+
+    fault: Fault
+    differences_left: int
+
+
 @dataclass
 class Findings:
     whole: Sample
@@ -27,8 +35,7 @@ class Findings:
     tried: list[Fault] = field(default_factory=list)
     # The sound recipes that each fault turns into the output.
     causes: dict[Fault, list[Recipe]] = field(default_factory=dict)
-    # Failing those, a fault that accounts for most differences, and how many it leaves.
-    partial_cause: tuple[Fault, int] | None = None
+    partial_cause: PartialCause | None = None  # looked for only if there are no causes
 
     @property
     def matches(self) -> list[Recipe]:
@@ -74,13 +81,13 @@ def _pairs(faults: list[Fault]) -> Iterable[Fault]:
     )
 
 
-def _partial_cause(findings: Findings, probe: Sample) -> tuple[Fault, int] | None:
+def _partial_cause(findings: Findings, probe: Sample) -> PartialCause | None:
     fault, recipe = min(
         ((fault, fault.applied(sound)) for fault in findings.tried for sound in findings.counts),
         key=lambda guess: probe.differences(guess[1]).size,
     )
     left = findings.whole.differences(recipe).size
-    return (fault, left) if 4 * left <= min(findings.counts.values()) else None
+    return PartialCause(fault, left) if 4 * left <= min(findings.counts.values()) else None
 
 
 def search(evidence: Evidence, operands: Operands | None) -> Findings:

@@ -1,7 +1,12 @@
 """Each operator again in plain NumPy: short, slow, and in need of no driver.
 
-A reference has its operator's signature, errors and result. The two share their checks of arguments
-and none of their arithmetic. `variant` has no effect here.
+A reference has its operator's signature and errors. It returns NumPy arrays, and `variant` has no
+effect on it.
+
+It shares no code with the kernels. It does share three things with the device path, so comparing
+the two cannot find a fault in these: the checks of arguments, which include the core's `check` of
+shapes and types; the C library's functions, from which `clq.nn` makes its tables; and the code that
+combines a `QLSTM`'s scales.
 """
 
 from clquant.reference import acl, nn

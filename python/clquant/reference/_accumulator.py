@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,17 +43,25 @@ def _fitted(values: Values, bits: int | None, overflow: str) -> Any:
     return (values + half) % (2 * half) - half
 
 
-def _steps(terms: Terms, bias: Any, accumulator: Accumulator) -> Iterator[tuple[Values, ...]]:
-    """After each step: the accumulator and its block, each as fitted and as it came."""
+class _Step(NamedTuple):
+    """The accumulator and the block that was added to it, each as fitted and as it came."""
+
+    held: Values
+    exact: Values
+    narrowed: Values
+    block: Values
+
+
+def _steps(terms: Terms, bias: Any, accumulator: Accumulator) -> Iterator[_Step]:
     exact = np.broadcast_to(int64_or_zero(bias), terms.shape)
     held = _fitted(exact, accumulator.bits, accumulator.overflow)
-    yield held, exact, held, held
+    yield _Step(held, exact, held, held)
     for first in terms.products:
         block = sum(itertools.islice(terms.products, (accumulator.block or 1) - 1), first)
         narrowed = _fitted(block, accumulator.block_bits, "saturate")
         exact = held + narrowed
         held = _fitted(exact, accumulator.bits, accumulator.overflow)
-        yield held, exact, narrowed, block
+        yield _Step(held, exact, narrowed, block)
 
 
 def overflows(terms: Terms, bias: Any, accumulator: Accumulator) -> Values:
@@ -70,5 +78,5 @@ def accumulated(terms: Terms, bias: Any, accumulator: Accumulator | None, stage:
         held = _fitted(sums + int64_or_zero(bias), rule.bits, "wrap")
     else:
         for step in _steps(terms, bias, rule):
-            held = step[0]
+            held = step.held
     return terms.arranged(np.array(held) if rule.bits > 32 else apply_stage(held, stage))

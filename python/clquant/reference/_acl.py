@@ -8,10 +8,11 @@ import numpy as np
 
 from clquant._ops import acl as device
 from clquant._runtime._border import border_of
-from clquant.reference._operator import reference_of
+from clquant._runtime._results import InPlace
+from clquant.reference._operator import reference_giving
 
 
-@reference_of(device.fill_border)
+@reference_giving[InPlace].of(device.fill_border)
 def fill_border(x: Any, border: Any, mode: str, value: Any) -> Any:
     x = np.asarray(x)
     top, right, bottom, left = border_of(border)

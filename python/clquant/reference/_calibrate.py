@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from clquant._ops import calibrate as device
 from clquant._runtime._call import Call
-from clquant.reference._operator import Values, float32, reference_of
+from clquant.reference._operator import Values, documented_as, float32, reference_of
 from clquant.reference._quantize import choose_params, code_limits
 
 # Min-max's scale is divided by each of these.
@@ -23,24 +23,39 @@ def _finite(values: Any, what: str) -> Values:
     return floats
 
 
-def _filled_bins(counts: Values, peak: Any, octaves: int = 256) -> tuple[Values, Values, Values]:
-    """The counts and the least and greatest magnitudes of one sign's bins, from the peak down."""
+class _Half(NamedTuple):
+    """What a channel has seen of one sign."""
+
+    counts: Values
+    amax: np.float32
+
+
+class _Bins(NamedTuple):
+    """Each bin's count, and its least and greatest magnitude."""
+
+    counts: Values
+    bottoms: Values
+    tops: Values
+
+
+def _filled_bins(counts: Values, amax: Any, octaves: int = 256) -> _Bins:
+    """Those of one sign, from the amax down."""
     bins = np.flatnonzero(counts)[::-1].astype(np.uint32)
     bins = bins[bins[:1] - bins < 128 * octaves]
-    tops = np.minimum((bins * 65536 + 65535).view(np.float32), peak)
-    return counts[bins], (bins * 65536).view(np.float32), tops
+    tops = np.minimum((bins * 65536 + 65535).view(np.float32), amax)
+    return _Bins(counts[bins], (bins * 65536).view(np.float32), tops)
 
 
-def _bound(counts: Values, peak: Any, clippable: int) -> Any:
-    filled, _, tops = _filled_bins(counts, peak)
+def _bound(counts: Values, amax: Any, clippable: int) -> Any:
+    filled, _, tops = _filled_bins(counts, amax)
     return tops[np.cumsum(filled) > clippable].max(initial=0)
 
 
 class _Side:
     """The bins of one sign, as rows, measured in the steps of each candidate, as columns."""
 
-    def __init__(self, counts: Values, peak: Any, widest: Any) -> None:
-        filled, bottoms, tops = (each[:, None] for each in _filled_bins(counts, peak, octaves=33))
+    def __init__(self, counts: Values, amax: Any, widest: Any) -> None:
+        filled, bottoms, tops = (each[:, None] for each in _filled_bins(counts, amax, octaves=33))
         self.counts = filled.astype(np.float32)
         self.starts, self.ends = bottoms / widest * _SHRINKAGES, tops / widest * _SHRINKAGES
         self.middles = (bottoms / widest + tops / widest) * _HALF * _SHRINKAGES
@@ -71,9 +86,8 @@ def _search(below: _Side, above: _Side, widest: Any, levels: int, symmetric: boo
     return scales[best], codes[best]
 
 
+@documented_as(device.Calibrator)
 class Calibrator(device.CalibratorBase):
-    """The reference of `clquant.Calibrator`."""
-
     def _add(self, widening: Call, channels: int) -> None:
         x = _finite(widening.arguments["x"], f"{widening.label}: x")
         rows = (x if self._axis is None else np.moveaxis(x, self._axis, 0)).reshape(channels, -1)
@@ -85,10 +99,10 @@ class Calibrator(device.CalibratorBase):
             counts[:, [0, 2**15]] = 0
             self._counts = counts.astype(np.uint64) + (self._counts if self._count else 0)
 
-    def _channels(self) -> Iterator[tuple[tuple[Values, Any], tuple[Values, Any]]]:
-        """Each channel's counts and peak below zero, and those above."""
+    def _channels(self) -> Iterator[tuple[_Half, _Half]]:
+        """Each channel's half below zero, and its half above."""
         for counts, (low, high) in zip(self._counts, self._range.reshape(2, -1).T, strict=True):
-            yield (counts[2**15 :], -low), (counts[: 2**15], high)
+            yield _Half(counts[2**15 :], -low), _Half(counts[: 2**15], high)
 
     def _covering(self, bounds: Values, codes: dict[str, Any]) -> Any:
         return choose_params(bounds, axis=None if self._axis is None else 1, **codes)
@@ -97,10 +111,12 @@ class Calibrator(device.CalibratorBase):
         ranges = []
         for below, above in self._channels():
             if symmetric:
-                low = high = _bound(below[0] + above[0], max(below[1], above[1]), clippable)
+                low = high = _bound(
+                    below.counts + above.counts, max(below.amax, above.amax), clippable
+                )
             else:
                 low, high = _bound(*below, clippable // 2), _bound(*above, clippable // 2)
-            ranges.append((-low, high) if low or high else (-below[1], above[1]))
+            ranges.append((-low, high) if low or high else (-below.amax, above.amax))
         return np.array(ranges, np.float32).T.reshape(self._range.shape)
 
     def _least_error(self, codes: dict[str, Any]) -> Any:

@@ -8,7 +8,8 @@ import numpy as np
 
 from clquant._ops import epilogue as device
 from clquant._ops.epilogue import Activation, Dequantize, Requantize
-from clquant.reference._operator import Values, float32, int64, reference_of
+from clquant._runtime._results import InPlace
+from clquant.reference._operator import Values, float32, int64, reference_giving, reference_of
 from clquant.reference._quantize import code_limits, float_type, quantize_multiplier, rounded
 
 _Function = Callable[[Values, Any, Any], Any]
@@ -108,6 +109,6 @@ def requantize(acc: Any, stage: Any) -> Any:
     return apply_stage(np.atleast_1d(int64(acc)), stage).reshape(np.shape(acc))
 
 
-@reference_of(device.accumulate_biases)
+@reference_giving[InPlace].of(device.accumulate_biases)
 def accumulate_biases(accum: Any, biases: Any) -> Any:
     return np.asarray(accum) + np.asarray(biases).astype(accum.dtype)

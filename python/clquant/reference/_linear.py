@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from clquant._layers import linear as device
 from clquant._layers.linear._base import LinearBase
 from clquant._layers.linear._codes import Quantized
 from clquant._ops.epilogue import Dequantize
@@ -12,12 +13,13 @@ from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._context import Context
 from clquant.reference._epilogue import activated
 from clquant.reference._matmul import matmul
-from clquant.reference._operator import Values, float32
+from clquant.reference._operator import Values, documented_as, float32
 from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
 
+@documented_as(device.Linear)
 class Linear(LinearBase):
-    """The reference of `clquant.Linear`. With float inputs it sums in float64."""
+    """With float inputs it sums in float64. It has no `variant`, `context` or plans."""
 
     def _quantize(self, weight: Operand, variant: str | None) -> None:
         recipe = self._recipe

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from clquant._layers import lstm as device
 from clquant._layers.lstm._model import GateModel, LSTMLayer, Model, Scaled
 from clquant._ops.epilogue import Requantize
 from clquant._runtime._arguments import Operand
 from clquant.reference._epilogue import apply_stage
-from clquant.reference._operator import Values, int64
+from clquant.reference._operator import Values, documented_as, int64
 from clquant.reference._quantize import quantize_multiplier
 
 _ONE = 2**15 - 1
@@ -148,9 +149,8 @@ def _step(model: Model, x: Values, output: Values, cell: Values) -> tuple[Any, A
     return int64(apply_stage(sums, stage)), cell
 
 
+@documented_as(device.QLSTM)
 class QLSTM(LSTMLayer):
-    """The reference of `clquant.QLSTM`."""
-
     def _load(self, model: Model, variant: str | None) -> None:
         self._model = model
 

@@ -5,11 +5,19 @@ from typing import Any
 import numpy as np
 
 from clquant._ops import matmul as device
+from clquant._ops import matmul_weights
 from clquant._runtime._arguments import Input
 from clquant._runtime._array import Packed
 from clquant._runtime._call import validate
 from clquant.reference._accumulator import Terms, accumulated
-from clquant.reference._operator import Values, int64, int64_or_zero, on_host, reference_of
+from clquant.reference._operator import (
+    Values,
+    documented_as,
+    int64,
+    int64_or_zero,
+    on_host,
+    reference_of,
+)
 
 
 def batches_of(left: Any, right: Any) -> tuple[int, ...]:
@@ -41,8 +49,9 @@ def matmul(
     return accumulated(matmul_terms(a, b, a_zero_point, b_zero_point), bias, accumulator, output)
 
 
+@documented_as(matmul_weights.pack)
 def pack(b: Input | Packed, *, variant: str | None = None) -> Values:
-    """A copy of the weights, which is all that this `matmul` needs."""
+    """It returns a NumPy copy of the weights, which is all that the reference `matmul` needs."""
     weights = np.array(on_host(b))
     validate("pack", weights, variant=variant)
     return weights

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clquant._ops import accumulator as device
 from clquant._ops.accumulator import Product, describe_bits, describe_count, product_name
 from clquant._runtime._arguments import Input
 from clquant._runtime._array import Packed
@@ -14,13 +15,13 @@ from clquant._runtime._call import find_operator
 from clquant.reference._accumulator import Terms, overflows
 from clquant.reference._conv import conv2d_terms
 from clquant.reference._matmul import matmul_terms
-from clquant.reference._operator import Values, int64, int64_or_zero
+from clquant.reference._operator import Values, documented_as, int64, int64_or_zero
 
 _TERMS: dict[str, Callable[..., Terms]] = {"matmul": matmul_terms, "conv2d": conv2d_terms}
 
 
-def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> Any:
-    """For each sum of this `matmul` or `conv2d`, how many of its steps overflow the accumulator."""
+@documented_as(device.count_overflows)
+def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> Values:
     call = describe_count(op, *args, **kwargs)
     call.check()
     bound = inspect.signature(find_operator(call.op).function).bind(*args, **kwargs)
@@ -28,12 +29,14 @@ def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> Any:
     given, terms_of = bound.arguments, _TERMS[call.op]
     terms = terms_of(*(given[name] for name in inspect.signature(terms_of).parameters))
     counts = overflows(terms, given["bias"], given["accumulator"])
-    if given["out"] is None:
+    out: Values | None = given["out"]
+    if out is None:
         return counts
-    given["out"][...] = counts
-    return given["out"]
+    out[...] = counts
+    return out
 
 
+@documented_as(device.accumulator_bits)
 def accumulator_bits(
     op: Product,
     weights: Input | Packed,
@@ -43,7 +46,6 @@ def accumulator_bits(
     weight_zero_point: Input = 0,
     bias: Input | None = None,
 ) -> Values:
-    """The fewest bits in which no input can overflow, for each column or filter."""
     describe_bits(op, weights, input_range, input_zero_point, weight_zero_point, bias).check()
     codes = int64(weights)
     if product_name(op, "accumulator_bits") == "conv2d":

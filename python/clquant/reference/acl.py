@@ -1,8 +1,8 @@
-"""The references of `clquant.acl`'s operators."""
+"""The references of `clquant.acl`'s operators, in plain NumPy."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,8 +26,18 @@ __all__ = [
 ]
 
 
-def _places(lines: int, depth: int, info: Any) -> tuple[tuple[Values, Values], tuple[int, int]]:
-    """The row and column that each element of `[lines, depth]` goes to, and the reshaped shape."""
+class _Places(NamedTuple):
+    """The row and column that each element goes to, in a reshaped matrix of this shape."""
+
+    rows: Values
+    columns: Values
+    shape: tuple[int, int]
+
+    def read(self, reshaped: Values) -> Values:
+        return reshaped[..., self.rows, self.columns]
+
+
+def _places(lines: int, depth: int, info: Any) -> _Places:
     is_lhs = isinstance(info, _device.GEMMLHSMatrixInfo)
     p0, k0, group = (info.m0, info.k0, info.v0) if is_lhs else (info.n0, info.k0, info.h0)
     p, k = np.indices((lines, depth))
@@ -37,11 +47,11 @@ def _places(lines: int, depth: int, info: Any) -> tuple[tuple[Values, Values], t
     else:
         cell = (j * group + t if info.interleave else t * k0 + j) * p0 + i
     shape = -(-lines // (p0 * group)), -(-depth // k0) * k0 * p0 * group
-    return (p // (p0 * group), k // k0 * k0 * p0 * group + cell), shape
+    return _Places(p // (p0 * group), k // k0 * k0 * p0 * group + cell, shape)
 
 
 def _reshaped(lines: Values, info: Any) -> Values:
-    (rows, columns), shape = _places(lines.shape[-2], lines.shape[-1], info)
+    rows, columns, shape = _places(lines.shape[-2], lines.shape[-1], info)
     reshaped = np.zeros((*lines.shape[:-2], *shape), lines.dtype.newbyteorder("="))
     reshaped[..., rows, columns] = lines
     return reshaped
@@ -64,11 +74,11 @@ def reshape_rhs(b: Any, rhs_info: Any) -> Any:
 
 def _legacy(lines: Values, width: int) -> Any:
     *batches, count, depth = lines.shape
-    strips = -(-count // width)
-    padded = np.zeros((*batches, strips * width, depth), lines.dtype.newbyteorder("="))
+    panels = -(-count // width)
+    padded = np.zeros((*batches, panels * width, depth), lines.dtype.newbyteorder("="))
     padded[..., :count, :] = lines
-    turned = padded.reshape(*batches, strips, width, depth).swapaxes(-1, -2)
-    return turned.reshape(*batches, strips, depth * width)
+    turned = padded.reshape(*batches, panels, width, depth).swapaxes(-1, -2)
+    return turned.reshape(*batches, panels, depth * width)
 
 
 @reference_of(_device.interleave4x4)
@@ -86,9 +96,9 @@ def _plain_operands(a: Any, b: Any, info: Any, kernel: str) -> tuple[Values, Val
     a, b = _rows(a, info.reinterpret_input_as_3d), np.asarray(b)
     info, kernel = _products.in_blocks(info, kernel, b, "")
     if kernel == "reshaped":
-        a = a[(..., *_places(info.m, info.k, info.lhs_info)[0])]
+        a = _places(info.m, info.k, info.lhs_info).read(a)
     if kernel != "native":
-        b = b[(..., *_places(info.n, info.k, info.rhs_info)[0])].swapaxes(-1, -2)
+        b = _places(info.n, info.k, info.rhs_info).read(b).swapaxes(-1, -2)
     return a, b
 
 

@@ -102,7 +102,7 @@ class LayerErrors(dict[str, LayerError]):
                 for each in layers
             ]
         if layer is None:
-            return _plots.layer_peaks(ax, list(self), ranges)
+            return _plots.layer_amax(ax, list(self), ranges)
         ax = _plots.channel_ranges(ax, {label: only for label, (only,) in ranges.items()})
         ax.set_title(layer, loc="right", fontsize="medium", parse_math=False)
         return ax

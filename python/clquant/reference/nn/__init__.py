@@ -1,4 +1,8 @@
-"""The references of `clquant.nn`. They make no tables, and share only the C library with it."""
+"""The references of `clquant.nn`'s operators, in plain NumPy.
+
+They compute each element, where the operators look it up in a table. Both take `expf`, `tanhf` and
+their like from the same C library, so a fault in one of those would show in neither.
+"""
 
 from clquant.reference.nn._activations import activate, logistic, lookup, rescale, tanh
 from clquant.reference.nn._arithmetic import add, average_pool2d, max_pool2d, mean, mul, sub

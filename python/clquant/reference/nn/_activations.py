@@ -10,7 +10,15 @@ from clquant import nn as device
 from clquant._ops.epilogue import Activation
 from clquant.nn import _libm
 from clquant.reference._epilogue import activated
-from clquant.reference._operator import Values, float32, int64, on_host, reference_of
+from clquant.reference._operator import (
+    OnHost,
+    Values,
+    as_reference,
+    float32,
+    int64,
+    on_host,
+    reference_of,
+)
 from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import (
     as_codes,
@@ -119,7 +127,7 @@ def activate(
     return _activated(x, activation, (x_scale, out_scale), (x_zero_point, out_zero_point), match)
 
 
-def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) -> Any:
+def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) -> OnHost:
     def arithmetic(
         x: Any, x_scale: float, x_zero_point: int, out_scale: float, out_zero_point: Any, match: str
     ) -> Any:
@@ -128,7 +136,7 @@ def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) 
         function = Activation(operator.__name__)
         return _activated(x, function, (x_scale, out_scale), zero_points, match)
 
-    return reference_of(operator)(arithmetic)
+    return as_reference(operator, arithmetic)
 
 
 logistic = _squashing(device.logistic, {"int8": -128, "uint8": 0})

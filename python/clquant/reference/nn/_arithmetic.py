@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn as device
 from clquant._ops.conv import padding_widths
-from clquant.reference._operator import Values, float32, int64, reference_of
+from clquant.reference._operator import OnHost, Values, as_reference, float32, int64, reference_of
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
@@ -40,7 +40,7 @@ def _product(a: Values, b: Values, scales: Values, match: str) -> Any:
     return scaled(a * b, a_scale * b_scale / out_scale)
 
 
-def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> Callable[..., Any]:
+def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> OnHost:
     def arithmetic(
         a: Any,
         b: Any,
@@ -57,7 +57,7 @@ def _binary(operator: Callable[..., Any], combine: Callable[..., Any]) -> Callab
         steps = combine(*centred, float32([a_scale, b_scale, out_scale]), match)
         return as_codes(steps + int64(out_zero_point), type_of(a), clamp)
 
-    return reference_of(operator)(arithmetic)
+    return as_reference(operator, arithmetic)
 
 
 add = _binary(device.add, functools.partial(_sum, 1))
