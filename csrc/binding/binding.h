@@ -72,6 +72,7 @@ PyObject *clq_end_run(bool ok, PyObject *args, const char *label, clq_status *st
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
+extern PyMethodDef clq_format_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
 extern PyMethodDef clq_repeat_functions[];

@@ -13,6 +13,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module) return NULL;
     if (PyModule_AddFunctions(module, clq_call_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_format_functions) < 0 ||
         PyModule_AddFunctions(module, clq_plan_functions) < 0 ||
         PyModule_AddFunctions(module, clq_queue_functions) < 0 ||
         PyModule_AddFunctions(module, clq_diagnosis_functions) < 0 ||

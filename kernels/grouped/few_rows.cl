@@ -4,9 +4,9 @@
  * one item for each row and 4 columns takes them in order, as the arithmetic demands. */
 #include "grouped/product.h"
 
-#define PARTS (GROUP / TILE_COLUMNS)
+#define COLUMN_ITEMS (GROUP / TILE_COLUMNS)
 #define ITEM_CHUNKS 4 /* so that an item reads 64 bytes or more on end */
-#define ROUND_CHUNKS (PARTS * ITEM_CHUNKS)
+#define ROUND_CHUNKS (COLUMN_ITEMS * ITEM_CHUNKS)
 
 INLINE float add_products(float sum, __global const float *x, float4 weights) {
 #pragma OPENCL FP_CONTRACT ON
@@ -17,16 +17,10 @@ INLINE float add_products(float sum, __global const float *x, float4 weights) {
     return sum + inputs.w * weights.w;
 }
 
-/* Floats from 2**23 on are one apart, so a code in their low bits needs no conversion. */
-INLINE float4 weights_in(uint word, int zero_point) {
-    const uint4 stored = (uint4)(word, word >> 8, word >> 16, word >> 24) & CODE_MASK;
-    return as_float4(stored | 0x4b000000u) - as_float(0x4b000000 | zero_point);
-}
-
 INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const grouped_product *job,
                       tile at, int line, int chunk, int group) {
     const int k = chunk * CHUNK;
-    const int zero_point = stored_zero_point(job, group, at.column + line);
+    const int zero_point = zero_point_field(job, group, at.column + line);
     __global const uint4 *source = (__global const uint4 *)column_of(job, at.column + line);
     uint words[CHUNK_WORDS];
     UNROLLED for (int i = 0; i < CHUNK_WORDS / 4; i++)
@@ -34,7 +28,7 @@ INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const g
     float sums[TILE_ROWS] = {0.0f};
     UNROLLED for (int step = 0; step < CHUNK; step += 4) {
         const float4 weights =
-            weights_in(words[word_of(step, BITS)] >> shift_of(step, BITS), zero_point);
+            decode_four_of_group(words[word_of(step)] >> shift_of(step), zero_point);
         FOR_EACH_ROW (row, count)
             sums[row] = add_products(sums[row], x_row(job, at.row + row) + k + step, weights);
     }

@@ -2,7 +2,9 @@
  * operand, 16 columns, and are unpacked in registers; 8 rows of x are the other.
  *
  * Lane q of a quad has k = 4q to 4q + 3 of each half of a chunk. That is the order for codes. For
- * 16-bit floats it is not, which does not matter since x comes in the same order. */
+ * 16-bit floats it is not, which does not matter since x comes in the same order.
+ *
+ * Fields are in offset binary, so whole words of them are decoded at once. */
 #pragma once
 #include "arch/nvidia/ptx.h"
 #include "grouped/product.h"
@@ -29,12 +31,12 @@ typedef int sum;
 
 /* In the form that less_zero_point takes. */
 INLINE uint spread_zero_point(int zero_point) {
-    return (128 - stored_zero(BITS) - zero_point) * 0x01010101u;
+    return (128 - FIELD_OF(0) - zero_point) * 0x01010101u;
 }
 
 /* No byte carries into the next. Codes of 8 bits come here only if their zero points are 0. */
-INLINE uint less_zero_point(uint stored, uint zero_point) {
-    return (BITS == 8 ? stored : stored + zero_point) ^ 0x80808080u;
+INLINE uint less_zero_point(uint fields, uint zero_point) {
+    return (FIELD_BITS == 8 ? fields : fields + zero_point) ^ 0x80808080u;
 }
 #else
 typedef float sum;
@@ -52,11 +54,11 @@ typedef float sum;
                      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
 
 /* bfloat16 has no room for 8 bits under its top byte. */
-#define BY_WAY_OF_FLOAT32 (BITS == 8 && X_IS(dtype_bfloat16))
+#define BY_WAY_OF_FLOAT32 (FIELD_BITS == 8 && X_IS(dtype_bfloat16))
 
 INLINE uint spread_zero_point(int zero_point) {
-    const uint stored = zero_point + stored_zero(BITS);
-    return BY_WAY_OF_FLOAT32 ? 0x4b000000 + stored : ((TOP_BYTE << 8) + stored) * 0x10001;
+    const uint field = FIELD_OF(zero_point);
+    return BY_WAY_OF_FLOAT32 ? 0x4b000000 + field : ((TOP_BYTE << 8) + field) * 0x10001;
 }
 
 /* Only its low byte is used. An instruction has room for one constant, and if ptxas knew this one
@@ -64,34 +66,34 @@ INLINE uint spread_zero_point(int zero_point) {
 INLINE uint top_byte(void) { return (uint)get_local_id(0) << 8 | TOP_BYTE; }
 
 /* Bytes 2 * pair and 2 * pair + 1, less the zero point, as two exact floats. */
-INLINE uint less_zero_point(uint stored, uint zero_point, int pair) {
+INLINE uint less_zero_point(uint fields, uint zero_point, int pair) {
     if (BY_WAY_OF_FLOAT32) {
         const uint top = top_byte() << 16 | 0x4b00;
-        const uint2 widened = (uint2)(permute_bytes(stored, top, 0x5440 + 2 * pair),
-                                      permute_bytes(stored, top, 0x5441 + 2 * pair));
+        const uint2 widened = (uint2)(permute_bytes(fields, top, 0x5440 + 2 * pair),
+                                      permute_bytes(fields, top, 0x5441 + 2 * pair));
         const uint2 steps = as_uint2(as_float2(widened) - as_float(zero_point));
         return permute_bytes(steps.x, steps.y, 0x7632);
     }
     uint steps;
     __asm__("sub.rn." PTX_TYPE "x2 %0, %1, %2;"
             : "=r"(steps)
-            : "r"(permute_bytes(stored, top_byte(), pair ? 0x4342 : 0x4140)), "r"(zero_point));
+            : "r"(permute_bytes(fields, top_byte(), pair ? 0x4342 : 0x4140)), "r"(zero_point));
     return steps;
 }
 #endif
 
-/* `stored` is the first half of this lane's column, then of the column 8 further on, then both
+/* `fields` is the first half of this lane's column, then of the column 8 further on, then both
  * second halves. `x` leads to the chunk in this lane's row of the first 8. */
-INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], uint4 by_column, uint x,
+INLINE void multiply_chunk(sum sums[][2][4], const uint4 fields[2], uint4 by_column, uint x,
                            int x_pitch) {
     const uint2 zero_points[2] = {by_column.lo, by_column.hi};
 #if X_IS(dtype_int8)
     uint4 weights[2];
     UNROLLED for (int i = 0; i < 2; i++) {
-        weights[i] = (uint4)(less_zero_point(stored[i].x, zero_points[i].x),
-                             less_zero_point(stored[i].y, zero_points[i].y),
-                             less_zero_point(stored[i].z, zero_points[i].x),
-                             less_zero_point(stored[i].w, zero_points[i].y));
+        weights[i] = (uint4)(less_zero_point(fields[i].x, zero_points[i].x),
+                             less_zero_point(fields[i].y, zero_points[i].y),
+                             less_zero_point(fields[i].z, zero_points[i].x),
+                             less_zero_point(fields[i].w, zero_points[i].y));
     }
     UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
         __local const uint *words = SHARED_AT(uint, x + 8 * down * x_pitch + lane_id() % 4 * 4);
@@ -100,10 +102,10 @@ INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], uint4 by_col
             MMA(sums[down][i], weights[i], codes);
     }
 #else
-    UNROLLED for (int part = 0; part < 2; part++) {
+    UNROLLED for (int half_chunk = 0; half_chunk < 2; half_chunk++) {
         uint4 weights[2];
         UNROLLED for (int i = 0; i < 2; i++) {
-            const uint2 words = part ? stored[i].hi : stored[i].lo;
+            const uint2 words = half_chunk ? fields[i].hi : fields[i].lo;
             weights[i] = (uint4)(less_zero_point(words.x, zero_points[i].x, 0),
                                  less_zero_point(words.y, zero_points[i].y, 0),
                                  less_zero_point(words.x, zero_points[i].x, 1),
@@ -111,7 +113,7 @@ INLINE void multiply_chunk(sum sums[][2][4], const uint4 stored[2], uint4 by_col
         }
         UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
             const uint2 floats =
-                *SHARED_AT(uint2, x + 8 * down * x_pitch + 32 * part + lane_id() % 4 * 8);
+                *SHARED_AT(uint2, x + 8 * down * x_pitch + 32 * half_chunk + lane_id() % 4 * 8);
             UNROLLED for (int i = 0; i < 2; i++)
                 MMA(sums[down][i], weights[i], floats);
         }

@@ -1,7 +1,7 @@
 /* The grouped product on Hopper, for codes or 16-bit floats and groups of GROUP_CHUNKS chunks,
  * where 4 stands for any multiple of 4.
  *
- * Asynchronous copies keep a ring of stages full. In each stage a warp takes 32 columns and a span
+ * Asynchronous copies keep a ring full. From each ring slot a warp takes 32 columns and a span
  * of 128 values of k. With float inputs, DEEP warps may share their columns and split k. */
 #include "arch/nvidia/ampere.h"
 #include "arch/nvidia/large_shared.h"
@@ -14,14 +14,14 @@
 #define SPAN_GROUPS (4 / GROUP_CHUNKS)
 
 /* In bytes. The padding keeps the lanes in different banks. */
-#define WEIGHT_SPAN (SPAN * BITS / 8)
+#define WEIGHT_SPAN (SPAN * FIELD_BITS / 8)
 #define X_SPAN (SPAN * X_SIZE)
 #define WEIGHT_PITCH (DEEP * WEIGHT_SPAN + 16)
 #define X_PITCH (DEEP * X_SPAN + 16 * X_SIZE)
 #define X_OFFSET (TILE_COLUMNS * WEIGHT_PITCH)
-#define STAGE_SIZE (X_OFFSET + TILE_ROWS * X_PITCH)
-#define FITTING_STAGES (222 * 1024 / RESIDENT / STAGE_SIZE)
-#define STAGES (FITTING_STAGES < 8 ? FITTING_STAGES : 8)
+#define RING_SLOT_SIZE (X_OFFSET + TILE_ROWS * X_PITCH)
+#define FITTING_RING_SLOTS (222 * 1024 / RESIDENT / RING_SLOT_SIZE)
+#define RING_SLOTS (FITTING_RING_SLOTS < 8 ? FITTING_RING_SLOTS : 8)
 #define TOTALS_PITCH (TILE_COLUMNS + 4)
 
 INLINE int own_span(void) { return warp_id() / ACROSS; }
@@ -32,7 +32,7 @@ INLINE int own_column(void) { return warp_id() % ACROSS * 32; }
 typedef struct {
     __global const uchar *from;
     long step;       /* to its next line */
-    uint to;         /* within a stage */
+    uint to;         /* within a ring slot */
     int lines, left; /* that are left in the matrix, from its own on, and bytes in each */
 } copier;
 
@@ -54,13 +54,14 @@ INLINE copier copier_for(__global const void *corner, long pitch, int lines, int
 }
 
 /* What lies beyond the matrix is left as it is, since it reaches no result. */
-INLINE void request_lines(copier *own, uint stage, int lines, int line_size, int stretch,
+INLINE void request_lines(copier *own, uint ring_slot, int lines, int line_size, int stretch,
                           int shared_pitch) {
     __global const uchar *from = own->from;
     UNROLLED for (int line = 0; line < lines; line += GROUP / (stretch / 16), from += own->step) {
         const int left = line < own->lines ? own->left : 0;
         UNROLLED for (int at = 0; at < line_size; at += stretch) {
-            if (at < left) copy_async(stage + own->to + line * shared_pitch + at, from + at, true);
+            if (at < left)
+                copy_async(ring_slot + own->to + line * shared_pitch + at, from + at, true);
         }
     }
     own->from += line_size;
@@ -100,10 +101,10 @@ INLINE feeder feeder_for(const grouped_product *job, tile at) {
     return made;
 }
 
-INLINE void request_stage(uint stage, feeder *feed, const grouped_product *job, int span) {
-    request_lines(&feed->weights, stage, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_STRETCH,
+INLINE void fill_ring_slot(uint ring_slot, feeder *feed, const grouped_product *job, int span) {
+    request_lines(&feed->weights, ring_slot, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_STRETCH,
                   WEIGHT_PITCH);
-    request_lines(&feed->x, stage, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
+    request_lines(&feed->x, ring_slot, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
     commit_copies();
     const ulong index = terms_index(job, &feed->finder, span, lane_id() % SPAN_GROUPS);
     if (job->scales) prefetch_to_l2(job->scales + index);
@@ -134,16 +135,16 @@ INLINE int4 in_own_columns(int value) {
                   value_in_lane(value, first + 16), value_in_lane(value, first + 24));
 }
 
-INLINE void load_chunk(uint4 stored[2], uint span, int chunk) {
-    if (BITS == 8) {
+INLINE void load_chunk(uint4 fields[2], uint span, int chunk) {
+    if (FIELD_BITS == 8) {
         const uint own = span + lane_id() % 16 * WEIGHT_PITCH + 32 * chunk + lane_id() / 16 * 16;
         UNROLLED for (int i = 0; i < 2; i++)
-            stored[i] = load_matrices(own + 16 * i * WEIGHT_PITCH);
+            fields[i] = load_matrices(own + 16 * i * WEIGHT_PITCH);
         return;
     }
     const uint4 words = load_matrices(span + lane_id() * WEIGHT_PITCH + 16 * chunk);
-    stored[0] = (uint4)(words.lo, words.lo >> 4) & 0x0f0f0f0fu;
-    stored[1] = (uint4)(words.hi, words.hi >> 4) & 0x0f0f0f0fu;
+    fields[0] = LOW_NIBBLES((uint4)(words.lo, words.lo >> 4));
+    fields[1] = LOW_NIBBLES((uint4)(words.hi, words.hi >> 4));
 }
 
 typedef struct {
@@ -152,9 +153,10 @@ typedef struct {
 } progress;
 
 /* Sums of codes must be whole groups' before they are scaled. */
-INLINE void multiply_span(progress *held, uint stage, const span_terms *terms, bool ends_group) {
-    const uint weights = stage + own_column() * WEIGHT_PITCH + own_span() * WEIGHT_SPAN;
-    const uint x = stage + X_OFFSET + lane_id() / 4 * X_PITCH + own_span() * X_SPAN;
+INLINE void multiply_span(progress *held, uint ring_slot, const span_terms *terms,
+                          bool ends_group) {
+    const uint weights = ring_slot + own_column() * WEIGHT_PITCH + own_span() * WEIGHT_SPAN;
+    const uint x = ring_slot + X_OFFSET + lane_id() / 4 * X_PITCH + own_span() * X_SPAN;
     UNROLLED for (int group = 0; group < SPAN_GROUPS; group++) {
         const uint4 zero_points =
             as_uint4(in_own_columns(as_int(spread_zero_point(terms->zero_points[group]))));
@@ -162,9 +164,9 @@ INLINE void multiply_span(progress *held, uint stage, const span_terms *terms, b
         vstore4(as_float4(in_own_columns(as_int(terms->scales[group]))), 0, scales);
         UNROLLED for (int chunk = group * GROUP_CHUNKS; chunk < (group + 1) * GROUP_CHUNKS;
                       chunk++) {
-            uint4 stored[2];
-            load_chunk(stored, weights, chunk);
-            multiply_chunk(held->sums, stored, zero_points, x + chunk * CHUNK * X_SIZE, X_PITCH);
+            uint4 fields[2];
+            load_chunk(fields, weights, chunk);
+            multiply_chunk(held->sums, fields, zero_points, x + chunk * CHUNK * X_SIZE, X_PITCH);
         }
         if (!ends_group) return;
         UNROLLED for (int i = 0; i < 8 * DOWN; i++) {
@@ -179,18 +181,19 @@ INLINE void multiply_span(progress *held, uint stage, const span_terms *terms, b
 }
 
 INLINE void finish_tile(const grouped_product *job, tile at, const progress *held,
-                        __local float *parts) {
+                        __local float *span_totals) {
     barrier(CLK_LOCAL_MEM_FENCE);
     UNROLLED for (int i = 0; i < 8 * DOWN; i++) {
         const int row = i / 8 * 8 + lane_id() % 4 * 2 + i % 2;
-        parts[(own_span() * TILE_ROWS + row) * TOTALS_PITCH + own_column() + i / 2 % 4 * 8 +
-              lane_id() / 4] = held->totals[i / 8][i / 4 % 2][i % 4];
+        span_totals[(own_span() * TILE_ROWS + row) * TOTALS_PITCH + own_column() + i / 2 % 4 * 8 +
+                    lane_id() / 4] = held->totals[i / 8][i / 4 % 2][i % 4];
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     NOT_UNROLLED for (int own = 4 * get_local_id(0); own < TILE_ROWS * TILE_COLUMNS;
                       own += 4 * GROUP) {
         const int row = own / TILE_COLUMNS, column = own % TILE_COLUMNS;
-        __local const float4 *first = (__local const float4 *)(parts + row * TOTALS_PITCH + column);
+        __local const float4 *first =
+            (__local const float4 *)(span_totals + row * TOTALS_PITCH + column);
         float4 totals = *first;
         UNROLLED for (int span = 1; span < DEEP; span++)
             totals += first[span * TILE_ROWS * TOTALS_PITCH / 4];
@@ -201,28 +204,30 @@ INLINE void finish_tile(const grouped_product *job, tile at, const progress *hel
 KERNEL run(GROUPED_PRODUCT) {
     KEEP_GROUPS_RESIDENT(RESIDENT);
     uint shared;
-    DECLARE_LARGE_SHARED(shared, STAGES * STAGE_SIZE);
+    DECLARE_LARGE_SHARED(shared, RING_SLOTS * RING_SLOT_SIZE);
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int spans = (job.depth + SPAN - 1) / SPAN;
     feeder feed = feeder_for(&job, at);
     span_terms upcoming = load_span_terms(&job, &feed.finder, own_span());
-    NOT_UNROLLED for (int step = 0; step < STAGES - 1; step++)
-        request_stage(shared + step * STAGE_SIZE, &feed, &job, step * DEEP + own_span());
+    NOT_UNROLLED for (int step = 0; step < RING_SLOTS - 1; step++)
+        fill_ring_slot(shared + step * RING_SLOT_SIZE, &feed, &job, step * DEEP + own_span());
     progress held = {0};
-    uint stage = shared, spare = shared + (STAGES - 1) * STAGE_SIZE;
+    uint ring_slot = shared, spare = shared + (RING_SLOTS - 1) * RING_SLOT_SIZE;
     NOT_UNROLLED for (int first = 0; first < spans; first += DEEP) {
         const int span = first + own_span();
         const span_terms terms = upcoming;
         upcoming = load_span_terms(&job, &feed.finder, span + DEEP);
-        __asm__ volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+        __asm__ volatile("cp.async.wait_group %0;" ::"n"(RING_SLOTS - 2) : "memory");
         barrier(CLK_LOCAL_MEM_FENCE);
-        request_stage(spare, &feed, &job, span + (STAGES - 1) * DEEP);
+        fill_ring_slot(spare, &feed, &job, span + (RING_SLOTS - 1) * DEEP);
         const bool goes_on = X_IS(dtype_int8) && span + 1 < spans &&
                              group_of(&feed.finder, span + 1, 0) == group_of(&feed.finder, span, 0);
-        if (span < spans) multiply_span(&held, stage, &terms, GROUP_CHUNKS < 4 || !goes_on);
-        spare = stage;
-        stage = stage + STAGE_SIZE == shared + STAGES * STAGE_SIZE ? shared : stage + STAGE_SIZE;
+        if (span < spans) multiply_span(&held, ring_slot, &terms, GROUP_CHUNKS < 4 || !goes_on);
+        spare = ring_slot;
+        ring_slot = ring_slot + RING_SLOT_SIZE == shared + RING_SLOTS * RING_SLOT_SIZE
+                        ? shared
+                        : ring_slot + RING_SLOT_SIZE;
     }
     finish_tile(&job, at, &held, SHARED_AT(float, shared));
 }

@@ -2,15 +2,15 @@
  * turns each code into a float as it is needed. Codes of x come as floats too. */
 #include "grouped/product.h"
 
-/* Each lane has its column's code for k in its lowest bits. */
-INLINE uintv codes_at(__global const uint *panel, long k) {
-    return vload16(word_of(k, BITS), panel) >> shift_of(k, BITS);
+/* Each lane has its column's field for k in its lowest bits. */
+INLINE uintv fields_at(__global const uint *panel, long k) {
+    return vload16(word_of(k), panel) >> shift_of(k);
 }
 
 INLINE void add_products(floatv *sums, int count, __global const float **rows, long k, uintv words,
                          floatv zero_points) {
 #pragma OPENCL FP_CONTRACT ON
-    const floatv weights = CONVERT(float)(AS(int)(words & CODE_MASK)) - zero_points;
+    const floatv weights = DECODE_LANES(words, zero_points);
     FOR_EACH_ROW (row, count) sums[row] += rows[row][k] * weights;
 }
 
@@ -20,12 +20,12 @@ INLINE void sum_run(floatv *result, int count, __global const float **rows,
     FOR_EACH_ROW (row, count) sums[row] = 0.0f;
     while (k < end) {
         NOT_UNROLLED for (; k % 4 == 0 && k + 4 <= end; k += 4) {
-            const uintv words = codes_at(panel, k);
+            const uintv words = fields_at(panel, k);
             UNROLLED for (int i = 0; i < 4; i++)
                 add_products(sums, count, rows, k + i, words >> 8 * i, zero_points);
         }
         if (k == end) break;
-        add_products(sums, count, rows, k, codes_at(panel, k), zero_points);
+        add_products(sums, count, rows, k, fields_at(panel, k), zero_points);
         k++;
     }
     FOR_EACH_ROW (row, count) result[row] = sums[row];
@@ -37,7 +37,7 @@ KERNEL run(GROUPED_PRODUCT) {
     if (!at.exists) return;
     __global const uint *panel = panel_of(&job, at.column);
     const int count = min(job.rows - at.row, TILE_ROWS);
-    const bool in_parts = job.x_is_codes && job.group_size > EXACT_RUN;
+    const bool in_runs = job.x_is_codes && job.group_size > EXACT_RUN;
 
     __global const float *rows[TILE_ROWS];
     floatv totals[TILE_ROWS], sums[TILE_ROWS];
@@ -48,7 +48,7 @@ KERNEL run(GROUPED_PRODUCT) {
         earlier[row] = 0;
     }
     for (int group = 0, k = 0; k < job.depth; group++) {
-        const floatv zeros = CONVERT(float)(stored_zero_points(&job, group, at.column));
+        const floatv zeros = CONVERT(float)(zero_point_fields(&job, group, at.column));
         const floatv factors = scales_of_group(&job, group, at.column);
         for (const int end = group_end(&job, k); k < end;) {
             const int stop = k + min(end - k, EXACT_RUN);
@@ -58,7 +58,7 @@ KERNEL run(GROUPED_PRODUCT) {
                 sum_run(sums, TILE_ROWS, rows, panel, k, stop, zeros);
             }
             NOT_UNROLLED for (int row = 0; row < count; row++)
-                add_run(&totals[row], &earlier[row], sums[row], factors, in_parts, stop == end);
+                add_run(&totals[row], &earlier[row], sums[row], factors, in_runs, stop == end);
             k = stop;
         }
     }

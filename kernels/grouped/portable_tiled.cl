@@ -1,35 +1,34 @@
 /* Through local memory, for any GPU and any group size. 16 x 16 items share a tile of 64 x 64, and
- * each holds 4 x 4 results. Both operands are staged as floats, a chunk of k at a time. */
+ * each holds 4 x 4 results. Both operands are put there as floats, a chunk of k at a time. */
 #include "grouped/product.h"
 
 #define PITCH (64 + 4) /* against bank conflicts */
 
 typedef struct {
     float of[CHUNK][PITCH] __attribute__((aligned(16)));
-} staged_chunk;
+} local_chunk;
 
-/* Each item stages 4 values of k from `first` on, of one line, and the 4 that are 16 further. */
-INLINE void stash(__local staged_chunk *staged, int line, int first, float4 values) {
-    staged->of[first][line] = values.x;
-    staged->of[first + 1][line] = values.y;
-    staged->of[first + 2][line] = values.z;
-    staged->of[first + 3][line] = values.w;
+/* Each item stores 4 values of k from `first` on, of one line, and the 4 that are 16 further. */
+INLINE void stash(__local local_chunk *chunk, int line, int first, float4 values) {
+    chunk->of[first][line] = values.x;
+    chunk->of[first + 1][line] = values.y;
+    chunk->of[first + 2][line] = values.z;
+    chunk->of[first + 3][line] = values.w;
 }
 
 INLINE int4 zero_points_along(const grouped_product *job, int column, int k) {
-    if (!job->zero_points) return (int4)(stored_zero(BITS));
+    if (!job->zero_points) return (int4)(FIELD_OF(0));
     const int last = job->depth - 1, size = job->group_size;
-    if (size % 4 == 0) return (int4)(stored_zero_point(job, min(k, last) / size, column));
+    if (size % 4 == 0) return (int4)(zero_point_field(job, min(k, last) / size, column));
     int each[4];
     UNROLLED for (int i = 0; i < 4; i++)
-        each[i] = stored_zero_point(job, min(k + i, last) / size, column);
+        each[i] = zero_point_field(job, min(k + i, last) / size, column);
     return vload4(0, each);
 }
 
 INLINE float4 weights_along(const grouped_product *job, int column, int k) {
-    const uint word = column_of(job, column)[word_of(k, BITS)] >> shift_of(k, BITS);
-    const uint4 stored = (uint4)(word, word >> 8, word >> 16, word >> 24) & CODE_MASK;
-    return convert_float4(as_int4(stored) - zero_points_along(job, column, k));
+    const uint word = column_of(job, column)[word_of(k)] >> shift_of(k);
+    return decode_four(word, zero_points_along(job, column, k));
 }
 
 INLINE void add_products(float4 *sums, __local const float *x, __local const float *weights) {
@@ -42,12 +41,12 @@ INLINE void add_products(float4 *sums, __local const float *x, __local const flo
 }
 
 KERNEL run(GROUPED_PRODUCT) {
-    __local staged_chunk inputs, weights;
+    __local local_chunk inputs, weights;
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int self = (int)get_local_id(0), line = self / 4;
     const int top = self / 16 * 4, left = self % 16 * 4;
-    const bool in_parts = job.x_is_codes && job.group_size > EXACT_RUN;
+    const bool in_runs = job.x_is_codes && job.group_size > EXACT_RUN;
 
     float4 totals[4], sums[4];
     int4 earlier[4];
@@ -72,7 +71,7 @@ KERNEL run(GROUPED_PRODUCT) {
             if (k < run_end) break;
             const float4 factors = scales_of_group(&job, group, at.column + left);
             UNROLLED for (int row = 0; row < 4; row++) {
-                add_run(&totals[row], &earlier[row], sums[row], factors, in_parts, k == end);
+                add_run(&totals[row], &earlier[row], sums[row], factors, in_runs, k == end);
                 sums[row] = 0.0f;
             }
             if (k == end) {

@@ -3,14 +3,10 @@
  *     total += float(sum of x * (code - zero point) over the group) * the group's scale
  *
  * and `finish_totals` does the rest. If x holds codes, each sum must be exact, and the host has
- * seen to it that it fits int32. X is x's type, and BITS the size of a stored code. */
+ * seen to it that it fits int32. X is x's type. */
 #pragma once
 #include "epilogue/epilogue.h"
 #include "grouped/layout.h"
-
-#define CODE_MASK ((1u << BITS) - 1)
-#define CHUNK_WORDS (CHUNK * BITS / 32)
-#define WORD_CODES (32 / BITS)
 
 /* Floats hold every sum of this many products of codes exactly: 512 * 128 * 255 < 2**24. */
 #define EXACT_RUN 512
@@ -55,16 +51,16 @@ typedef struct {
     bool exists;
 } tile;
 
-/* Tiles go down a band of rows and then across, so that both operands are met again in cache. */
+/* Tiles go a few down and then across, so that both operands are met again in cache. */
 INLINE tile tile_at(const grouped_product *job, long index) {
-    const int band = 8;
+    const int most_down = 8;
     const int down = (job->rows - 1) / TILE_ROWS + 1;
-    const long band_tiles = (long)band * ((job->columns - 1) / TILE_COLUMNS + 1);
-    const int top = (int)(index / band_tiles) * band;
-    const int height = clamp(down - top, 1, band);
-    const int within = (int)(index % band_tiles);
+    const long sweep_tiles = (long)most_down * ((job->columns - 1) / TILE_COLUMNS + 1);
+    const int top = (int)(index / sweep_tiles) * most_down;
+    const int height = clamp(down - top, 1, most_down);
+    const int within = (int)(index % sweep_tiles);
     const tile at = {(top + within % height) * TILE_ROWS, within / height * TILE_COLUMNS,
-                     top < down && within / height < band_tiles / band};
+                     top < down && within / height < sweep_tiles / most_down};
     return at;
 }
 
@@ -90,10 +86,9 @@ INLINE long group_index(const grouped_product *job, int group, int column) {
     return (long)group * job->columns + min(column, job->columns - 1);
 }
 
-/* A zero point as it would be stored. */
-INLINE int stored_zero_point(const grouped_product *job, int group, int column) {
-    if (!job->zero_points) return stored_zero(BITS);
-    return stored_zero(BITS) + job->zero_points[group_index(job, group, column)];
+INLINE int zero_point_field(const grouped_product *job, int group, int column) {
+    if (!job->zero_points) return FIELD_OF(0);
+    return FIELD_OF(job->zero_points[group_index(job, group, column)]);
 }
 
 INLINE float scale_of_group(const grouped_product *job, int group, int column) {
@@ -101,10 +96,10 @@ INLINE float scale_of_group(const grouped_product *job, int group, int column) {
 }
 
 /* The rest are of LANES columns from `column` on. */
-INLINE intv stored_zero_points(const grouped_product *job, int group, int column) {
-    if (!job->zero_points) return (intv)(stored_zero(BITS));
+INLINE intv zero_point_fields(const grouped_product *job, int group, int column) {
+    if (!job->zero_points) return (intv)(FIELD_OF(0));
     __global const char *first = job->zero_points + (long)group * job->columns + column;
-    return LOAD_CODES(dtype_int8, first, job->columns - column) + stored_zero(BITS);
+    return FIELD_OF(LOAD_CODES(dtype_int8, first, job->columns - column));
 }
 
 INLINE floatv scales_of_group(const grouped_product *job, int group, int column) {
@@ -114,9 +109,9 @@ INLINE floatv scales_of_group(const grouped_product *job, int group, int column)
 
 /* Takes the float sums of a run of at most EXACT_RUN values of k within one group. Sums of codes
  * wait in `earlier` until their group ends. */
-INLINE void add_run(floatv *totals, intv *earlier, floatv sums, floatv factors, bool in_parts,
+INLINE void add_run(floatv *totals, intv *earlier, floatv sums, floatv factors, bool in_runs,
                     bool ends_group) {
-    if (in_parts) {
+    if (in_runs) {
         *earlier += CONVERT(int)(sums);
         if (!ends_group) return;
         sums = CONVERT(float)(*earlier);

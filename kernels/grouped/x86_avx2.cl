@@ -1,8 +1,9 @@
 /* AVX2 on PoCL, for codes of x and groups of whole chunks: two instructions for 32 products.
  *
- * vpmaddubsw adds pairs of unsigned-by-signed products in 16 bits. With weights below 16, a whole
- * chunk's pairs add up there without overflow: 8 * 2 * 15 * 128 < 2**15. A code of 8 bits goes as
- * two halves. Zero points come off afterwards, times the sum of x over the group. */
+ * vpmaddubsw adds pairs of unsigned-by-signed products in 16 bits. With fields below 16, a whole
+ * chunk's pairs add up there without overflow: 8 * 2 * 15 * 128 < 2**15. A field of 8 bits goes as
+ * two halves. Zero points come off afterwards, times the sum of x over the group, which takes the
+ * offset of offset binary with them. */
 #include "grouped/product.h"
 
 #define PANELS (TILE_COLUMNS / PANEL)
@@ -32,10 +33,10 @@ INLINE void add_chunk(panel_sums *sums, int count, __global const char *const *r
     short16 pairs[TILE_ROWS][2];
     FOR_EACH_ROW (row, count) pairs[row][0] = pairs[row][1] = 0;
     UNROLLED for (int step = 0; step < CHUNK; step += 4) {
-        __global const uint *word = words + word_of(step, BITS) * PANEL;
-        const uint shift = shift_of(step, BITS) + 4 * nibble;
-        const uint8 left = vload8(0, word) >> shift & 0x0f0f0f0fu;
-        const uint8 right = vload8(1, word) >> shift & 0x0f0f0f0fu;
+        __global const uint *word = words + word_of(step) * PANEL;
+        const uint shift = shift_of(step) + 4 * nibble;
+        const uint8 left = LOW_NIBBLES(vload8(0, word) >> shift);
+        const uint8 right = LOW_NIBBLES(vload8(1, word) >> shift);
         FOR_EACH_ROW (row, count) {
             const int8 codes = as_int8((float8)(*(__global const float *)(rows[row] + k + step)));
             pairs[row][0] = add_pairs(pairs[row][0], left, codes);
@@ -50,9 +51,9 @@ INLINE void add_chunk(panel_sums *sums, int count, __global const char *const *r
 
 INLINE void add_chunks(panel_sums *sums, int count, __global const char *const *rows,
                        __global const uint *panel, long k, long end) {
-    __global const uint *words = panel + (long)word_of(k, BITS) * PANEL;
+    __global const uint *words = panel + (long)word_of(k) * PANEL;
     NOT_UNROLLED for (; k < end; k += CHUNK, words += CHUNK_WORDS * PANEL) {
-        NOT_UNROLLED for (int nibble = 0; nibble < BITS / 4; nibble++)
+        NOT_UNROLLED for (int nibble = 0; nibble < FIELD_BITS / 4; nibble++)
             add_chunk(sums, count, rows, k, words, nibble);
     }
 }
@@ -94,7 +95,7 @@ KERNEL run(GROUPED_PRODUCT) {
             code_sums[row] = sum_of_codes(rows[row], k, end);
         NOT_UNROLLED for (int i = 0; i < panels; i++) {
             const int column = at.column + i * PANEL;
-            const intv zero_points = stored_zero_points(&job, group, column);
+            const intv zero_points = zero_point_fields(&job, group, column);
             panel_sums sums;
             UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
                 const intv start = zero_points * -code_sums[row];

@@ -63,6 +63,9 @@ def adopt_buffer(
     context: ContextHandle, memory: int, owner: object | None, /
 ) -> tuple[BufferHandle, int]: ...
 
+# each row of the table in csrc/base/format.h, by the names of its fields
+def elements() -> list[dict[str, Any]]: ...
+
 # `arguments` maps the operator's own names, "out", "second_out" and "variant" to NumPy arrays,
 # Views and options. `label` opens each message.
 def check(op: str, label: str, arguments: dict[str, Any], /) -> list[View]: ...

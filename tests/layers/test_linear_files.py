@@ -1,6 +1,7 @@
 """Layers from codes, pickles and files."""
 
 import copy
+import json
 import os
 import pickle
 import sys
@@ -8,6 +9,7 @@ import sys
 import clquant as clq
 import numpy as np
 import pytest
+from clquant._layers.linear import _files
 
 from tests.support import assert_same, floats, run_python, simulated
 
@@ -135,6 +137,37 @@ def test_a_pickle_lands_on_the_current_context(random):
     assert_same(moved(x), layer(x))
 
 
+def test_a_pickle_keeps_the_context_that_it_was_read_in():
+    data = pickle.dumps(clq.Linear([[1.0]]))
+    with clq.Context() as context:
+        moved = pickle.loads(data)
+    assert moved.context is context
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+def test_a_layer_in_a_forked_pool_raises_at_its_first_use():
+    script = """
+        import multiprocessing, operator
+        layer, x = clq.Linear([[127.0, -1.0]]), np.float32([127, 1])
+
+        def call(layer):
+            return layer(x)
+
+        def passed_on(layer):
+            return layer, layer.codes.tolist(), "not yet on a device" in repr(layer)
+
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            for use in (call, operator.attrgetter("variant"), operator.attrgetter("context")):
+                try:
+                    pool.apply_async(use, [layer]).get(20)
+                except clq.DeviceError as error:
+                    print("spawn" in str(error))
+            returned, *seen = pool.apply_async(passed_on, [layer]).get(20)
+        print(*seen, returned(x).tolist())
+    """
+    assert run_python(script).splitlines() == ["True"] * 3 + ["[[127, -1]] True [16128.0]"]
+
+
 def test_a_pickle_works_in_another_process(random, tmp_path):
     layer, x = clq.Linear(floats(random, (7, 45)), **RECIPES[3]), floats(random, 45)
     (tmp_path / "job").write_bytes(pickle.dumps((layer, x)))
@@ -183,6 +216,71 @@ def test_foreign_newer_and_altered_files(saved, change, message):
     saved.write_bytes(save(tensors, metadata or None))
     with pytest.raises(ValueError, match=rf"layer\.safetensors .*{message}"):
         clq.Linear.load(saved)
+
+
+def rewritten(path, change):
+    """The file with another header. Its checksum is made right, so that other checks must act."""
+    data = path.read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header, tensors = json.loads(data[8:end]), _files.read(path, "").tensors
+    change(header)
+    metadata = header["__metadata__"]
+    metadata["crc32"] = _files._checksum(tensors, metadata["recipe"])
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data[end:])
+    return path
+
+
+@REFERENCES
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("null", "[" * 100_000 + "]" * 100_000, "nested too deeply"),
+        ("null", '{"a":' * 100_000, "nested too deeply"),
+        ("null", f'{{"name": "elu", "a": {10**400}}}', "too large"),
+        ("null", "0", "Activation"),
+        ("null", 'null, "rotation": 1', "unknown key 'rotation'"),
+        ("[2, 5]", "[2.0, 5]", "shape is .*not two sizes"),
+        ("[2, 5]", "[2, -5]", "shape is .*not two sizes"),
+        ("[2, 5]", f"[2, {2**70}]", "its codes should be"),
+        ('"symmetric": false', '"symmetric": "no"', "not true or false"),
+        ('"symmetric": false', '"symmetric": true', "no use for the tensor 'zero_points'"),
+    ],
+    ids=lambda each: each[:20],
+)
+def test_a_damaged_recipe(saved, ops, old, new, message):
+    def change(header):
+        header["__metadata__"]["recipe"] = header["__metadata__"]["recipe"].replace(old, new)
+
+    with pytest.raises(ValueError, match=rf"layer\.safetensors is damaged: .*{message}"):
+        ops.Linear.load(rewritten(saved, change))
+
+
+@REFERENCES
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("codes", {"dtype": "F8_E4M3"}, "'codes' has the type F8_E4M3"),
+        ("zero_points", {"dtype": "F8_E5M2"}, "'zero_points' has the type F8_E5M2"),
+        ("scales", {"dtype": "I32"}, "'scales' has the type I32"),
+        ("bias", {"dtype": "BF16", "shape": [4]}, "'bias' has the type BF16"),
+        ("bias", {"shape": [2] + [1] * 70}, "'bias' has an impossible shape"),
+        ("zero_points", {"dtype": "U8"}, r"zero_points should be int8 \[2, 2\], not uint8"),
+    ],
+    ids=str,
+)
+def test_a_tensor_of_another_type_or_shape(saved, ops, name, fields, message):
+    with pytest.raises(ValueError, match=rf"layer\.safetensors is damaged: .*{message}"):
+        ops.Linear.load(rewritten(saved, lambda header: header[name].update(fields)))
+
+
+def test_a_file_whose_sums_could_overflow_is_damaged(path):
+    def change(header):
+        header["__metadata__"]["recipe"] = header["__metadata__"]["recipe"].replace("float", "int8")
+
+    clq.reference.Linear(np.ones((1, 70_000)), group_size=70_000, inputs="float").save(path)
+    with pytest.raises(ValueError, match=r"is damaged: .*may not fit int32"):
+        clq.Linear.load(rewritten(path, change))
 
 
 def test_no_cut_or_flipped_bit_gives_another_layer(saved):

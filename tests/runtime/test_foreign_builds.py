@@ -54,7 +54,8 @@ def ring(columns, consumers=1, implicit_gemm=0, split_k=0):
 
 def grouped(dtype):
     stage = "RESULT=dtype_bfloat16 ACTIVATE=activate_relu ON_AMPERE RESIDENT=1"
-    return f"{stage} X=dtype_{dtype} BITS=4 GROUP_CHUNKS=4 GROUP=256 TILE_ROWS=16 TILE_COLUMNS=256"
+    weights = "FIELD_BITS=4 DECODER=offset_binary GROUP_CHUNKS=4"
+    return f"{stage} X=dtype_{dtype} {weights} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=256"
 
 
 def product_and_sums(variant, shape, dtype, *flags, **keywords):

@@ -3,6 +3,7 @@
 #ifndef CLQ_OPS_GROUPED_GROUPED_H
 #define CLQ_OPS_GROUPED_GROUPED_H
 
+#include "ops/common/formats.h"
 #include "ops/common/schedules.h"
 #include "ops/matmul/linear.h"
 
@@ -11,22 +12,19 @@ typedef enum { CLQ_GROUPED_COLUMNS = 64, CLQ_GROUPED_PANELS } clq_grouped_layout
 
 enum { CLQ_GROUPED_CHUNK = 32, CLQ_GROUPED_PADDING = 128 };
 
-/* A ValueError unless `bits`, the size of a stored code, is 4 or 8. */
-bool clq_check_stored_bits(int64_t bits, clq_status *status);
-
 /* The words in a column of packed [K, N] codes. */
-int64_t clq_grouped_words(const clq_tensor *packed, int bits);
+int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format);
 
 /* Packs dense [N, K] codes into `memory`, or into new memory if that is NULL. */
-bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, int bits, int layout,
-                           const clq_tensor *memory, clq_tensor *packed);
+bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_format *format,
+                           int layout, const clq_tensor *memory, clq_tensor *packed);
 
 /* What a kernel is chosen by. */
 typedef struct {
     int64_t rows, columns, depth;
     int64_t group_size; /* a multiple of CLQ_GROUPED_PADDING if there is only one group */
-    int bits;           /* of a stored code */
-    clq_dtype input;    /* int8, or x's float type; float32 if float inputs are smoothed */
+    clq_format weights;
+    clq_dtype input; /* int8, or x's float type; float32 if float inputs are smoothed */
     bool has_zero_points;
 } clq_grouped_case;
 
@@ -44,6 +42,10 @@ extern const clq_variant_table clq_grouped_variants;
 
 /* The places of grouped_linear's own arguments, for the known-answer check. */
 enum { CLQ_GROUPED_ZERO_POINTS = CLQ_LINEAR_OPERAND_COUNT, CLQ_GROUPED_SCALES };
-enum { CLQ_GROUPED_BITS, CLQ_GROUPED_SIZE, CLQ_GROUPED_FLOAT_INPUTS, CLQ_GROUPED_STAGE_OPTIONS };
+enum {
+    CLQ_GROUPED_WEIGHT_FORMAT,
+    CLQ_GROUPED_INPUT_FORMAT = CLQ_GROUPED_WEIGHT_FORMAT + CLQ_FORMAT_OPTION_COUNT,
+    CLQ_GROUPED_STAGE_OPTIONS = CLQ_GROUPED_INPUT_FORMAT + CLQ_FORMAT_OPTION_COUNT,
+};
 
 #endif

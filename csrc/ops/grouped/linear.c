@@ -10,21 +10,16 @@
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, SMOOTHING = CLQ_LINEAR_SMOOTHING };
 enum { ROW_ALIGNMENT = 16 };
 
-/* The most values of k that share a scale. */
-static int64_t group_length(const clq_arguments *arguments) {
-    const clq_option *group_size = &arguments->options[CLQ_GROUPED_SIZE];
-    const int64_t depth = arguments->operands[WEIGHTS].shape.size[0];
-    return group_size->given ? clq_min(group_size->integer, depth) : depth;
+static bool check_input_format(const clq_format *inputs, clq_status *status) {
+    const bool is_int8 = inputs->element == &clq_elements[CLQ_ELEMENT_int8];
+    return ((!inputs->element || is_int8) && !inputs->group_size) ||
+           clq_fail(status, CLQ_VALUE_ERROR, "inputs must be floats, or int8 with no groups");
 }
 
-static bool check_groups(const clq_arguments *arguments, clq_status *status) {
-    const clq_option *group_size = &arguments->options[CLQ_GROUPED_SIZE];
+static bool check_groups(const clq_arguments *arguments, const clq_format *format,
+                         clq_status *status) {
     const clq_shape *weights = &arguments->operands[WEIGHTS].shape;
-    if (group_size->given && group_size->integer < 1) {
-        return clq_fail(status, CLQ_VALUE_ERROR, "group_size must be 1 or more");
-    }
-    const int64_t groups =
-        group_size->given ? clq_divide_up(weights->size[0], group_size->integer) : 1;
+    const int64_t groups = clq_group_count(format, weights->size[0]);
     const clq_shape expected = {2, {groups, weights->size[1]}};
     for (int i = CLQ_GROUPED_ZERO_POINTS; i <= CLQ_GROUPED_SCALES; i++) {
         const clq_tensor *values = &arguments->operands[i];
@@ -38,29 +33,36 @@ static bool check_groups(const clq_arguments *arguments, clq_status *status) {
 }
 
 /* Groups this long are no recipe's, so they are refused and no kernel has to watch its sums. */
-static bool check_sums_fit(const clq_arguments *arguments, clq_status *status) {
-    const int64_t reach = (INT64_C(1) << arguments->options[CLQ_GROUPED_BITS].integer) - 1;
-    const int64_t longest = INT32_MAX / (128 * reach);
-    return arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ||
-           group_length(arguments) <= longest ||
+static bool check_sums_fit(const clq_format *weights, const clq_format *inputs, int64_t depth,
+                           clq_status *status) {
+    if (!inputs->element) return true;
+    const int64_t reach = weights->element->high - weights->element->low;
+    const int64_t longest = INT32_MAX / (-inputs->element->low * reach);
+    const int64_t length = clq_group_length(weights, depth);
+    return length <= longest ||
            clq_fail(status, CLQ_OVERFLOW_ERROR,
                     "a sum of %" PRId64 " products may not fit int32. Use a group_size of %" PRId64
                     " or less",
-                    group_length(arguments), longest);
+                    length, longest);
 }
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
+    const clq_tensor *operands = arguments->operands;
     const clq_option *options = arguments->options;
-    return clq_check_linear(arguments->operands, &options[CLQ_GROUPED_STAGE_OPTIONS], &results[0],
-                            status) &&
-           clq_check_stored_bits(options[CLQ_GROUPED_BITS].integer, status) &&
-           check_groups(arguments, status) && check_sums_fit(arguments, status);
+    const clq_format weights = clq_format_from(&options[CLQ_GROUPED_WEIGHT_FORMAT]);
+    const clq_format inputs = clq_format_from(&options[CLQ_GROUPED_INPUT_FORMAT]);
+    return clq_check_linear(operands, &options[CLQ_GROUPED_STAGE_OPTIONS], &results[0], status) &&
+           clq_check_held_format(&options[CLQ_GROUPED_WEIGHT_FORMAT], status) &&
+           check_input_format(&inputs, status) && check_groups(arguments, &weights, status) &&
+           check_sums_fit(&weights, &inputs, operands[WEIGHTS].shape.size[0], status);
 }
 
 static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output *output) {
     const clq_tensor *operands = arguments->operands;
+    const clq_format weights = clq_format_from(&arguments->options[CLQ_GROUPED_WEIGHT_FORMAT]);
+    const clq_format inputs = clq_format_from(&arguments->options[CLQ_GROUPED_INPUT_FORMAT]);
     const int64_t depth = operands[WEIGHTS].shape.size[0];
-    const int64_t length = group_length(arguments);
+    const int64_t length = clq_group_length(&weights, depth);
     const clq_dtype float_type =
         clq_is_given(&operands[SMOOTHING]) ? CLQ_FLOAT32 : operands[X].dtype;
     return (clq_grouped_case){
@@ -69,13 +71,13 @@ static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output
         .depth = depth,
         .group_size =
             length < depth ? length : clq_round_up(clq_max(depth, 1), CLQ_GROUPED_PADDING),
-        .bits = (int)arguments->options[CLQ_GROUPED_BITS].integer,
-        .input = arguments->options[CLQ_GROUPED_FLOAT_INPUTS].integer ? float_type : CLQ_INT8,
+        .weights = weights,
+        .input = inputs.element ? inputs.element->dtype : float_type,
         .has_zero_points = clq_is_given(&operands[CLQ_GROUPED_ZERO_POINTS]),
     };
 }
 
-static bool plan_weights(clq_plan *plan, clq_tensor *weights, int bits) {
+static bool plan_weights(clq_plan *plan, clq_tensor *weights, const clq_format *format) {
     if (weights->packing) {
         return weights->packing == plan->variant->layout ||
                clq_fail(plan->status, CLQ_VALUE_ERROR,
@@ -83,7 +85,7 @@ static bool plan_weights(clq_plan *plan, clq_tensor *weights, int bits) {
     }
     clq_tensor codes = clq_transposed(weights);
     return clq_plan_dense(plan, &codes, CLQ_INT8) &&
-           clq_plan_grouped_pack(plan, &codes, bits, plan->variant->layout, NULL, weights);
+           clq_plan_grouped_pack(plan, &codes, format, plan->variant->layout, NULL, weights);
 }
 
 /* Gives `rows`, which are described, their place and their values. */
@@ -108,14 +110,14 @@ static void pass_product(clq_launch *launch, const clq_tensor *operands, const c
     const int32_t sizes[4] = {(int32_t)job->rows, (int32_t)job->columns, (int32_t)job->depth,
                               (int32_t)job->group_size};
     clq_define_type(launch, "X", rows->dtype);
-    clq_define(launch, "BITS", job->bits);
+    clq_define_format(launch, &job->weights);
     clq_pass_tensor(launch, rows);
     clq_pass_bytes(launch, &operands[WEIGHTS]);
     clq_pass_tensor(launch, &operands[CLQ_GROUPED_SCALES]);
     clq_pass_tensor(launch, &operands[CLQ_GROUPED_ZERO_POINTS]);
     clq_pass(launch, sizes, sizeof sizes);
     clq_pass_long(launch, rows->shape.size[1]);
-    clq_pass_long(launch, clq_grouped_words(&operands[WEIGHTS], job->bits));
+    clq_pass_long(launch, clq_grouped_words(&operands[WEIGHTS], &job->weights));
     clq_pass_long(launch, job->input == CLQ_INT8);
 }
 
@@ -133,7 +135,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
     const clq_shape padded = {2, {job.rows, clq_round_up(job.depth, CLQ_GROUPED_PADDING)}};
     clq_tensor rows = clq_tensor_of(kernel->widens_x ? CLQ_FLOAT32 : job.input, &padded);
-    if (!plan_weights(plan, &operands[WEIGHTS], job.bits) ||
+    if (!plan_weights(plan, &operands[WEIGHTS], &job.weights) ||
         !plan_inputs(plan, operands, &job, &rows)) {
         return false;
     }
@@ -164,9 +166,8 @@ const clq_operator clq_op_grouped_linear = {
         },
     .options =
         {
-            CLQ_INTEGER_OPTION("bits"),
-            CLQ_INTEGER_OPTION("group_size"),
-            CLQ_INTEGER_OPTION("float_inputs"),
+            CLQ_FORMAT_OPTIONS("weight"),
+            CLQ_FORMAT_OPTIONS("input"),
             CLQ_STAGE_OPTIONS,
         },
     .variants = &clq_grouped_variants,

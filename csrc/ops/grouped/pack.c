@@ -3,7 +3,7 @@
 #include "ops/grouped/grouped.h"
 #include "plan/segments.h"
 
-enum { BITS, LAYOUT };
+enum { FORMAT, LAYOUT = FORMAT + CLQ_FORMAT_OPTION_COUNT };
 enum { PANEL_LOG2 = 4 };
 
 static int panel_log2(const clq_tensor *packed) {
@@ -14,54 +14,51 @@ static int64_t padded_columns(const clq_tensor *packed) {
     return clq_round_up(packed->shape.size[1], INT64_C(1) << panel_log2(packed));
 }
 
-int64_t clq_grouped_words(const clq_tensor *packed, int bits) {
+int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format) {
     const int step =
         packed->packing == CLQ_GROUPED_PANELS ? CLQ_GROUPED_CHUNK : CLQ_GROUPED_PADDING;
-    return clq_round_up(packed->shape.size[0], step) / (32 / bits);
+    return clq_round_up(packed->shape.size[0], step) / (32 / format->element->bits);
 }
 
-static clq_tensor bytes_of(const clq_tensor *packed, int bits) {
+static clq_tensor bytes_of(const clq_tensor *packed, const clq_format *format) {
     return clq_vector_of(CLQ_UINT8,
-                         clq_times(padded_columns(packed), 4 * clq_grouped_words(packed, bits)));
+                         clq_times(padded_columns(packed), 4 * clq_grouped_words(packed, format)));
 }
 
 static clq_tensor packed_form(const clq_tensor *codes, int layout) {
     return (clq_tensor){.dtype = CLQ_INT8, .shape = clq_transposed(codes).shape, .packing = layout};
 }
 
+/* Passes a kernel's arguments up to the end of its LAYOUT. */
 static clq_launch launch_of(const char *path, const clq_tensor *codes, const clq_tensor *packed,
-                            int bits) {
-    const int32_t layout[4] = {bits, panel_log2(packed), (int32_t)packed->shape.size[0],
-                               (int32_t)packed->shape.size[1]};
+                            const clq_format *format) {
     clq_launch launch = {.path = path};
+    clq_define_format(&launch, format);
     clq_pass_tensor(&launch, codes);
     clq_pass_bytes(&launch, packed);
-    clq_pass(&launch, layout, sizeof layout);
-    clq_pass_long(&launch, clq_grouped_words(packed, bits));
+    clq_pass_long(&launch, packed->shape.size[0]);
+    clq_pass_long(&launch, packed->shape.size[1]);
+    clq_pass_long(&launch, clq_grouped_words(packed, format));
+    clq_pass_long(&launch, panel_log2(packed));
     return launch;
 }
 
-bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, int bits, int layout,
-                           const clq_tensor *memory, clq_tensor *packed) {
+bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_format *format,
+                           int layout, const clq_tensor *memory, clq_tensor *packed) {
     *packed = packed_form(codes, layout);
-    clq_tensor bytes = memory ? *memory : bytes_of(packed, bits);
+    clq_tensor bytes = memory ? *memory : bytes_of(packed, format);
     if (!memory && !clq_plan_allocate(plan, &bytes)) return false;
     packed->buffer = bytes.buffer;
     packed->offset = bytes.offset;
-    const clq_launch launch = launch_of("grouped/pack.cl", codes, packed, bits);
-    return clq_plan_items(plan, &launch, padded_columns(packed), clq_grouped_words(packed, bits));
+    const clq_launch launch = launch_of("grouped/pack.cl", codes, packed, format);
+    return clq_plan_items(plan, &launch, padded_columns(packed), clq_grouped_words(packed, format));
 }
 
-bool clq_check_stored_bits(int64_t bits, clq_status *status) {
-    return bits == 4 || bits == 8 ||
-           clq_fail(status, CLQ_VALUE_ERROR, "codes are stored in 4 bits or in 8");
-}
-
-static bool check_layout(const clq_tensor *packed, int64_t bits, clq_status *status) {
+static bool check_layout(const clq_tensor *packed, const clq_option *options, clq_status *status) {
     if (packed->packing != CLQ_GROUPED_COLUMNS && packed->packing != CLQ_GROUPED_PANELS) {
         return clq_fail(status, CLQ_VALUE_ERROR, "there is no such weight layout");
     }
-    return clq_check_stored_bits(bits, status) &&
+    return clq_check_held_format(&options[FORMAT], status) &&
            clq_check_product_size(1, packed->shape.size[1], packed->shape.size[0], status);
 }
 
@@ -70,22 +67,24 @@ static bool check_pack(const clq_arguments *arguments, clq_tensor *results, clq_
     const clq_option *options = arguments->options;
     if (codes->shape.ndim != 2) return clq_fail(status, CLQ_VALUE_ERROR, "codes must be [out, in]");
     const clq_tensor packed = packed_form(codes, (int)options[LAYOUT].integer);
-    if (!check_layout(&packed, options[BITS].integer, status)) return false;
-    results[0] = bytes_of(&packed, (int)options[BITS].integer);
+    if (!check_layout(&packed, options, status)) return false;
+    const clq_format format = clq_format_from(&options[FORMAT]);
+    results[0] = bytes_of(&packed, &format);
     return true;
 }
 
 static bool plan_pack(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
+    const clq_format format = clq_format_from(&options[FORMAT]);
     clq_tensor packed;
-    return clq_plan_grouped_pack(plan, &arguments->operands[0], (int)options[BITS].integer,
+    return clq_plan_grouped_pack(plan, &arguments->operands[0], &format,
                                  (int)options[LAYOUT].integer, &results[0], &packed);
 }
 
 const clq_operator clq_op_grouped_pack = {
     .name = "grouped_pack",
     .operands = {{"codes", CLQ_ONLY(CLQ_INT8), CLQ_DENSE}},
-    .options = {CLQ_INTEGER_OPTION("bits"), CLQ_INTEGER_OPTION("layout")},
+    .options = {CLQ_FORMAT_OPTIONS("weight"), CLQ_INTEGER_OPTION("layout")},
     .variants = &clq_only_portable,
     .check = check_pack,
     .plan = plan_pack,
@@ -93,7 +92,7 @@ const clq_operator clq_op_grouped_pack = {
 
 static bool check_unpack(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *packed = &arguments->operands[0];
-    if (!check_layout(packed, arguments->options[BITS].integer, status)) return false;
+    if (!check_layout(packed, arguments->options, status)) return false;
     const clq_tensor transposed = clq_transposed(packed);
     results[0] = clq_tensor_of(CLQ_INT8, &transposed.shape);
     return true;
@@ -101,15 +100,15 @@ static bool check_unpack(const clq_arguments *arguments, clq_tensor *results, cl
 
 static bool plan_unpack(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *packed = &arguments->operands[0];
-    const clq_launch launch =
-        launch_of("grouped/unpack.cl", &results[0], packed, (int)arguments->options[BITS].integer);
+    const clq_format format = clq_format_from(&arguments->options[FORMAT]);
+    const clq_launch launch = launch_of("grouped/unpack.cl", &results[0], packed, &format);
     return clq_plan_items(plan, &launch, packed->shape.size[1], packed->shape.size[0]);
 }
 
 const clq_operator clq_op_grouped_unpack = {
     .name = "grouped_unpack",
     .operands = {{"weights", CLQ_ONLY(CLQ_INT8), CLQ_WEIGHTS}},
-    .options = {CLQ_INTEGER_OPTION("bits")},
+    .options = {CLQ_FORMAT_OPTIONS("weight")},
     .variants = &clq_only_portable,
     .check = check_unpack,
     .plan = plan_unpack,

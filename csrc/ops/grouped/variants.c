@@ -13,8 +13,13 @@ static bool has_whole_chunks(const clq_grouped_case *job) {
     return job->group_size % CLQ_GROUPED_CHUNK == 0;
 }
 
-static bool has_chunks_of_codes(const clq_grouped_case *job) {
-    return job->input == CLQ_INT8 && has_whole_chunks(job);
+/* The portable kernels take any decoder. The others decode many fields in one instruction. */
+static bool has_offset_binary(const clq_grouped_case *job) {
+    return job->weights.element->decoder == clq_offset_binary;
+}
+
+static bool suits_byte_products(const clq_grouped_case *job) {
+    return has_offset_binary(job) && job->input == CLQ_INT8 && has_whole_chunks(job);
 }
 
 static bool has_few_rows(const clq_grouped_case *job) {
@@ -30,12 +35,13 @@ static bool has_even_groups(const clq_grouped_case *job) {
 
 /* A code less its zero point must fit a byte. */
 static bool suits_tensor_codes(const clq_grouped_case *job) {
-    return has_even_groups(job) && job->input == CLQ_INT8 &&
-           (job->bits == 4 || !job->has_zero_points);
+    return has_offset_binary(job) && has_even_groups(job) && job->input == CLQ_INT8 &&
+           (job->weights.element->bits == 4 || !job->has_zero_points);
 }
 
 static bool suits_tensor_halves(const clq_grouped_case *job) {
-    return has_even_groups(job) && (job->input == CLQ_FLOAT16 || job->input == CLQ_BFLOAT16);
+    return has_offset_binary(job) && has_even_groups(job) &&
+           (job->input == CLQ_FLOAT16 || job->input == CLQ_BFLOAT16);
 }
 
 #define SPLIT_ROWS \
@@ -76,7 +82,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_grouped_kernel[]){
                 {"grouped/x86_avx2.cl",
-                 has_chunks_of_codes,
+                 suits_byte_products,
                  false,
                  {4, 64, 0},
                  clq_item_per_tile,
@@ -139,6 +145,8 @@ static clq_tensor host_matrix(clq_dtype dtype, int rows, int columns, void *valu
     return matrix;
 }
 
+static clq_option option_of(int value) { return (clq_option){.given = true, .integer = value}; }
+
 static bool solves_case(clq_context *context, const clq_variant *variant, known_case *known,
                         clq_status *status) {
     float one = 1;
@@ -150,9 +158,10 @@ static bool solves_case(clq_context *context, const clq_variant *variant, known_
     operands[CLQ_GROUPED_ZERO_POINTS] = host_matrix(CLQ_INT8, GROUPS, COLUMNS, known->codes[DEPTH]);
     operands[CLQ_GROUPED_SCALES] = host_matrix(CLQ_FLOAT32, GROUPS, COLUMNS, known->scales);
     clq_option *options = call.arguments.options;
-    options[CLQ_GROUPED_BITS] = (clq_option){.given = true, .integer = 4};
-    options[CLQ_GROUPED_SIZE] = (clq_option){.given = true, .integer = GROUP_SIZE};
-    options[CLQ_GROUPED_STAGE_OPTIONS] = (clq_option){.given = true, .integer = CLQ_FLOAT32};
+    options[CLQ_GROUPED_WEIGHT_FORMAT + CLQ_FORMAT_ELEMENT] = option_of(CLQ_ELEMENT_int4);
+    options[CLQ_GROUPED_WEIGHT_FORMAT + CLQ_FORMAT_GROUP_SIZE] = option_of(GROUP_SIZE);
+    options[CLQ_GROUPED_INPUT_FORMAT + CLQ_FORMAT_ELEMENT] = option_of(CLQ_ELEMENT_int8);
+    options[CLQ_GROUPED_STAGE_OPTIONS] = option_of(CLQ_FLOAT32);
     return clq_call_expect(&call, context, known->expected, status);
 }
 

@@ -93,6 +93,11 @@ def open_contexts() -> list[Context]:
     return list(_open_contexts)
 
 
+def context_in_use() -> Context | None:
+    """The current context, if it has been opened."""
+    return _entered.contexts[-1] if _entered.contexts else _default
+
+
 def current_context() -> Context:
     """The innermost `with` context of this thread, or else the process's default."""
     global _default

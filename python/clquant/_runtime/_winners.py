@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 import sys
 import warnings
 from collections import Counter
@@ -87,9 +88,26 @@ def _winner(entry: Any) -> Winner | None:
     return None
 
 
+def _with_formats(op: str, arguments: str) -> str:
+    """Release 0.1.0 gave a layer's operators bit counts, where they now take formats or nothing."""
+    named = dict(re.findall(r"(\w+)=(.*?)(?= \w+=|$)", arguments))
+    if op not in ("linear", "grouped_linear") or "bits" not in named:
+        return arguments
+    formats = {
+        "weight_element": f"int{named.pop('bits')}",
+        "weight_group_size": named.pop("group_size", None),
+        "input_element": None if named.pop("float_inputs", None) == "True" else "int8",
+    }
+    if op == "grouped_linear":
+        named |= formats
+    names = sorted(named, key=lambda name: (name == "variant", name))
+    return " ".join(f"{name}={named[name]}" for name in names if named[name])
+
+
 def add(winners: Winners, signature: str, winner: Winner) -> None:
     op, space, arguments = signature.partition(" ")
     op = _RENAMED.get(op, op)
+    arguments = _with_formats(op, arguments)
     winners.setdefault(op, {})[op + space + arguments] = winner
 
 

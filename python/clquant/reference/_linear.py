@@ -1,16 +1,18 @@
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
+from clquant._formats._encoded import Encoded
 from clquant._layers import linear as device
 from clquant._layers.linear._base import LinearBase
-from clquant._layers.linear._codes import Quantized
 from clquant._ops.epilogue import Dequantize
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
+from clquant._runtime._array import Array
 from clquant._runtime._context import Context
+from clquant._runtime._results import Out
 from clquant.reference._epilogue import activated
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
@@ -21,33 +23,26 @@ from clquant.reference._quantize import choose_params, quantize, quantize_rows
 class Linear(LinearBase):
     """With float inputs it sums in float64. It has no `variant`, `context` or plans."""
 
+    _weight: Encoded
+
     def _quantize(self, weight: Operand, variant: str | None) -> None:
-        recipe = self._recipe
+        weights = self._recipe.weights
         with np.errstate(all="ignore"):
             floats = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
-        keywords = {"dtype": recipe.dtype, "bits": recipe.bits, **recipe.channels}
-        chosen = choose_params(floats, symmetric=recipe.symmetric, **keywords)
+        element = weights.element
+        keywords: dict[str, Any] = {"dtype": element.dtype, "bits": element.bits}
+        keywords |= weights.sharing()
+        chosen = choose_params(floats, symmetric=weights.scale.rule == "amax", **keywords)
         scales, zero_points = (
-            np.broadcast_to(each.T, (recipe.groups, self.out_features)).T for each in chosen
+            np.broadcast_to(each.T, self._recipe.blocks[::-1]).T for each in chosen
         )
-        self._adopt(
-            Quantized(quantize(floats, *chosen, **keywords), scales, zero_points), None, None
-        )
+        self._receive(Encoded(quantize(floats, *chosen, **keywords), scales, zero_points))
 
-    def _adopt(self, weight: Quantized, variant: str | None, context: Context | None) -> None:
-        self._weight = Quantized(*(np.array(each) for each in weight))
+    def _adopt(self, weight: Encoded, variant: str | None, context: Context | None) -> None:
+        self._receive(weight)
 
-    @property
-    def codes(self) -> Values:
-        return self._weight.codes
-
-    @property
-    def scales(self) -> Values:
-        return self._weight.scales
-
-    @property
-    def zero_points(self) -> Values:
-        return self._weight.zero_points
+    def _receive(self, weight: Encoded) -> None:
+        self._weight = weight.copied()
 
     @property
     def nbytes(self) -> int:
@@ -57,7 +52,7 @@ class Linear(LinearBase):
 
     def _groups(self) -> list[slice]:
         size = self.group_size or self.in_features
-        return [slice(group * size, (group + 1) * size) for group in range(self._recipe.groups)]
+        return [slice(group * size, (group + 1) * size) for group in range(self.scales.shape[1])]
 
     def _biased(self, totals: Values) -> Values:
         return activated(
@@ -71,7 +66,7 @@ class Linear(LinearBase):
             weight[:, inputs] *= self.scales[:, group, None]
         return self._biased(x @ weight.T)
 
-    def _on_codes(self, x: Values) -> Any:
+    def _on_codes(self, x: Values) -> Values:
         if self.input_scale is None:
             codes, row_scale = quantize_rows(x)
         else:
@@ -89,13 +84,17 @@ class Linear(LinearBase):
             totals += float32(sums) * self.scales[:, group]
         return self._biased(totals * row_scale[..., None])
 
-    def __call__(self, x: Input, *, out: Output = None) -> Any:
-        dtype = self._dry_call(x, out).check().dtype
+    @overload
+    def __call__(self, x: Input, *, out: Out) -> Out: ...
+    @overload
+    def __call__(self, x: Input, *, out: None = None) -> np.ndarray: ...
+    def __call__(self, x: Input, *, out: Output = None) -> np.ndarray | Array:
+        dtype = self._recipe.dry_call(x, out).check().dtype
         with np.errstate(all="ignore"):
             floats = float32(_arguments.float_data(x))
             if self.smoothing is not None:
                 floats = floats / self.smoothing
-            arithmetic = self._on_floats if self.inputs == "float" else self._on_codes
+            arithmetic = self._on_codes if self._recipe.inputs else self._on_floats
             result = arithmetic(floats).astype(dtype)
         if out is None:
             return result

@@ -2,46 +2,75 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, overload
 
 import numpy as np
-from numpy.typing import NDArray
 
-from clquant import _core
-from clquant._layers.linear._base import LinearBase, linear_call
-from clquant._layers.linear._codes import Quantized
-from clquant._ops.matmul_weights import pack
-from clquant._ops.quantize import quantize
+from clquant._formats._encoded import Encoded
+from clquant._layers.linear import _weights
+from clquant._layers.linear._base import LinearBase
+from clquant._layers.linear._recipe import linear_call
+from clquant._layers.linear._weights import DeviceWeight, UnpickledWeight
 from clquant._runtime._arguments import Input, Operand, Output
-from clquant._runtime._array import Array, Packed, Spec, to_device
-from clquant._runtime._call import Call, Layer, find_operator, perform
-from clquant._runtime._context import Context, current_context
-
-
-def _lasting(spec: Spec) -> Array:
-    """Memory of just this size: the pool's sizes would add up to 6%."""
-    context = current_context()
-    buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize, True)
-    return Array((buffer, *spec._view[1:]), context)
-
-
-def _kept(values: NDArray[Any] | Array, shape: tuple[int, ...]) -> Array:
-    kept = _lasting(Spec(shape, values.dtype))
-    kept[...] = values
-    return kept
+from clquant._runtime._array import Array
+from clquant._runtime._call import Call, Layer, perform
+from clquant._runtime._context import Context
+from clquant._runtime._results import Out
 
 
 class Linear(LinearBase, Layer):
-    """`x @ weight.T + bias`, with the weight quantized once and kept on the device.
+    """The layer `x @ weight.T + bias`, with its weight quantized once and kept on the device.
 
-    `weight` is float `[out, in]`. A call takes floats `[..., in]` and returns their type.
+    A call takes floats `[..., in]` and returns their type. A layer never changes, and has each
+    keyword as an attribute. It can be pickled, and saved to a file that suits any device.
 
-    `weights` is "int2" to "int8" or "uint2" to "uint8". They have a scale for each output, for each
-    `group_size` inputs of each output, or one in all with `per_tensor`. `inputs="int8"` quantizes
-    each row of x with its own scale, or with `input_scale` if that is given; `inputs="float"`
-    leaves x as it is. `smoothing`, `[in]`, multiplies the weight's columns and divides x's.
+    Parameters
+    ----------
+    weight : array_like or Array
+        Floats `[out, in]`. The layer lives in the context of an `Array`, or else the current one.
+    bias : array_like or Array, optional
+        One float for each output, which is kept as float32.
+    weights : str, default "int8"
+        The type of the weight's codes: "int2" to "int8", or "uint2" to "uint8".
+    inputs : {"int8", "float"}, default "int8"
+        "int8" quantizes each row of x with its own scale, or with `input_scale` if that is given.
+        "float" leaves x as it is.
+    group_size : int, optional
+        How many neighbouring inputs of an output share a scale. The last group may be short. By
+        default each output has one scale.
+    symmetric : bool, default True
+        False gives each scale a zero point of its own.
+    per_tensor : bool, default False
+        Whether the whole weight has one scale.
+    input_scale : float, optional
+        One static scale for x.
+    smoothing : array_like or Array, optional
+        Positive factors, `[in]`, that multiply the weight's columns and divide x's.
+    activation : Activation or str, optional
+        The function that is applied after the bias.
+    variant : str, optional
+        The kernel to run, one of `clq.variants(layer)`. The default is the device's best.
 
+    Raises
+    ------
+    TypeError
+        If `weight` does not hold floats, or `group_size` is not an integer.
+    ValueError
+        If a shape does not suit the weight's, a name is unknown, the weight is not finite, or a
+        scale or factor is not positive. `per_tensor` with `group_size` is one too, and so is
+        `input_scale` with float inputs.
+    OverflowError
+        If so many inputs share a scale that their sum might not fit int32.
+    DeviceError
+        If the device fails, or cannot run `variant`.
+
+    See Also
+    --------
+    Linear.from_quantized : A layer from codes and scales that were made elsewhere.
+
+    Examples
+    --------
     >>> layer = clq.Linear(np.array([[127.0, -1.0], [0.0, 254.0]]), bias=[0.5, 0.0])
     >>> layer(np.array([[1.0, 127.0]], np.float32)).tolist()
     [[0.5, 32258.0]]
@@ -49,109 +78,88 @@ class Linear(LinearBase, Layer):
     [[7, -1, 0, 7]]
     """
 
-    # On the device all codes are signed. Unsigned ones differ by a constant, as their zero points
-    # do, so the products are the same.
+    _weight: DeviceWeight | UnpickledWeight
 
     def _quantize(self, weight: Operand, variant: str | None) -> None:
-        recipe = self._recipe
-        with weight.context if isinstance(weight, Array) else current_context():
-            floats = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
-            if recipe.smoothing is not None:
-                floats = Call("scale_columns", {"x": floats, "factors": recipe.smoothing}).run()
-            keywords = {"bits": recipe.bits, **recipe.channels}
-            choice = find_operator("choose_params").describe(
-                floats, symmetric=recipe.symmetric, **keywords
-            )
-            choice.label = f"Linear: weight{'' if recipe.smoothing is None else ' * smoothing'}"
-            choice.arguments["must_be_finite"] = True
-            scales, zero_points = choice.run()
-            codes = quantize(floats, scales, zero_points, **keywords)
-            self._hold(codes, scales, zero_points, variant)
+        self._hold(_weights.quantized(self._recipe, weight, variant))
 
-    def _adopt(self, weight: Quantized, variant: str | None, context: Context | None) -> None:
-        codes, zero_points = (
-            (each.view(np.uint8) - np.uint8(self._recipe.middle)).view(np.int8)
-            for each in (weight.codes, weight.zero_points)
-        )
-        with context or current_context():
-            self._hold(to_device(codes), weight.scales, zero_points, variant)
+    def _adopt(self, weight: Encoded, variant: str | None, context: Context | None) -> None:
+        self._hold(_weights.placed(self._recipe, weight, variant, context))
 
-    def _hold(self, codes: Array, scales: Any, zero_points: Any, variant: str | None) -> None:
-        """`scales` and `zero_points` are `[out, groups]`, `[out]` or scalars."""
-        recipe = self._recipe
-        self._op = recipe.op
-        handle = codes.context._handle
-        self._variant, layout = _core.choose_variant(handle, self._op, "Linear", variant)
-        self._packed = self._pack(codes, self._variant, layout)
-        by_group = (recipe.groups, self.out_features)
-        self._scales = _kept(scales.T, by_group)
-        self._zero_points = None if recipe.symmetric else _kept(zero_points.T, by_group)
+    def _receive(self, weight: Encoded) -> None:
+        self._hold(UnpickledWeight(self._recipe, weight))
 
-        arrays = {"group_scales": self._scales} if recipe.group_size else {"scale": self._scales[0]}
-        if self._zero_points is not None and self._op == "linear":
-            arrays["weight_zero_point"] = self._zero_points[0]
-        elif self._zero_points is not None:
-            arrays["zero_points"] = self._zero_points
-        for name, values in (("float_bias", recipe.bias), ("smoothing", recipe.smoothing)):
-            if values is not None:
-                arrays[name] = _kept(values, values.shape)
-        # As bare views, the layer's own arrays do not keep a result on the device.
-        self._views = {name: each._view for name, each in arrays.items()}
-        self._arguments: dict[str, Any] = {"weights": self._packed, "variant": variant}
-        self._arguments |= {**self._views, **recipe.options()}
+    def _hold(self, weight: DeviceWeight | UnpickledWeight) -> None:
+        self._weight, self._op = weight, self._recipe.op
 
-    def _pack(self, codes: Array, variant: str, layout: int) -> Packed:
-        if self._op == "linear":
-            packed: Packed = pack(codes.T, variant=variant)
-            return packed
-        arguments = {"codes": codes, "bits": self._recipe.stored_bits, "layout": layout}
-        packing = Call("grouped_pack", arguments, "Linear")
-        arguments["out"] = memory = _lasting(packing.check())
-        packing.run()
-        return Packed(
-            (memory._view[0], "int8", codes.shape[::-1], (0, 0), 0, layout), codes.context
-        )
-
-    def _as_named(self, signed: NDArray[Any]) -> NDArray[Any]:
-        return (signed.view(np.uint8) + np.uint8(self._recipe.middle)).view(self._recipe.dtype)
-
-    @property
-    def codes(self) -> NDArray[Any]:
-        if self._op == "linear":
-            return self._as_named(self._packed.numpy().T)
-        arguments = {"weights": self._packed, "bits": self._recipe.stored_bits}
-        return self._as_named(Call("grouped_unpack", arguments, "Linear").run())
-
-    @property
-    def scales(self) -> NDArray[np.float32]:
-        return self._scales.T.numpy()
-
-    @property
-    def zero_points(self) -> NDArray[Any]:
-        if self._zero_points is None:
-            return self._as_named(np.zeros(self._scales.shape[::-1], np.int8))
-        return self._as_named(self._zero_points.T.numpy())
+    def _placed(self) -> DeviceWeight:
+        weight = self._weight
+        if isinstance(weight, UnpickledWeight):
+            self._weight = weight = weight.placed()
+        return weight
 
     @property
     def variant(self) -> str:
         """The variant that it runs unless it is tuned, of those in `clq.variants(layer)`."""
-        return self._variant
+        return self._placed().variant
 
     @property
     def context(self) -> Context:
-        return self._packed.context
+        """The context that holds it, and runs its calls."""
+        return self._placed().context
 
     @property
     def nbytes(self) -> int:
         """The size of all the buffers that it holds on the device."""
-        buffers = [view[0] for view in (self._packed._view, *self._views.values())]
-        return sum(_core.buffer_size(buffer) for buffer in buffers if buffer is not None)
+        return self._placed().nbytes
 
     def _describe(self, x: Input, *, out: Output = None) -> Call:
-        return linear_call(self._op, x, out, self._arguments)
+        return linear_call(self._op, x, out, self._placed().arguments)
 
+    @overload
+    def __call__(self, x: Input, *, out: Out) -> Out: ...
+    @overload
+    def __call__(self, x: Array, *, out: None = None) -> Array: ...
+    @overload
+    def __call__(self, x: np.ndarray | Sequence[Any], *, out: None = None) -> np.ndarray: ...
+    @overload
+    def __call__(self, x: Input, *, out: Output = None) -> np.ndarray | Array: ...
     def __call__(self, x: Input, *, out: Output = None) -> Any:
-        return perform(linear_call, (self._op, x, out, self._arguments), {})
+        """Compute `x @ weight.T + bias`, and then the activation.
+
+        Parameters
+        ----------
+        x : array_like or Array
+            float32, float16, bfloat16 or float64, with shape `[..., in]`.
+        out : numpy.ndarray or Array, optional
+            Where to write the result. It may be `x` itself.
+
+        Returns
+        -------
+        numpy.ndarray or Array
+            `[..., out]`, of x's type. It is `out` if that is given, or else lies where x does.
+
+        Raises
+        ------
+        TypeError
+            If x does not hold floats, or `out` has another type.
+        ValueError
+            If x's last axis is not `in_features`, or `out` has the wrong shape.
+        OverflowError
+            If a sum of ungrouped weights of 5 to 8 bits does not fit int32.
+        DeviceError
+            If the device fails, or the process was forked from one that had used a device.
+
+        Examples
+        --------
+        >>> layer = clq.Linear([[127.0, -1.0]], activation="relu")
+        >>> layer(np.float32([[1, 127], [127, 1]])).tolist()
+        [[0.0], [16128.0]]
+        """
+        return perform(linear_call, (self._op, x, out, self._placed().arguments), {})
 
     def __repr__(self) -> str:
-        return f"<clquant.Linear {self._recipe.summary()}, {self.nbytes:,} bytes, {self.variant}>"
+        place = "not yet on a device"
+        if isinstance(self._weight, DeviceWeight):
+            place = f"{self.nbytes:,} bytes, {self.variant}"
+        return f"<clquant.Linear {self._recipe.summary()}, {place}>"

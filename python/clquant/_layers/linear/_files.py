@@ -4,10 +4,8 @@ docs/reference/layers.md describes the format."""
 from __future__ import annotations
 
 import dataclasses
-import importlib
 import json
 import os
-import uuid
 import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,19 +13,71 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._layers.linear._codes import Quantized, checked_codes
+from clquant._base import _extras, _writing
+from clquant._formats._elements import Element
+from clquant._formats._encoded import Encoded, checked_encoded
+from clquant._formats._keywords import input_name
 from clquant._layers.linear._recipe import Recipe, checked_recipe
 from clquant._ops.epilogue import Activation
 
 FORMAT = "clquant.Linear"
 VERSION = 1
-_SETTINGS = ("weights", "inputs", "group_size", "symmetric", "per_tensor")
 _VECTORS = ("bias", "input_scale", "smoothing")
+_SAFETENSORS_TYPES = ("F32", "I8", "U8")
 
 
 class Stored(NamedTuple):
     tensors: dict[str, NDArray[Any]]
     metadata: dict[str, str]
+
+
+class Restored(NamedTuple):
+    recipe: Recipe
+    weight: Encoded
+
+
+class _Settings(NamedTuple):
+    """The recipe's JSON, in the words of the layer's keywords."""
+
+    shape: list[int]
+    weights: str
+    inputs: str
+    group_size: int | None
+    symmetric: bool
+    per_tensor: bool
+    activation: dict[str, Any] | None
+
+
+class _Form(NamedTuple):
+    dtype: str
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {list(self.shape)}"
+
+
+def _is_paired(element: Element) -> bool:
+    """The file's own rule, which stays whatever a device comes to hold."""
+    return element.bits <= 4
+
+
+def _forms(recipe: Recipe) -> dict[str, _Form]:
+    """Every tensor of a layer with this recipe."""
+    weights, (outputs, inputs) = recipe.weights, recipe.shape
+    element = weights.element
+    paired = _Form("uint8", (outputs, (inputs + 1) // 2))
+    forms = {
+        "codes": paired if _is_paired(element) else _Form(element.dtype, recipe.shape),
+        "scales": _Form(weights.scale.dtype, recipe.blocks),
+    }
+    if not weights.symmetric:
+        forms["zero_points"] = _Form(element.dtype, recipe.blocks)
+    vectors = _vectors(recipe).items()
+    return forms | {name: _Form(each.dtype.name, each.shape) for name, each in vectors}
+
+
+def _vectors(recipe: Recipe) -> dict[str, NDArray[np.float32]]:
+    return {name: each for name in _VECTORS if (each := getattr(recipe, name)) is not None}
 
 
 def _two_to_a_byte(codes: NDArray[Any]) -> NDArray[Any]:
@@ -50,22 +100,22 @@ def _checksum(tensors: dict[str, NDArray[Any]], settings: str) -> str:
     return f"{checksum:08x}"
 
 
-def stored(recipe: Recipe, weight: Quantized) -> Stored:
-    given = {
-        "codes": _two_to_a_byte(weight.codes) if recipe.stored_bits == 4 else weight.codes,
-        "scales": weight.scales,
-        "zero_points": None if recipe.symmetric else weight.zero_points,
-        **{name: getattr(recipe, name) for name in _VECTORS},
-    }
-    tensors = {
-        name: np.asarray(each, order="C") for name, each in given.items() if each is not None
-    }
+def stored(recipe: Recipe, weight: Encoded) -> Stored:
+    weights = recipe.weights
+    given = weight._asdict() | _vectors(recipe)
+    if _is_paired(weights.element):
+        given["codes"] = _two_to_a_byte(weight.codes)
+    tensors = {name: np.asarray(given[name], order="C") for name in _forms(recipe)}
     settings = json.dumps(
-        {
-            "shape": recipe.shape,
-            **{name: getattr(recipe, name) for name in _SETTINGS},
-            "activation": recipe.activation and dataclasses.asdict(recipe.activation),
-        }
+        _Settings(
+            shape=list(recipe.shape),
+            weights=weights.element.name,
+            inputs=input_name(recipe.inputs),
+            group_size=weights.group_size,
+            symmetric=weights.symmetric,
+            per_tensor=weights.per_tensor,
+            activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
+        )._asdict()
     )
     header = {"format": FORMAT, "format_version": str(VERSION)}
     return Stored(tensors, {**header, "recipe": settings, "crc32": _checksum(tensors, settings)})
@@ -78,7 +128,7 @@ def _check_format(metadata: dict[str, str], label: str) -> None:
             f"{metadata.get('format')!r:.60}. Pass codes from elsewhere to Linear.from_quantized"
         )
     version = metadata.get("format_version", "")
-    if version.isdecimal() and int(version) > VERSION:
+    if version.isdecimal() and len(version) < 10 and int(version) > VERSION:
         raise ValueError(
             f"{label} has format version {version}, which is newer than the {VERSION} that this "
             "clquant reads. Upgrade clquant"
@@ -87,24 +137,55 @@ def _check_format(metadata: dict[str, str], label: str) -> None:
         raise ValueError(f"{label} is damaged: its format version is {version!r:.60}")
 
 
-def _parsed(tensors: dict[str, NDArray[Any]], text: str) -> tuple[Recipe, Quantized]:
-    settings = json.loads(text)
-    outputs, inputs = settings["shape"]
-    keywords = {name: settings[name] for name in _SETTINGS}
+def _settings_in(text: str) -> _Settings:
+    """`checked_recipe` checks the rest, but would take any value for true or false."""
+    fields = json.loads(text)
+    if not isinstance(fields, dict):
+        raise ValueError("its recipe is not a JSON object")
+    if unknown := fields.keys() - set(_Settings._fields):
+        raise ValueError(f"its recipe has the unknown key {min(unknown)!r:.60}")
+    settings = _Settings(*(fields[name] for name in _Settings._fields))
+    shape = settings.shape
+    if not isinstance(shape, list) or list(map(type, shape)) != [int, int] or min(shape) < 0:
+        raise ValueError(f"its recipe's shape is {shape!r:.60}, not two sizes")
+    for name in ("symmetric", "per_tensor"):
+        if not isinstance(fields[name], bool):
+            raise ValueError(f"its recipe's {name} is {fields[name]!r:.60}, not true or false")
+    return settings
+
+
+def _recipe_in(text: str, tensors: dict[str, NDArray[Any]]) -> Recipe:
+    keywords = _settings_in(text)._asdict()
     keywords |= {name: tensors.get(name) for name in _VECTORS}
-    activation = Activation(**settings["activation"]) if settings["activation"] else None
-    recipe = checked_recipe("its recipe", (outputs, inputs), activation=activation, **keywords)
-    codes, packed = tensors["codes"], recipe.stored_bits == 4
-    expected = ("uint8", (outputs, (inputs + 1) // 2)) if packed else (recipe.dtype, recipe.shape)
-    if (codes.dtype.name, codes.shape) != expected:
-        raise ValueError(f"its codes are {(codes.dtype.name, codes.shape)}, not {expected}")
-    if packed:
-        codes = _one_to_a_byte(codes, recipe.dtype)[:, :inputs]
-    zero_points = None if recipe.symmetric else tensors["zero_points"]
-    return recipe, checked_codes("its weight", recipe, codes, tensors["scales"], zero_points)
+    if keywords["activation"] is not None:
+        keywords["activation"] = Activation(**keywords["activation"])
+    return checked_recipe("its recipe", **keywords)
 
 
-def restored(contents: Stored, label: str) -> tuple[Recipe, Quantized]:
+def _check_forms(tensors: dict[str, NDArray[Any]], recipe: Recipe) -> None:
+    """The checksum covers the tensors' bytes, but not their types and shapes."""
+    forms = _forms(recipe)
+    for name, form in forms.items():
+        if (found := _Form(tensors[name].dtype.name, tensors[name].shape)) != form:
+            raise ValueError(f"its {name} should be {form}, not {found}")
+    if unknown := tensors.keys() - forms.keys():
+        raise ValueError(f"its recipe has no use for the tensor {min(unknown)!r:.60}")
+
+
+def _parsed(tensors: dict[str, NDArray[Any]], text: str) -> Restored:
+    recipe = _recipe_in(text, tensors)
+    _check_forms(tensors, recipe)
+    recipe.check()
+    weights, codes = recipe.weights, tensors["codes"]
+    if _is_paired(weights.element):
+        codes = _one_to_a_byte(codes, weights.element.dtype)[:, : recipe.shape[1]]
+    scales, zero_points = tensors["scales"], tensors.get("zero_points")
+    weight = checked_encoded("its weight", weights, recipe.shape, codes, scales, zero_points)
+    return Restored(recipe, weight)
+
+
+def restored(contents: Stored, label: str) -> Restored:
+    """Any damage is a ValueError."""
     tensors, metadata = contents
     _check_format(metadata, label)
     try:
@@ -113,34 +194,31 @@ def restored(contents: Stored, label: str) -> tuple[Recipe, Quantized]:
             raise ValueError("its contents do not match its checksum")
     except KeyError as error:
         raise ValueError(f"{label} is damaged: it lacks {error}") from None
-    except (TypeError, ValueError) as error:
+    except RecursionError:
+        raise ValueError(f"{label} is damaged: its recipe is nested too deeply") from None
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{label} is damaged: {error}") from None
     return parsed
 
 
 def _safetensors(module: str = "safetensors") -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError("a layer's file needs: pip install 'clquant[safetensors]'") from error
+    return _extras.require(module, "safetensors", "a layer's file")
 
 
 def write(contents: Stored, path: str | os.PathLike[str]) -> None:
-    """The file takes its name only once it is whole."""
     data = _safetensors("safetensors.numpy").save(contents.tensors, contents.metadata)
-    target = Path(path).resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    _writing.write_whole(path, data)
+
+
+def _tensor(file: Any, name: str, label: str) -> NDArray[Any]:
+    """NumPy lacks some of the types and shapes that a file can name."""
+    what = f"{label} is damaged: its tensor {name!r:.60}"
+    if (dtype := file.get_slice(name).get_dtype()) not in _SAFETENSORS_TYPES:
+        raise ValueError(f"{what} has the type {dtype}, which no layer holds")
     try:
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+        return np.asarray(file.get_tensor(name))
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{what} has an impossible shape: {error}") from None
 
 
 def read(path: str | os.PathLike[str], label: str) -> Stored:
@@ -150,6 +228,6 @@ def read(path: str | os.PathLike[str], label: str) -> Stored:
         with safetensors.safe_open(os.fspath(path), framework="numpy") as file:
             metadata, names = file.metadata() or {}, file.keys()
             _check_format(metadata, label)
-            return Stored({name: file.get_tensor(name) for name in names}, metadata)
-    except (safetensors.SafetensorError, TypeError) as error:
+            return Stored({name: _tensor(file, name, label) for name in names}, metadata)
+    except safetensors.SafetensorError as error:
         raise ValueError(f"{label} is damaged, or is not a safetensors file: {error}") from None

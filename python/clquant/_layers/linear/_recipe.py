@@ -2,86 +2,87 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clquant._base import _dtypes
+from clquant._formats._format import Format
+from clquant._formats._keywords import input_format, input_name, weight_format
 from clquant._ops.epilogue import Activation, activation_arguments
 from clquant._runtime import _arguments
-from clquant._runtime._arguments import Input
+from clquant._runtime._arguments import Input, Output
+from clquant._runtime._array import Spec
+from clquant._runtime._call import Call
+
+FLOATS = (*_dtypes.FLOATS, "float64")
+
+
+def linear_call(op: str, x: Input, out: Output, arguments: dict[str, Any]) -> Call:
+    floats = _arguments.float_data(x)
+    dtype = _dtypes.one_of(floats.dtype, FLOATS, "Linear: x")
+    place = _arguments.destination(out, "Linear: out")
+    return Call(op, {"x": floats, "dtype": dtype, "out": place, **arguments}, "Linear")
 
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
     shape: tuple[int, int]
-    weights: str
-    inputs: str
-    group_size: int | None
-    symmetric: bool
-    per_tensor: bool
+    weights: Format
+    inputs: Format | None  # None for floats that stay as they are
     activation: Activation | None
     bias: NDArray[np.float32] | None
     input_scale: NDArray[np.float32] | None
     smoothing: NDArray[np.float32] | None
 
     @property
-    def bits(self) -> int:
-        return int(self.weights[-1])
+    def blocks(self) -> tuple[int, int]:
+        """The shape of the weight's scales and zero points."""
+        return self.weights.block.counts(self.shape)
 
     @property
-    def stored_bits(self) -> int:
-        return 4 if self.bits <= 4 else 8
-
-    @property
-    def dtype(self) -> str:
-        return "uint8" if self.weights.startswith("u") else "int8"
-
-    @property
-    def middle(self) -> int:
-        """The zero point of symmetric weights."""
-        return 1 << (self.bits - 1) if self.dtype == "uint8" else 0
-
-    @property
-    def groups(self) -> int:
-        return 1 if self.group_size is None else -(-self.shape[1] // self.group_size)
+    def is_plain(self) -> bool:
+        """Whether its product is `matmul`'s: of bytes, with one sum for each result."""
+        return self.weights.group_size is None and all(
+            each and each.element.held_as == "int8" for each in (self.weights, self.inputs)
+        )
 
     @property
     def op(self) -> str:
         """The operator of the core that runs it."""
-        plain = self.stored_bits == 8 and self.inputs == "int8" and self.group_size is None
-        return "linear" if plain else "grouped_linear"
-
-    @property
-    def channels(self) -> dict[str, Any]:
-        """The keywords of `choose_params` and `quantize` that say what shares a scale."""
-        if self.group_size is not None:
-            return {"axis": 1, "group_size": self.group_size}
-        return {} if self.per_tensor else {"axis": 0}
+        return "linear" if self.is_plain else "grouped_linear"
 
     def options(self) -> dict[str, Any]:
         """The operator's arguments that need no memory on the device."""
-        return {
-            "bits": self.stored_bits,
-            "group_size": self.group_size,
-            "float_inputs": self.inputs == "float",
-            "input_scale": self.input_scale,
-            **activation_arguments(self.activation),
-        }
+        options = {"input_scale": self.input_scale, **activation_arguments(self.activation)}
+        if self.is_plain:
+            return options
+        inputs = self.inputs.options("input") if self.inputs else {}
+        return options | self.weights.options("weight") | inputs
+
+    def dry_call(self, x: Input, out: Output, variant: str | None = None) -> Call:
+        weights = Spec(self.shape[::-1], self.weights.element.held.dtype)
+        arguments = {"weights": weights, "variant": variant, **self.options()}
+        return linear_call(self.op, x, out, arguments)
+
+    def check(self, variant: str | None = None) -> None:
+        """What the core would refuse in every call, it refuses now."""
+        self.dry_call(Spec(self.shape[1], np.float32), None, variant).check()
 
     def summary(self) -> str:
-        inputs = "dynamic int8" if self.input_scale is None else "static int8"
-        sharing = "per tensor" if self.per_tensor else "per output"
-        parts = [
+        weights, inputs = self.weights, input_name(self.inputs)
+        if self.inputs:
+            inputs = f"{'static' if self.inputs.scale.rule == 'static' else 'dynamic'} {inputs}"
+        sharing = "per tensor" if weights.per_tensor else "per output"
+        phrases = [
             f"{self.shape[1]} -> {self.shape[0]}",
-            f"{'' if self.symmetric else 'asymmetric '}{self.weights} weights "
-            + (f"in groups of {self.group_size}" if self.group_size else sharing),
-            ("" if self.smoothing is None else "smoothed ")
-            + f"{'float' if self.inputs == 'float' else inputs} inputs",
+            f"{'' if weights.symmetric else 'asymmetric '}{weights.element.name} weights "
+            + (f"in groups of {weights.group_size}" if weights.group_size else sharing),
+            f"{'' if self.smoothing is None else 'smoothed '}{inputs} inputs",
         ]
-        return ", ".join(parts + ([self.activation.name] if self.activation else []))
+        return ", ".join(phrases + ([self.activation.name] if self.activation else []))
 
 
 def _own(values: Any) -> NDArray[np.float32]:
@@ -99,25 +100,7 @@ def _along(values: Any, shape: tuple[int, int], axis: int, what: str) -> NDArray
     return _own(values)
 
 
-def _checked_group_size(group_size: Any, per_tensor: bool, label: str) -> int | None:
-    if group_size is None:
-        return None
-    size = _arguments.whole_number(group_size, f"{label}: group_size")
-    if size < 1:
-        raise ValueError(
-            f"{label}: group_size must be 1 or more, not {size}. None gives one scale per output"
-        )
-    if per_tensor:
-        raise ValueError(f"{label}: per_tensor leaves no groups. Leave out it or group_size")
-    return size
-
-
-def _checked_input_scale(scale: Input, inputs: str, label: str) -> NDArray[np.float32]:
-    if inputs == "float":
-        raise ValueError(
-            f'{label}: input_scale quantizes the inputs, but inputs="float" leaves them as they '
-            "are. Leave out one of the two"
-        )
+def _checked_input_scale(scale: Input, label: str) -> NDArray[np.float32]:
     checked = _arguments.positive_scales(np.asarray(scale), f"{label}: input_scale")
     if checked.shape not in ((), (1,)):
         raise ValueError(f"{label}: input_scale must be a scalar, but has shape {checked.shape}")
@@ -138,16 +121,10 @@ def checked_recipe(
     smoothing: Input | None,
     activation: Activation | str | None,
 ) -> Recipe:
-    if not isinstance(weights, str) or not re.fullmatch("u?int[2-8]", weights):
-        raise ValueError(
-            f'{label}: weights must be one of "int2" to "int8" or "uint2" to "uint8", '
-            f"not {weights!r:.60}"
-        )
-    if not isinstance(inputs, str) or inputs not in ("int8", "float"):
-        raise ValueError(
-            f'{label}: inputs must be "int8", or "float" for inputs of any float type that stay '
-            f"as they are, not {inputs!r:.60}"
-        )
+    of_weight = weight_format(
+        label, weights, group_size, symmetric=symmetric, per_tensor=per_tensor
+    )
+    of_input = input_format(label, inputs, static=input_scale is not None)
     matrix = (shape[0], shape[1])
     biases = divisors = None
     if bias is not None:
@@ -158,15 +135,5 @@ def checked_recipe(
         divisors = _along(_arguments.positive_scales(np.asarray(smoothing), what), matrix, 1, what)
     if not isinstance(activation, Activation | None):
         activation = Activation(activation)
-    return Recipe(
-        matrix,
-        weights,
-        inputs,
-        _checked_group_size(group_size, per_tensor, label),
-        bool(symmetric),
-        bool(per_tensor),
-        activation,
-        biases,
-        None if input_scale is None else _checked_input_scale(input_scale, inputs, label),
-        divisors,
-    )
+    static_scale = None if input_scale is None else _checked_input_scale(input_scale, label)
+    return Recipe(matrix, of_weight, of_input, activation, biases, static_scale, divisors)

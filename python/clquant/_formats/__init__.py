@@ -1,0 +1,1 @@
+"""How floats are written as codes. docs/internals/formats.md describes it."""
