@@ -21,7 +21,8 @@ typedef enum {
 
 typedef struct {
     clq_code code;
-    bool lacks_room; /* the memory that ran out was a device's, so a smaller request may do */
+    bool lacks_room;   /* the memory that ran out was a device's, so a smaller request may do */
+    bool strands_work; /* which cannot be waited for; clq_status_clear leaves this set */
     char message[1024];
     char warning[512];        /* for the user, even if the call succeeds */
     char *log;                /* a compiler's log; owned, freed by clq_status_clear */
@@ -34,6 +35,11 @@ void clq_status_clear(clq_status *status);
 /* A macro, so that compilers and analysers see that it is always false. */
 #define clq_fail(...) (clq_status_set(__VA_ARGS__), false)
 #define clq_out_of_memory(status) clq_fail(status, CLQ_MEMORY_ERROR, "out of host memory")
+
+/* Whether a device may go on using the host memory of the call that failed. */
+static inline bool clq_work_goes_on(const clq_status *status) {
+    return status->code == CLQ_INTERRUPTED || status->strands_work;
+}
 
 /* Call it with no lock held. */
 static inline bool clq_may_go_on(clq_status *status) {

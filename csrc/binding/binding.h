@@ -26,7 +26,8 @@ bool clq_report(bool ok, const char *label, clq_status *status);
  * handler that raises ends the main thread's long waits. */
 PyThreadState *clq_enter_core(clq_status *status);
 void clq_leave_core(PyThreadState *thread);
-/* Keeps an object alive, if it is not NULL, until the work of interrupted calls is over. */
+/* Keeps an object alive, if it is not NULL, until the work of interrupted calls is over. Once a
+ * context has been lost, that is for good. */
 void clq_keep_for_device(PyObject *object);
 void clq_keep_memory_for_device(char **allocated); /* which it takes over, and sets to NULL */
 void clq_drop_what_was_kept(void);

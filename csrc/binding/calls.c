@@ -65,7 +65,7 @@ bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const 
 
 PyObject *clq_end_run(bool ok, PyObject *args, const char *label, clq_status *status,
                       clq_call *call, PyObject *results) {
-    if (status->code == CLQ_INTERRUPTED) {
+    if (clq_work_goes_on(status)) {
         clq_keep_for_device(args);
         clq_keep_for_device(results);
         for (int i = 0; i < CLQ_MAX_RESULTS; i++) clq_keep_memory_for_device(&call->drafts[i]);

@@ -77,6 +77,12 @@ static PyObject *finish(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return clq_report(ok, "finish", &status) ? Py_NewRef(Py_None) : NULL;
 }
 
+static PyObject *is_lost(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    return PyBool_FromLong(context->lost);
+}
+
 static PyObject *program_count(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
@@ -130,6 +136,7 @@ PyMethodDef clq_device_functions[] = {
     {"load_devices", load_devices, METH_VARARGS, NULL},
     {"create_context", create_context, METH_VARARGS, NULL},
     {"finish", finish, METH_O, NULL},
+    {"is_lost", is_lost, METH_O, NULL},
     {"program_count", program_count, METH_O, NULL},
     {"buffers_made", buffers_made, METH_O, NULL},
     {"drain_pool", drain_pool, METH_O, NULL},

@@ -38,8 +38,9 @@ static void end_loan(PyObject *capsule) {
     PyThreadState *thread = clq_enter_core(NULL);
     (void)clq_context_finish(buffer->context, &ignored);
     clq_leave_core(thread);
+    const bool is_idle = !buffer->context->lost;
     destroy_capsule(capsule);
-    Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
+    if (is_idle) Py_DECREF((PyObject *)PyCapsule_GetContext(capsule));
 }
 
 PyObject *clq_wrap_loan(clq_buffer *buffer, PyObject *owner) {

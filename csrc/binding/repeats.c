@@ -85,7 +85,7 @@ static bool run_replay(const lookup *found, PyObject *const *results, clq_buffer
     PyThreadState *thread = clq_enter_core(&status);
     const bool ok = clq_replay_run(found->entry->replay, found->key.places, made, &status);
     clq_leave_core(thread);
-    if (status.code == CLQ_INTERRUPTED) {
+    if (clq_work_goes_on(&status)) {
         for (int i = 0; i < found->key.array_count; i++) clq_keep_for_device(found->key.owners[i]);
         for (int i = 0; i < CLQ_MAX_RESULTS; i++) clq_keep_for_device(results[i]);
     }

@@ -8,7 +8,7 @@
 
 static unsigned long main_thread;
 static atomic_int threads_in_core;
-static PyObject *lent; /* a list of what interrupted calls have left in a device's hands */
+static PyObject *lent; /* a list of what failed calls have left in a device's hands */
 
 typedef struct last_context {
     clq_context *context;
@@ -55,7 +55,7 @@ void clq_keep_memory_for_device(char **allocated) {
 }
 
 void clq_drop_what_was_kept(void) {
-    if (lent && !clq_has_waiters()) Py_CLEAR(lent);
+    if (lent && !clq_has_waiters() && !clq_any_context_was_lost()) Py_CLEAR(lent);
 }
 
 /* A driver that is compiling or computing when the process exits can crash it. By now a daemon

@@ -42,10 +42,6 @@ void clq_plan_release(clq_plan *plan);
 /* `event`, if not NULL, starts out as zeros, and is the caller's to release even on failure. */
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status);
 
-/* After a fault in a run that borrowed host memory: waits for the kernels that were enqueued. If it
- * was interrupted, the caller must keep that memory alive instead: see runtime/waiting.h. */
-void clq_plan_recall(const clq_plan *plan, const clq_status *status);
-
 typedef struct {
     const char *path, *options;
     int64_t global_size, local_size;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "plan/steps.h"
+#include "runtime/transfer.h"
 #include "runtime/waiting.h"
 
 /* The modifier belongs to the kernel, which plans share. */
@@ -67,11 +68,9 @@ static bool run_launch(const clq_plan *plan, const clq_queue *queue, const clq_s
 
 static bool run_guard(const clq_plan *plan, clq_queue *queue, const clq_step *step,
                       clq_status *status) {
-    cl_int raised = 0;
+    bool raised = false;
     if (!clq_outwait_queue(queue, plan->duration, status) ||
-        !CLQ_CALL(status, queue->context->cl, EnqueueReadBuffer, queue->handle,
-                  memory_of(plan, step->guard.flag), true, 0, sizeof raised, &raised, 0, NULL,
-                  NULL)) {
+        !clq_read_flag(queue, plan->slots[step->guard.flag].buffer, &raised, status)) {
         return false;
     }
     return !raised || clq_fail(status, step->guard.code, "%s", step->guard.message);
@@ -85,10 +84,6 @@ static bool run_step(const clq_plan *plan, clq_queue *queue, const clq_step *ste
                     memory_of(plan, step->copy.from), memory_of(plan, step->copy.to),
                     step->copy.from_offset, step->copy.to_offset, step->copy.size, 0, NULL,
                     command);
-}
-
-void clq_plan_recall(const clq_plan *plan, const clq_status *status) {
-    if (status->code != CLQ_INTERRUPTED) plan->context->cl->Finish(plan->context->queue.handle);
 }
 
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {

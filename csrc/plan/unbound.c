@@ -5,6 +5,7 @@
 
 #include "plan/steps.h"
 #include "runtime/drivers.h"
+#include "runtime/waiting.h"
 
 enum { MAX_USES = CLQ_POOL_SLOTS, NOWHERE = -1 };
 
@@ -223,7 +224,8 @@ bool clq_replay_run(const clq_replay *replay, const clq_location *places, clq_bu
     for (int i = 0; ok && i < replay->result_count; i++) {
         ok = deliver(&plan, &replay->results[i], places, status);
     }
-    if (!ok && replay->results[0].placed) clq_plan_recall(&plan, status);
+    if (!ok && held == plan.slot_count && replay->results[0].placed)
+        clq_recall_host_memory(plan.context, status);
     for (int i = 0; ok && i < replay->result_count; i++) {
         const outcome *result = &replay->results[i];
         made[i] = result->place == NOWHERE ? clq_buffer_retain(uses[result->use].buffer) : NULL;

@@ -49,7 +49,7 @@ static bool check_known_answer(clq_context *context, const clq_variant_table *ta
                                const clq_variant *variant, clq_status *status) {
     clq_status outcome = {0};
     const bool passed = table->known_answer(context, variant, &outcome);
-    if (!passed) warn_of(variant, &outcome, status);
+    if (!passed && !context->lost) warn_of(variant, &outcome, status);
     /* A shortage of memory says nothing about the variant. */
     const bool conclusive = passed || outcome.code != CLQ_MEMORY_ERROR;
     clq_status_clear(&outcome);
@@ -58,13 +58,13 @@ static bool check_known_answer(clq_context *context, const clq_variant_table *ta
         context->verdicts[context->verdict_count++] = (clq_verdict){variant, passed};
     }
     clq_unlock(&context->lock);
-    return passed;
+    return passed || context->lost;
 }
 
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
                            const clq_variant *variant, clq_status *status) {
     if (!clq_variant_is_offered(context, variant)) return false;
-    if (!variant->needs || clq_drivers_are_given_up())
+    if (!variant->needs || clq_drivers_are_given_up() || context->lost)
         return true; /* such a call is refused later */
     clq_lock(&context->lock);
     const clq_verdict *verdict = verdict_on(context, variant);

@@ -75,6 +75,7 @@ static bool create_memory(clq_context *context, cl_ulong flags, int64_t size, vo
 
 static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, void *host,
                           clq_status *status) {
+    if (!clq_context_usable(context, status)) return NULL;
     clq_buffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer) {
         (void)clq_out_of_memory(status);
@@ -98,7 +99,7 @@ clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *
     const int64_t max_buffer = context->device.max_buffer;
     size = clq_max(size, 1);
     if (size <= max_buffer && !context->simulating) size = clq_min(size_class(size), max_buffer);
-    clq_buffer *idle = clq_pool_take(&context->pool, size);
+    clq_buffer *idle = context->lost ? NULL : clq_pool_take(&context->pool, size);
     return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
 }
 
@@ -128,6 +129,7 @@ void clq_buffer_release(clq_buffer *buffer) {
     if (!buffer || clq_drivers_are_given_up() || atomic_fetch_sub(&buffer->references, 1) > 1)
         return;
     clq_context *context = buffer->context;
+    if (context->lost) buffer->pooled = false; /* the driver frees it after its last use */
     clq_pool_recycle(&context->pool, buffer);
     clq_context_release(context);
 }

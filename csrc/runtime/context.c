@@ -1,8 +1,38 @@
 #include "runtime/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/text.h"
 #include "runtime/drivers.h"
+
+static atomic_bool any_lost;
+
+void clq_context_lose(clq_context *context) { any_lost = context->lost = true; }
+
+bool clq_any_context_was_lost(void) { return any_lost; }
+
+bool clq_context_usable(const clq_context *context, clq_status *status) {
+    static const char LOST[] = "the context is lost";
+    if (!context->lost) return clq_drivers_usable(status);
+    if (strstr(status->message, LOST)) return false;
+    clq_text cause = {""};
+    if (status->code != CLQ_OK) clq_text_append(&cause, "%s, and ", status->message);
+    return clq_fail(status, CLQ_DEVICE_ERROR,
+                    "%s%s, with its arrays, since the driver of %s aborted work or cannot wait for "
+                    "it. Open another with clq.set_device or clq.Context, or restart the process",
+                    cause.text, LOST, context->device.name);
+}
+
+bool clq_queue_settle(const clq_queue *queue) {
+    enum { ATTEMPTS = 2 };
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        if (!queue->handle || queue->context->cl->Finish(queue->handle) == CLQ_CL_SUCCESS)
+            return true;
+    }
+    clq_context_lose(queue->context);
+    return false;
+}
 
 bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
     const clq_opencl *cl = context->cl;
@@ -35,7 +65,7 @@ static bool writes_in_place(clq_context *context) {
     if (code != CLQ_CL_SUCCESS) return false;
     const clq_queue *queue = &context->queue;
     cl->EnqueueCopyBuffer(queue->handle, queue->work_counter, odd, 0, 0, 1, 0, NULL, NULL);
-    const bool in_place = cl->Finish(queue->handle) == CLQ_CL_SUCCESS && bytes[1] == 0;
+    const bool in_place = clq_queue_settle(queue) && bytes[1] == 0;
     cl->ReleaseMemObject(odd);
     return in_place;
 }
@@ -75,7 +105,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     clq_programs_init(&context->programs, cache_folder, cache_limit);
     if (connect_to_device(context, status)) {
         context->writes_in_place = writes_in_place(context);
-        return context;
+        if (clq_context_usable(context, status)) return context;
     }
     clq_context_release(context);
     return NULL;
@@ -90,12 +120,12 @@ void clq_context_release(clq_context *context) {
     if (!context || clq_drivers_are_given_up() || atomic_fetch_sub(&context->references, 1) > 1)
         return;
     clq_pinned_release(&context->pinned, context->cl, context->queue.handle);
-    if (context->queue.handle) context->cl->Finish(context->queue.handle);
+    const bool is_idle = clq_queue_settle(&context->queue);
     clq_pool_release(&context->pool);
     clq_programs_release(&context->programs, context->cl);
     clq_queue_close(&context->queue);
     if (context->handle) context->cl->ReleaseContext(context->handle);
     clq_mutex_destroy(&context->further.lock);
     clq_mutex_destroy(&context->lock);
-    free(context);
+    if (is_idle) free(context); /* or else its probe may yet be written */
 }

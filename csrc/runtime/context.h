@@ -2,7 +2,11 @@
  * The modules that keep those lie below this one. Those that work with a context lie above it.
  *
  * Any thread may use a context. Its own queue is in order, so whatever is enqueued on a recycled
- * buffer runs after that buffer's earlier uses. runtime/queue.h keeps that true of further ones. */
+ * buffer runs after that buffer's earlier uses. runtime/queue.h keeps that true of further ones.
+ *
+ * A context is lost if its work cannot be waited for, or if the driver has aborted some. Nothing is
+ * then known of its buffers' contents or of when they are free. So it recycles none, and refuses
+ * all further work. */
 #ifndef CLQ_RUNTIME_CONTEXT_H
 #define CLQ_RUNTIME_CONTEXT_H
 
@@ -44,6 +48,7 @@ typedef struct {
 
 struct clq_context {
     atomic_int references;
+    atomic_bool lost;
     clq_device device;
     bool simulating;           /* see clq_context_create */
     bool unoptimized;          /* a CPU that simulates a GPU builds four times as fast so */
@@ -73,6 +78,15 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
                                 clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
+
+void clq_context_lose(clq_context *context);
+bool clq_any_context_was_lost(void);
+
+/* Fails in a forked child too. If the context is lost, that is added to the status's message. */
+bool clq_context_usable(const clq_context *context, clq_status *status);
+
+/* A wait that is not left to fail: afterwards the queue's work is over, or the context is lost. */
+bool clq_queue_settle(const clq_queue *queue);
 
 /* Give a queue its handles, and take them back. Close it even if opening fails. */
 bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status);

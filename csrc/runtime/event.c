@@ -25,16 +25,19 @@ static cl_event final_command(const clq_event *event) {
 }
 
 bool clq_event_poll(const clq_event *event, bool *over, clq_status *status) {
+    cl_event command = final_command(event);
+    *over = true;
     if (!clq_drivers_usable(status)) return false;
-    *over = !event->first || clq_event_is_over(event->context->cl, final_command(event));
-    return true;
+    return !command || (clq_opencl_ok(status, clq_command_poll(event->context, command, over),
+                                      "clGetEventInfo") &&
+                        clq_context_usable(event->context, status));
 }
 
 bool clq_event_wait(const clq_event *event, clq_status *status) {
     cl_event command = final_command(event);
     if (!clq_drivers_usable(status)) return false;
     return !command || (clq_outwait_event(event->context, command, status) &&
-                        CLQ_CALL(status, event->context->cl, WaitForEvents, 1, &command));
+                        CLQ_WAIT(status, event->context, WaitForEvents, 1, &command));
 }
 
 static bool read_clock(const clq_event *event, cl_uint which, cl_ulong *time, clq_status *status) {

@@ -29,13 +29,6 @@ void clq_opencl_set_status(clq_status *status, cl_int code, const char *call) {
     status->lacks_room = memory;
 }
 
-bool clq_event_is_over(const clq_opencl *cl, cl_event event) {
-    cl_int state;
-    return cl->GetEventInfo(event, CLQ_CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state,
-                            NULL) == CLQ_CL_SUCCESS &&
-           state <= CLQ_CL_COMPLETE;
-}
-
 char *clq_opencl_map(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, cl_ulong access,
                      int64_t offset, int64_t size, clq_status *status) {
     cl_int code;

@@ -26,6 +26,7 @@ typedef struct _cl_event *cl_event;
     X(MEM_OBJECT_ALLOCATION_FAILURE, -4) \
     X(OUT_OF_RESOURCES, -5) \
     X(OUT_OF_HOST_MEMORY, -6) \
+    X(EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, -14) \
     X(PLATFORM_VERSION, 0x0901) \
     X(PLATFORM_NAME, 0x0902) \
     X(PLATFORM_EXTENSIONS, 0x0904) \
@@ -156,9 +157,6 @@ static inline bool clq_opencl_ok(clq_status *status, cl_int code, const char *ca
 }
 
 #define CLQ_CALL(status, cl, name, ...) clq_opencl_ok(status, (cl)->name(__VA_ARGS__), "cl" #name)
-
-/* A command that failed is over too. */
-bool clq_event_is_over(const clq_opencl *cl, cl_event event);
 
 /* Mapping waits for the queue's work so far. Unmapping is only enqueued. */
 char *clq_opencl_map(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, cl_ulong access,

@@ -17,17 +17,18 @@ struct clq_flight {
 static bool is_further(const clq_queue *queue) { return queue != &queue->context->queue; }
 
 clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *status) {
-    if (!clq_drivers_usable(status)) return NULL;
+    if (!clq_context_usable(context, status)) return NULL;
     clq_queue *queue = calloc(1, sizeof *queue);
     if (!queue) {
         (void)clq_out_of_memory(status);
         return NULL;
     }
+    const bool opened = clq_queue_open(queue, clq_context_retain(context), profiling, status);
     clq_lock(&context->further.lock);
     queue->next = context->further.first;
     context->further.first = queue;
     clq_unlock(&context->further.lock);
-    if (clq_queue_open(queue, clq_context_retain(context), profiling, status)) return queue;
+    if (opened) return queue;
     clq_queue_destroy(queue);
     return NULL;
 }
@@ -46,22 +47,17 @@ static void land_oldest(clq_queue *queue) {
 }
 
 static void land_finished(clq_queue *queue) {
-    while (queue->oldest && clq_event_is_over(queue->context->cl, queue->oldest->over)) {
+    while (queue->oldest && clq_command_is_over(queue->context, queue->oldest->over)) {
         land_oldest(queue);
     }
-}
-
-/* Buffers are about to go back to the pool, where work that still ran would write over others'. */
-static void finish_with_retry(const clq_queue *queue) {
-    const clq_opencl *cl = queue->context->cl;
-    if (cl->Finish(queue->handle) != CLQ_CL_SUCCESS) cl->Finish(queue->handle);
 }
 
 void clq_queue_destroy(clq_queue *queue) {
     if (!queue || clq_drivers_are_given_up()) return;
     clq_context *context = queue->context;
-    if (queue->handle) finish_with_retry(queue);
+    clq_queue_settle(queue);
     clq_lock(&context->further.lock);
+    land_finished(queue); /* which sees a run that was aborted */
     while (queue->oldest) land_oldest(queue);
     clq_queue **link = &context->further.first;
     while (*link != queue) link = &(*link)->next;
@@ -76,7 +72,7 @@ bool clq_queue_finish(clq_queue *queue, clq_status *status) {
     clq_context *context = queue->context;
     const int64_t so_far = clq_own_work_so_far(context);
     if (!clq_drivers_usable(status) || !clq_outwait_queue(queue, 0, status) ||
-        !CLQ_CALL(status, context->cl, Finish, queue->handle)) {
+        !CLQ_WAIT(status, context, Finish, queue->handle)) {
         return false;
     }
     if (!is_further(queue)) clq_own_work_is_over(context, so_far);
@@ -84,7 +80,7 @@ bool clq_queue_finish(clq_queue *queue, clq_status *status) {
     clq_lock(&context->further.lock);
     for (clq_queue *each = context->further.first; each; each = each->next) land_finished(each);
     clq_unlock(&context->further.lock);
-    return true;
+    return clq_context_usable(context, status);
 }
 
 static bool conflicts(const clq_flight *flight, const clq_use *uses, int count) {
@@ -109,7 +105,7 @@ static bool await_own_queue(const clq_queue *queue, clq_status *status) {
     return ok;
 }
 
-bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
+static bool await_conflicts(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
     clq_further_queues *further = &queue->context->further;
     if (is_further(queue) && !await_own_queue(queue, status)) return false;
     if (atomic_load(&further->flights) == 0) return true;
@@ -125,6 +121,12 @@ bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_statu
     }
     clq_unlock(&further->lock);
     return ok;
+}
+
+/* The check comes last, since a lost context forgets runs that may not be over. */
+bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
+    return await_conflicts(queue, uses, count, status) &&
+           clq_context_usable(queue->context, status);
 }
 
 bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t duration,
@@ -153,13 +155,20 @@ bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t 
     clq_unlock(&context->further.lock);
     if (!ok) {
         /* Nothing records that the buffers are in use. */
-        finish_with_retry(queue);
+        if (!clq_queue_settle(queue)) (void)clq_context_usable(context, status);
         free(flight);
     }
     return ok;
 }
 
 bool clq_context_finish(clq_context *context, clq_status *status) {
-    return clq_drivers_usable(status) && clq_queue_await(&context->queue, NULL, 0, status) &&
-           clq_queue_finish(&context->queue, status);
+    if (!clq_drivers_usable(status)) return false;
+    if (clq_queue_await(&context->queue, NULL, 0, status) &&
+        clq_queue_finish(&context->queue, status)) {
+        return true;
+    }
+    if (status->code == CLQ_INTERRUPTED) return false;
+    clq_context_settle(context);
+    (void)clq_context_usable(context, status);
+    return false;
 }

@@ -19,10 +19,11 @@ clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *st
 void clq_queue_destroy(clq_queue *queue);
 bool clq_queue_finish(clq_queue *queue, clq_status *status);
 
-/* Waits for all its queues. */
+/* Waits for all its queues. After any fault but an interrupt, they are idle or it is lost. */
 bool clq_context_finish(clq_context *context, clq_status *status);
 
-/* Goes ahead of any work with these buffers. NULL `uses` stand for every buffer. */
+/* Goes ahead of any work with these buffers. NULL `uses` stand for every buffer. Fails if the
+ * context is lost. */
 bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
 
 /* Follows such work, even if only some of it was enqueued, and sends it to the device. It takes

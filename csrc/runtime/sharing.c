@@ -65,7 +65,7 @@ static bool describe(const clq_context *context, clq_buffer *found, int64_t *off
 
 clq_buffer *clq_buffer_adopt(clq_context *context, cl_mem memory, int64_t *offset,
                              clq_status *status) {
-    if (!clq_drivers_usable(status)) return NULL;
+    if (!clq_context_usable(context, status)) return NULL;
     clq_buffer *made = calloc(1, sizeof *made);
     if (!made) {
         (void)clq_out_of_memory(status);

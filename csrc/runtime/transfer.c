@@ -1,6 +1,7 @@
 #include "runtime/transfer.h"
 
 #include <assert.h>
+#include <stdlib.h>
 
 #include "base/host_copy.h"
 #include "runtime/queue.h"
@@ -32,10 +33,20 @@ bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {
            clq_queue_finish(&context->queue, status);
 }
 
+/* A blocking read that fails may still be enqueued, so it is not given the stack to write to. */
+bool clq_read_flag(clq_queue *queue, const clq_buffer *flag, bool *raised, clq_status *status) {
+    cl_int *value = malloc(sizeof *value);
+    if (!value) return clq_out_of_memory(status);
+    const bool ok = CLQ_WAIT(status, queue->context, EnqueueReadBuffer, queue->handle, flag->memory,
+                             true, 0, sizeof *value, value, 0, NULL, NULL);
+    *raised = ok && *value;
+    if (!queue->context->lost) free(value);
+    return ok; // NOLINT(clang-analyzer-unix.Malloc): a lost context's driver keeps it
+}
+
 static bool wait_for(clq_context *context, clq_pinned_block *block, clq_status *status) {
     const bool ok =
-        !block->last_use || CLQ_CALL(status, context->cl, WaitForEvents, 1, &block->last_use);
-    if (!ok) context->cl->Finish(context->queue.handle); /* ahead of the block's next use */
+        !block->last_use || CLQ_WAIT(status, context, WaitForEvents, 1, &block->last_use);
     clq_pinned_block_forget_use(block, context->cl);
     return ok;
 }
@@ -52,6 +63,7 @@ static bool reserve_chunk(clq_context *context, const clq_tensor *host, int64_t 
                           clq_status *status) {
     clq_pinned *ring = &context->pinned;
     assert(clq_item_size(host) > 0);
+    if (!clq_context_usable(context, status)) return false; /* a block may still be in use */
     next->first = first;
     next->count = clq_min(clq_count(host) - first, CLQ_PINNED_BLOCK_SIZE / clq_item_size(host));
     const int64_t size = clq_round_up(next->count * clq_item_size(host), CHUNK_ALIGNMENT);

@@ -12,6 +12,9 @@
 bool clq_upload(const clq_tensor *host, const clq_tensor *device, clq_status *status);
 bool clq_download(const clq_tensor *device, const clq_tensor *host, clq_status *status);
 
+/* Waits for the queue's work so far, and tells whether the buffer's first int32 is not 0. */
+bool clq_read_flag(clq_queue *queue, const clq_buffer *flag, bool *raised, clq_status *status);
+
 /* Waits until what kernels wrote to a borrowed buffer is in the host's memory. */
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status);
 

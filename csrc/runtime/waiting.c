@@ -13,6 +13,41 @@ static atomic_int waiters;
 
 bool clq_has_waiters(void) { return atomic_load(&waiters) > 0; }
 
+void clq_context_settle(clq_context *context) {
+    clq_lock(&context->further.lock);
+    for (clq_queue *each = context->further.first; each; each = each->next) clq_queue_settle(each);
+    clq_unlock(&context->further.lock);
+    clq_queue_settle(&context->queue);
+}
+
+bool clq_wait_ok(clq_context *context, cl_int code, const char *call, clq_status *status) {
+    const bool waited = clq_opencl_ok(status, code, call);
+    if (code == CLQ_CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) clq_context_lose(context);
+    if (!waited) clq_context_settle(context);
+    return clq_context_usable(context, status) && waited;
+}
+
+void clq_recall_host_memory(clq_context *context, clq_status *status) {
+    if (status->code == CLQ_INTERRUPTED || clq_queue_settle(&context->queue)) return;
+    status->strands_work = true;
+    (void)clq_context_usable(context, status);
+}
+
+cl_int clq_command_poll(clq_context *context, cl_event command, bool *over) {
+    cl_int state;
+    const cl_int code = context->cl->GetEventInfo(command, CLQ_CL_EVENT_COMMAND_EXECUTION_STATUS,
+                                                  sizeof state, &state, NULL);
+    *over = code == CLQ_CL_SUCCESS && state <= CLQ_CL_COMPLETE;
+    if (*over && state != CLQ_CL_COMPLETE) clq_context_lose(context);
+    return code;
+}
+
+bool clq_command_is_over(clq_context *context, cl_event command) {
+    bool over;
+    clq_command_poll(context, command, &over);
+    return over;
+}
+
 int64_t clq_own_work_so_far(const clq_context *context) { return context->submitted; }
 
 /* If threads race here, the backlog is too large until the next wait, which does no harm. */
@@ -40,10 +75,11 @@ bool clq_wait_is_long(const clq_context *context, int64_t more, const clq_status
     return status->interrupts && clq_queues_backlog(context) + more >= LONG_NANOSECONDS;
 }
 
-/* The driver's own wait, which follows, reports any fault. */
+/* The caller's own wait, which follows unless it gave up, reports any fault. */
 static void wait_and_leave(void *argument) {
     waiter *own = argument;
-    own->context->cl->WaitForEvents(1, &own->event);
+    clq_status ignored = {0};
+    (void)CLQ_WAIT(&ignored, own->context, WaitForEvents, 1, &own->event);
     own->context->cl->ReleaseEvent(own->event);
     clq_context_release(own->context);
     free(own);
@@ -71,7 +107,7 @@ static bool outwait(clq_context *context, cl_event event, clq_status *status) {
 }
 
 bool clq_outwait_event(clq_context *context, cl_event event, clq_status *status) {
-    if (!clq_wait_is_long(context, 0, status) || clq_event_is_over(context->cl, event)) return true;
+    if (!clq_wait_is_long(context, 0, status) || clq_command_is_over(context, event)) return true;
     return CLQ_CALL(status, context->cl, RetainEvent, event) && outwait(context, event, status);
 }
 

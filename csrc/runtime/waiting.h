@@ -1,4 +1,7 @@
-/* Waits that the user can end.
+/* Waits: those that fail, and those that the user can end.
+ *
+ * A driver's wait may fail while the work runs on. No failure is reported until that work is over
+ * or the context is lost, so nothing is freed or recycled under it.
  *
  * Nothing ends a wait inside a driver, and any other way to wait is slower. So a context adds up
  * how long its unfinished work takes at best. Ahead of a driver's wait that must be long, a thread
@@ -7,6 +10,22 @@
 #define CLQ_RUNTIME_WAITING_H
 
 #include "runtime/context.h"
+
+/* Settles each of its queues. Hold no lock but the pinned ring's. */
+void clq_context_settle(clq_context *context);
+
+/* Takes the code of a driver's wait. It also fails if the context was lost meanwhile. */
+bool clq_wait_ok(clq_context *context, cl_int code, const char *call, clq_status *status);
+#define CLQ_WAIT(status, context, name, ...) \
+    clq_wait_ok(context, (context)->cl->name(__VA_ARGS__), "cl" #name, status)
+
+/* After a fault in a call that lent host memory to the own queue: waits for what was enqueued. If
+ * clq_work_goes_on(status) afterwards, the caller must keep that memory alive instead. */
+void clq_recall_host_memory(clq_context *context, clq_status *status);
+
+/* Gives the driver's code. A command that was aborted is over, and loses the context. */
+cl_int clq_command_poll(clq_context *context, cl_event command, bool *over);
+bool clq_command_is_over(clq_context *context, cl_event command);
 
 /* The least duration of the work, on all queues, that is not known to be over. */
 int64_t clq_queues_backlog(const clq_context *context);

@@ -1,4 +1,4 @@
-"""A failed OpenCL call or allocation is an exception, and the context lives on."""
+"""A failed OpenCL call or allocation is an exception, and the context lives on if it can wait."""
 
 import os
 import re
@@ -79,3 +79,12 @@ def test_memory_that_runs_out_only_at_a_launch(run_failing):
         r"ALLOCATION_FAILURE.*: 3\d{7} bytes are needed, and the context holds 3", message
     )
     assert in_pieces == "True"
+
+
+@pytest.mark.parametrize(
+    "scene", ["a_dropped_queue", "host_arrays", "a_loan", "each_kind_of_wait", "aborted_work"]
+)
+def test_waits_that_keep_failing_lose_the_context(run_failing, scene):
+    pytest.importorskip("pyopencl")
+    script = f"from tests.support import lost_contexts; lost_contexts.{scene}(); print('held')"
+    assert run_failing(script) == "held"

@@ -114,7 +114,7 @@ def set_device(device: Device | int | str | None) -> None:
     global _default
     chosen = select_device(device)
     with _default_lock:
-        if _default is None or _default.device != chosen:
+        if _default is None or _default.device != chosen or _core.is_lost(_default._handle):
             _default = Context(chosen)
 
 

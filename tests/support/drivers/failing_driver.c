@@ -13,6 +13,9 @@
 size_t watched[2]; /* the core's addresses */
 long fails_allocations, first_failure, last_failure, error_code;
 long longest_launch; /* the work items beyond which there is no memory for a launch, if not 0 */
+long wait_error;     /* if not 0, what every wait returns at once, while the work runs on */
+long event_state;    /* if not 0, the state of every event */
+long gate;           /* if not 0, an event that each launch waits for */
 _Atomic long calls, live_objects, live_blocks;
 const char *failed; /* the name of the first call that did */
 
@@ -29,7 +32,7 @@ void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(voi
 void __libc_free(void *);
 __attribute__((weak)) void *__interceptor_malloc(size_t), *__interceptor_calloc(size_t, size_t),
     *__interceptor_realloc(void *, size_t), __interceptor_free(void *);
-#define FLOAT(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
+#define REAL(name) (__interceptor_##name ? __interceptor_##name : __libc_##name)
 
 enum { BUCKETS = 1 << 14, DEPTH = 16 };
 static _Atomic(void *) blocks[BUCKETS][DEPTH];
@@ -54,25 +57,25 @@ static void forget(void *block) { live_blocks -= swap_block(block, block, NULL);
 #define FROM_CORE ((size_t)__builtin_return_address(0) - watched[0] < watched[1] - watched[0])
 
 void *malloc(size_t size) {
-    if (!FROM_CORE) return FLOAT(malloc)(size);
-    return is_to_fail("malloc", true) ? NULL : noted(FLOAT(malloc)(size));
+    if (!FROM_CORE) return REAL(malloc)(size);
+    return is_to_fail("malloc", true) ? NULL : noted(REAL(malloc)(size));
 }
 
 void *calloc(size_t count, size_t size) {
-    if (!FROM_CORE) return FLOAT(calloc)(count, size);
-    return is_to_fail("calloc", true) ? NULL : noted(FLOAT(calloc)(count, size));
+    if (!FROM_CORE) return REAL(calloc)(count, size);
+    return is_to_fail("calloc", true) ? NULL : noted(REAL(calloc)(count, size));
 }
 
 void *realloc(void *old, size_t size) {
-    if (!FROM_CORE) return FLOAT(realloc)(old, size);
+    if (!FROM_CORE) return REAL(realloc)(old, size);
     if (is_to_fail("realloc", true)) return NULL;
     forget(old);
-    return noted(FLOAT(realloc)(old, size));
+    return noted(REAL(realloc)(old, size));
 }
 
 void free(void *block) {
     forget(block);
-    FLOAT(free)(block);
+    REAL(free)(block);
 }
 
 /* OpenCL. All its arguments and results fit a word, so one signature serves every function. */
@@ -98,22 +101,29 @@ static int count_parameters(const char *list) {
 }
 
 static word forward(int slot, const char *result, const char *name, const char *parameters,
-                    const word *x) {
+                    word *x) {
+    const bool is_wait = starts(name, "Finish") || starts(name, "WaitFor") ||
+                         (starts(name, "EnqueueRead") && (cl_uint)x[2]);
+    if (is_wait && wait_error) return (word)wait_error;
+    if (gate && starts(name, "EnqueueNDRange")) x[6] = 1, x[7] = (word)&gate;
     const bool gives_code = strcmp(result, "cl_int") == 0;
     const word *last = &x[count_parameters(parameters) - 1];
     const bool is_too_long = longest_launch && starts(name, "EnqueueNDRange") &&
                              *(const size_t *)x[4] > (size_t)longest_launch;
-    /* Nothing can be done if a release fails, or every unmapping or wait does. These take effect. */
-    const bool is_last_resort = starts(name, "EnqueueUnmap") || starts(name, "Finish");
+    /* Nothing can be done if a release fails, or every unmapping does. These take effect. */
     const bool takes_effect =
-        starts(name, "Release") || (is_last_resort && last_failure > first_failure);
-    const bool fails = is_to_fail(name, false) || is_too_long;
+        starts(name, "Release") || (starts(name, "EnqueueUnmap") && last_failure > first_failure);
+    bool fails = is_to_fail(name, false) || is_too_long;
+    /* Two in a row would lose the context, which is what `wait_error` is for. */
+    static _Thread_local bool finish_failed;
+    if (starts(name, "Finish")) fails = finish_failed = fails && !finish_failed;
     if (fails && !takes_effect) {
         if (!gives_code) *(cl_int *)*last = (cl_int)error_code;
         return gives_code ? (word)error_code : 0;
     }
     const word answer = honest[slot](x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9]);
     if (gives_code ? (cl_int)answer != 0 : !answer) return answer;
+    if (event_state && starts(name, "GetEventInfo")) *(cl_int *)x[3] = (cl_int)event_state;
     live_objects += !gives_code + starts(name, "Retain");
     live_objects -= starts(name, "Release") + starts(name, "EnqueueUnmap");
     live_objects += starts(name, "Enqueue") && last[gives_code ? 0 : -1]; /* an event */
