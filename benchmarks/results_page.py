@@ -42,10 +42,11 @@ HEAD = """# Results
 
 ![Every ratio on this page](results.png)
 
-`benchmarks/results_page.py` writes this page from the files in `results/`.
-[Performance](performance.md) has the method and what limits each figure. A ratio above 1 means that
-clquant is faster. Times are medians in µs, followed by half the distance between the quartiles.
-Products are M x K x N, and means are geometric.
+Use this page to look up the time of one shape. A ratio above 1 means that clquant is faster. Times
+are medians in µs, followed by half the distance between the quartiles. Products are M x K x N, and
+means are geometric. [Performance](performance.md) has the method and what limits each figure.
+
+`benchmarks/results_page.py` writes this page from the files in `docs/reference/results/`.
 """
 
 

@@ -131,16 +131,18 @@ def faults(subject):
 
 
 def examples():
-    """Each docstring once, though several modules may import its owner."""
+    """Each example once, though modules import its owner and a reference repeats it."""
     found = {}
     for module in MODULES:
+        tests = doctest.DocTestFinder(recurse=False).find(module, globs={})
         for value in vars(module).values():
             is_code = inspect.isfunction(value) or inspect.isclass(value)
             if is_code and value.__module__.startswith("clquant"):
                 name = f"{value.__module__}.{value.__name__}"
-                for test in doctest.DocTestFinder().find(value, name, module=False, globs={}):
-                    if test.examples:
-                        found.setdefault(test.docstring, pytest.param(test, id=test.name))
+                tests += doctest.DocTestFinder().find(value, name, module=False, globs={})
+        for test in filter(lambda each: each.examples, tests):
+            sources = tuple(each.source + each.want for each in test.examples)
+            found.setdefault(sources, pytest.param(test, id=test.name))
     return list(found.values())
 
 

@@ -1,6 +1,7 @@
 """The examples in the manual run, and print what they show."""
 
 import doctest
+import re
 import subprocess
 import sys
 
@@ -15,6 +16,8 @@ from tests.support import ROOT
     "page",
     [
         "README.md",
+        "docs/index.md",
+        "docs/guides/first-layer.md",
         *(
             f"docs/guides/{name}.md"
             for name in ["accumulators", "calibration", "explain", "plans", "tuning"]
@@ -35,13 +38,24 @@ def test_pages(page):
 
 @pytest.mark.parametrize(
     ("module", "page"),
-    [(clq, "reference/api"), (clq.acl, "reference/compute-library"), (clq.nn, "reference/nn")],
+    [
+        (clq, "modules.rst"),
+        (clq.acl, "reference/compute-library.md"),
+        (clq.nn, "reference/nn.md"),
+    ],
 )
 def test_a_page_names_everything_public(module, page):
-    text = (ROOT / "docs" / f"{page}.md").read_text("utf-8")
+    text = (ROOT / "docs" / page).read_text("utf-8")
     assert [
         name for name in module.__all__ if f"`{name}" not in text and f".{name}" not in text
     ] == []
+
+
+@pytest.mark.parametrize("table", ["README.md", "docs/index.md"])
+def test_every_page_is_listed(table):
+    targets = re.findall(r"\]\(([\w/.-]+\.md)[#)]", (ROOT / table).read_text("utf-8"))
+    linked = {(ROOT / table).parent / target for target in targets}
+    assert linked | {ROOT / "docs/index.md"} == set(ROOT.glob("docs/**/*.md"))
 
 
 def test_the_main_example():

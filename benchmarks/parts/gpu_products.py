@@ -21,7 +21,7 @@ FEW_ROWS, STREAMED_WEIGHTS, GROUP_SIZE = 16, 50_000_000, 128
 
 
 def replayed(name: str, runs: Sequence[Callable[[], object]]) -> Contender:
-    """As a CUDA graph, which leaves out the host's time. OpenCL has nothing like it."""
+    """As a CUDA graph, which leaves out the host's time. clquant launches each kernel itself."""
     runs = list(runs) * -(-4 // len(runs))
     runs[0]()
     graph = torch.cuda.CUDAGraph()

@@ -1,4 +1,19 @@
-"""Exact low-precision arithmetic on any OpenCL device, called from NumPy."""
+"""Exact low-precision arithmetic on any OpenCL device, called from NumPy.
+
+Start with `Linear`, a quantized layer, or with `quantize` and `matmul`, from which it is made.
+Operators take NumPy arrays and return NumPy arrays. If an argument is an `Array`, the result stays
+on the device. `clquant.reference` computes the same results in plain NumPy.
+
+`clquant.torch` quantizes a torch model, and `clquant.tflite` runs a quantized TFLite model. Import
+those two by name, since they need optional packages.
+
+Examples
+--------
+>>> import clquant as clq
+>>> layer = clq.Linear([[127, -1, 0], [0, 254, 2]], bias=[0.5, 0])
+>>> layer([[1, 127, -3]]).tolist()
+[[0.5, 32252.0]]
+"""
 
 from clquant import _moved, acl, nn, reference
 from clquant._core import BuildError, DeviceError, NoDeviceError
