@@ -61,12 +61,13 @@ INLINE segment find_segment(long group, long first, long end, long length, long 
 
 INLINE bool leads(segment seg) { return seg.exists && seg.member == 0; }
 
-/* Defines name(part, value, scratch), which gives every member its team's combined value.
+/* Defines name(seg, value, scratch), which gives every member its team's combined value.
  * The whole group must call it, with GROUP values of scratch. */
 #if GROUP == 1
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
     INLINE type name(segment seg, type value, __local type *scratch) { return value; }
 #elif defined(ON_AMPERE) && GROUP >= 32 /* the items of a warp shuffle registers */
+#include "arch/nvidia/shuffle.h"
 #define DEFINE_TEAM_REDUCTION(name, type, combine) \
     INLINE type name##_in_warp(type value, int items) { \
         UNROLLED for (int distance = 1; distance < 32; distance *= 2) { \
@@ -75,11 +76,8 @@ INLINE bool leads(segment seg) { return seg.exists && seg.member == 0; }
                 type whole; \
                 uint words[sizeof(type) / 4]; \
             } other = {value}; \
-            UNROLLED for (int i = 0; i < sizeof(type) / 4; i++) { \
-                __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" \
-                                 : "+r"(other.words[i]) \
-                                 : "r"(distance)); \
-            } \
+            UNROLLED for (int i = 0; i < sizeof(type) / 4; i++) \
+                other.words[i] = shfl_bfly(other.words[i], distance); \
             value = combine(value, other.whole); \
         } \
         return value; \

@@ -77,20 +77,23 @@ INLINE float widen_one_dtype_float16(ushort stored) { return vload_half(0, (cons
 INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
 INLINE floatv narrow_dtype_float32(floatv floats) { return floats; }
 
-INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
 #if ON_CPU && LANES == 16 && defined(__F16C__) /* PoCL's function moves the lanes in fours */
-    return (floatv)(__builtin_ia32_vcvtph2ps256(as_short8(stored.lo)),
-                    __builtin_ia32_vcvtph2ps256(as_short8(stored.hi)));
-#else
-    return JOIN(vload_half, LANES)(0, (const half *)&stored);
-#endif
+#include "arch/x86/f16c.h"
+INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
+    return (floatv)(vcvtph2ps(stored.lo), vcvtph2ps(stored.hi));
 }
+#else
+INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
+    return JOIN(vload_half, LANES)(0, (const half *)&stored);
+}
+#endif
 
 INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
     return AS(float)(CONVERT(uint)(stored) << 16);
 }
 
 #ifdef ON_AMPERE /* or a later chip, which rounds a pair in one instruction */
+#include "arch/nvidia/arithmetic.h"
 #define DEFINE_NARROWING(dtype, ptx_type) \
     INLINE VECTOR(ushort) narrow_##dtype(floatv floats) { \
         float lanes[LANES]; \
@@ -99,11 +102,8 @@ INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
             VECTOR(ushort) all; \
         } stored; \
         VSTORE(floats, 0, lanes); \
-        UNROLLED for (int i = 0; i < LANES / 2; i++) { \
-            __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" \
-                    : "=r"(stored.pairs[i]) \
-                    : "f"(lanes[2 * i]), "f"(lanes[2 * i + 1])); \
-        } \
+        UNROLLED for (int i = 0; i < LANES / 2; i++) \
+            CVT_RN_X2(ptx_type, stored.pairs[i], lanes[2 * i], lanes[2 * i + 1]); \
         return stored.all; \
     }
 DEFINE_NARROWING(dtype_float16, "f16")

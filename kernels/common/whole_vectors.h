@@ -14,14 +14,15 @@
 #define AHEAD 2048
 
 #if ON_CPU && defined(__AVX2__)
-#define FETCH_EARLY(at, bytes) __builtin_prefetch((const void *)((size_t)(at) + (bytes)), 0, 3)
+#include "arch/x86/memory.h"
+#define FETCH_EARLY(at, bytes) PREFETCHT0((size_t)(at) + (bytes))
 /* The place is aligned to 16 bytes. */
 #define WRITE_PAST_CACHES(type, at, held) \
     UNROLLED for (int i = 0; i < sizeof((held).lanes) / 16; i++) \
-    __builtin_nontemporal_store((held).quads[i], (__global uint4 *)(at) + i)
+    MOVNTPS((__global uint4 *)(at) + i, (held).quads[i])
 /* Such stores are not ordered with those that tell other threads of the kernel's end. */
 #define FINISH_WRITES() \
-    if (bypasses_caches) __builtin_ia32_sfence()
+    if (bypasses_caches) SFENCE()
 #else
 #define FETCH_EARLY(at, bytes)
 #define WRITE_PAST_CACHES(type, at, held) WRITE_WHOLE(type, at, (held).lanes)
@@ -29,31 +30,10 @@
 #endif
 
 #ifdef ON_AMPERE
-/* As assembly, the load is neither moved down to its use nor split into lanes. It asks for the
- * whole line, whose other parts a small team wants next. */
-#define LOAD_IF(shape, targets, wanted, address) \
-    "{.reg .pred p; setp.ne.b32 p, " wanted ", 0; @p ld.global.L2::128B" shape " " targets \
-    ", [" address "];}"
-INLINE uint4 load_words(ulong at, int wanted, int size) {
-    uint x = 0, y = 0, z = 0, w = 0;
-    if (size == 4) {
-        __asm__ volatile(LOAD_IF(".b32", "%0", "%1", "%2") : "+r"(x) : "r"(wanted), "l"(at));
-    } else if (size == 8) {
-        __asm__ volatile(LOAD_IF(".v2.b32", "{%0, %1}", "%2", "%3")
-                         : "+r"(x), "+r"(y)
-                         : "r"(wanted), "l"(at));
-    } else {
-        __asm__ volatile(LOAD_IF(".v4.b32", "{%0, %1, %2, %3}", "%4", "%5")
-                         : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
-                         : "r"(wanted), "l"(at));
-    }
-    return (uint4)(x, y, z, w);
-}
+#include "arch/nvidia/global_memory.h"
 #define LOAD_HELD(type, held, at, wanted) \
-    (held).quads[0] = load_words((ulong)(at), wanted, sizeof(VECTOR(type)))
-#define STORE_PAIR(at, pair) \
-    __asm__ volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"((ulong)(at)), "r"((pair).x), \
-                     "r"((pair).y))
+    (held).quads[0] = ld_global_if((ulong)(at), wanted, sizeof(VECTOR(type)))
+#define STORE_PAIR(at, pair) st_global_v2((ulong)(at), pair)
 #elif ON_CPU
 #define LOAD_HELD(type, held, at, wanted) \
     typedef struct __attribute__((packed)) { \

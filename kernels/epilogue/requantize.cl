@@ -7,13 +7,12 @@
 #define BY_COLUMN by_column
 #endif
 
-INLINE bool all_negative(intv values) {
 #if ON_CPU && defined(__AVX2__)
-    return __builtin_ia32_movmskps256(as_float8(values.lo & values.hi)) == 0xff;
+#include "arch/x86/avx2.h"
+INLINE bool all_negative(intv values) { return vmovmskps(values.lo & values.hi) == 0xff; }
 #else
-    return max_of_lanes(AS(uint)(~values)) < SIGN_BIT;
+INLINE bool all_negative(intv values) { return max_of_lanes(AS(uint)(~values)) < SIGN_BIT; }
 #endif
-}
 
 INLINE results by_columns(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv sums, int count) {

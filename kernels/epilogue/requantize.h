@@ -44,6 +44,8 @@ INLINE longv shift_right_ties_up(longv x, longv shift) {
 INLINE long8 product_of_even_lanes(int16 a, int16 b) {
     return (as_long8(as_ulong8(a) << 32) >> 32) * (as_long8(as_ulong8(b) << 32) >> 32);
 }
+#elif defined(ON_AMPERE)
+#include "arch/nvidia/arithmetic.h"
 #endif
 
 /* A multiplier is never negative, so the result is above INT_MIN and below INT_MAX. */
@@ -54,17 +56,11 @@ INLINE intv rounded_high_half(intv sums, intv multiplier) {
         product_of_even_lanes(sums.s1133557799bbddff, multiplier.s1133557799bbddff) + (1 << 30);
     return __builtin_shufflevector(as_int16(as_ulong8(even) >> 31), as_int16(odd << 1), 0, 17, 2,
                                    19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
-#elif defined(ON_AMPERE) /* its compiler would multiply all 64 bits of both */
+#elif defined(ON_AMPERE)
     int lanes[LANES], by[LANES];
     VSTORE(sums, 0, lanes);
     VSTORE(multiplier, 0, by);
-    FOR_EACH_LANE (lane) {
-        long product;
-        __asm__("mad.wide.s32 %0, %1, %2, 0x40000000;"
-                : "=l"(product)
-                : "r"(lanes[lane]), "r"(by[lane]));
-        lanes[lane] = (int)(product >> 31);
-    }
+    FOR_EACH_LANE (lane) lanes[lane] = (int)(mad_wide_plus_half(lanes[lane], by[lane]) >> 31);
     return VLOAD(0, lanes);
 #else
     const longv product = CONVERT(long)(sums) * CONVERT(long)(multiplier);

@@ -37,8 +37,8 @@ INLINE void request_lines(uint to, source *from) {
         __global const uchar *line =
             from->place + (long)(16 * min(i, from->further_lines)) * from->pitch;
         UNROLLED for (int step = 0; step < DEPTH; step += 8) {
-            copy_word_async(to + (own_step() + step) * PITCH + 4 * (own_line() + 16 * i),
-                            line + 4 * step, step < from->depth_left);
+            cp_async_4(to + (own_step() + step) * PITCH + 4 * (own_line() + 16 * i),
+                       line + 4 * step, step < from->depth_left);
         }
     }
     from->place += 4 * DEPTH;
@@ -81,9 +81,9 @@ typedef struct {
 
 INLINE void load_factors(factors *loaded, uint a, uint b, int step) {
     UNROLLED for (int i = 0; i < 2; i++)
-        load_shared_floats(loaded->rows + 4 * i, a + step * PITCH + 128 * i);
+        ld_shared_v4_f32(loaded->rows + 4 * i, a + step * PITCH + 128 * i);
     UNROLLED for (int j = 0; j < 4; j++)
-        load_shared_floats(loaded->columns + 4 * j, b + step * PITCH + 64 * j);
+        ld_shared_v4_f32(loaded->columns + 4 * j, b + step * PITCH + 64 * j);
 }
 
 /* Going to and fro, each product shares a register with the one before, and need not read it. */
@@ -111,14 +111,13 @@ INLINE void finish_tile(const product *job, tile at, float sums[8][16], uint own
                         int column) {
     UNROLLED for (int run = 0; run < 2; run++) {
         UNROLLED for (int i = 0; i < 64; i++)
-            store_shared_float(own + 16 * GROUP * (i / 4) + 4 * (i % 4),
-                               sums[4 * run + i / 16][i % 16]);
+            st_shared_f32(own + 16 * GROUP * (i / 4) + 4 * (i % 4), sums[4 * run + i / 16][i % 16]);
         NOT_UNROLLED for (int i = 0; i < 16; i++) {
             const int down = row + 32 * run + i / 4, across = column + i % 4 * 16;
             const row_terms for_row = row_terms_at(job, at, down);
             const column_terms for_columns = column_terms_at(job, at, across);
             finish_at(job, at, down, across, &for_row, &for_columns,
-                      load_shared_quad(own + 16 * GROUP * i));
+                      ld_shared_v4(own + 16 * GROUP * i));
         }
     }
 }
@@ -139,12 +138,12 @@ KERNEL run(PRODUCT) {
     request_slot(shared, &a, &b);
     uint slot = 0;
     NOT_UNROLLED for (int k = 0; k < job.depth; k += DEPTH, slot ^= SLOT_SIZE) {
-        WAIT_FOR_COPIES(0);
+        CP_ASYNC_WAIT_GROUP(0);
         barrier(CLK_LOCAL_MEM_FENCE);
         request_slot(shared + (slot ^ SLOT_SIZE), &a, &b);
         multiply_slot(sums, shared + slot + 4 * row, shared + slot + OPERAND_SIZE + 4 * column);
     }
-    WAIT_FOR_COPIES(0);
+    CP_ASYNC_WAIT_GROUP(0);
     barrier(CLK_LOCAL_MEM_FENCE);
     finish_tile(&job, at, sums, shared + 16 * (int)get_local_id(0), row, column);
 }

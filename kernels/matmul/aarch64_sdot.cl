@@ -11,7 +11,7 @@ INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
     UNROLLED for (int i = 0; i < 4; i++) { \
         const int4 b = vload4(i, weights + word * PANEL); \
         UNROLLED for (int row = 0; row < MR; row++) { \
-            if (row < rows) ADD_DOTS(held[row][i], b, a[row], word); \
+            if (row < rows) SDOT_BY_ELEMENT(held[row][i], b, a[row], word); \
         } \
     }
 

@@ -40,7 +40,7 @@ INLINE void finish_panel(const product *job, tile at, int column, const workspac
             __global STORED(RESULT) *result =
                 job->stage.result + result_index(job, at, row, column);
 
-            for (int i = 0; i < PANEL; i += 64 / sizeof *result) PREFETCH(result + i);
+            for (int i = 0; i < PANEL; i += 64 / sizeof *result) PREFETCH_TO_L2(result + i);
         }
         row_sums *micro_tile = slice->first ? sums : sums + top;
         multiply_rows(micro_tile, packed, slice, top, end);

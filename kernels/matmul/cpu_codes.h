@@ -34,7 +34,7 @@ INLINE void fetch_rows(row_codes *codes, const product *job, const source *a, ti
     /* The next slice, or after the last one the rows of the block that is likely next. */
     const long ahead = k + SLICE < job->a_depth ? SLICE : (long)rows * job->a_depth - k;
     for (int row = 0; row < rows; row++, from += job->a_depth) {
-        PREFETCH(from + ahead);
+        PREFETCH_TO_L2(from + ahead);
         copy_codes((uchar *)codes->of[row], from, count, a);
     }
 }
@@ -93,7 +93,7 @@ INLINE void fetch_im2col_rows(row_codes *codes, const product *job, const source
             __global const uchar *from = im2col[row].pixel + offset;
             const int2 place = im2col[row].corner + moved;
             if (__builtin_expect(is_within(place, room), 1)) {
-                PREFETCH(from + count);
+                PREFETCH_TO_L2(from + count);
                 copy_codes(to, from, count, a);
             } else {
                 copy_at_border(to, from, place, first, count, channels, a);

@@ -1,14 +1,10 @@
 /* What CPU variants and the loops round them share. b's layout is panels of 64 columns, in which a
  * 32-bit word holds four consecutive k of one column. */
 #pragma once
+#include "arch/cpu.h"
 #include "matmul/product.h"
 
 #define PANEL 64
-
-/* PoCL 5 and 6 crash on inline assembly in a kernel's own body, and they inline any function that
- * passes vectors wider than the processor's. So assembly goes in functions of this kind, with no
- * such vectors. */
-#define HOLDS_ASSEMBLY static __attribute__((noinline))
 
 typedef struct {
     int16 of[PANEL / 16];
@@ -32,9 +28,3 @@ typedef struct {
     int depth; /* a multiple of 64; a may have fewer codes left */
     bool first;
 } panel_slice;
-
-#ifdef EMULATE
-#define PREFETCH(address)
-#else
-#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
-#endif

@@ -1,58 +1,13 @@
-/* Intel's tile multiplier, AMX, on PoCL. Its eight registers hold 16 lines of 64 bytes each: here
- * 2 x 2 of them hold sums (0 to 3), two hold rows of a (4, 5) and two hold columns of b (6, 7).
- * Rows beyond a block's last are multiplied as they happen to be, and never finished. */
+/* AMX on PoCL. Of its eight tile registers, 2 x 2 hold sums (0 to 3), two hold rows of a (4, 5) and
+ * two hold columns of b (6, 7). Rows beyond a block's last are multiplied as they happen to be, and
+ * never finished. */
 #define SLICE 512 /* a slice of a panel stays in L1, and a streams past it */
 #define MR 32
 #define SHIFTS_A false
+#include "arch/x86/amx.h"
 #include "matmul/cpu_plain_rows.h"
 
-#ifdef EMULATE
-#define DECLARE_TILES int16 tiles[8][16]
-#define FOR_EACH_LINE(line) NOT_UNROLLED for (int line = 0; line < 16; line++)
-#define TILE_ZERO(tile) FOR_EACH_LINE(line) tiles[tile][line] = 0
-#define TILE_LOAD(tile, from, pitch) \
-    FOR_EACH_LINE(line) tiles[tile][line] = vload16(0, (from) + line * (pitch))
-#define TILE_STREAM TILE_LOAD
-#define TILE_STORE(tile, to, pitch) \
-    FOR_EACH_LINE(line) vstore16(tiles[tile][line], 0, (to) + line * (pitch))
-#define TILE_DOT(sums, a, b) emulate_tile_dot(tiles[sums], (const int *)tiles[a], tiles[b])
-
-static __attribute__((noinline)) void emulate_tile_dot(int16 *sums, const int *a, const int16 *b) {
-    NOT_UNROLLED for (int i = 0; i < 16 * 16; i++) {
-        sums[i / 16] =
-            emulated_dot(sums[i / 16], (int16)(a[i]), IS_SIGNED(A), b[i % 16], IS_SIGNED(B));
-    }
-}
-
-INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
-#else
-#define LETTER(dtype) JOIN(dtype, _letter)
-#define dtype_int8_letter "s"
-#define dtype_uint8_letter "u"
-
-/* Pitches count words. */
-#define DECLARE_TILES
-#define TILE_ZERO(tile) __asm__ volatile("tilezero %%tmm" #tile :)
-#define TILE_LOAD(tile, from, pitch) \
-    __asm__ volatile("tileloadd (%0,%1,4), %%tmm" #tile::"r"(from), "r"((long)(pitch)) : "memory")
-#define TILE_STREAM(tile, from, pitch) \
-    __asm__ volatile("tileloaddt1 (%0,%1,4), %%tmm" #tile::"r"(from), "r"((long)(pitch)) \
-                     : "memor" \
-                       "y")
-#define TILE_STORE(tile, to, pitch) \
-    __asm__ volatile("tilestored %%tmm" #tile ", (%0,%1,4)" ::"r"(to), "r"((long)(pitch)) \
-                     : "memory")
-#define TILE_DOT(sums, a, b) \
-    __asm__ volatile("tdpb" LETTER(A) LETTER(B) "d %%tmm" #b ", %%tmm" #a ", %%tmm" #sums :)
-
-/* Palette 1, with eight tiles of 64 bytes by 16 lines. */
-__constant ushort TILE_SHAPES[32] = {1,  [8] = 64,      64,     64,     64,    64, 64, 64,
-                                     64, [24] = 0x1010, 0x1010, 0x1010, 0x1010};
-
-HOLDS_ASSEMBLY void pack_panel(workspace *packed, const panel_slice *slice) {
-    __asm__ volatile("ldtilecfg (%0)" ::"r"(TILE_SHAPES) : "memory");
-}
-#endif
+HOLDS_ASSEMBLY void pack_panel(workspace *packed, const panel_slice *slice) { ldtilecfg(); }
 
 /* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. Each step prefetches
  * `lines` lines from `upcoming` on. */
@@ -74,7 +29,7 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
     NOT_UNROLLED for (int step = 0; step < slice->depth / 64; step++, a += 16, b += 16 * PANEL) {
         NOT_UNROLLED for (int line = 0; line < lines; line += 4, upcoming += 64) {
             UNROLLED for (int i = 0; i < 4; i++)
-                PREFETCH(upcoming + 16 * i);
+                PREFETCH_TO_L2(upcoming + 16 * i);
         }
         TILE_STREAM(4, a, CODES_PITCH);
         TILE_LOAD(6, b, PANEL);

@@ -12,6 +12,7 @@
  * A word of a has two pairs, so it needs one of four forms of b's words. For many rows, all four
  * are written out and each row picks by address; for few, each row makes its own. */
 #define SLICE 64
+#include "arch/x86/avx2.h"
 #include "matmul/cpu_panel.h"
 
 #define MR 4
@@ -20,7 +21,6 @@
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
 #define ROWS_WORTH_ALL_FORMS 12
 
-typedef char char32 __attribute__((ext_vector_type(32)));
 typedef JOIN(int, WORDS) vector;
 
 typedef struct {
@@ -41,25 +41,11 @@ typedef struct {
 __constant uint FORM_MASKS[4] = {FORM_MASK(0u), FORM_MASK(0x0000ff00u), FORM_MASK(0xff000000u),
                                  FORM_MASK(0xff00ff00u)};
 
-/* On AMD, this form is a plain load, while vpbroadcastd takes a turn in a vector unit. */
 INLINE vector broadcast(const int *word) {
     vector words;
-    __asm__("vbroadcastss %1, %0" : "=v"(words) : "m"(*word));
+    VBROADCASTSS(words, *word);
     return words;
 }
-
-INLINE int8 add_pairs(short16 values) {
-    return __builtin_astype(__builtin_ia32_pmaddwd256(values, (short16)(1)), int8);
-}
-
-/* `b_place` is "m" or "v": b in memory or in a register. */
-#define ADD_PRODUCTS(sums, magnitudes, signs, b_place, b) \
-    { \
-        vector pairs; \
-        __asm__("vpmaddubsw %4, %2, %1\n\tvpmaddwd %3, %1, %1\n\tvpaddd %1, %0, %0" \
-                : "+v"(sums), "=&v"(pairs) \
-                : "v"(magnitudes), "v"(signs), b_place(b)); \
-    }
 
 INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
     const short16 pairs = as_short16(words);
@@ -70,10 +56,9 @@ INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
     vstore8(as_int8(pairs << 8 >> 15 | (short)1), which, packed->signs);
     const uint8 quads = ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) + 8 * which) * 4 * FORM_SIZE;
     vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads, which, packed->forms);
-    const int8 correction = __builtin_astype(__builtin_ia32_pmaddwd256(pairs >> 8, differ), int8);
+    const int8 correction = vpmaddwd(pairs >> 8, differ);
     if (IS_SIGNED(B)) return correction;
-    return correction +
-           add_pairs(__builtin_astype(__builtin_ia32_pmaddubsw256((char32)(-128), codes), short16));
+    return correction + vpmaddwd(vpmaddubsw((char32)(-128), codes), (short16)(1));
 }
 
 INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
@@ -95,7 +80,7 @@ INLINE int row_correction(const workspace *packed, int row) {
 
 INLINE void prefetch_quad(const panel_slice *slice, long quad) {
     UNROLLED for (int line = 0; line < 4; line++)
-        PREFETCH(slice->upcoming + quad * PANEL + 16 * line);
+        PREFETCH_TO_L2(slice->upcoming + quad * PANEL + 16 * line);
 }
 
 /* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
@@ -110,16 +95,16 @@ INLINE void multiply_row(vector *sums, const packed_row *row, const panel_slice 
         const vector signs = broadcast(&row->signs[quad]);
         if (has_forms) {
             const vector *form = (const vector *)((const uchar *)forms + row->forms[quad]);
-            __asm__("" : "+r"(form)); /* on Intel, an indexed address costs one more operation */
+            KEEP_IN_REGISTER(form);
             UNROLLED for (int i = 0; i < VECTORS; i++) {
-                ADD_PRODUCTS(held[i], magnitudes, signs, "m", form[i])
+                VPMADDUBSW_VPMADDWD(held[i], magnitudes, signs, "m", form[i])
             }
         } else {
             prefetch_quad(slice, quad);
             const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE % 4]);
             UNROLLED for (int i = 0; i < VECTORS; i++) {
-                ADD_PRODUCTS(held[i], magnitudes, signs, "v",
-                             JOIN(vload, WORDS)(quad * VECTORS + i, weights) ^ mask)
+                VPMADDUBSW_VPMADDWD(held[i], magnitudes, signs, "v",
+                                    JOIN(vload, WORDS)(quad * VECTORS + i, weights) ^ mask)
             }
         }
     }

@@ -4,22 +4,11 @@
 #define SLICE 512
 #define MR 6
 #define SHIFTS_A (IS_SIGNED(A) == IS_SIGNED(B))
+#include "arch/x86/vnni.h"
 #include "matmul/cpu_plain_rows.h"
 
 #define ROW_VECTORS (PANEL / WORDS)
 #define PASSES (ROW_VECTORS / HELD_VECTORS)
-typedef JOIN(int, WORDS) words;
-
-INLINE words vpdpbusd(words sums, words unsigned_bytes, words signed_bytes) {
-#ifdef EMULATE
-    return emulated_dot(sums, unsigned_bytes, false, signed_bytes, true);
-#else
-    __asm__(ENCODING "vpdpbusd %2, %1, %0"
-            : "+" REGISTER(sums)
-            : REGISTER(unsigned_bytes), REGISTER(signed_bytes));
-    return sums;
-#endif
-}
 
 INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
 
@@ -43,7 +32,7 @@ INLINE void multiply_pass(words *sums, const workspace *packed, const panel_slic
     const long quads = slice->depth / 4;
     _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {
         UNROLLED for (int line = 0; line < 4; line++) {
-            if (line == 0 || few) PREFETCH(upcoming + PANEL * quad + 16 * line);
+            if (line == 0 || few) PREFETCH_TO_L2(upcoming + PANEL * quad + 16 * line);
         }
         words b[HELD_VECTORS];
         UNROLLED for (int i = 0; i < HELD_VECTORS; i++)

@@ -5,6 +5,9 @@
  * running, so an item waits only so long for a word, and then reads that segment itself. */
 #pragma once
 #include "reduce/amax.h"
+#ifdef ON_AMPERE
+#include "arch/nvidia/global_memory.h"
+#endif
 
 #define PATIENCE 4096 /* looks at a word: about 2 ms, where a few microseconds are usual */
 
@@ -18,7 +21,7 @@ INLINE void fetch_later_segment(segment seg, __global const STORED(FLOAT) *from,
     if (start + segment_length > left) return;
     UNROLLED for (int line = 0; line < HELD_VECTORS * 16 / 128; line++) {
         const ulong at = (ulong)(from + start) + (line * GROUP + seg.member) * 128;
-        __asm__ volatile("prefetch.global.L2 [%0];" ::"l"(at));
+        prefetch_to_l2((__global const void *)at);
     }
 #endif
 }

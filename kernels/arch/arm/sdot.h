@@ -1,5 +1,5 @@
-/* AArch64's sdot and udot by element, for operands of one sign. ADD_DOTS adds to each of four sums
- * the dot product of its own word of b with one word of a, which a literal names. */
+/* AArch64's sdot and udot by element, for operands of one sign. SDOT_BY_ELEMENT adds to each of
+ * four sums the dot product of its own word of b with one word of a, which a literal names. */
 #pragma once
 #include "common/emulation.h"
 #include "common/same_sign.h"
@@ -12,7 +12,7 @@ INLINE int4 emulated_dots(int4 sums, int4 b, int a) {
                   DOT_OF_WORDS(b.z, a, sums.z), DOT_OF_WORDS(b.w, a, sums.w));
 }
 
-#define ADD_DOTS(sums, b, a, word) sums = emulated_dots(sums, b, (a).s##word)
+#define SDOT_BY_ELEMENT(sums, b, a, word) sums = emulated_dots(sums, b, (a).s##word)
 #else
 #if IS_SIGNED(B)
 #define MNEMONIC "sdot"
@@ -23,7 +23,7 @@ INLINE int4 emulated_dots(int4 sums, int4 b, int a) {
 /* PoCL takes a processor that it does not know for one without the instruction. The assemblers of
  * LLVM 14 and 15 ignore "+dotprod", and heed an .arch only if it names an extension that they know.
  * Armv8.4 includes the dot products. */
-#define ADD_DOTS(sums, b, a, word) \
+#define SDOT_BY_ELEMENT(sums, b, a, word) \
     __asm__(".arch armv8.4-a+simd\n" MNEMONIC " %0.4s, %1.16b, %2.4b[" #word "]" \
             : "+w"(sums) \
             : "w"(b), "w"(a))

@@ -13,13 +13,14 @@ INLINE void copy_async(uint to, __global const uchar *from, bool wanted) {
                      "r"(wanted ? 16 : 0));
 }
 
-INLINE void copy_word_async(uint to, __global const uchar *from, bool wanted) {
+INLINE void cp_async_4(uint to, __global const uchar *from, bool wanted) {
     __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(to), "l"((ulong)from),
                      "r"(wanted ? 4 : 0));
 }
 
 INLINE void commit_copies(void) { __asm__ volatile("cp.async.commit_group;"); }
-#define WAIT_FOR_COPIES(pending) \
+INLINE void cp_async_wait_all(void) { __asm__ volatile("cp.async.wait_all;"); }
+#define CP_ASYNC_WAIT_GROUP(pending) \
     __asm__ volatile("cp.async.wait_group " TEXT(pending) ";" ::: "memory")
 
 /* Four matrices of 8 rows by 16 bytes. Each lane gives the address of one row. */
@@ -41,7 +42,7 @@ INLINE uint4 load_matrices(uint address) {
 #endif
 
 /* Adds the product of 16 rows and 8 columns, each 32 bytes deep, to a fragment. */
-INLINE void multiply_fragment(int *sums, uint4 a, uint2 b) {
+INLINE void mma_sync(int *sums, uint4 a, uint2 b) {
     __asm__ volatile("mma.sync.aligned." MMA_FORM
                      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
                      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])

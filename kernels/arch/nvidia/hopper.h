@@ -4,17 +4,17 @@
 #include "arch/nvidia/ptx.h"
 
 /* These two are ignored without KEEP_GROUPS_RESIDENT. */
-#define GIVE_UP_REGISTERS(kept) \
+#define SETMAXNREG_DEC(kept) \
     __asm__ volatile(SM_90A "setmaxnreg.dec.sync.aligned.u32 " TEXT(kept) ";")
-#define TAKE_REGISTERS(wanted) \
+#define SETMAXNREG_INC(wanted) \
     __asm__ volatile(SM_90A "setmaxnreg.inc.sync.aligned.u32 " TEXT(wanted) ";")
 
 /* Waits for the four warps of this one's warpgroup. */
-INLINE void sync_warpgroup(void) {
+INLINE void bar_sync_warpgroup(void) {
     __asm__ volatile("bar.sync %0, 128;" ::"r"(1 + warp_id() / 4) : "memory");
 }
 
-INLINE void barrier_init(uint address, uint arrivals) {
+INLINE void mbarrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
 }
 
@@ -23,22 +23,22 @@ INLINE void fence_proxy_async(void) {
     __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
-INLINE void barrier_arrive(uint address) {
+INLINE void mbarrier_arrive(uint address) {
     __asm__ volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address));
 }
 
 /* Arrives once this item's asynchronous copies so far have landed. */
-INLINE void barrier_arrive_after_copies(uint address) {
+INLINE void cp_async_mbarrier_arrive(uint address) {
     __asm__ volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address));
 }
 
-INLINE void barrier_expect_bytes(uint address, uint bytes) {
+INLINE void mbarrier_expect_tx(uint address, uint bytes) {
     __asm__ volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address),
                      "r"(bytes));
 }
 
 /* Returns once the phase of this parity is over. */
-INLINE void barrier_wait(uint address, uint parity) {
+INLINE void mbarrier_wait(uint address, uint parity) {
     __asm__ volatile("{\n.reg .pred over;\nwaiting:\n"
                      "mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;\n"
                      "@!over bra waiting;\n}" ::"r"(address),
@@ -53,8 +53,8 @@ INLINE void barrier_wait(uint address, uint parity) {
  * `extent` is the bytes in a line, the lines in a matrix, and the matrices. */
 INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrices,
                             int3 extent, int box_lines) {
-    if (lane_id() < 16) store_shared_pair(draft + 8 * lane_id(), 0, 0);
-    sync_warp();
+    if (lane_id() < 16) st_shared_v2(draft + 8 * lane_id(), 0, 0);
+    bar_warp_sync();
     if (lane_id() == 0) {
         /* clang-format off */
         __asm__ volatile(
@@ -77,7 +77,7 @@ INLINE void make_tensor_map(__global uchar *map, uint draft, __global const ucha
                "r"(extent.z), "l"((long)extent.x), "l"((long)extent.x * extent.y));
         /* clang-format on */
     }
-    sync_warp();
+    bar_warp_sync();
     __asm__ volatile(SM_90A "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release"
                             ".gpu.sync.aligned [%0], [%1], 128;\n" SM_90A
                             "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;\n"

@@ -26,8 +26,8 @@ INLINE int own_line(void) { return lane_id() / 4; }
 /* Beyond b's end it repeats the last codes, which meet zeros. */
 INLINE uint4 load_weights(const product *job, tile at, int first_column, int k, int odd) {
     const int place = k + (own_line() % 2 ^ odd) * 64 + lane_id() % 4 * 16;
-    return load_streaming(b_column(job, at, first_column + own_line() / 2 * 2 + odd) +
-                          min(place, job->b_depth - 16));
+    return ld_global_nc(b_column(job, at, first_column + own_line() / 2 * 2 + odd) +
+                        min(place, job->b_depth - 16));
 }
 
 INLINE uint4 load_codes(const product *job, tile at, int first_row, int k) {
@@ -54,8 +54,8 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
         UNROLLED for (int down = 0; down < DOWN; down++) {
             int *fragment = sums->of[which][down][across];
             const uint4 own = codes[run][which][down];
-            multiply_fragment(fragment, (uint4)(first.x, second.x, first.y, second.y), own.lo);
-            multiply_fragment(fragment, (uint4)(first.z, second.z, first.w, second.w), own.hi);
+            mma_sync(fragment, (uint4)(first.x, second.x, first.y, second.y), own.lo);
+            mma_sync(fragment, (uint4)(first.z, second.z, first.w, second.w), own.hi);
         }
     }
 }

@@ -15,8 +15,8 @@ INLINE void stash_fragments(uint exchange, const int *sums) {
     const uint own = exchange + lane_id() / 4 * EXCHANGE_PITCH + lane_id() % 4 * 8;
     UNROLLED for (int fragment = 0; fragment < 4; fragment++) {
         const int *held = sums + 4 * fragment;
-        store_shared_pair(own + 32 * fragment, held[0], held[1]);
-        store_shared_pair(own + 32 * fragment + 8 * EXCHANGE_PITCH, held[2], held[3]);
+        st_shared_v2(own + 32 * fragment, held[0], held[1]);
+        st_shared_v2(own + 32 * fragment + 8 * EXCHANGE_PITCH, held[2], held[3]);
     }
 }
 
@@ -24,8 +24,7 @@ INLINE void stash_fragments(uint exchange, const int *sums) {
  * sums in registers, so each block is tested for, by a mask that the compiler cannot see through.
  */
 INLINE void stash_block(uint exchange, const int *sums, int blocks, int chosen) {
-    uint mask;
-    __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(chosen));
+    const uint mask = opaque_bit(chosen);
     UNROLLED for (int block = 0; block < 8; block++) {
         if (block < blocks && (mask >> block & 1)) stash_fragments(exchange, sums + 16 * block);
     }
@@ -39,12 +38,12 @@ INLINE void load_block_rows(const product *job, tile at, int row, row_terms term
 INLINE void finish_block(const product *job, tile at, uint exchange, int row, int column,
                          const row_terms rows[4], const column_terms *columns) {
     int4 sums[4];
-    sync_warp();
+    bar_warp_sync();
     UNROLLED for (int i = 0; i < 4; i++) {
         sums[i] =
-            load_shared_quad(exchange + exchanged_row(i) * EXCHANGE_PITCH + exchanged_column() * 4);
+            ld_shared_v4(exchange + exchanged_row(i) * EXCHANGE_PITCH + exchanged_column() * 4);
     }
-    sync_warp();
+    bar_warp_sync();
     UNROLLED for (int i = 0; i < 4; i++) {
         finish_at(job, at, row + exchanged_row(i), column + exchanged_column(), &rows[i], columns,
                   sums[i]);

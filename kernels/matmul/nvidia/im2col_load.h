@@ -28,8 +28,8 @@ typedef struct {
 /* Pixels beyond the image are copied from here like any other. */
 INLINE void write_padding(__global uchar *scratch, uchar padding) {
     scratch[get_local_id(0)] = padding;
-    fence_device();
-    sync_warpgroup();
+    fence_acq_rel_gpu();
+    bar_sync_warpgroup();
 }
 
 /* The eight lanes that share their rows find one receptive field each. */
@@ -93,11 +93,11 @@ INLINE void produce(const product *job, const division *work, uint shared,
         im2col_iterator im2col = im2col_iterator_for(job, &shape, own);
         NOT_UNROLLED for (int k = own.first; k < own.end; k += SLOT_DEPTH, turn++) {
             const uint to = ring_slot_of(shared, turn) + place;
-            barrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
+            mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
             request_im2col(to, &im2col, job, &shape, scratch);
             request_filters(to + A_SIZE, job, own.at, k + 16 * own_chunk());
-            barrier_arrive_after_copies(filled(shared, turn));
+            cp_async_mbarrier_arrive(filled(shared, turn));
         }
     }
-    __asm__ volatile("cp.async.wait_all;");
+    cp_async_wait_all();
 }

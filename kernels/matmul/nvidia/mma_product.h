@@ -38,10 +38,10 @@ INLINE void multiply_slot(int sums[64], uint slot, int row, int column) {
         UNROLLED for (int block = 0; block < 4; block++) {
             const uint4 a =
                 load_matrices(chunk_at(slot, row + 16 * block + lane % 16, chunk + lane / 16));
-            multiply_fragment(&sums[16 * block], a, left.lo);
-            multiply_fragment(&sums[16 * block + 4], a, left.hi);
-            multiply_fragment(&sums[16 * block + 8], a, right.lo);
-            multiply_fragment(&sums[16 * block + 12], a, right.hi);
+            mma_sync(&sums[16 * block], a, left.lo);
+            mma_sync(&sums[16 * block + 4], a, left.hi);
+            mma_sync(&sums[16 * block + 8], a, right.lo);
+            mma_sync(&sums[16 * block + 12], a, right.hi);
         }
     }
 }
@@ -60,12 +60,12 @@ KERNEL run(PRODUCT) {
     request_slot(&job, at, shared, 1);
     const int steps = divide_up(job.a_depth, SLOT_DEPTH);
     NOT_UNROLLED for (int step = 0; step < steps; step++) {
-        WAIT_FOR_COPIES(1);
+        CP_ASYNC_WAIT_GROUP(1);
         barrier(CLK_LOCAL_MEM_FENCE);
         request_slot(&job, at, shared, step + 2);
         multiply_slot(sums, shared + step % RING_SLOTS * SLOT_SIZE, row, column);
     }
-    WAIT_FOR_COPIES(0);
+    CP_ASYNC_WAIT_GROUP(0);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     const uint exchange = shared + warp_id() * EXCHANGE_SIZE;

@@ -7,24 +7,6 @@
 
 #define PARTIAL_QUADS (SUMS / 4 * 32)
 
-INLINE int4 load_from_another_group(__global const int4 *from) {
-    int x, y, z, w;
-    __asm__ volatile("ld.global.cg.v4.b32 {%0, %1, %2, %3}, [%4];"
-                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-                     : "l"((ulong)from));
-    return (int4)(x, y, z, w);
-}
-
-/* Counts from 0 to `last`, and then is 0 again for the next launch. */
-INLINE int count_arrival(__global uint *counter, int last) {
-    int earlier;
-    __asm__ volatile("atom.relaxed.gpu.global.inc.u32 %0, [%1], %2;"
-                     : "=r"(earlier)
-                     : "l"((ulong)counter), "r"(last)
-                     : "memory");
-    return earlier;
-}
-
 /* True if this warp's sums are now the whole tile's. */
 INLINE bool reduce_split_k(int sums[SUMS], const unit *own, int split_k, int warp,
                            __global int4 *partials, __global uint *counters) {
@@ -32,15 +14,15 @@ INLINE bool reduce_split_k(int sums[SUMS], const unit *own, int split_k, int war
     partials += place * split_k * PARTIAL_QUADS + lane_id();
     UNROLLED for (int i = 0; i < SUMS / 4; i++)
         partials[own->k_slice * PARTIAL_QUADS + 32 * i] = vload4(i, sums);
-    fence_device();
-    sync_warp();
-    const int earlier = lane_id() == 0 ? count_arrival(counters + place, split_k - 1) : 0;
+    fence_acq_rel_gpu();
+    bar_warp_sync();
+    const int earlier = lane_id() == 0 ? atom_global_inc(counters + place, split_k - 1) : 0;
     if (value_in_lane(earlier, 0) != split_k - 1) return false;
-    fence_device();
+    fence_acq_rel_gpu();
     NOT_UNROLLED for (int k_slice = 0; k_slice < split_k; k_slice++) {
         if (k_slice == own->k_slice) continue;
         UNROLLED for (int i = 0; i < SUMS / 4; i++) {
-            const int4 other = load_from_another_group(partials + k_slice * PARTIAL_QUADS + 32 * i);
+            const int4 other = ld_global_cg(partials + k_slice * PARTIAL_QUADS + 32 * i);
             vstore4(as_int4(as_uint4(vload4(i, sums)) + as_uint4(other)), i, sums);
         }
     }

@@ -35,8 +35,8 @@ INLINE void produce(const product *job, const division *work, uint shared,
         const unit own = unit_at(job, work, index);
         NOT_UNROLLED for (int k = own.first; k < own.end; k += SLOT_DEPTH, turn++) {
             const uint slot = ring_slot_of(shared, turn), landed = filled(shared, turn);
-            barrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
-            barrier_expect_bytes(landed, loads_a ? A_SIZE : B_SIZE);
+            mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
+            mbarrier_expect_tx(landed, loads_a ? A_SIZE : B_SIZE);
             if (loads_a) {
                 tma_load(slot, map, (int3)(k, own.at.row, own.at.a_batch), landed);
                 continue;

@@ -25,7 +25,7 @@
 #endif
 
 INLINE void arrive_as_warp(uint barrier) {
-    if (lane_id() == 0) barrier_arrive(barrier);
+    if (lane_id() == 0) mbarrier_arrive(barrier);
 }
 
 /* A ring slot is handed back once the products of the next one are under way. */
@@ -33,7 +33,7 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
     NOT_UNROLLED for (int step = 0; step < steps; step++, turn++) {
         const ulong a = matrix_descriptor(ring_slot_of(shared, turn) + first_row * SLOT_DEPTH, 16);
         const ulong b = matrix_descriptor(ring_slot_of(shared, turn) + A_SIZE, B_BOX_SIZE);
-        barrier_wait(filled(shared, turn), lap_parity(turn));
+        mbarrier_wait(filled(shared, turn), lap_parity(turn));
         if (IMPLICIT_GEMM) fence_proxy_async();
         wgmma_fence();
         UNROLLED for (int k = 0; k < SLOT_DEPTH; k += 32)
@@ -60,7 +60,7 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
         const uint turn = (round * CONSUMERS + consumer) * steps;
         const tile_terms terms = load_tile_terms(job, own.at, top);
         if (CONSUMERS > 1)
-            barrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
+            mbarrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
         start_products(sums, shared, steps, warp / 4 * 64, turn);
         if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
@@ -86,21 +86,21 @@ KERNEL run(PRODUCT PRODUCER_PARAMETERS, __global uchar *workspace, __global uint
     const product job = THIS_PRODUCT;
     const division work = {SPLIT_K ? units.x : 1, units.y, units.z};
     if (get_local_id(0) < RING_SLOTS) {
-        barrier_init(filled(shared, get_local_id(0)), PRODUCER_ITEMS);
-        barrier_init(emptied(shared, get_local_id(0)), WARPS_PER_CONSUMER);
+        mbarrier_init(filled(shared, get_local_id(0)), PRODUCER_ITEMS);
+        mbarrier_init(emptied(shared, get_local_id(0)), WARPS_PER_CONSUMER);
         if (get_local_id(0) < CONSUMERS)
-            barrier_init(ping_pong_barrier(shared, get_local_id(0)), WARPS_PER_CONSUMER);
+            mbarrier_init(ping_pong_barrier(shared, get_local_id(0)), WARPS_PER_CONSUMER);
         fence_proxy_async();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (warp_id() < 4) {
 #ifdef PRODUCER_REGISTERS
-        GIVE_UP_REGISTERS(PRODUCER_REGISTERS);
+        SETMAXNREG_DEC(PRODUCER_REGISTERS);
 #endif
         produce(&job, &work, shared, workspace + get_group_id(0) * 256 PRODUCER_ARGUMENTS);
     } else {
 #ifdef PRODUCER_REGISTERS
-        TAKE_REGISTERS(CONSUMER_REGISTERS);
+        SETMAXNREG_INC(CONSUMER_REGISTERS);
 #endif
         consume(&job, &work, shared, (__global int4 *)(workspace + get_num_groups(0) * 256),
                 counters);

@@ -23,9 +23,9 @@ INLINE tile_terms load_tile_terms(const product *job, tile at, int top) {
 }
 
 INLINE void share_columns(__local column_terms *table, const tile_terms *terms) {
-    sync_warpgroup();
+    bar_sync_warpgroup();
     if (own_pair() < TILE_COLUMNS / 2) table[own_pair()] = terms->columns;
-    sync_warpgroup();
+    bar_sync_warpgroup();
 }
 
 /* Where the warp's results go, in bytes. */
@@ -85,7 +85,7 @@ INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
     if (offset == 0) store_edges(to, 0, exchange, false);
     if (offset + LINE_SIZE > to->width) store_edges(to, offset, exchange, true);
     const uint carried = exchange + lane_id() / 2 * LINE_PITCH + lane_id() % 2 * 16 - 32;
-    sync_warp();
+    bar_warp_sync();
     *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
 }
 
@@ -97,11 +97,9 @@ INLINE void stash_pair(uint address, results pair) {
         uint four;
         ulong eight;
     } bits = {pair};
-    if (RESULT_SIZE == 1) __asm__ volatile("st.shared.b16 [%0], %1;" ::"r"(address), "h"(bits.two));
-    if (RESULT_SIZE == 2)
-        __asm__ volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(bits.four));
-    if (RESULT_SIZE == 4)
-        __asm__ volatile("st.shared.b64 [%0], %1;" ::"r"(address), "l"(bits.eight));
+    if (RESULT_SIZE == 1) st_shared_b16(address, bits.two);
+    if (RESULT_SIZE == 2) st_shared_b32(address, bits.four);
+    if (RESULT_SIZE == 4) st_shared_b64(address, bits.eight);
 }
 
 INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUMS],
@@ -126,13 +124,13 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
             stash_pair(lower, results_of(&job->stage, &terms->lower, &pair,
                                          (int2)(held[2], held[3]), count));
         }
-        sync_warp();
+        bar_warp_sync();
         if (RAGGED) {
             store_in_sectors(&to, first * RESULT_SIZE, exchange);
         } else {
             store_in_chunks(&to, first * RESULT_SIZE, exchange);
         }
-        sync_warp();
+        bar_warp_sync();
     }
     if (RAGGED) store_in_sectors(&to, divide_up(to.width, LINE_SIZE) * LINE_SIZE, exchange);
 }

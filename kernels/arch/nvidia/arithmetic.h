@@ -1,0 +1,21 @@
+/* Single instructions that the compiler does not find by itself, from sm_80 on. */
+#pragma once
+#include "common/types.h"
+
+/* Rounds two floats to nearest even, and sets `pair` to both. `ptx_type` is "f16" or "bf16". */
+#define CVT_RN_X2(ptx_type, pair, low, high) \
+    __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high))
+
+/* a * b + 2**30. The compiler would multiply all 64 bits of both. */
+INLINE long mad_wide_plus_half(int a, int b) {
+    long product;
+    __asm__("mad.wide.s32 %0, %1, %2, 0x40000000;" : "=l"(product) : "r"(a), "r"(b));
+    return product;
+}
+
+/* 1 << bit, in a form that the compiler cannot see through. */
+INLINE uint opaque_bit(int bit) {
+    uint mask;
+    __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(bit));
+    return mask;
+}

@@ -1,0 +1,15 @@
+/* The lanes of a warp read each other's registers. All of them must take part. */
+#pragma once
+#include "common/types.h"
+
+INLINE int value_in_lane(int value, int lane) {
+    int found;
+    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(found) : "r"(value), "r"(lane));
+    return found;
+}
+
+/* From the lane whose number differs from this one's in the bits of `mask`. */
+INLINE uint shfl_bfly(uint value, int mask) {
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(mask));
+    return value;
+}
