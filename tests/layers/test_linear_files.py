@@ -168,6 +168,17 @@ def test_a_layer_in_a_forked_pool_raises_at_its_first_use():
     assert run_python(script).splitlines() == ["True"] * 3 + ["[[127, -1]] True [16128.0]"]
 
 
+def test_an_lstm_says_why_it_cannot_be_sent():
+    weights = (np.int8([[100]]), 0.01)
+    gate = clq.QLSTM.Gate(input_weights=weights, recurrent_weights=weights)
+    gates = dict.fromkeys(["input_gate", "forget_gate", "cell_gate", "output_gate"], gate)
+    scales = {"input_scale": 1 / 64, "output_scale": 1 / 128, "cell_scale": 2**-11}
+    layer = clq.QLSTM(**gates, **scales, input_zero_point=0, output_zero_point=0)
+    with pytest.raises(TypeError, match=r"QLSTM .*cannot be pickled\. Send its arguments"):
+        pickle.dumps(layer)
+    assert copy.copy(layer) is copy.deepcopy(layer) is layer
+
+
 def test_a_pickle_works_in_another_process(random, tmp_path):
     layer, x = clq.Linear(floats(random, (7, 45)), **RECIPES[3]), floats(random, 45)
     (tmp_path / "job").write_bytes(pickle.dumps((layer, x)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -137,6 +137,15 @@ class QLSTM(LSTMLayer):
     def variant(self) -> str:
         """The variant of `matmul` that it runs."""
         return str(self._variant)
+
+    def __copy__(self) -> QLSTM:
+        return self  # it never changes
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a clq.QLSTM lives on one process's device and cannot be pickled. "
+            "Send its arguments, and make it in the worker"
+        )
 
     def __repr__(self) -> str:
         features, cells, outputs = self._sizes
