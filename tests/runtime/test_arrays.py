@@ -1,6 +1,7 @@
-"""Device arrays, and the staging of operands and of `out`."""
+"""Device arrays, and the placing of operands and of `out`."""
 
 import gc
+import operator
 
 import clquant as clq
 import numpy as np
@@ -14,6 +15,7 @@ from tests.support import (
     codes,
     floats,
     read_only,
+    run_python,
 )
 
 INDEXES = [
@@ -91,6 +93,70 @@ def test_bad_uses_of_an_array():
     with pytest.raises(MemoryError, match=str(2**50)):
         clq.empty(2**50, np.int8)
     assert not array.numpy().any()
+
+
+def test_a_traceback_may_print_every_local_variable():
+    script = """
+    import traceback
+    d = clq.empty((4096, 4096), np.int8)
+    for fail in (
+        lambda: d.__setitem__(np.s_[:, :], d[:, 1:]),
+        lambda: d.reshape(7),
+        lambda: d[1:, ::2][4096],
+    ):
+        try:
+            fail()
+        except (ValueError, IndexError) as error:
+            traceback.TracebackException.from_exception(error, capture_locals=True)
+            print(type(error).__name__)
+    for view in (d, d.T, d[::-1]):
+        repr(view._geometry())
+        print(view._geometry().nbytes)
+    """
+    assert run_python(script).split() == ["ValueError", "ValueError", "IndexError", "0", "0", "0"]
+
+
+def test_reshape_is_a_view_exactly_if_the_array_is_dense():
+    host = np.zeros((3, 1, 4), np.int16)
+    for index in (..., np.s_[1:], np.s_[:1, :, 1:], np.s_[:, ::2], np.s_[::2], np.s_[..., :1]):
+        array = clq.to_device(host)
+        array[index].reshape(-1)[...] = 1
+        assert array.numpy().any() == host[index].flags.c_contiguous, index
+
+
+@pytest.mark.parametrize("name", ["eq", "ne", "lt", "le", "gt", "ge"])
+def test_comparisons_give_numpys_answer(name):
+    compare, host = getattr(operator, name), np.int8([1, 2, 3])
+    array = clq.to_device(host)
+    for other in (2, 2.5, np.int8(2), [3, 2, 1], host[::-1], array[::-1], array[1]):
+        assert_same(compare(array, other), compare(host, np.asarray(other)))
+        assert_same(compare(other, array), compare(np.asarray(other), host))
+        assert_same(compare(array[1], other), compare(host[1], np.asarray(other)))
+
+
+def test_membership_and_iteration():
+    array = clq.to_device(np.int8([[1, 2], [3, 4]]))
+    assert [each in array for each in (3, 5, array[0, 1], None)] == [True, False, True, False]
+    assert max(array[1]) == 4
+    with pytest.raises(TypeError, match="unsized"):
+        list(array[0, 0])
+
+
+def test_arrays_are_keys_by_identity_and_unequal_to_what_has_no_values():
+    host = np.int8([[1, 2]])
+    keys = [clq.to_device(host), clq.to_device(host), clq.pack(host), clq.pack(host)]
+    places = {key: place for place, key in enumerate(keys)}
+    assert [places[key] for key in keys] == [0, 1, 2, 3]
+    assert not any(key in (None, "auto", np.int8, clq.Spec((1, 2), np.int8)) for key in keys)
+
+
+@pytest.mark.parametrize("compare", [operator.eq, operator.ne])
+def test_packed_weights_refuse_to_be_compared_with_values(compare):
+    host = np.int8([[1, 2]])
+    packed = clq.pack(host)
+    for pair in ((packed, host), (host, packed), (packed, 1), (clq.to_device(host), packed)):
+        with pytest.raises(TypeError, match=r"Compare its \.numpy"):
+            compare(*pair)
 
 
 def test_broadcast_operands(random, each_context):

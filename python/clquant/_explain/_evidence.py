@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from clquant._base._host import host_array
 from clquant._runtime import _arguments
 from clquant.reference._operator import Values, int64, on_host
 
@@ -14,7 +15,7 @@ def _codes(observed: Any) -> Values:
     if not hasattr(observed, "dtype"):
         what = "explain: observed is not an array, so it counts as int8 and"
         return np.asarray(_arguments.integers(observed, "int8", what))
-    codes = np.asarray(observed)
+    codes = host_array(observed, "explain: observed")
     if codes.dtype.kind not in "iu":
         raise TypeError(
             f"explain: observed must be integer codes, not {codes.dtype}. "

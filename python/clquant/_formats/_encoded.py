@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clquant._base._host import host_array
 from clquant._formats._elements import Element
 from clquant._formats._format import Format
 from clquant._runtime import _arguments
@@ -67,7 +68,7 @@ def checked_encoded(
 ) -> Encoded:
     element = format.element
     what = f"{label}: scales"
-    factors = np.asarray(_arguments.positive_scales(np.asarray(scales), what))
+    factors = np.asarray(_arguments.positive_scales(host_array(scales, what), what))
     factors = _by_block(factors, format, shape, what, may_be_one=format.group_size is None)
     what = f"{label}: zero_points"
     zeros = _within_range(element.middle if zero_points is None else zero_points, element, what)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array
 from clquant._runtime import _arguments
 from clquant._runtime._array import Array, Spec
 from clquant._runtime._border import Border, BorderSize, border_of
@@ -21,7 +22,8 @@ def fill_value(value: Any, dtype: str, what: str) -> NDArray[Any]:
     if np.ndim(value) != 0:
         raise ValueError(f"{what} must be one number, but has shape {np.shape(value)}")
     if dtype not in _dtypes.FLOATS:
-        return np.asarray(_arguments.integers(np.asarray(value), dtype, f"{what} for {dtype}"))
+        given = host_array(value, what)
+        return np.asarray(_arguments.integers(given, dtype, f"{what} for {dtype}"))
     exact = _arguments.host_numbers(value, what).astype(np.float64)
     with np.errstate(over="ignore", under="ignore"):
         rounded = exact.astype(_dtypes.named(dtype))
@@ -44,16 +46,16 @@ class _FillBorder(Call):
         height, width = x.shape[-2:]
         source = int(self.arguments["mode"] == "replicate")
         valid_rows = x[..., top : height - bottom, :]
-        strips = {
+        edges = {
             "left": valid_rows[..., : left + source],
             "right": valid_rows[..., width - right - source :],
             "top": x[..., : top + source, :],
             "bottom": x[..., height - bottom - source :, :],
         }
-        for side, strip in strips.items():
+        for side, edge in edges.items():
             if self.arguments[side] and self.arguments["mode"] != "undefined":
-                others = {other: 0 for other in strips if other != side}
-                Call(self.op, {**self.arguments, **others, "x": strip, "out": strip}).run()
+                others = {other: 0 for other in edges if other != side}
+                Call(self.op, {**self.arguments, **others, "x": edge, "out": edge}).run()
         return x
 
 

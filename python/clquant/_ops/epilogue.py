@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._array import Array, Described, Spec
@@ -99,7 +100,7 @@ def _copy_arrays(stage: Requantize | Dequantize, *names: str) -> None:
     for name in names:
         value = getattr(stage, name)
         if not isinstance(value, Described | numbers.Number | None):
-            kept = np.array(value)
+            kept = np.array(host_array(value, f"{type(stage).__name__}: {name}"))
             kept.flags.writeable = False
             object.__setattr__(stage, name, kept)
 

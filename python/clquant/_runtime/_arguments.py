@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array, refuse_masked
 from clquant._runtime._array import Array, Described, Spec, to_device
 
 Input: TypeAlias = ArrayLike | Array | Spec
@@ -21,6 +22,16 @@ Operand: TypeAlias = NDArray[Any] | Described
 
 # The least scale whose multiplier would need a shift of 31.
 _SCALE_LIMIT = 2.0**30 - 0.25
+
+
+class CodeRange(NamedTuple):
+    """The least and the greatest code."""
+
+    low: int
+    high: int
+
+    def __str__(self) -> str:
+        return f"({self.low}, {self.high})"
 
 
 class Sealed(Described):
@@ -36,7 +47,7 @@ class Sealed(Described):
 
 
 def operand(value: Input | Described) -> Operand:
-    return value if isinstance(value, Described) else np.asarray(value)
+    return value if isinstance(value, Described) else host_array(value)
 
 
 def float_data(value: Input) -> Operand:
@@ -48,7 +59,7 @@ def float_data(value: Input) -> Operand:
 
 
 def host_numbers(value: Any, what: str) -> NDArray[Any]:
-    array = np.asarray(value)
+    array = host_array(value, what)
     huge_integers = array.dtype == object and all(isinstance(item, int) for item in array.ravel())
     if array.dtype.kind in "iuf":
         return array
@@ -118,7 +129,7 @@ def zero_points(value: Input | None, codes: Operand, what: str) -> Operand | Non
 
 def is_nonzero(value: Input) -> bool:
     """A `Spec` stands for a value that was checked when it was there."""
-    return not isinstance(value, Spec) and bool(np.any(np.asarray(value)))
+    return not isinstance(value, Spec) and bool(np.any(host_array(value)))
 
 
 def _as_float32(values: NDArray[Any]) -> NDArray[Any]:
@@ -215,27 +226,27 @@ def whole_number(value: Any, what: str) -> int:
         raise TypeError(f"{what} must be an integer, not {value!r}") from None
 
 
-def code_range(dtype: str, bits: int | None, label: str) -> tuple[int, int]:
+def code_range(dtype: str, bits: int | None, label: str) -> CodeRange:
     low, high = _dtypes.limits(dtype)
     if bits is None:
-        return low, high
+        return CodeRange(low, high)
     width = (high - low).bit_length()
     bits = whole_number(bits, f"{label}: bits")
     if not 2 <= bits <= width:
         raise ValueError(f"{label}: bits must be from 2 to {width} for {dtype}, not {bits}")
-    return low >> (width - bits), high >> (width - bits)
+    return CodeRange(low >> (width - bits), high >> (width - bits))
 
 
-def clamped(limits: tuple[int, int], clamp: Any, label: str) -> tuple[int, int]:
+def clamped(limits: tuple[int, int], clamp: Any, label: str) -> CodeRange:
     """What is left of `limits` within `clamp`."""
     if clamp is None:
-        return limits
+        return CodeRange(*limits)
     if np.shape(clamp) != (2,):
         raise ValueError(f"{label}: clamp must be a pair (low, high), not {clamp!r}")
     low, high = np.asarray(integers(clamp, "int64", f"{label}: clamp")).tolist()
     if max(low, limits[0]) > min(high, limits[1]):
         raise ValueError(f"{label}: clamp=({low}, {high}) leaves none of the codes in {limits}")
-    return max(low, limits[0]), min(high, limits[1])
+    return CodeRange(max(low, limits[0]), min(high, limits[1]))
 
 
 def destination(out: Any, what: str) -> Operand | None:
@@ -249,4 +260,5 @@ def writable(out: Any, what: str) -> Operand:
         raise TypeError(f"{what} must be a NumPy array or a clq.Array, not {type(out).__name__}")
     if not out.flags.writeable:
         raise ValueError(f"{what} is read-only. Pass a copy of it")
+    refuse_masked(out, what)
     return out

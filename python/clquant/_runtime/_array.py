@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any
+import numbers
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -13,24 +15,47 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from clquant import _core
 from clquant._base import _display, _dtypes
+from clquant._base._host import host_array
 from clquant._runtime import _to_pyopencl
 from clquant._runtime._context import Context, current_context
 
-_ANCHOR = np.empty(8, np.uint8)
+_Comparison: TypeAlias = Callable[["Array", object], NDArray[np.bool_]]
+
+_ANCHOR = np.empty(1, np.dtype([]))  # its elements have no bytes
 _ANCHOR_ADDRESS = _ANCHOR.ctypes.data
 _SHOWN_ROWS, _SHOWN_COLUMNS = 8, 12
 
 
 @functools.lru_cache(maxsize=1024)
-def _stand_in(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> NDArray[Any]:
-    """A NumPy view with no memory behind it, to have NumPy work out views. Never read it."""
-    return as_strided(_ANCHOR.view(f"u{_dtypes.named(dtype).itemsize}"), shape, strides)
+def _stand_in(shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
+    """A NumPy view with no memory behind it, to have NumPy work out views. A traceback or a
+    debugger may print it, which reads nothing since its elements have no bytes."""
+    return as_strided(_ANCHOR, shape, strides)
 
 
 @functools.lru_cache(maxsize=1024)
 def _dense_strides(shape: tuple[int, ...], dtype: str) -> tuple[int, ...]:
     size = _dtypes.named(dtype).itemsize
     return tuple(size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_dense(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> bool:
+    axes = zip(shape, strides, _dense_strides(shape, dtype), strict=True)
+    return 0 in shape or all(size == 1 or stride == dense for size, stride, dense in axes)
+
+
+def _has_values(other: object) -> bool:
+    """Anything else, such as None or a name, is simply unequal to an array."""
+    listed = isinstance(other, numbers.Number | Sequence) or hasattr(other, "__array__")
+    return listed and not isinstance(other, str | bytes | type)
+
+
+def _by_values(compare: Callable[[Any, Any], Any]) -> _Comparison:
+    def method(self: Array, other: object) -> Any:
+        return compare(self.numpy(), other) if _has_values(other) else NotImplemented
+
+    return method
 
 
 class Described:
@@ -106,6 +131,13 @@ class Packed(Resident):
     def _place(self) -> str:
         return f"for {self._variant} {super()._place()}" if self._variant else super()._place()
 
+    def __eq__(self, other: object) -> bool:
+        if _has_values(other):
+            raise TypeError("a clq.Packed cannot be compared with values. Compare its .numpy()")
+        return NotImplemented
+
+    __hash__ = object.__hash__
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Packed:
         return self  # nothing can change it
 
@@ -155,8 +187,8 @@ class Array(Resident):
         return copied(self._view, self._context)
 
     def _place(self) -> str:
-        dense = self._geometry().flags.c_contiguous
-        return super()._place() if dense else f"strides {self._view[3]}, {super()._place()}"
+        place = super()._place()
+        return place if self._is_dense() else f"strides {self._view[3]}, {place}"
 
     def __str__(self) -> str:
         return str(self.numpy())
@@ -184,11 +216,30 @@ class Array(Resident):
     def __bool__(self) -> bool:
         return bool(self.numpy())
 
-    def _geometry(self) -> NDArray[Any]:
-        _, dtype, shape, strides, _, _ = self._view
-        return _stand_in(shape, strides, dtype)
+    def __iter__(self) -> Iterator[Array]:
+        return (self[at] for at in range(len(self)))
 
-    def _viewed(self, geometry: NDArray[Any]) -> Array:
+    def __contains__(self, value: object) -> bool:
+        return value in self.numpy()
+
+    __eq__: _Comparison = _by_values(operator.eq)  # type: ignore[assignment]
+    __ne__: _Comparison = _by_values(operator.ne)  # type: ignore[assignment]
+    __lt__: _Comparison = _by_values(operator.lt)
+    __le__: _Comparison = _by_values(operator.le)
+    __gt__: _Comparison = _by_values(operator.gt)
+    __ge__: _Comparison = _by_values(operator.ge)
+    __hash__ = object.__hash__  # a dict finds a key by its identity, before it compares
+
+    def _is_dense(self) -> bool:
+        _, dtype, shape, strides, _, _ = self._view
+        return _is_dense(shape, strides, dtype)
+
+    def _geometry(self) -> NDArray[np.void]:
+        """Its shape and strides, to index, transpose or broadcast and then give to `_viewed`."""
+        _, _, shape, strides, _, _ = self._view
+        return _stand_in(shape, strides)
+
+    def _viewed(self, geometry: NDArray[np.void]) -> Array:
         buffer, dtype, _, _, offset, _ = self._view
         moved = geometry.ctypes.data - _ANCHOR_ADDRESS if geometry.size else 0
         view = (buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0)
@@ -198,12 +249,12 @@ class Array(Resident):
     def T(self) -> Array:
         return self._viewed(self._geometry().T)
 
-    def reshape(self, *shape: Any) -> Array:
+    def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Array:
         """A view if the array is contiguous, and otherwise a copy."""
-        dtype = self._view[1]
-        dense = _stand_in(self.shape, _dense_strides(self.shape, dtype), dtype).reshape(*shape)
-        source = self if self._geometry().flags.c_contiguous else copied(self._view, self._context)
-        return source._viewed(dense)
+        unplaced: Any = _stand_in(self.shape, (0,) * self.ndim)
+        sizes = unplaced.reshape(*shape).shape
+        source = self if self._is_dense() else copied(self._view, self._context)
+        return source._viewed(_stand_in(sizes, _dense_strides(sizes, self._view[1])))
 
     def __getitem__(self, index: Any) -> Array:
         parts = index if isinstance(index, tuple) else (index,)
@@ -229,7 +280,7 @@ class Array(Resident):
 
 
 def _assignable(values: ArrayLike | Array, dtype: np.dtype[Any]) -> NDArray[Any]:
-    given = np.asarray(values)
+    given = host_array(values, "assignment: the source")
     with np.errstate(invalid="ignore"):
         converted = given.astype(dtype, copy=False)
     if dtype.kind in "iub" and converted is not given and not np.array_equal(converted, given):
@@ -247,7 +298,7 @@ def to_device(x: ArrayLike | Array) -> Array:
     context = current_context()
     if isinstance(x, Array) and x.context is context:
         return x
-    return copied(np.asarray(x), context)
+    return copied(host_array(x, "to_device: x"), context)
 
 
 def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeAlias
 import numpy as np
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array
 from clquant._ops.acl import fill_value
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
@@ -166,8 +167,8 @@ def concatenate(
     if x_scales is None and x_zero_points is None and out_scale is None and out_zero_point == 0:
         return _joining(parts, None, axis, out, variant)
     _codes.codes(parts[0], f"{_JOINING}: to be rescaled, each array")
-    scales = np.asarray(x_scales)
-    zero_points = np.zeros(len(parts), int) if x_zero_points is None else np.asarray(x_zero_points)
+    scales = host_array(x_scales)
+    zero_points = np.zeros(len(parts), int) if x_zero_points is None else host_array(x_zero_points)
     if out_scale is None or not scales.shape == zero_points.shape == (len(parts),):
         raise ValueError(
             f"{_JOINING}: to rescale, give out_scale, and one value for each of the {len(parts)} "

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from clquant._base._host import host_array
 from clquant._ops import matmul as device
 from clquant._ops import matmul_weights
 from clquant._runtime._arguments import Input
@@ -52,6 +53,6 @@ def matmul(
 @documented_as(matmul_weights.pack)
 def pack(b: Input | Packed, *, variant: str | None = None) -> Values:
     """It returns a NumPy copy of the weights, which is all that the reference `matmul` needs."""
-    weights = np.array(on_host(b))
+    weights = np.array(host_array(on_host(b), "pack: b"))
     validate("pack", weights, variant=variant)
     return weights

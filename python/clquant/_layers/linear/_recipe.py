@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array
 from clquant._formats._format import Format
 from clquant._formats._keywords import input_format, input_name, weight_format
 from clquant._ops.epilogue import Activation, activation_arguments
@@ -101,7 +102,8 @@ def _along(values: Any, shape: tuple[int, int], axis: int, what: str) -> NDArray
 
 
 def _checked_input_scale(scale: Input, label: str) -> NDArray[np.float32]:
-    checked = _arguments.positive_scales(np.asarray(scale), f"{label}: input_scale")
+    what = f"{label}: input_scale"
+    checked = _arguments.positive_scales(host_array(scale, what), what)
     if checked.shape not in ((), (1,)):
         raise ValueError(f"{label}: input_scale must be a scalar, but has shape {checked.shape}")
     return _own(np.asarray(checked).reshape(()))
@@ -132,7 +134,8 @@ def checked_recipe(
         biases = _along(_arguments.floats(bias, what), matrix, 0, what)
     if smoothing is not None:
         what = f"{label}: smoothing"
-        divisors = _along(_arguments.positive_scales(np.asarray(smoothing), what), matrix, 1, what)
+        factors = _arguments.positive_scales(host_array(smoothing, what), what)
+        divisors = _along(factors, matrix, 1, what)
     if not isinstance(activation, Activation | None):
         activation = Activation(activation)
     static_scale = None if input_scale is None else _checked_input_scale(input_scale, label)

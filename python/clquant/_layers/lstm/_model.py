@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from clquant._base import _dtypes
+from clquant._base._host import host_array
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand
 from clquant._runtime._array import Array, Spec
@@ -82,7 +83,7 @@ class Model(NamedTuple):
 def _one(value: Any, what: str) -> Any:
     if np.size(value) != 1:
         raise ValueError(f"QLSTM: {what} must be one number, but has shape {np.shape(value)}")
-    return np.reshape(np.asarray(value), ())
+    return np.reshape(host_array(value, f"QLSTM: {what}"), ())
 
 
 def _scale(value: Any, what: str) -> np.float32:
@@ -126,7 +127,7 @@ def _codes(weights: Any, dtype: str, what: str) -> NDArray[Any]:
         raise TypeError(
             f"QLSTM: {what} must be a pair (codes, scale), not {type(weights).__name__}"
         )
-    codes = np.asarray(weights[0])
+    codes = host_array(weights[0], f"QLSTM: {what}")
     _dtypes.one_of(codes.dtype, (dtype,), f"QLSTM: the codes of {what}")
     return codes
 
@@ -236,7 +237,7 @@ def _gate_model(
 def _data(value: Input, dtype: str, what: str) -> Operand:
     if isinstance(value, Spec):
         raise TypeError(f"QLSTM: {what} is a Spec, which holds no data. Pass an array")
-    data = value if isinstance(value, Array) else np.asarray(value)
+    data = value if isinstance(value, Array) else host_array(value, f"QLSTM: {what}")
     _dtypes.one_of(data.dtype, (dtype,), f"QLSTM: {what}")
     return data
 
