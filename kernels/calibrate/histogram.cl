@@ -12,10 +12,11 @@ INLINE void add_to(__global ulong *count, uint more) {
     if (atomic_add(halves, more) > UINT_MAX - more) atomic_inc(halves + 1);
 }
 
-KERNEL run(OUTPUT(ulong, counts), INPUT(uint, range), INPUT(STORED(FLOAT), x), long channels,
-           long inner, SEGMENTS) {
+KERNEL run(OUTPUT(ulong, counts), OUTPUT(long, receipt), INPUT(uint, range),
+           INPUT(STORED(FLOAT), x), long channels, long inner, long total, SEGMENTS) {
     __local uint near[2 * NEAR_BINS];
     const segment seg = THIS_SEGMENT;
+    if (seg.index == 0 && leads(seg)) *TENSOR(receipt) = total;
     const uint2 amax = amax_of(TENSOR(range), channels, 0);
     const uint top = max(amax.x, amax.y) >> BIN_SHIFT;
     const uint near_bins = channels == 1 ? NEAR_BINS : 0;

@@ -1,4 +1,6 @@
+import contextlib
 import copy
+import itertools
 import math
 import pickle
 import sys
@@ -240,6 +242,82 @@ def test_copies_go_their_own_way_and_a_calibrator_keeps_its_context():
         original.update(clq.to_device([1.0]))
 
 
+class Interrupter:
+    """Raises KeyboardInterrupt before the nth bytecode instruction of the calibrator's own files,
+    or as the nth of the functions that they call returns, in one count."""
+
+    def __init__(self, steps):
+        self.steps = steps
+
+    def __call__(self, frame, event, _):
+        frame.f_trace_opcodes = "calibrat" in frame.f_code.co_filename.rpartition("clquant")[2]
+        if event in ("opcode", "return"):
+            self.steps -= 1
+            if self.steps < 0:
+                raise KeyboardInterrupt
+        return self
+
+
+@BOTH
+@pytest.mark.parametrize("earlier", [0, 1])
+def test_an_interrupted_update_is_all_or_nothing(kind, earlier):
+    batches = [np.float32([1, -2])] * earlier
+    batch, last = np.float32([9, -8, 1]), np.float32([3])
+    expected = {
+        each.count: each
+        for each in (
+            fed([*batches, *taken, last], clq.reference.Calibrator) for taken in ([], [batch])
+        )
+    }
+    outcomes, usual = set(), sys.gettrace()
+    for steps in itertools.count():
+        calibrator, interrupter = fed(batches, kind), Interrupter(steps)
+        with contextlib.suppress(KeyboardInterrupt), np.errstate():
+            sys.settrace(interrupter)
+            calibrator.update(batch)
+            sys.settrace(None)
+        sys.settrace(usual)
+        if interrupter.steps >= 0:
+            break
+        calibrator.update(last)
+        outcomes.add(calibrator.count)
+        assert calibrator.range.tolist() == expected[calibrator.count].range.tolist(), steps
+        assert np.array_equal(calibrator._counts, expected[calibrator.count]._counts), steps
+    assert outcomes == expected.keys()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_unpickled_calibrator_goes_to_the_context_of_its_next_batch(method):
+    batches = [np.float32([1, -2, 7]), np.float32([9, 0.5])]
+    calibrator = pickle.loads(pickle.dumps(fed(batches[:1])))
+    assert_same(calibrator.choose_params(method), fed(batches[:1]).choose_params(method))
+    with clq.Context() as other:
+        resident = clq.to_device(batches[1])
+    calibrator.update(resident)
+    assert calibrator._counts.context is other
+    assert_same_state(calibrator, fed(batches, clq.reference.Calibrator))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot fork")
+def test_a_forked_pool_reports_that_it_has_no_device():
+    script = """
+    import multiprocessing
+    def use(calibrator):
+        calibrator.update([1.0])
+    calibrator = clq.Calibrator()
+    use(calibrator)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            pool.apply_async(use, [calibrator]).get(20)
+        except clq.DeviceError as error:
+            print(error)
+        print(pool.apply_async(repr, [calibrator]).get(20))
+    """
+    error, shown = run_python(script).splitlines()
+    assert "fork" in error
+    assert shown == "<clquant.Calibrator, 1 values within [0, 1]>"
+
+
 def test_the_reference_needs_no_driver():
     script = """
     calibrator = clq.reference.Calibrator()
@@ -255,15 +333,32 @@ def test_smoothing_factors(each_context, random, alpha):
         floats(random, shape) * np.float32(10) ** random.integers(-6, 6, 70).astype(np.float32)
         for shape in ((2, 9, 70), (5, 70))
     )
-    x[..., 0] = weight[:, 1] = 0
+    x[..., :2] = weight[:, 1:3] = 0
     factors = assert_as_reference("smoothing_factors", x, weight, alpha=alpha)
     assert_same(clq.smoothing_factors(fed(x, axis=-1).range, weight, alpha=alpha), factors)
     inputs, weights = np.abs(x.astype(float)).max((0, 1)), np.abs(weight.astype(float)).max(0)
+    weights[2] = 2.0**-64
     exact = inputs[2:] ** alpha / weights[2:] ** (1 - alpha)
     # 26 factors of three roundings each, and alpha's own error of up to 1.5 * 2**-24.
     bound = (80 + 1.5 * np.abs(np.log(inputs[2:] * weights[2:]))) * 2**-24
     assert factors[:2].tolist() == [1, 1]
     assert np.all(np.abs(factors[2:] / exact - 1) <= bound)
+
+
+@pytest.mark.parametrize("module", [clq, clq.reference], ids=["", "reference"])
+@pytest.mark.parametrize("alpha", [0, 0.5, 0.8, 1])
+@pytest.mark.parametrize(("x_size", "weight_size"), [(1, 1), (1e3, 1e-7), (1e-5, 1e-5)])
+def test_an_input_that_no_weight_reads_costs_no_accuracy(
+    random, module, alpha, x_size, weight_size
+):
+    x = np.float32(random.standard_normal((32, 64)) * x_size)
+    weight = np.float32(random.standard_normal((16, 64)) * weight_size)
+    x[:, 5] *= 100
+    weight[:, 5] = 0
+    layer = module.Linear(weight, smoothing=module.smoothing_factors(x, weight, alpha=alpha))
+    exact = x.astype(float) @ weight.T
+    # Rounding Gaussian rows to 8 bits costs about 0.006 on each side.
+    assert np.linalg.norm(layer(x) - exact) < 0.012 * np.linalg.norm(exact)
 
 
 def test_smoothing_factors_stay_normal_floats():

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from clquant._runtime._call import _operators
 
+from tests.compatibility.samples import values as sample_values
 from tests.support import BFLOAT16, ROOT, assert_same, codes, run_python
 from tests.support.example_calls import reference_of
 
@@ -90,6 +91,18 @@ def test_a_process_with_no_device_can_read_them_and_pass_them_on(tmp_path):
         "<clquant.Packed (2, 2) int8, 4 B, not yet on a device> [1 2 3 4]",
         "<clquant.Packed (1, 1, 2, 2) int8, 4 B, not yet on a device> [1 2 3 4]",
     ]
+
+
+def test_nothing_needs_a_device_to_be_unpickled(tmp_path):
+    """A pool's worker that fails to unpickle its task dies, and its parent waits for ever."""
+    pytest.importorskip("tflite")
+    file = tmp_path / "samples"
+    file.write_bytes(pickle.dumps(samples := sample_values()))
+    script = """
+    import pickle, sys
+    print(len(pickle.loads(pickle.dumps(pickle.load(open(sys.argv[1], "rb"))))))
+    """
+    assert run_python(script, file, CLQUANT_DRIVERS="none") == str(len(samples))
 
 
 def test_copies_stay_in_their_context():

@@ -79,11 +79,16 @@ const clq_operator clq_op_widen_range = {
     .plan = plan_widening,
 };
 
+/* The histogram adds to its counts in place. The launch that does so also writes the option `total`
+ * to a second result, a receipt, from which an interrupted caller learns whether it ran. */
+enum { TOTAL = CLQ_CHANNEL_OPTION_COUNT };
+
 static bool check_histogram(const clq_arguments *arguments, clq_tensor *results,
                             clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     clq_tensor range;
     results[0] = clq_tensor_of(CLQ_UINT64, &operands[COUNTS].shape);
+    results[1] = clq_tensor_of(CLQ_INT64, &(clq_shape){0});
     return check_batch(&operands[X], &operands[RANGE], arguments->options, &range, status) &&
            check_counts(operands, status);
 }
@@ -95,10 +100,12 @@ static bool plan_histogram(clq_plan *plan, clq_arguments *arguments, const clq_t
     clq_launch launch = {.path = "calibrate/histogram.cl"};
     clq_define_type(&launch, "FLOAT", x->dtype);
     clq_pass_tensor(&launch, &results[0]);
+    clq_pass_tensor(&launch, &results[1]);
     clq_pass_tensor(&launch, &arguments->operands[RANGE]);
     clq_pass_tensor(&launch, x);
     clq_pass_long(&launch, layout.channels);
     clq_pass_long(&launch, layout.inner);
+    clq_pass_long(&launch, arguments->options[TOTAL].integer);
     const clq_segments elements = {1, clq_count(x),
                                    clq_plans_for_cpu(plan) ? CPU_SEGMENT : GPU_SEGMENT,
                                    clq_natural_lanes(plan), 4};
@@ -108,7 +115,7 @@ static bool plan_histogram(clq_plan *plan, clq_arguments *arguments, const clq_t
 const clq_operator clq_op_histogram = {
     .name = "histogram",
     .operands = {COUNTS_OPERAND(CLQ_INITIAL), RANGE_OPERAND, {"x", CLQ_ANY_FLOAT, CLQ_DENSE}},
-    .options = {CLQ_CHANNEL_OPTIONS},
+    .options = {CLQ_CHANNEL_OPTIONS, CLQ_INTEGER_OPTION("total")},
     .variants = &clq_only_portable,
     .check = check_histogram,
     .plan = plan_histogram,

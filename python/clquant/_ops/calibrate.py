@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clquant._base import _dtypes, _plots
+from clquant._ops.quantize import Params
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input
-from clquant._runtime._array import Array, empty, to_device
+from clquant._runtime._array import Array, copied
 from clquant._runtime._call import Call, find_operator, operator
+from clquant._runtime._context import Context, current_context
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 METHODS = ("minmax", "percentile", "mse")
 BINS = 2**16
 _LABEL = "Calibrator.choose_params"
+_NOT_PICKLED = ("_seen", "_unconfirmed", "_receipt")
 
 
 def clippable_share(method: str, percentile: float | None, label: str) -> Fraction:
@@ -36,21 +39,39 @@ def clippable_share(method: str, percentile: float | None, label: str) -> Fracti
     return 1 - Fraction(str(percentile)) / 100  # as it was written: 99.9 is no binary fraction
 
 
+class Seen(NamedTuple):
+    """All that a calibrator knows of its data. One assignment replaces it, so Ctrl-C cannot leave
+    it half updated."""
+
+    size: int = 0
+    """The number of values in each channel."""
+    range: Any = None
+    counts: Any = None
+
+
 class CalibratorBase:
     """The arguments and errors that `Calibrator` shares with its reference. It does no work."""
-
-    _range: Any = None
-    _counts: Any = None
 
     def __init__(self, *, axis: int | None = None, histogram: bool | None = None) -> None:
         self._axis = None if axis is None else _arguments.whole_number(axis, "Calibrator: axis")
         self._keeps_counts = axis is None if histogram is None else bool(histogram)
-        self._count = 0
+        self._seen = Seen()
+
+    def _settled(self) -> Seen:
+        return self._seen
+
+    @property
+    def _range(self) -> Any:
+        return self._settled().range
+
+    @property
+    def _counts(self) -> Any:
+        return self._settled().counts
 
     @property
     def count(self) -> int:
         """How many values it has seen, in each channel."""
-        return self._count
+        return self._settled().size
 
     @property
     def range(self) -> NDArray[np.float32]:
@@ -68,8 +89,7 @@ class CalibratorBase:
         )
         channels = math.prod(widening.check().shape[1:])
         if size := math.prod(batch.shape):
-            self._add(widening, channels)
-            self._count += size // channels
+            self._seen = self._with(widening, channels, self.count + size // channels)
 
     def choose_params(
         self,
@@ -79,7 +99,7 @@ class CalibratorBase:
         dtype: DTypeLike = np.int8,
         bits: int | None = None,
         symmetric: bool = False,
-    ) -> tuple[NDArray[np.float32], NDArray[Any]]:
+    ) -> Params[np.ndarray]:
         """`(scale, zero_point)`, for `quantize` with the same `dtype`, `bits` and `axis`.
 
         "minmax" covers every value. "percentile" covers that share of them, 99.99 by default.
@@ -95,7 +115,7 @@ class CalibratorBase:
         self._require_counts(f"{_LABEL}: {method!r}")
         if method == "mse":
             return self._least_error(codes)
-        return self._covering(self._narrowed(int(share * self._count), bool(symmetric)), codes)
+        return self._covering(self._narrowed(int(share * self.count), bool(symmetric)), codes)
 
     def plot(
         self,
@@ -120,10 +140,10 @@ class CalibratorBase:
                 method, percentile=option, dtype=name, bits=bits, symmetric=symmetric
             )
             covered[method] = (limits - zero_point) * scale
-        return _plots.histogram(ax, np.asarray(self._counts)[0], self._count, self.range, covered)
+        return _plots.histogram(ax, np.asarray(self._counts)[0], self.count, self.range, covered)
 
     def _require_data(self, label: str) -> None:
-        if not self._count:
+        if not self.count:
             raise ValueError(
                 f"{label}: the calibration set is empty. Call update with a batch that holds values"
             )
@@ -135,25 +155,39 @@ class CalibratorBase:
                 "Make the Calibrator with histogram=True"
             )
 
-    def _add(self, widening: Call, channels: int) -> None:
+    def _with(self, widening: Call, channels: int, size: int) -> Seen:
+        """What it will have seen after this batch, which brings each channel to `size` values."""
         raise NotImplementedError
 
-    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> tuple[Any, Any]:
+    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> Params[np.ndarray]:
         raise NotImplementedError
 
     def _narrowed(self, clippable: int, symmetric: bool) -> NDArray[Any]:
         raise NotImplementedError
 
-    def _least_error(self, codes: dict[str, Any]) -> tuple[Any, Any]:
+    def _least_error(self, codes: dict[str, Any]) -> Params[np.ndarray]:
         raise NotImplementedError
 
+    def __getstate__(self) -> dict[str, Any]:
+        size, *arrays = self._settled()
+        bounds, counts = (each.numpy() if isinstance(each, Array) else each for each in arrays)
+        others = {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
+        return {**others, "_count": size, "_range": bounds, "_counts": counts}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Its arrays stay on the host until the next batch. A pool's worker that raised here would
+        die, and leave its parent waiting."""
+        given = vars(self)
+        given.update(state)
+        self._seen = Seen(*(given.pop(name, None) for name in ("_count", "_range", "_counts")))
+
     def __repr__(self) -> str:
-        if not self._count:
+        if not self.count:
             return "<clquant.Calibrator, empty>"
         low, high = self.range
         channels = "" if self._axis is None else f"{low.size} channels of "
         return (
-            f"<clquant.Calibrator, {channels}{self._count} values "
+            f"<clquant.Calibrator, {channels}{self.count} values "
             f"within [{low.min():.4g}, {high.max():.4g}]>"
         )
 
@@ -172,26 +206,45 @@ class Calibrator(CalibratorBase):
     (2.0, 0)
     """
 
-    def _add(self, widening: Call, channels: int) -> None:
-        x = widening.arguments["x"]
-        with widening.placement()[0]:
-            widening.arguments["x"] = x if isinstance(x, Array) else to_device(x)
-            widened, counts = widening.run(), self._counts
-            if self._keeps_counts and counts is None:
-                counts = empty((channels, BINS), np.uint64)
-                counts[...] = 0
-        if counts is not None:
-            arguments = {**widening.arguments, "range": widened, "counts": counts, "out": counts}
-            Call("histogram", arguments, widening.label).run()
-        self._range, self._counts = widened, counts
+    # A histogram can be too large to copy, so a launch adds to it in place. Ctrl-C may come before
+    # or after that launch, and only its receipt tells which: see csrc/ops/calibrate/calibration.c.
+    _unconfirmed: Seen | None = None
+    _receipt: Array
 
-    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> tuple[Any, Any]:
+    def _settled(self) -> Seen:
+        after = self._unconfirmed
+        if after is not None and after is not self._seen and self._receipt.numpy() == after.size:
+            self._seen = after
+        self._unconfirmed = None
+        return self._seen
+
+    def _with(self, widening: Call, channels: int, size: int) -> Seen:
+        context, x = widening.placement()[0], widening.arguments["x"]
+        widening.arguments["x"] = x if isinstance(x, Array) else copied(x, context)
+        widened = widening.run()
+        if not self._keeps_counts:
+            return Seen(size, widened)
+        counts = self._placed_counts(channels, context)
+        after = self._unconfirmed = Seen(size, widened, counts)
+        places = {"out": counts, "second_out": self._receipt}
+        arguments = {**widening.arguments, "range": widened, "counts": counts, "total": size}
+        Call("histogram", arguments | places, widening.label).run()
+        return after
+
+    def _placed_counts(self, channels: int, context: Context) -> Array:
+        counts = self._counts
+        if isinstance(counts, Array):
+            return counts
+        self._receipt = copied(np.zeros((), np.int64), context)
+        zeros = np.broadcast_to(np.uint64(0), (channels, BINS))
+        return copied(zeros if counts is None else counts, context)
+
+    def _covering(self, bounds: NDArray[Any], codes: dict[str, Any]) -> Params[np.ndarray]:
         axis = None if self._axis is None else 1
         choice = find_operator("choose_params").describe(bounds, axis=axis, **codes)
         choice.label = _LABEL
-        with self._range.context:
-            scale, zero_point = choice.run()
-        return scale, zero_point
+        with self._range.context if isinstance(self._range, Array) else current_context():
+            return Params(*choice.run())
 
     def _from_counts(self, op: str, **arguments: Any) -> Any:
         return Call(op, {"counts": self._counts, "range": self._range, **arguments}, _LABEL).run()
@@ -201,23 +254,13 @@ class Calibrator(CalibratorBase):
             self._from_counts("percentile_range", clippable=clippable, symmetric=symmetric)
         )
 
-    def _least_error(self, codes: dict[str, Any]) -> tuple[Any, Any]:
+    def _least_error(self, codes: dict[str, Any]) -> Params[np.ndarray]:
         low, high = _arguments.code_range(codes["dtype"], codes["bits"], _LABEL)
-        widest, _ = self._covering(self.range, codes)
-        scale, zero_point = self._from_counts(
+        widest = self._covering(self.range, codes).scale
+        found = self._from_counts(
             "least_error_params", widest_scale=widest, low=low, high=high, **codes
         )
-        return scale.numpy(), zero_point.numpy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value.numpy() if isinstance(value, Array) else value
-            for name, value in vars(self).items()
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
-            setattr(self, name, to_device(value) if isinstance(value, np.ndarray) else value)
+        return Params(*map(np.asarray, found))
 
 
 @operator("smoothing_factors")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clquant._ops import calibrate as device
+from clquant._ops.quantize import Params
 from clquant._runtime._call import Call
 from clquant.reference._operator import Values, documented_as, float32, reference_of
 from clquant.reference._quantize import choose_params, code_limits
@@ -13,6 +14,7 @@ from clquant.reference._quantize import choose_params, code_limits
 # Min-max's scale is divided by each of these.
 _SHRINKAGES = np.outer(2.0 ** np.arange(16), 1 + np.arange(64) / 64).astype(np.float32).ravel()
 _HALF = np.float32(0.5)
+_NEGLIGIBLE = np.float32(2.0**-64)  # stands for a weight column of zeros
 
 
 def _finite(values: Any, what: str) -> Values:
@@ -88,23 +90,25 @@ def _search(below: _Side, above: _Side, widest: Any, levels: int, symmetric: boo
 
 @documented_as(device.Calibrator)
 class Calibrator(device.CalibratorBase):
-    def _add(self, widening: Call, channels: int) -> None:
+    def _with(self, widening: Call, channels: int, size: int) -> device.Seen:
         x = _finite(widening.arguments["x"], f"{widening.label}: x")
         rows = (x if self._axis is None else np.moveaxis(x, self._axis, 0)).reshape(channels, -1)
-        seen = np.hstack([rows, self._range.reshape(2, -1).T]) if self._count else rows
+        seen = np.hstack([rows, self._range.reshape(2, -1).T]) if self.count else rows
         bounds = np.stack([seen.min(axis=1, initial=0), seen.max(axis=1, initial=0)])
-        self._range = bounds.reshape(widening.check().shape) + np.float32(0)  # no negative zero
-        if self._keeps_counts:
-            counts = np.array([np.bincount(row.view("u4") >> 16, None, 2**16) for row in rows])
-            counts[:, [0, 2**15]] = 0
-            self._counts = counts.astype(np.uint64) + (self._counts if self._count else 0)
+        bounds = bounds.reshape(widening.check().shape) + np.float32(0)  # no negative zero
+        if not self._keeps_counts:
+            return device.Seen(size, bounds)
+        counts = np.array([np.bincount(row.view("u4") >> 16, None, 2**16) for row in rows])
+        counts[:, [0, 2**15]] = 0
+        earlier = self._counts if self.count else 0
+        return device.Seen(size, bounds, counts.astype(np.uint64) + earlier)
 
     def _channels(self) -> Iterator[tuple[_Half, _Half]]:
         """Each channel's half below zero, and its half above."""
         for counts, (low, high) in zip(self._counts, self._range.reshape(2, -1).T, strict=True):
             yield _Half(counts[2**15 :], -low), _Half(counts[: 2**15], high)
 
-    def _covering(self, bounds: Values, codes: dict[str, Any]) -> Any:
+    def _covering(self, bounds: Values, codes: dict[str, Any]) -> Params[np.ndarray]:
         return choose_params(bounds, axis=None if self._axis is None else 1, **codes)
 
     def _narrowed(self, clippable: int, symmetric: bool) -> Values:
@@ -119,7 +123,7 @@ class Calibrator(device.CalibratorBase):
             ranges.append((-low, high) if low or high else (-below.amax, above.amax))
         return np.array(ranges, np.float32).T.reshape(self._range.shape)
 
-    def _least_error(self, codes: dict[str, Any]) -> Any:
+    def _least_error(self, codes: dict[str, Any]) -> Params[np.ndarray]:
         low, high = code_limits(codes["dtype"], codes["bits"])
         widest, _ = self._covering(self._range, codes)
         with np.errstate(all="ignore"):
@@ -130,7 +134,7 @@ class Calibrator(device.CalibratorBase):
                 for (below, above), each in zip(self._channels(), widest.ravel(), strict=True)
             ]
         scales, codes_below = np.array(found).T.reshape(2, *widest.shape)
-        return np.asarray(scales), np.asarray(codes_below + low).astype(codes["dtype"])
+        return Params(np.asarray(scales), np.asarray(codes_below + low).astype(codes["dtype"]))
 
 
 def _power(base: Values, exponent: int) -> Values:
@@ -150,7 +154,8 @@ def smoothing_factors(x: Any, weight: Any, alpha: float) -> Any:
             _finite(weight, "smoothing_factors: weight"),
         )
     )
+    weights = np.where(weights > 0, weights, _NEGLIGIBLE)
     exponent = int(np.float32(alpha) * 2**24)
     factors = _power(inputs, exponent) / _power(weights, 2**24 - exponent)
     normal = np.clip(factors, np.finfo(np.float32).smallest_normal, np.finfo(np.float32).max)
-    return np.where((inputs > 0) & (weights > 0), normal, np.float32(1))
+    return np.where(inputs > 0, normal, np.float32(1))
