@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 import os
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
@@ -67,12 +68,11 @@ class LinearBase(abc.ABC):
         recipe = checked_recipe(
             "Linear",
             _matrix(matrix, "Linear: weight").shape,
-            bias,
-            weights=weights,
-            inputs=inputs,
-            group_size=group_size,
-            symmetric=symmetric,
-            per_tensor=per_tensor,
+            weight_format(
+                "Linear", weights, group_size, symmetric=symmetric, per_tensor=per_tensor
+            ),
+            inputs,
+            bias=bias,
             input_scale=input_scale,
             smoothing=smoothing,
             activation=activation,
@@ -146,25 +146,14 @@ class LinearBase(abc.ABC):
         [3.0]
         """
         label = "Linear.from_quantized"
-        recipe = checked_recipe(
-            label,
-            _matrix(_arguments.operand(codes), f"{label}: codes").shape,
-            bias,
-            activation=activation,
-            smoothing=smoothing,
-            input_scale=input_scale,
-            group_size=group_size,
-            inputs=inputs,
-            weights=weights,
-            symmetric=False,
-            per_tensor=False,
-        )
-        weight = checked_encoded(label, recipe.weights, recipe.shape, codes, scales, zero_points)
-        found = weight_format(
-            label,
-            weights,
-            group_size,
-            symmetric=bool(np.all(weight.zero_points == recipe.weights.element.middle)),
+        shape = _matrix(_arguments.operand(codes), f"{label}: codes").shape
+        named = functools.partial(weight_format, label, weights, group_size)
+        widest = named(symmetric=False, per_tensor=False)
+        vectors = {"bias": bias, "input_scale": input_scale, "smoothing": smoothing}
+        recipe = checked_recipe(label, shape, widest, inputs, activation=activation, **vectors)
+        weight = checked_encoded(label, widest, recipe.shape, codes, scales, zero_points)
+        found = named(
+            symmetric=bool(np.all(weight.zero_points == widest.element.middle)),
             per_tensor=np.ndim(scales) == np.ndim(zero_points) == 0,  # type: ignore[arg-type]
         )
         context = codes.context if isinstance(codes, Array) else None

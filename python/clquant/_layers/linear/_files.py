@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from clquant._base import _extras, _writing
 from clquant._formats._elements import Element
 from clquant._formats._encoded import Encoded, checked_encoded
-from clquant._formats._keywords import input_name
+from clquant._formats._keywords import input_name, weight_format
 from clquant._layers.linear._recipe import Recipe, checked_recipe
 from clquant._ops.epilogue import Activation
 
@@ -138,7 +138,7 @@ def _check_format(metadata: dict[str, str], label: str) -> None:
 
 
 def _settings_in(text: str) -> _Settings:
-    """`checked_recipe` checks the rest, but would take any value for true or false."""
+    """This checks only what the readers of a layer's keywords take on trust."""
     fields = json.loads(text)
     if not isinstance(fields, dict):
         raise ValueError("its recipe is not a JSON object")
@@ -155,11 +155,17 @@ def _settings_in(text: str) -> _Settings:
 
 
 def _recipe_in(text: str, tensors: dict[str, NDArray[Any]]) -> Recipe:
-    keywords = _settings_in(text)._asdict()
-    keywords |= {name: tensors.get(name) for name in _VECTORS}
-    if keywords["activation"] is not None:
-        keywords["activation"] = Activation(**keywords["activation"])
-    return checked_recipe("its recipe", **keywords)
+    label, settings = "its recipe", _settings_in(text)
+    weights = weight_format(
+        label,
+        settings.weights,
+        settings.group_size,
+        symmetric=settings.symmetric,
+        per_tensor=settings.per_tensor,
+    )
+    activation = None if settings.activation is None else Activation(**settings.activation)
+    shape, vectors = tuple(settings.shape), {name: tensors.get(name) for name in _VECTORS}
+    return checked_recipe(label, shape, weights, settings.inputs, activation=activation, **vectors)
 
 
 def _check_forms(tensors: dict[str, NDArray[Any]], recipe: Recipe) -> None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clquant._base import _dtypes
 from clquant._base._host import host_array
 from clquant._formats._format import Format
-from clquant._formats._keywords import input_format, input_name, weight_format
+from clquant._formats._keywords import input_format, input_name
 from clquant._ops.epilogue import Activation, activation_arguments
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
@@ -112,20 +112,14 @@ def _checked_input_scale(scale: Input, label: str) -> NDArray[np.float32]:
 def checked_recipe(
     label: str,
     shape: tuple[int, ...],
-    bias: Input | None,
-    *,
-    weights: str,
+    weights: Format,
     inputs: str,
-    group_size: int | None,
-    symmetric: bool,
-    per_tensor: bool,
+    *,
+    bias: Input | None,
     input_scale: Input | None,
     smoothing: Input | None,
     activation: Activation | str | None,
 ) -> Recipe:
-    of_weight = weight_format(
-        label, weights, group_size, symmetric=symmetric, per_tensor=per_tensor
-    )
     of_input = input_format(label, inputs, static=input_scale is not None)
     matrix = (shape[0], shape[1])
     biases = divisors = None
@@ -139,4 +133,4 @@ def checked_recipe(
     if not isinstance(activation, Activation | None):
         activation = Activation(activation)
     static_scale = None if input_scale is None else _checked_input_scale(input_scale, label)
-    return Recipe(matrix, of_weight, of_input, activation, biases, static_scale, divisors)
+    return Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors)
