@@ -15,6 +15,7 @@ html_theme = "furo"
 html_title = project
 html_show_copyright = False
 myst_heading_anchors = 4
+smartquotes = False  # quoted words are mostly Python's strings
 
 autosummary_ignore_module_all = False
 autodoc_typehints = "none"
@@ -59,8 +60,25 @@ def allow_plurals(
     lines[:] = text.split("\n")
 
 
+def link_pages(
+    app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]
+) -> None:
+    """A docstring names a page by its path, for `help()`. The site links to it."""
+    lines[:] = (re.sub(r"`?\bdocs(/[\w/-]+)\.md`?", r":doc:`\1`", line) for line in lines)
+
+
+def shorten_references(
+    app: Sphinx, what: str, name: str, value: Any, options: Any, lines: list[str]
+) -> None:
+    """A reference repeats its operator's sections, so the site shows only the link to them."""
+    if name.startswith("clquant.reference.") and "Parameters" in lines:
+        del lines[lines.index("Parameters") :]
+
+
 def setup(app: Sphinx) -> None:
     app.add_role(default_role, code_or_link)
     app.connect("source-read", add_navigation)
     app.connect("autodoc-process-signature", hide_private_constructor, priority=100)
+    app.connect("autodoc-process-docstring", shorten_references, priority=100)
+    app.connect("autodoc-process-docstring", link_pages)
     app.connect("autodoc-process-docstring", allow_plurals)

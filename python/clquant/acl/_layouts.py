@@ -164,7 +164,9 @@ def interleave4x4(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """Give a the legacy layout, in which each `4 * mult` rows become one, column by column.
+    """Lay out the left operand the legacy way: each `4 * mult` rows become one.
+
+    Each new row holds its elements column by column.
 
     Parameters
     ----------
@@ -206,7 +208,7 @@ def interleave4x4(
 def transpose1xw(
     b: Input, mult: int = 1, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """Give b the legacy layout, in which each `16 * mult` bytes of columns become one row.
+    """Lay out the right operand the legacy way: each `16 * mult` bytes of columns become a row.
 
     Parameters
     ----------

@@ -83,9 +83,9 @@ def gemm(
     info : GEMMKernelInfo
         The sizes, the blocks and the activation.
     kernel : str, default "native"
-        "native" takes plain operands. "reshaped_only_rhs" and "mmul" take b from `reshape_rhs`,
-        and "reshaped" also takes a from `reshape_lhs`. "interleaved_transposed" takes a from
-        `interleave4x4` and b from `transpose1xw`.
+        "native" takes plain operands. "reshaped_only_rhs" and "mmul" take `b` from `reshape_rhs`,
+        and "reshaped" also takes `a` from `reshape_lhs`. "interleaved_transposed" takes `a` from
+        `interleave4x4` and `b` from `transpose1xw`.
     alpha, beta : float, default 1.0
         The factors of the product and of the bias.
     out : ndarray or Array, optional
