@@ -2,6 +2,7 @@
 
 import re
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,9 @@ from setuptools.command.build_ext import build_ext
 KERNELS = Path("kernels")
 ENTRY = "common/entry.h"
 ON_WINDOWS = sys.platform == "win32"
+# Such a Python has no stable ABI. It turns its GIL on for the extension, which relies on it.
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+WINDOWS_LIBRARY = f"python3{sys.version_info.minor}t" if FREE_THREADED else "python3"
 
 
 def with_includes(path: str, seen: set[str]) -> str:
@@ -63,21 +67,21 @@ core = Extension(
     sources=sorted(path.as_posix() for path in Path("csrc").rglob("*.c")),
     include_dirs=["csrc"],
     define_macros=[
-        ("Py_LIMITED_API", "0x030A0000"),
+        ("Py_GIL_DISABLED", "1") if FREE_THREADED else ("Py_LIMITED_API", "0x030A0000"),
         ("NPY_TARGET_VERSION", "NPY_1_25_API_VERSION"),  # also 1.26's, whichever NumPy builds it
         ("_POSIX_C_SOURCE", "200809L"),
     ],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-isystem", np.get_include()],
-    libraries=["python3" if ON_WINDOWS else "dl", "pthread"],
+    libraries=[WINDOWS_LIBRARY if ON_WINDOWS else "dl", "pthread"],
     extra_link_args=["-static"] if ON_WINDOWS else [],  # so that it needs none of MinGW's DLLs
-    py_limited_api=True,
+    py_limited_api=not FREE_THREADED,
 )
 
 setup(
     ext_modules=[core],
     cmdclass={"build_ext": BuildWithKernels},
     options={
-        "bdist_wheel": {"py_limited_api": "cp310"},
+        "bdist_wheel": {} if FREE_THREADED else {"py_limited_api": "cp310"},
         "build": {"compiler": "mingw32"} if ON_WINDOWS else {},  # the C uses GCC's builtins
     },
 )
