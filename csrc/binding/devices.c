@@ -9,7 +9,10 @@ enum { MAX_NAMED_DRIVERS = 64 };
 static int read_paths(PyObject *tuple, void *place) {
     const char **paths = (const char **)place;
     const Py_ssize_t count = PyTuple_Size(tuple);
-    if (count > MAX_NAMED_DRIVERS) PyErr_SetString(PyExc_ValueError, "over 64 drivers were named");
+    if (count > MAX_NAMED_DRIVERS) {
+        PyErr_Format(PyExc_ValueError, "%zd drivers are listed. Name at most %d in CLQUANT_DRIVERS",
+                     count, MAX_NAMED_DRIVERS);
+    }
     for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
         paths[i] = PyBytes_AsString(PyTuple_GetItem(tuple, i));
     }
@@ -21,11 +24,12 @@ static PyObject *describe_device(const clq_device *device) {
     for (unsigned bit = 0; bit < CLQ_FEATURE_COUNT; bit++) {
         if (device->features >> bit & 1U) clq_text_append(&features, "%s ", clq_feature_names[bit]);
     }
-    return Py_BuildValue("NNsNssL", PyUnicode_FromFormat("%s", device->name),
-                         PyUnicode_FromFormat("%s", device->vendor),
-                         clq_device_kind_names[device->kind],
-                         PyUnicode_FromFormat("%s", device->driver_version), device->target,
-                         features.text, (long long)device->rank);
+    return Py_BuildValue("{sNsNsssNsssssLsz}", "name", PyUnicode_FromFormat("%s", device->name),
+                         "vendor", PyUnicode_FromFormat("%s", device->vendor), "kind",
+                         clq_device_kind_names[device->kind], "driver_version",
+                         PyUnicode_FromFormat("%s", device->driver_version), "target",
+                         device->target, "features", features.text, "rank", (long long)device->rank,
+                         "lacks", device->lacks);
 }
 
 static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -1,13 +1,14 @@
 /* OpenCL's own handles, as integers, for other libraries. */
 #include "binding/binding.h"
 
+#include "runtime/drivers.h"
 #include "runtime/sharing.h"
 
 static PyObject *opencl_handles(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     clq_status status = {0};
     if (!clq_unwrap_context(capsule, (void *)&context) ||
-        !clq_report(clq_context_usable(context, &status), "PyOpenCL", &status)) {
+        !clq_report(clq_drivers_usable(&status), "PyOpenCL", &status)) {
         return NULL;
     }
     return Py_BuildValue(

@@ -35,6 +35,20 @@ static cl_ulong query_ulong(const clq_device *device, cl_uint what) {
     return answer;
 }
 
+static bool answer_starts_with(const clq_device *device, cl_uint what, const char *start) {
+    char answer[256];
+    query(device, what, answer, sizeof answer);
+    return strncmp(answer, start, strlen(start)) == 0;
+}
+
+/* False if the driver refuses the query, which does not count against the device. */
+static bool denies(const clq_device *device, cl_uint what) {
+    cl_uint answer;
+    return device->cl->GetDeviceInfo(device->id, what, sizeof answer, &answer, NULL) ==
+               CLQ_CL_SUCCESS &&
+           !answer;
+}
+
 /* One extension's name may begin another's. */
 static bool has_extension(const clq_device *device, const char *extension) {
     char extensions[16384];
@@ -97,13 +111,11 @@ static bool has_amd_dot(const clq_device *device) {
  * declare its functions for OpenCL C 1.2, so its kernels are built as 3.0. */
 static bool has_fast_khr_dot(const clq_device *device) {
     if (!has_extension(device, "cl_khr_integer_dot_product")) return false;
-    char version[256];
     clq_dot_acceleration forms;
-    query(device, CLQ_CL_DEVICE_VERSION, version, sizeof version);
     query(device, CLQ_CL_DEVICE_INTEGER_DOT_PRODUCT_ACCELERATION_PROPERTIES_4x8BIT_PACKED_KHR,
           &forms, sizeof forms);
-    return strncmp(version, "OpenCL 3.", strlen("OpenCL 3.")) == 0 && forms.signed_accelerated &&
-           forms.unsigned_accelerated;
+    return answer_starts_with(device, CLQ_CL_DEVICE_VERSION, "OpenCL 3.") &&
+           forms.signed_accelerated && forms.unsigned_accelerated;
 }
 
 static void describe_extensions(clq_device *device) {
@@ -135,6 +147,25 @@ static bool takes_batch_modifier(const clq_device *device) {
             CLQ_CL_DEVICE_SCHEDULING_WORKGROUP_BATCH_SIZE_MODIFIER_ARM);
 }
 
+static const char *what_it_lacks(const clq_device *device, cl_ulong floats) {
+    if (answer_starts_with(device, CLQ_CL_DEVICE_VERSION, "OpenCL 1.0") ||
+        answer_starts_with(device, CLQ_CL_DEVICE_VERSION, "OpenCL 1.1")) {
+        return "OpenCL 1.2";
+    }
+    if (denies(device, CLQ_CL_DEVICE_COMPILER_AVAILABLE)) return "a compiler";
+    if (answer_starts_with(device, CLQ_CL_DEVICE_OPENCL_C_VERSION, "OpenCL C 1.0") ||
+        answer_starts_with(device, CLQ_CL_DEVICE_OPENCL_C_VERSION, "OpenCL C 1.1")) {
+        return "OpenCL C 1.2";
+    }
+    if (answer_starts_with(device, CLQ_CL_DEVICE_PROFILE, "EMBEDDED_PROFILE") &&
+        !has_extension(device, "cles_khr_int64")) {
+        return "64-bit integers";
+    }
+    if (denies(device, CLQ_CL_DEVICE_ENDIAN_LITTLE)) return "little-endian byte order";
+    if (floats && !(floats & CLQ_CL_FP_ROUND_TO_NEAREST)) return "floats that round to nearest";
+    return floats && !(floats & CLQ_CL_FP_INF_NAN) ? "infinities and NaNs" : NULL;
+}
+
 /* A GPU with its own memory, then any GPU, then a CPU; among equals, the most cycles a second. */
 static int64_t rank_of(const clq_device *device) {
     int64_t tier = device->kind == CLQ_CPU;
@@ -163,6 +194,7 @@ bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_devic
     device->rank = rank_of(device);
 
     const cl_ulong floats = query_ulong(device, CLQ_CL_DEVICE_SINGLE_FP_CONFIG);
+    device->lacks = what_it_lacks(device, floats);
     if (floats & CLQ_CL_FP_DENORM) device->features |= CLQ_FLOAT_SUBNORMALS;
     if (floats & CLQ_CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) device->features |= CLQ_ROUNDED_DIVISION;
 

@@ -48,7 +48,8 @@ typedef struct {
     int max_group_size;
     int64_t memory;
     int64_t max_buffer;
-    int64_t rank; /* the highest is the default device */
+    int64_t rank;      /* the highest usable one is the default device */
+    const char *lacks; /* what the kernels need and it has not; NULL if it is usable */
 } clq_device;
 
 /* False if the device is not available. */

@@ -128,9 +128,9 @@ static void open_driver(const char *name) {
     }
 }
 
-static bool has_cpu(void) {
+static bool has_usable_cpu(void) {
     for (int i = 0; i < found.device_count; i++) {
-        if (found.devices[i].kind == CLQ_CPU) return true;
+        if (found.devices[i].kind == CLQ_CPU && !found.devices[i].lacks) return true;
     }
     return false;
 }
@@ -141,7 +141,7 @@ static void open_drivers(const char *const *names) {
 
 /* Two copies of PoCL, each with its own LLVM, are unsafe in one process. */
 static void open_spare_drivers(const char *const *names) {
-    for (; *names && !has_cpu(); names++) open_driver(*names);
+    for (; *names && !has_usable_cpu(); names++) open_driver(*names);
 }
 
 static void search_everywhere(void *argument) {

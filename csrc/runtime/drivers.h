@@ -8,7 +8,7 @@
 typedef struct {
     bool search_system;               /* ask the loader, then try the well-known drivers */
     const char *const *drivers;       /* opened in any case */
-    const char *const *spare_drivers; /* opened only while no CPU device has been found */
+    const char *const *spare_drivers; /* opened only while no usable CPU has been found */
 } clq_driver_search;
 
 /* Only the first call searches. The devices stay valid for good. */

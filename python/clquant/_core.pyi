@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, NewType, TypeAlias
+from typing import Any, NewType, TypeAlias, TypedDict
 
 ContextHandle = NewType("ContextHandle", object)
 BufferHandle = NewType("BufferHandle", object)
@@ -22,10 +22,19 @@ class NoDeviceError(DeviceError): ...
 class BuildError(DeviceError):
     log: str
 
-# name, vendor, kind, driver version, target, features separated by spaces, rank
+class DeviceFacts(TypedDict):
+    name: str
+    vendor: str
+    kind: str
+    driver_version: str
+    target: str
+    features: str  # separated by spaces
+    rank: int
+    lacks: str | None  # what makes it unusable
+
 def load_devices(
     search_system: bool, drivers: tuple[bytes, ...], spare_drivers: tuple[bytes, ...], /
-) -> list[tuple[str, str, str, str, str, str, int]]: ...
+) -> list[DeviceFacts]: ...
 def create_context(
     index: int, cache_folder: bytes, cache_limit: int, simulated_kind: str | None, /
 ) -> ContextHandle: ...

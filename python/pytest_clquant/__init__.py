@@ -29,7 +29,8 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
     named = metafunc.config.getoption("clquant_device") or []
     wanted = {f"device-{each}": int(each) if each.isdecimal() else each for each in named}
-    every = {f"{each.kind}{index}": index for index, each in enumerate(clquant.devices())}
+    usable = [each for each in clquant.devices() if not each._lacks]
+    every = {f"{each.kind}{each._index}": each._index for each in usable}
     # With no device a test must fail, where an empty list would skip it.
     devices = wanted or every or {"no-device": None}
     metafunc.parametrize("clquant_device", devices.values(), ids=list(devices), indirect=True)
@@ -45,6 +46,6 @@ def _context(device: int | str | None) -> Context:
 
 @pytest.fixture
 def clquant_device(request: pytest.FixtureRequest) -> Iterator[Device]:
-    """Each OpenCL device in turn. Within the test, it is the current context's."""
+    """Each usable OpenCL device in turn. Within the test, it is the current context's."""
     with _context(request.param) as context:
         yield context.device

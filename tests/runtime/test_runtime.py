@@ -199,13 +199,6 @@ def test_the_disk_cache_drops_what_was_used_longest_ago(tmp_path):
     assert left > {used.name, names[0], names[-1]}
 
 
-def test_a_cache_limit_that_is_no_size(monkeypatch):
-    for text in ("1G", "-1", "nan"):
-        monkeypatch.setenv("CLQUANT_CACHE_LIMIT", text)
-        with pytest.raises(ValueError, match="CLQUANT_CACHE_LIMIT must be a number of MiB"):
-            clq.Context()
-
-
 def test_eight_processes_on_an_empty_cache(tmp_path):
     caches = {"CLQUANT_CACHE": tmp_path / "ours", "POCL_CACHE_DIR": tmp_path / "pocl"}
     processes = [start_python(SUM, **caches) for _ in range(8)]

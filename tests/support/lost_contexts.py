@@ -49,7 +49,7 @@ def a_dropped_queue():
         with refused():
             use()
     clq.set_device(context.device)
-    assert_same(clq.column_sums(A), SUMS)
+    assert_same(clq.column_sums(clq.from_pyopencl(clq.to_device(A).to_pyopencl())), SUMS)
 
 
 def host_arrays():

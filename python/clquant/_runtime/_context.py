@@ -7,25 +7,57 @@ import contextlib
 import os
 import sys
 import threading
+import warnings
 import weakref
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from clquant import _core
 from clquant._runtime import _installation, _to_pyopencl, _winners
-from clquant._runtime._devices import Device, select_device
+from clquant._runtime._devices import Device, select_device, warn_if_it_cannot_build
+
+if TYPE_CHECKING:
+    import pyopencl
 
 
 class Context:
     """A device in use, with its queue, its memory and its compiled programs.
 
-    `device` is a `Device`, an index into `devices()`, "gpu", "cpu", or part of a name. Within
-    `with context:`, this thread's calls on host arrays use it. Threads may share a context.
+    Within ``with context:``, this thread's calls on host arrays use it. A call on an `Array` uses
+    that array's context. Threads may share a context.
+
+    If the driver aborts work, or its waits keep failing, the context is lost: every later use of it
+    or of its arrays raises `DeviceError`, and a new context must take its place.
+
+    Parameters
+    ----------
+    device : Device, int, str or None, optional
+        A `Device`, an index into `devices`, "gpu", "cpu", or part of a name. The best usable device
+        that fits is taken. None stands for the variable ``CLQUANT_DEVICE``, or else for any.
+
+    Raises
+    ------
+    NoDeviceError
+        If no usable device fits.
+    DeviceError
+        If the driver fails, or the process was forked after its parent loaded the drivers.
+    TypeError
+        If `device` is of another type.
+    ValueError
+        If ``CLQUANT_CACHE_LIMIT`` is not a size.
+
+    Examples
+    --------
+    >>> with clq.Context() as context:
+    ...     sums = clq.row_sums(clq.to_device(np.int8([[1, 2], [3, 4]])))
+    >>> sums.context is context
+    True
     """
 
     _simulated_kind: str | None = None  # tests set it in a subclass; see csrc/runtime/context.h
 
     def __init__(self, device: Device | int | str | None = None) -> None:
         self._device = select_device(device)
+        warn_if_it_cannot_build(self._device)
         self._handle = _core.create_context(
             self._device._index,
             _installation.cache_folder(),
@@ -38,6 +70,7 @@ class Context:
 
     @property
     def device(self) -> Device:
+        """The device that it runs on."""
         return self._device
 
     @property
@@ -51,11 +84,43 @@ class Context:
         return _core.program_count(self._handle)
 
     def finish(self) -> None:
-        """Wait for all the work that was enqueued, on any of its queues."""
+        """Wait for all the work that was enqueued, on any of its queues.
+
+        Raises
+        ------
+        DeviceError
+            If the driver reports a fault, or the context is lost.
+
+        Examples
+        --------
+        >>> sums = clq.row_sums(clq.to_device(np.int8([[1, 2]])))  # does not wait
+        >>> sums.context.finish()
+        """
         _core.finish(self._handle)
 
-    def pyopencl_queue(self) -> Any:
-        """Its own queue as a `pyopencl.CommandQueue`, whose work is in order with clquant's."""
+    def pyopencl_queue(self) -> pyopencl.CommandQueue:
+        """Give its own queue to PyOpenCL.
+
+        Returns
+        -------
+        pyopencl.CommandQueue
+            A queue whose work is in order with clquant's. Make programs, further queues and arrays
+            in its ``context``.
+
+        Raises
+        ------
+        ImportError
+            If PyOpenCL is not installed.
+        DeviceError
+            If PyOpenCL cannot reach the device's driver.
+
+        Examples
+        --------
+        >>> import pyopencl.array
+        >>> queue = clq.current_context().pyopencl_queue()
+        >>> clq.from_pyopencl(pyopencl.array.to_device(queue, np.int8([1, 2]))).numpy()
+        array([1, 2], dtype=int8)
+        """
         return _to_pyopencl.queue_of(self._handle, self._device.name)
 
     def __copy__(self) -> Context:
@@ -99,7 +164,25 @@ def context_in_use() -> Context | None:
 
 
 def current_context() -> Context:
-    """The innermost `with` context of this thread, or else the process's default."""
+    """Give the context that this thread's calls on host arrays use.
+
+    Returns
+    -------
+    Context
+        The innermost ``with`` context of this thread, or else the process's default, which is
+        opened when it is first needed.
+
+    Raises
+    ------
+    NoDeviceError
+        If the default must be opened, and no usable device is found or fits ``CLQUANT_DEVICE``.
+
+    Examples
+    --------
+    >>> with clq.Context() as context:
+    ...     clq.current_context() is context
+    True
+    """
     global _default
     if _entered.contexts:
         return _entered.contexts[-1]
@@ -110,7 +193,32 @@ def current_context() -> Context:
 
 
 def set_device(device: Device | int | str | None) -> None:
-    """Choose the process's default device. Arrays made earlier stay where they are."""
+    """Choose the process's default device.
+
+    Arrays made earlier stay where they are. If the default context is on that device already, it is
+    kept, unless it is lost.
+
+    Parameters
+    ----------
+    device : Device, int, str or None
+        The device, named as for `Context`.
+
+    Raises
+    ------
+    NoDeviceError
+        If no usable device fits.
+    DeviceError
+        If the driver cannot open it.
+    TypeError
+        If `device` is of another type.
+
+    Examples
+    --------
+    >>> context = clq.current_context()
+    >>> clq.set_device(context.device)
+    >>> clq.current_context() is context
+    True
+    """
     global _default
     chosen = select_device(device)
     with _default_lock:
@@ -138,6 +246,14 @@ def _renew_lock() -> None:
     _default_lock = threading.Lock()
 
 
+# Importing the core turns on a free-threaded Python's GIL, unless the user forbids it.
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    warnings.warn(
+        "clquant needs the GIL, which PYTHON_GIL=0 or -X gil=0 keeps off. Drop that setting, or "
+        "use clquant and its objects from one thread only",
+        RuntimeWarning,
+        stacklevel=1,
+    )
 _core.start_threads(threading.main_thread().ident or 0)
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_renew_lock)

@@ -8,14 +8,14 @@ from clquant import _core
 from clquant._base import _dtypes
 from clquant._runtime._array import Array, empty
 from clquant._runtime._context import Context, open_contexts
-from clquant._runtime._to_pyopencl import follow, pyopencl
+from clquant._runtime._to_pyopencl import follow, handles_of, pyopencl
 
 
 def _context_of(array: Any) -> Context:
     memory = array.base_data
     home = memory.get_info(pyopencl().mem_info.CONTEXT) if array.size else array.context
     for context in open_contexts():
-        if _core.opencl_handles(context._handle)[1] == home.int_ptr:
+        if handles_of(context._handle).context == home.int_ptr:
             return context
     raise ValueError(
         "from_pyopencl: the array belongs to another OpenCL context than any clq.Context's. Make "
@@ -41,10 +41,38 @@ def _check_place(array: Any) -> None:
 
 
 def from_pyopencl(array: Any) -> Array:
-    """A `pyopencl.array.Array` as a `clq.Array`, on the same memory.
+    """View a PyOpenCL array as an `Array`, on the same memory.
 
-    It must be in a clquant context: see `Context.pyopencl_queue`. Later calls wait for its events
-    and for what its queue has been given so far.
+    Later calls wait for its events and for what its queue has been given so far.
+
+    Parameters
+    ----------
+    array : pyopencl.array.Array
+        It must be in a clquant context: see `Context.pyopencl_queue`.
+
+    Returns
+    -------
+    Array
+        A view with the same shape, type and strides, in the `Context` that the memory belongs to.
+
+    Raises
+    ------
+    TypeError
+        If `array` is not a PyOpenCL array in a buffer, or has a type or a byte order that an
+        `Array` cannot have.
+    ValueError
+        If it is in another OpenCL context, reaches outside its buffer, or has an offset or a stride
+        that is no multiple of its item size, or if the buffer restricts reading or writing.
+    ImportError
+        If PyOpenCL is not installed.
+
+    Examples
+    --------
+    >>> import pyopencl.array
+    >>> queue = clq.current_context().pyopencl_queue()
+    >>> theirs = pyopencl.array.to_device(queue, np.int8([[1, 2], [3, 4]]))
+    >>> clq.row_sums(clq.from_pyopencl(theirs)).numpy().tolist()
+    [3, 7]
     """
     cl = pyopencl()
     if not isinstance(array, cl.array.Array):

@@ -4,10 +4,27 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from clquant import _core
 from clquant._base import _dtypes, _extras
+
+if TYPE_CHECKING:
+    from pyopencl import CommandQueue, Event
+    from pyopencl.array import Array as OpenCLArray
+
+
+class Handles(NamedTuple):
+    """A context's OpenCL objects, as addresses."""
+
+    platform: int
+    context: int
+    queue: int
+    suits_any_loader: bool
+
+
+def handles_of(context: _core.ContextHandle) -> Handles:
+    return Handles(*_core.opencl_handles(context))
 
 
 def pyopencl() -> Any:
@@ -16,20 +33,23 @@ def pyopencl() -> Any:
     return sys.modules["pyopencl"]
 
 
-def queue_of(context: _core.ContextHandle, device_name: str) -> Any:
+def queue_of(context: _core.ContextHandle, device_name: str) -> CommandQueue:
     cl = pyopencl()
-    platform, _, queue, suits_any_loader = _core.opencl_handles(context)
+    handles = handles_of(context)
     # PyOpenCL may bring its own loader, which would crash on a handle with no function table.
-    if not suits_any_loader and platform not in [each.int_ptr for each in cl.get_platforms()]:
+    if not handles.suits_any_loader and all(
+        each.int_ptr != handles.platform for each in cl.get_platforms()
+    ):
         raise _core.DeviceError(
             f"PyOpenCL cannot reach {device_name}: it uses another OpenCL library than "
             "clquant, and this driver lacks cl_khr_icd. Build PyOpenCL against the driver's "
             "library, or copy the array through NumPy"
         )
-    return cl.CommandQueue.from_int_ptr(queue)
+    queue: CommandQueue = cl.CommandQueue.from_int_ptr(handles.queue)
+    return queue
 
 
-def follow(later: Any, earlier: Any, events: Sequence[Any] = ()) -> None:
+def follow(later: CommandQueue, earlier: CommandQueue | None, events: Sequence[Event] = ()) -> None:
     """What `later` is given from now on waits for `events`, and for what `earlier` has so far."""
     cl = pyopencl()
     if earlier is not None and earlier != later:
@@ -41,7 +61,7 @@ def follow(later: Any, earlier: Any, events: Sequence[Any] = ()) -> None:
         cl.enqueue_barrier(later, wait_for=events)
 
 
-def shared(view: _core.View, own: Any, queue: Any) -> Any:
+def shared(view: _core.View, own: CommandQueue, queue: CommandQueue | None) -> OpenCLArray:
     """PyOpenCL's array for a view in the context whose queue is `own`."""
     cl = pyopencl()
     if queue is None:
@@ -56,6 +76,7 @@ def shared(view: _core.View, own: Any, queue: Any) -> Any:
     buffer, name, shape, strides, offset, _ = view
     memory = cl.Buffer.from_int_ptr(_core.share_buffer(buffer))
     follow(queue, own)
-    return cl.array.Array(
+    array: OpenCLArray = cl.array.Array(
         queue, shape, _dtypes.named(name), data=memory, offset=offset, strides=strides
     )
+    return array

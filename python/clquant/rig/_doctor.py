@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 from argparse import Namespace
 from typing import Any
 
 from clquant._base import _display
-from clquant._runtime import _devices, _installation
+from clquant._runtime import _devices, _installation, _pocl_cache
 from clquant.rig import _cases, _console, _jobs, _reports, _runs
 from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import expectation_of
@@ -25,8 +26,6 @@ _CURES = {
     "not OpenCL": "name the vendor's ICD library, which a loader would open, and not a loader",
     "no devices": "check that its kernel module is loaded, and that this user may open the "
     "device's files under /dev (often through the group video or render)",
-    "build": "install the driver's compiler, and for PoCL a linker (`apt install binutils`). "
-    "A PoCL that is older than the processor needs updating",
     "crash": _LEAVE_OUT,
     "timeout": _LEAVE_OUT,
 }
@@ -34,8 +33,8 @@ _CURES = {
 
 def _libraries(reply: Reply) -> list[dict[str, Any]]:
     """From the journal of the search."""
-    _, listed, spare = _installation.driver_search()
-    named = {os.fsdecode(name) for name in (*listed, *spare)}
+    search = _installation.driver_search()
+    named = {os.fsdecode(name) for name in (*search.drivers, *search.spare_drivers)}
     found: list[dict[str, Any]] = []
     for event, subject, detail in reply.journal:
         if event in ("loader", "driver"):
@@ -84,9 +83,38 @@ def _library_problems(libraries: list[dict[str, Any]]) -> list[dict[str, str]]:
     return problems
 
 
+def _cache_problems(devices: list[dict[str, Any]]) -> list[dict[str, str]]:
+    problems = []
+    if fault := _installation.folder_fault(_installation.own_cache()):
+        what = f"compiled programs are not kept, since {fault}. Every process compiles them again"
+        problems.append(_problem("note", what, "mend that, or set CLQUANT_CACHE to another folder"))
+    has_pocl = any(_devices.is_pocl(each["platform_version"]) for each in devices)
+    if has_pocl and (fault := _pocl_cache.fault()):
+        what = _pocl_cache.lasting_fault() or f"{fault}. Each process gives it a temporary one"
+        problems.append(_problem("note", what, _pocl_cache.CURE))
+    return problems
+
+
+def _cure_for_first_case(device: dict[str, Any], message: str) -> str:
+    """PoCL may crash, as well as fail a build, for want of a folder or a linker."""
+    is_pocl = _devices.is_pocl(device["platform_version"])
+    if is_pocl and (fault := _pocl_cache.lasting_fault()):
+        return f"{_pocl_cache.CURE}. {fault}"
+    if is_pocl and not shutil.which("ld"):
+        return "install the linker that PoCL needs (`apt install binutils`), or put it on PATH"
+    if not message.startswith("BuildError"):
+        return "update its driver; `clquant conform` saves cases for the driver's makers"
+    if is_pocl:
+        return "update PoCL, which may be older than the processor"
+    return "install or update the driver's compiler"
+
+
 def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
     """Adds the state of each variant to `device`."""
     name, problems = f"device {device['index']}", []
+    if device["lacks"]:
+        what = f"{name}, {device['name']}, is never used, since it lacks {device['lacks']}"
+        return [_problem("note", what, "update its driver, or use another device")]
     case = next(case for case in _cases.all_cases() if case.id == _FIRST_CASE)
     with Worker(timeout) as worker:
         try:
@@ -98,9 +126,7 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
         run = Run(case, None, "portable")
         outcome = _runs.attempt(worker, device["index"], run, expectation_of(case))
         if outcome.failed:
-            cure = "update its driver; `clquant conform` saves cases for the driver's makers"
-            if outcome.message.startswith("BuildError"):
-                cure = _CURES["build"]
+            cure = _cure_for_first_case(device, outcome.message)
             return [_problem(outcome.status, f"{name} fails {case.id}: {outcome.message}", cure)]
         device["variants"] = {table: dict.fromkeys(offered[table], "usable") for table in _TABLES}
         for table, variant in [(op, each) for op in _TABLES for each in offered[op]]:
@@ -114,12 +140,15 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
 
 
 def _why_default(device: dict[str, Any], devices: list[dict[str, Any]]) -> str:
-    if wanted := os.environ.get("CLQUANT_DEVICE", "").strip():
+    if wanted := _installation.setting("CLQUANT_DEVICE"):
         return f"it is the best that CLQUANT_DEVICE={wanted} matches"
     if len(devices) == 1:
         return "it is the only device"
-    if [each["kind"] for each in devices].count(device["kind"]) == 1:
-        return f"it is the only {device['kind']}, and no device is of a better kind"
+    kinds = [each["kind"] for each in devices if not each["lacks"]]
+    if len(kinds) == 1:
+        return "it is the only device that has all that clquant needs"
+    if kinds.count(device["kind"]) == 1:
+        return f"it is the only usable {device['kind']}, and none is of a better kind"
     return "of the best kind, it ranks first by memory of its own, then compute units times clock"
 
 
@@ -127,7 +156,8 @@ def _investigated(timeout: float) -> dict[str, Any]:
     with Worker(timeout) as worker:
         listing = worker.call(_jobs.list_devices)
         devices = listing.value or []
-        default = worker.call(_jobs.default_device) if devices else None
+        usable = [each for each in devices if not each["lacks"]]
+        default = worker.call(_jobs.default_device) if usable else None
     libraries = _libraries(listing)
     problems, chosen = _library_problems(libraries), None
     if default and default.status == "done":
@@ -135,14 +165,12 @@ def _investigated(timeout: float) -> dict[str, Any]:
     elif default:
         problems.append(_problem("no device", default.message, "correct or unset CLQUANT_DEVICE"))
     else:
-        what = f"no OpenCL device was found. {listing.message}".strip()
-        problems.append(_problem("no device", what, _devices._HOW_TO_GET_ONE))
+        what = f"no {'usable ' * bool(devices)}OpenCL device was found. {listing.message}".strip()
+        problems.append(_problem("no device", what, _devices.cure_for_no_device()))
     for device in devices:
         problems += _examined(device, timeout)
     cache = os.fsdecode(_installation.cache_folder()) or None
-    if not cache:
-        what = "the cache folder cannot be written, so every process compiles its programs again"
-        problems.append(_problem("note", what, "set CLQUANT_CACHE to a writable folder"))
+    problems += _cache_problems(devices)
     settings = {name: os.environ[name] for name in sorted(os.environ) if _SETTINGS.fullmatch(name)}
     found = {"libraries": libraries, "devices": devices, "default": chosen, "problems": problems}
     return {"environment": settings, "cache": cache, **found}

@@ -28,7 +28,7 @@ def facts_of(device: Device) -> dict[str, Any]:
 
 
 def list_devices() -> list[dict[str, Any]]:
-    return [facts_of(device) for device in devices()]
+    return [{**facts_of(device), "lacks": device._lacks} for device in devices()]
 
 
 def default_device() -> int:

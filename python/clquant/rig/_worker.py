@@ -47,6 +47,7 @@ def _serve(connection: Connection, folder: Path) -> None:
     with open(folder / "output", "ab") as output:
         for stream in (1, 2):
             os.dup2(output.fileno(), stream)
+    tempfile.tempdir = str(folder)  # a process that is killed cannot remove what it made
     _core.open_journal(os.fsencode(folder / "journal"))
     while True:
         try:

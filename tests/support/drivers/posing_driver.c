@@ -8,13 +8,14 @@
 #include <string.h>
 
 static cl_icd_dispatch honest, posing;
+static cl_device_id first; /* if POSE_FIRST_ONLY is set, the other devices answer honestly */
 
 static cl_int answer(cl_device_id device, cl_device_info query, size_t room, void *value,
                      size_t *size) {
     char variable[16];
     snprintf(variable, sizeof variable, "POSE_%X", query);
     const char *hex = getenv(variable);
-    if (!hex) return honest.clGetDeviceInfo(device, query, room, value, size);
+    if (!hex || (getenv("POSE_FIRST_ONLY") && device != first)) return honest.clGetDeviceInfo(device, query, room, value, size);
     const size_t count = strlen(hex) / 2;
     if (size) *size = count;
     if (value && room < count) return CL_INVALID_VALUE;
@@ -36,6 +37,7 @@ static cl_int list_platforms(cl_uint room, cl_platform_id *platforms, cl_uint *c
     if (code != CL_SUCCESS) return code;
     cl_icd_dispatch **table = (cl_icd_dispatch **)platforms[0];
     honest = posing = **table;
+    honest.clGetDeviceIDs(platforms[0], CL_DEVICE_TYPE_ALL, 1, &first, NULL);
     posing.clGetDeviceInfo = answer;
     posing.clSetKernelExecInfo = print_setting;
     *table = &posing;
