@@ -21,8 +21,9 @@ typedef enum {
 
 typedef struct {
     clq_code code;
-    bool lacks_room;   /* the memory that ran out was a device's, so a smaller request may do */
-    bool strands_work; /* which cannot be waited for; clq_status_clear leaves this set */
+    bool lacks_room;    /* the memory that ran out was a device's, so a smaller request may do */
+    bool strands_work;  /* which cannot be waited for; clq_status_clear leaves this set */
+    bool refuses_group; /* the driver does not allow a kernel such large work-groups */
     char message[1024];
     char warning[512];        /* for the user, even if the call succeeds */
     char *log;                /* a compiler's log; owned, freed by clq_status_clear */

@@ -8,6 +8,19 @@ static int counted(const clq_shape *shape, int axis) {
     return axis;
 }
 
+clq_window clq_whole_window(const clq_shape *shape) {
+    clq_window window = {.whole = *shape};
+    for (int axis = 0; axis < shape->ndim; axis++) window.stop[axis] = shape->size[axis];
+    return window;
+}
+
+bool clq_window_equal(const clq_window *a, const clq_window *b) {
+    bool equal = a->whole.ndim == b->whole.ndim;
+    for (int axis = 0; equal && axis < a->whole.ndim; axis++)
+        equal = a->start[axis] == b->start[axis] && a->stop[axis] == b->stop[axis];
+    return equal;
+}
+
 clq_shape clq_window_shape(const clq_window *window) {
     clq_shape shape = window->whole;
     for (int axis = 0; axis < shape.ndim; axis++) {

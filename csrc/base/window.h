@@ -10,7 +10,9 @@ typedef struct {
     int64_t start[CLQ_MAX_DIMS], stop[CLQ_MAX_DIMS];
 } clq_window;
 
+clq_window clq_whole_window(const clq_shape *shape);
 clq_shape clq_window_shape(const clq_window *window);
+bool clq_window_equal(const clq_window *a, const clq_window *b);
 
 /* Axes may count from the end. */
 int64_t clq_window_start(const clq_window *window, int axis);

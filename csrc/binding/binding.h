@@ -52,14 +52,31 @@ bool clq_read_variant(PyObject *value, const char *label, const char **name);
 bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq_call *call);
 
 /* tensors.c */
+enum {
+    CLQ_VIEW_BUFFER,
+    CLQ_VIEW_DTYPE,
+    CLQ_VIEW_SHAPE,
+    CLQ_VIEW_STRIDES,
+    CLQ_VIEW_OFFSET,
+    CLQ_VIEW_PACKING,
+    CLQ_VIEW_FIELDS
+};
 bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor);
 PyArray_Descr *clq_numpy_type(clq_dtype dtype);
 PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
 PyObject *clq_describe_tensor(const clq_tensor *tensor);
 
+/* queues.c. Reads None, for the context's own queue, or a further queue and an event to fill in. */
+typedef struct {
+    clq_queue *queue;
+    clq_event *event;
+} clq_ticket;
+bool clq_read_ticket(PyObject *object, clq_ticket *ticket);
+
 /* calls.c */
 bool clq_read_and_check(const char *name, const char *label, PyObject *arguments, clq_call *call);
 PyObject *clq_device_results(clq_call *call);
+void clq_count_run(void); /* that is about to be planned */
 /* Reads `run`'s arguments, checks the call, and gives it new host arrays if it needs any. `results`
  * is then their list, an empty one if there is an `out`, or NULL if they are to be on the device.
  */

@@ -44,6 +44,8 @@ static PyObject *check(PyObject *Py_UNUSED(module), PyObject *args) {
 /* By it, Python sees whether describing a call has read a device array's values. */
 static _Thread_local long long runs_in_thread;
 
+void clq_count_run(void) { runs_in_thread++; }
+
 bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const char **label,
                    PyObject **results) {
     const char *name;
@@ -56,7 +58,7 @@ bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const 
         !clq_read_and_check(name, *label, arguments, call)) {
         return false;
     }
-    runs_in_thread++;
+    clq_count_run();
     *results = NULL;
     if (!clq_is_given(&call->out[0]) && !to_host) return true;
     *results = clq_is_given(&call->out[0]) ? PyList_New(0) : list_of_results(call, host_array);
@@ -128,7 +130,8 @@ static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!op) return NULL;
     clq_status status = {0};
     PyThreadState *thread = clq_enter_core(&status);
-    const clq_variant *variant = clq_variant_choose(context, op->variants, wanted, 0, &status);
+    const clq_variant *variant = clq_variant_choose(context, op->variants, wanted, 0,
+                                                    context->device.max_group_size, &status);
     clq_leave_core(thread);
     if (!clq_report(variant != NULL, label, &status) || !variant) return NULL;
     return Py_BuildValue("si", variant->name, variant->layout);

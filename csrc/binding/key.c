@@ -65,15 +65,19 @@ static bool put_text(clq_key *key, PyObject *value) {
     return text && put_tagged(key, TEXT, (uint64_t)size) && put_bytes(key, text, (size_t)size);
 }
 
-static bool put_buffer(clq_key *key, PyObject *capsule) {
-    clq_buffer *buffer = clq_unwrap_buffer(capsule);
-    if (!buffer || key->array_count == CLQ_KEY_ARRAYS) return false;
+/* A plan can be bound anywhere in a buffer, but it knows how arrays that share one lie in it. */
+static bool put_location(clq_key *key, PyObject *capsule, PyObject *offset) {
+    const clq_location location = {clq_unwrap_buffer(capsule), PyLong_AsLongLong(offset), NULL};
+    if (!location.buffer || location.offset < 0 || key->array_count == CLQ_KEY_ARRAYS) return false;
     key->owners[key->array_count] = Py_NewRef(capsule);
-    key->places[key->array_count++] = (clq_location){.buffer = buffer};
-    uint64_t first_sharer = 0;
-    while (key->places[first_sharer].buffer != buffer) first_sharer++;
-    return put_tagged(key, BUFFER, first_sharer << 8U | clq_alignment_of(buffer->borrowed)) &&
-           put(key, (uintptr_t)buffer->context);
+    key->locations[key->array_count++] = location;
+    uint64_t sharer = 0;
+    while (key->locations[sharer].buffer != location.buffer) sharer++;
+    const uint64_t remainder = (uint64_t)location.offset % CLQ_PLANNED_ALIGNMENT;
+    const uint64_t alignment = clq_alignment_of(location.buffer->borrowed);
+    return put_tagged(key, BUFFER, sharer << 16U | remainder << 8U | alignment) &&
+           put(key, (uint64_t)(location.offset - key->locations[sharer].offset)) &&
+           put(key, (uintptr_t)location.buffer->context);
 }
 
 static bool is_float_type(int number) { return number <= NPY_DOUBLE || number == NPY_HALF; }
@@ -111,14 +115,14 @@ static bool put_host_array(clq_key *key, PyArrayObject *array, int argument) {
     }
     for (int i = 0; ok && i < key->array_count; i++) {
         const clq_extent *other = &key->extents[i];
-        if (!key->places[i].host || (argument < 0 && other->argument < 0)) continue;
+        if (!key->locations[i].host || (argument < 0 && other->argument < 0)) continue;
         ok = (uintptr_t)other->high <= (uintptr_t)extent.low ||
              (uintptr_t)extent.high <= (uintptr_t)other->low;
     }
     if (!ok) return false;
     key->owners[key->array_count] = Py_NewRef((PyObject *)array);
     key->extents[key->array_count] = extent;
-    key->places[key->array_count++] = (clq_location){.host = host};
+    key->locations[key->array_count++] = (clq_location){.host = host};
     return true;
 }
 
@@ -140,6 +144,19 @@ static bool put_items(clq_key *key, PyObject *items, tag kind, int depth) {
         PyObject *item = kind == TUPLE ? PyTuple_GetItem(items, i) : PyList_GetItem(items, i);
         ok = item && put_inner(key, item, depth);
     }
+    return ok;
+}
+
+static bool is_device_view(PyObject *tuple) {
+    return Py_SIZE(tuple) == CLQ_VIEW_FIELDS &&
+           PyCapsule_CheckExact(PyTuple_GetItem(tuple, CLQ_VIEW_BUFFER));
+}
+
+static bool put_device_view(clq_key *key, PyObject *view, int depth) {
+    bool ok = put_location(key, PyTuple_GetItem(view, CLQ_VIEW_BUFFER),
+                           PyTuple_GetItem(view, CLQ_VIEW_OFFSET));
+    for (int field = CLQ_VIEW_BUFFER + 1; ok && field < CLQ_VIEW_FIELDS; field++)
+        ok = field == CLQ_VIEW_OFFSET || put_inner(key, PyTuple_GetItem(view, field), depth);
     return ok;
 }
 
@@ -170,10 +187,11 @@ static bool put_value(clq_key *key, PyObject *value, int depth) {
     if (PyUnicode_CheckExact(value)) return put_text(key, value);
     if (PyLong_CheckExact(value)) return put_integer(key, value);
     if (PyFloat_CheckExact(value)) return put_float(key, PyFloat_AsDouble(value));
-    if (PyCapsule_CheckExact(value)) return put_buffer(key, value);
     if (PyArray_CheckExact(value))
         return put_host_array(key, (PyArrayObject *)value, depth ? -1 : key->argument_count - 1);
     if (depth == MAX_DEPTH) return false;
+    if (PyTuple_CheckExact(value) && is_device_view(value))
+        return put_device_view(key, value, depth);
     if (PyTuple_CheckExact(value)) return put_items(key, value, TUPLE, depth);
     if (PyList_CheckExact(value)) return put_items(key, value, LIST, depth);
     if (PyDict_CheckExact(value)) return put_dict(key, value, depth);

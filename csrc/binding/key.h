@@ -25,7 +25,7 @@ typedef struct {
     int length, array_count, argument_count;
     PyObject *resident; /* the first argument that is on a device, if any */
     PyObject *arguments[CLQ_KEY_ARGUMENTS];
-    clq_location places[CLQ_KEY_ARRAYS + CLQ_MAX_RESULTS]; /* with room for new results */
+    clq_location locations[CLQ_KEY_ARRAYS + CLQ_MAX_RESULTS]; /* with room for new results */
     PyObject *owners[CLQ_KEY_ARRAYS];
     clq_extent extents[CLQ_KEY_ARRAYS];
     uint64_t words[CLQ_KEY_WORDS];
@@ -39,9 +39,9 @@ bool clq_keys_start(PyObject *resident_type, PyObject *state_of);
 bool clq_key_read(clq_key *key, PyObject *function, PyObject *args, PyObject *kwargs);
 void clq_key_release(clq_key *key);
 
-/* As far as a plan can tell: see clq_is_aligned. */
+/* As far as a plan can tell. */
 static inline uintptr_t clq_alignment_of(const void *address) {
-    const uintptr_t bits = (uintptr_t)address | 64U;
+    const uintptr_t bits = (uintptr_t)address | CLQ_PLANNED_ALIGNMENT;
     return bits & -bits;
 }
 

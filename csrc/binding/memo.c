@@ -20,7 +20,7 @@ static clq_entry **bucket_of(clq_memo *memo, uint64_t hash) {
 
 void clq_entry_release(clq_entry *entry) {
     if (!entry || --entry->references > 0) return;
-    clq_replay_destroy(entry->replay);
+    clq_unbound_plan_destroy(entry->plan);
     Py_XDECREF(entry->label);
     for (int i = 0; i < CLQ_MAX_RESULTS; i++) Py_XDECREF(entry->forms[i]);
     free(entry->values);
@@ -93,9 +93,9 @@ PyObject *clq_describe_memo(const clq_memo *memo) {
     return Py_BuildValue("iL", memo->count, (long long)memo->bytes);
 }
 
-bool clq_is_matched_by_value(const clq_key *key, int place, uint32_t free_arguments) {
-    if (!key->places[place].host) return false;
-    const int argument = key->extents[place].argument;
+bool clq_is_matched_by_value(const clq_key *key, int array, uint32_t free_arguments) {
+    if (!key->locations[array].host) return false;
+    const int argument = key->extents[array].argument;
     return argument < 0 || !(free_arguments >> argument & 1U);
 }
 
@@ -154,7 +154,7 @@ clq_entry *clq_memo_find(clq_memo *memo, const clq_key *key, bool *is_due) {
     return NULL;
 }
 
-/* With too many values to keep, an entry has none: it then matches any, and takes no replay. */
+/* With too many values to keep, an entry has none: it then matches any, and takes no plan. */
 static bool keep_values(clq_entry *entry, const clq_key *key) {
     size_t total = 0;
     for (int i = 0; i < key->array_count; i++) {
@@ -195,13 +195,13 @@ void clq_memo_add(clq_memo *memo, const clq_key *key, uint32_t free_arguments) {
     trim(memo);
 }
 
-void clq_memo_attach(clq_memo *memo, clq_entry *entry, clq_replay *replay) {
-    if (!entry->values || clq_replay_bytes(replay) > MAX_PART_BYTES) {
-        clq_replay_destroy(replay);
+void clq_memo_attach(clq_memo *memo, clq_entry *entry, clq_unbound_plan *plan) {
+    if (!entry->values || clq_unbound_plan_bytes(plan) > MAX_PART_BYTES) {
+        clq_unbound_plan_destroy(plan);
         return;
     }
-    entry->replay = replay;
-    entry->bytes += clq_replay_bytes(replay);
-    memo->bytes += clq_replay_bytes(replay);
+    entry->plan = plan;
+    entry->bytes += clq_unbound_plan_bytes(plan);
+    memo->bytes += clq_unbound_plan_bytes(plan);
     trim(memo);
 }

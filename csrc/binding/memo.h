@@ -1,4 +1,4 @@
-/* A context's replays, by key: a bounded table that forgets what was used longest ago.
+/* A context's unbound plans, by key: a bounded table that forgets what was used longest ago.
  * The GIL guards it. It holds none of the user's arrays, and no Python object that holds any. */
 #ifndef CLQ_BINDING_MEMO_H
 #define CLQ_BINDING_MEMO_H
@@ -17,10 +17,10 @@ typedef struct clq_entry {
     uint32_t free_arguments;
     char *values;
 
-    bool claimed;       /* by the one run that may record it */
-    clq_replay *replay; /* NULL if such calls are not repeated; then the rest is unset */
-    PyObject *label;    /* bytes */
-    int out_argument;   /* -1 for none */
+    bool claimed;           /* by the one run that may record it */
+    clq_unbound_plan *plan; /* NULL if such calls are not repeated; then the rest is unset */
+    PyObject *label;        /* bytes */
+    int out_argument;       /* -1 for none */
     bool to_host;
     int result_count;
     PyObject *forms[CLQ_MAX_RESULTS]; /* of new results: a View, or an array's shape and type */
@@ -38,14 +38,14 @@ PyObject *clq_describe_memo(const clq_memo *memo);
 
 /* A reference to the entry. If there is none, `is_due` says whether the same call came lately. */
 clq_entry *clq_memo_find(clq_memo *memo, const clq_key *key, bool *is_due);
-/* Adds an entry with no replay, if memory allows. */
+/* Adds an entry with no plan, if memory allows. */
 void clq_memo_add(clq_memo *memo, const clq_key *key, uint32_t free_arguments);
-/* Takes over the replay, and drops it if it is too large. */
-void clq_memo_attach(clq_memo *memo, clq_entry *entry, clq_replay *replay);
+/* Takes over the plan, and drops it if it is too large. */
+void clq_memo_attach(clq_memo *memo, clq_entry *entry, clq_unbound_plan *plan);
 void clq_memo_remove(clq_memo *memo, clq_entry *entry);
 void clq_entry_release(clq_entry *entry);
 
-/* Whether the key's array in this place is on the host, and matched by its values. */
-bool clq_is_matched_by_value(const clq_key *key, int place, uint32_t free_arguments);
+/* Whether the key's array of this index is on the host, and matched by its values. */
+bool clq_is_matched_by_value(const clq_key *key, int array, uint32_t free_arguments);
 
 #endif

@@ -1,6 +1,8 @@
 /* Calls that are configured once and run later. */
 #include "binding/binding.h"
 
+#include "plan/report.h"
+
 /* None, or a (start, stop) for each axis, within the result. */
 static bool narrow_to(PyObject *bounds, const char *label, clq_call *call) {
     if (bounds == Py_None) return true;
@@ -41,6 +43,7 @@ static PyObject *configure(PyObject *Py_UNUSED(module), PyObject *args) {
                           &choice->form)) {
         return NULL;
     }
+    clq_count_run();
     clq_call *call = calloc(1, sizeof *call);
     if (!call) return PyErr_NoMemory();
     call->hints = hints;
@@ -88,23 +91,21 @@ static PyObject *held_bytes(PyObject *Py_UNUSED(module), PyObject *handle) {
 }
 
 static PyObject *run_configured(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *handle, *queue_handle;
+    PyObject *handle, *where = Py_None;
     const char *label;
-    if (!PyArg_ParseTuple(args, "OsO", &handle, &label, &queue_handle)) return NULL;
+    clq_ticket ticket;
+    if (!PyArg_ParseTuple(args, "Os|O", &handle, &label, &where)) return NULL;
     clq_call *call = clq_unwrap_call(handle);
-    clq_queue *queue = call && queue_handle != Py_None ? clq_unwrap_queue(queue_handle) : NULL;
-    if (!call || PyErr_Occurred()) return NULL;
-    clq_event *event = queue ? calloc(1, sizeof *event) : NULL;
-    if (queue && !event) return PyErr_NoMemory();
-    PyObject *event_handle = event ? clq_wrap_event(event) : Py_NewRef(Py_None);
-    if (!event_handle) return NULL;
+    if (!call || !clq_read_ticket(where, &ticket)) return NULL;
+    if (call->is_running) Py_RETURN_FALSE;
 
+    call->is_running = clq_plan_has_guard(&call->plan, 0);
     clq_status status = {0};
     PyThreadState *thread = clq_enter_core(&status);
-    const bool ok = clq_call_run(call, queue, event, &status);
+    const bool ok = clq_call_run(call, ticket.queue, ticket.event, &status);
     clq_leave_core(thread);
-    if (!clq_report(ok, label, &status)) Py_CLEAR(event_handle);
-    return event_handle;
+    call->is_running = false;
+    return clq_report(ok, label, &status) ? Py_NewRef(Py_True) : NULL;
 }
 
 PyMethodDef clq_plan_functions[] = {

@@ -49,7 +49,23 @@ static PyObject *wait_for_event(PyObject *Py_UNUSED(module), PyObject *args) {
                          (unsigned long long)times.ended);
 }
 
+static PyObject *create_event(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    clq_event *event = calloc(1, sizeof *event);
+    return event ? clq_wrap_event(event) : PyErr_NoMemory();
+}
+
+bool clq_read_ticket(PyObject *object, clq_ticket *ticket) {
+    *ticket = (clq_ticket){NULL, NULL};
+    if (object == Py_None) return true;
+    PyObject *queue, *event;
+    if (!PyArg_ParseTuple(object, "OO", &queue, &event)) return false;
+    ticket->queue = clq_unwrap_queue(queue);
+    ticket->event = ticket->queue ? clq_unwrap_event(event) : NULL;
+    return ticket->event != NULL;
+}
+
 PyMethodDef clq_queue_functions[] = {
+    {"create_event", create_event, METH_NOARGS, NULL},
     {"create_queue", create_queue, METH_VARARGS, NULL},
     {"finish_queue", finish_queue, METH_O, NULL},
     {"poll_event", poll_event, METH_O, NULL},

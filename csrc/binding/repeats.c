@@ -1,5 +1,5 @@
-/* The short way for a call that came before: from the user's arguments to a replay, with no
- * description and no planning. python/clquant/_repeats.py decides what may be recorded. */
+/* The short way for a call that came before: from the user's arguments to a bound plan, with no
+ * description and no planning. python/clquant/_runtime/_repeats.py decides what may be recorded. */
 #include "binding/memo.h"
 
 #include "plan/oversized.h"
@@ -14,6 +14,7 @@ typedef struct {
     PyObject *context;
     clq_memo *memo;
     clq_entry *entry;
+    clq_ticket ticket;
     clq_key key;
 } lookup;
 
@@ -71,7 +72,7 @@ static bool make_host_results(lookup *found, PyObject **results) {
         results[i] = new_host_array(found->entry->forms[i]);
         if (!results[i]) return false;
         char *host = PyArray_BYTES((PyArrayObject *)results[i]);
-        found->key.places[found->key.array_count + i] = (clq_location){.host = host};
+        found->key.locations[found->key.array_count + i] = (clq_location){.host = host};
         if (clq_alignment_of(host) < found->entry->alignments[i]) {
             clq_memo_remove(found->memo, found->entry);
             return false;
@@ -80,10 +81,11 @@ static bool make_host_results(lookup *found, PyObject **results) {
     return true;
 }
 
-static bool run_replay(const lookup *found, PyObject *const *results, clq_buffer **made) {
+static bool bind_and_run(const lookup *found, PyObject *const *results, clq_buffer **made) {
     clq_status status = {0};
     PyThreadState *thread = clq_enter_core(&status);
-    const bool ok = clq_replay_run(found->entry->replay, found->key.places, made, &status);
+    const bool ok = clq_bind_and_run(found->entry->plan, found->key.locations, found->ticket.queue,
+                                     found->ticket.event, made, &status);
     clq_leave_core(thread);
     if (clq_work_goes_on(&status)) {
         for (int i = 0; i < found->key.array_count; i++) clq_keep_for_device(found->key.owners[i]);
@@ -92,17 +94,17 @@ static bool run_replay(const lookup *found, PyObject *const *results, clq_buffer
     return ok || clq_report(false, PyBytes_AsString(found->entry->label), &status);
 }
 
-static PyObject *replayed(lookup *found) {
+static PyObject *repeated(lookup *found) {
     const clq_entry *entry = found->entry;
     clq_buffer *made[CLQ_MAX_RESULTS] = {NULL};
     PyObject *results[CLQ_MAX_RESULTS] = {NULL};
     if (entry->out_argument >= 0)
-        return run_replay(found, results, made)
+        return bind_and_run(found, results, made)
                    ? Py_NewRef(found->key.arguments[entry->out_argument])
                    : NULL;
 
-    bool ok =
-        (!entry->to_host || make_host_results(found, results)) && run_replay(found, results, made);
+    bool ok = (!entry->to_host || make_host_results(found, results)) &&
+              bind_and_run(found, results, made);
     for (int i = 0; i < CLQ_MAX_RESULTS && made[i]; i++) {
         results[i] = new_device_array(entry->forms[i], made[i], found->context);
         ok = ok && results[i];
@@ -114,12 +116,14 @@ static PyObject *replayed(lookup *found) {
 }
 
 static PyObject *repeat(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count) {
-    if (count != 3) return PyErr_Format(PyExc_TypeError, "repeat takes 3 arguments");
+    if (count != 3 && count != 4)
+        return PyErr_Format(PyExc_TypeError, "repeat takes 3 or 4 arguments");
     lookup found;
+    if (!clq_read_ticket(count == 4 ? args[3] : Py_None, &found.ticket)) return NULL;
     bool is_due = false;
     PyObject *result = NULL;
-    if (look_up(&found, args, &is_due) && found.entry && found.entry->replay) {
-        result = replayed(&found);
+    if (look_up(&found, args, &is_due) && found.entry && found.entry->plan) {
+        result = repeated(&found);
     } else if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception)) {
         PyErr_Clear();
         result = Py_NewRef(is_due ? Py_True : Py_None);
@@ -139,18 +143,25 @@ static PyObject *admit(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-/* The places that a replay is to bind: no array that is matched by value, and any new results. */
-static int places_to_record(lookup *found, const clq_call *call) {
+/* Takes the one chance to record the entry's plan, if that is still open. The plan is to be bound
+ * to the key's arrays, but for those that are matched by value, and to any new results. */
+static bool claim(lookup *found, PyObject *const *given, const clq_context *context,
+                  const clq_call *call, int out_argument, clq_locations *locations) {
+    const bool is_open = look_up(found, given, NULL) && found->entry && !found->entry->claimed &&
+                         clq_memo_context(found->memo) == context;
+    PyErr_Clear();
+    if (!is_open) return false;
+    found->entry->claimed = true;
+    found->entry->out_argument = out_argument;
     clq_key *key = &found->key;
     for (int i = 0; i < key->array_count; i++) {
         if (clq_is_matched_by_value(key, i, found->entry->free_arguments))
-            key->places[i].host = NULL;
+            key->locations[i].host = NULL;
     }
-    int count = key->array_count;
-    for (int i = 0; i < CLQ_MAX_RESULTS && !clq_is_given(&call->out[0]); i++) {
-        key->places[count++] = (clq_location){.host = call->results[i].host};
-    }
-    return count;
+    *locations = (clq_locations){key->locations, key->array_count};
+    for (int i = 0; i < CLQ_MAX_RESULTS && !clq_is_given(&call->out[0]); i++)
+        key->locations[locations->count++] = (clq_location){.host = call->results[i].host};
+    return true;
 }
 
 static bool describe_results(clq_entry *entry, const clq_call *call, const char *label) {
@@ -174,13 +185,13 @@ static bool describe_results(clq_entry *entry, const clq_call *call, const char 
 
 /* Other threads have run meanwhile, so the entry must still be there and still match. */
 static void keep(const lookup *before, PyObject *const *given, const clq_call *call,
-                 const char *label, clq_replay *replay) {
+                 const char *label, clq_unbound_plan *plan) {
     lookup after;
     const bool still = look_up(&after, given, NULL) && after.entry == before->entry;
     if (still && describe_results(after.entry, call, label)) {
-        clq_memo_attach(after.memo, after.entry, replay);
+        clq_memo_attach(after.memo, after.entry, plan);
     } else {
-        clq_replay_destroy(replay);
+        clq_unbound_plan_destroy(plan);
     }
     PyErr_Clear();
     end_lookup(&after);
@@ -198,31 +209,49 @@ static PyObject *run_and_record(PyObject *Py_UNUSED(module), PyObject *args) {
         return NULL;
     }
     lookup found;
-    const bool records = look_up(&found, given, NULL) && found.entry && !found.entry->claimed &&
-                         clq_memo_context(found.memo) == context;
-    PyErr_Clear();
-    const int count = records ? places_to_record(&found, &call) : 0;
-    if (records) {
-        found.entry->claimed = true;
-        found.entry->out_argument = out_argument;
-    }
+    clq_locations locations;
+    const bool records = claim(&found, given, context, &call, out_argument, &locations);
 
-    clq_replay *replay = NULL;
+    clq_unbound_plan *plan = NULL;
     clq_status status = {0};
     PyThreadState *thread = clq_enter_core(&status);
-    const bool ok =
-        records && !clq_call_may_need_pieces(&call, context)
-            ? clq_call_record(&call, context, found.key.places, count, &replay, &status) &&
-                  clq_call_run(&call, NULL, NULL, &status)
-            : clq_call_run_once(&call, context, &status);
+    bool ok;
+    if (records && !clq_call_may_be_oversized(&call, context)) {
+        clq_call_keep_constants(&call, &locations);
+        ok = clq_call_prepare(&call, context, &status);
+        plan = ok ? clq_call_unbind(&call, &locations) : NULL;
+        ok = ok && clq_call_run(&call, NULL, NULL, &status);
+    } else {
+        ok = clq_call_run_once(&call, context, &status);
+    }
     clq_leave_core(thread);
-    if (replay && ok) keep(&found, given, &call, label, replay);
+    if (plan && ok) keep(&found, given, &call, label, plan);
     if (records && !ok) {
-        clq_replay_destroy(replay);
+        clq_unbound_plan_destroy(plan);
         clq_memo_remove(found.memo, found.entry);
     }
     end_lookup(&found);
     return clq_end_run(ok, run_arguments, label, &status, &call, results);
+}
+
+static PyObject *record(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *given[3], *handle;
+    int out_argument;
+    const char *label;
+    if (!PyArg_ParseTuple(args, "OOOiOs", &given[0], &given[1], &given[2], &out_argument, &handle,
+                          &label)) {
+        return NULL;
+    }
+    const clq_call *call = clq_unwrap_call(handle);
+    if (!call) return NULL;
+    lookup found;
+    clq_locations locations;
+    if (claim(&found, given, call->plan.context, call, out_argument, &locations)) {
+        clq_unbound_plan *plan = clq_call_unbind(call, &locations);
+        if (plan) keep(&found, given, call, label, plan);
+    }
+    end_lookup(&found);
+    Py_RETURN_NONE;
 }
 
 static PyObject *start_repeats(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -260,6 +289,7 @@ PyMethodDef clq_repeat_functions[] = {
     {"repeat", (PyCFunction)(void (*)(void))repeat, METH_FASTCALL, NULL},
     {"admit", admit, METH_VARARGS, NULL},
     {"run_and_record", run_and_record, METH_VARARGS, NULL},
+    {"record", record, METH_VARARGS, NULL},
     {"start_repeats", start_repeats, METH_VARARGS, NULL},
     {"create_memo", create_memo, METH_O, NULL},
     {"clear_memo", clear_memo, METH_O, NULL},

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "plan/duration.h"
+#include "plan/parts.h"
 #include "plan/workspace.h"
 #include "runtime/drivers.h"
 #include "runtime/waiting.h"
@@ -92,16 +93,13 @@ bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *statu
         call->result_count = 0;
         return true;
     }
-    clq_window computed = wanted;
-    call->op->narrow(&call->arguments, &computed);
+    const clq_window computed =
+        clq_cut_part(call->op, &call->arguments, call->results, call->result_count, &wanted);
     call->part.whole = clq_window_shape(&computed);
     call->widened = !clq_shape_equal(&call->part.whole, &shape);
     for (int axis = 0; axis < shape.ndim; axis++) {
         call->part.start[axis] = wanted.start[axis] - computed.start[axis];
         call->part.stop[axis] = wanted.stop[axis] - computed.start[axis];
-    }
-    for (int i = 0; i < call->result_count; i++) {
-        clq_narrow(&call->results[i], 0, &wanted, shape.ndim - call->results[i].shape.ndim);
     }
     return true;
 }
@@ -124,31 +122,29 @@ static bool choose_variant(clq_call *call, clq_status *status) {
         if (operand->packing) layout = operand->packing;
     }
     if (!is_at_home(&call->out[0], "out", context, status)) return false;
-    call->plan.variant =
-        call->unchecked_variant
-            ? call->unchecked_variant
-            : clq_variant_choose(context, call->op->variants, call->variant_name, layout, status);
+    call->plan.variant = call->unchecked_variant
+                             ? call->unchecked_variant
+                             : clq_variant_choose(context, call->op->variants, call->variant_name,
+                                                  layout, call->plan.largest_groups.fixed, status);
     return call->plan.variant != NULL;
 }
 
 static bool results_are_on_host(const clq_call *call) { return call->results[0].host != NULL; }
 
 static bool plan_operator(clq_call *call, const clq_tensor *results) {
+    clq_arguments arrived = call->arguments;
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        const int next_use = call->plan.slot_count;
         const bool may_borrow = results_are_on_host(call) && !(call->never_borrowed >> i & 1U);
-        if (!clq_place_arrival(&call->plan, &call->arguments.operands[i],
-                               call->op->operands[i].form, may_borrow)) {
+        clq_tensor *operand = &arrived.operands[i];
+        if (!clq_place_arrival(&call->plan, operand, call->op->operands[i].form, may_borrow))
             return false;
-        }
-        call->arrivals[i] = call->plan.slot_count > next_use ? next_use + 1 : 0;
+        const bool travelled = call->arguments.operands[i].host && operand->buffer;
+        call->arrivals[i] = travelled ? clq_plan_slot_of(&call->plan, operand->buffer) + 1 : 0;
     }
-    return clq_plan_in_bands(&call->plan, call->op, &call->arguments, results, call->result_count);
+    return clq_plan_within_limit(&call->plan, call->op, &arrived, results, call->result_count);
 }
 
-bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) {
-    if (!clq_drivers_usable(status)) return false;
-    call->plan = clq_plan_begin(context, status);
+static bool plan_call(clq_call *call, clq_status *status) {
     call->plan.hints = call->hints;
     if (!choose_variant(call, status)) return false;
 
@@ -172,14 +168,24 @@ bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) 
     return true;
 }
 
+bool clq_call_prepare(clq_call *call, clq_context *context, clq_status *status) {
+    if (!clq_drivers_usable(status)) return false;
+    call->plan = clq_plan_begin(context, status);
+    clq_group_limits tried = call->plan.largest_groups;
+    while (!plan_call(call, status)) {
+        const clq_group_limits lower = call->plan.largest_groups;
+        if (lower.adaptable >= tried.adaptable && lower.fixed >= tried.fixed) return false;
+        clq_status_clear(status);
+        clq_plan_release(&call->plan);
+        call->plan = clq_plan_begin(context, status);
+        call->plan.largest_groups = tried = lower;
+    }
+    call->is_provisional = status->warning[0] != '\0';
+    return true;
+}
+
 bool clq_call_run(clq_call *call, clq_queue *queue, clq_event *event, clq_status *status) {
     if (!clq_drivers_usable(status)) return false;
-    if (!queue) queue = &call->plan.context->queue;
-    if (queue->context != call->plan.context) {
-        return clq_fail(
-            status, CLQ_VALUE_ERROR,
-            "queue belongs to another context than the plan. Make it with clq.Queue(plan.context)");
-    }
     bool ok = clq_plan_run(&call->plan, queue, event, status);
     for (int i = 0; ok && i < call->result_count; i++) {
         ok = clq_deliver_result(&call->placed[i], status);

@@ -6,6 +6,7 @@
 #define CLQ_PLAN_CALL_H
 
 #include "plan/placement.h"
+#include "plan/run.h"
 
 typedef struct {
     const clq_operator *op;
@@ -25,7 +26,9 @@ typedef struct {
     clq_window part;
 
     clq_plan plan;
-    int arrivals[CLQ_MAX_OPERANDS]; /* the use that each operand arrived in, from 1; 0 for none */
+    bool is_provisional; /* a variant was set aside, perhaps only for want of memory */
+    bool is_running;     /* for a caller that lets threads share the call: see plan/run.h */
+    int arrivals[CLQ_MAX_OPERANDS]; /* the slot that each host operand arrived in, from 1, or 0 */
     clq_placed_result placed[CLQ_MAX_RESULTS];
     char *drafts[CLQ_MAX_RESULTS]; /* host memory of its own that kernels write: see oversized.c */
 } clq_call;

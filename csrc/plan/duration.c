@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "plan/steps.h"
-
 /* What one compute unit does in a nanosecond. */
 static const double BYTES = 32, PRODUCTS = 128, MATRIX_UNIT_PRODUCTS = 4096;
 static const double NANOSECONDS_PER_STEP = 500, LONGEST = 1e9;

@@ -37,13 +37,21 @@ void clq_pass_work_counter(clq_launch *launch) {
     launch->arguments.work_counter_place = launch->arguments.count;
 }
 
-void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor) {
+/* The next argument must begin with the tensor's offset, in these units. */
+static void pass_origin(clq_launch *launch, const clq_tensor *tensor, int64_t unit) {
     clq_pass_buffer(launch, tensor);
+    assert(launch->arguments.count < CLQ_MAX_KERNEL_ARGUMENTS);
+    if (tensor->buffer)
+        launch->arguments.offset_unit[launch->arguments.count] = (unsigned char)unit;
+}
+
+void clq_pass_tensor(clq_launch *launch, const clq_tensor *tensor) {
+    pass_origin(launch, tensor, clq_item_size(tensor));
     clq_pass_long(launch, tensor->offset / clq_item_size(tensor));
 }
 
 void clq_pass_bytes(clq_launch *launch, const clq_tensor *tensor) {
-    clq_pass_buffer(launch, tensor);
+    pass_origin(launch, tensor, 1);
     clq_pass_long(launch, tensor->offset);
 }
 
@@ -70,6 +78,6 @@ void clq_pass_parameter(clq_launch *launch, const clq_tensor *tensor, uint32_t a
         place_and_step[0] = (uint64_t)tensor->offset;
         place_and_step[1] = clq_count(tensor) > 1;
     }
-    clq_pass_buffer(launch, tensor);
+    pass_origin(launch, tensor, 1);
     clq_pass(launch, place_and_step, sizeof place_and_step);
 }

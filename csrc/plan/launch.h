@@ -11,6 +11,8 @@ typedef struct {
     int work_counter_place; /* from 1; 0 for none */
     uint64_t buffers;       /* a bit for each argument whose value is a clq_buffer's address */
     unsigned char size[CLQ_MAX_KERNEL_ARGUMENTS];
+    /* The bytes that an argument counts in if it is an offset into the buffer before it, or 0. */
+    unsigned char offset_unit[CLQ_MAX_KERNEL_ARGUMENTS];
     int64_t value[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_kernel_arguments;
 
@@ -38,7 +40,7 @@ void clq_define_type(clq_launch *launch, const char *name, clq_dtype dtype);
 void clq_pass(clq_launch *launch, const void *value, size_t size);
 void clq_pass_long(clq_launch *launch, int64_t value);
 
-/* For a plain pointer to the start of a tensor's buffer, or null if it has none. */
+/* For a plain pointer to the start of a workspace, or null if the tensor has no buffer. */
 void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor);
 
 /* The work counters of whichever queue the plan runs on. */

@@ -6,17 +6,18 @@
 
 #include "base/host_copy.h"
 #include "plan/copy.h"
+#include "plan/parts.h"
 #include "runtime/drivers.h"
 
-/* If there is no room for this much, pieces would be too slow to help. */
-enum { SMALLEST_PIECE = 4 << 20, ROUND_CUT = 64 };
+/* If there is no room for this much, parts would be too slow to help. */
+enum { SMALLEST_PART = 4 << 20, ROUND_CUT = 64 };
 
 typedef struct {
     clq_context *context;
     clq_call *whole;
     clq_tensor targets[CLQ_MAX_RESULTS]; /* the results' places, or drafts of them */
     bool is_drafting, needs_draft;
-    clq_call piece;
+    clq_call part;
 } cutting;
 
 /* A broadcast element travels once. */
@@ -45,11 +46,11 @@ static load load_of(const clq_call *call) {
 
 static bool is_worth_cutting(const clq_call *call, const clq_context *context) {
     return call->op->narrow &&
-           load_of(call).total > clq_min(SMALLEST_PIECE, context->device.max_buffer / 8) &&
+           load_of(call).total > clq_min(SMALLEST_PART, context->device.max_buffer / 8) &&
            clq_count(&call->results[0]) > 0;
 }
 
-bool clq_call_may_need_pieces(const clq_call *call, const clq_context *context) {
+bool clq_call_may_be_oversized(const clq_call *call, const clq_context *context) {
     const clq_device *device = &context->device;
     return is_worth_cutting(call, context) &&
            load_of(call).total >
@@ -57,28 +58,23 @@ bool clq_call_may_need_pieces(const clq_call *call, const clq_context *context) 
 }
 
 static bool is_whole(const clq_window *window) {
-    const clq_shape shape = clq_window_shape(window);
-    return clq_shape_equal(&shape, &window->whole);
+    const clq_window whole = clq_whole_window(&window->whole);
+    return clq_window_equal(window, &whole);
 }
 
-/* Makes `piece` the call for a window, and gives the window that it computes, which may be more. */
+/* Makes `part` the call for a window, and gives the window that it computes, which may be more. */
 static clq_window cut(cutting *job, const clq_window *wanted) {
-    clq_call *piece = &job->piece;
-    clq_window window = *wanted;
-    *piece = *job->whole;
-    memset((void *)piece->drafts, 0, sizeof piece->drafts);
-    if (!is_whole(wanted)) piece->op->narrow(&piece->arguments, &window);
-    for (int i = 0; i < piece->result_count; i++) {
-        piece->results[i] = job->targets[i];
-        clq_narrow(&piece->results[i], 0, &window, window.whole.ndim - job->targets[i].shape.ndim);
-    }
-    return window;
+    clq_call *part = &job->part;
+    *part = *job->whole;
+    memset((void *)part->drafts, 0, sizeof part->drafts);
+    for (int i = 0; i < part->result_count; i++) part->results[i] = job->targets[i];
+    if (is_whole(wanted)) return *wanted;
+    return clq_cut_part(part->op, &part->arguments, part->results, part->result_count, wanted);
 }
 
 static bool is_cut_exactly(cutting *job, const clq_window *wanted) {
     const clq_window computed = cut(job, wanted);
-    const clq_shape shapes[2] = {clq_window_shape(wanted), clq_window_shape(&computed)};
-    return clq_shape_equal(&shapes[0], &shapes[1]);
+    return clq_window_equal(wanted, &computed);
 }
 
 /* False if the operator cannot compute two parts of this axis apart. */
@@ -93,13 +89,13 @@ static bool halve_axis(cutting *job, const clq_window *window, int axis, clq_win
            is_cut_exactly(job, &halves[0]);
 }
 
-/* Outer axes leave the pieces dense, so an inner one must do clearly better. */
+/* Outer axes leave the parts dense, so an inner one must do clearly better. */
 static bool halve(cutting *job, const clq_window *window, clq_window *halves) {
     int best = -1;
     int64_t least = INT64_MAX;
     for (int axis = 0; axis < window->whole.ndim; axis++) {
         if (!halve_axis(job, window, axis, halves)) continue;
-        const int64_t bytes = load_of(&job->piece).total;
+        const int64_t bytes = load_of(&job->part).total;
         if (bytes >= least - least / 4) continue;
         best = axis;
         least = bytes;
@@ -107,32 +103,32 @@ static bool halve(cutting *job, const clq_window *window, clq_window *halves) {
     return best >= 0 && halve_axis(job, window, best, halves);
 }
 
-/* Waiting for each piece keeps one at a time on the device. */
-static bool run_piece(cutting *job, bool is_all, bool *may_retry, clq_status *status) {
-    clq_call *piece = &job->piece;
-    bool ok = clq_call_prepare(piece, job->context, status);
-    job->needs_draft = ok && !is_all && !job->is_drafting && clq_is_given(&piece->out[0]) &&
-                       clq_plan_has_guard(&piece->plan, 0);
+/* Waiting for each part keeps one at a time on the device. */
+static bool run_part(cutting *job, bool is_all, bool *may_retry, clq_status *status) {
+    clq_call *part = &job->part;
+    bool ok = clq_call_prepare(part, job->context, status);
+    job->needs_draft = ok && !is_all && !job->is_drafting && clq_is_given(&part->out[0]) &&
+                       clq_plan_has_guard(&part->plan, 0);
     *may_retry = !ok || job->is_drafting || !clq_call_overwrites_an_operand(job->whole);
-    ok = ok && !job->needs_draft && clq_call_run(piece, NULL, NULL, status) &&
+    ok = ok && !job->needs_draft && clq_call_run(part, NULL, NULL, status) &&
          (is_all || (clq_queue_finish(&job->context->queue, status) && clq_may_go_on(status)));
-    clq_call_release(piece);
+    clq_call_release(part);
     return ok;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each level halves the window
 static bool run_window(cutting *job, const clq_window *window, clq_status *status) {
     (void)cut(job, window);
-    const bool may_halve = is_worth_cutting(&job->piece, job->context);
-    const bool may_fit = load_of(&job->piece).largest <= job->context->device.max_buffer;
+    const bool may_halve = is_worth_cutting(&job->part, job->context);
+    const bool may_fit = load_of(&job->part).largest <= job->context->device.max_buffer;
     bool may_retry = true;
-    if (may_fit && run_piece(job, is_whole(window), &may_retry, status)) return true;
+    if (may_fit && run_part(job, is_whole(window), &may_retry, status)) return true;
     if (may_fit && !(may_halve && may_retry && status->lacks_room)) return false;
     clq_window halves[2];
     if (!halve(job, window, halves)) {
         (void)cut(job, window);
         return !may_fit &&
-               run_piece(job, is_whole(window), &may_retry, status); /* it says why not */
+               run_part(job, is_whole(window), &may_retry, status); /* it says why not */
     }
     clq_status_clear(status);
     job->needs_draft = !job->is_drafting && !clq_call_is_parallelisable(job->whole);
@@ -140,13 +136,12 @@ static bool run_window(cutting *job, const clq_window *window, clq_status *statu
            run_window(job, &halves[1], status);
 }
 
-static bool run_pieces(cutting *job, clq_status *status) {
-    clq_window all = {.whole = job->targets[0].shape};
-    for (int axis = 0; axis < all.whole.ndim; axis++) all.stop[axis] = all.whole.size[axis];
+static bool run_parts(cutting *job, clq_status *status) {
+    const clq_window all = clq_whole_window(&job->targets[0].shape);
     return run_window(job, &all, status);
 }
 
-/* A later piece may read what an earlier one writes, or may fail and so must leave `out` alone. */
+/* A later part may read what an earlier one writes, or may fail and so must leave `out` alone. */
 static bool run_by_drafts(cutting *job, clq_plan *plan, clq_status *status) {
     const clq_tensor *results = job->whole->results;
     const int count = job->whole->result_count;
@@ -161,7 +156,7 @@ static bool run_by_drafts(cutting *job, clq_plan *plan, clq_status *status) {
             ok = clq_plan_allocate(plan, draft) && clq_plan_copy(plan, draft, &results[i]);
         }
     }
-    ok = ok && run_pieces(job, status) && clq_plan_run(plan, &job->context->queue, NULL, status);
+    ok = ok && run_parts(job, status) && clq_plan_run(plan, NULL, NULL, status);
     for (int i = 0; ok && i < count; i++) {
         char *draft = job->targets[i].host;
         if (draft) clq_host_copy(CLQ_SCATTER, &results[i], 0, clq_count(&results[i]), draft);
@@ -184,8 +179,7 @@ bool clq_call_run_once(clq_call *call, clq_context *context, clq_status *status)
         if (!result->buffer && !result->host) ok = clq_plan_allocate(&plan, result);
         job.targets[i] = call->placed[i].destination = *result;
     }
-    ok =
-        ok && (run_pieces(&job, status) || (job.needs_draft && run_by_drafts(&job, &plan, status)));
+    ok = ok && (run_parts(&job, status) || (job.needs_draft && run_by_drafts(&job, &plan, status)));
     call->plan = plan;
     return ok;
 }

@@ -1,8 +1,6 @@
-/* The one place that deals with where operands and results are, and how they are strided.
- *
- * It brings each operand into the form that its operator asked for, and gives each result a dense
- * place of its own on the device. On a CPU both are the caller's own memory whenever that is safe.
- */
+/* Placement brings each operand to the device, in the form that its operator asked for, and gives
+ * each result a dense place of its own there. On a CPU both are the caller's own memory whenever
+ * that is safe. An operator sees strides only if it asks for them: see clq_operand_form. */
 #ifndef CLQ_PLAN_PLACEMENT_H
 #define CLQ_PLAN_PLACEMENT_H
 
@@ -15,12 +13,13 @@ typedef struct {
     clq_tensor finished;    /* the destination, or what is downloaded to it */
 } clq_placed_result;
 
-/* The two ways for a host tensor to reach the device, each of which adds one use and no step: where
- * it lies, or as a copy in the order that its elements have in memory, with broadcast ones once. */
+/* The two ways for a host tensor to reach the device, each of which adds one slot and no step:
+ * where it lies, or as a copy in the order that its elements have in memory, with broadcast ones
+ * once. */
 bool clq_place_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable);
 bool clq_place_sent(clq_plan *plan, clq_tensor *tensor);
 
-/* An operand first arrives on the device, which adds one use at most, and then takes its form.
+/* An operand first arrives on the device, which adds one slot at most, and then takes its form.
  * `waits` says that the caller keeps its host arrays alive until the queue has finished. */
 bool clq_place_arrival(clq_plan *plan, clq_tensor *operand, clq_operand_form form, bool waits);
 bool clq_place_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form);

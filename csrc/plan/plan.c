@@ -5,58 +5,86 @@
 #include <string.h>
 
 #include "base/host_copy.h"
-#include "plan/steps.h"
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status) {
-    return (clq_plan){.context = clq_context_retain(context), .status = status};
+    const int largest = context->device.max_group_size;
+    return (clq_plan){.context = clq_context_retain(context),
+                      .status = status,
+                      .largest_groups = {largest, largest}};
 }
 
 void clq_plan_release(clq_plan *plan) {
     for (int i = 0; i < plan->slot_count; i++) clq_buffer_release(plan->slots[i].buffer);
     free(plan->slots);
+    free(plan->lifetimes);
     free(plan->steps);
     clq_context_release(plan->context);
     *plan = (clq_plan){0};
 }
 
-bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written) {
-    if (!buffer) return false;
-    clq_use *uses = realloc(plan->slots, (size_t)(plan->slot_count + 1) * sizeof *uses);
-    if (!uses) {
-        clq_buffer_release(buffer);
+/* The count of slots if there is none. */
+static int find_slot(const clq_plan *plan, const clq_buffer *buffer) {
+    int slot = 0;
+    while (slot < plan->slot_count && plan->slots[slot].buffer != buffer) slot++;
+    return slot;
+}
+
+static bool add_slot(clq_plan *plan, clq_use use, int lifetime) {
+    if (!use.buffer) return false;
+    const size_t count = (size_t)plan->slot_count + 1;
+    clq_use *slots = realloc(plan->slots, count * sizeof *slots);
+    if (slots) plan->slots = slots;
+    int *lifetimes = slots ? realloc(plan->lifetimes, count * sizeof *lifetimes) : NULL;
+    if (!lifetimes) {
+        clq_buffer_release(use.buffer);
         return clq_out_of_memory(plan->status);
     }
-    plan->slots = uses;
-    plan->slots[plan->slot_count++] = (clq_use){buffer, written};
+    plan->lifetimes = lifetimes;
+    lifetimes[plan->slot_count] = lifetime;
+    slots[plan->slot_count++] = use;
+    return true;
+}
+
+bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written) {
+    const int slot = find_slot(plan, buffer);
+    if (slot == plan->slot_count) return add_slot(plan, (clq_use){buffer, written}, CLQ_LASTING);
+    plan->slots[slot].written |= written;
+    clq_buffer_release(buffer);
     return true;
 }
 
 int clq_plan_slot_of(const clq_plan *plan, const clq_buffer *buffer) {
-    int use = 0;
-    while (use < plan->slot_count && plan->slots[use].buffer != buffer) use++;
-    assert(use < plan->slot_count);
-    return use;
+    const int slot = find_slot(plan, buffer);
+    assert(slot < plan->slot_count && plan->lifetimes[slot] != CLQ_SPARE);
+    return slot;
 }
 
 int64_t clq_plan_bytes(const clq_plan *plan) {
     int64_t total = 0;
-    for (int use = 0; use < plan->slot_count; use++) {
-        const clq_buffer *buffer = plan->slots[use].buffer;
-        if (clq_plan_slot_of(plan, buffer) == use) total += buffer->size;
-    }
+    for (int slot = 0; slot < plan->slot_count; slot++) total += plan->slots[slot].buffer->size;
     return total;
 }
 
+/* The smallest that is large enough, or -1. */
+static int spare_slot_for(const clq_plan *plan, int64_t size) {
+    int best = -1;
+    for (int slot = 0; slot < plan->slot_count; slot++) {
+        const int64_t room = plan->slots[slot].buffer->size;
+        if (plan->lifetimes[slot] != CLQ_SPARE || room < size) continue;
+        if (best < 0 || room < plan->slots[best].buffer->size) best = slot;
+    }
+    return best;
+}
+
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
-    for (int use = plan->next_spare; use < plan->spare_end; use++) {
-        const clq_use *spare = &plan->slots[use];
-        if (!spare->written || spare->buffer->size < clq_byte_count(tensor)) continue;
-        plan->next_spare = use + 1;
-        tensor->buffer = spare->buffer;
+    const int spare = spare_slot_for(plan, clq_byte_count(tensor));
+    if (spare >= 0) {
+        plan->lifetimes[spare] = plan->depth;
+        tensor->buffer = plan->slots[spare].buffer;
         return true;
     }
     tensor->buffer = clq_buffer_allocate(plan->context, clq_byte_count(tensor), plan->status);
-    return clq_plan_hold(plan, tensor->buffer, true);
+    return add_slot(plan, (clq_use){tensor->buffer, true}, plan->depth);
 }
 
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device) {
@@ -87,13 +115,26 @@ static bool add_step(clq_plan *plan, const clq_step *step) {
     return true;
 }
 
-static void index_buffers(const clq_plan *plan, clq_kernel_arguments *arguments) {
+static void number_buffers(const clq_plan *plan, clq_kernel_arguments *arguments) {
     for (int i = 0; i < arguments->count; i++) {
         if (!(arguments->buffers >> i & 1U)) continue;
         const clq_buffer *buffer;
         memcpy((void *)&buffer, arguments->value[i], sizeof(clq_buffer *));
         arguments->value[i][0] = clq_plan_slot_of(plan, buffer);
     }
+}
+
+/* Lowers one of the limits for the next try. The plan's own groups may be all that is too large. */
+static bool refuse_group(clq_plan *plan, const clq_program *program, int group_size) {
+    clq_group_limits *limits = &plan->largest_groups;
+    *(group_size <= limits->adaptable ? &limits->adaptable : &limits->fixed) =
+        program->largest_group;
+    clq_status_set(plan->status, CLQ_VALUE_ERROR,
+                   "%s allows the kernel %s work-groups of at most %d items, not %d. Leave "
+                   "variant and local_size out",
+                   clq_plan_device(plan)->name, program->path, program->largest_group, group_size);
+    plan->status->refuses_group = true;
+    return false;
 }
 
 bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, int group_size) {
@@ -104,10 +145,11 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
     }
     clq_launch sized = *launch;
     clq_define(&sized, "GROUP", group_size);
-    index_buffers(plan, &sized.arguments);
+    number_buffers(plan, &sized.arguments);
     clq_program *program = clq_program_get(plan->context, sized.path, &sized.defines, plan->status);
-    return program &&
-           add_step(plan, &(clq_step){
+    if (!program) return false;
+    if (group_size > program->largest_group) return refuse_group(plan, program, group_size);
+    return add_step(plan, &(clq_step){
                               CLQ_LAUNCH_STEP,
                               .launch = {program, sized.arguments, (size_t)(groups * group_size),
                                          (size_t)group_size, launch->role, launch->any_group},
@@ -118,7 +160,7 @@ bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tenso
     const clq_step step = {
         CLQ_COPY_STEP,
         .copy = {clq_plan_slot_of(plan, from->buffer), clq_plan_slot_of(plan, to->buffer),
-                 (size_t)from->offset, (size_t)to->offset, (size_t)clq_byte_count(from)},
+                 from->offset, to->offset, clq_byte_count(from)},
     };
     return step.copy.size == 0 || add_step(plan, &step);
 }
@@ -144,40 +186,4 @@ bool clq_plan_has_guard(const clq_plan *plan, int first_step) {
         if (plan->steps[step].kind == CLQ_GUARD_STEP) return true;
     }
     return false;
-}
-
-static bool outranks(const clq_step *later, const clq_step *earlier) {
-    if (later->launch.role == CLQ_MAIN || earlier->launch.role == CLQ_PLACING) return true;
-    return later->launch.role == CLQ_ORDINARY && earlier->launch.role == CLQ_ORDINARY &&
-           later->launch.global_size > earlier->launch.global_size;
-}
-
-static const clq_step *main_launch(const clq_plan *plan) {
-    const clq_step *found = NULL;
-    for (const clq_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
-        if (step->kind == CLQ_LAUNCH_STEP && (!found || outranks(step, found))) found = step;
-    }
-    return found;
-}
-
-/* A CPU's driver may put the private memory of all a group's items on one thread's stack. */
-static int largest_group(const clq_device *device) {
-    int largest = device->kind == CLQ_CPU ? 256 : 1024;
-    while (largest > 1 && largest > device->max_group_size) largest /= 2;
-    return largest;
-}
-
-bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report) {
-    const clq_step *found = &plan->steps[step];
-    if (found->kind != CLQ_LAUNCH_STEP) return false;
-
-    *report = (clq_launch_report){
-        .path = found->launch.program->path,
-        .options = found->launch.program->options.text,
-        .global_size = (int64_t)found->launch.global_size,
-        .local_size = (int64_t)found->launch.local_size,
-        .largest_local_size = found->launch.any_group ? largest_group(clq_plan_device(plan)) : 0,
-        .is_main = found == main_launch(plan),
-    };
-    return true;
 }

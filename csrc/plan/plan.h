@@ -1,19 +1,18 @@
-/* A plan is a list of steps with everything decided: compiled kernels, arguments and sizes.
+/* A plan is a list of steps over numbered slots, with everything decided: compiled kernels,
+ * arguments and sizes. A slot is one buffer. plan/run.h runs a plan, any number of times, and
+ * plan/unbound.h gives its slots other memory.
  *
- * It holds a reference to every buffer that it was given or that it made, so the tensors that
- * these functions hand out are valid for as long as the plan is. It can run any number of times. */
+ * A plan holds a reference to every buffer that it was given or that it made, so the tensors that
+ * these functions hand out are valid for as long as it is. */
 #ifndef CLQ_PLAN_PLAN_H
 #define CLQ_PLAN_PLAN_H
 
 #include "plan/choice.h"
-#include "plan/launch.h"
-#include "runtime/event.h"
-#include "runtime/program.h"
+#include "plan/steps.h"
 #include "runtime/queue.h"
 #include "runtime/transfer.h"
 
 typedef struct clq_variant clq_variant;
-typedef struct clq_step clq_step;
 
 /* What the caller asks of the launches. 0 leaves it to the plan. */
 typedef struct {
@@ -23,34 +22,35 @@ typedef struct {
     clq_offers *offers; /* where to list the last schedule's choices; may be NULL */
 } clq_hints;
 
+/* A driver may allow a kernel smaller work-groups than the device's largest. These are the limits
+ * for the kernels that take any size, and for the variants that are written for one. */
+typedef struct {
+    int adaptable, fixed;
+} clq_group_limits;
+
+/* A slot's lifetime is one of these, or the depth of the part that uses it: see plan/parts.h. */
+enum { CLQ_SPARE = -1, CLQ_LASTING = 0 };
+
 typedef struct {
     clq_context *context;
     clq_hints hints;
-    clq_status *status;         /* where faults go while the plan is being made */
     const clq_variant *variant; /* of the operator's main kernel */
     clq_step *steps;
     int step_count;
     clq_use *slots;
     int slot_count;
-    int next_spare, spare_end; /* uses whose workspaces the steps so far are done with */
-    int64_t duration;          /* see plan/duration.h */
+    const int64_t *shifts; /* bytes to add to the steps' offsets in each slot; may be NULL */
+    int64_t duration;      /* see plan/duration.h */
+
+    /* These serve while the plan is being made. */
+    clq_status *status;
+    clq_group_limits largest_groups;
+    int *lifetimes;
+    int depth; /* of the parts within parts that are being planned */
 } clq_plan;
 
 clq_plan clq_plan_begin(clq_context *context, clq_status *status);
 void clq_plan_release(clq_plan *plan);
-
-/* `event`, if not NULL, starts out as zeros, and is the caller's to release even on failure. */
-bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status);
-
-typedef struct {
-    const char *path, *options;
-    int64_t global_size, local_size;
-    int64_t largest_local_size; /* that a hint may ask for; 0 if the size is fixed */
-    bool is_main;
-} clq_launch_report;
-
-/* False if the step is no launch. */
-bool clq_plan_report(const clq_plan *plan, int step, clq_launch_report *report);
 
 static inline const clq_device *clq_plan_device(const clq_plan *plan) {
     return &plan->context->device;
@@ -64,7 +64,7 @@ static inline clq_chooser clq_plan_chooser(const clq_plan *plan) {
 /* Takes over the caller's reference, even on failure. NULL passes on an allocation's failure. */
 bool clq_plan_hold(clq_plan *plan, clq_buffer *buffer, bool written);
 
-/* The index of the first use of a buffer that the plan holds. */
+/* Of a buffer that the plan holds. */
 int clq_plan_slot_of(const clq_plan *plan, const clq_buffer *buffer);
 
 /* The size of all the buffers that it holds. */
@@ -76,7 +76,8 @@ bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);
 /* Puts a host tensor's elements on the device, dense, as they are now and without waiting. */
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device);
 
-/* Compiles the launch's program and adds a step. */
+/* Compiles the launch's program and adds a step. If the driver refuses the kernel such groups, it
+ * lowers `largest_groups` and fails, and the status says so. */
 bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, int group_size);
 
 /* A kernel reports a fault by setting a flag, an int. The guard waits for the device, and stops

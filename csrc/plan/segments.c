@@ -7,7 +7,7 @@ int clq_natural_lanes(const clq_plan *plan) { return clq_plans_for_cpu(plan) ? 1
 int clq_natural_group(const clq_plan *plan) {
     if (plan->hints.local_size) return plan->hints.local_size;
     int group = clq_plans_for_cpu(plan) ? 1 : LARGEST_GROUP;
-    while (group > 1 && group > clq_plan_device(plan)->max_group_size) group /= 2;
+    while (group > 1 && group > plan->largest_groups.adaptable) group /= 2;
     return group;
 }
 

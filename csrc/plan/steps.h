@@ -1,11 +1,11 @@
-/* What a plan's steps are, for the files that make, run and keep them. A step names each buffer,
- * a kernel's too, by its index in the plan's uses, so the same steps can run on other buffers. */
+/* The steps of a plan. A step names each buffer, a kernel's too, by the number of its slot, so the
+ * same steps can run on other memory. */
 #ifndef CLQ_PLAN_STEPS_H
 #define CLQ_PLAN_STEPS_H
 
-#include "plan/plan.h"
+#include "plan/launch.h"
 
-struct clq_step {
+typedef struct {
     enum { CLQ_LAUNCH_STEP, CLQ_COPY_STEP, CLQ_GUARD_STEP } kind;
     union {
         struct {
@@ -17,7 +17,7 @@ struct clq_step {
         } launch;
         struct {
             int from, to;
-            size_t from_offset, to_offset, size;
+            int64_t from_offset, to_offset, size;
         } copy;
         struct {
             int flag;
@@ -25,6 +25,6 @@ struct clq_step {
             const char *message;
         } guard;
     };
-};
+} clq_step;
 
 #endif

@@ -3,97 +3,93 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "plan/steps.h"
 #include "runtime/drivers.h"
 #include "runtime/waiting.h"
 
-enum { MAX_USES = CLQ_POOL_SLOTS, NOWHERE = -1 };
+enum { MAX_SLOTS = CLQ_POOL_SLOTS, NOWHERE = -1 };
 
-/* Where one of the plan's buffers comes from in a run. */
+/* Where a slot's memory comes from. */
 typedef struct {
-    enum { CONSTANT, POOLED, CALLERS, BORROWED, SENT, EARLIER_USE } kind;
+    enum { CONSTANT, POOLED, CALLERS, BORROWED, SENT } kind;
     bool written;
-    int index; /* of the place, or of the earlier use */
+    int location;
+    int64_t offset; /* that the location had when the steps were planned */
     int64_t size;
     clq_buffer *constant;
     clq_tensor *host;
 } source;
 
 typedef struct {
-    int use, place;
+    int slot, location;
     clq_placed_result *placed; /* if it is on the host */
 } outcome;
 
-struct clq_replay {
-    clq_plan plan; /* it has no uses, and no reference to its context */
+struct clq_unbound_plan {
+    clq_plan plan; /* it has no slots, and no reference to its context */
     int64_t bytes;
     int result_count;
     outcome results[CLQ_MAX_RESULTS];
     source sources[];
 };
 
-typedef struct {
-    const clq_location *places;
-    int count;
-} place_list;
-
-static int place_of(const place_list *list, const clq_buffer *buffer, const char *host) {
-    for (int i = 0; (buffer || host) && i < list->count; i++) {
-        if (list->places[i].buffer == buffer && list->places[i].host == host) return i;
+static int location_of(const clq_locations *locations, const clq_buffer *buffer, const char *host) {
+    for (int i = 0; (buffer || host) && i < locations->count; i++) {
+        if (locations->each[i].buffer == buffer && locations->each[i].host == host) return i;
     }
     return NOWHERE;
 }
 
-static void *copy_for(clq_replay *replay, const void *bytes, size_t size) {
+static void *copy_for(clq_unbound_plan *unbound, const void *bytes, size_t size) {
     void *copy = malloc(size ? size : 1);
     if (copy && size) memcpy(copy, bytes, size);
-    replay->bytes += (int64_t)size;
+    unbound->bytes += (int64_t)size;
     return copy;
 }
 
-static bool note_host_source(clq_replay *replay, const clq_plan *plan, int use, int place,
-                             const clq_tensor *host) {
-    source *each = &replay->sources[use];
-    each->kind = plan->slots[use].buffer->borrowed ? BORROWED : SENT;
-    each->index = place;
-    each->host = copy_for(replay, host, sizeof *host);
+static bool note_host_source(clq_unbound_plan *unbound, const clq_plan *plan, int slot,
+                             int location, const clq_tensor *host) {
+    source *each = &unbound->sources[slot];
+    each->kind = plan->slots[slot].buffer->borrowed ? BORROWED : SENT;
+    each->location = location;
+    each->host = copy_for(unbound, host, sizeof *host);
     return each->host != NULL;
 }
 
-static bool note_operands(clq_replay *replay, const clq_call *call, const clq_tensor *operands,
-                          const place_list *list) {
+static bool note_operands(clq_unbound_plan *unbound, const clq_call *call,
+                          const clq_locations *locations) {
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        const clq_tensor *operand = &operands[i];
-        const int place = place_of(list, operand->buffer, operand->host);
-        if (operand->buffer && place == NOWHERE) return false;
+        const clq_tensor *operand = &call->arguments.operands[i];
+        const int location = location_of(locations, operand->buffer, operand->host);
+        if (operand->buffer && location == NOWHERE) return false;
         if (!operand->host) continue;
         if (call->op->operands[i].form == CLQ_INITIAL) {
             /* Unless the work is in place, its values may have been uploaded by no step. */
             if (call->placed[0].computed.buffer->borrowed != operand->host) return false;
-        } else if (place != NOWHERE && !(call->arrivals[i] &&
-                                         note_host_source(replay, &call->plan,
-                                                          call->arrivals[i] - 1, place, operand))) {
-            return false;
+        } else if (location != NOWHERE) {
+            const int slot = call->arrivals[i] - 1;
+            if (slot < 0 || !note_host_source(unbound, &call->plan, slot, location, operand))
+                return false;
         }
     }
     return true;
 }
 
-static bool note_results(clq_replay *replay, const clq_call *call, const place_list *list) {
-    replay->result_count = call->result_count;
+static bool note_results(clq_unbound_plan *unbound, const clq_call *call,
+                         const clq_locations *locations) {
+    unbound->result_count = call->result_count;
     for (int i = 0; i < call->result_count; i++) {
         const clq_placed_result *placed = &call->placed[i];
         const clq_tensor *destination = &placed->destination;
-        outcome *result = &replay->results[i];
-        result->use = clq_plan_slot_of(&call->plan, placed->finished.buffer);
-        result->place = place_of(list, destination->buffer, destination->host);
-        if (result->place == NOWHERE && (destination->host || clq_is_given(&call->out[i])))
+        outcome *result = &unbound->results[i];
+        result->slot = clq_plan_slot_of(&call->plan, placed->finished.buffer);
+        result->location = location_of(locations, destination->buffer, destination->host);
+        if (result->location == NOWHERE && (destination->host || clq_is_given(&call->out[i])))
             return false;
         if (!destination->host) continue;
-        result->placed = copy_for(replay, placed, sizeof *placed);
-        if (!result->placed ||
-            (placed->finished.buffer->borrowed &&
-             !note_host_source(replay, &call->plan, result->use, result->place, destination))) {
+        result->placed = copy_for(unbound, placed, sizeof *placed);
+        if (!result->placed || (placed->finished.buffer->borrowed &&
+                                !note_host_source(unbound, &call->plan, result->slot,
+                                                  result->location, destination))) {
             return false;
         }
     }
@@ -101,78 +97,73 @@ static bool note_results(clq_replay *replay, const clq_call *call, const place_l
 }
 
 /* What the plan made for itself is a workspace if steps write it, and otherwise a snapshot. */
-static void note_other_sources(clq_replay *replay, const clq_plan *plan, const place_list *list) {
-    for (int use = 0; use < plan->slot_count; use++) {
-        source *each = &replay->sources[use];
-        clq_buffer *buffer = plan->slots[use].buffer;
-        each->written = plan->slots[use].written;
+static void note_other_sources(clq_unbound_plan *unbound, const clq_plan *plan,
+                               const clq_locations *locations) {
+    for (int slot = 0; slot < plan->slot_count; slot++) {
+        source *each = &unbound->sources[slot];
+        clq_buffer *buffer = plan->slots[slot].buffer;
+        each->written = plan->slots[slot].written;
         if (each->host) continue;
-        each->index = place_of(list, buffer, NULL);
-        if (each->index != NOWHERE) {
+        each->location = location_of(locations, buffer, NULL);
+        if (each->location != NOWHERE) {
             each->kind = CALLERS;
-        } else if (clq_plan_slot_of(plan, buffer) < use) {
-            each->kind = EARLIER_USE;
-            each->index = clq_plan_slot_of(plan, buffer);
+            each->offset = locations->each[each->location].offset;
         } else if (each->written) {
             each->kind = POOLED;
             each->size = buffer->size;
         } else {
             each->kind = CONSTANT;
             each->constant = clq_buffer_retain(buffer);
-            replay->bytes += buffer->size;
+            unbound->bytes += buffer->size;
         }
     }
 }
 
 /* Otherwise the call was given a converted copy of it. */
-static bool reads_each_host_place(const clq_call *call, const clq_tensor *operands,
-                                  const place_list *list) {
-    for (const clq_location *place = list->places; place < list->places + list->count; place++) {
-        bool found = !place->host;
-        for (int i = 0; i < CLQ_MAX_OPERANDS; i++) found |= operands[i].host == place->host;
-        for (int i = 0; i < call->result_count; i++) found |= call->results[i].host == place->host;
+static bool reads_each_host_array(const clq_call *call, const clq_locations *locations) {
+    for (int at = 0; at < locations->count; at++) {
+        const char *host = locations->each[at].host;
+        bool found = !host;
+        for (int i = 0; i < CLQ_MAX_OPERANDS; i++)
+            found |= call->arguments.operands[i].host == host;
+        for (int i = 0; i < call->result_count; i++) found |= call->results[i].host == host;
         if (!found) return false;
     }
     return true;
 }
 
-static clq_replay *replay_of(const clq_call *call, const clq_tensor *operands,
-                             const place_list *list) {
+void clq_call_keep_constants(clq_call *call, const clq_locations *locations) {
+    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+        if (location_of(locations, NULL, call->arguments.operands[i].host) == NOWHERE)
+            call->never_borrowed |= 1U << i;
+    }
+}
+
+clq_unbound_plan *clq_call_unbind(const clq_call *call, const clq_locations *locations) {
     const clq_plan *plan = &call->plan;
-    if (plan->slot_count > MAX_USES || !reads_each_host_place(call, operands, list)) return NULL;
-    const size_t size = sizeof(clq_replay) + (size_t)plan->slot_count * sizeof(source);
-    clq_replay *replay = calloc(1, size);
-    if (!replay) return NULL;
-    replay->bytes = (int64_t)size;
-    replay->plan = (clq_plan){
+    if (call->is_provisional || plan->slot_count > MAX_SLOTS ||
+        !reads_each_host_array(call, locations)) {
+        return NULL;
+    }
+    const size_t size = sizeof(clq_unbound_plan) + (size_t)plan->slot_count * sizeof(source);
+    clq_unbound_plan *unbound = calloc(1, size);
+    if (!unbound) return NULL;
+    unbound->bytes = (int64_t)size;
+    unbound->plan = (clq_plan){
         .context = plan->context,
-        .steps = copy_for(replay, plan->steps, (size_t)plan->step_count * sizeof *plan->steps),
+        .hints.batch_modifier = plan->hints.batch_modifier,
+        .steps = copy_for(unbound, plan->steps, (size_t)plan->step_count * sizeof *plan->steps),
         .step_count = plan->step_count,
         .slot_count = plan->slot_count,
         .duration = plan->duration,
     };
-    if (!replay->plan.steps || !note_operands(replay, call, operands, list) ||
-        !note_results(replay, call, list)) {
-        clq_replay_destroy(replay);
+    if (!unbound->plan.steps || !note_operands(unbound, call, locations) ||
+        !note_results(unbound, call, locations)) {
+        clq_unbound_plan_destroy(unbound);
         return NULL;
     }
-    note_other_sources(replay, plan, list);
-    return replay;
-}
-
-bool clq_call_record(clq_call *call, clq_context *context, const clq_location *places, int count,
-                     clq_replay **replay, clq_status *status) {
-    const place_list list = {places, count};
-    const clq_arguments given = call->arguments;
-    for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
-        if (place_of(&list, NULL, given.operands[i].host) == NOWHERE)
-            call->never_borrowed |= 1U << i;
-    }
-    *replay = NULL;
-    if (!clq_call_prepare(call, context, status)) return false;
-    /* A variant that was set aside for want of memory is tried again by the next call. */
-    if (!status->warning[0]) *replay = replay_of(call, given.operands, &list);
-    return true;
+    note_other_sources(unbound, plan, locations);
+    return unbound;
 }
 
 static clq_buffer *from_host(clq_context *context, const source *from, char *host,
@@ -187,63 +178,85 @@ static clq_buffer *from_host(clq_context *context, const source *from, char *hos
     return buffer;
 }
 
-static clq_buffer *acquire(const clq_plan *plan, const source *from, const clq_location *places,
+static clq_buffer *acquire(clq_context *context, const source *from, const clq_location *locations,
                            clq_status *status) {
     switch (from->kind) {
     case CONSTANT: return clq_buffer_retain(from->constant);
-    case POOLED: return clq_buffer_allocate(plan->context, from->size, status);
-    case CALLERS: return clq_buffer_retain(places[from->index].buffer);
-    case EARLIER_USE: return clq_buffer_retain(plan->slots[from->index].buffer);
-    default: return from_host(plan->context, from, places[from->index].host, status);
+    case POOLED: return clq_buffer_allocate(context, from->size, status);
+    case CALLERS: return clq_buffer_retain(locations[from->location].buffer);
+    default: return from_host(context, from, locations[from->location].host, status);
     }
 }
 
-static bool deliver(const clq_plan *plan, const outcome *result, const clq_location *places,
+/* A plan that lives on its caller's stack, so that binding allocates nothing on the host. */
+typedef struct {
+    clq_plan plan;
+    clq_use slots[MAX_SLOTS];
+    int64_t shifts[MAX_SLOTS];
+} bound_plan;
+
+/* Release it even if this fails. */
+static bool bind(const clq_unbound_plan *unbound, const clq_location *locations, bound_plan *bound,
+                 clq_status *status) {
+    clq_plan *plan = &bound->plan;
+    *plan = unbound->plan;
+    plan->slots = bound->slots;
+    plan->shifts = bound->shifts;
+    for (plan->slot_count = 0; plan->slot_count < unbound->plan.slot_count; plan->slot_count++) {
+        const source *from = &unbound->sources[plan->slot_count];
+        clq_buffer *buffer = acquire(plan->context, from, locations, status);
+        if (!buffer) return false;
+        bound->slots[plan->slot_count] = (clq_use){buffer, from->written};
+        bound->shifts[plan->slot_count] =
+            from->kind == CALLERS ? locations[from->location].offset - from->offset : 0;
+    }
+    return true;
+}
+
+/* Last first, so that the pool hands each workspace back to the same slot in the next run. */
+static void release(bound_plan *bound) {
+    while (bound->plan.slot_count > 0)
+        clq_buffer_release(bound->slots[--bound->plan.slot_count].buffer);
+}
+
+static bool deliver(const clq_plan *plan, const outcome *result, const clq_location *locations,
                     clq_status *status) {
     if (!result->placed) return true;
     clq_placed_result placed = *result->placed;
-    placed.finished.buffer = plan->slots[result->use].buffer;
-    placed.destination.host = places[result->place].host;
+    placed.finished.buffer = plan->slots[result->slot].buffer;
+    placed.destination.host = locations[result->location].host;
     return clq_deliver_result(&placed, status);
 }
 
-bool clq_replay_run(const clq_replay *replay, const clq_location *places, clq_buffer **made,
-                    clq_status *status) {
+bool clq_bind_and_run(const clq_unbound_plan *unbound, const clq_location *locations,
+                      clq_queue *queue, clq_event *event, clq_buffer **made, clq_status *status) {
     if (!clq_drivers_usable(status)) return false;
-    clq_use uses[MAX_USES];
-    clq_plan plan = replay->plan;
-    plan.slots = uses;
-    int held = 0;
-    for (; held < plan.slot_count; held++) {
-        const source *from = &replay->sources[held];
-        uses[held] = (clq_use){acquire(&plan, from, places, status), from->written};
-        if (!uses[held].buffer) break;
+    bound_plan bound;
+    const clq_plan *plan = &bound.plan;
+    const bool is_bound = bind(unbound, locations, &bound, status);
+    bool ok = is_bound && clq_plan_run(plan, queue, event, status);
+    for (int i = 0; ok && i < unbound->result_count; i++)
+        ok = deliver(plan, &unbound->results[i], locations, status);
+    if (!ok && is_bound && unbound->results[0].placed)
+        clq_recall_host_memory(plan->context, status);
+    for (int i = 0; ok && i < unbound->result_count; i++) {
+        const outcome *result = &unbound->results[i];
+        made[i] = result->location == NOWHERE ? clq_buffer_retain(plan->slots[result->slot].buffer)
+                                              : NULL;
     }
-    clq_queue *queue = &plan.context->queue;
-    bool ok = held == plan.slot_count && clq_plan_run(&plan, queue, NULL, status);
-    for (int i = 0; ok && i < replay->result_count; i++) {
-        ok = deliver(&plan, &replay->results[i], places, status);
-    }
-    if (!ok && held == plan.slot_count && replay->results[0].placed)
-        clq_recall_host_memory(plan.context, status);
-    for (int i = 0; ok && i < replay->result_count; i++) {
-        const outcome *result = &replay->results[i];
-        made[i] = result->place == NOWHERE ? clq_buffer_retain(uses[result->use].buffer) : NULL;
-    }
-    /* Last first, so that the pool hands each workspace back to the same use in the next run. */
-    while (held > 0) clq_buffer_release(uses[--held].buffer);
+    release(&bound);
     return ok;
 }
 
-int64_t clq_replay_bytes(const clq_replay *replay) { return replay->bytes; }
+int64_t clq_unbound_plan_bytes(const clq_unbound_plan *unbound) { return unbound->bytes; }
 
-void clq_replay_destroy(clq_replay *replay) {
-    if (!replay) return;
-    for (int use = 0; use < replay->plan.slot_count; use++) {
-        clq_buffer_release(replay->sources[use].constant);
-        free(replay->sources[use].host);
+void clq_unbound_plan_destroy(clq_unbound_plan *unbound) {
+    if (!unbound) return;
+    for (int slot = 0; slot < unbound->plan.slot_count; slot++) {
+        clq_buffer_release(unbound->sources[slot].constant);
+        free(unbound->sources[slot].host);
     }
-    for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(replay->results[i].placed);
-    free(replay->plan.steps);
-    free(replay);
+    for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(unbound->results[i].placed);
+    free(unbound->plan.steps);
+    free(unbound);
 }

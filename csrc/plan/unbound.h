@@ -1,34 +1,46 @@
-/* A prepared call without its arrays, to be run again on others that are laid out alike.
+/* A plan without its memory, to be bound to other arrays that are laid out alike.
  *
- * It keeps the steps, and the device's copies of small host constants. The caller's arrays are
- * bound for each run, and the workspace and new results come from the pool for each run. It never
- * changes, so threads may run it at once. It must not outlive its context. */
+ * It keeps the steps, the device's copies of small host constants, and where each other slot gets
+ * its memory: from one of the caller's arrays, or from the pool for a workspace or a new result.
+ * Binding does no planning. An unbound plan never changes, so threads may run it at once. It must
+ * not outlive its context. */
 #ifndef CLQ_PLAN_UNBOUND_H
 #define CLQ_PLAN_UNBOUND_H
 
 #include "plan/call.h"
 
-typedef struct clq_replay clq_replay;
+typedef struct clq_unbound_plan clq_unbound_plan;
 
-/* Where one of the caller's arrays is. With neither member, it stands for no array. */
+/* No plan depends on more of an array's place than its remainder by this: see clq_is_aligned. */
+enum { CLQ_PLANNED_ALIGNMENT = 64 };
+
+/* Where one of the caller's arrays begins. With no buffer and no host, it stands for no array. */
 typedef struct {
     clq_buffer *buffer;
-    char *host; /* its first element */
+    int64_t offset; /* in the buffer, in bytes */
+    char *host;
 } clq_location;
 
-/* In place of clq_call_prepare. A host operand that is at none of the places is a constant. The
- * replay is the caller's to destroy, and is NULL if the call cannot be repeated. */
-bool clq_call_record(clq_call *call, clq_context *context, const clq_location *places, int count,
-                     clq_replay **replay, clq_status *status);
+typedef struct {
+    const clq_location *each;
+    int count;
+} clq_locations;
 
-/* The arrays at `places` must differ from the recorded ones in nothing but their place and their
- * values: not in their offset, their alignment or the memory that they share. `made` gets a
- * reference to the buffer of each result that has no place of the caller's. */
-bool clq_replay_run(const clq_replay *replay, const clq_location *places, clq_buffer **made,
-                    clq_status *status);
+/* Before clq_call_prepare. A host operand that is at none of the locations is a constant. */
+void clq_call_keep_constants(clq_call *call, const clq_locations *locations);
+
+/* Of a prepared call. It is the caller's to destroy, and NULL if the call cannot be bound again. */
+clq_unbound_plan *clq_call_unbind(const clq_call *call, const clq_locations *locations);
+
+/* Binds the plan and runs it, as clq_call_run would. The arrays must differ from the first ones in
+ * nothing but their place and their values: not in their alignment, the memory that they share, or
+ * how far apart they are within it. `made` gets a reference to the buffer of each result that has
+ * no location. */
+bool clq_bind_and_run(const clq_unbound_plan *unbound, const clq_location *locations,
+                      clq_queue *queue, clq_event *event, clq_buffer **made, clq_status *status);
 
 /* What it holds, on the host and the device together. */
-int64_t clq_replay_bytes(const clq_replay *replay);
-void clq_replay_destroy(clq_replay *replay);
+int64_t clq_unbound_plan_bytes(const clq_unbound_plan *unbound);
+void clq_unbound_plan_destroy(clq_unbound_plan *unbound);
 
 #endif

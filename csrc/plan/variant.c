@@ -31,6 +31,13 @@ static const clq_verdict *verdict_on(const clq_context *context, const clq_varia
     return NULL;
 }
 
+static const clq_verdict *locked_verdict_on(clq_context *context, const clq_variant *variant) {
+    clq_lock(&context->lock);
+    const clq_verdict *verdict = verdict_on(context, variant);
+    clq_unlock(&context->lock);
+    return verdict;
+}
+
 /* One call may set several variants aside. The warning names them all, with the first's fault. */
 static void warn_of(const clq_variant *variant, const clq_status *outcome, clq_status *status) {
     char earlier[sizeof status->warning];
@@ -49,26 +56,32 @@ static bool check_known_answer(clq_context *context, const clq_variant_table *ta
                                const clq_variant *variant, clq_status *status) {
     clq_status outcome = {0};
     const bool passed = table->known_answer(context, variant, &outcome);
-    if (!passed && !context->lost) warn_of(variant, &outcome, status);
+    const bool too_large = outcome.refuses_group;
+    if (!passed && !too_large && !context->lost) warn_of(variant, &outcome, status);
     /* A shortage of memory says nothing about the variant. */
     const bool conclusive = passed || outcome.code != CLQ_MEMORY_ERROR;
     clq_status_clear(&outcome);
     clq_lock(&context->lock);
     if (conclusive && !verdict_on(context, variant) && context->verdict_count < CLQ_MAX_VARIANTS) {
-        context->verdicts[context->verdict_count++] = (clq_verdict){variant, passed};
+        context->verdicts[context->verdict_count++] = (clq_verdict){variant, passed, too_large};
     }
     clq_unlock(&context->lock);
     return passed || context->lost;
 }
 
+/* Only a build shows whether a GPU allows a kernel the groups that it is written for, and weights
+ * are packed for a variant before it is first built. */
+static bool is_checked(const clq_context *context, const clq_variant *variant) {
+    return variant->needs || (variant->group_size > 1 && !context->simulating &&
+                              clq_limits_groups_by_kernel(&context->device));
+}
+
 bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
                            const clq_variant *variant, clq_status *status) {
     if (!clq_variant_is_offered(context, variant)) return false;
-    if (!variant->needs || clq_drivers_are_given_up() || context->lost)
+    if (!is_checked(context, variant) || clq_drivers_are_given_up() || context->lost)
         return true; /* such a call is refused later */
-    clq_lock(&context->lock);
-    const clq_verdict *verdict = verdict_on(context, variant);
-    clq_unlock(&context->lock);
+    const clq_verdict *verdict = locked_verdict_on(context, variant);
     return verdict ? verdict->passed : check_known_answer(context, table, variant, status);
 }
 
@@ -83,18 +96,20 @@ const clq_variant *clq_variant_named(const clq_variant_table *table, const char 
     return NULL;
 }
 
-static bool is_judged(clq_context *context, const clq_variant *variant) {
-    clq_lock(&context->lock);
-    const bool judged = verdict_on(context, variant) != NULL;
-    clq_unlock(&context->lock);
-    return judged;
-}
-
 static const clq_variant *forced(clq_context *context, const clq_variant_table *table,
                                  const char *name, clq_status *status) {
     const clq_variant *variant = clq_variant_named(table, name, status);
     if (!variant || clq_variant_is_usable(context, table, variant, status)) return variant;
-    if (clq_variant_is_offered(context, variant) && !is_judged(context, variant)) {
+    const clq_verdict *verdict = locked_verdict_on(context, variant);
+    if (verdict && verdict->too_large) {
+        clq_status_set(
+            status, CLQ_VALUE_ERROR,
+            "%s cannot run the %s variant, whose kernel it does not allow work-groups of "
+            "%d items. Leave variant out",
+            context->device.name, name, variant->group_size);
+        return NULL;
+    }
+    if (clq_variant_is_offered(context, variant) && !verdict) {
         clq_status_set(status, CLQ_MEMORY_ERROR,
                        "there is no memory for the %s variant's known-answer check. Free some",
                        name);
@@ -118,17 +133,21 @@ static const clq_variant *forced(clq_context *context, const clq_variant_table *
 }
 
 const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_table *table,
-                                      const char *name, int layout, clq_status *status) {
+                                      const char *name, int layout, int largest_group,
+                                      clq_status *status) {
     if (name) return forced(context, table, name, status);
     for (int i = 0; layout && i < table->count; i++) {
         const clq_variant *variant = clq_variant_ranked(context, table, i);
-        if (variant->layout == layout && clq_variant_is_usable(context, table, variant, status)) {
+        if (variant->layout == layout && variant->group_size <= largest_group &&
+            clq_variant_is_usable(context, table, variant, status)) {
             return variant;
         }
     }
     for (int i = 0; i < table->count; i++) {
         const clq_variant *variant = clq_variant_ranked(context, table, i);
-        if (clq_variant_is_usable(context, table, variant, status)) return variant;
+        if (variant->group_size <= largest_group &&
+            clq_variant_is_usable(context, table, variant, status))
+            return variant;
     }
     return &table->rows[table->count - 1];
 }

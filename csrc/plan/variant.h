@@ -42,9 +42,11 @@ bool clq_variant_is_usable(clq_context *context, const clq_variant_table *table,
 const clq_variant *clq_variant_named(const clq_variant_table *table, const char *name,
                                      clq_status *status);
 
-/* The variant of that name, or else the best; one that reads `layout`, if not 0, goes first. */
+/* The variant of that name, or else the best whose groups have at most `largest_group` items. One
+ * that reads `layout`, if that is not 0, goes first. */
 const clq_variant *clq_variant_choose(clq_context *context, const clq_variant_table *table,
-                                      const char *name, int layout, clq_status *status);
+                                      const char *name, int layout, int largest_group,
+                                      clq_status *status);
 
 clq_launch clq_variant_launch(const clq_plan *plan, const clq_variant *variant);
 

@@ -99,6 +99,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
         context->device.features &= CLQ_FLOAT_SUBNORMALS;
     }
     clq_mutex_init(&context->lock);
+    clq_mutex_init(&context->enqueue_lock);
     clq_mutex_init(&context->further.lock);
     clq_mutex_init(&context->pinned.lock);
     clq_pool_init(&context->pool, context->cl, device->memory / 8);
@@ -126,6 +127,7 @@ void clq_context_release(clq_context *context) {
     clq_queue_close(&context->queue);
     if (context->handle) context->cl->ReleaseContext(context->handle);
     clq_mutex_destroy(&context->further.lock);
+    clq_mutex_destroy(&context->enqueue_lock);
     clq_mutex_destroy(&context->lock);
     if (is_idle) free(context); /* or else its probe may yet be written */
 }

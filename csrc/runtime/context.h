@@ -44,6 +44,7 @@ enum { CLQ_MAX_VARIANTS = 64 };
 typedef struct {
     const void *variant;
     bool passed;
+    bool too_large; /* its work-groups, for the driver */
 } clq_verdict;
 
 struct clq_context {
@@ -58,6 +59,7 @@ struct clq_context {
     const clq_opencl *cl;
     cl_context handle;
     clq_queue queue;
+    clq_mutex enqueue_lock; /* guards the kernels' arguments, and keeps a run's steps together */
     _Atomic int64_t submitted, finished; /* durations of its work, summed from the start */
     clq_further_queues further;
     clq_pool pool;

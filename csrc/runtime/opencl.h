@@ -72,6 +72,7 @@ typedef struct _cl_event *cl_event;
     X(PROGRAM_BINARY_SIZES, 0x1165) \
     X(PROGRAM_BINARIES, 0x1166) \
     X(PROGRAM_BUILD_LOG, 0x1183) \
+    X(KERNEL_WORK_GROUP_SIZE, 0x11B0) \
     X(QUEUE_PROFILING_ENABLE, 2) \
     X(EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
     X(COMPLETE, 0) \
@@ -108,6 +109,8 @@ typedef struct _cl_event *cl_event;
     X(34, cl_kernel, CreateKernel, (cl_program, const char *, cl_int *)) \
     X(37, cl_int, ReleaseKernel, (cl_kernel)) \
     X(38, cl_int, SetKernelArg, (cl_kernel, cl_uint, size_t, const void *)) \
+    X(40, cl_int, GetKernelWorkGroupInfo, (cl_kernel, cl_device_id, cl_uint, size_t, void *, \
+        size_t *)) \
     X(41, cl_int, WaitForEvents, (cl_uint, const cl_event *)) \
     X(42, cl_int, GetEventInfo, (cl_event, cl_uint, size_t, void *, size_t *)) \
     X(43, cl_int, RetainEvent, (cl_event)) \

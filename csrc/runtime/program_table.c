@@ -15,7 +15,6 @@ void clq_programs_init(clq_programs *programs, const char *cache_folder, int64_t
 void clq_program_destroy(clq_program *program, const clq_opencl *cl) {
     if (program->kernel) cl->ReleaseKernel(program->kernel);
     if (program->handle) cl->ReleaseProgram(program->handle);
-    clq_mutex_destroy(&program->lock);
     free(program);
 }
 

@@ -16,11 +16,11 @@ typedef struct clq_program {
     clq_text options;
     cl_program handle;
     cl_kernel kernel;
+    int largest_group; /* that the driver allows it */
     /* As last set on the kernel, with its serial for a buffer. */
     cl_int batch_modifier;
     int arguments_set;
     int64_t arguments[CLQ_MAX_KERNEL_ARGUMENTS][2];
-    clq_mutex lock; /* held from setting the kernel's arguments until it is enqueued */
 } clq_program;
 
 enum { CLQ_PROGRAM_BUCKETS = 256 };

@@ -29,7 +29,7 @@ _MOVES = {
     "_overflows": ["_ops.accumulator"],
     "_packing": ["_ops.matmul_weights"],
     "_pickling": ["_runtime._pickling", "_ops.matmul_weights"],
-    "_plan": ["_runtime._plan"],
+    "_plan": ["_runtime._plan", "_runtime._configured"],
     "_products": ["_ops.matmul", "_ops.reduce", "_ops.epilogue"],
     "_pyopencl": ["_runtime._from_pyopencl"],
     "_quantizing": ["_ops.quantize"],

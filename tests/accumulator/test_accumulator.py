@@ -213,7 +213,7 @@ def test_convolutions(random, kind):
 @pytest.mark.parametrize(
     ("x_shape", "w_shape", "groups"),
     [
-        ((2, 13, 14, 20), (21, 3, 3, 20), 1),  # in several bands, where a GPU is simulated
+        ((2, 13, 14, 20), (21, 3, 3, 20), 1),  # in several parts, where a GPU is simulated
         ((2, 4, 5, 20), (21, 1, 1, 20), 1),
         ((1, 4, 5, 21), (21, 3, 3, 1), 21),
         ((1, 4, 5, 6), (9, 3, 3, 2), 3),

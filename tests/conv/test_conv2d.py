@@ -117,7 +117,7 @@ def test_a_first_layer_that_outgrows_the_workspace(random):
     assert_same(clq.conv2d(x, w, **options)[::21], clq.reference.conv2d(x[::21], w, **options))
 
 
-def test_row_scales_follow_their_pixels_from_band_to_band(random):
+def test_row_scales_follow_their_pixels_from_part_to_part(random):
     x, w = codes(random, (3, 12, 11, 16), np.int8), codes(random, (5, 3, 3, 16), np.int8)
     stage = clq.Dequantize(random.random(5), row_scale=random.random((3, 1, 11)), activation="relu")
     with simulated("gpu"):
@@ -128,7 +128,7 @@ def test_the_input_is_never_unrolled_whole():
     x, w = clq.empty((8, 224, 224, 32), np.int8), np.zeros((4, 3, 3, 32), np.int8)
     launches = clq.configure(clq.conv2d, x, w, variant="portable").launches
     unrolled_size = 8 * 222 * 222 * 9 * 32
-    assert sum("unroll" in each.kernel for each in launches) >= unrolled_size / 2**25
+    assert sum("im2col" in each.kernel for each in launches) >= unrolled_size / 2**25
 
 
 @pytest.mark.parametrize("groups", [1, 2])

@@ -25,7 +25,7 @@ def share(request):
 
 def assert_in_every_choice(share, expected, op, *args, **kwargs):
     plan = clq.configure(op, *args, **kwargs)
-    for choice in plan._choices[share::SHARES] or [plan._hints.choice]:
+    for choice in plan._whole.choices[share::SHARES] or [plan._hints.choice]:
         plan._set_hints(plan._hints._replace(choice=choice))
         for _ in range(2):  # the second run finds the counters as the first left them
             plan.run()[...] = 0

@@ -74,11 +74,11 @@ def test_memory_that_runs_out_only_at_a_launch(run_failing):
             print(error)
         print(np.array_equal(clq.scale_factor(x), clq.reference.scale_factor(x)))
     """
-    message, in_pieces = run_failing(script).split("\n")
+    message, in_parts = run_failing(script).split("\n")
     assert re.search(
         r"ALLOCATION_FAILURE.*: 3\d{7} bytes are needed, and the context holds 3", message
     )
-    assert in_pieces == "True"
+    assert in_parts == "True"
 
 
 @pytest.mark.parametrize(

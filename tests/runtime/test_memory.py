@@ -89,7 +89,7 @@ def test_an_overflow_in_the_last_row_leaves_out_untouched(limit_workspace):
 
 
 @every_operator
-def test_every_operator_gives_the_same_in_bands(op, limit_workspace):
+def test_every_operator_gives_the_same_in_parts(op, limit_workspace):
     """The first operand is reversed, so that each call needs a workspace."""
     limit_workspace(1)
     for keywords in calls_of(op):
@@ -100,3 +100,12 @@ def test_every_operator_gives_the_same_in_bands(op, limit_workspace):
             assert_same(result.numpy(), first)
         else:
             assert_same(tuple(each_of(result)), expected_of(op, keywords))
+
+
+def test_a_convolutions_groups_share_one_workspace(random):
+    def workspace(groups):
+        x = clq.to_device(codes(random, (1, 5, 5, 32 * groups), np.int8))
+        w = clq.to_device(codes(random, (32 * groups, 3, 3, 32), np.int8))
+        return workspace_of(clq.conv2d, x, w, groups=groups)
+
+    assert workspace(16) == workspace(2)

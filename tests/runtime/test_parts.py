@@ -21,7 +21,7 @@ def on_a_small_device(tmp_path_factory):
     )
 
 
-def test_products_and_rows_go_in_pieces(on_a_small_device, endure):
+def test_products_and_rows_go_in_parts(on_a_small_device, endure):
     on_a_small_device(f"products_and_rows({endure})", 1 << 16, 1 << 20)
 
 

@@ -72,7 +72,9 @@ def asked(monkeypatch):
 def test_it_times_every_variant_and_choice(operands, file):
     report = clq.tune(clq.matmul, *operands)
     assert {trial.variant for trial in report.trials} == set(clq.variants(clq.matmul))
-    offered = set(clq.configure(clq.matmul, *operands, variant=report.untuned.variant)._choices)
+    offered = set(
+        clq.configure(clq.matmul, *operands, variant=report.untuned.variant)._whole.choices
+    )
     assert len(offered) < 2 or offered <= {trial.choice for trial in report.trials}
     assert (report.rejected, report.file) == ((), file)
     assert report.winner.seconds <= report.untuned.seconds
@@ -99,7 +101,7 @@ def test_calls_and_plans_use_the_winner(operands, favour, asked):
 def test_a_choice_wins_within_a_forced_variant(operands, favour, asked):
     best = clq.variants(clq.matmul)[0]
     plan = functools.partial(clq.configure, clq.matmul, *operands, variant=best)
-    offers = plan()._choices
+    offers = plan()._whole.choices
     if len(offers) < 2:
         pytest.skip(f"{best} offers no choices")
     favour(lambda candidate: candidate.choice == offers[-1])

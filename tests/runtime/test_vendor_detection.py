@@ -19,7 +19,7 @@ pytestmark = pytest.mark.skipif(
 
 TYPE, NAME, VERSION, EXTENSIONS, DOT_ACCELERATION = 0x1000, 0x102B, 0x102F, 0x1030, 0x1075
 GFXIP_MAJOR, GFXIP_MINOR, SUB_GROUP_SIZES = 0x404A, 0x404B, 0x4108
-SCHEDULING = 0x41E4
+SCHEDULING, LARGEST_GROUP = 0x41E4, 0x1004
 ARM_DOT = "cl_arm_integer_dot_product"
 MALI = f"{ARM_DOT}_int8 {ARM_DOT}_accumulate_int8 cl_arm_matrix_multiply"
 INTEL_MATRICES = "cl_intel_subgroup_matrix_multiply_accumulate"
@@ -52,11 +52,12 @@ def on_a_gpu_that_answers(tmp_path_factory):
     source = DRIVERS / "posing_driver.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-w", source, "-ldl", "-o", driver], check=True)
 
-    def run(answers, script, flags=""):
+    def run(answers, script, flags="", **more):
         # With no optimizer, and a cache folder that cannot be made, builds are quick.
         environment = {
             "POCL_EXTRA_BUILD_FLAGS": f"-cl-opt-disable {flags}",
             "CLQUANT_CACHE": driver,
+            **more,
         }
         for query, answer in {TYPE: struct.pack("Q", 4), **answers}.items():
             data = f"{answer}\0".encode() if isinstance(answer, str) else answer
@@ -170,3 +171,31 @@ def test_wbsm_hint(on_a_gpu_that_answers):
 
     assert with_capabilities(4) == "41E6=-3 41E6=0 41E6=-3"  # the plans share a kernel
     assert "wbsm_hint needs cl_arm_scheduling_controls" in with_capabilities(3)
+
+
+def test_a_gpu_whose_kernels_take_smaller_groups_than_it_does(on_a_gpu_that_answers):
+    script = """
+    import warnings
+    import pytest
+    from tests.support import assert_as_reference, assert_same, codes, floats
+
+    warnings.simplefilter("error")
+    random = np.random.default_rng(0)
+    a, b = codes(random, (70, 90), np.int8), codes(random, (90, 66), np.int8)
+    x, weight = floats(random, (70, 64)), floats(random, (66, 64))
+    assert_as_reference("matmul", a, b, b_zero_point=3)
+    assert_as_reference("matmul", a, clq.pack(b))
+    assert_as_reference("matmul", a, b, accumulator=clq.Accumulator(16, "saturate"))
+    assert_as_reference("quantize_rows", x)
+    assert_same(clq.gemm(a.astype("f4"), b.astype("f4")), (a.astype("i4") @ b).astype("f4"))
+    four_bits = {"weights": "int4", "group_size": 32}
+    assert_same(clq.Linear(weight, **four_bits)(x), clq.reference.Linear(weight, **four_bits)(x))
+    with pytest.raises(ValueError, match="work-groups of 256 items. Leave variant out"):
+        clq.matmul(a, b, variant="portable_tiled")
+    plan = clq.configure(clq.quantize_rows, x)
+    with pytest.raises(ValueError, match="from 1 to 128"):
+        plan.local_size = 256
+    print(clq.variants(clq.matmul), plan.local_size)
+    """
+    answers = {LARGEST_GROUP: struct.pack("N", 256)}
+    assert on_a_gpu_that_answers(answers, script, POSE_KERNEL_GROUP=128) == "['portable'] (128,)"

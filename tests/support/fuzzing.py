@@ -276,7 +276,10 @@ def fuzz_tuning(random, folder, on_device):
     a, b = codes(random, (40, 32), np.int8), codes(random, (32, 200), np.int8)
     context, call = clq.current_context(), _operators["matmul"].describe(a, b)
     plan = clq.configure(clq.matmul, a, b)
-    winner = {"variant": plan.variant, "choice": pick(random, *plan._choices or [(0, 0, 0, 0)])}
+    winner = {
+        "variant": plan.variant,
+        "choice": pick(random, *plan._whole.choices or [(0, 0, 0, 0)]),
+    }
     text = json.dumps({"version": 1, "devices": {"it": {call.signature(): winner}}})
     content = (
         damaged_bytes(random, text.encode())

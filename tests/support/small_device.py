@@ -1,4 +1,4 @@
-"""What test_pieces.py runs on a device with little memory."""
+"""What test_parts.py runs on a device with little memory."""
 
 import copy
 

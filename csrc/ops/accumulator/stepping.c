@@ -19,7 +19,7 @@ static const stepping_kernel PANELS = {
 /* The variants that read columns are the GPUs'. Following them lets packed weights serve both. */
 static const stepping_kernel *kernel_for(const clq_plan *plan) {
     const bool tiled = plan->variant->layout == TILED.layout &&
-                       clq_plan_device(plan)->max_group_size >= TILED.tile.group_size;
+                       plan->largest_groups.fixed >= TILED.tile.group_size;
     return tiled ? &TILED : &PANELS;
 }
 

@@ -88,7 +88,8 @@ static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_ten
     }
     /* Packed weights have zeros that far, and the patches their zero point, so the rest adds 0. */
     packed->shape.size[0] = depth;
-    return true;
+    const clq_stage stage = {&self->operands[STAGE], &self->whole->options[STAGE_OPTIONS]};
+    return clq_plan_stage_columns(plan, &stage, w->shape.size[0]);
 }
 
 /* For the pixels from `first` on. */
@@ -127,7 +128,7 @@ static bool plan_implicit_gemm(clq_plan *plan, code_product *self,
     return clq_plan_product(plan, &product);
 }
 
-/* Each band has a guard of its own if it may overflow, so none may write the result itself. */
+/* Each part has a guard of its own if it may overflow, so none may write the result itself. */
 static bool plan_products(clq_plan *plan, clq_arguments *arguments,
                           const clq_convolution *convolution, bool checked,
                           const clq_tensor *computed) {

@@ -191,7 +191,7 @@ void clq_pass_image(clq_launch *launch, const clq_convolution *convolution) {
     }
 }
 
-/* About what the last cache holds. A simulation takes little, so that small tests have many bands.
+/* About what the last cache holds. A simulation takes little, so that small tests have many parts.
  */
 int64_t clq_workspace_size(const clq_plan *plan) {
     if (plan->context->simulating) return 1 << 13;

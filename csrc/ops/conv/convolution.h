@@ -63,7 +63,7 @@ bool clq_suits_direct(const clq_convolution *convolution);
 bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution *convolution);
 bool clq_plan_direct(clq_plan *plan, const clq_launch *launch, const clq_convolution *convolution);
 
-/* ops/conv/im2col.c: as matrix products of patches, which are unrolled a band of pixels at a time.
+/* ops/conv/im2col.c: as matrix products of patches, which are unrolled a part of pixels at a time.
  * A row of patches is padded to a multiple of 16 bytes. */
 typedef struct clq_im2col_product {
     /* Readies the filters [first, first + w's count), for rows of `depth`.
@@ -89,7 +89,7 @@ bool clq_is_pointwise(const clq_convolution *convolution);
 /* Filters as a dense [filters, K]. */
 bool clq_plan_filter_rows(clq_plan *plan, const clq_tensor *w, clq_tensor *rows);
 
-/* The bytes that a band of a convolution's intermediate values may take. */
+/* The bytes that a part of a convolution's intermediate values may take. */
 int64_t clq_workspace_size(const clq_plan *plan);
 
 #endif

@@ -1,5 +1,6 @@
 #include "ops/conv/convolution.h"
 #include "plan/copy.h"
+#include "plan/parts.h"
 #include "plan/segments.h"
 
 enum { ALIGNMENT = 16, WHOLE_TILES = 128, PIXELS_AT_A_TIME = 32 };
@@ -45,23 +46,37 @@ bool clq_plan_im2col(clq_plan *plan, const clq_convolution *convolution, const c
                              &(clq_segments){1, im2col->shape.size[0], PIXELS_AT_A_TIME, 1, 1});
 }
 
-static bool plan_bands(clq_plan *plan, const clq_convolution *convolution,
-                       clq_im2col_product *product, int64_t group, const clq_tensor *workspace,
-                       const clq_tensor *result) {
-    const int64_t band = workspace->shape.size[0];
-    for (int64_t first = 0; first < result->shape.size[0]; first += band) {
-        clq_tensor part = *result, im2col = *workspace;
-        clq_cut(&part, 0, first, first + band);
-        clq_cut(&im2col, 0, 0, part.shape.size[0]);
-        if (!clq_plan_im2col(plan, convolution, &product->padding, group, first, &im2col) ||
-            !product->multiply(plan, product, &im2col, first, &part)) {
-            return false;
-        }
-    }
-    return true;
+typedef struct {
+    const clq_convolution *convolution;
+    clq_im2col_product *product;
+    clq_tensor workspace, result;
+    clq_tensor own; /* where one group's products go */
+    int64_t group;
+} im2col_work;
+
+static bool plan_pixels(clq_plan *plan, const void *work, int64_t start, int64_t stop) {
+    const im2col_work *job = work;
+    clq_tensor result = job->own, im2col = job->workspace;
+    clq_cut(&result, 0, start, stop);
+    clq_cut(&im2col, 0, 0, stop - start);
+    return clq_plan_im2col(plan, job->convolution, &job->product->padding, job->group, start,
+                           &im2col) &&
+           job->product->multiply(plan, job->product, &im2col, start, &result);
 }
 
-static int64_t band_height(const clq_plan *plan, int64_t pixels, int64_t row_size) {
+static bool plan_group(clq_plan *plan, const void *work, int64_t start, int64_t stop) {
+    im2col_work job = *(const im2col_work *)work;
+    clq_tensor filters = job.convolution->w, place = job.result;
+    clq_cut(&filters, 0, start, stop);
+    clq_cut(&place, 1, start, stop);
+    job.group = start / (stop - start);
+    const int64_t *workspace = job.workspace.shape.size;
+    return job.product->take_filters(plan, job.product, &filters, start, workspace[1]) &&
+           clq_plan_parts(plan, job.own.shape.size[0], workspace[0], plan_pixels, &job) &&
+           (job.convolution->groups == 1 || clq_plan_copy(plan, &job.own, &place));
+}
+
+static int64_t pixels_in_a_part(const clq_plan *plan, int64_t pixels, int64_t row_size) {
     const int64_t fitting = clq_max(clq_workspace_size(plan) / row_size, WHOLE_TILES);
     return clq_min(clq_round_up(clq_divide_up(pixels, clq_divide_up(pixels, fitting)), WHOLE_TILES),
                    pixels);
@@ -73,32 +88,20 @@ bool clq_plan_im2col_gemm(clq_plan *plan, const clq_convolution *convolution,
                   depth = clq_convolution_depth(convolution);
     const int64_t filters = convolution->filters / convolution->groups;
     const clq_tensor result = matrix_of(computed, pixels, convolution->filters);
-    const clq_tensor w = convolution->w;
     if (clq_is_pointwise(convolution)) {
         const clq_tensor x = matrix_of(&convolution->x, pixels, depth);
-        return product->take_filters(plan, product, &w, 0, depth) &&
+        return product->take_filters(plan, product, &convolution->w, 0, depth) &&
                product->multiply(plan, product, &x, 0, &result);
     }
 
     const int64_t size = clq_item_size(&convolution->x),
                   row_size = clq_round_up(depth * size, ALIGNMENT);
-    clq_tensor workspace =
-        clq_tensor_of(convolution->x.dtype,
-                      &(clq_shape){2, {band_height(plan, pixels, row_size), row_size / size}});
-    clq_tensor own = convolution->groups == 1
-                         ? result
-                         : clq_tensor_of(result.dtype, &(clq_shape){2, {pixels, filters}});
-    if (!clq_plan_allocate(plan, &workspace) || (!own.buffer && !clq_plan_allocate(plan, &own)))
-        return false;
-    for (int64_t group = 0; group < convolution->groups; group++) {
-        clq_tensor own_filters = w, place = result;
-        clq_cut(&own_filters, 0, group * filters, (group + 1) * filters);
-        clq_cut(&place, 1, group * filters, (group + 1) * filters);
-        if (!product->take_filters(plan, product, &own_filters, group * filters, row_size / size) ||
-            !plan_bands(plan, convolution, product, group, &workspace, &own) ||
-            (convolution->groups > 1 && !clq_plan_copy(plan, &own, &place))) {
-            return false;
-        }
-    }
-    return true;
+    const clq_shape part = {2, {pixels_in_a_part(plan, pixels, row_size), row_size / size}};
+    im2col_work job = {convolution, product, clq_tensor_of(convolution->x.dtype, &part),
+                       result,      result,  0};
+    if (convolution->groups > 1)
+        job.own = clq_tensor_of(result.dtype, &(clq_shape){2, {pixels, filters}});
+    return clq_plan_allocate(plan, &job.workspace) &&
+           (job.own.buffer || clq_plan_allocate(plan, &job.own)) &&
+           clq_plan_parts(plan, convolution->filters, filters, plan_group, &job);
 }

@@ -2,6 +2,7 @@
 
 #include "ops/gemm/gemm.h"
 #include "ops/matmul/weights.h"
+#include "plan/parts.h"
 
 enum { CHUNK = 16 };
 
@@ -35,35 +36,42 @@ static bool plan_wide_filters(clq_plan *plan, const clq_tensor *w, clq_tensor *p
     return clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed);
 }
 
+/* A convolution along each row of taps, and one down what that gives. */
+typedef struct {
+    clq_product product;
+    clq_convolution across, down;
+} two_passes;
+
+static bool plan_images(clq_plan *plan, const void *work, int64_t start, int64_t stop) {
+    const two_passes *job = work;
+    const int64_t *size = job->down.x.shape.size, pixels = size[1] * size[2];
+    const clq_tensor wide =
+        clq_reshaped(&job->down.x, &(clq_shape){2, {(stop - start) * pixels, size[3]}});
+    clq_product part = job->product;
+    part.a = job->down.x;
+    part.convolution = &job->down;
+    clq_cut(&part.output.result, 0, start, stop);
+    part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
+    return clq_plan_im2col(plan, &job->across, &part.a_zero_point, 0, start * pixels, &wide) &&
+           clq_plan_product(plan, &part);
+}
+
 bool clq_plan_row_im2col(clq_plan *plan, const clq_product *product,
                          const clq_convolution *convolution) {
     const clq_shape image = widened_image(convolution);
-    const int64_t images = convolution->pixels.size[0], pixels = image.size[0] * image.size[1];
-    const int64_t band = clq_divide_up(
+    const int64_t images = convolution->pixels.size[0];
+    const int64_t at_once = clq_divide_up(
         images, clq_divide_up(images, clq_workspace_size(plan) / clq_shape_count(&image)));
-    clq_convolution across = *convolution, down = *convolution;
-    across.w.shape.size[1] = across.stride[0] = down.w.shape.size[2] = down.stride[1] = 1;
-    across.before[0] = down.before[1] = 0;
-    across.pixels.size[1] = image.size[0];
-    down.x = clq_tensor_of(convolution->x.dtype,
-                           &(clq_shape){4, {band, image.size[0], image.size[1], image.size[2]}});
-
-    clq_product part = *product;
-    if (!plan_wide_filters(plan, &convolution->w, &part.b) || !clq_plan_allocate(plan, &down.x))
-        return false;
-    part.a = down.x;
-    part.convolution = &down;
-    for (int64_t first = 0; first < images; first += band) {
-        const int64_t count = clq_min(band, images - first);
-        const clq_tensor wide =
-            clq_reshaped(&down.x, &(clq_shape){2, {count * pixels, image.size[2]}});
-        part.output.result = product->output.result;
-        clq_cut(&part.output.result, 0, first, first + count);
-        part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
-        if (!clq_plan_im2col(plan, &across, &product->a_zero_point, 0, first * pixels, &wide) ||
-            !clq_plan_product(plan, &part)) {
-            return false;
-        }
-    }
-    return true;
+    two_passes job = {*product, *convolution, *convolution};
+    job.across.w.shape.size[1] = job.across.stride[0] = 1;
+    job.down.w.shape.size[2] = job.down.stride[1] = 1;
+    job.across.before[0] = job.down.before[1] = 0;
+    job.across.pixels.size[1] = image.size[0];
+    job.down.x =
+        clq_tensor_of(convolution->x.dtype,
+                      &(clq_shape){4, {at_once, image.size[0], image.size[1], image.size[2]}});
+    return plan_wide_filters(plan, &convolution->w, &job.product.b) &&
+           clq_plan_stage_columns(plan, &product->output.stage, product->output.columns) &&
+           clq_plan_allocate(plan, &job.down.x) &&
+           clq_plan_parts(plan, images, at_once, plan_images, &job);
 }

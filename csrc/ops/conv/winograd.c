@@ -4,6 +4,7 @@
 
 #include "ops/gemm/gemm.h"
 #include "plan/copy.h"
+#include "plan/parts.h"
 #include "plan/segments.h"
 
 enum { MAX_POINTS = 8, CHANNEL_ALIGNMENT = 4 };
@@ -117,18 +118,31 @@ static bool plan_forwards(clq_plan *plan, const tiling *tiles, int transform,
     return clq_plan_vectors(plan, &launch, transformed->shape.size[1], transformed->shape.size[2]);
 }
 
-static bool plan_band(clq_plan *plan, const tiling *tiles, int64_t first, const clq_tensor *inputs,
-                      const clq_tensor *filters, const clq_tensor *sums,
-                      const clq_float_output *output) {
+typedef struct {
+    tiling tiles;
+    clq_tensor filters, inputs, sums; /* transformed; the last two have room for a part's tiles */
+    const clq_float_output *output;
+} winograd_work;
+
+static clq_tensor for_tiles(const clq_tensor *room, int64_t count) {
+    return clq_reshaped(room, &(clq_shape){3, {room->shape.size[0], count, room->shape.size[2]}});
+}
+
+static bool plan_tiles(clq_plan *plan, const void *work, int64_t start, int64_t stop) {
     static const clq_option PLAIN_SUMS[CLQ_FLOAT_OUTPUT_OPTION_COUNT] = {{.floating = 1}};
-    const clq_tensor columns = clq_transposed(filters);
-    const clq_matrices matrices = clq_matrices_of(inputs, &columns);
+    const winograd_work *job = work;
+    const clq_tensor inputs = for_tiles(&job->inputs, stop - start);
+    const clq_tensor sums = for_tiles(&job->sums, stop - start);
+    const clq_tensor columns = clq_transposed(&job->filters);
+    const clq_matrices matrices = clq_matrices_of(&inputs, &columns);
     const clq_float_output plain = {
-        .options = PLAIN_SUMS, .shape = sums->shape, .columns = matrices.columns, .result = *sums};
-    clq_launch back = launch_of("conv/winograd_out.cl", tiles, OF_SUMS, sums, first);
-    return plan_forwards(plan, tiles, OF_INPUTS, &tiles->convolution->x, first, inputs) &&
-           clq_plan_gemm(plan, &matrices, &plain) && clq_plan_float_epilogue(plan, &back, output) &&
-           clq_plan_vectors(plan, &back, sums->shape.size[1], sums->shape.size[2]);
+        .options = PLAIN_SUMS, .shape = sums.shape, .columns = matrices.columns, .result = sums};
+    clq_launch back = launch_of("conv/winograd_out.cl", &job->tiles, OF_SUMS, &sums, start);
+    return plan_forwards(plan, &job->tiles, OF_INPUTS, &job->tiles.convolution->x, start,
+                         &inputs) &&
+           clq_plan_gemm(plan, &matrices, &plain) &&
+           clq_plan_float_epilogue(plan, &back, job->output) &&
+           clq_plan_vectors(plan, &back, sums.shape.size[1], sums.shape.size[2]);
 }
 
 bool clq_plan_winograd(clq_plan *plan, const clq_convolution *convolution, int tile,
@@ -141,21 +155,17 @@ bool clq_plan_winograd(clq_plan *plan, const clq_convolution *convolution, int t
     const int64_t places = (int64_t)tiles.points[0] * tiles.points[1], count = convolution->filters;
     const int64_t channels = clq_round_up(w.shape.size[3], CHANNEL_ALIGNMENT);
     const int64_t total = convolution->pixels.size[0] * tiles.tiles[0] * tiles.tiles[1];
-    const int64_t band =
+    const int64_t at_once =
         clq_min(clq_max(clq_workspace_size(plan) / (4 * places * (channels + count)), 128), total);
-    clq_tensor filters = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){3, {places, count, channels}});
-    clq_tensor inputs = clq_vector_of(CLQ_FLOAT32, places * band * channels);
-    clq_tensor sums = clq_vector_of(CLQ_FLOAT32, places * band * count);
-    if (!clq_plan_allocate(plan, &filters) || !clq_plan_allocate(plan, &inputs) ||
-        !clq_plan_allocate(plan, &sums) ||
-        !plan_forwards(plan, &tiles, OF_FILTERS, &w, 0, &filters)) {
-        return false;
-    }
-    for (int64_t first = 0; first < total; first += band) {
-        const int64_t height = clq_min(band, total - first);
-        inputs = clq_reshaped(&inputs, &(clq_shape){3, {places, height, channels}});
-        sums = clq_reshaped(&sums, &(clq_shape){3, {places, height, count}});
-        if (!plan_band(plan, &tiles, first, &inputs, &filters, &sums, output)) return false;
-    }
-    return true;
+    winograd_work job = {
+        .tiles = tiles,
+        .filters = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){3, {places, count, channels}}),
+        .inputs = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){3, {places, at_once, channels}}),
+        .sums = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){3, {places, at_once, count}}),
+        .output = output,
+    };
+    return clq_plan_allocate(plan, &job.filters) && clq_plan_allocate(plan, &job.inputs) &&
+           clq_plan_allocate(plan, &job.sums) &&
+           plan_forwards(plan, &tiles, OF_FILTERS, &w, 0, &job.filters) &&
+           clq_plan_parts(plan, total, at_once, plan_tiles, &job);
 }

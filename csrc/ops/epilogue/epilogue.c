@@ -105,6 +105,16 @@ static void pass_offsets(const clq_plan *plan, clq_launch *launch, const clq_off
     clq_pass(launch, depth_and_by_row, sizeof depth_and_by_row);
 }
 
+bool clq_plan_stage_columns(clq_plan *plan, const clq_stage *stage, int64_t columns) {
+    if (!stage->operands) return true;
+    bool ok = !stage->options || plan_split_scales(plan, stage->operands, stage->options);
+    for (int i = 0; ok && i < STAGE_OPERANDS; i++) {
+        ok = i == CLQ_STAGE_ROW_SCALE ||
+             clq_plan_parameter(plan, &stage->operands[i], &(clq_shape){1, {columns}});
+    }
+    return ok;
+}
+
 bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *output,
                        const clq_offsets *offsets) {
     static const clq_option no_options[STAGE_OPTIONS];
@@ -114,7 +124,8 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
     const clq_shape per_column = {1, {output->columns}};
     clq_tensor bias = output->bias;
     if (!clq_plan_parameter(plan, &bias, &per_column) ||
-        !plan_split_scales(plan, operands, options)) {
+        !clq_plan_stage_columns(plan, &output->stage, output->columns) ||
+        !clq_plan_parameter(plan, &operands[CLQ_STAGE_ROW_SCALE], &output->rows)) {
         return false;
     }
 
@@ -123,9 +134,6 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
     clq_pass_parameter(launch, &bias, 0);
     for (int i = 0; i < STAGE_OPERANDS; i++) {
         const bool per_row = i == CLQ_STAGE_ROW_SCALE;
-        if (!clq_plan_parameter(plan, &operands[i], per_row ? &output->rows : &per_column)) {
-            return false;
-        }
         const uint32_t absent = i == CLQ_STAGE_BIAS ? NEGATIVE_ZERO_BITS : per_row ? ONE_BITS : 0;
         clq_pass_parameter(launch, &operands[i], absent);
     }

@@ -69,6 +69,10 @@ typedef struct {
     int a_shift; /* what the kernel added to each of a's codes */
 } clq_offsets;
 
+/* Readies the stage's parameters by column, in place. clq_plan_epilogue does so too, but work that
+ * is cut into parts must do it ahead of them. */
+bool clq_plan_stage_columns(clq_plan *plan, const clq_stage *stage, int64_t columns);
+
 /* Of a placed zero point. One that is on the device may be. */
 bool clq_is_nonzero(const clq_tensor *zero_point);
 

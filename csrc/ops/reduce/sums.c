@@ -111,7 +111,8 @@ static bool plan_sums(clq_plan *plan, const clq_tensor *matrices, const summing 
     if (reduction.along_rows) {
         const clq_variant *variant =
             how->variant ? how->variant
-                         : clq_variant_choose(plan->context, &VARIANTS, NULL, 0, plan->status);
+                         : clq_variant_choose(plan->context, &VARIANTS, NULL, 0,
+                                              plan->largest_groups.fixed, plan->status);
         launch = clq_variant_launch(plan, variant);
     }
     clq_define_type(&launch, "CODE", matrices->dtype);

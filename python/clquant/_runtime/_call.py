@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -107,17 +107,31 @@ class Call:
         return type(self) is Call and self.present is None
 
 
-def _recorded(describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Run a call that has come twice, and have the core keep its plan if that is sound."""
-    _core.admit(describe, args, kwargs, _repeats.free_arguments(describe, args, kwargs))
+class Admitted(NamedTuple):
+    call: Call
+    out: int | None
+    """The place of `out` among the arguments, or -1. None if the plan must not be kept."""
+
+
+def admitted(
+    describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any], owner: object
+) -> Admitted:
+    """Describe a call, and make room for its plan under `owner`, which lives for good."""
+    _core.admit(owner, args, kwargs, _repeats.free_arguments(describe, args, kwargs))
     runs = _core.run_count()
     call = describe(*args, **kwargs)
     out = call.arguments.get("out")
     values = enumerate((*args, *kwargs.values()))
     place = -1 if out is None else next((at for at, value in values if value is out), None)
-    if _core.run_count() != runs or place is None or not call.is_plain():
+    return Admitted(call, place if _core.run_count() == runs else None)
+
+
+def _recorded(describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Run a call that has come twice, and have the core keep its plan if that is sound."""
+    call, out = admitted(describe, args, kwargs, describe)
+    if out is None or not call.is_plain():
         return call.run()
-    return call.run_by(lambda *run: _core.run_and_record(describe, args, kwargs, place, run))
+    return call.run_by(lambda *run: _core.run_and_record(describe, args, kwargs, out, run))
 
 
 def perform(describe: Callable[..., Call], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -200,8 +214,25 @@ def find_operator(op: Callable[..., Any] | str) -> _Operator:
 
 
 def variants(op: Callable[..., Any] | str) -> list[str]:
-    """The kernel variants of an operator that the current device can run, best first.
+    """List the kernel variants of an operator that the current device can run.
 
+    Parameters
+    ----------
+    op : operator, layer or str
+        One of clquant's operators or its name, or a layer such as a `Linear`.
+
+    Returns
+    -------
+    list of str
+        The names that the operator takes as `variant`, best first. All give the same bits.
+
+    Raises
+    ------
+    ValueError
+        If `op` is no operator.
+
+    Examples
+    --------
     >>> "portable" in clq.variants(clq.matmul)
     True
     """
@@ -209,10 +240,29 @@ def variants(op: Callable[..., Any] | str) -> list[str]:
 
 
 def validate(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Any:
-    """Raise what the call would for these arguments, or describe its result. Needs no device.
+    """Check a call without running it, and describe its result.
 
-    Arrays may be `Spec`s. An operator with two results gives two `Spec`s.
+    It needs no device. Faults that depend on the data, such as an overflow, show only in a run.
 
+    Parameters
+    ----------
+    op : operator, layer or str
+        One of clquant's operators or its name, or a layer such as a `Linear`.
+    *args, **kwargs
+        The operator's arguments. A `Spec` may stand for any array.
+
+    Returns
+    -------
+    Spec or a pair of them
+        The shape and type of each result.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If the operator would raise them for these arguments, or `op` is no operator.
+
+    Examples
+    --------
     >>> clq.validate(clq.matmul, clq.Spec((8, 2, 3), np.int8), clq.Spec((3, 5), np.uint8))
     Spec((8, 2, 5), 'int32')
     """

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -11,45 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clquant import _core
-from clquant._base import _display, _dtypes
+from clquant._base import _display
 from clquant._runtime import _arguments
-from clquant._runtime._array import Array, Described, Packed, Spec, copied
+from clquant._runtime._array import Array, Described, Resident, copied
 from clquant._runtime._border import BorderSize
-from clquant._runtime._call import NO_CHOICE, Call, find_operator, one_or_all
+from clquant._runtime._call import Call, admitted, find_operator, one_or_all
+from clquant._runtime._configured import Hints, Launch, configured
 from clquant._runtime._context import Context
 from clquant._runtime._queues import Event, Queue
+from clquant._runtime._replacements import Template, refuse_host_result
 from clquant._runtime._windows import Bounds, Window, bounds_of
 
 PLACES = ("out", "second_out")
 _LARGEST_BATCH_MODIFIER = 31
+_serials = itertools.count()
 
 
-class Launch(NamedTuple):
-    """One kernel launch of a plan."""
+class _Staying(NamedTuple):
+    """The bound arrays that a run with some replacements still uses."""
 
-    kernel: str
-    options: str
-    global_size: int
-    local_size: int
-
-
-class Hints(NamedTuple):
-    """What is asked of the launches. Zeros leave it to the core."""
-
-    local_size: int = 0
-    batch_modifier: int = 0
-    choice: _core.Choice = NO_CHOICE
-
-
-def _takes_an_array(parameter: inspect.Parameter) -> bool:
-    return any(kind in str(parameter.annotation) for kind in ("Input", "Array"))
-
-
-def _without_data(value: Any) -> Any:
-    if isinstance(value, Packed):
-        return value  # packed weights have no Spec
-    array = _arguments.operand(value)
-    return Spec(array.shape, array.dtype if array.dtype.name in _dtypes.STORABLE else np.float64)
+    out: Array | None
+    others: tuple[Resident, ...]
 
 
 def kept_for_plan(value: Any, context: Context) -> Any:
@@ -60,105 +43,139 @@ def kept_for_plan(value: Any, context: Context) -> Any:
 
 
 class Plan:
-    """A call that is checked, compiled and bound to its device arrays, from `configure`."""
+    """A call that is checked, compiled and bound to its device arrays, from `configure`.
 
-    def __init__(self, describe: Callable[..., Call], given: inspect.BoundArguments) -> None:
+    Threads may share a plan.
+
+    Examples
+    --------
+    >>> plan = clq.configure(clq.matmul, np.int8([[1, 2], [3, 4]]), np.int8([[1], [1]]))
+    >>> plan.run().numpy().tolist()
+    [[3], [7]]
+    >>> plan.run(a=np.int8([[1, 0], [0, -1]])).numpy().tolist()
+    [[1], [-1]]
+    """
+
+    def __init__(
+        self,
+        describe: Callable[..., Call],
+        given: inspect.BoundArguments,
+        named: Callable[[Any], Any] = lambda result: result,
+    ) -> None:
         call = describe(*given.args, **given.kwargs)
         self._label = call.label or call.op
-        self._refuse_host_result(call.arguments)
+        refuse_host_result(call.arguments, self._label)
         self._context, _ = call.placement()
         call.check()
         kept = {name: kept_for_plan(value, self._context) for name, value in call.arguments.items()}
         self._call = replace(call, arguments=kept)
-        variant, choice = call.tuned(self._context)
-        kept["variant"], self._hints = variant, Hints(choice=choice)
-        self._event: Event | None = None
-        self._handle, kept["variant"], self._parallelisable, views, self._choices = (
-            self._configured(self._call)
-        )
-        for place, view in zip(PLACES, views, strict=False):
+        kept["variant"], choice = call.tuned(self._context)
+        self._set_hints(Hints(choice=choice))
+        kept["variant"] = self._whole.variant
+        for place, view in zip(PLACES, self._whole.results, strict=False):
             if kept.get(place) is None:
                 kept[place] = Array(view, self._context)
-        self._result = self._result_of(self._call)
+        self._named = named
+        self._template = Template(describe, given, self._call)
+        self._staying: dict[tuple[str, ...], _Staying] = {}
+        self._event: Event | None = None
+        self._result = self._result_with(kept["out"])
 
-        given.apply_defaults()
-        parameters = given.signature.parameters
-        self._describe = describe
-        self._arrays = [
-            name
-            for name, value in given.arguments.items()
-            if value is not None and _takes_an_array(parameters[name])
-        ]
-        self._template = {
-            name: _without_data(value) if name in self._arrays else value
-            for name, value in given.arguments.items()
-            if name != "out"
-        }
+    def _set_hints(self, hints: Hints) -> None:
+        self._whole = configured(self._call, self._context, hints)
+        self._hints, self._handle = hints, self._whole.handle
+        self._serial = next(_serials)  # stands for the call and its hints in the core's keys
 
-    def _refuse_host_result(self, arguments: dict[str, Any]) -> None:
-        if isinstance(arguments.get("out"), np.ndarray):
-            raise TypeError(
-                f"{self._label}: a plan writes to a clq.Array, not a NumPy array. Use clq.to_device"
-            )
+    def _result_with(self, out: Array) -> Any:
+        second = self._call.arguments.get("second_out")
+        result = self._named(one_or_all([out] if second is None else [out, second]))
+        return self._call.present(result) if self._call.present else result
 
-    def _configured(
-        self, call: Call, bounds: Bounds | None = None, hints: Hints | None = None
-    ) -> _core.Configured:
-        return _core.configure(self._context._handle, *call.lowered(), bounds, hints or self._hints)
+    def _with(self, changes: dict[str, Any]) -> Call:
+        return replace(self._call, arguments={**self._call.arguments, **changes})
 
-    def _result_of(self, call: Call) -> Any:
-        result = one_or_all([call.arguments[place] for place in PLACES if place in call.arguments])
-        return call.present(result) if call.present else result
+    def _staying_beside(self, changes: dict[str, Any]) -> _Staying:
+        rest = {name: value for name, value in self._call.arguments.items() if name not in changes}
+        out = rest.pop("out", None)
+        return _Staying(out, tuple(each for each in rest.values() if isinstance(each, Resident)))
 
-    def _with_arrays(self, arrays: dict[str, Any]) -> Call:
-        """The operator describes the call anew, with a `Spec` for each array that stays."""
-        bound = self._call.arguments
-        names = self._arrays if self._call.in_place else [*self._arrays, "out"]
-        for name, value in arrays.items():
-            if name not in names or value is None:
-                raise TypeError(
-                    f"{self._label}: run takes arrays for {', '.join(names)}, but {name} "
-                    + ("is None" if name in names else "is none of them")
-                )
-        inputs = {name: value for name, value in arrays.items() if name != "out"}
-        before = self._describe(**self._template).arguments
-        after = self._describe(**{**self._template, **inputs}).arguments
-        if any(isinstance(value, Spec) for value in arrays.values()):
-            raise TypeError(f"{self._label}: a Spec holds no data. Pass an array")
-        changed = {
-            name: value
-            for name, value in after.items()
-            if isinstance(before[name], Described) and not isinstance(value, Spec)
-        }
-        if "out" in arrays:
-            changed["out"] = _arguments.writable(arrays["out"], f"{self._label}: out")
-        self._refuse_host_result(changed)
-        for name, value in changed.items():
-            if _without_data(value)._view[1:] != _without_data(bound[name])._view[1:]:
-                raise ValueError(
-                    f"{self._label}: {name} was configured as {_without_data(bound[name])!r}, and "
-                    f"cannot be replaced by {_without_data(value)!r}. Configure another plan"
-                )
-        return replace(self._call, arguments={**bound, **changed})
+    def _run_bound_anew(
+        self, bounds: Bounds | None, arrays: dict[str, Any], ticket: _core.Ticket | None
+    ) -> Array:
+        """Run as a repeated call does, with a workspace from the pool. Gives `out`."""
+        found: Array | bool | None = None
+        if staying := self._staying.get(tuple(arrays)):
+            found = _core.repeat(Plan, (self._serial, bounds, *staying), arrays, ticket)
+            if isinstance(found, Array):
+                return found
+
+        def describe(*_: object, **given: Any) -> Call:
+            return self._with(self._template.changes(given))
+
+        changes = self._template.changes(arrays)
+        staying = self._staying[tuple(arrays)] = self._staying_beside(changes)
+        key = (self._serial, bounds, *staying)
+        # A result may have more windows than the core keeps plans, so each must come twice.
+        is_due = found or bounds is None
+        call, out = admitted(describe, key, arrays, Plan) if is_due else (self._with(changes), None)
+        handle = configured(call, self._context, self._hints, bounds).handle
+        if out is not None:
+            _core.record(Plan, key, arrays, out, handle, self._label)
+        _core.run_configured(handle, self._label, ticket)
+        result: Array = call.arguments["out"]
+        return result
 
     def run(self, window: Window = None, *, queue: Queue | None = None, **arrays: Any) -> Any:
-        """Enqueue the work, and return the whole result: an `Array`, or a pair of them.
+        """Enqueue the work, and return the whole result.
 
-        Only the part within `window`, a tuple of slices of the result, is written. Named arrays
-        take the place of bound ones, or of the result as `out`, for this run alone.
+        The first run with some other arrays is planned. Later runs with arrays that are laid out
+        like those only bind them.
+
+        Parameters
+        ----------
+        window : tuple of slices, optional
+            The part of the result to write, with a step of 1. The default is all of it.
+        queue : Queue, optional
+            Where to enqueue the work. The default is the context's own queue.
+        **arrays : Array or array_like
+            Arrays that take the place of bound ones for this run alone, by the operator's names
+            for them, or of the result as `out`. Each has the shape and type of the original.
+
+        Returns
+        -------
+        Array or a pair of them
+            The result, which is the same object in each run unless `out` is replaced.
+
+        Raises
+        ------
+        TypeError
+            If a name is not one of the call's arrays, or `out` is not an `Array`.
+        ValueError
+            If an array has another shape, type or context, or the plan takes no such window.
+        OverflowError
+            If the operator would raise it for these values.
+
+        Examples
+        --------
+        >>> rows = clq.to_device(np.int8([[1, 2], [3, 4], [5, 6]]))
+        >>> plan = clq.configure(clq.row_sums, rows[:1])
+        >>> [plan.run(a=rows[at : at + 1]).numpy().item() for at in range(3)]
+        [3, 7, 11]
         """
-        if window is None and queue is None and not arrays:
-            _core.run_configured(self._handle, self._label, None)
+        is_as_bound = window is None and not arrays
+        if is_as_bound and queue is None and _core.run_configured(self._handle, self._label):
             self._event = None
             return self._result
         if not isinstance(queue, Queue | None):
             raise TypeError(f"{self._label}: queue must be a clq.Queue, not {queue!r:.60}")
-        call = self._with_arrays(arrays) if arrays else self._call
-        bounds = bounds_of(window, self._shape, self._label)
-        handle = self._configured(call, bounds)[0] if arrays or bounds else self._handle
-        event = _core.run_configured(handle, self._label, queue._handle if queue else None)
-        self._event = Event(event, queue.profiling) if queue and event else None
-        return self._result_of(call) if arrays else self._result
+        bounds = None if window is None else bounds_of(window, self._shape, self._label)
+        event = Event(_core.create_event(), queue.profiling) if queue else None
+        ticket = (queue._handle, event._handle) if queue and event else None
+        out = bound_out = self._call.arguments["out"]
+        if arrays or bounds or not _core.run_configured(self._handle, self._label, ticket):
+            out = self._run_bound_anew(bounds, arrays, ticket)
+        self._event = event
+        return self._result if out is bound_out else self._result_with(out)
 
     @property
     def _shape(self) -> tuple[int, ...]:
@@ -167,15 +184,17 @@ class Plan:
 
     @property
     def context(self) -> Context:
+        """The context that the plan runs in."""
         return self._context
 
     @property
     def variant(self) -> str:
-        return str(self._call.arguments["variant"])
+        """The name of its main kernel's variant."""
+        return self._whole.variant
 
     @property
     def event(self) -> Event | None:
-        """That of the latest run, if it was given a queue."""
+        """The event of the latest run, if that was given a queue."""
         return self._event
 
     @property
@@ -186,11 +205,11 @@ class Plan:
     @property
     def parallelisable(self) -> bool:
         """Whether it takes windows that are less than the whole."""
-        return self._parallelisable
+        return self._whole.parallelisable
 
     @property
     def border_size(self) -> BorderSize:
-        """`fill_border`'s border. Other operators need no padding round their arrays: 0."""
+        """The border of `fill_border`, and 0 for operators that need no padding round arrays."""
         return BorderSize(*(self._call.arguments.get(side, 0) for side in BorderSize.SIDES))
 
     @property
@@ -208,31 +227,50 @@ class Plan:
     @property
     def launches(self) -> list[Launch]:
         """The kernels that a whole run enqueues, in order."""
-        return [Launch(*launch[:4]) for launch in _core.launches(self._handle)]
-
-    @staticmethod
-    def _main_sizes(handle: _core.CallHandle) -> tuple[int, int, int]:
-        """Global, local, and the largest local size if that can be chosen."""
-        return next((launch[2:5] for launch in _core.launches(handle) if launch[5]), (0, 1, 0))
+        return self._whole.launches
 
     def global_size(self, window: Window = None) -> tuple[int]:
-        """The work items that the main kernel is launched with for this window."""
+        """Count the work items that the main kernel is launched with.
+
+        Parameters
+        ----------
+        window : tuple of slices, optional
+            As for `run`.
+
+        Returns
+        -------
+        tuple of one int
+            The count. Launches have one dimension.
+
+        Raises
+        ------
+        ValueError
+            If the plan takes no such window.
+
+        Examples
+        --------
+        >>> plan = clq.configure(clq.row_sums, np.ones((4096, 64), np.int8), variant="portable")
+        >>> plan.global_size(np.s_[:8]) <= plan.global_size()
+        True
+        """
         bounds = bounds_of(window, self._shape, self._label)
-        handle = self._configured(self._call, bounds)[0] if bounds else self._handle
-        return (self._main_sizes(handle)[0],)
+        part = configured(self._call, self._context, self._hints, bounds) if bounds else self._whole
+        return (part.main_sizes.global_size,)
 
     @property
     def max_work_group_size(self) -> int:
         """The largest `local_size` that the main kernel takes on this device."""
-        return max(self._main_sizes(self._handle)[1:])
+        sizes = self._whole.main_sizes
+        return max(sizes.local_size, sizes.largest_local_size)
 
     @property
     def local_size(self) -> tuple[int]:
-        """The main kernel's work-group size. Set it to a power of two, or to None for the default.
+        """The main kernel's work-group size.
 
-        Launches have one dimension, so a tuple stands for its product.
+        Set it to a power of two, or to None for the default. Launches have one dimension, so a
+        tuple stands for its product.
         """
-        return (self._main_sizes(self._handle)[1],)
+        return (self._whole.main_sizes.local_size,)
 
     @local_size.setter
     def local_size(self, size: int | Sequence[int] | None) -> None:
@@ -243,7 +281,7 @@ class Plan:
         what = f"{self._label}: local_size"
         sides = size if isinstance(size, tuple | list) else [size]
         items = math.prod(max(_arguments.whole_number(side, what), 0) for side in sides)
-        _, current, largest = self._main_sizes(self._handle)
+        _, current, largest = self._whole.main_sizes
         if not largest and items != current:
             raise ValueError(
                 f"{what} cannot be {size}: the {self.variant} variant is written for groups of "
@@ -271,14 +309,10 @@ class Plan:
             )
         self._set_hints(self._hints._replace(batch_modifier=modifier))
 
-    def _set_hints(self, hints: Hints) -> None:
-        self._handle = self._configured(self._call, hints=hints)[0]
-        self._hints = hints
-
     def __repr__(self) -> str:
         operands = ", ".join(
             f"{name} {value.shape} {value.dtype}"
-            for name, value in self._template.items()
+            for name, value in self._template.arguments.items()
             if isinstance(value, Described) and value.ndim
         )
         results = self._result if isinstance(self._result, tuple) else (self._result,)
@@ -293,13 +327,34 @@ class Plan:
 
 
 def configure(op: Callable[..., Any] | str, /, *args: Any, **kwargs: Any) -> Plan:
-    """Prepare a call once. Host arrays are copied now; `Array`s are read at each run.
+    """Check, compile and bind a call once, to run it many times.
 
+    Parameters
+    ----------
+    op : operator, layer or str
+        One of clquant's operators or its name, or a layer such as a `Linear`.
+    *args, **kwargs
+        The operator's arguments. Host arrays are copied now, and `Array` objects are read at each
+        run. `out`, if it is given, is an `Array`.
+
+    Returns
+    -------
+    Plan
+        The call, ready to run.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If the operator would raise them for these arguments, or `op` is no operator.
+
+    Examples
+    --------
     >>> a = clq.to_device(np.ones((2, 3), np.int8))
     >>> plan = clq.configure(clq.row_sums, a)
     >>> a[1] = 5
     >>> plan.run().numpy().tolist()
     [3, 15]
     """
-    describe = find_operator(op).describe
-    return Plan(describe, inspect.signature(describe).bind(*args, **kwargs))
+    found = find_operator(op)
+    given = inspect.signature(found.describe).bind(*args, **kwargs)
+    return Plan(found.describe, given, found.named)

@@ -20,6 +20,7 @@ from clquant._base import _extras
 from clquant._runtime import _winners
 from clquant._runtime._array import Array, copied
 from clquant._runtime._call import NO_CHOICE, Call, find_operator
+from clquant._runtime._configured import Configured, Hints, configured
 from clquant._runtime._context import Context, open_contexts
 from clquant._runtime._plan import PLACES, kept_for_plan
 from clquant._runtime._winners import Winner
@@ -107,21 +108,20 @@ class _Bench:
         if not self._call.is_plain():
             raise ValueError(f"tune: this call of {call.label or call.op} has no kernels to choose")
 
-        handle, _, _, views, _ = self._plainest()
-        self._results = [Array(view, context) for view in views]
+        plainest = self._plainest()
+        self._results = [Array(view, context) for view in plainest.results]
         arguments |= dict(zip(PLACES, self._results, strict=False))
-        self._expected = self._outcome(handle)
+        self._expected = self._outcome(plainest.handle)
         self._scrambled = [copied(_scrambled(each), context) for each in self._expected]
         self._tolerance = 0.0
         if call.op in _FLOAT_SUMS or given.get("activation"):
             self._tolerance = _TOLERANCES.get(self._expected[0].dtype.name, 0.0)
 
-    def configured(self, variant: str | None, choice: _core.Choice = NO_CHOICE) -> _core.Configured:
-        op, label, arguments = self._call.lowered()
-        arguments["variant"] = variant
-        return _core.configure(self.context._handle, op, label, arguments, None, (0, 0, choice))
+    def configured(self, variant: str | None, choice: _core.Choice = NO_CHOICE) -> Configured:
+        call = replace(self._call, arguments={**self._call.arguments, "variant": variant})
+        return configured(call, self.context, Hints(choice=choice))
 
-    def _plainest(self) -> _core.Configured:
+    def _plainest(self) -> Configured:
         """Grouped weights may be in a layout that `portable` cannot read."""
         for variant in ["portable", *_core.variants(self.context._handle, self._call.op)[::-1]]:
             with contextlib.suppress(ValueError):
@@ -144,7 +144,7 @@ class _Bench:
         label = self._call.label or self._call.op
         began = time.perf_counter()
         for _ in range(runs):
-            _core.run_configured(handle, label, None)
+            _core.run_configured(handle, label)
         self.context.finish()
         return (time.perf_counter() - began) / runs
 
@@ -158,14 +158,14 @@ def _candidates(bench: _Bench, variants: Iterable[str]) -> Iterator[Winner]:
     for variant in variants:
         yield Winner(variant, NO_CHOICE)
         with contextlib.suppress(_core.DeviceError, ValueError, MemoryError):  # its trial says why
-            offers = dict.fromkeys(bench.configured(variant)[4])
+            offers = dict.fromkeys(bench.configured(variant).choices)
             yield from (Winner(variant, choice) for choice in offers if len(offers) > 1)
 
 
 def _trial(bench: _Bench, candidate: Winner) -> Trial:
     blank = Trial(candidate.variant, candidate.choice if any(candidate.choice) else None, None)
     try:
-        handle = bench.configured(*candidate)[0]
+        handle = bench.configured(*candidate).handle
         if not bench.is_right(handle):
             return blank._replace(fault="it gave a wrong result")
         return blank._replace(seconds=bench.steady_seconds(handle))
@@ -181,7 +181,7 @@ def _settled(bench: _Bench, trials: dict[Winner, Trial], untuned: Winner) -> Win
         raise _core.DeviceError(f"tune: no kernel is right for this call: {faults}")
     ranked = sorted(times, key=times.__getitem__)
     close = [each for each in ranked[:_FINALISTS] if times[each] < 2 * times[ranked[0]]]
-    handles = {each: bench.configured(*each)[0] for each in ranked if each in (*close, untuned)}
+    handles = {each: bench.configured(*each).handle for each in ranked if each in (*close, untuned)}
     if len(handles) == 1:
         return ranked[0]
     rounds = [
