@@ -9,7 +9,14 @@ from typing import Any
 import numpy as np
 
 from clquant._layers import lstm as device
-from clquant._layers.lstm._model import GateModel, LSTMLayer, Model, Scaled
+from clquant._layers.lstm._model import (
+    GateModel,
+    LastState,
+    LSTMLayer,
+    Model,
+    OutputsAndState,
+    Scaled,
+)
 from clquant._ops.epilogue import Requantize
 from clquant._runtime._arguments import Operand
 from clquant.reference._epilogue import apply_stage
@@ -154,10 +161,10 @@ class QLSTM(LSTMLayer):
     def _load(self, model: Model, variant: str | None) -> None:
         self._model = model
 
-    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> tuple[Any, Any]:
+    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> OutputsAndState[Any]:
         codes, output, cell = int64(x), int64(output_state), int64(cell_state)
         outputs = np.empty((*x.shape[:2], self._sizes.outputs), np.int8)
         for time in range(x.shape[1]):
             output, cell = _step(self._model, codes[:, time], output, cell)
             outputs[:, time] = output
-        return outputs, (output.astype(np.int8), cell.astype(np.int16))
+        return OutputsAndState(outputs, LastState(output.astype(np.int8), cell.astype(np.int16)))

@@ -8,7 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant import _core
-from clquant._layers.lstm._model import GateModel, LSTMLayer, Model, Projection, Scaled
+from clquant._layers.lstm._model import (
+    GateModel,
+    LastState,
+    LSTMLayer,
+    Model,
+    OutputsAndState,
+    Projection,
+    Scaled,
+)
 from clquant._ops.epilogue import Requantize, stage_arguments
 from clquant._ops.matmul_weights import pack
 from clquant._ops.quantize import quantize_multiplier
@@ -120,18 +128,19 @@ class QLSTM(LSTMLayer):
         )
 
     def _packed(self, weights: NDArray[Any]) -> Packed:
-        packed: Packed = pack(weights.T, variant=self._variant)
-        return packed
+        return pack(weights.T, variant=self._variant)
 
-    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> tuple[Any, Any]:
+    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> OutputsAndState[Any]:
         # The weights come first, since the first resident argument chooses the context.
         arguments = {**self._arguments, "x": x, "output": output_state, "cell": cell_state}
         outputs, last_cell = Call("lstm", arguments, "QLSTM").run()
         last_output = outputs[:, -1] if x.shape[1] else output_state
         if isinstance(outputs, Array):
             source = last_output._view if isinstance(last_output, Described) else last_output
-            return outputs, (copied(source, outputs.context), last_cell)
-        return outputs, (np.array(last_output), last_cell)
+            last_output = copied(source, outputs.context)
+        else:
+            last_output = np.array(last_output)
+        return OutputsAndState(outputs, LastState(last_output, last_cell))
 
     @property
     def variant(self) -> str:

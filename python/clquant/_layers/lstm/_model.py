@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,9 +15,25 @@ from clquant._base._host import host_array
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand
 from clquant._runtime._array import Array, Spec
+from clquant._runtime._results import NoArray, generic_record
 
 Weights: TypeAlias = tuple[ArrayLike | Array, float]
 State: TypeAlias = tuple[Input, Input]
+Values = TypeVar("Values", covariant=True)
+
+if TYPE_CHECKING:  # a NamedTuple cannot be generic before Python 3.11
+
+    class LastState(NamedTuple, Generic[Values]):
+        output: Values
+        cell: Values
+
+    class OutputsAndState(NamedTuple, Generic[Values]):
+        outputs: Values
+        state: LastState[Values]
+
+else:
+    LastState = generic_record("LastState", "output cell", __name__)
+    OutputsAndState = generic_record("OutputsAndState", "outputs state", __name__)
 
 _CELL_EXPONENTS = range(-15, -8)
 _GATE_SCALE = np.float32(2**-12)
@@ -314,10 +330,47 @@ class LSTMLayer(ABC):
     def _load(self, model: Model, variant: str | None) -> None: ...
 
     @abstractmethod
-    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> tuple[Any, Any]:
-        """The outputs, and the last state as a pair."""
+    def _run(
+        self, x: Operand, output_state: Operand, cell_state: Operand
+    ) -> OutputsAndState[Any]: ...
 
-    def __call__(self, x: Input, state: State | None = None, *, return_state: bool = False) -> Any:
+    @overload
+    def __call__(
+        self, x: Array, state: State | None = None, *, return_state: Literal[False] = False
+    ) -> Array: ...
+    @overload
+    def __call__(
+        self, x: Array, state: State | None = None, *, return_state: Literal[True]
+    ) -> OutputsAndState[Array]: ...
+    @overload
+    def __call__(
+        self,
+        x: NoArray,
+        state: tuple[NoArray, NoArray] | None = None,
+        *,
+        return_state: Literal[False] = False,
+    ) -> np.ndarray: ...
+    @overload
+    def __call__(
+        self,
+        x: NoArray,
+        state: tuple[NoArray, NoArray] | None = None,
+        *,
+        return_state: Literal[True],
+    ) -> OutputsAndState[np.ndarray]: ...
+    @overload
+    def __call__(
+        self, x: Input, state: State | None = None, *, return_state: Literal[False] = False
+    ) -> np.ndarray | Array: ...
+    @overload
+    def __call__(
+        self, x: Input, state: State | None = None, *, return_state: Literal[True]
+    ) -> OutputsAndState[np.ndarray | Array]: ...
+    @overload
+    def __call__(
+        self, x: Input, state: State | None = None, *, return_state: bool
+    ) -> np.ndarray | Array | OutputsAndState[np.ndarray | Array]: ...
+    def __call__(self, x: Any, state: Any = None, *, return_state: bool = False) -> Any:
         """Run int8 `[batch, time, features]`, and give int8 `[batch, time, outputs]`.
 
         `state` is a pair: the int8 output state `[batch, outputs]` and the int16 cell state
@@ -344,7 +397,7 @@ class LSTMLayer(ABC):
         _require_shape(output.shape, {"batch": batch, "outputs": outputs}, "the output state")
         _require_shape(cell.shape, {"batch": batch, "cells": cells}, "the cell state")
         results = self._run(codes, output, cell)
-        return results if return_state else results[0]
+        return results if return_state else results.outputs
 
     def __deepcopy__(self, memo: dict[int, Any]) -> LSTMLayer:
         return self  # it never changes
