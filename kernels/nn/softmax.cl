@@ -26,15 +26,17 @@ INLINE long half_reciprocal(long divisor) {
     return min(2 * guess, (long)INT_MAX);
 }
 
-/* LiteRT's float kernel adds a half and truncates for uint8 alone. */
-INLINE int rounded_share(float share, bool adds_half) {
-    return (int)(adds_half ? share + 0.5f : round(share));
+/* LiteRT's float kernel adds a half and truncates for uint8 alone, and ignores its zero point. */
+INLINE int float_share(float share, int zero_point, int sign_bit) {
+    const float bounded = fmin(share, 2.0f * TOP);
+    const int code = sign_bit ? (int)round(bounded) + zero_point + sign_bit : (int)(bounded + 0.5f);
+    return clamp(code, 0, TOP) ^ sign_bit;
 }
 
 #define POWER_AT(column) TENSOR(table)[greatest - (row[column] ^ x_sign_bit)]
 
 KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RESULT), result),
-           long result_sign_bit, long in_floats, SEGMENTS) {
+           long result_sign_bit, long in_floats, float scale, long zero_point, SEGMENTS) {
     __local int maxima[GROUP];
     __local long sums[GROUP];
     const segment seg = THIS_SEGMENT;
@@ -56,10 +58,11 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
         /* The order of a float sum decides its bits, so each member adds up the whole row. */
         float total = 0.0f;
         for (long column = 0; column < row_length; column++) total += as_float(POWER_AT(column));
-        const float factor = divide(1.0f, total * (1.0f / (TOP + 1)));
+        const float factor = divide(1.0f, total * scale);
         FOR_EACH_STEP (column, seg) {
-            const int share = rounded_share(as_float(POWER_AT(column)) * factor, !result_sign_bit);
-            shares[column] = (STORED(RESULT))(min(share, TOP) ^ result_sign_bit);
+            const float share = as_float(POWER_AT(column)) * factor;
+            shares[column] =
+                (STORED(RESULT))float_share(share, (int)zero_point, (int)result_sign_bit);
         }
         return;
     }

@@ -4,6 +4,7 @@
 #include "common/segments.h"
 #include "reduce/range.h"
 #include "tflite/float64.h"
+#include "tflite/processor.h"
 
 enum { SYMMETRIC, ASYMMETRIC, XNNPACK };
 
@@ -39,7 +40,8 @@ INLINE choice like_xnnpack(float below, float above) {
     const float factor = divide(255.0f, below + above);
     const float down = below * factor, up = above * factor;
     const float place = (-128.0f - down) + (127.0f + up) > 0.0f ? down - 128.0f : 127.0f - up;
-    const choice chosen = {divide(1.0f, factor), factor,
+    const float scale = divide(1.0f, factor);
+    const choice chosen = {scale < FLT_MIN ? 0.0f : scale, factor,
                            (int)rint(fmin(fmax(place, -128.0f), 127.0f))};
     return chosen;
 }
@@ -55,10 +57,13 @@ INLINE choice choose(float below, float above, long scheme) {
 /* On x86, LiteRT rounds whole groups of eight by adding a half, which also takes the float just
  * below a half to one. The rest of the row is rounded properly. */
 INLINE intv round_like_litert(floatv steps, long at, long length) {
-    const int places[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const intv grouped = VLOAD(0, places) < (int)min(length / 8 * 8 - at, 16l);
     const floatv nudge = steps < 0.0f ? (floatv)(-0.5f) : (floatv)(0.5f);
-    return grouped ? round_truncate(steps + nudge) : round_half_away(steps);
+    return in_whole_group(at, length, 8) ? round_truncate(steps + nudge) : round_half_away(steps);
+}
+
+INLINE floatv read_values(__global const float *at, long count, long scheme) {
+    const floatv values = read_float(at, count);
+    return scheme == XNNPACK ? flushed(values) : values;
 }
 
 DEFINE_TEAM_REDUCTION(team_extremes, uint2, max)
@@ -68,7 +73,9 @@ KERNEL run(INPUT(float, x), OUTPUT(char, codes), OUTPUT(float, parameters), long
     const segment seg = THIS_SEGMENT;
     const long row = seg.row * row_length;
     ranges seen = empty_ranges();
-    FOR_EACH_STEP (at, seg) widen_ranges(&seen, read_float(TENSOR(x) + row + at, seg.end - at));
+    FOR_EACH_STEP (at, seg) {
+        widen_ranges(&seen, read_values(TENSOR(x) + row + at, seg.end - at, scheme));
+    }
     const uint2 own = (uint2)(max_of_lanes(seen.below), max_of_lanes(AS(uint)(seen.above)));
     const float2 extremes = as_float2(team_extremes(seg, own & ~SIGN_BIT, scratch));
 
@@ -77,7 +84,8 @@ KERNEL run(INPUT(float, x), OUTPUT(char, codes), OUTPUT(float, parameters), long
         vstore2((float2)(chosen.scale, (float)chosen.zero_point), seg.row, TENSOR(parameters));
     }
     FOR_EACH_STEP (at, seg) {
-        const floatv steps = read_float(TENSOR(x) + row + at, seg.end - at) * chosen.factor;
+        const floatv steps =
+            read_values(TENSOR(x) + row + at, seg.end - at, scheme) * chosen.factor;
         const intv rounded =
             scheme == XNNPACK ? round_half_even(steps) : round_like_litert(steps, at, row_length);
         STORE_CODES(dtype_int8, TENSOR(codes) + row + at, seg.end - at,

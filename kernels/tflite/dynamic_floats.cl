@@ -1,14 +1,18 @@
-/* Takes each row's zero point out of its sums, and scales them in one of LiteRT's three orders.
+/* Takes each row's zero point out of its sums, and scales them in one of LiteRT's orders.
  * A quantized row has `places` rows of sums, one for each pixel of a convolution's result. */
 #include "common/segments.h"
-#include "common/vectors.h"
+#include "tflite/processor.h"
 
-enum { SCALES_FIRST, WEIGHT_FIRST, FUSED };
+enum { SCALES_FIRST, WEIGHT_FIRST, FUSED, WEIGHT_FIRST_IN_FOURS };
 
-INLINE floatv scaled(floatv sums, float row_scale, floatv weight_scale, floatv bias, long order) {
-    if (order == FUSED) return fma(sums * row_scale, weight_scale, bias);
-    if (order == WEIGHT_FIRST) return sums * weight_scale * row_scale + bias;
-    return sums * (weight_scale * row_scale) + bias;
+INLINE floatv scaled(floatv sums, float row_scale, floatv weight_scale, floatv bias, long order,
+                     long at, long row_length) {
+    if (order == FUSED) return flushed(fma(sums * row_scale, weight_scale, flushed(bias)));
+    if (order == SCALES_FIRST) return sums * (weight_scale * row_scale) + bias;
+    const floatv weight_first = sums * weight_scale * row_scale + bias;
+    if (order == WEIGHT_FIRST) return weight_first;
+    return in_whole_group(at, row_length, 4) ? weight_first
+                                             : sums * row_scale * weight_scale + bias;
 }
 
 KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
@@ -23,7 +27,7 @@ KERNEL run(INPUT(int, acc), INPUT(float, parameters), INPUT(int, weight_sums),
                           (int)chosen.y * read_int(TENSOR(weight_sums) + place + at, count);
         floatv floats =
             scaled(CONVERT(float)(sums), chosen.x, read_float(TENSOR(weight_scale) + at, count),
-                   read_float(TENSOR(bias) + at, count), order);
+                   read_float(TENSOR(bias) + at, count), order, at, row_length);
         floats = floats < bounds.x ? (floatv)(bounds.x) : floats;
         write_float(TENSOR(floats) + row + at, count,
                     floats > bounds.y ? (floatv)(bounds.y) : floats);

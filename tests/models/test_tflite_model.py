@@ -92,9 +92,9 @@ def test_any_input_array(model, images, tmp_path):
 def test_nothing_comes_back_from_the_device_on_the_way(model, images, monkeypatch):
     to_host, run_in_core = [], clq._core.run
 
-    def recording(*arguments):
-        to_host.append(arguments[-1])
-        return run_in_core(*arguments)
+    def recording(context, op, label, arguments, comes_back, *rest):
+        to_host.append(comes_back)
+        return run_in_core(context, op, label, arguments, comes_back, *rest)
 
     monkeypatch.setattr(clq._core, "run", recording)
     model(images)
@@ -116,6 +116,7 @@ def test_a_model_stays_in_its_context(model, images):
         ([np.zeros((1, 8, 8, 3))], TypeError, r"clq.quantize\(x, 0.02, -1, dtype=np.int8\)"),
         ([np.zeros((1, 8, 8, 3), np.uint8)], TypeError, "is int8, not uint8"),
         ([np.zeros((8, 8, 3), np.int8)], ValueError, r"shape \(1, 8, 8, 3\), not \(8, 8, 3\)"),
+        ([np.ma.masked_all((1, 8, 8, 3), np.int8)], ValueError, "masked values"),
         ([], TypeError, "takes 1 inputs, but got 0"),
     ],
 )

@@ -26,7 +26,7 @@ RESOLVERS = {
 
 @dataclasses.dataclass(eq=False)
 class Tensor:
-    """A constant if it has data. Several scales run along `axis`."""
+    """A constant if it has data. Several scales run along `axis`. `dynamic` lists open axes."""
 
     shape: tuple
     dtype: object
@@ -35,6 +35,7 @@ class Tensor:
     axis: int = 0
     data: object = None
     variable: bool = False
+    dynamic: tuple = ()
 
 
 def constant(data, scale=None, zero_point=0, axis=0):
@@ -55,6 +56,9 @@ class Op:
 def _tensor(tensor, index, buffers):
     result = schema.TensorT()
     result.name, result.shape = f"t{index}", [int(size) for size in tensor.shape]
+    if tensor.dynamic:
+        sizes = enumerate(result.shape)
+        result.shapeSignature = [-1 if axis in tensor.dynamic else size for axis, size in sizes]
     result.type = getattr(schema.TensorType, np.dtype(tensor.dtype).name.upper())
     result.isVariable = tensor.variable
     if tensor.data is not None:
@@ -110,13 +114,17 @@ def build(*ops):
     return bytes(builder.Output())
 
 
-def interpreter(content, match="reference", **options):
+def interpreter(content, match="reference", inputs=(), **options):
+    """With `inputs`, the sizes that the model leaves open are theirs."""
     result = litert.Interpreter(
         model_content=content,
         experimental_op_resolver_type=RESOLVERS[match],
         num_threads=1,
         **options,
     )
+    for detail, value in zip(result.get_input_details(), inputs, strict=False):
+        if -1 in detail["shape_signature"]:
+            result.resize_tensor_input(detail["index"], value.shape, strict=True)
     result.allocate_tensors()
     return result
 
@@ -129,7 +137,7 @@ def delegated(content):
 
 def run(content, *inputs, match="reference"):
     """The list of outputs from a fresh state: `match` is "reference", "optimized" or "xnnpack"."""
-    runner = interpreter(content, match)
+    runner = interpreter(content, match, inputs)
     for detail, value in zip(runner.get_input_details(), inputs, strict=True):
         runner.set_tensor(detail["index"], value)
     runner.invoke()

@@ -1,7 +1,5 @@
 """One-operator models give the same bits as in LiteRT."""
 
-import os
-
 import numpy as np
 import pytest
 from clquant import tflite
@@ -10,37 +8,14 @@ from clquant.tflite._program import OPERATORS
 
 from tests.support import assert_same, codes, simulated
 from tests.support.lstm_models import OPTIONS, as_operator, random_arguments
-from tests.support.tflite_builder import Op, Tensor, build, constant, interpreter, run
+from tests.support.tflite_builder import Op, Tensor, build, constant, interpreter
 from tests.support.tflite_cases import MAKERS, integers, like, quantized
-
-pytest.importorskip("tflite")
-
-MATCHES = ["reference", "xnnpack"]
-MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", 8))
-
-
-def random_input(random, tensor):
-    if tensor.dtype.kind != "f":
-        return codes(random, tensor.shape, tensor.dtype)
-    floats = 3 * random.standard_normal(tensor.shape) + random.standard_normal()
-    # On a coarse grid, values fall on ties.
-    return np.float32(np.rint(floats * 32) / 32 if random.random() < 0.5 else floats)
-
-
-def assert_like_litert(content, match, samples):
-    """`samples` lists the inputs of each run of LiteRT. The model gets them as one batch."""
-    runs = [run(content, *sample, match=match) for sample in samples]
-    expected = tuple(
-        np.concatenate([*map(np.atleast_1d, each)]) for each in zip(*runs, strict=True)
-    )
-    observed = tflite.load(content, match=match)(*map(np.concatenate, zip(*samples, strict=True)))
-    assert_same(observed, expected if len(expected) > 1 else expected[0])
-
-
-def assert_like_litert_on_random_inputs(random, content, match):
-    inputs = tflite.load(content, match=match).inputs
-    samples = [[random_input(random, tensor) for tensor in inputs] for _ in range(3)]
-    assert_like_litert(content, match, samples)
+from tests.support.tflite_checks import (
+    MATCHES,
+    MODELS,
+    assert_like_litert,
+    assert_like_litert_on_random_inputs,
+)
 
 
 @pytest.mark.parametrize("match", MATCHES)
@@ -123,7 +98,7 @@ def test_int8_weights_with_a_zero_point(random, match):
     assert_like_litert_on_random_inputs(random, dense(x, weights, None, output), match)
 
 
-@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("match", [*MATCHES, "declined"])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize("name", ["CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"])
 def test_large_sums_on_either_side_of_a_tie(random, name, dtype, match):
@@ -143,11 +118,17 @@ def test_large_sums_on_either_side_of_a_tie(random, name, dtype, match):
         ties = (np.arange(120) + 0.5) / (float(x) * float(weight) / float(output))
         bias = constant(np.int32(ties * (random.choice([-1, 1], 120)) - 8), x * weight)
         operands = [Tensor(image, dtype, x), constant(np.ones(shape, dtype), weight), bias]
+        if match == "declined":
+            bias.scale = None
+        if dtype == "int8" and random.random() < 0.5:
+            operands[1].scale, operands[1].axis = [weight] * 120, shape.index(120)
+            bias.scale = bias.scale and [bias.scale] * 120
         middle = np.iinfo(dtype).min + 128
         content = build(
             Op(name, operands, [Tensor(result, dtype, output, middle)], table, **options)
         )
-        assert_like_litert(content, match, [[np.arange(16, dtype=dtype).reshape(image)]])
+        ramp = np.arange(16, dtype=dtype).reshape(image)
+        assert_like_litert(content, match.replace("declined", "xnnpack"), [[ramp]])
 
 
 @pytest.mark.parametrize("match", MATCHES)
@@ -166,6 +147,39 @@ def test_dynamic_range_at_its_edges(random, match, asymmetric):
     assert_like_litert(content, match, [[x]])
 
 
+@pytest.mark.parametrize("weight_scale", [1000.0, 1e-5])
+def test_the_delegate_flushes_subnormals(random, weight_scale):
+    """In a row, in its scale, in the bias and in the result."""
+    x = np.float32(random.uniform(-1, 1, (600, 21)) * 10 ** random.uniform(-40, -33, (600, 1)))
+    weights = constant(np.maximum(codes(random, (9, 21), np.int8), -127), weight_scale)
+    bias = constant(np.float32([0, 0, 0, 1e-39, 1e-45, 1e-38, 2e-38, -2e-38, 1e-36]))
+    content = dense(Tensor(x.shape, np.float32), weights, bias, Tensor((600, 9), np.float32))
+    assert_like_litert(content, "xnnpack", [[x]])
+
+
+@pytest.mark.parametrize("asymmetric", [False, True])
+def test_the_reference_keeps_subnormals(random, asymmetric):
+    """Down to the stated limit, below which LiteRT converts an infinity to an integer."""
+    x = np.float32(random.uniform(-1, 1, (200, 21)))
+    x[:, 0] = 1
+    x *= np.float32(10 ** random.uniform(-36, -33, (200, 1)))
+    weights = constant(np.maximum(codes(random, (9, 21), np.int8), -127), 0.01)
+    floats = Tensor(x.shape, np.float32), Tensor((200, 9), np.float32)
+    content = dense(floats[0], weights, None, floats[1], asymmetricQuantizeInputs=asymmetric)
+    assert_like_litert(content, "reference", [[x]])
+
+
+@pytest.mark.parametrize("match", MATCHES)
+def test_hard_swish_with_a_coarse_output(match):
+    def content(ratio):
+        x, output = Tensor((256,), "int8", 0.5, -100), Tensor((256,), "int8", 0.5 * ratio)
+        return build(Op("HARD_SWISH", [x], [output]))
+
+    assert_like_litert(content(512), match, [[np.arange(-128, 128, dtype=np.int8)]])
+    with pytest.raises(ValueError, match="LiteRT overflows"):
+        tflite.load(content(513), match=match)
+
+
 def test_the_kernels_agree_on_a_gpu(random):
     x = np.float32(random.standard_normal((40, 1003)))
     acc = random.integers(-(10**6), 10**6, (40, 3, 21), np.int32)
@@ -178,7 +192,7 @@ def test_the_kernels_agree_on_a_gpu(random):
         yield Call("requantize_float64", {"acc": acc, "scale_bits": scales.view("u8"), **limits})
         yield Call("quantize_by_factor", {"x": x, "factor": 50.0, **limits})
         schemes = {"symmetric": "scales_first", "asymmetric": "weight_first", "xnnpack": "fused"}
-        for scheme, order in schemes.items():
+        for scheme, order in [*schemes.items(), ("asymmetric", "weight_first_in_fours")]:
             yield (quantizing := Call("dynamic_codes", {"x": x, "scheme": scheme}))
             _, parameters = quantizing.run()
             yield Call("dynamic_floats", {"row_parameters": parameters, "order": order, **floats})
@@ -208,18 +222,3 @@ def test_an_activations_bound_on_a_tie(random, name, match):
         for tensor in (op.inputs[0], *op.outputs) if "POOL" in name else op.outputs:
             tensor.scale, tensor.zero_point = 0.4, zero_point
         assert_like_litert_on_random_inputs(random, build(op), match)
-
-
-@pytest.mark.parametrize(
-    ("dtype", "change", "message"),
-    [
-        ("int8", lambda op: op.options.update(depthMultiplier=0), "depth multiplier"),
-        ("uint8", lambda op: setattr(op.inputs[1], "axis", 3), "quantized dimension"),
-    ],
-)
-def test_what_only_the_reference_match_runs(random, dtype, change, message):
-    op = MAKERS["DEPTHWISE_CONV_2D"][0](random, dtype)
-    change(op)
-    assert_like_litert_on_random_inputs(random, build(op), "reference")
-    with pytest.raises(ValueError, match=message):
-        tflite.load(build(op), match="xnnpack")

@@ -1,13 +1,15 @@
-/* Softmax along the last axis. The type of the table of exponentials chooses the arithmetic. */
+/* Softmax along the last axis. The type of the table of exponentials chooses the arithmetic.
+ * Only the one in floats reads the result's scale and zero point. */
 #include "ops/common/checks.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
 
 enum { X, TABLE };
+enum { DTYPE, SCALE, ZERO_POINT };
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *x = &arguments->operands[X];
-    const clq_option *dtype = &arguments->options[0];
+    const clq_option *dtype = &arguments->options[DTYPE];
     results[0] = clq_tensor_of(dtype->given ? (clq_dtype)dtype->integer : x->dtype, &x->shape);
     return clq_check_axes("x", x, 1, "[..., classes]", status) &&
            clq_check_table(&arguments->operands[TABLE], status);
@@ -17,6 +19,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     const clq_tensor *x = &arguments->operands[X], *table = &arguments->operands[TABLE];
     const clq_dtype_info *type = &clq_dtypes[results[0].dtype];
     const int64_t length = clq_shape_size(&x->shape, -1);
+    const float scale = (float)arguments->options[SCALE].floating;
     clq_launch launch = {.path = "nn/softmax.cl"};
     clq_define_type(&launch, "RESULT", clq_bits_of(results[0].dtype));
     clq_pass_codes(&launch, x);
@@ -24,6 +27,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_tensor(&launch, &results[0]);
     clq_pass_long(&launch, type->kind == 'i' ? INT64_C(1) << (8 * type->size - 1) : 0);
     clq_pass_long(&launch, table->dtype == CLQ_FLOAT32);
+    clq_pass(&launch, &scale, sizeof scale);
+    clq_pass_long(&launch, arguments->options[ZERO_POINT].integer);
     const clq_segments rows = {clq_count(x) / length, length, length, .lanes = 1,
                                .vectors_per_item = 16};
     return clq_plan_segments(plan, &launch, &rows);
@@ -38,7 +43,9 @@ const clq_operator clq_op_nn_softmax = {
     .name = "nn_softmax",
     .operands = {{"x", CLQ_BYTES, CLQ_DENSE},
                  {"table", CLQ_ONLY(CLQ_INT32) | CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
-    .options = {{.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16)}},
+    .options = {{.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16)},
+                CLQ_FLOATING_OPTION("scale"),
+                CLQ_INTEGER_OPTION("zero_point")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

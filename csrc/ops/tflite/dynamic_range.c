@@ -5,7 +5,8 @@
 
 /* In the order of the kernels' own lists. */
 static const char *const SCHEMES[] = {"symmetric", "asymmetric", "xnnpack", NULL};
-static const char *const ORDERS[] = {"scales_first", "weight_first", "fused", NULL};
+static const char *const ORDERS[] = {"scales_first", "weight_first", "fused",
+                                     "weight_first_in_fours", NULL};
 
 /* The second result holds each row's scale and zero point. */
 static bool check_codes(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {

@@ -13,8 +13,10 @@ from clquant._base import _dtypes
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
 from clquant.nn import _codes, _libm
+from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, shifted_right, split, times
 
+_LABEL = "nn.softmax"
 _QUARTER = 1 << 24
 
 
@@ -54,6 +56,13 @@ def _table(scale: np.float32, beta: np.float32, in_floats: bool) -> NDArray[Any]
     return table
 
 
+def softmax_arguments(x_scale: Any, beta: Any, out: Coding, in_floats: bool) -> dict[str, Any]:
+    """Those of the core's operator, but for x. In fixed point, only `out`'s type counts."""
+    scale = _codes.one_scale(x_scale, f"{_LABEL}: x_scale")
+    table = _table(scale, _codes.one_scale(beta, f"{_LABEL}: beta"), in_floats)
+    return {"table": table, **out._asdict()}
+
+
 @operator("nn_softmax", prefix="nn.")
 def softmax(
     x: Input,
@@ -73,10 +82,10 @@ def softmax(
     >>> clq.nn.softmax(np.uint8([10, 10, 20]), x_scale=0.1).tolist()
     [54, 54, 147]
     """
-    label = "nn.softmax"
-    codes, _ = _codes.codes(x, f"{label}: x")
+    codes, name = _codes.codes(x, f"{_LABEL}: x")
     if dtype is not None:
-        dtype = _dtypes.one_of(dtype, (*_codes.BYTES, "int16"), f"{label}: dtype")
-    scale = _codes.one_scale(x_scale, f"{label}: x_scale")
-    table = _table(scale, _codes.one_scale(beta, f"{label}: beta"), _codes.is_xnnpack(match, label))
-    return _codes.call("nn_softmax", label, out, variant, x=codes, table=table, dtype=dtype)
+        name = _dtypes.one_of(dtype, (*_codes.BYTES, "int16"), f"{_LABEL}: dtype")
+    low, high = _dtypes.limits(name)
+    shares = Coding(name, np.float32(1 / (high - low + 1)), low)
+    arguments = softmax_arguments(x_scale, beta, shares, _codes.is_xnnpack(match, _LABEL))
+    return _codes.call("nn_softmax", _LABEL, out, variant, x=codes, **arguments)

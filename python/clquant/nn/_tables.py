@@ -125,13 +125,17 @@ def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bo
     return _table(steps + out.zero_point, out.dtype)
 
 
+def twice_rounded_table(x: Coding, out: Coding, *, ties_up: bool) -> NDArray[Any]:
+    steps = scaled(_every_code(x.dtype) - x.zero_point, x.ratio_to(out), ties_up=ties_up)
+    return _table(steps + out.zero_point, out.dtype)
+
+
 @functools.lru_cache(maxsize=256)
 def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
-    centred, ratio = _every_code(x.dtype) - x.zero_point, x.scale / out.scale
-    if xnnpack and x.dtype == out.dtype and 2**-8 <= ratio <= 128:
-        steps = _in_256ths(centred, ratio)
-    else:
-        steps = scaled(centred, x.ratio_to(out), ties_up=xnnpack)
+    ratio = x.scale / out.scale
+    if not (xnnpack and x.dtype == out.dtype and 2**-8 <= ratio <= 128):
+        return twice_rounded_table(x, out, ties_up=xnnpack)
+    steps = _in_256ths(_every_code(x.dtype) - x.zero_point, ratio)
     return _table(steps + out.zero_point, out.dtype)
 
 

@@ -13,10 +13,23 @@ from clquant import nn
 from clquant._base import _dtypes
 from clquant._ops.epilogue import Activation
 from clquant._ops.quantize import dequantize, quantize
-from clquant._runtime._array import Array
+from clquant._runtime._array import Array, to_device
 from clquant._runtime._call import run_op
+from clquant.nn import _codes
+from clquant.nn._softmax import softmax_arguments
+from clquant.nn._tables import twice_rounded_table
 from clquant.tflite._graph import BYTES, Node, Tensor, require_types
-from clquant.tflite._steps import Prepare, Step, as_images, batch_axis, fused_clamp, window_options
+from clquant.tflite._steps import (
+    Kernels,
+    Prepare,
+    Step,
+    as_images,
+    batch_axis,
+    fused_clamp,
+    in_groups,
+    nn_match,
+    window_options,
+)
 
 _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | str]] = {
     "ABS": lambda _: "abs",
@@ -39,88 +52,112 @@ def _parameters(**tensors: Tensor) -> dict[str, Any]:
     }
 
 
-def _unary(function: Callable[..., Any], node: Node, match: str, **options: Any) -> Step:
+def _declined() -> ValueError:
+    return ValueError(
+        "the delegate declines it, and LiteRT's optimized kernel for it is not implemented. "
+        'Load the model with match="reference"'
+    )
+
+
+def _coding(tensor: Tensor) -> _codes.Coding:
+    return _codes.coding(tensor.dtype.name, tensor.scale, tensor.zero_point, f"{tensor}: its")
+
+
+def _unary(function: Callable[..., Any], node: Node, kernels: Kernels, **options: Any) -> Step:
     x, output = node.input(), node.output
     require_types([x, output], *BYTES)
-    return Step([x], partial(function, match=match, **_parameters(x=x, out=output), **options))
+    options.update(_parameters(x=x, out=output), match=nn_match(kernels))
+    return Step([x], partial(function, **options))
 
 
-def _binary(function: Callable[..., Any], node: Node, match: str) -> Step:
+def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
     a, b, output = node.input(0), node.input(1), node.output
     require_types([a, b, output], *BYTES)
-    options = {**_parameters(a=a, b=b, out=output), "clamp": fused_clamp(node, match)}
+    options = _parameters(a=a, b=b, out=output)
+    options.update(clamp=fused_clamp(node, kernels), match=nn_match(kernels))
     rank = max(len(a.shape), len(b.shape))
 
     def aligned(x: Array) -> Array:
         return x[(slice(None), *[None] * (rank + 1 - x.ndim))]
 
-    return Step([a, b], lambda *pair: function(*map(aligned, pair), match=match, **options))
+    return Step([a, b], lambda *pair: function(*map(aligned, pair), **options))
 
 
-def _activation(node: Node, match: str) -> Step:
-    return _unary(nn.activate, node, match, activation=_ACTIVATIONS[node.name](node.options))
+def _activation(node: Node, kernels: Kernels) -> Step:
+    step = _unary(nn.activate, node, kernels, activation=_ACTIVATIONS[node.name](node.options))
+    if node.name == "HARD_SWISH" and node.output.scale > 512 * node.input().scale:
+        raise ValueError("its output's scale is over 512 times its input's, and LiteRT overflows")
+    return step
 
 
-def _mean(node: Node, match: str) -> Step:
+def _mean(node: Node, kernels: Kernels) -> Step:
     axes = {batch_axis(axis, len(node.input().shape)) for axis in node.integers(1)}
     keepdims = bool(node.options["KeepDims"])
-    return _unary(nn.mean, node, match, axis=tuple(sorted(axes)), keepdims=keepdims)
+    is_pooling = keepdims and len(node.input().shape) == 4 and node.integers(1) in ([1, 2], [2, 1])
+    if kernels == "optimized" and is_pooling:
+        raise _declined()
+    return _unary(nn.mean, node, kernels, axis=tuple(sorted(axes)), keepdims=keepdims)
 
 
-def _pool(function: Callable[..., Any], node: Node, match: str) -> Step:
+def _pool(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
     require_types([node.input(), node.output], *BYTES)
+    if kernels == "xnnpack" and _coding(node.input()) != _coding(node.output):
+        raise ValueError("its input and output differ in scale or zero point")
     size = node.options["FilterHeight"], node.options["FilterWidth"]
-    window = window_options(node)
-    is_delegated = function is nn.max_pool2d and np.less_equal(window["stride"], size).all()
-    clamp = fused_clamp(node, match if is_delegated else "reference")
-    pool = partial(function, size=size, clamp=clamp, **window)
+    pool = partial(function, size=size, clamp=fused_clamp(node, kernels), **window_options(node))
     return Step([node.input()], as_images(pool))
 
 
-def _softmax(node: Node, match: str) -> Step:
+def _softmax(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
     require_types([x], *BYTES)
     require_types([output], x.dtype.name, "int16")
-    options = {"x_scale": x.scale, "beta": node.options["Beta"], "dtype": output.dtype}
-    return Step([x], partial(nn.softmax, match=match, **options))
+    beta = node.options["Beta"]
+    if kernels == "reference":  # which takes the usual scale and zero point for granted
+        return Step([x], partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype))
+    arguments = softmax_arguments(x.scale, beta, _coding(output), in_floats=True)
+    arguments["table"] = to_device(arguments["table"])
+    return Step([x], lambda codes: run_op("nn_softmax", {"x": codes, **arguments}))
 
 
-def _rescale(x: Tensor, output: Tensor, match: str) -> Step:
-    options = {**_parameters(x=x, out=output), "dtype": output.dtype}
-    rescale: Callable[..., Array] = partial(nn.rescale, **options)
-    is_delegated = x.dtype == output.dtype and 2**-8 <= x.scale / output.scale <= 128
-    if match == "reference" or is_delegated or x.scale == output.scale:
-        return Step([x], partial(rescale, match=match))
+def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
+    if kernels != "optimized" or x.scale == output.scale:
+        options = {**_parameters(x=x, out=output), "dtype": output.dtype}
+        return Step([x], partial(nn.rescale, match=nn_match(kernels), **options))
+    before, after = _coding(x), _coding(output)
+    _codes.check_ratio(before.scale, after, "nn.rescale")
+
+    def lookup(cut: slice, grouped: bool) -> Callable[[Array], Array]:
+        table = to_device(twice_rounded_table(before, after, ties_up=grouped))
+        return lambda codes: nn.lookup(codes, table)
+
     size = math.prod(x.shape)
-    grouped = size - size % 16
-
-    def like_the_optimized_kernel(codes: Array) -> Array:
-        """It takes 16 values at a time, and leaves the last few to the reference's rounding."""
-        flat = codes.reshape(len(codes), size)
-        parts = rescale(flat[:, :grouped], match=match), rescale(flat[:, grouped:])
-        joined: Array = nn.concatenate(parts, 1)
-        return joined.reshape(codes.shape)
-
-    return Step([x], like_the_optimized_kernel)
+    rescale = in_groups(size, 16, lookup)
+    return Step([x], lambda codes: rescale(codes.reshape(len(codes), size)).reshape(codes.shape))
 
 
-def _quantize(node: Node, match: str) -> Step:
+def _quantize(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
     require_types([x], "float32", *BYTES)
     require_types([output], *BYTES)
     if x.dtype != np.float32:
-        return _rescale(x, output, match)
+        return _rescale(x, output, kernels)
+    if kernels == "optimized":
+        raise _declined()
     options: dict[str, Any] = {"dtype": output.dtype.name, "zero_point": output.zero_point}
-    if match == "reference":
+    if kernels == "reference":
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)
     options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
     return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
 
 
-def _dequantize(node: Node, match: str) -> Step:
+def _dequantize(node: Node, kernels: Kernels) -> Step:
     x = node.input()
     require_types([x], *BYTES, "int16")
+    # The optimized kernel scales the code and the zero point apart, and so rounds three times.
+    if kernels == "optimized" and x.zero_point and math.frexp(x.scale)[0] != 0.5:
+        raise _declined()
     return Step([x], partial(dequantize, scale=x.scale, zero_point=x.zero_point))
 
 

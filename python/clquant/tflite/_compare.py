@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clquant._base._host import host_array
 from clquant._explain import Explanation
 from clquant._runtime._array import Array
-from clquant.tflite._graph import Node, Tensor
-from clquant.tflite._program import Program, prepare, run_step
+from clquant.tflite._graph import Tensor
+from clquant.tflite._program import Program, Visit, prepare, run_step
 from clquant.tflite._steps import MATCHES
 
 
@@ -53,7 +54,7 @@ def _named(tensors: Sequence[Tensor], key: Any) -> Tensor:
 
 
 def _dump(tensor: Tensor, value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    given = np.asarray(value)
+    given = host_array(value, f"compare: the dump of {tensor}")
     if given.size != math.prod(shape):
         raise ValueError(
             f"compare: {tensor} has {math.prod(shape)} values for this input, but its dump has "
@@ -73,40 +74,65 @@ def _differs(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
     return np.asarray((ours != theirs) & ((ours == ours) | (theirs == theirs)))
 
 
-def _summary(ours: NDArray[Any], theirs: NDArray[Any]) -> tuple[int, str]:
+class _Difference(NamedTuple):
+    values: int
+    summary: str
+
+
+def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
     differs = _differs(ours, theirs)
     if not differs.any():
-        return 0, ""
+        return None
     first = tuple(np.argwhere(differs)[0].tolist())
     largest = np.abs(ours[differs].astype(np.float64) - theirs[differs]).max()
-    return int(differs.sum()), (
+    return _Difference(
+        int(differs.sum()),
         f"{differs.sum()} of {differs.size} values differ, by {largest:g} at most. The first is "
-        f"{theirs[first]!s} instead of {ours[first]!s}"
+        f"{theirs[first]!s} instead of {ours[first]!s}",
     )
 
 
 def _other_match(
-    program: Program, node: Node, operands: list[Array], tensor: Tensor, theirs: NDArray[Any]
+    program: Program, visit: Visit, tensor: Tensor, theirs: NDArray[Any]
 ) -> str | None:
     (other,) = set(MATCHES) - {program.match}
     try:
-        step = prepare(node, other)
+        step = prepare(visit.node, other)
     except ValueError:
         return None
-    return None if _differs(run_step(node, step, operands)[tensor].numpy(), theirs).any() else other
+    ours = run_step(visit.node, step, visit.operands)[tensor].numpy()
+    return None if _differs(ours, theirs).any() else other
 
 
 def _diagnosis(
-    program: Program, node: Node, operands: list[Array], tensor: Tensor, theirs: NDArray[Any]
-) -> tuple[str | None, Explanation | None, list[str]]:
-    match = _other_match(program, node, operands, tensor, theirs)
-    explain = program.steps[node].explain
-    explanation = explain(operands[0], theirs) if explain else None
+    program: Program,
+    visit: Visit,
+    tensor: Tensor,
+    theirs: NDArray[Any],
+    difference: _Difference,
+    missing: set[Tensor],
+) -> Comparison:
+    """`missing` are the computed tensors that have no dump."""
+    node, step = visit.node, program.steps[visit.node]
+    match = _other_match(program, visit, tensor, theirs)
+    explanation = step.explain(visit.operands[0], theirs) if step.explain else None
+    lines = [f"Operator {node.index}, {node.name}, is the first to differ."]
+    lines.append(f"In its {tensor}, {difference.summary}.")
+    lines += [
+        f"There is no dump of its input {each}, so the cause may lie in an earlier layer."
+        for each in step.reads
+        if each in missing
+    ]
     if match:
-        lines = [f'With match="{match}" this operator gives exactly those values.']
+        lines.append(f'With match="{match}" this operator gives exactly those values.')
     else:
-        lines = ["Neither LiteRT's reference kernel nor its default delegate gives those values."]
-    return match, explanation, lines if explanation is None else [*lines, str(explanation)]
+        lines.append(
+            "Neither LiteRT's reference kernel nor its default delegate gives those values."
+        )
+    if explanation is not None:
+        lines.append(str(explanation))
+    report = "\n".join(lines)
+    return Comparison(report, tensor.index, node.name, difference.values, match, explanation)
 
 
 def compare(program: Program, batch: list[Array], tensors: Mapping[Any, Any]) -> Comparison:
@@ -123,24 +149,13 @@ def compare(program: Program, batch: list[Array], tensors: Mapping[Any, Any]) ->
         raise ValueError("compare: tensors holds none of the tensors that the model computes")
 
     for tensor, value in zip(graph.inputs, batch, strict=True):
-        differing, summary = _summary(value.numpy(), dumps[tensor]) if tensor in dumps else (0, "")
-        if differing:
-            report = f"The other's input is not x. In {tensor}, {summary}."
-            return Comparison(report, tensor.index, None, differing)
+        if tensor in dumps and (difference := _difference(value.numpy(), dumps[tensor])):
+            report = f"The other's input is not x. In {tensor}, {difference.summary}."
+            return Comparison(report, tensor.index, None, difference.values)
 
-    for node, operands, results in program.walk(program.start(batch)):
-        for tensor in filter(dumps.__contains__, results):
-            differing, summary = _summary(results[tensor].numpy(), dumps[tensor])
-            if not differing:
-                continue
-            match, explanation, why = _diagnosis(program, node, operands, tensor, dumps[tensor])
-            lines = [f"Operator {node.index}, {node.name}, is the first to differ."]
-            lines.append(f"In its {tensor}, {summary}.")
-            lines += [
-                f"There is no dump of its input {each}, so the cause may lie in an earlier layer."
-                for each in program.steps[node].reads
-                if each in made and each not in dumps
-            ]
-            report = "\n".join(lines + why)
-            return Comparison(report, tensor.index, node.name, differing, match, explanation)
+    for visit in program.walk(program.start(batch)):
+        for tensor in filter(dumps.__contains__, visit.made):
+            if difference := _difference(visit.made[tensor].numpy(), dumps[tensor]):
+                missing = made - dumps.keys()
+                return _diagnosis(program, visit, tensor, dumps[tensor], difference, missing)
     return Comparison(f"All {len(dumps)} tensors that were compared are equal.")

@@ -3,42 +3,43 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from clquant._runtime._array import Array, to_device
 from clquant._runtime._call import run_op
 from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Step, fused_bounds
+from clquant.tflite._steps import Kernels, Step, fused_bounds
 from clquant.tflite._sums import Sums
 
 
-def _arithmetic(node: Node, match: str) -> tuple[str, str]:
-    """How rows are quantized, and the order in which sums meet their two scales."""
+class _Arithmetic(NamedTuple):
+    scheme: str  # how rows are quantized
+    order: str  # in which sums meet their two scales
+
+
+def _arithmetic(node: Node, kernels: Kernels) -> _Arithmetic:
     weights = node.input(1)
+    if kernels == "xnnpack":
+        return _Arithmetic("xnnpack", "fused")
     if node.name == "DEPTHWISE_CONV_2D":
-        if match == "reference":
-            return "asymmetric", "scales_first"
-        # The delegate leaves it to an optimized kernel, which takes channels four at a time.
-        if weights.shape[3] % 4:
-            raise ValueError(
-                'with float data and match="xnnpack", its channels must be a multiple of 4'
-            )
-        return "asymmetric", "weight_first"
-    if match == "xnnpack":
-        return "xnnpack", "fused"
+        order = "scales_first" if kernels == "reference" else "weight_first_in_fours"
+        return _Arithmetic("asymmetric", order)
     if node.name == "FULLY_CONNECTED":
         asymmetric = node.options["AsymmetricQuantizeInputs"]
-        return "asymmetric" if asymmetric else "symmetric", "scales_first"
-    if np.ptp(weights.scales) or weights.shape[3] != node.input().shape[3]:
-        return "asymmetric", "weight_first"
-    return "symmetric", "scales_first"
+        return _Arithmetic("asymmetric" if asymmetric else "symmetric", "scales_first")
+    is_grouped = weights.shape[3] != node.input().shape[3]
+    if not (is_grouped or np.ptp(weights.scales)):
+        return _Arithmetic("symmetric", "scales_first")
+    is_optimized = kernels == "optimized" and not is_grouped
+    return _Arithmetic("asymmetric", "scales_first" if is_optimized else "weight_first")
 
 
-def dynamic_range_step(node: Node, match: str) -> Step:
+def dynamic_range_step(node: Node, kernels: Kernels) -> Step:
     require_types([node.input(), node.output], "float32")
     sums = Sums(node)
-    scheme, order = _arithmetic(node, match)
+    scheme, order = _arithmetic(node, kernels)
     low, high = fused_bounds(node)
     channels = len(sums.weight_scales)
     no_bias = node.optional(2) is None

@@ -50,6 +50,10 @@ def _tables(table: Any, field: str) -> list[Any]:
     return [getattr(table, field)(index) for index in range(getattr(table, f"{field}Length")())]
 
 
+def _indexes(tables: list[Any], field: str) -> set[int]:
+    return {index for table in tables for index in _vector(table, field).tolist()}
+
+
 def _at(items: Any, index: int, what: str) -> Any:
     if not 0 <= index < len(items):
         raise ValueError(f"it refers to {what} {index} of {len(items)}")
@@ -71,7 +75,13 @@ class _Reader:
         if self._model.Version() != _SCHEMA_VERSION:
             raise ValueError(f"its schema has version {self._model.Version()}")
         main = _at(_tables(self._model, "Subgraphs"), 0, "subgraph")
-        tensors = tuple(self._tensor(*each) for each in enumerate(_tables(main, "Tensors")))
+        operators = _tables(main, "Operators")
+        unwritten = _indexes(operators, "Inputs") - _indexes(operators, "Outputs")
+        unwritten -= _indexes([main], "Inputs")
+        tensors = tuple(
+            self._tensor(index, table, index in unwritten)
+            for index, table in enumerate(_tables(main, "Tensors"))
+        )
 
         def listed(table: Any, field: str) -> tuple[Any, ...]:
             may_lack = table is not main and field == "Inputs"
@@ -89,7 +99,7 @@ class _Reader:
                 listed(table, "Intermediates"),
                 defaultdict(int, self._options(table)),
             )
-            for index, table in enumerate(_tables(main, "Operators"))
+            for index, table in enumerate(operators)
         )
         return Graph(tensors, nodes, listed(main, "Inputs"), listed(main, "Outputs"))
 
@@ -119,7 +129,7 @@ class _Reader:
             if inspect.isfunction(method) and method.__code__.co_argcount == 1
         }
 
-    def _tensor(self, index: int, table: Any) -> Tensor:
+    def _tensor(self, index: int, table: Any, is_only_read: bool) -> Tensor:
         shape = tuple(_vector(table, "Shape").tolist())
         parameters = table.Quantization()
         scales = _vector(parameters, "Scale").astype(np.float32)
@@ -141,6 +151,9 @@ class _Reader:
             if stored.size < math.prod(shape) * dtype.itemsize:
                 raise ValueError(f"tensor {index} is {kind} {shape}, but has {stored.size} bytes")
             data = np.frombuffer(stored, dtype.newbyteorder("<"), math.prod(shape)).reshape(shape)
+        elif is_only_read and 0 in shape and not flaw:  # an empty constant has no bytes to show it
+            data = np.frombuffer(b"", dtype).reshape(shape)
+        signature = _vector(table, "ShapeSignature")[: len(shape)]
         return Tensor(
             index,
             (table.Name() or b"").decode(errors="replace"),
@@ -152,4 +165,5 @@ class _Reader:
             data,
             bool(table.IsVariable()),
             flaw,
+            tuple(np.flatnonzero(signature < 0).tolist()),
         )

@@ -32,6 +32,13 @@ class Tensor:
     data: NDArray[Any] | None
     _is_variable: bool
     _flaw: str | None  # why no operator here can use it
+    _dynamic_axes: tuple[int, ...] = ()  # those whose sizes the file leaves open
+    _folded: NDArray[Any] | None = None  # integers that follow from constants and shapes alone
+
+    @property
+    def _known(self) -> NDArray[Any] | None:
+        """Its value, if that is the same for every input."""
+        return self._folded if self.data is None else self.data
 
     @property
     def scale(self) -> np.float32:
@@ -67,6 +74,7 @@ class Node:
     outputs: tuple[Tensor, ...]
     intermediates: tuple[Tensor, ...]
     options: defaultdict[str, Any]  # by the schema's names; as in LiteRT, 0 without a table
+    stored: Node | None = None  # as the file has it, once this one's shapes are worked out
 
     def optional(self, place: int) -> Tensor | None:
         return self.operands[place] if place < len(self.operands) else None
@@ -83,13 +91,18 @@ class Node:
 
     def constant(self, place: int, *dtypes: str) -> NDArray[Any]:
         tensor = self.input(place)
-        if tensor.data is None:
+        if tensor._known is None:
             raise ValueError(f"its input {place} is computed, and must be a constant")
         require_types([tensor], *dtypes)
-        return tensor.data
+        return tensor._known
 
     def integers(self, place: int) -> list[int]:
         return [int(value) for value in self.constant(place, "int32", "int64").flat]
+
+    def listed(self, option: str) -> list[int]:
+        """An option that is a vector. The schema's package gives 0 for one that is absent."""
+        values = self.options[f"{option}AsNumpy"]
+        return [int(value) for value in values] if np.ndim(values) else []
 
     @property
     def output(self) -> Tensor:

@@ -6,19 +6,24 @@ import os
 from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clquant._base._host import host_array
 from clquant._runtime._array import Array, to_device
 from clquant._runtime._call import one_or_all
 from clquant._runtime._context import current_context
+from clquant._runtime._results import NoArray
 from clquant.tflite import _compare, _file
 from clquant.tflite._compare import Comparison
 from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Program
+from clquant.tflite._program import Program, Programs
 from clquant.tflite._steps import MATCHES
+
+OnHost: TypeAlias = np.ndarray | tuple[np.ndarray, ...]
+OnDevice: TypeAlias = Array | tuple[Array, ...]
 
 
 def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> Model:
@@ -33,11 +38,10 @@ def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> M
         content, source = bytes(path), "the model"
     else:
         content, source = Path(path).read_bytes(), os.fspath(path)
-    return Model(Program(_file.read(content, source), match, source))
+    return Model(Programs(_file.read(content, source), match, source))
 
 
-def _count(tensor: Tensor, x: Any) -> int:
-    """How many inputs are joined in x."""
+def _check_type(tensor: Tensor, x: np.ndarray | Array) -> None:
     types = x.dtype.name, tensor.dtype.name
     if types[0] != types[1] and types != ("float64", "float32"):
         cure = f"Convert it with .astype(np.{tensor.dtype})"
@@ -47,17 +51,32 @@ def _count(tensor: Tensor, x: Any) -> int:
                 f"dtype=np.{tensor.dtype})"
             )
         raise TypeError(f"model: the input {tensor} is {tensor.dtype}, not {x.dtype}. {cure}")
+
+
+def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How many inputs are joined in an array of this shape, and then the shape of one."""
     each, *rest = tensor.shape or (1,)
-    first, *given = x.shape or (1,)
-    if given != rest or not each or first % each:
+    first, *given = shape or (1,)
+    wanted = [-1 if axis in tensor._dynamic_axes else size for axis, size in enumerate(rest, 1)]
+    fits = len(given) == len(wanted) and all(
+        a in (-1, b) for a, b in zip(wanted, given, strict=True)
+    )
+    if not fits or not each or first % each:
+        stored = tensor.shape and (each, *wanted)
         raise ValueError(
-            f"model: the input {tensor} has shape {tensor.shape}, not {x.shape}. Give one such "
+            f"model: the input {tensor} has shape {stored}, not {shape}. Give one such "
             "input, or several joined along the first axis"
         )
-    return int(first // each)
+    return (first // each, *tensor.shape[:1], *given)
 
 
-def _joined(value: Array, on_device: bool) -> Any:
+class _Batch(NamedTuple):
+    program: Program
+    inputs: list[Array]  # as steps take them
+    on_device: bool  # whether results stay there
+
+
+def _joined(value: Array, on_device: bool) -> np.ndarray | Array:
     count, each, *rest = value.shape if value.ndim > 1 else (len(value), 1)
     return (value if on_device else value.numpy()).reshape(count * each, *rest)
 
@@ -70,24 +89,23 @@ class Model:
     axis; the results are joined likewise. If an input is a `clq.Array`, so are the results.
     """
 
-    def __init__(self, program: Program) -> None:
-        self._program, self._context = program, current_context()
+    def __init__(self, program: Programs) -> None:
+        self._programs, self._context = program, current_context()
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
-        return self._program.graph.inputs
+        return self._programs.graph.inputs
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        return self._program.graph.outputs
+        return self._programs.graph.outputs
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         """All of them, in the order of their indexes."""
-        return self._program.graph.tensors
+        return self._programs.graph.tensors
 
-    def _batch(self, inputs: Sequence[Any]) -> tuple[list[Array], bool]:
-        """The inputs as steps take them, and whether results stay on the device."""
+    def _batch(self, inputs: Sequence[Any]) -> _Batch:
         if len(inputs) != len(self.inputs):
             raise TypeError(
                 f"model: it takes {len(self.inputs)} inputs, but got {len(inputs)}: "
@@ -96,36 +114,51 @@ class Model:
         resident = [x for x in inputs if isinstance(x, Array)]
         if any(x.context is not self._context for x in resident):
             raise ValueError("model: an input is in another context than the one that loaded it")
-        arrays = [x if isinstance(x, Array) else np.asarray(x) for x in inputs]
-        counts = list(map(_count, self.inputs, arrays))
+        arrays = [x if isinstance(x, Array) else host_array(x, "model: an input") for x in inputs]
+        shapes = []
+        for tensor, x in zip(self.inputs, arrays, strict=True):
+            _check_type(tensor, x)
+            shapes.append(_batch_shape(tensor, x.shape))
+        counts = [shape[0] for shape in shapes]
         if len(set(counts)) > 1:
             raise ValueError(f"model: the inputs hold batches of different sizes, {counts}")
-        batch = [
-            to_device(x if x.dtype == tensor.dtype else np.asarray(x).astype(tensor.dtype)).reshape(
-                counts[0], *tensor.shape
+        program = self._programs.for_shapes(tuple(shape[1:] for shape in shapes))
+        placed = [
+            to_device(x if x.dtype == each.dtype else np.asarray(x).astype(each.dtype)).reshape(
+                shape
             )
-            for tensor, x in zip(self.inputs, arrays, strict=True)
+            for each, x, shape in zip(self.inputs, arrays, shapes, strict=True)
         ]
-        return batch, bool(resident)
+        return _Batch(program, placed, bool(resident))
 
-    def __call__(self, *inputs: ArrayLike | Array) -> Any:
+    @overload
+    def __call__(self, first: Array, /, *inputs: ArrayLike | Array) -> OnDevice: ...
+    @overload
+    def __call__(self, *inputs: NoArray) -> OnHost: ...
+    @overload
+    def __call__(self, *inputs: ArrayLike | Array) -> OnHost | OnDevice: ...
+    def __call__(self, *inputs: Any) -> Any:
         with self._context:
-            batch, on_device = self._batch(inputs)
-            values = self._program.start(batch)
-            deque(self._program.walk(values), maxlen=0)
-            return one_or_all([_joined(values[tensor], on_device) for tensor in self.outputs])
+            program, batch, on_device = self._batch(inputs)
+            values = program.start(batch)
+            deque(program.walk(values), maxlen=0)
+            return one_or_all([_joined(values[each], on_device) for each in program.graph.outputs])
 
-    def trace(self, *inputs: ArrayLike | Array) -> dict[int, Any]:
+    @overload
+    def trace(self, *inputs: NoArray) -> dict[int, np.ndarray]: ...
+    @overload
+    def trace(self, *inputs: ArrayLike | Array) -> dict[int, np.ndarray | Array]: ...
+    def trace(self, *inputs: Any) -> dict[int, Any]:
         """Each tensor's value by its index: constants, inputs, then the rest as they are made.
 
         A constant is the file's own read-only NumPy array, once for the whole batch. A variable
         has its last value.
         """
         with self._context:
-            batch, on_device = self._batch(inputs)
-            values = dict(zip(self.inputs, batch, strict=True))
-            for _, _, made in self._program.walk(self._program.start(batch)):
-                values.update(made)
+            program, batch, on_device = self._batch(inputs)
+            values = dict(zip(program.graph.inputs, batch, strict=True))
+            for visit in program.walk(program.start(batch)):
+                values.update(visit.made)
             constants = {each.index: each.data for each in self.tensors if each.data is not None}
             return constants | {each.index: _joined(values[each], on_device) for each in values}
 
@@ -136,11 +169,11 @@ class Model:
         input or a tuple of the inputs. Any subset will do, in any shape of the right size.
         """
         with self._context:
-            batch, _ = self._batch(x if isinstance(x, tuple) else (x,))
-            return _compare.compare(self._program, batch, tensors)
+            program, batch, _ = self._batch(x if isinstance(x, tuple) else (x,))
+            return _compare.compare(program, batch, tensors)
 
     def __repr__(self) -> str:
         return (
-            f"<clquant.tflite.Model of {len(self._program.steps)} operators, "
-            f"match={self._program.match!r}, on {self._context.device.name}>"
+            f"<clquant.tflite.Model of {len(self._programs.graph.nodes)} operators, "
+            f"match={self._programs.match!r}, on {self._context.device.name}>"
         )

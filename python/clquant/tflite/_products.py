@@ -11,69 +11,78 @@ from numpy.typing import NDArray
 
 from clquant._base import _dtypes
 from clquant._explain import Explanation, explain
-from clquant._ops.epilogue import Requantize
+from clquant._ops.epilogue import Requantize, requantize
 from clquant._ops.quantize import quantize_multiplier
 from clquant._runtime._array import Array, to_device
 from clquant._runtime._call import run_op
 from clquant.tflite._dynamic_range import dynamic_range_step
-from clquant.tflite._graph import BYTES, Node, require_types
-from clquant.tflite._steps import Prepare, Step, fused_clamp
+from clquant.tflite._graph import BYTES, Node, Tensor, require_types
+from clquant.tflite._steps import Clamp, Kernels, Prepare, Step, fused_clamp, in_groups
 from clquant.tflite._sums import Sums
 
 
-def _scales(node: Node, weight_scales: NDArray[np.float32], form: str) -> NDArray[Any]:
-    """input * weight / output, in one of the forms D, P and F of docs/guides/tflite.md."""
-    product = np.multiply(weight_scales, node.input().scale, dtype="f8" if form == "D" else "f4")
-    scales = np.divide(product, node.output.scale, dtype="f4" if form == "F" else "f8")
+def _scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) -> NDArray[Any]:
+    """input * weight / output, which the delegate forms in float32 and the others in float64."""
+    dtype = np.float32 if kernels == "xnnpack" else np.float64
+    product = np.multiply(weight_scales, node.input().scale, dtype=dtype)
+    scales = np.divide(product, node.output.scale, dtype=dtype)
     if not np.all(scales < 2**30):
         raise ValueError(f"its scales multiply sums by {scales.max()}, which is out of range")
     return np.asarray(scales)
 
 
-def _arithmetic(node: Node, match: str) -> tuple[str, str, str]:
-    """The rounding, the form of the scale, and whose clamp it is."""
+def _rounding(node: Node, kernels: Kernels) -> str:
+    """One of Requantize's, "float64" or "double_up_in_eights"."""
     weights = node.input(1)
-    if match == "reference":
-        return "float64" if node.name == "FULLY_CONNECTED" else "double", "D", match
-    if weights.dtype == np.uint8 and weights.axis:
-        raise ValueError('with match="xnnpack", the quantized dimension of uint8 weights must be 0')
-    if node.name == "DEPTHWISE_CONV_2D" and node.options["DepthMultiplier"] <= 0:
-        raise ValueError('with match="xnnpack", the file must give its depth multiplier')
-    if weights.dtype == np.int8 and weights.zero_points.any():
-        return "double_up", "P", "reference"  # the delegate leaves it to an optimized kernel
-    return "half_even", "F", match
+    if kernels == "xnnpack":
+        return "half_even"
+    if node.name == "FULLY_CONNECTED":
+        return "float64" if kernels == "reference" else "double_up"
+    if kernels == "reference":
+        return "double"
+    if node.name == "CONV_2D":  # LiteRT has no optimized kernel for channels in groups
+        return "double_up" if weights.shape[3] == node.input().shape[3] else "double"
+    return "double_up_in_eights" if weights.dtype == np.int8 else "double"
+
+
+def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
+    scaling: dict[str, Any] = {"scale": to_device(scales)}
+    if rounding != "half_even":
+        scaling = quantize_multiplier(**scaling)._asdict()
+    return Requantize(
+        **scaling, zero_point=output.zero_point, dtype=output.dtype, rounding=rounding, clamp=clamp
+    )
 
 
 def _to_codes(
-    node: Node, sums: Sums, match: str, **operands: Any
-) -> tuple[Callable[[Array], Array], tuple[int, int]]:
-    rounding, form, clamper = _arithmetic(node, match)
-    scales, clamp = _scales(node, sums.weight_scales, form), fused_clamp(node, clamper)
+    node: Node, sums: Sums, kernels: Kernels, **operands: Any
+) -> Callable[[Array], Array]:
+    rounding = _rounding(node, kernels)
+    scales, clamp = _scales(node, sums.weight_scales, kernels), fused_clamp(node, kernels)
     output = node.output
     if rounding == "float64":
         arguments = {
             "scale_bits": to_device(scales.view(np.uint64)),
             "dtype": output.dtype.name,
             "zero_point": output.zero_point,
-            "low": clamp[0],
-            "high": clamp[1],
+            **clamp._asdict(),
         }
-        return (
-            lambda x: run_op("requantize_float64", {"acc": sums(x, **operands), **arguments})
-        ), clamp
-    scaling: dict[str, Any] = {"scale": to_device(scales)}
-    if rounding != "half_even":
-        scaling = dict(zip(("multiplier", "shift"), quantize_multiplier(**scaling), strict=True))
-    stage = Requantize(
-        **scaling, zero_point=output.zero_point, dtype=output.dtype, rounding=rounding, clamp=clamp
-    )
-    return functools.partial(sums, output=stage, **operands), clamp
+        return lambda x: run_op("requantize_float64", {"acc": sums(x, **operands), **arguments})
+    if rounding != "double_up_in_eights":
+        return functools.partial(sums, output=_stage(output, scales, rounding, clamp), **operands)
+
+    def for_channels(cut: slice, grouped: bool) -> Callable[[Array], Array]:
+        stage = _stage(output, scales[cut], "double_up" if grouped else "double", clamp)
+        return lambda acc: requantize(acc, stage)
+
+    to_codes = in_groups(len(scales), 8, for_channels)
+    return lambda x: to_codes(sums(x, **operands))
 
 
-def _product(node: Node, match: str) -> Step:
+def _product(node: Node, kernels: Kernels) -> Step:
     x, weights, output = node.input(), node.input(1), node.output
     if x.dtype == np.float32 and weights.dtype == np.int8:
-        return dynamic_range_step(node, match)
+        return dynamic_range_step(node, kernels)
     require_types([x, weights, output], *BYTES)
     low, high = _dtypes.limits(output.dtype.name)
     if not low <= output.zero_point <= high:
@@ -81,7 +90,7 @@ def _product(node: Node, match: str) -> Step:
     sums = Sums(node)
     bias = None if node.optional(2) is None else to_device(node.constant(2, "int32").ravel())
     operands: dict[str, Any] = {"zero_point": x.zero_point, "bias": bias}
-    to_codes, clamp = _to_codes(node, sums, match, **operands)
+    to_codes = _to_codes(node, sums, kernels, **operands)
 
     def run(codes: Array) -> Array:
         return to_codes(sums.rows(codes)).reshape(len(codes), *sums.result_shape)
@@ -94,7 +103,7 @@ def _product(node: Node, match: str) -> Step:
             observed.reshape(acc.shape),
             (x.scale, sums.weight_scales, output.scale),
             output.zero_point,
-            clamp=clamp,
+            clamp=fused_clamp(node, kernels),
             **sums.operands(rows, x.zero_point),
         )
 

@@ -1,19 +1,37 @@
-"""A graph made ready on a device: every operator's step, checked, and the walk through them."""
+"""A graph made ready on a device: its shapes worked out, every operator's step, and the walk.
+
+A file stores 1 for each size that its model leaves open, in every tensor that the size reaches. So
+only the inputs' shapes are read. Each step then runs on a batch of no inputs, which checks it,
+launches nothing and gives the shapes of its outputs.
+"""
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 from clquant._runtime._array import Array, empty, to_device
-from clquant.tflite import _arithmetic, _movement, _products, _recurrent
+from clquant.tflite import _arithmetic, _delegate, _movement, _products, _recurrent
 from clquant.tflite._graph import Graph, Node, Tensor
 from clquant.tflite._steps import Step, repeated
 
 OPERATORS = _arithmetic.OPERATORS | _movement.OPERATORS | _products.OPERATORS | _recurrent.OPERATORS
 
 Values: TypeAlias = dict[Tensor, Array]
+Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+
+_KEPT_PROGRAMS = 4  # each has its own copy of the weights on the device
+
+
+class Visit(NamedTuple):
+    """A node that has run, with what it read and made."""
+
+    node: Node
+    operands: list[Array]
+    made: Values
 
 
 def run_step(node: Node, step: Step, operands: Sequence[Array]) -> Values:
@@ -25,22 +43,57 @@ def run_step(node: Node, step: Step, operands: Sequence[Array]) -> Values:
     return dict(zip(made, results, strict=True))
 
 
-def prepare(node: Node, match: str) -> Step:
-    """The node's step. A run on a batch of no inputs checks it, and launches nothing."""
+def _lack(node: Node) -> str | None:
+    """Why the node cannot be run, whatever its shapes."""
     if node.name not in OPERATORS:
-        raise ValueError("this operator is not implemented")
-    for tensor in (*node.operands, *node.outputs):
-        if tensor is not None and tensor._flaw:
-            raise ValueError(f"it has a tensor that is {tensor._flaw}")
-    step = OPERATORS[node.name](node, match)
-    nothing = [empty((0, *tensor.shape), tensor.dtype) for tensor in step.reads]
-    for tensor, value in run_step(node, step, nothing).items():
-        if (value.dtype, value.shape[1:]) != (tensor.dtype, tensor.shape):
+        return "this operator is not implemented"
+    flaws = [each._flaw for each in (*node.operands, *node.outputs) if each and each._flaw]
+    return f"it has a tensor that is {flaws[0]}" if flaws else None
+
+
+def prepare(node: Node, match: str) -> Step:
+    if lack := _lack(node):
+        raise ValueError(lack)
+    if match == "reference":
+        return OPERATORS[node.name](node, "reference")
+    is_delegated = _delegate.takes(node.stored or node)
+    return OPERATORS[node.name](node, "xnnpack" if is_delegated else "optimized")
+
+
+def _may_have_shape(tensor: Tensor, shape: tuple[int, ...]) -> bool:
+    """A stored size of 1 proves nothing, since many files do not mark which sizes are open."""
+    sizes = enumerate(tensor.shape)
+    fixed = {axis: size for axis, size in sizes if size != 1 and axis not in tensor._dynamic_axes}
+    same_rank = len(shape) == len(tensor.shape)
+    return not fixed or (same_rank and all(shape[axis] == fixed[axis] for axis in fixed))
+
+
+def _fold(node: Node, step: Step) -> Values:
+    """The integers that a node makes of shapes and constants, such as the sizes for a RESHAPE."""
+    if not all(each.dtype.name in ("int32", "int64") for each in node.outputs):
+        return {}
+    if node.name == "SHAPE":  # it reads no value, and so any will do
+        x = node.input()
+        return run_step(node, step, [empty((1, 0), x.dtype)])
+    known = [each._known for each in step.reads if each._known is not None]
+    if len(known) < len(step.reads):
+        return {}
+    return run_step(node, step, [to_device(value[None]) for value in known])
+
+
+def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
+    """The node's outputs, with their true shapes and any values that are known already."""
+    made = run_step(node, step, [empty((0, *each.shape), each.dtype) for each in step.reads])
+    for tensor, value in made.items():
+        if value.dtype != tensor.dtype or not _may_have_shape(tensor, value.shape[1:]):
             raise ValueError(
                 f"it gives {value.dtype} {value.shape[1:]}, where the file has "
                 f"{tensor.dtype} {tensor.shape}"
             )
-    return step
+    folded = {tensor: value.numpy()[0, ...] for tensor, value in _fold(node, step).items()}
+    return tuple(
+        replace(each, shape=made[each].shape[1:], _folded=folded.get(each)) for each in node.outputs
+    )
 
 
 def _refusal(source: str, problems: dict[tuple[str, str], list[int]]) -> ValueError:
@@ -53,17 +106,35 @@ def _refusal(source: str, problems: dict[tuple[str, str], list[int]]) -> ValueEr
 
 
 class Program:
-    def __init__(self, graph: Graph, match: str, source: str) -> None:
-        self.graph, self.match = graph, match
+    """A graph for inputs of these shapes. `graph` has the shapes that follow from them."""
+
+    def __init__(self, stored: Graph, match: str, source: str, shapes: Shapes) -> None:
+        self.match = match
         self.steps: dict[Node, Step] = {}
+        tensors = list(stored.tensors)
+
+        def current(listed: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            return tuple(tensors[each.index] for each in listed)
+
+        for tensor, shape in zip(stored.inputs, shapes, strict=True):
+            tensors[tensor.index] = replace(tensor, shape=shape)
         problems = defaultdict(list)
-        for node in graph.nodes:
+        for original in stored.nodes:
+            operands = tuple(each and tensors[each.index] for each in original.operands)
+            node = replace(original, operands=operands, stored=original)
             try:
-                self.steps[node] = prepare(node, match)
+                step = prepare(node, match)
+                node = replace(node, outputs=_worked_out(node, step))
             except (ArithmeticError, IndexError, TypeError, ValueError) as error:
                 problems[node.name, str(error)].append(node.index)
+                continue
+            self.steps[node] = step
+            for tensor in node.outputs:
+                tensors[tensor.index] = tensor
         if problems:
             raise _refusal(source, problems)
+        ends = current(stored.inputs), current(stored.outputs)
+        self.graph = Graph(tuple(tensors), tuple(self.steps), *ends)
         self._constants: Values = {}
         self._last_readers: dict[Tensor, Node | None] = {}
         self._connect(source)
@@ -72,17 +143,17 @@ class Program:
         """Finds a source for all that is read, and when each value may be let go."""
         if not self.graph.inputs or not self.graph.outputs:
             raise ValueError(f"{source} has no inputs or no outputs")
-        known: set[Tensor] = set()
+        known: set[int] = set()
 
         def define(tensors: Sequence[Tensor]) -> None:
             for tensor in tensors:
-                if tensor in known or tensor._flaw:
+                if tensor.index in known or tensor._flaw:
                     raise ValueError(f"{source}: {tensor} is {tensor._flaw or 'written twice'}")
-                known.add(tensor)
+                known.add(tensor.index)
 
         def read(tensors: Sequence[Tensor], reader: Node | None) -> None:
             for tensor in tensors:
-                if tensor not in known:
+                if tensor.index not in known:
                     if tensor.data is None:
                         raise ValueError(f"{source}: {tensor} is read before it has a value")
                     define([tensor])
@@ -99,9 +170,8 @@ class Program:
         values = {tensor: repeated(x, len(inputs[0])) for tensor, x in self._constants.items()}
         return values | dict(zip(self.graph.inputs, inputs, strict=True))
 
-    def walk(self, values: Values) -> Iterator[tuple[Node, list[Array], Values]]:
-        """Runs each node, and yields it with what it read and made. `values` keeps only what is
-        still to be read, which in the end is the outputs."""
+    def walk(self, values: Values) -> Iterator[Visit]:
+        """Runs each node. `values` keeps only what is still to be read: in the end, the outputs."""
         for node, step in self.steps.items():
             operands = [values[tensor] for tensor in step.reads]
             made = run_step(node, step, operands)
@@ -109,4 +179,20 @@ class Program:
             for tensor in set(step.reads):
                 if self._last_readers[tensor] is node:
                     del values[tensor]
-            yield node, operands, made
+            yield Visit(node, operands, made)
+
+
+class Programs:
+    """A model's programs: one for the sizes in its file, and those for the last few others."""
+
+    def __init__(self, stored: Graph, match: str, source: str) -> None:
+        self.graph, self.match = stored, match
+        make = functools.partial(Program, stored, match, source)
+        self.for_shapes = functools.lru_cache(_KEPT_PROGRAMS)(make)
+        try:
+            self.graph = self.for_shapes(tuple(each.shape for each in stored.inputs)).graph
+        except ValueError:
+            # An open height of 1 may be too small for a filter. Then the call has the last word.
+            is_open = any(axis for each in stored.inputs for axis in each._dynamic_axes)
+            if not is_open or any(map(_lack, stored.nodes)):
+                raise

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+
+import numpy as np
+from numpy.typing import NDArray
 
 from clquant import nn
 from clquant._layers.lstm import QLSTM
+from clquant._layers.lstm._model import Gate, Weights
 from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Prepare, Step
+from clquant.tflite._steps import Kernels, Prepare, Step
 
 # Places among the operator's inputs. Those of the gates run in this order, from the first given.
 _GATES = ("input_gate", "forget_gate", "cell_gate", "output_gate")
@@ -17,26 +21,26 @@ _PEEPHOLE_WEIGHTS = {"input_gate": 9, "forget_gate": 10, "output_gate": 11}
 _PROJECTION_WEIGHTS, _PROJECTION_BIAS, _OUTPUT_STATE, _CELL_STATE = 16, 17, 18, 19
 
 
-def _weights(node: Node, place: int | None, dtype: str) -> Any:
-    if place is None or node.optional(place) is None:
-        return None
+def _weights(node: Node, place: int, dtype: str) -> Weights:
     return node.constant(place, dtype), float(node.input(place).scale)
 
 
-def _bias(node: Node, place: int) -> Any:
+def _any_weights(node: Node, place: int | None, dtype: str) -> Weights | None:
+    return None if place is None or node.optional(place) is None else _weights(node, place, dtype)
+
+
+def _bias(node: Node, place: int) -> NDArray[np.int32] | None:
     return None if node.optional(place) is None else node.constant(place, "int32")
 
 
-def _gate(node: Node, name: str) -> Any:
+def _gate(node: Node, name: str) -> Gate:
     order = _GATES.index(name)
-    if node.optional(_INPUT_WEIGHTS + order) is None:
-        return None
-    layer_norm = _weights(node, _LAYER_NORM_WEIGHTS + order, "int16")
-    return QLSTM.Gate(
+    layer_norm = _any_weights(node, _LAYER_NORM_WEIGHTS + order, "int16")
+    return Gate(
         input_weights=_weights(node, _INPUT_WEIGHTS + order, "int8"),
         recurrent_weights=_weights(node, _RECURRENT_WEIGHTS + order, "int8"),
         bias=_bias(node, _BIASES + order),
-        peephole_weights=_weights(node, _PEEPHOLE_WEIGHTS.get(name), "int16"),
+        peephole_weights=_any_weights(node, _PEEPHOLE_WEIGHTS.get(name), "int16"),
         layer_norm_weights=layer_norm,
         intermediate_scale=float(node.intermediates[order].scale) if layer_norm else None,
     )
@@ -56,7 +60,17 @@ def _check_peephole(node: Node) -> None:
         )
 
 
-def _sequence_lstm(node: Node, match: str) -> Step:
+def _check_states(node: Node) -> None:
+    """As in LiteRT, a state may have any shape with the right number of values."""
+    sequences = node.input().shape[1 if node.options["TimeMajor"] else 0]
+    cells, outputs = node.input(_RECURRENT_WEIGHTS + 1).shape
+    for name, place, width in ("output", _OUTPUT_STATE, outputs), ("cell", _CELL_STATE, cells):
+        shape = node.input(place).shape
+        if math.prod(shape) != sequences * width:
+            raise ValueError(f"its {name} state has shape {shape}, and needs {(sequences, width)}")
+
+
+def _sequence_lstm(node: Node, kernels: Kernels) -> Step:
     x, state, cell = node.input(), node.input(_OUTPUT_STATE), node.input(_CELL_STATE)
     require_types([x, state, node.output], "int8")
     require_types([cell], "int16")
@@ -66,10 +80,12 @@ def _sequence_lstm(node: Node, match: str) -> Step:
         raise ValueError("its states are not variables")
     if len(x.shape) != 3:
         raise ValueError(f"its input has shape {x.shape}, and needs three axes")
-    _check_peephole(node)
     hidden = node.intermediates[-1]
     lstm = QLSTM(
-        **{name: _gate(node, name) for name in _GATES},
+        input_gate=None if node.optional(_INPUT_WEIGHTS) is None else _gate(node, "input_gate"),
+        forget_gate=_gate(node, "forget_gate"),
+        cell_gate=_gate(node, "cell_gate"),
+        output_gate=_gate(node, "output_gate"),
         input_scale=float(x.scale),
         input_zero_point=x.zero_point,
         output_scale=float(state.scale),
@@ -77,11 +93,13 @@ def _sequence_lstm(node: Node, match: str) -> Step:
         cell_scale=float(cell.scale),
         hidden_scale=float(hidden.scale),
         hidden_zero_point=hidden.zero_point,
-        projection_weights=_weights(node, _PROJECTION_WEIGHTS, "int8"),
+        projection_weights=_any_weights(node, _PROJECTION_WEIGHTS, "int8"),
         projection_bias=_bias(node, _PROJECTION_BIAS),
         cell_clip=max(node.options["CellClip"], 0.0),
         projection_clip=max(node.options["ProjClip"], 0.0),
     )
+    _check_peephole(node)
+    _check_states(node)
 
     def swapped(values: Array) -> Array:
         return nn.transpose(values, (0, 2, 1, 3)) if node.options["TimeMajor"] else values
@@ -92,8 +110,8 @@ def _sequence_lstm(node: Node, match: str) -> Step:
         outputs, last = lstm(sequences.reshape(count * each, time, features), return_state=True)
         return [
             swapped(outputs.reshape(count, each, *outputs.shape[1:])),
-            last[0].reshape(count, *state.shape),
-            last[1].reshape(count, *cell.shape),
+            last.output.reshape(count, *state.shape),
+            last.cell.reshape(count, *cell.shape),
         ]
 
     return Step([x], run, states=[state, cell])

@@ -12,16 +12,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from clquant import nn
 from clquant._base import _dtypes
 from clquant._explain import Explanation
 from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, Tensor
 
 MATCHES = ("reference", "xnnpack")
+
+# Whose arithmetic a node follows. LiteRT's default interpreter gives a node to the XNNPACK
+# delegate, or to an optimized kernel of its own if the delegate declines it.
+Kernels: TypeAlias = Literal["reference", "xnnpack", "optimized"]
 
 # By the schema's ActivationFunctionType: NONE, RELU, RELU_N1_TO_1 and RELU6.
 _FUSED_BOUNDS = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
@@ -30,7 +35,7 @@ _FUSED_BOUNDS = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3
 @dataclass(frozen=True)
 class Step:
     reads: Sequence[Tensor]
-    run: Callable[..., Any]
+    run: Callable[..., Array | list[Array]]
     """From an array for each of `reads` to one array, or to a list of them."""
     states: Sequence[Tensor] = ()
     """Variables whose last values follow the outputs in that list."""
@@ -38,7 +43,17 @@ class Step:
     """From its input and someone's output to what `clq.explain` makes of them."""
 
 
-Prepare: TypeAlias = Callable[[Node, str], Step]
+Prepare: TypeAlias = Callable[[Node, Kernels], Step]
+
+
+class Clamp(NamedTuple):
+    low: int
+    high: int
+
+
+def nn_match(kernels: Kernels) -> str:
+    """The `match` of a `clquant.nn` function whose optimized kernel rounds as the reference."""
+    return "xnnpack" if kernels == "xnnpack" else "reference"
 
 
 def fused_bounds(node: Node) -> tuple[float, float]:
@@ -48,17 +63,17 @@ def fused_bounds(node: Node) -> tuple[float, float]:
     return _FUSED_BOUNDS[activation]
 
 
-def fused_clamp(node: Node, match: str) -> tuple[int, int]:
-    """The fused activation in the output's codes. The two runtimes break ties differently."""
+def fused_clamp(node: Node, kernels: Kernels) -> Clamp:
+    """The fused activation in the output's codes. The delegate breaks ties its own way."""
     output = node.output
     with np.errstate(over="ignore"):
         steps = np.array(fused_bounds(node), np.float32) / output.scale
-    if match == "xnnpack":
+    if kernels == "xnnpack":
         codes = np.rint(steps + np.float32(output.zero_point))
     else:
         codes = np.trunc(steps.astype(np.float64) + np.copysign(0.5, steps)) + output.zero_point
     low, high = np.clip(codes, *_dtypes.limits(output.dtype.name))
-    return int(low), int(high)
+    return Clamp(int(low), int(high))
 
 
 def window_options(node: Node) -> dict[str, Any]:
@@ -82,6 +97,19 @@ def as_images(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
         return result.reshape(inputs, each, *result.shape[1:])
 
     return run
+
+
+def in_groups(
+    size: int, group: int, prepare: Callable[[slice, bool], Callable[[Array], Array]]
+) -> Callable[[Array], Array]:
+    """Follows an optimized kernel that takes the last axis in groups, and rounds the rest of it
+    otherwise. `prepare` gives the function for a cut of that axis, and is told if it is grouped."""
+    end = size - size % group
+    cuts = {True: slice(0, end), False: slice(end, size)}
+    if not 0 < end < size:
+        return prepare(slice(0, size), end > 0)
+    functions = {grouped: prepare(cut, grouped) for grouped, cut in cuts.items()}
+    return lambda x: nn.concatenate([functions[each](x[..., cuts[each]]) for each in cuts], -1)
 
 
 def repeated(constant: Array, count: int) -> Array:

@@ -31,6 +31,8 @@ class Sums:
         ranks = (2, max(len(x.shape), 1)) if self._is_dense else (4, 4)
         if (codes.ndim, len(x.shape)) != ranks:
             raise ValueError(f"its weights have shape {codes.shape} and its input {x.shape}")
+        if not codes.size:
+            raise ValueError(f"its weights have shape {codes.shape}, and are empty")
         channel_axis = 3 if node.name == "DEPTHWISE_CONV_2D" else 0
         channels = codes.shape[channel_axis]
 
@@ -58,7 +60,7 @@ class Sums:
         if node.options["WeightsFormat"]:
             raise ValueError("its weights are shuffled")
         self._row_count, left_over = divmod(math.prod(shape), depth)
-        if left_over:
+        if left_over or (node.options["KeepNumDims"] and shape[-1] != depth):
             raise ValueError(f"its input {shape} is not made of rows of {depth}")
         leading = shape[:-1] if node.options["KeepNumDims"] else (self._row_count,)
         self.row_shape, self.result_shape = (depth,), (*leading, channels)
