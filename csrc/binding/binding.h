@@ -26,6 +26,8 @@ bool clq_report(bool ok, const char *label, clq_status *status);
  * handler that raises ends the main thread's long waits. */
 PyThreadState *clq_enter_core(clq_status *status);
 void clq_leave_core(PyThreadState *thread);
+void clq_set_main_thread(unsigned long identity);
+bool clq_any_thread_is_in_core(void);
 /* Keeps an object alive, if it is not NULL, until the work of interrupted calls is over. Once a
  * context has been lost, that is for good. */
 void clq_keep_for_device(PyObject *object);
@@ -86,7 +88,7 @@ bool clq_begin_run(PyObject *args, clq_call *call, clq_context **context, const 
 PyObject *clq_end_run(bool ok, PyObject *args, const char *label, clq_status *status,
                       clq_call *call, PyObject *results);
 
-/* devices.c, calls.c, plans.c, queues.c, repeats.c, sharing.c and threads.c */
+/* The module's functions, by the file that has them. */
 extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
@@ -95,6 +97,6 @@ extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
 extern PyMethodDef clq_repeat_functions[];
 extern PyMethodDef clq_sharing_functions[];
-extern PyMethodDef clq_thread_functions[];
+extern PyMethodDef clq_exit_functions[];
 
 #endif

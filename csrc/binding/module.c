@@ -17,7 +17,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         PyModule_AddFunctions(module, clq_plan_functions) < 0 ||
         PyModule_AddFunctions(module, clq_queue_functions) < 0 ||
         PyModule_AddFunctions(module, clq_diagnosis_functions) < 0 ||
-        PyModule_AddFunctions(module, clq_thread_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_exit_functions) < 0 ||
         PyModule_AddFunctions(module, clq_repeat_functions) < 0 ||
         PyModule_AddFunctions(module, clq_sharing_functions) < 0 || !clq_add_error_types(module)) {
         Py_CLEAR(module);
