@@ -69,17 +69,33 @@ def test_a_pickle_imports_what_it_needs(release):
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_saved_torch_model(release):
     torch = pytest.importorskip("torch")
-    from tests.compatibility.torch_samples import X
+    from tests.compatibility.torch_samples import X, quantized_model
 
     model = torch.load(release / "model.pt", weights_only=False)
-    assert model(X).tolist() == json.loads((release / "model_output.json").read_text())
+    expected = json.loads((release / "model_output.json").read_text())
+    assert model(X).tolist() == expected
+    other = quantized_model(offset=5)
+    other.load_state_dict(model.state_dict())
+    assert other(X).tolist() == expected
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_a_torch_state(release):
+@pytest.mark.parametrize("with_metadata", [True, False])
+def test_a_torch_state(release, with_metadata):
     torch = pytest.importorskip("torch")
-    from tests.compatibility.torch_samples import quantized_model
+    from tests.compatibility.torch_samples import X, quantized_model
 
-    model = quantized_model(offset=5)
-    model.load_state_dict(torch.load(release / "state_dict.pt", weights_only=True))
-    assert torch.equal(model[3].weight, quantized_model()[3].weight)
+    model, state = (
+        quantized_model(offset=5),
+        torch.load(release / "state_dict.pt", weights_only=True),
+    )
+    if not with_metadata:  # as from a safetensors file
+        state = dict(state)
+    if release.name == "0.1.0":
+        with pytest.warns(UserWarning, match="no quantized layers"):
+            model.load_state_dict(state)
+        assert torch.equal(model[3].weight, quantized_model()[3].weight)
+        assert torch.equal(model[0](X), quantized_model(offset=5)[0](X))
+    else:
+        model.load_state_dict(state)
+        assert model(X).tolist() == json.loads((release / "model_output.json").read_text())

@@ -12,11 +12,6 @@ from clquant.torch import QuantizedLinear, quantize_model  # noqa: E402
 from torch import nn  # noqa: E402
 
 
-@pytest.fixture(autouse=True)
-def _seeded():
-    torch.manual_seed(0)
-
-
 def small_model():
     return nn.Sequential(nn.Linear(8, 12), nn.ReLU(), nn.Sequential(nn.Linear(12, 3, bias=False)))
 

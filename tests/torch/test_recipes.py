@@ -303,4 +303,4 @@ def test_the_gpt2_examples_check_passes_layers_and_catches_a_fault(model, option
 
 def test_the_page_runs_and_names_everything_public():
     test_docs.test_pages("docs/guides/torch.md")
-    test_docs.test_a_page_names_everything_public(clq.torch, "guides/torch")
+    test_docs.test_a_page_names_everything_public(clq.torch, "guides/torch.md")

@@ -12,7 +12,9 @@ import torch
 from torch import nn
 
 from clquant._base import _extras
+from clquant.torch._floats import evaluating
 
+_FUSIBLE = "activation_relu_or_gelu"
 Item = TypeVar("Item")
 Watcher: TypeAlias = Callable[[str, torch.Tensor, torch.Tensor], None]
 
@@ -70,10 +72,13 @@ def watch(
             with blamed_on(name, label):
                 watcher(name, x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1]))
 
-    with contextlib.ExitStack() as undo, torch.no_grad():
+    with contextlib.ExitStack() as undo, evaluating(model):
         for module in model.modules():
-            undo.callback(setattr, module, "training", module.training)
-        model.eval()
+            if isinstance(module, nn.TransformerEncoderLayer):
+                # Its fused path calls no child, and before mid-2024 torch took it in spite of
+                # hooks. Turning all fast paths off would bring the padding back.
+                undo.callback(setattr, module, _FUSIBLE, getattr(module, _FUSIBLE))
+                setattr(module, _FUSIBLE, 0)
         for name, module in modules.items():
             undo.enter_context(
                 module.register_forward_hook(functools.partial(hook, name), with_kwargs=True)

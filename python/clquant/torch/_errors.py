@@ -14,7 +14,8 @@ from torch import nn
 import clquant as clq
 from clquant._base import _extras, _plots
 from clquant.torch._batches import check_batches, check_model, shown, watch
-from clquant.torch._module import QuantizedLinear, linear_kinds, matrix_of, smoothed, to_numpy
+from clquant.torch._floats import linear_kinds, matrix_of, smoothed, to_numpy
+from clquant.torch._module import QuantizedLinear
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,22 +26,49 @@ _ROWS_AT_ONCE = 256  # bounds the float64 copies of a language model's logits
 
 @dataclass(frozen=True, eq=False)
 class LayerError:
-    """One layer's figures. A signal-to-quantization-noise ratio is in dB, and infinite if exact."""
+    """One layer's figures, from `layer_errors`.
+
+    A signal-to-quantization-noise ratio (SQNR) is in dB, and is infinite if there is no error.
+
+    Attributes
+    ----------
+    name : str
+        The module's name.
+    sqnr : float
+        The output's SQNR.
+    weight_sqnr : float
+        The weight's SQNR, with any smoothing undone.
+    clipped : float
+        The share of input values that lay beyond a static scale's codes.
+    worst_channels : tuple of int
+        The three outputs with the lowest SQNR, lowest first.
+    channel_sqnr : numpy.ndarray
+        Each output's SQNR, `[out]`.
+    input_range : numpy.ndarray
+        `[2, in]`, as `Calibrator.range`.
+    smoothed_range : numpy.ndarray or None
+        The same after smoothing, if the layer smooths.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clquant.torch import layer_errors, quantize_model
+    >>> _ = torch.manual_seed(0)
+    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
+    >>> quantized = quantize_model(model, per_layer={"1": {"weights": "int4"}})
+    >>> errors = layer_errors(model, quantized, [torch.randn(50, 64)])
+    >>> errors["0"].sqnr > 40, errors["0"].clipped, errors["0"].input_range.shape
+    (True, 0.0, (2, 64))
+    """
 
     name: str
     sqnr: float
-    """Of the output."""
     weight_sqnr: float
     clipped: float
-    """The share of input values that lay beyond a static scale's codes."""
     worst_channels: tuple[int, ...]
-    """The three outputs with the lowest SQNR, lowest first."""
     channel_sqnr: NDArray[np.float64] = field(repr=False)
-    """`[out]`."""
     input_range: NDArray[np.float32] = field(repr=False)
-    """`[2, in]`, as `Calibrator.range`."""
     smoothed_range: NDArray[np.float32] | None = field(repr=False)
-    """The same after smoothing, if the layer smooths."""
 
 
 def _percent(share: float) -> str:
@@ -48,7 +76,21 @@ def _percent(share: float) -> str:
 
 
 class LayerErrors(dict[str, LayerError]):
-    """A dict from names to `LayerError`s that prints as a table, in a notebook too."""
+    """A dict from names to `LayerError`s that prints as a table, in a notebook too.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clquant.torch import layer_errors, quantize_model
+    >>> _ = torch.manual_seed(0)
+    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
+    >>> quantized = quantize_model(model, per_layer={"1": {"weights": "int4"}})
+    >>> errors = layer_errors(model, quantized, [torch.randn(50, 64)])
+    >>> list(errors.worst(1))
+    ['1']
+    >>> axes = errors.plot()
+    >>> axes = errors.plot_ranges(layer="0")
+    """
 
     def _table(self, style: str) -> str:
         rows = [
@@ -74,13 +116,45 @@ class LayerErrors(dict[str, LayerError]):
         return self._table("html")
 
     def worst(self, count: int = 5) -> LayerErrors:
-        """The layers with the lowest SQNR, lowest first."""
+        """Pick the layers with the lowest SQNR.
+
+        Parameters
+        ----------
+        count : int, default 5
+            The most layers to give.
+
+        Returns
+        -------
+        LayerErrors
+            Those layers, lowest first.
+
+        Raises
+        ------
+        TypeError
+            If `count` is not an integer.
+        """
         order = np.argsort(np.nan_to_num([each.sqnr for each in self.values()], nan=-np.inf))
         items = list(self.items())
         return LayerErrors(items[index] for index in order[:count])
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each layer's SQNR, with that of its worst channel and its clipped share."""
+        """Draw each layer's SQNR, with that of its worst channel and its clipped share.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        ImportError
+            If the `plots` extra is not installed.
+        """
         layers = self.values()
         return _plots.layer_errors(
             ax,
@@ -91,7 +165,27 @@ class LayerErrors(dict[str, LayerError]):
         )
 
     def plot_ranges(self, ax: Axes | None = None, *, layer: str | None = None) -> Axes:
-        """Draw the inputs' ranges, before and after smoothing: all layers', or one's by channel."""
+        """Draw the inputs' ranges, before and after smoothing.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. The default is a new figure.
+        layer : str, optional
+            The name of one layer to draw by channel. The default is a summary of every layer.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that were drawn on.
+
+        Raises
+        ------
+        ImportError
+            If the `plots` extra is not installed.
+        ValueError
+            If there is no such layer.
+        """
         if layer is not None and layer not in self:
             raise ValueError(f"plot_ranges: layer must be a name like {[*self][:3]}, not {layer!r}")
         layers = list(self.values()) if layer is None else [self[layer]]
@@ -183,6 +277,40 @@ def layer_errors(
 
     Both get the float model's input, so a layer answers for its own error alone. A layer that no
     batch reaches is left out.
+
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The float model that was given to `quantize_model`.
+    quantized : torch.nn.Module
+        What that returned.
+    batches : iterable
+        Inputs for `model`, in the forms that `quantize_model` takes for calibration.
+    progress : bool, default True
+        Whether to show a progress bar.
+
+    Returns
+    -------
+    LayerErrors
+        Each layer's figures, by name.
+
+    Raises
+    ------
+    TypeError
+        If a model is not a module, or `batches` is a single batch.
+    ValueError
+        If `batches` is empty, `quantized` has no quantized layer, or `model` lacks a float one.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clquant.torch import layer_errors, quantize_model
+    >>> _ = torch.manual_seed(0)
+    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
+    >>> quantized = quantize_model(model, per_layer={"1": {"weights": "int4"}})
+    >>> errors = layer_errors(model, quantized, [torch.randn(50, 64)])
+    >>> errors["0"].sqnr > errors["1"].sqnr + 10
+    True
     """
     check_model(model, f"{_LABEL}: model")
     check_model(quantized, f"{_LABEL}: quantized")

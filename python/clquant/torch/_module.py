@@ -2,161 +2,363 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
+import functools
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
-from torch.utils._pytree import tree_map_only
 
 import clquant as clq
-from clquant._base import _dtypes
+from clquant.torch import _loading, _running, _stored
+from clquant.torch._floats import matrix_of, smoothed, to_numpy, weight_of
+from clquant.torch._stand_ins import StateTensor, Weight, refuse_write
+from clquant.torch._state import LayerState
+from clquant.torch._stored import RECIPE, Form
+
+_HOST = torch.device("cpu")
 
 
-def linear_kinds() -> tuple[type[nn.Module], ...]:
-    """A model can only hold a Conv1D if transformers has been imported."""
-    utilities = sys.modules.get("transformers.pytorch_utils")
-    return (nn.Linear, utilities.Conv1D) if utilities else (nn.Linear,)
-
-
-def matrix_of(module: nn.Module) -> torch.Tensor:
-    """A linear module's weight as `[out, in]`."""
-    weight: Any = module.weight
-    return torch.Tensor.detach(weight if isinstance(module, nn.Linear) else weight.T)
-
-
-def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
-    tensor = tensor.detach().cpu()
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(_dtypes.named("bfloat16"))
-    return (tensor.float() if tensor.element_size() == 1 else tensor).numpy(force=True)
-
-
-def smoothed(x: torch.Tensor, factors: Any) -> torch.Tensor:
-    """What a layer with these factors, or None, quantizes."""
-    if factors is None:
-        return x
-    return x.cpu().float() / torch.tensor(np.asarray(factors), dtype=torch.float32)
-
-
-def _to_torch(array: NDArray[Any]) -> torch.Tensor:
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
-
-
-class _Inference(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, x: torch.Tensor, layer: clq.Linear) -> torch.Tensor:
-        return _to_torch(layer(to_numpy(x))).to(x.device, x.dtype)
-
-    @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise RuntimeError(
-            "clquant's layers are for inference and have no backward pass. "
-            "Train the float model, then call quantize_model again"
-        )
-
-
-class _LazyWeight(torch.Tensor):
-    """Answers questions about a weight's shape and type for nothing, and is dequantized for any
-    other use. Overriding __torch_function__ also keeps torch's Transformer layers off their fused
-    path, which would compute with `.weight` and never call the module."""
-
-    _owner: QuantizedLinear
-    _QUESTIONS = frozenset(
-        [
-            "dtype",
-            "device",
-            "shape",
-            "ndim",
-            "layout",
-            "requires_grad",
-            "is_cuda",
-            "is_cpu",
-            "is_meta",
-            "is_nested",
-            "is_sparse",
-            "size",
-            "dim",
-            "numel",
-            "element_size",
-            "is_floating_point",
-            "__len__",
-        ]
-    )
-
-    @classmethod
-    def __torch_function__(
-        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        name = getattr(getattr(func, "__self__", None), "__name__", func.__name__)
-        if name in cls._QUESTIONS:
-            with torch._C.DisableTorchFunctionSubclass():
-                return func(*args, **(kwargs or {}))
-        args, kwargs = tree_map_only(cls, lambda lazy: lazy._owner._dequantized(), (args, kwargs))
-        return func(*args, **(kwargs or {}))
+def _bytes_of(bias: torch.Tensor | None) -> bytes | None:
+    return None if bias is None or bias.is_meta else to_numpy(bias).tobytes()
 
 
 class QuantizedLinear(nn.Module):
-    """What `quantize_model` puts in a linear module's place. `layer` is its `clq.Linear`."""
+    """The module that `quantize_model` puts in a linear module's place, for inference.
+
+    It saves, loads, copies and moves as other modules do. Its `state_dict` has the tensors of a
+    layer's file and a `recipe`. They are buffers, which `.half()` leaves alone, except for `bias`,
+    which is a parameter that needs no gradient. A write to any of them takes effect.
+
+    Parameters
+    ----------
+    module : torch.nn.Linear or transformers' Conv1D
+        The float module, which is not changed.
+    name : str
+        What messages call it.
+    options : dict
+        Keywords of `clq.Linear`.
+
+    Attributes
+    ----------
+    in_features, out_features : int
+        The sizes of an input row and an output row.
+    bias : torch.nn.Parameter or None
+        In the model's float type. The layer adds it as float32.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If `clq.Linear` refuses the weight or the options.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clquant.torch import QuantizedLinear
+    >>> module = QuantizedLinear(torch.nn.Linear(8, 3), "head", {"weights": "int4"})
+    >>> list(module.state_dict())
+    ['codes', 'scales', 'bias', 'recipe']
+    >>> module.layer.weights, module.weight.shape
+    ('int4', torch.Size([3, 8]))
+    """
 
     __module__ = "clquant.torch"  # the name that saved models hold
-    bias: torch.Tensor | None
+    _version = _loading.MODULE_VERSION
+    bias: nn.Parameter | None
     _like_weight: torch.Tensor
+    # On the meta device it has a description and no state.
+    _description: dict[str, Any]
+    _state: LayerState | None = None
+    _stand_ins: dict[str, torch.Tensor | None]
+    _packed_bias: bytes | None = None
+    _wrapper: tuple[_stored.Layer, Any] | None = None
 
     def __init__(self, module: nn.Module, name: str, options: dict[str, Any]) -> None:
-        super().__init__()
-        weight: Any = module.weight
         bias: Any = module.bias
+        floats = to_numpy(matrix_of(module)), None if bias is None else to_numpy(bias)
+        self._stand_in_for(module, name, clq.Linear(*floats, **options))
+
+    @classmethod
+    def _of(cls, module: nn.Module, name: str, layer: _stored.Layer) -> QuantizedLinear:
+        """With a layer that is made already. Only the shapes and types of `module` matter."""
+        made = cls.__new__(cls)
+        made._stand_in_for(module, name, layer)
+        return made
+
+    def _stand_in_for(self, module: nn.Module, name: str, layer: _stored.Layer) -> None:
+        super().__init__()
+        weight, bias = weight_of(module), cast(torch.Tensor | None, module.bias)
+        # A parent may read what else the module says of itself, such as Conv1D's `nf`.
+        for key, value in vars(module).items():
+            if isinstance(value, int | float | str) and key[0] != "_" and not hasattr(self, key):
+                setattr(self, key, value)
         self._name = name
         self._stored_shape = weight.shape
         self._transposed = not isinstance(module, nn.Linear)
-        matrix = to_numpy(matrix_of(module))
-        self.out_features, self.in_features = matrix.shape
-        self.layer = clq.Linear(matrix, None if bias is None else to_numpy(bias), **options)
-        # As buffers, these follow the model's .to() and .half().
+        self.out_features, self.in_features = layer.out_features, layer.in_features
+        # As a buffer, it follows the model's .to() and .half().
         self.register_buffer("_like_weight", weight.new_zeros(()), persistent=False)
-        self.register_buffer(
-            "bias", None if bias is None else bias.detach().clone(), persistent=False
-        )
+        self.register_parameter("bias", None if bias is None else _frozen(bias.detach().clone()))
+        self._stand_ins = {}
+        self._hold(layer)
         self.train(module.training)
 
     @property
+    def _label(self) -> str:
+        return f"the state of {self._name or 'the layer'}"
+
+    def _hold(self, layer: _stored.Layer) -> LayerState:
+        """Makes the buffers and the bias show `layer`."""
+        if (layer.out_features, layer.in_features) != (self.out_features, self.in_features):
+            raise ValueError(
+                f"{self._label} must be for {self.in_features} inputs and {self.out_features} "
+                f"outputs, not {layer.in_features} and {layer.out_features}"
+            )
+        state = self._state = self._state or LayerState(layer, self._label)
+        state.replace(layer)
+        self._description = _stored.description_of(layer)
+        stand_ins: dict[str, torch.Tensor | None] = {
+            name: StateTensor.of(form, _HOST, functools.partial(state.tensor, name))
+            for name, form in _stored.forms_of(layer).items()
+            if name != "bias"
+        }
+        for name in self._stand_ins:
+            self._buffers.pop(name, None)
+        self._buffers.update(stand_ins)
+        self._stand_ins = stand_ins
+        if self._like_weight.is_meta:
+            self._like_weight = torch.zeros_like(self._like_weight, device=_HOST)
+        self._show_bias(layer)
+        return state
+
+    def _show_bias(self, layer: _stored.Layer) -> None:
+        if layer.bias is None:
+            self.bias = None
+        else:
+            exact = torch.from_numpy(layer.bias.copy())
+            if self.bias is None or self.bias.is_meta or self.bias.shape != exact.shape:
+                self.bias = _frozen(exact.to(self._like_weight))
+            elif not torch.equal(self.bias.detach().to(exact), exact):
+                self.bias.data.copy_(exact)
+        self._packed_bias = _bytes_of(self.bias)
+
+    def _has_values(self) -> bool:
+        buffers = [self._buffers.get(name) for name in self._stand_ins]
+        return not any(each is not None and each.is_meta for each in buffers)
+
+    def _settled(self) -> LayerState:
+        """The state, with all that was written or assigned to the buffers and the bias."""
+        state, buffers = self._state, self._buffers
+        if state is None or any(buffers.get(k) is not each for k, each in self._stand_ins.items()):
+            return self._take_buffers()
+        bias = self.bias
+        if _bytes_of(bias) != self._packed_bias and (bias is None or not bias.is_meta):
+            tensors = state.tensors()
+            if bias is None or "bias" not in tensors or bias.shape != tensors["bias"].shape:
+                return self._take_buffers()
+            tensors["bias"].copy_(bias.detach())
+            state.settle()
+            self._packed_bias = _bytes_of(bias)
+        elif state.settle():
+            self._description = _stored.description_of(state.layer)
+            self._show_bias(state.layer)
+        return state
+
+    def _take_buffers(self) -> LayerState:
+        if not self._has_values():
+            raise RuntimeError(
+                f"{self._name or 'the layer'} has had no values since it was on the meta device. "
+                "Load a state into it"
+            )
+        tensors = {k: each for k in self._stand_ins if (each := self._buffers.get(k)) is not None}
+        if RECIPE not in tensors:
+            raise ValueError(f"{self._label} lacks {RECIPE}")
+        description = _stored.description_in(tensors, self._label)
+        description["tensors"] = [name for name in description["tensors"] if name != "bias"]
+        if self.bias is not None:
+            description["tensors"].append("bias")
+            tensors["bias"] = self.bias.float()
+            if self._state and _bytes_of(self.bias) == self._packed_bias:
+                tensors["bias"] = self._state.tensor("bias")  # which a cast has not rounded
+        layer = _stored.layer_from(description, tensors, self._label, self._last_layer())
+        # The old buffers keep the old state, since torch.func.functional_call puts them back.
+        self._state = None
+        return self._hold(layer)
+
+    def _last_layer(self) -> _stored.Layer | None:
+        return self._state.layer if self._state else None
+
+    @property
+    def layer(self) -> clq.Linear:
+        """The `clq.Linear` that it runs now. A change of state makes a new one.
+
+        Assign another of the same shape, or a function that wraps this one until the state changes.
+        """
+        layer = self._settled().layer
+        wrapped, wrapper = self._wrapper or (layer, layer)
+        return cast(clq.Linear, wrapper if wrapped is layer else layer)
+
+    @layer.setter
+    def layer(self, layer: Any) -> None:
+        if isinstance(layer, _stored.Layer):
+            self._wrapper = None
+            self._hold(layer)
+        else:
+            self._wrapper = self._settled().layer, layer
+
+    @property
     def weight(self) -> torch.Tensor:
-        """The quantized weight as floats, in the layout of the module that this replaced."""
-        lazy = self._like_weight.expand(self._stored_shape).as_subclass(_LazyWeight)
-        lazy._owner = self
-        return lazy
+        """The quantized weight as floats, in the layout of the module that this replaced.
+
+        Its shape and type cost nothing. Reading its values warns, and writing to them raises.
+        """
+        form = Form(self._like_weight.dtype, self._stored_shape)
+        if self._like_weight.is_meta:
+            return self._like_weight.expand(form.shape)
+        weight = Weight.of(form, self._like_weight.device, self._dequantized)
+        weight._layer_name = self._name
+        return weight
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            refuse_write(self._name)
+        super().__setattr__(name, value)
 
     def _matrix(self) -> torch.Tensor:
         """The `[out, in]` float32 weight that the codes stand for, with any smoothing undone."""
-        layer = self.layer
-        groups: dict[str, Any] = {
-            "axis": 1,
-            "group_size": layer.group_size or max(self.in_features, 1),
-        }
-        matrix = clq.dequantize(layer.codes, layer.scales, layer.zero_points, **groups)
+        layer = self._settled().layer
+        size = layer.group_size or max(self.in_features, 1)
+        matrix = clq.dequantize(
+            layer.codes, layer.scales, layer.zero_points, axis=1, group_size=size
+        )
         return smoothed(torch.from_numpy(matrix), layer.smoothing)
 
     def _dequantized(self) -> torch.Tensor:
-        warnings.warn(
-            f"the values of {self._name}.weight were read, so whatever is computed from them runs "
-            f"in float, not on clquant. skip=[{self._name!r}] keeps the original weight",
-            stacklevel=2,
-        )
         matrix = self._matrix()
-        return (matrix.T if self._transposed else matrix).to(self._like_weight)
+        return (matrix.T if self._transposed else matrix).to(self._like_weight).contiguous()
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
-        if not input.is_floating_point():
-            raise TypeError(f"{self._name}: the input must be a float tensor, not {input.dtype}")
-        apply: Callable[..., torch.Tensor] = _Inference.apply
-        return apply(input, self.layer)
+        """Run the layer on each row of `input`.
+
+        Parameters
+        ----------
+        input : torch.Tensor
+            Floats of any type, `[..., in_features]`, on any device. It may be nested.
+
+        Returns
+        -------
+        torch.Tensor
+            `[..., out_features]`, with the type and device of `input`. A backward pass raises.
+
+        Raises
+        ------
+        TypeError
+            If `input` does not hold floats.
+        ValueError
+            If its rows have another length, or invalid values were written to the state.
+        RuntimeError
+            If the module is being exported, or has no values since it was on the meta device.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from clquant.torch import quantize_model
+        >>> quantize_model(torch.nn.Linear(8, 3))(torch.ones(5, 8, dtype=torch.float16)).dtype
+        torch.float16
+        """
+        if torch.compiler.is_compiling():
+            disable: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
+            return disable(self._run)(input)
+        return self._run(input)
+
+    def _run(self, x: torch.Tensor) -> torch.Tensor:
+        target = _running.Target(self._name, self.out_features, lambda: self.layer)
+        return _running.run(x, self.bias, target)
+
+    def __prepare_scriptable__(self) -> NoReturn:
+        _running.refuse_graph(self._name)
 
     def extra_repr(self) -> str:
-        return repr(self.layer)
+        return repr(self._last_layer() or self._description[RECIPE])
+
+    def _apply(self, fn: Callable[..., Any], recurse: bool = True) -> QuantizedLinear:
+        """`.to()` and its like move and cast all but the state."""
+        state = self._settled() if self._has_values() else None
+        bias_type = None if self.bias is None else self.bias.dtype
+        buffers = {name: self._buffers[name] for name in self._stand_ins}
+        self._buffers.update(dict.fromkeys(buffers))
+        try:
+            super()._apply(fn, recurse)  # type: ignore[no-untyped-call]
+        finally:
+            self._buffers.update(buffers)
+        if state and self._like_weight.is_meta:
+            for name, form in _stored.forms_of(state.layer).items():
+                if name in buffers:
+                    self._buffers[name] = torch.empty(form.shape, dtype=form.dtype, device="meta")
+            self._state = self._wrapper = self._packed_bias = None
+            self._stand_ins = dict.fromkeys(buffers)
+        elif state and self.bias is not None and self.bias.dtype != bias_type:
+            self._show_bias(state.layer)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        if self._has_values():
+            state = self._settled()
+            if not keep_vars:
+                destination.update({prefix + k: each for k, each in state.tensors().items()})
+                return
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """A layer loads whole or not at all, and copies the values whatever `assign` says."""
+        lists = missing_keys, unexpected_keys, error_msgs
+        for hook in self._load_state_dict_pre_hooks.values():
+            hook(state_dict, prefix, local_metadata, strict, *lists)
+        given = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
+        names = [*self._description["tensors"], RECIPE]
+        known = {*names, "weight"}  # the files of save_pretrained have a note in its place
+        unexpected_keys += [
+            prefix + key
+            for key in given
+            if key not in known and key.partition(".")[0] not in self._modules
+        ]
+        if known.isdisjoint(given):
+            keys = [prefix + name for name in names]
+            _loading.note_absent(keys, local_metadata.get("version"), missing_keys)
+            return
+        _loading.note_present(missing_keys)
+        label = f"the state of {prefix.removesuffix('.') or 'the layer'}"
+        try:
+            self._hold(_loading.checked_layer(self._description, given, label, self._last_layer()))
+        except ValueError as error:
+            error_msgs.append(str(error))
+
+    def __getstate__(self) -> dict[str, Any]:
+        layer = self._settled().layer if self._has_values() else None
+        contents: dict[str, Any] = super().__getstate__()  # type: ignore[no-untyped-call]
+        if layer is None:
+            return contents
+        buffers = {k: each for k, each in self._buffers.items() if k not in self._stand_ins}
+        return contents | {"layer": layer, "_buffers": buffers, "_state": None, "_stand_ins": {}}
+
+    def __setstate__(self, contents: dict[str, Any]) -> None:
+        super().__setstate__({"_stand_ins": {}, **contents})  # type: ignore[no-untyped-call]
+        if "bias" in self._buffers:  # as release 0.1.0 had it
+            bias = self._buffers.pop("bias")
+            self._non_persistent_buffers_set.discard("bias")
+            self.register_parameter("bias", None if bias is None else _frozen(bias))
+        if "layer" in contents:
+            self._hold(vars(self).pop("layer"))
+
+
+def _frozen(tensor: torch.Tensor) -> nn.Parameter:
+    return nn.Parameter(tensor, requires_grad=False)

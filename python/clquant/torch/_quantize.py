@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +14,11 @@ from torch import nn
 
 import clquant as clq
 from clquant._ops.calibrate import clippable_share
+from clquant.torch import _replacing
 from clquant.torch._batches import blamed_on, check_batches, check_model, shown, watch
-from clquant.torch._module import QuantizedLinear, matrix_of, smoothed, to_numpy
-from clquant.torch._selection import chosen_modules, options_of
+from clquant.torch._floats import matrix_of, smoothed, to_numpy
+from clquant.torch._module import QuantizedLinear
+from clquant.torch._selection import options_of, select
 
 _LABEL = "quantize_model"
 
@@ -33,17 +35,19 @@ class _Recipe:
 
 
 def _recipe(module: nn.Module, given: Mapping[str, Any]) -> _Recipe:
-    """Raises whatever can be known before the batches run, which may take long."""
     known = [*list(inspect.signature(clq.Linear).parameters)[2:], "smoothing_alpha", "percentile"]
     if unknown := [name for name in given if name not in known]:
         raise TypeError(f"{unknown[0]!r} is no option. The options are {', '.join(known)}")
     options = dict(given)
     alpha, percentile = options.pop("smoothing_alpha", None), options.pop("percentile", None)
     method = options.get("input_scale") if isinstance(options.get("input_scale"), str) else None
-    recipe = _Recipe(module, options, alpha, method, percentile if method == "percentile" else None)
-    if alpha is None and method is None:
-        return recipe
-    row = np.ones((1, matrix_of(module).shape[1]), np.float32)
+    return _Recipe(module, options, alpha, method, percentile if method == "percentile" else None)
+
+
+def _check_values(recipe: _Recipe, inputs: int) -> None:
+    """Raises whatever can be known before the batches run, which may take long."""
+    options, alpha, method = recipe.options, recipe.alpha, recipe.method
+    row = np.ones((1, inputs), np.float32)
     if alpha is not None:
         if options.get("smoothing") is not None:
             raise ValueError("smoothing_alpha makes the smoothing factors: give one or the other")
@@ -52,7 +56,6 @@ def _recipe(module: nn.Module, given: Mapping[str, Any]) -> _Recipe:
         clippable_share(method, recipe.percentile, "input_scale, if it is no number,")
         options["input_scale"] = 1.0
     clq.reference.Linear(row, **options)
-    return recipe
 
 
 def _check_calibration(recipes: Iterable[_Recipe], calibration: Any) -> None:
@@ -136,40 +139,89 @@ def quantize_model(
     progress: bool | None = None,
     **options: Any,
 ) -> nn.Module:
-    """A model whose `nn.Linear` and transformers' `Conv1D` modules run on `clq.Linear(**options)`.
+    """Make a model's `nn.Linear` and transformers' `Conv1D` modules run on `clq.Linear`.
 
-    `model` is left as it is unless `inplace`. `skip` holds names or glob patterns of modules to
-    keep in float, with all that is in them. A warning names any other that was kept, and why.
-    `per_layer` maps such patterns to options that override the common ones, in order.
+    Parameters
+    ----------
+    model : torch.nn.Module
+        The float model. Layers that are quantized already stay as they are.
+    inplace : bool, default False
+        Whether to change `model` and not a copy. If the call raises, no module has been replaced.
+    skip : iterable of str, optional
+        Names or glob patterns of modules to keep in float, with all that is in them.
+    per_layer : mapping, optional
+        From such patterns to options that override the common ones, in order.
+    calibration : iterable, optional
+        Batches that the float model is called with: a mapping as `model(**batch)`, a tuple or list
+        as `model(*batch)`, and anything else as `model(batch)`.
+    progress : bool, optional
+        Whether to show progress bars. By default only a call with `calibration` does.
+    **options
+        Keywords of `clq.Linear`, and two that are worked out from `calibration`.
+        `smoothing_alpha=0.5` applies SmoothQuant. `input_scale="minmax"`, `"percentile"` (with
+        `percentile=`) or `"mse"` gives static scales.
 
-    Two options are worked out from `calibration`, batches that the float model is called with:
-    `smoothing_alpha=0.5` applies SmoothQuant, and `input_scale="minmax"`, `"percentile"` (with
-    `percentile=`) or `"mse"` gives static scales. By default only calibration shows `progress`.
+    Returns
+    -------
+    torch.nn.Module
+        The model, with a `QuantizedLinear` in the place of each such module. It saves and loads by
+        `state_dict`, `torch.save` and transformers' `save_pretrained`.
+
+    Raises
+    ------
+    TypeError
+        If `model` is not a module, an option is unknown, or `calibration` is a single batch.
+    ValueError
+        If a pattern matches nothing, `clq.Linear` refuses an option or a weight, or a layer holds
+        another library's codes. Also if `calibration` is missing, unused or misses a layer.
+
+    Warns
+    -----
+    UserWarning
+        If a linear module stays in float unasked, or over a tenth of the weights do. It names them
+        and says why. Also if nothing is quantized, or the result can still call a float layer.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from clquant.torch import quantize_model
+    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
+    >>> quantized = quantize_model(model, weights="int4", group_size=16, skip=["1"])
+    >>> [type(each).__name__ for each in quantized]
+    ['QuantizedLinear', 'Linear']
+    >>> quantized(torch.ones(5, 64)).shape
+    torch.Size([5, 8])
     """
     check_model(model, f"{_LABEL}: model")
-    chosen = chosen_modules(model, [skip] if isinstance(skip, str) else list(skip))
+    chosen, warning = select(model, [skip] if isinstance(skip, str) else list(skip))
     asked = options_of(chosen, options, {} if per_layer is None else per_layer)
     recipes = {}
     for name, own in asked.items():
         with blamed_on(name, _LABEL):
-            recipes[name] = _recipe(chosen[name], own)
+            recipe = recipes[name] = _recipe(chosen[name], own)
+            if recipe.alpha is not None or recipe.method is not None:
+                _check_values(recipe, matrix_of(recipe.module).shape[1])
+    if not recipes:
+        with blamed_on("", _LABEL):
+            _check_values(_recipe(model, options), np.size(options.get("smoothing", 1)))
     if any(own.get("percentile") is not None for own in asked.values()) and all(
         recipe.percentile is None for recipe in recipes.values()
     ):
         raise ValueError(f'{_LABEL}: percentile has no effect without input_scale="percentile"')
     _check_calibration(recipes.values(), calibration)
+    if warning:
+        warnings.warn(warning, stacklevel=2)
     progress = calibration is not None if progress is None else progress
     if calibration is not None:
         _calibrate(model, recipes, calibration, progress)
 
-    replacements: dict[int, Any] = {}
+    replacements = {}
     for name, recipe in shown(recipes.items(), "quantizing", progress):
         with blamed_on(name, _LABEL):
-            replacements[id(recipe.module)] = QuantizedLinear(recipe.module, name, recipe.options)
-    if not inplace or id(model) in replacements:
-        # As deepcopy's memo, they take the modules' places without the float weights being copied.
-        return copy.deepcopy(model, replacements)
-    for name, module in chosen.items():
-        parent, _, attribute = name.rpartition(".")
-        setattr(model.get_submodule(parent), attribute, replacements[id(module)])
-    return model
+            replacements[recipe.module] = QuantizedLinear(recipe.module, name, recipe.options)
+    if inplace and model not in replacements:
+        _replacing.warn_of_float_references(model, replacements)
+        return _replacing.in_place(model, replacements)
+    result = _replacing.in_a_copy(model, replacements)
+    _replacing.warn_of_float_references(result, replacements)
+    return result

@@ -100,12 +100,9 @@ def _checksum(tensors: dict[str, NDArray[Any]], settings: str) -> str:
     return f"{checksum:08x}"
 
 
-def stored(recipe: Recipe, weight: Encoded) -> Stored:
+def _header(recipe: Recipe) -> dict[str, str]:
+    """The metadata, less the checksum."""
     weights = recipe.weights
-    given = weight._asdict() | _vectors(recipe)
-    if _is_paired(weights.element):
-        given["codes"] = _two_to_a_byte(weight.codes)
-    tensors = {name: np.asarray(given[name], order="C") for name in _forms(recipe)}
     settings = json.dumps(
         _Settings(
             shape=list(recipe.shape),
@@ -117,8 +114,16 @@ def stored(recipe: Recipe, weight: Encoded) -> Stored:
             activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
         )._asdict()
     )
-    header = {"format": FORMAT, "format_version": str(VERSION)}
-    return Stored(tensors, {**header, "recipe": settings, "crc32": _checksum(tensors, settings)})
+    return {"format": FORMAT, "format_version": str(VERSION), "recipe": settings}
+
+
+def stored(recipe: Recipe, weight: Encoded) -> Stored:
+    given = weight._asdict() | _vectors(recipe)
+    if _is_paired(recipe.weights.element):
+        given["codes"] = _two_to_a_byte(weight.codes)
+    tensors = {name: np.asarray(given[name], order="C") for name in _forms(recipe)}
+    header = _header(recipe)
+    return Stored(tensors, header | {"crc32": _checksum(tensors, header["recipe"])})
 
 
 def _check_format(metadata: dict[str, str], label: str) -> None:

@@ -1,0 +1,122 @@
+"""Importing this registers the quantization method that transformers' `from_pretrained` needs.
+
+transformers builds the float model on the meta device. Each listed module gets empty buffers for
+its tensors, transformers fills them, and then a quantized module takes its place.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+from transformers.quantizers.auto import register_quantization_config, register_quantizer
+from transformers.quantizers.base import HfQuantizer
+from transformers.utils.quantization_config import QuantizationConfigMixin
+
+from clquant.torch import _replacing, _stored
+from clquant.torch._floats import linear_kinds
+from clquant.torch._module import QuantizedLinear
+from clquant.torch._save_pretrained import CONFIG_VERSION, METHOD
+
+_LABEL = "from_pretrained"
+
+
+@register_quantization_config(METHOD)
+class _Config(QuantizationConfigMixin):
+    def __init__(self, version: Any = None, layers: Any = None, **others: Any) -> None:
+        if version != CONFIG_VERSION or not isinstance(layers, list):
+            raise ValueError(
+                f"{_LABEL}: quantization_config is damaged, or its version, {version!r:.20}, is "
+                f"newer than the {CONFIG_VERSION} that this clquant reads. If so, upgrade clquant"
+            )
+        vars(self).update(quant_method=METHOD, version=version, layers=layers)
+
+
+def _listed(model: Any, config: Any) -> Iterator[tuple[str, nn.Module, list[str]]]:
+    """Each module's name here, with the module and its tensors' names.
+
+    The class that loads may lack the head that was saved, or put one round a bare model.
+    """
+    modules, prefix = dict(model.named_modules(remove_duplicate=False)), model.base_model_prefix
+    for group in config.layers:
+        for saved in group["modules"]:
+            names = [saved, saved.removeprefix(f"{prefix}."), f"{prefix}.{saved}"]
+            if name := next((each for each in names if each in modules), None):
+                if not isinstance(modules[name], linear_kinds()):
+                    raise ValueError(f"{_LABEL}: {name} was saved as a linear layer, but is none")
+                yield name, modules[name], group["tensors"]
+
+
+def _await_tensors(module: nn.Module, names: list[str]) -> None:
+    """The weight stays on the meta device, outside the state. What is not loaded stays empty."""
+    if "weight" in module._parameters:
+        vars(module)["weight"] = module._parameters.pop("weight")
+    module.register_parameter("bias", None)
+    for name in names:
+        empty = torch.empty(0, dtype=torch.float32, device="meta")
+        if name == "bias":
+            module.register_parameter(name, nn.Parameter(empty))
+        else:
+            module.register_buffer(name, empty)
+
+
+def _quantized(module: Any, name: str, names: list[str], dtype: torch.dtype) -> QuantizedLinear:
+    tensors = {key: each for key in names if (each := getattr(module, key)).shape != (0,)}
+    label = f"{_LABEL}: the saved state of {name}"
+    if absent := [key for key in names if key not in tensors]:
+        raise ValueError(f"{label} lacks {', '.join(absent)}")
+    if "bias" in tensors:  # which has the model's type if it is tied
+        tensors["bias"] = module.bias.detach().float()
+        module.bias.data = module.bias.data.to(dtype)
+    layer = _stored.layer_from(_stored.description_in(tensors, label), tensors, label, None)
+    shape = module.weight.shape
+    if (layer.out_features, layer.in_features) != (
+        shape if isinstance(module, nn.Linear) else shape[::-1]
+    ):
+        raise ValueError(f"{label} is not for a weight of shape {list(shape)}")
+    vars(module)["weight"] = tensors["codes"].new_zeros((), dtype=dtype).expand(shape)
+    return QuantizedLinear._of(module, name, layer)
+
+
+@register_quantizer(METHOD)
+class _Loader(HfQuantizer):
+    requires_calibration = True  # which means that it only loads
+
+    def _process_model_before_weight_loading(self, model: Any, **kwargs: Any) -> None:
+        self._layers = list(_listed(model, self.quantization_config))
+        self._keys = {f"{name}.{each}" for name, _, names in self._layers for each in names}
+        _replacing.untie(model, {module for _, module, _ in self._layers})
+        for name, module, names in self._layers:
+            _await_tensors(module, names)
+            note = f"{name.removeprefix(f'{model.base_model_prefix}.')}.weight"
+            model._keys_to_ignore_on_load_unexpected.add(rf"(^|\.){re.escape(note)}$")
+
+    def param_needs_quantization(self, model: Any, param_name: str, **kwargs: Any) -> bool:
+        """For a saved model this only waives the check of the shape, which the recipe makes."""
+        return param_name in self._keys
+
+    def postprocess_model(self, model: Any, **kwargs: Any) -> None:
+        """Leaves what `quantize_model` would return. transformers refuses to cast a model that it
+        knows to be quantized."""
+        kept_wide = model._get_dtype_plan(model.config.dtype)
+        replacements: dict[nn.Module, QuantizedLinear] = {}
+        for name, module, names in self._layers:
+            if module not in replacements:
+                wide = (to for part, to in kept_wide.items() if re.search(part, f"{name}.weight"))
+                dtype: Any = next(wide, module.weight.dtype)
+                replacements[module] = _quantized(module, name, names, dtype)
+        _replacing.in_place(model, replacements)
+        self._layers = []
+        conversions = model._weight_conversions
+        self.remove_quantization_config(model)  # type: ignore[no-untyped-call]
+        model._weight_conversions = conversions
+
+    def is_serializable(self) -> bool:
+        return True
+
+    @property
+    def is_trainable(self) -> bool:
+        return False

@@ -1,0 +1,121 @@
+"""Puts quantized modules in the places of float ones, in a model or in a copy of it."""
+
+from __future__ import annotations
+
+import copy
+import gc
+import types
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+
+from clquant.torch._module import QuantizedLinear
+
+Replacements = Mapping[nn.Module, QuantizedLinear]
+
+
+class _Detaching(TorchFunctionMode):
+    """`deepcopy` refuses a computed tensor, such as the weight that `weight_norm` leaves."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is torch.Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **(kwargs or {}))
+
+
+def _biases(replacements: Replacements) -> dict[int, nn.Parameter]:
+    """The new bias for each old one, by identity. Modules that shared one share its successor."""
+    biases: dict[int, nn.Parameter] = {}
+    for old, new in replacements.items():
+        if (bias := old._parameters.get("bias")) is not None and new.bias is not None:
+            new.bias = biases.setdefault(id(bias), new.bias)
+    return biases
+
+
+def untie(model: nn.Module, layers: Collection[nn.Module]) -> None:
+    """Takes the weights of `layers` out of transformers' tables of tied weights.
+
+    `tie_weights`, which much of that library calls, would try to assign to them.
+    """
+    for part in model.modules():
+        if ties := vars(part).get("all_tied_weights_keys"):
+            named = part.named_modules(remove_duplicate=False)
+            gone = {f"{name}.weight" for name, each in named if each in layers}
+            # The first float weight that was tied to a quantized one becomes the others' source.
+            heirs: dict[str, str] = {}
+            kept = {
+                target: heirs.setdefault(source, target) if source in gone else source
+                for target, source in ties.items()
+                if target not in gone
+            }
+            if kept != ties:
+                kept = {target: source for target, source in kept.items() if target != source}
+                vars(part).update(all_tied_weights_keys=kept, _tied_weights_keys=dict(kept))
+
+
+def in_place(model: nn.Module, replacements: Replacements) -> nn.Module:
+    biases = _biases(replacements)
+    for parent in [each for each in model.modules() if each not in replacements]:
+        for name, child in list(parent._modules.items()):
+            if child is not None and child in replacements:
+                setattr(parent, name, replacements[child])
+        for name, parameter in list(parent._parameters.items()):
+            parent._parameters[name] = biases.get(id(parameter), parameter)
+    untie(model, set(replacements.values()))
+    return model
+
+
+def in_a_copy(model: nn.Module, replacements: Replacements) -> nn.Module:
+    # As deepcopy's memo, they take the modules' places without the float weights being copied.
+    memo = {id(old): new for old, new in replacements.items()} | _biases(replacements)
+    with _Detaching():
+        result = copy.deepcopy(model, memo)
+    untie(result, set(replacements.values()))
+    return result
+
+
+def _referents(value: object) -> Iterator[object]:
+    if isinstance(value, types.FunctionType):
+        yield from (value.__closure__, value.__defaults__, value.__kwdefaults__)
+        yield from map(value.__globals__.get, value.__code__.co_names)
+    elif not isinstance(value, type | types.ModuleType | types.FrameType | torch.Tensor):
+        yield from gc.get_referents(value)
+
+
+def warn_of_float_references(model: nn.Module, floats: Collection[nn.Module]) -> None:
+    """Replacing a module changes only its parent's table, and a copy shares the functions of its
+    original. A closure or a plain list can thus still reach the float module."""
+    wanted = {id(each) for each in floats}
+    seen: dict[int, object] = {id(each): each for each in model.modules()}
+
+    def reaches(start: object) -> bool:
+        waiting, visited = [start], {}
+        while waiting:
+            value = waiting.pop()
+            if id(value) in wanted:
+                return True
+            if gc.is_tracked(value) and id(value) not in seen and id(value) not in visited:
+                visited[id(value)] = value
+                waiting.extend(_referents(value))
+        seen.update(visited)
+        return False
+
+    if found := [
+        f"{name}.{attribute}".lstrip(".")
+        for name, module in model.named_modules()
+        if id(module) not in wanted
+        for attribute, value in vars(module).items()
+        if attribute != "_modules" and reaches(value)
+    ]:
+        warnings.warn(
+            f"quantize_model: {', '.join(found[:5])}{' and more' if found[5:] else ''} of the "
+            "model can still reach the float layers, through a closure or another plain reference, "
+            "and what is called that way runs in float. Set such attributes after quantize_model",
+            stacklevel=3,
+        )

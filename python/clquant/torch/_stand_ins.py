@@ -1,0 +1,174 @@
+"""Tensors that hold no memory, and fetch their values when they are used.
+
+Overriding `__torch_function__` also keeps torch's Transformer layers off their fused path, which
+would compute with `.weight` and never call the module.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_map, tree_map_only
+
+from clquant.torch._stored import Form
+
+Self = TypeVar("Self", bound="_Indirect")
+
+# What a tensor knows without its values.
+_QUESTIONS = {
+    *("dtype", "element_size", "itemsize", "nbytes", "is_floating_point", "is_complex"),
+    *("shape", "size", "dim", "ndim", "ndimension", "numel", "nelement", "__len__"),
+    *("layout", "stride", "storage_offset", "is_contiguous", "is_nested", "is_sparse"),
+    *("is_quantized", "is_mkldnn", "is_conj", "is_neg", "is_inference", "_is_view", "_base"),
+    *("device", "get_device", "is_cuda", "is_cpu", "is_meta", "is_mps", "is_xpu"),
+    *("requires_grad", "requires_grad_", "grad", "grad_fn", "is_leaf"),
+}
+
+
+class _Indirect(torch.Tensor):
+    """Every function runs on the `_values()` of such tensors."""
+
+    def _values(self) -> torch.Tensor:
+        raise NotImplementedError
+
+    def _assign(self, values: torch.Tensor) -> None:
+        raise NotImplementedError
+
+    def _check(self, values: torch.Tensor, version: int, result: Any) -> Any:
+        """The function's result, given what it read and the version that that had before."""
+        return result
+
+    @classmethod
+    def _run(cls, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        read = []
+
+        def fetched(tensor: _Indirect) -> torch.Tensor:
+            with torch.inference_mode(False):  # whose tensors have no version
+                values = tensor._values()
+            read.append((tensor, values, values._version))
+            return values
+
+        args, kwargs = tree_map_only(_Indirect, fetched, (args, kwargs or {}))
+        result = func(*args, **kwargs)
+        for tensor, values, version in read:
+            result = tensor._check(values, version, result)
+        return result
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        attribute = getattr(getattr(func, "__self__", None), "__name__", None)
+        if name in _QUESTIONS or attribute in _QUESTIONS:
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+        if (attribute, name) == ("data", "__set__"):
+            return args[0]._assign(args[1])
+        if attribute == "data":  # which would hide later writes from the version
+            func = torch.Tensor.detach
+        return cls._run(func, args, kwargs)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
+        return self.detach().clone()
+
+
+class _Hollow(_Indirect):
+    _fetch: Callable[[], torch.Tensor]
+
+    @classmethod
+    def of(
+        cls: type[Self], form: Form, device: torch.device, fetch: Callable[[], torch.Tensor]
+    ) -> Self:
+        tensor = cls._make_wrapper_subclass(cls, form.shape, dtype=form.dtype, device=device)
+        vars(tensor)["_fetch"] = fetch
+        return tensor
+
+    def _values(self) -> torch.Tensor:
+        return self._fetch()
+
+    @classmethod
+    def __torch_dispatch__(  # type: ignore[override]
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        """For callers that pass `__torch_function__` by, as `torch.tensor` does."""
+        args, kwargs = tree_map_only(_Hollow, _Hollow._values, (args, kwargs or {}))
+        return func(*args, **kwargs)
+
+
+class StateTensor(_Hollow):
+    """One of a module's buffers. Writes to it take effect."""
+
+    def _assign(self, values: torch.Tensor) -> None:
+        if (values.dtype, values.shape) != (self.dtype, self.shape):
+            raise RuntimeError(
+                f"a quantized layer's {self.dtype} tensor of shape {list(self.shape)} cannot "
+                f"become {values.dtype} of shape {list(values.shape)}"
+            )
+        self._values().copy_(values.detach())
+
+
+def refuse_write(name: str) -> NoReturn:
+    raise RuntimeError(
+        f"the weight of {name or 'this layer'} is quantized, and cannot be changed. Change the "
+        "float model, or merge its adapter, before quantize_model, or keep the layer in float "
+        f"with skip=[{name!r}]. weight.clone() gives a copy that can be changed"
+    )
+
+
+def _is_view(tensor: torch.Tensor, base: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and tensor.untyped_storage() is base.untyped_storage()
+
+
+class _WeightView(_Indirect):
+    """Dequantized values. Nothing would come of a write, so it raises, through any further view."""
+
+    _layer_name: str
+
+    def _values(self) -> torch.Tensor:
+        with torch._C.DisableTorchFunctionSubclass():
+            return self.as_subclass(torch.Tensor)
+
+    def _assign(self, values: torch.Tensor) -> None:
+        refuse_write(self._layer_name)
+
+    def _check(self, values: torch.Tensor, version: int, result: Any) -> Any:
+        if values._version != version:
+            refuse_write(self._layer_name)
+
+        def guarded(each: Any) -> Any:
+            if isinstance(each, np.ndarray) and each.base is not None:
+                each.flags.writeable = False
+            elif type(each) is torch.Tensor and _is_view(each, values):
+                each = each.as_subclass(_WeightView)
+                each._layer_name = self._layer_name
+            return each
+
+        return tree_map(guarded, result)
+
+
+class Weight(_Hollow, _WeightView):
+    """A module's `.weight`. Its shape and type cost nothing, and any other use dequantizes it."""
+
+    def _check(self, values: torch.Tensor, version: int, result: Any) -> Any:
+        result = super()._check(values, version, result)
+        warnings.warn(
+            f"the values of {self._layer_name}.weight were read, so whatever is computed from them "
+            f"runs in float, not on clquant. skip=[{self._layer_name!r}] keeps the original weight",
+            stacklevel=5,
+        )
+        return result
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        result = super().__torch_function__(func, types, args, kwargs)
+        with torch._C.DisableTorchFunctionSubclass():
+            if args and isinstance(args[0], Weight) and args[0].requires_grad:
+                refuse_write(args[0]._layer_name)
+        return result

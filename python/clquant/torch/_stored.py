@@ -1,0 +1,100 @@
+"""A layer as torch tensors: those of its file, and a `recipe` that holds the file's text.
+
+This is the package's only use of what is private to `clq.Linear`. docs/guides/torch.md describes
+the form, which saved models depend on.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+import clquant as clq
+from clquant._layers.linear import _files
+from clquant._layers.linear._base import LinearBase
+
+Layer: TypeAlias = LinearBase
+Tensors: TypeAlias = Mapping[str, torch.Tensor]
+RECIPE = "recipe"
+_HEADER = ("format", "format_version")
+
+
+class Form(NamedTuple):
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+
+
+def description_of(layer: Layer) -> dict[str, Any]:
+    """What `recipe` holds, as JSON. It is the same for all layers that can share a state."""
+    header = _files._header(layer._recipe)
+    names = sorted(_files._forms(layer._recipe))
+    return {**header, RECIPE: json.loads(header[RECIPE]), "tensors": names}
+
+
+def text_tensor(text: str) -> torch.Tensor:
+    return torch.frombuffer(bytearray(text.encode()), dtype=torch.uint8).clone()
+
+
+def forms_of(layer: Layer) -> dict[str, Form]:
+    """The types and shapes of `tensors_of(layer)`, without a copy from the device."""
+    forms = {
+        name: Form(getattr(torch, each.dtype), each.shape)
+        for name, each in _files._forms(layer._recipe).items()
+    }
+    return forms | {RECIPE: Form(torch.uint8, (len(json.dumps(description_of(layer))),))}
+
+
+def tensors_of(layer: Layer) -> dict[str, torch.Tensor]:
+    arrays = layer._stored().tensors
+    tensors = {name: torch.from_numpy(np.array(each)) for name, each in arrays.items()}
+    return tensors | {RECIPE: text_tensor(json.dumps(description_of(layer)))}
+
+
+def _array(tensor: object, name: str, label: str) -> NDArray[Any]:
+    if not isinstance(tensor, torch.Tensor):
+        raise ValueError(f"{label} has a {type(tensor).__name__} for {name}, not a tensor")
+    if tensor.is_meta:
+        raise ValueError(f"{label} has no values for {name}, which is on the meta device")
+    if tensor.is_floating_point() and tensor.dtype != torch.float32:
+        raise ValueError(
+            f"{label} has {name} as {tensor.dtype}, not torch.float32. Cast the model, which "
+            "leaves them alone, and not its state"
+        )
+    return tensor.numpy(force=True)
+
+
+def description_in(tensors: Tensors, label: str) -> dict[str, Any]:
+    text = _array(tensors[RECIPE], RECIPE, label)
+    try:
+        description = json.loads(text.tobytes())
+        header = {name: str(description[name]) for name in _HEADER}
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ValueError(f"{label} is damaged: its recipe cannot be read") from None
+    _files._check_format(header, label)
+    if not isinstance(description.get(RECIPE), dict) or not isinstance(
+        description.get("tensors"), list
+    ):
+        raise ValueError(f"{label} is damaged: its recipe is incomplete")
+    return dict(description)
+
+
+def layer_from(
+    description: Mapping[str, Any], tensors: Tensors, label: str, like: Layer | None
+) -> Layer:
+    """It runs where and as `like` does, or else in the current context."""
+    if absent := [name for name in description["tensors"] if name not in tensors]:
+        raise ValueError(f"{label} lacks {', '.join(map(str, absent))}")
+    arrays = {name: _array(tensors[name], name, label) for name in description["tensors"]}
+    text = json.dumps(description[RECIPE])
+    # A state's values may be changed, as any module's may, so it carries no checksum of its own.
+    metadata = {name: str(description[name]) for name in _HEADER}
+    metadata |= {RECIPE: text, "crc32": _files._checksum(arrays, text)}
+    restored = _files.restored(_files.Stored(arrays, metadata), label)
+    if isinstance(like, clq.Linear):
+        return clq.Linear._of(*restored, like._placed().arguments["variant"], like.context)
+    return (clq.Linear if like is None else type(like))._of(*restored, None, None)
