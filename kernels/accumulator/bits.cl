@@ -1,7 +1,7 @@
 /* The width of the greatest and the least sum that a row of weights can reach. `codes` holds the
  * inputs' extremes less their zero point, and the weights' flip. */
-#include "accumulator/centred.h"
 #include "common/segments.h"
+#include "matmul/centred.h"
 
 #define SUM(a, b) ((a) + (b))
 DEFINE_TEAM_REDUCTION(team_sum, long2, SUM)

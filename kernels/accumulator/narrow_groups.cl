@@ -2,9 +2,9 @@
  * neighbouring filters at one pixel. w is [KH, KW, inputs of a group, filters]. `channels` counts
  * x's, then a group's inputs and its filters. */
 #include "accumulator/accumulator.h"
-#include "accumulator/centred.h"
 #include "common/segments.h"
 #include "conv/image.h"
+#include "matmul/centred.h"
 
 /* One input of each filter's group. */
 INLINE VECTOR(uchar) inputs_at(__global const uchar *pixel, int4 channels, int filter, int count) {

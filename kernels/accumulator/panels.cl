@@ -1,6 +1,13 @@
-/* One product at a time, for CPUs. An item holds 4 rows of 16 accumulators, a vector to a row.
- * b's layout is panels of 16 columns, one k at a time. */
+/* One product at a time, for CPUs and for skinny products. An item holds TILE_ROWS rows of
+ * accumulators, a vector to a row. */
 #include "accumulator/product.h"
+
+#ifdef B_BY_ROWS
+#include "matmul/unpacked.h"
+#define READ_B read_unpacked
+#else /* b's layout is panels of 16 columns, one k at a time */
+#define READ_B(job, at, k) vload16(k, b_column(job, at, 0))
+#endif
 
 KERNEL run(PRODUCT, ZERO_POINTS, RULE) {
     const product job = THIS_PRODUCT;
@@ -9,11 +16,8 @@ KERNEL run(PRODUCT, ZERO_POINTS, RULE) {
     if (index >= tile_count(&job, TILE_ROWS, TILE_COLUMNS)) return;
     const tile at = tile_at(&job, index, TILE_ROWS, TILE_COLUMNS);
 
-    __global const uchar *panel = b_column(&job, at, 0), *rows[TILE_ROWS];
-    const intv column_zeros =
-        flipped(values_at_uchar(PARAMETER_OF(b_zero), (long)at.batch * job.columns + at.column,
-                                job.columns - at.column),
-                flips.y);
+    __global const uchar *rows[TILE_ROWS];
+    const intv column_zeros = flipped(column_zero_points(&job, at, PARAMETER_OF(b_zero)), flips.y);
     const accumulator start = starting_at(&job, &by, at, 0);
     int row_zeros[TILE_ROWS];
     accumulator held[TILE_ROWS];
@@ -23,7 +27,7 @@ KERNEL run(PRODUCT, ZERO_POINTS, RULE) {
         held[row] = start;
     }
     for (int k = 0, taken = 0; k < job.depth; k++) {
-        const intv weights = flipped(vload16(k, panel), flips.y) - column_zeros;
+        const intv weights = flipped(READ_B(&job, at, k), flips.y) - column_zeros;
         UNROLLED for (int row = 0; row < TILE_ROWS; row++)
             add_products(&held[row], &by, weights * ((rows[row][k] ^ flips.x) - row_zeros[row]));
         if (completes_block(&by, &taken)) {

@@ -1,12 +1,7 @@
 /* What the two stepping products share. Rows and columns count from the tile's corner. */
 #pragma once
 #include "accumulator/accumulator.h"
-#include "accumulator/centred.h"
-#include "matmul/product.h"
-
-INLINE int row_zero_point(const product *job, tile at, parameter zero_points, int row) {
-    return value_at_uchar(zero_points, (long)at.batch * job->rows + row_within(job, at, row));
-}
+#include "matmul/centred_product.h"
 
 INLINE int column_within(const product *job, tile at, int column) {
     return min(at.column + column, job->columns - 1);

@@ -13,7 +13,7 @@
 #endif
 #define PANEL (16 * VECTORS)
 #define PANELS (TILE_COLUMNS / PANEL)
-#define SLICE 256
+#define SLICE 256 /* as in csrc/ops/gemm/variants.c */
 
 typedef struct {
     float16 of[SLICE][VECTORS];

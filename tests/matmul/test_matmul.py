@@ -149,11 +149,11 @@ def test_packed_weights_serve_any_variant_and_row_count(random, variant):
 
 
 def test_long_sums_that_fit_are_exact(random, variant):
-    a, b = operands(random, (2, 3, 70001), (70001, 5))
+    a, b = operands(random, (2, 3, 70001), (70001, 35))  # too wide to be skinny
     options = {
         "a_zero_point": codes(random, (2, 3), np.uint8),
         "b_zero_point": 1,
-        "bias": np.arange(5),
+        "bias": np.arange(35),
     }
     assert_as_reference("matmul", a, b, variant=variant, **options)
     stage = clq.Requantize(1e-6)

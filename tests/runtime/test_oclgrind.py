@@ -35,6 +35,12 @@ def test_kernels_are_clean(tmp_path, kind, part):
     assert report_on(script, tmp_path) == ""
 
 
+@pytest.mark.parametrize("kind", ["gpu", "cpu"])
+def test_skinny_kernels_are_clean(tmp_path, kind):
+    script = f"from tests.support import skinny\nwith support.simulated({kind!r}): skinny.calls()"
+    assert report_on(script, tmp_path) == ""
+
+
 def test_nn_kernels_are_clean(tmp_path):
     script = "with support.simulated('gpu'): small_calls.nn_kernels()"
     assert report_on(script, tmp_path) == ""

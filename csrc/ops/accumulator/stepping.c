@@ -30,41 +30,36 @@ static bool plan_weights(clq_plan *plan, clq_tensor *b) {
            (clq_plan_unpacked(plan, &plain) && clq_plan_pack(plan, &plain, layout, false, NULL, b));
 }
 
-/* For a kernel's ZERO_POINTS. Signs are arguments, so that all pairings share a program. */
-static void pass_zero_points(clq_launch *launch, const clq_tensor *a, const clq_tensor *b,
-                             const clq_tensor *a_zero_point, const clq_tensor *b_zero_point) {
-    const int32_t flips[2] = {a->dtype == CLQ_INT8 ? 0x80 : 0, b->dtype == CLQ_INT8 ? 0x80 : 0};
-    clq_pass_parameter(launch, a_zero_point, 0);
-    clq_pass_parameter(launch, b_zero_point, 0);
-    clq_pass(launch, flips, sizeof flips);
+static bool plan_skinny(clq_plan *plan, const clq_accumulator *accumulator,
+                        const clq_product *product) {
+    const clq_product_size size = clq_size_of_product(product);
+    clq_launch launch = {.path = PANELS.path};
+    clq_tensor b = product->b;
+    clq_stored_matrices stored;
+    if (!clq_begin_skinny(plan, &launch, &size, &product->a, &b, false, &stored) ||
+        !clq_pass_centred_product(plan, &launch, product, &stored)) {
+        return false;
+    }
+    clq_pass_rule(&launch, accumulator);
+    return clq_plan_skinny(plan, &launch, &size);
 }
 
 bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
                               const clq_product *product) {
     const stepping_kernel *kernel = kernel_for(plan);
-    clq_matrices matrices = clq_matrices_of(&product->a, &product->b);
-    matrices.a.dtype = matrices.b.dtype = CLQ_UINT8;
-    clq_tensor b = product->b, a_zero = product->a_zero_point, b_zero = product->b_zero_point;
-    const bool shares_zero_points = clq_count(&b_zero) == clq_shape_size(&b_zero.shape, -1);
-    const clq_product_size size =
-        clq_product_size_of(&matrices, shares_zero_points, &product->output.result);
-    const clq_shape columns = clq_shape_with(&product->batches, size.columns);
-    if (!plan_weights(plan, &b) || !clq_plan_parameter(plan, &a_zero, &product->output.rows) ||
-        !clq_plan_parameter(plan, &b_zero, &columns)) {
-        return false;
-    }
-
-    clq_launch launch = {.path = kernel->path};
-    const clq_stored_matrices stored = {&product->a, &b, clq_shape_size(&product->a.shape, -1),
-                                        clq_packed_depth(&b), clq_packed_matrix_size(&b)};
     /* The epilogue only carries the bias and the result's place. */
-    clq_output output = product->output;
-    output.result.dtype = CLQ_INT32;
-    if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
-        !clq_plan_epilogue(plan, &launch, &output, NULL)) {
-        return false;
-    }
-    pass_zero_points(&launch, &product->a, &b, &a_zero, &b_zero);
+    clq_product sums = *product;
+    sums.output.result.dtype = CLQ_INT32;
+    clq_see_through_unpadded(&sums.b);
+    if (clq_is_skinny_product(plan, &sums, kernel->layout))
+        return plan_skinny(plan, accumulator, &sums);
+    if (!plan_weights(plan, &sums.b)) return false;
+
+    const clq_product_size size = clq_size_of_product(&sums);
+    clq_launch launch = {.path = kernel->path};
+    const clq_stored_matrices stored = {&sums.a, &sums.b, size.depth, clq_packed_depth(&sums.b),
+                                        clq_packed_matrix_size(&sums.b)};
+    if (!clq_pass_centred_product(plan, &launch, &sums, &stored)) return false;
     clq_pass_rule(&launch, accumulator);
     return kernel->schedule(plan, &launch, &kernel->tile, &size);
 }
@@ -125,7 +120,7 @@ static bool plan_narrow_groups(clq_plan *plan, stepped_im2col *terms,
     clq_pass_parameter(&launch, &terms->bias, 0);
     clq_pass_image(&launch, convolution);
     clq_pass(&launch, channels, sizeof channels);
-    pass_zero_points(&launch, &convolution->x, &w, &terms->base.padding, &terms->w_zero_point);
+    clq_pass_zero_points(&launch, &convolution->x, &w, &terms->base.padding, &terms->w_zero_point);
     clq_pass_rule(&launch, terms->accumulator);
     return clq_plan_direct(plan, &launch, convolution);
 }

@@ -1,6 +1,7 @@
 #include "ops/gemm/gemm.h"
 
 #include "ops/common/border.h"
+#include "ops/common/skinny.h"
 #include "ops/epilogue/float_epilogue.h"
 #include "ops/gemm/blocks.h"
 #include "plan/copy.h"
@@ -86,13 +87,31 @@ static bool plan_in_blocks(clq_plan *plan, const clq_matrices *matrices,
            clq_plan_blocks(plan, &launch, &product);
 }
 
+static bool plan_skinny(clq_plan *plan, const clq_gemm_kernel *kernel, const clq_matrices *matrices,
+                        const clq_float_output *output) {
+    const clq_product_size size = clq_product_size_of(matrices, true, &output->result);
+    clq_tensor b = matrices->b;
+    clq_launch launch = {.path = "gemm/skinny.cl"};
+    clq_stored_matrices stored;
+    if (!clq_begin_skinny(plan, &launch, &size, &matrices->a, &b, false, &stored) ||
+        !clq_pass_product(plan, &launch, matrices, &size, &stored) ||
+        !clq_plan_float_epilogue(plan, &launch, output)) {
+        return false;
+    }
+    clq_pass_long(&launch, kernel->slice);
+    return clq_plan_skinny(plan, &launch, &size);
+}
+
 bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_float_output *output) {
     const clq_gemm_kernel *kernels = plan->variant->details;
     const clq_gemm_kernel *kernel = &kernels[output->result.dtype == CLQ_FLOAT16];
     const int64_t depth = clq_shape_size(&matrices->a.shape, -1);
     const bool suits = depth > 0 && clq_max(depth, matrices->columns) <= LONGEST_LINE;
-    return kernel->path && suits ? plan_kernel(plan, kernel, matrices, output)
-                                 : plan_in_blocks(plan, matrices, output);
+    if (!kernel->path || !suits) return plan_in_blocks(plan, matrices, output);
+    const clq_product_size size = clq_product_size_of(matrices, true, &output->result);
+    return kernel->slice && clq_are_skinny_floats(plan, &size)
+               ? plan_skinny(plan, kernel, matrices, output)
+               : plan_kernel(plan, kernel, matrices, output);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

@@ -1,12 +1,14 @@
+#include <limits.h>
+
 #include "ops/common/known_product.h"
 #include "ops/common/tensor_cores.h"
 #include "ops/gemm/gemm.h"
 #include "ops/operators.h"
 
 /* Tensor cores would round float32 operands to ten bits. */
-#define NVIDIA_FMA {"gemm/nvidia_fma.cl", {128, 128, 128}, clq_group_per_tile, false, true}
-#define CPU_BLOCKS {"gemm/cpu_blocks.cl", {258, 256, 1}, clq_squares_on_cores, false, false}
-#define TILED {"gemm/portable_tiled.cl", {64, 64, 256}, clq_group_per_tile, false, false}
+#define NVIDIA_FMA {"gemm/nvidia_fma.cl", {128, 128, 128}, clq_group_per_tile, false, true, INT_MAX}
+#define CPU_BLOCKS {"gemm/cpu_blocks.cl", {258, 256, 1}, clq_squares_on_cores, false, false, 256}
+#define TILED {"gemm/portable_tiled.cl", {64, 64, 256}, clq_group_per_tile, false, false, INT_MAX}
 
 static const clq_variant VARIANTS[] = {
     {
@@ -16,7 +18,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_gemm_kernel[]){
                 NVIDIA_FMA,
-                {"gemm/nvidia_wgmma.cl", {0}, clq_hopper_halves, false, true},
+                {"gemm/nvidia_wgmma.cl", {0}, clq_hopper_halves, false, true, 0},
             },
     },
     {
@@ -26,7 +28,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_gemm_kernel[]){
                 NVIDIA_FMA,
-                {"gemm/nvidia_mma.cl", {128, 128, 256}, clq_group_per_tile, true, true},
+                {"gemm/nvidia_mma.cl", {128, 128, 256}, clq_group_per_tile, true, true, 0},
             },
     },
     {

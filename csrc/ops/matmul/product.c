@@ -1,5 +1,6 @@
 #include "ops/matmul/product.h"
 
+#include "ops/common/skinny.h"
 #include "ops/epilogue/requantize.h"
 #include "ops/matmul/weights.h"
 #include "ops/reduce/sums.h"
@@ -80,18 +81,74 @@ static void pass_source(clq_launch *launch, const clq_product *product) {
     clq_pass_long(launch, clq_count(&product->a));
 }
 
-static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
-    const clq_product_kernel *kernel = plan->variant->details;
-    clq_tensor a = product->a;
-    clq_tensor b = product->b;
-    const clq_shape im2col = {2, {clq_shape_count(&product->output.rows), b.shape.size[0]}};
-    const clq_tensor rows = product->convolution ? clq_tensor_of(a.dtype, &im2col) : a;
-    const clq_matrices matrices = clq_matrices_of(&rows, &b);
+static clq_matrices matrices_of(const clq_product *product) {
+    const clq_shape im2col = {2,
+                              {clq_shape_count(&product->output.rows), product->b.shape.size[0]}};
+    const clq_tensor a =
+        product->convolution ? clq_tensor_of(product->a.dtype, &im2col) : product->a;
+    return clq_matrices_of(&a, &product->b);
+}
+
+clq_product_size clq_size_of_product(const clq_product *product) {
+    const clq_matrices matrices = matrices_of(product);
     const clq_shape zero_point_batches = clq_shape_without_last(&product->b_zero_point.shape, 1);
     clq_product_size size = clq_product_size_of(
         &matrices, clq_shape_count(&zero_point_batches) == 1, &product->output.result);
     size.implicit_gemm = product->convolution != NULL;
+    return size;
+}
 
+void clq_pass_zero_points(clq_launch *launch, const clq_tensor *a, const clq_tensor *b,
+                          const clq_tensor *a_zero_point, const clq_tensor *b_zero_point) {
+    const int32_t flips[2] = {a->dtype == CLQ_INT8 ? 0x80 : 0, b->dtype == CLQ_INT8 ? 0x80 : 0};
+    clq_pass_parameter(launch, a_zero_point, 0);
+    clq_pass_parameter(launch, b_zero_point, 0);
+    clq_pass(launch, flips, sizeof flips);
+}
+
+bool clq_pass_centred_product(clq_plan *plan, clq_launch *launch, const clq_product *product,
+                              const clq_stored_matrices *stored) {
+    clq_matrices matrices = matrices_of(product);
+    matrices.a.dtype = matrices.b.dtype = CLQ_UINT8;
+    const clq_product_size size = clq_size_of_product(product);
+    const clq_shape columns = clq_shape_with(&product->batches, size.columns);
+    clq_tensor a_zero = product->a_zero_point, b_zero = product->b_zero_point;
+    if (!clq_plan_parameter(plan, &a_zero, &product->output.rows) ||
+        !clq_plan_parameter(plan, &b_zero, &columns) ||
+        !clq_pass_product(plan, launch, &matrices, &size, stored) ||
+        !clq_plan_epilogue(plan, launch, &product->output, NULL)) {
+        return false;
+    }
+    clq_pass_zero_points(launch, &product->a, &product->b, &a_zero, &b_zero);
+    return true;
+}
+
+bool clq_is_skinny_product(const clq_plan *plan, const clq_product *product, int layout) {
+    const clq_product_size size = clq_size_of_product(product);
+    return !product->b.packing && clq_are_skinny_codes(plan, &size, clq_padding_of(layout));
+}
+
+static bool plan_skinny(clq_plan *plan, const clq_product *product) {
+    const clq_product_size size = clq_size_of_product(product);
+    clq_tensor b = product->b;
+    const clq_tensor columns = clq_transposed(&b);
+    /* A dot product ends in a sum of its lanes, which only a few long ones repay. */
+    const bool along_k =
+        clq_is_dense(&columns) && size.depth >= 16 && (size.rows == 1 || size.columns <= 4);
+    clq_launch launch = {.path = "matmul/skinny.cl"};
+    clq_define(&launch, "ALONG_K", along_k);
+    clq_stored_matrices stored;
+    return clq_begin_skinny(plan, &launch, &size, &product->a, &b, along_k, &stored) &&
+           clq_pass_centred_product(plan, &launch, product, &stored) &&
+           clq_plan_skinny(plan, &launch, &size);
+}
+
+static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
+    const clq_product_kernel *kernel = plan->variant->details;
+    clq_tensor a = product->a;
+    clq_tensor b = product->b;
+    const clq_matrices matrices = matrices_of(product);
+    const clq_product_size size = clq_size_of_product(product);
     clq_offsets offsets = {.depth = size.depth,
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
     const bool needs_column_sums = offsets.a_shift != 0 || clq_is_nonzero(&product->a_zero_point);
@@ -116,6 +173,12 @@ static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
     if (size.implicit_gemm || kernel->schedule == clq_blocks_on_cores)
         pass_source(&launch, product);
     return kernel->schedule(plan, &launch, &tile, &size);
+}
+
+static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
+    return clq_is_skinny_product(plan, product, plan->variant->layout)
+               ? plan_skinny(plan, product)
+               : plan_on_variant(plan, product);
 }
 
 /* `count` runs of `length` values of k from `first`, as a new leading batch axis. */
@@ -173,6 +236,7 @@ static bool plan_checked(clq_plan *plan, clq_product *product) {
 }
 
 bool clq_plan_product(clq_plan *plan, clq_product *product) {
+    clq_see_through_unpadded(&product->b);
     const bool checked = !product->wraps && may_overflow(product);
     return checked ? plan_checked(plan, product) : plan_wrapping(plan, product);
 }

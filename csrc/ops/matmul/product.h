@@ -19,6 +19,19 @@ typedef struct {
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
 
+/* With one b, and one zero point for each of its columns, a's matrices are one tall matrix. */
+clq_product_size clq_size_of_product(const clq_product *product);
+
+/* Whether to read b unpacked rather than in this layout: see ops/common/skinny.h. */
+bool clq_is_skinny_product(const clq_plan *plan, const clq_product *product, int layout);
+
+/* For kernels that take the zero points off the codes before they multiply: their ZERO_POINTS, and
+ * their PRODUCT and ZERO_POINTS. Signs are arguments, so that all pairings share a program. */
+void clq_pass_zero_points(clq_launch *launch, const clq_tensor *a, const clq_tensor *b,
+                          const clq_tensor *a_zero_point, const clq_tensor *b_zero_point);
+bool clq_pass_centred_product(clq_plan *plan, clq_launch *launch, const clq_product *product,
+                              const clq_stored_matrices *stored);
+
 /* Whether the plan's variant can read the im2col matrix of a, a dense image, from the image itself.
  */
 bool clq_suits_implicit_gemm(const clq_plan *plan, const clq_product *product, int64_t channels);

@@ -1,6 +1,7 @@
 #include "ops/matmul/weights.h"
 
 #include "ops/reduce/sums.h"
+#include "plan/copy.h"
 #include "plan/segments.h"
 
 enum { BLOCK = 16 }; /* a work item packs BLOCK x BLOCK codes */
@@ -11,7 +12,12 @@ static const struct {
     [CLQ_COLUMNS] = {1, 16, 64},
     [CLQ_PANELS_16] = {16, 1, 16},
     [CLQ_QUADS_64] = {64, 4, 64},
+    [CLQ_UNPADDED] = {1, 1, 1},
 };
+
+clq_padding clq_padding_of(int layout) {
+    return (clq_padding){LAYOUTS[layout].columns, LAYOUTS[layout].depth_step};
+}
 
 int64_t clq_packed_depth(const clq_tensor *packed) {
     const int64_t depth = clq_max(clq_shape_size(&packed->shape, -2), 1);
@@ -40,8 +46,13 @@ clq_tensor clq_packed_column_sums(const clq_tensor *packed) {
 }
 
 int64_t clq_packed_size(const clq_tensor *packed) {
+    if (packed->packing == CLQ_UNPADDED) return clq_count(packed);
     const clq_tensor sums = clq_packed_column_sums(packed);
     return sums.offset - packed->offset + clq_byte_count(&sums);
+}
+
+void clq_see_through_unpadded(clq_tensor *b) {
+    if (b->packing == CLQ_UNPADDED) *b = clq_reshaped(b, &b->shape);
 }
 
 static clq_launch launch_for(const char *path, const clq_tensor *packed, const clq_tensor *plain) {
@@ -63,6 +74,8 @@ bool clq_plan_pack(clq_plan *plan, const clq_tensor *b, int layout, bool with_su
     if (!memory && !clq_plan_allocate(plan, &bytes)) return false;
     packed->buffer = bytes.buffer;
     packed->offset = bytes.offset;
+    clq_see_through_unpadded(packed);
+    if (!packed->packing) return clq_plan_copy(plan, b, packed);
 
     /* Neighbouring items take neighbouring blocks of the source. */
     const bool transposed = !clq_is_dense(b);
@@ -80,12 +93,19 @@ bool clq_plan_pack(clq_plan *plan, const clq_tensor *b, int layout, bool with_su
 }
 
 bool clq_plan_unpack(clq_plan *plan, const clq_tensor *packed, const clq_tensor *transposed) {
+    clq_tensor plain = *packed;
+    clq_see_through_unpadded(&plain);
+    if (!plain.packing) {
+        const clq_tensor columns = clq_transposed(&plain);
+        return clq_plan_copy(plan, &columns, transposed);
+    }
     const clq_launch launch = launch_for("matmul/unpack.cl", packed, transposed);
     return clq_plan_items(plan, &launch, batch_count(packed) * clq_shape_size(&packed->shape, -1),
                           clq_shape_size(&packed->shape, -2));
 }
 
 bool clq_plan_unpacked(clq_plan *plan, clq_tensor *b) {
+    clq_see_through_unpadded(b);
     if (!b->packing) return true;
     const clq_tensor swapped = clq_transposed(b);
     clq_tensor transposed = clq_tensor_of(b->dtype, &swapped.shape);

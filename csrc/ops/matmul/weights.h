@@ -6,15 +6,18 @@
 #ifndef CLQ_OPS_MATMUL_WEIGHTS_H
 #define CLQ_OPS_MATMUL_WEIGHTS_H
 
-#include "plan/plan.h"
+#include "ops/common/skinny.h"
 
 typedef enum {
     CLQ_UNPACKED,
     CLQ_COLUMNS,   /* each column is contiguous, as GPUs want */
     CLQ_PANELS_16, /* 16 columns at each k */
     CLQ_QUADS_64,  /* 64 columns of 4 values, as CPUs' dot products want */
+    CLQ_UNPADDED,  /* plain rows and no sums, for weights that would be mostly padding */
     CLQ_LAYOUT_END,
 } clq_layout;
+
+clq_padding clq_padding_of(int layout);
 
 /* Of a packed tensor, whose shape is the logical [..., K, N]. */
 int64_t clq_packed_depth(const clq_tensor *packed);
@@ -28,6 +31,9 @@ bool clq_plan_pack(clq_plan *plan, const clq_tensor *b, int layout, bool with_su
 
 /* Writes the transposed matrices, [..., N, K]. */
 bool clq_plan_unpack(clq_plan *plan, const clq_tensor *packed, const clq_tensor *transposed);
+
+/* Makes weights that are CLQ_UNPADDED the dense tensor that they are. */
+void clq_see_through_unpadded(clq_tensor *b);
 
 /* Replaces packed weights by CLQ_MATRICES. Leaves others as they are. */
 bool clq_plan_unpacked(clq_plan *plan, clq_tensor *b);

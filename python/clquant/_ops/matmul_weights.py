@@ -19,6 +19,8 @@ from clquant._runtime._call import Call, operator_giving
 from clquant._runtime._context import Context
 from clquant._runtime._pickling import Unpickled, UnpickledArray
 
+_UNPADDED = 4  # a layout of csrc/ops/matmul/weights.h
+
 
 class Deferred(Packed):
     """Weights with four axes, which may be filters or batches of matrices. They stay plain on the
@@ -69,14 +71,24 @@ class Deferred(Packed):
         return self._weights.numpy()
 
 
+def _is_mostly_padding(shape: tuple[int, ...], layout: int) -> bool:
+    """Whether a layout would make weights both large and eight times their own size."""
+    if len(shape) < 2:
+        return False
+    size: int = Call("pack", {"b": Spec(shape, "int8"), "layout": layout}).check().shape[0]
+    return size >= max(8 * math.prod(shape), 16 << 20)
+
+
 class _Pack(Call):
     """The core gives the bytes of a layout, which depends on the device and always stays there."""
 
     def placement(self) -> tuple[Context, bool]:
         context, _ = super().placement()
-        self.arguments["variant"], self.arguments["layout"] = _core.choose_variant(
+        self.arguments["variant"], layout = _core.choose_variant(
             context._handle, "pack", "pack", self.arguments["variant"]
         )
+        is_wasteful = _is_mostly_padding(self.arguments["b"].shape, layout)
+        self.arguments["layout"] = _UNPADDED if is_wasteful else layout
         return context, True
 
     def check(self) -> Spec:
