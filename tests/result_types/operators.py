@@ -7,7 +7,7 @@ from typing import Any
 
 import clquant as clq
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from typing_extensions import assert_type
 
 
@@ -37,6 +37,8 @@ def two_results(host: NDArray[np.float32], device: clq.Array) -> None:
     codes, _ = clq.quantize_rows(device)
     assert_type(codes, clq.Array)
     assert_type(clq.quantize_multiplier(0.5).shift, int)
+    assert_type(clq.quantize_multiplier(np.float32(0.5)).shift, int)
+    assert_type(clq.quantize_multiplier(host).shift, np.ndarray)
     assert_type(clq.quantize_multiplier(device).multiplier, clq.Array)
 
 
@@ -50,3 +52,50 @@ def parameters_are_checked(x: Any) -> None:
 def joined(host: NDArray[np.int8], device: clq.Array) -> None:
     assert_type(clq.nn.concatenate([host, host]), np.ndarray)
     assert_type(clq.nn.concatenate([device, device], 1), clq.Array)
+
+
+def host_arrays_of_any_origin(loose: NDArray[Any], device: clq.Array) -> None:
+    assert_type(clq.row_sums(device.numpy()), np.ndarray)
+    assert_type(clq.row_sums(clq.pack(device).numpy()), np.ndarray)
+    assert_type(clq.row_sums(np.zeros((2, 3), np.int8)), np.ndarray)
+    assert_type(clq.scale_factor(np.random.default_rng().normal(size=3)), np.ndarray)
+    assert_type(clq.scale_factor(np.array([1.0])), np.ndarray)
+    assert_type(clq.scale_factor(loose), np.ndarray)
+    assert_type(clq.quantize(loose, loose, loose, axis=0), np.ndarray)
+    assert_type(clq.quantize(loose, loose, device), clq.Array)
+    assert_type(clq.matmul(device, loose), clq.Array)
+    assert_type(clq.matmul(loose, device), clq.Array)
+    assert_type(clq.matmul(loose, loose, out=loose), NDArray[Any])
+    assert_type(clq.choose_params(loose).scale, np.ndarray)
+    assert_type(clq.quantize_multiplier(loose).shift, np.ndarray)
+    assert_type(clq.fill_border(loose, 1), NDArray[Any])
+
+
+def arguments_that_may_be_either(
+    x: ArrayLike, out: clq.Array | None, options: dict[str, Any]
+) -> None:
+    assert_type(clq.quantize(x, 0.5), np.ndarray | clq.Array)
+    assert_type(clq.quantize(x, 0.5, out=out), np.ndarray | clq.Array)
+    clq.quantize(x, 0.5, **options)
+
+
+def accumulators(host: NDArray[np.int8], device: clq.Array) -> None:
+    narrow = clq.Accumulator(16)
+    assert_type(clq.count_overflows(clq.matmul, host, host, accumulator=narrow), np.ndarray)
+    assert_type(clq.count_overflows("conv2d", host, device, accumulator=narrow), clq.Array)
+    assert_type(clq.accumulator_bits(clq.matmul, host, input_range=(0, 255)), np.ndarray)
+    assert_type(clq.accumulator_bits(clq.matmul, device, input_range=(0, 255)), clq.Array)
+    clq.accumulator_bits(clq.matmul, host)  # type: ignore[call-arg]
+
+
+def calibration(calibrator: clq.Calibrator, device: clq.Array) -> None:
+    assert_type(calibrator.choose_params("mse").zero_point, np.ndarray)
+    assert_type(clq.smoothing_factors(calibrator.range, [[1.0]]), np.ndarray)
+    assert_type(clq.smoothing_factors(calibrator.range, device), clq.Array)
+
+
+def arrays(device: clq.Array) -> None:
+    assert_type(device[0].T.reshape(2, -1), clq.Array)
+    assert_type(list(device), list[clq.Array])
+    assert_type(device == 1, NDArray[np.bool_])
+    assert_type(device < device, NDArray[np.bool_])

@@ -11,8 +11,9 @@ import numpy as np
 from clquant._ops.matmul_weights import Deferred
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input
-from clquant._runtime._array import Packed
+from clquant._runtime._array import Array, Packed
 from clquant._runtime._call import Call, find_operator
+from clquant._runtime._results import placed
 
 Product: TypeAlias = Callable[..., Any] | str
 
@@ -39,18 +40,44 @@ def describe_count(op: Product, /, *args: Any, **kwargs: Any) -> Call:
     return call
 
 
-def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> Any:
-    """For each sum of this `matmul` or `conv2d`, how many of its steps overflow the accumulator.
+@placed
+def count_overflows(op: Product, /, *args: Any, **kwargs: Any) -> np.ndarray | Array:
+    """Count, for each sum of a `matmul` or `conv2d`, the steps that overflow its accumulator.
 
-    It takes the call's own arguments, and ignores `output`. The result is int32, in the call's
-    shape. Loading the bias is a step, and so is adding a product, or a block of them.
+    Loading the bias is a step, and so is adding a product, or a block of them. A count of 0 means
+    that the sum is exact.
 
+    Parameters
+    ----------
+    op : callable or str
+        `clq.matmul` or `clq.conv2d`, or its name.
+    *args : object
+        The call's own operands.
+    **kwargs : object
+        The call's own keywords, with an `accumulator`. `output` is ignored, and `out` takes the
+        counts.
+
+    Returns
+    -------
+    ndarray or Array
+        int32, in the shape of the call's result.
+
+    Raises
+    ------
+    TypeError
+        If there is no `accumulator`.
+    ValueError
+        If `op` is another operator. The call's own errors apply too.
+
+    Examples
+    --------
     >>> a, b = np.int8([[127, 127, 127, 127], [1, 1, 1, 1]]), np.full((4, 1), 127, np.int8)
     >>> narrow = clq.Accumulator(16, "saturate")
     >>> clq.count_overflows(clq.matmul, a, b, accumulator=narrow).tolist()
     [[2], [0]]
     """
-    return describe_count(op, *args, **kwargs).run()
+    counts: np.ndarray | Array = describe_count(op, *args, **kwargs).run()
+    return counts
 
 
 def _centred_range(input_range: Any, zero_point: Any) -> dict[str, int]:
@@ -96,6 +123,7 @@ def describe_bits(
     return Call(label, arguments)
 
 
+@placed
 def accumulator_bits(
     op: Product,
     weights: Input | Packed,
@@ -104,25 +132,78 @@ def accumulator_bits(
     input_zero_point: int = 0,
     weight_zero_point: Input = 0,
     bias: Input | None = None,
-) -> Any:
-    """The fewest bits in which no input can overflow, for each column of `matmul`'s b or each
-    filter of `conv2d`'s w. `input_range` is the least and the greatest input code.
+) -> np.ndarray | Array:
+    """Find the fewest bits in which no input can overflow, for each column or filter.
 
+    The bound is tight, and holds at every step of the sum. A layer's width is its `.max()`.
+
+    Parameters
+    ----------
+    op : callable or str
+        `clq.matmul` or `clq.conv2d`, or its name.
+    weights : array_like, Array or Packed
+        `matmul`'s b, or `conv2d`'s w in either layout.
+    input_range : (int, int)
+        The least and the greatest input code, such as `(0, 255)`.
+    input_zero_point : int, default 0
+        One code within that range.
+    weight_zero_point : int, array_like or Array, default 0
+        A scalar, or one per column or filter.
+    bias : array_like or Array, optional
+        int32, one per column or filter.
+
+    Returns
+    -------
+    ndarray or Array
+        int32: `[..., N]` for `matmul`, and `[O]` for `conv2d`.
+
+    Raises
+    ------
+    TypeError
+        If `weights` are not 8-bit codes.
+    ValueError
+        If `op` is another operator, a shape does not fit, or `input_range` is not a pair from -128
+        to 255 that includes the zero point.
+    OverflowError
+        If a bias does not fit int32.
+
+    Examples
+    --------
     >>> b = np.int8([[127, 1], [127, -1]])
     >>> clq.accumulator_bits(clq.matmul, b, input_range=(0, 255)).tolist()
     [17, 9]
     """
-    return describe_bits(op, weights, input_range, input_zero_point, weight_zero_point, bias).run()
+    call = describe_bits(op, weights, input_range, input_zero_point, weight_zero_point, bias)
+    widths: np.ndarray | Array = call.run()
+    return widths
 
 
 @dataclass(frozen=True)
 class Accumulator:
-    """The register that `matmul` or `conv2d` sums in: 8 to 64 bits that "wrap" or "saturate".
+    """The signed register that `matmul` or `conv2d` sums in.
 
-    It starts from the bias and adds the products in order of k. With `block`, each run of that many
-    is summed exactly first, and saturated to `block_bits` if given. Over 32 bits the result is
-    int64 and takes no stage.
+    It starts from the bias and adds the products in order of k.
 
+    Parameters
+    ----------
+    bits : int, default 32
+        Its width, from 8 to 64. Over 32 bits the result is int64, and takes no output stage.
+    overflow : str, default "wrap"
+        What becomes of a sum that does not fit: "wrap" or "saturate".
+    block : int, optional
+        Each run of this many products is summed exactly first, as in a dot-product unit.
+    block_bits : int, optional
+        A block's sum saturates to this width, from 8 to 64. It needs `block`.
+
+    Raises
+    ------
+    TypeError
+        If a width or `block` is not an integer.
+    ValueError
+        If one is out of range, `overflow` is unknown, or `block_bits` comes without `block`.
+
+    Examples
+    --------
     >>> a, b = np.int8([127, 127, 127, -127, -127]), np.full(5, 127, np.int8)
     >>> int(clq.matmul(a, b, accumulator=clq.Accumulator(16, "wrap")))
     16129

@@ -68,11 +68,40 @@ def fill_border(
     *,
     variant: str | None = None,
 ) -> Call:
-    """Fill the outer ring of the last two axes, in place. Returns `x`, which includes its border.
+    """Fill the outer ring of the last two axes, in place.
 
-    `mode` is "constant", for `value`; "replicate", for the nearest valid element; or "undefined",
-    which writes nothing.
+    The cost follows the border and not the area, for a host array too.
 
+    Parameters
+    ----------
+    x : ndarray or Array
+        `[..., H, W]`, which includes its border. It holds integers of 8, 16 or 32 bits, float32,
+        float16 or bfloat16.
+    border : BorderSize, int or sequence of int
+        One width, `(vertical, horizontal)` or `(top, right, bottom, left)`.
+    mode : str, default "constant"
+        "constant" writes `value`, "replicate" writes the nearest valid element, and "undefined"
+        writes nothing.
+    value : float, default 0
+        An integer type must hold it exactly. A float type rounds it, but not to 0 or infinity.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `x` itself.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not an array of one of those types.
+    ValueError
+        If `x` is read-only, the border does not fit it or leaves nothing to replicate, `value` does
+        not fit its type, or `mode` is unknown.
+
+    Examples
+    --------
     >>> x = np.array([[0, 0, 0], [0, 1, 2]], np.uint8)
     >>> clq.fill_border(x, (1, 0, 0, 1), "replicate").tolist()
     [[1, 1, 2], [1, 1, 2]]

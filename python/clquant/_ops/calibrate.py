@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from clquant._base import _dtypes, _plots
-from clquant._ops.quantize import Params
+from clquant._ops.quantize_results import Params
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input
 from clquant._runtime._array import Array, copied
@@ -80,7 +80,31 @@ class CalibratorBase:
         return np.array(self._range)
 
     def update(self, x: Input) -> None:
-        """Take in a batch of floats. One that raises leaves the calibrator as it was."""
+        """Take in a batch.
+
+        A batch that is refused leaves the calibrator as it was. One that Ctrl-C interrupts is taken
+        whole or not at all, and `count` tells which. The call waits for the device.
+
+        Parameters
+        ----------
+        x : array_like or Array
+            Floats of any type and shape. An empty batch is ignored.
+
+        Raises
+        ------
+        TypeError
+            If `x` does not hold floats.
+        ValueError
+            If `x` holds a NaN, an infinity or a masked value, lacks the calibrator's axis, or has
+            another number of channels than earlier batches.
+
+        Examples
+        --------
+        >>> calibrator = clq.Calibrator(axis=-1)
+        >>> calibrator.update([[1.0, -2.0], [3.0, 0.5]])
+        >>> calibrator.count, calibrator.range.tolist()
+        (2, [[0.0, -2.0], [3.0, 0.5]])
+        """
         batch = _arguments.float_data(x)
         widening = Call(
             "widen_range",
@@ -100,10 +124,48 @@ class CalibratorBase:
         bits: int | None = None,
         symmetric: bool = False,
     ) -> Params[np.ndarray]:
-        """`(scale, zero_point)`, for `quantize` with the same `dtype`, `bits` and `axis`.
+        """Choose a scale and a zero point for all the batches so far.
 
-        "minmax" covers every value. "percentile" covers that share of them, 99.99 by default.
-        "mse" gives the least squared error. `Linear(input_scale=)` takes a `symmetric` scale.
+        They are meant for `quantize` with the same `dtype`, `bits` and `axis`.
+
+        Parameters
+        ----------
+        method : str, default "minmax"
+            "minmax" covers every value, "percentile" covers a share of them, and "mse" gives the
+            least squared error.
+        percentile : float, optional
+            The share that "percentile" covers, from 50 to 100. It is 99.99 by default.
+        dtype : dtype, default np.int8
+            The codes' type: int8, uint8, int16 or uint16.
+        bits : int, optional
+            Use only this many of the type's bits, from 2 up.
+        symmetric : bool, default False
+            Whether to put zero in the middle of the codes. `Linear(input_scale=)` needs that.
+
+        Returns
+        -------
+        scale : ndarray
+            float32, with no axes or `[channels]`.
+        zero_point : ndarray
+            Codes of `dtype`, in the scale's shape. The two come as a named tuple.
+
+        Raises
+        ------
+        TypeError
+            If `dtype` is not a type of codes.
+        ValueError
+            If it has seen no values, the method needs a histogram that is not kept, an option is
+            out of range, or the data's range is too wide for float32.
+
+        Examples
+        --------
+        >>> calibrator = clq.Calibrator()
+        >>> calibrator.update([127.0] * 999 + [12700.0])
+        >>> for method, share in (("minmax", None), ("percentile", 99.9)):
+        ...     params = calibrator.choose_params(method, percentile=share, symmetric=True)
+        ...     print(f"{params.scale:.1f}")
+        100.0
+        1.0
         """
         share = clippable_share(method, percentile, f"{_LABEL}: method")
         name = _dtypes.one_of(dtype, _dtypes.CODES, f"{_LABEL}: dtype")
@@ -126,7 +188,41 @@ class CalibratorBase:
         bits: int | None = None,
         symmetric: bool = False,
     ) -> Axes:
-        """Draw the histogram and what each method covers, or with an axis each channel's range."""
+        """Draw the histogram and what each method covers, or with an axis each channel's range.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default it is a new figure.
+        percentile : float, optional
+            The share that "percentile" covers, as in `choose_params`.
+        dtype : dtype, default np.int8
+            The codes' type: int8, uint8, int16 or uint16.
+        bits : int, optional
+            Use only this many of the type's bits, from 2 up.
+        symmetric : bool, default False
+            Whether to put zero in the middle of the codes.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that it drew on.
+
+        Raises
+        ------
+        ImportError
+            If the `plots` extra is not installed.
+        ValueError
+            If it has seen no values, or has neither an axis nor a histogram.
+
+        Examples
+        --------
+        >>> from matplotlib.figure import Figure
+        >>> calibrator = clq.Calibrator()
+        >>> calibrator.update(np.random.default_rng(0).laplace(size=1000))
+        >>> ax = calibrator.plot(Figure().subplots(), bits=4)
+        >>> ax.figure.savefig("histogram.png")
+        """
         label = "Calibrator.plot"
         self._require_data(label)
         if self._axis is not None:
@@ -193,11 +289,27 @@ class CalibratorBase:
 
 
 class Calibrator(CalibratorBase):
-    """Takes in batches on the device, in constant memory, and then chooses scales for them all.
+    """Takes in batches of floats, in constant memory, and then chooses scales for them all.
 
-    With `axis` there is a scale for each index along it. Every method but "minmax" needs a
-    `histogram`, which by default is kept only without an axis.
+    The results do not depend on the order or the size of the batches. A calibrator works in the
+    context of its first batch. One that is unpickled or copied waits on the host for its next
+    batch, and goes to that one's context. Threads that share one need a lock.
 
+    Parameters
+    ----------
+    axis : int, optional
+        With it there is a scale for each index along that axis, and otherwise one in all.
+    histogram : bool, optional
+        Whether to keep the histogram that every method but "minmax" needs. It takes 512 KiB for
+        each channel, so by default it is kept only without an axis.
+
+    Raises
+    ------
+    TypeError
+        If `axis` is not an integer.
+
+    Examples
+    --------
     >>> calibrator = clq.Calibrator()
     >>> for batch in ([1.0, -254.0], [100.0]):
     ...     calibrator.update(batch)
@@ -267,11 +379,38 @@ class Calibrator(CalibratorBase):
 def smoothing_factors(
     x: Input, weight: Input, *, alpha: float = 0.5, variant: str | None = None
 ) -> Call:
-    """SmoothQuant's `max|x| ** alpha / max|weight| ** (1 - alpha)`, for `Linear(smoothing=)`.
+    """Find SmoothQuant's factors, `max|x| ** alpha / max|weight| ** (1 - alpha)`.
 
-    `weight` is `[out, in]`. `x` is the layer's inputs, `[..., in]`, or in their place the `.range`
-    of a `Calibrator(axis=-1)`. A channel in which either is all zeros gets 1.
+    `Linear(smoothing=)` divides each input channel by its factor, and multiplies that column of the
+    weight by it. The call waits for the device.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        The layer's inputs, `[..., in]`, or in their place the `.range` of a `Calibrator(axis=-1)`.
+    weight : array_like or Array
+        Floats, `[out, in]`.
+    alpha : float, default 0.5
+        From 0 to 1: how much of a channel's size moves into the weight.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Normal float32 values, `[in]`. A channel whose inputs are all zeros gets 1. A weight column
+        of zeros counts as 2**-64, so that its input, which nothing reads, sets no scale.
+
+    Raises
+    ------
+    TypeError
+        If `x` or `weight` does not hold floats.
+    ValueError
+        If either holds a NaN or an infinity, their shapes do not fit, `x` has no rows, or `alpha`
+        is out of range.
+
+    Examples
+    --------
     >>> clq.smoothing_factors([[64.0, 1.0], [-3.0, 0.5]], [[0.25, -4.0]]).tolist()
     [16.0, 0.5]
     """

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,7 +20,13 @@ Pair: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = str | int | Sequence[int] | Sequence[Sequence[int]]
 
 
-def pair(value: Any, what: str, form: str = "(vertical, horizontal)") -> tuple[Any, Any]:
+class _Filters(NamedTuple):
+    plain: Operand
+    packed: Packed | None = None
+
+
+def pair(value: Any, what: str, form: str = "(vertical, horizontal)") -> Sequence[Any]:
+    """Two values, of which one number stands for both."""
     if not isinstance(value, tuple | list) and np.ndim(value) == 0:
         return value, value
     if len(value) != 2:
@@ -33,7 +39,7 @@ def _named(name: str, values: Sequence[Any], what: str) -> dict[str, int]:
     return dict(zip((f"{name}_y", f"{name}_x"), numbers, strict=True))
 
 
-def padding_widths(padding: Padding) -> list[tuple[Any, Any]]:
+def padding_widths(padding: Padding) -> list[Sequence[Any]]:
     """Before and after, for each axis. Both words give zeros."""
     form = '((top, bottom), (left, right)), "valid" or "same"'
     if isinstance(padding, str):
@@ -64,10 +70,10 @@ def _refuse(given: dict[str, bool], kind: str, cure: str) -> None:
             raise ValueError(f"conv2d: {name} does not apply to {kind}. {cure}")
 
 
-def _filters(w: Input | Packed, layout: str, groups: int) -> tuple[Operand, Packed | None]:
+def _filters(w: Input | Packed, layout: str, groups: int) -> _Filters:
     if not isinstance(w, Deferred):
-        return _arguments.operand(w), None
-    return w.plain, w.as_filters(layout == "nchw") if groups == 1 else None
+        return _Filters(_arguments.operand(w))
+    return _Filters(w.plain, w.as_filters(layout == "nchw") if groups == 1 else None)
 
 
 @operator("conv2d")
@@ -90,12 +96,66 @@ def conv2d(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The convolution of `[N, H, W, C]` with `[O, KH, KW, C / groups]`, which is not flipped.
+    """Convolve images with filters, in exact codes or in floats.
 
-    `layout="nchw"` takes PyTorch's order for both and for the result. Codes give what `matmul`
-    would, with padded pixels at `x_zero_point`. Floats take a float `bias` and `activation`, and
-    may use `algorithm="winograd"`.
+    Each result is what `matmul`, or for floats `gemm`, gives for the pixels under a filter. Filters
+    are not flipped.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        `[N, H, W, C]`: int8 or uint8 codes, or float32 or float16.
+    w : array_like, Array or Packed
+        `[O, KH, KW, C / groups]`: codes, which may be packed, or floats of x's type.
+    stride : int or (int, int), default 1
+        One step, or `(vertical, horizontal)`.
+    padding : str, int or sequence, default "valid"
+        "valid" for none; "same", where the odd pixel goes after; one width;
+        `(vertical, horizontal)`; or `((top, bottom), (left, right))`.
+    dilation : int or (int, int), default 1
+        The distance between a filter's taps, in the forms of `stride`.
+    groups : int, default 1
+        How many separate convolutions share the channels. `groups=C` is depthwise.
+    layout : str, default "nhwc"
+        "nchw" takes PyTorch's order for `x`, `w` and the result, at the cost of two copies.
+    x_zero_point : int or Array, default 0
+        For codes: a scalar, which padded pixels hold.
+    w_zero_point : int, array_like or Array, default 0
+        For codes: a scalar or one per filter.
+    bias : array_like or Array, optional
+        One per filter: int32 for codes, and floats for floats.
+    output : Requantize or Dequantize, optional
+        For codes, as in `matmul`. The stage's columns are the filters.
+    accumulator : Accumulator, optional
+        For codes, as in `matmul`.
+    activation : Activation or str, optional
+        For floats, as in `gemm`.
+    algorithm : str, default "auto"
+        "auto" and "direct" sum the products as they are. Floats may use the less accurate
+        "winograd", "winograd_2x2" or "winograd_4x4", with a stride, dilation and `groups` of 1
+        and filters whose sides are 1, 3, 5 or 7.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of the variants of `matmul` for codes, or of `gemm` for floats.
+
+    Returns
+    -------
+    ndarray or Array
+        `[N, H', W', O]`. Codes give the type that `matmul` would, and floats their own.
+
+    Raises
+    ------
+    TypeError
+        If `x` and `w` are not both 8-bit codes, or both floats of one type.
+    ValueError
+        If the shapes or the geometry do not fit, or an option for codes comes with floats, or the
+        reverse.
+    OverflowError
+        If a bias does not fit int32, or a sum does not and there is no `accumulator`.
+
+    Examples
+    --------
     >>> x = np.uint8([[11, 12], [13, 14]]).reshape(1, 2, 2, 1)
     >>> w = np.arange(1, 10, dtype=np.int8).reshape(1, 3, 3, 1)
     >>> clq.conv2d(x, w, padding=1, x_zero_point=10)[0, ..., 0].tolist()
@@ -114,7 +174,7 @@ def conv2d(
         given |= {"output": output is not None, "accumulator": accumulator is not None}
         _refuse(given, "floats", "Pass int8 or uint8 codes, or leave it out")
         arguments |= {
-            "w": _filters(w, layout, 0)[0] if isinstance(w, Packed) else _arguments.float_data(w),
+            "w": w.plain if isinstance(w, Deferred) else _arguments.float_data(w),
             "bias": None if bias is None else _arguments.floats_like(bias, image, "conv2d: bias"),
             "algorithm": str(algorithm),
             **float_output_arguments(1, 1, activation, "conv2d"),

@@ -46,10 +46,36 @@ _ACTIVATIONS: dict[str, dict[str, float | None]] = {
 
 @dataclass(frozen=True)
 class Activation:
-    """A function applied to float results. Wherever one is taken, its name alone works too.
+    """A function to apply to float results.
 
+    Wherever one is taken, its name alone works too. docs/reference/arithmetic.md defines each.
+
+    Parameters
+    ----------
+    name : str
+        These are exact: "identity", "linear", "relu", "relu6", "bounded_relu", "lu_bounded_relu",
+        "leaky_relu", "abs", "square", "sqrt" and "hard_swish". The last bits of these vary with the
+        device: "soft_relu", "elu", "logistic", "tanh", "swish", "gelu" and "gelu_tanh".
+    a, b : float, optional
+        The function's parameters, as in Arm Compute Library. "linear" is `a * x + b`, and "tanh" is
+        `a * tanh(b * x)`. `a` is the top of both bounded forms, and `b` the bottom of
+        "lu_bounded_relu". "leaky_relu", "elu" and "swish" take `a`. By default it is 0.01 for
+        "leaky_relu", and parameters are 1 for "elu", "swish" and "tanh".
+
+    Raises
+    ------
+    TypeError
+        If a parameter is not a number.
+    ValueError
+        If the name is unknown, a parameter is missing, not taken or not finite in float32, or the
+        top is below the bottom.
+
+    Examples
+    --------
     >>> clq.Activation("tanh")
     Activation(name='tanh', a=1.0, b=1.0)
+    >>> clq.gemm([[9.0]], [[1.0, -1.0]], activation=clq.Activation("bounded_relu", 4)).tolist()
+    [[4.0, 0.0]]
     """
 
     name: str
@@ -109,9 +135,38 @@ def _copy_arrays(stage: Requantize | Dequantize, *names: str) -> None:
 class Requantize:
     """The output stage from int32 sums to codes: scale, round, add the zero point, clamp.
 
-    Give `scale`, or `multiplier` and `shift` as `quantize_multiplier` returns them; each is a
-    scalar or one per column. `rounding` is "double", "double_up", "single", "half_even" or
-    "half_away". `dtype` is int8, uint8 or int16.
+    Pass it as the `output` of `matmul` or `conv2d`, or to `requantize`. It copies host arrays.
+
+    Parameters
+    ----------
+    scale : float, array_like or Array, optional
+        A scalar or one per column, usually `input_scale * weight_scale / output_scale`.
+    multiplier, shift : int, array_like or Array, optional
+        In the place of `scale`, its fixed-point form as `quantize_multiplier` returns it. Each is a
+        scalar or one per column.
+    zero_point : int, default 0
+        The code that stands for 0.
+    dtype : dtype, default np.int8
+        int8, uint8 or int16.
+    rounding : str, default "double"
+        "double", "double_up" and "single" round in fixed point, and "half_even" and "half_away"
+        round a float32 product. docs/reference/arithmetic.md defines each.
+    clamp : (int, int), optional
+        The least and the greatest code, which narrow the type's range.
+
+    Raises
+    ------
+    TypeError
+        If `dtype` is another type.
+    ValueError
+        If there is not exactly one form of the scale, a value is out of range, or `rounding` is
+        unknown. A scale must be positive and finite, and in fixed point below 2**30.
+
+    Examples
+    --------
+    >>> stage = clq.Requantize([0.25, 1.0], zero_point=10, dtype=np.uint8)
+    >>> clq.requantize([[100, -100]], stage).tolist()
+    [[35, 0]]
     """
 
     scale: Input | None = None
@@ -163,9 +218,34 @@ class Requantize:
 class Dequantize:
     """The output stage from int32 sums to floats: `float32(acc) * (row_scale * scale) + bias`.
 
-    Each step is rounded to float32. Then come the activation and one rounding to `dtype`, which is
-    float32, float16 or bfloat16. `scale` and `bias` are scalars or one per column; `row_scale` is a
-    scalar or one per row.
+    Each step is rounded to float32. Then come the activation and one rounding to `dtype`. Pass it
+    as the `output` of `matmul` or `conv2d`, or to `requantize`. It copies host arrays.
+
+    Parameters
+    ----------
+    scale : float, array_like or Array
+        A scalar or one per column.
+    row_scale : float, array_like or Array, optional
+        A scalar or one per row, `[..., M]`, such as the scales of `quantize_rows`.
+    bias : float, array_like or Array, optional
+        A scalar or one per column.
+    activation : Activation or str, optional
+        A function to apply to the float32 results.
+    dtype : dtype, default np.float32
+        float32, float16 or bfloat16.
+
+    Raises
+    ------
+    TypeError
+        If `dtype` is another type.
+    ValueError
+        If a scale is negative, or the activation is unknown.
+
+    Examples
+    --------
+    >>> stage = clq.Dequantize([0.5, 2.0], bias=1, activation="relu")
+    >>> clq.requantize([[3, -3]], stage).tolist()
+    [[2.5, 0.0]]
     """
 
     scale: Input
@@ -202,8 +282,35 @@ def stage_arguments(stage: Requantize | Dequantize, what: str) -> dict[str, Any]
 def requantize(
     acc: Input, stage: Requantize | Dequantize, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """An output stage on int32 sums: the unfused form of `matmul`'s `output`.
+    """Apply an output stage to int32 sums: the unfused form of `matmul`'s `output`.
 
+    Parameters
+    ----------
+    acc : array_like or Array
+        int32 sums, `[..., N]`.
+    stage : Requantize or Dequantize
+        What to make of them. Its columns lie along the last axis.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes or floats of the stage's `dtype`, in the sums' shape.
+
+    Raises
+    ------
+    TypeError
+        If `acc` is an array of another type, or `stage` is not a stage.
+    ValueError
+        If the stage's arrays do not fit the sums' shape.
+    OverflowError
+        If `acc` holds Python integers that do not fit int32.
+
+    Examples
+    --------
     >>> clq.requantize([5, -6, 10], clq.Requantize(0.25, rounding="half_even")).tolist()
     [1, -2, 2]
     """
@@ -220,8 +327,31 @@ def requantize(
 def accumulate_biases(
     accum: NDArray[Any] | Array | Spec, biases: Input, *, variant: str | None = None
 ) -> Call:
-    """Add `biases`, `[N]`, to every row of float32 or float16 `accum`, in place. Returns `accum`.
+    """Add biases to every row of a float array, in place.
 
+    Parameters
+    ----------
+    accum : ndarray or Array
+        float32 or float16, `[..., N]`.
+    biases : array_like or Array
+        `[N]`. They are rounded to accum's type, in which each addition is correctly rounded.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `accum` itself.
+
+    Raises
+    ------
+    TypeError
+        If `accum` is not an array of one of those types.
+    ValueError
+        If `accum` is read-only, or there is not one bias per column.
+
+    Examples
+    --------
     >>> clq.accumulate_biases(np.ones((2, 2), np.float32), [0.5, -1]).tolist()
     [[1.5, 0.0], [1.5, 0.0]]
     """

@@ -32,11 +32,42 @@ def gemm(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`activation(alpha * (a @ b) + beta * c)` in float32 or float16, summed in float32.
+    """Compute `activation(alpha * (a @ b) + beta * c)` in float32 or float16.
 
-    Shapes broadcast as in `np.matmul`, and `c` broadcasts to the result. With `beta=0`, the
-    default, `c` has no effect, even where it holds a NaN.
+    The sums are in float32. Their order, and so their last bits, vary with the variant.
 
+    Parameters
+    ----------
+    a, b : array_like or Array
+        `[..., M, K]` and `[..., K, N]`, both float32 or both float16. Shapes broadcast as in
+        `np.matmul`.
+    c : array_like or Array, optional
+        It is rounded to the operands' type, and broadcasts to the result.
+    alpha : float, default 1.0
+        The product's factor.
+    beta : float, default 0.0
+        The factor of `c`. With 0, `c` has no effect, even where it holds a NaN.
+    activation : Activation or str, optional
+        A function to apply to the float32 results.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[..., M, N]`, in the operands' type.
+
+    Raises
+    ------
+    TypeError
+        If `a` and `b` are not floats of one of those types.
+    ValueError
+        If the shapes do not fit, `alpha` or `beta` is not finite, or the activation is unknown.
+
+    Examples
+    --------
     >>> clq.gemm([[1, 2]], [[3, -5], [4, 0]], [0.5, 1], beta=1, activation="relu").tolist()
     [[11.5, 0.0]]
     """

@@ -25,12 +25,46 @@ def matmul(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The exact product `(a - a_zero_point) @ (b - b_zero_point) + bias` of int8 or uint8 codes.
+    """Compute the exact product `(a - a_zero_point) @ (b - b_zero_point) + bias` of 8-bit codes.
 
-    Shapes broadcast as in `np.matmul`. `a_zero_point` is a scalar or one per row, `b_zero_point` a
-    scalar or one per column, and `bias` int32 `[N]`. The result is int32, or what `output` makes of
-    it. A sum that does not fit int32 raises OverflowError, unless there is an `accumulator`.
+    Parameters
+    ----------
+    a : array_like or Array
+        int8 or uint8 codes, `[..., M, K]`. Shapes broadcast as in `np.matmul`.
+    b : array_like, Array or Packed
+        int8 or uint8 codes, `[..., K, N]`. `pack` prepares weights that are used again.
+    a_zero_point : int, array_like or Array, default 0
+        A scalar or one per row, `[..., M]`.
+    b_zero_point : int, array_like or Array, default 0
+        A scalar or one per column, `[..., N]`.
+    bias : array_like or Array, optional
+        int32 `[N]`. Without an `accumulator` it is added last, in wrapping int32.
+    output : Requantize or Dequantize, optional
+        The stage that turns the sums into codes or floats.
+    accumulator : Accumulator, optional
+        A register to sum in, which wraps or saturates instead of raising.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
 
+    Returns
+    -------
+    ndarray or Array
+        `[..., M, N]`: int32, or what `output` makes of it. An accumulator of over 32 bits gives
+        int64.
+
+    Raises
+    ------
+    TypeError
+        If `a` or `b` does not hold 8-bit codes.
+    ValueError
+        If the shapes do not fit, or a zero point does not fit its codes' type.
+    OverflowError
+        If a bias does not fit int32, or a sum does not and there is no `accumulator`.
+
+    Examples
+    --------
     >>> a = np.array([[7, 200]], np.uint8)
     >>> b = np.array([[3, 9], [-6, 1]], np.int8)
     >>> clq.matmul(a, b, a_zero_point=100).tolist()
@@ -71,11 +105,39 @@ def fully_connected_hybrid(
     match: str = "one",
     variant: str | None = None,
 ) -> Call:
-    """The hybrid layer of Samsung ONE, or with `match="tflite"` of TFLite, bit for bit.
+    """Run the hybrid layer of Samsung ONE or of TFLite, bit for bit.
 
-    It quantizes each row of float `x`, multiplies by int8 `weights` and returns float32. `weights`
-    are `[out, in]`, or `pack(weights.T)`. `weight_scale` is a scalar or one per output.
+    It quantizes each row of `x` to int8, multiplies by the weights and scales the sums to floats.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        Floats, `[..., in]`.
+    weights : array_like, Array or Packed
+        int8 `[out, in]`, or `pack(weights.T)`.
+    weight_scale : float, array_like or Array
+        A scalar or one per output.
+    bias : array_like or Array, optional
+        Floats, `[out]`.
+    match : str, default "one"
+        Whose rounding of `x` to follow: "one" or "tflite".
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        float32 `[..., out]`.
+
+    Raises
+    ------
+    TypeError
+        If `x` does not hold floats, or `weights` are not int8.
+    ValueError
+        If the shapes do not fit, a scale is not positive and finite, or `match` is unknown.
+
+    Examples
+    --------
     >>> weights = np.array([[1, 2, 4]], np.int8)
     >>> clq.fully_connected_hybrid([[127, 62.5, -0.5]], weights, 0.5).tolist()
     [[125.5]]

@@ -67,7 +67,7 @@ class Deferred(Packed):
     def dtype(self) -> np.dtype[Any]:
         return self._weights.dtype
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> np.ndarray:
         return self._weights.numpy()
 
 
@@ -121,9 +121,33 @@ def _describe_packing(b: Input | Packed, variant: str | None) -> Call:
 
 @operator_giving[Callable[..., Packed]]("pack")
 def pack(b: Input | Packed, *, variant: str | None = None) -> Call:
-    """Put `matmul`'s b, or `conv2d`'s w, on the device in the layout of its best variant or of
-    `variant`.
+    """Put weights on the device, in the layout that its kernel reads fastest.
 
+    One `Packed` serves every number of rows. Weights with four axes may be filters or matrices, so
+    they stay plain on the device, and gain each layout at its first use.
+
+    Parameters
+    ----------
+    b : array_like, Array or Packed
+        int8 or uint8 codes: `matmul`'s b, or `conv2d`'s w.
+    variant : str, optional
+        Pack for this variant of `matmul` instead of the best. A call that forces a variant with
+        another layout packs the weights again each time.
+
+    Returns
+    -------
+    Packed
+        The weights, to pass in the place of `b`.
+
+    Raises
+    ------
+    TypeError
+        If `b` does not hold 8-bit codes.
+    ValueError
+        If `b` has too few axes, or the variant is unknown.
+
+    Examples
+    --------
     >>> weights = clq.pack(np.array([[1, 2], [3, 4]], np.int8))
     >>> clq.matmul(np.array([[1, 1]], np.int8), weights).tolist()
     [[4, 6]]

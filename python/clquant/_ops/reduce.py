@@ -16,8 +16,37 @@ def row_sums(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The int32 sum of the first `k` codes in each row of `[..., M, K]`, times `scalar`.
+    """Sum the first `k` codes in each row, and multiply by `scalar`.
 
+    Parameters
+    ----------
+    a : array_like or Array
+        int8 or uint8 codes, `[..., M, K]`.
+    k : int, optional
+        From 0 to K. By default the whole row is summed.
+    scalar : int, optional
+        A factor that fits int32, such as the other operand's zero point.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        int32 `[..., M]`.
+
+    Raises
+    ------
+    TypeError
+        If `a` does not hold 8-bit codes.
+    ValueError
+        If `a` has too few axes, or `k` or `scalar` is out of range.
+    OverflowError
+        If a result does not fit int32.
+
+    Examples
+    --------
     >>> clq.row_sums(np.array([[1, 2, 3], [4, 5, 6]], np.uint8), k=2, scalar=-1).tolist()
     [-3, -9]
     """
@@ -35,8 +64,37 @@ def column_sums(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The int32 sum of the first `k` codes in each column of `[..., K, N]`, times `scalar`.
+    """Sum the first `k` codes in each column, and multiply by `scalar`.
 
+    Parameters
+    ----------
+    b : array_like or Array
+        int8 or uint8 codes, `[..., K, N]`.
+    k : int, optional
+        From 0 to K. By default the whole column is summed.
+    scalar : int, optional
+        A factor that fits int32, such as the other operand's zero point.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        int32 `[..., N]`.
+
+    Raises
+    ------
+    TypeError
+        If `b` does not hold 8-bit codes.
+    ValueError
+        If `b` has too few axes, or `k` or `scalar` is out of range.
+    OverflowError
+        If a result does not fit int32.
+
+    Examples
+    --------
     >>> clq.column_sums(np.array([[1, 2, 3], [4, 5, 6]], np.int8)).tolist()
     [5, 7, 9]
     """

@@ -50,7 +50,7 @@ def operand(value: Input | Described) -> Operand:
     return value if isinstance(value, Described) else host_array(value)
 
 
-def float_data(value: Input) -> Operand:
+def float_data(value: Input | Described) -> Operand:
     """Float data. Python's own integers count as floats; an integer array does not."""
     array = operand(value)
     if isinstance(array, np.ndarray) and array.dtype.kind == "i" and not hasattr(value, "dtype"):

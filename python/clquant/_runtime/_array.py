@@ -66,19 +66,42 @@ class Described:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._view[2]
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The elements' NumPy type."""
         return _dtypes.named(self._view[1])
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
 
 class Spec(Described):
-    """A shape and a type with no data, for `validate`."""
+    """A shape and a type with no data, which stands for an array in `validate`.
+
+    Parameters
+    ----------
+    shape : int or sequence of int
+        The size of each axis.
+    dtype : dtype
+        bool, an integer type, float16, bfloat16, float32 or float64.
+
+    Raises
+    ------
+    TypeError
+        If a device cannot hold `dtype`.
+    ValueError
+        If a size is negative.
+
+    Examples
+    --------
+    >>> clq.validate(clq.row_sums, clq.Spec((8, 100), np.int8))
+    Spec((8,), 'int32')
+    """
 
     __slots__ = ()
 
@@ -108,6 +131,7 @@ class Resident(Described):
 
     @property
     def context(self) -> Context:
+        """The `Context` whose device holds the data."""
         return self._context
 
     def _place(self) -> str:
@@ -120,7 +144,18 @@ class Resident(Described):
 
 
 class Packed(Resident):
-    """Weights in a device's own layout, from `pack`. Pass them as `matmul`'s b or `conv2d`'s w."""
+    """Weights in a device's own layout, from `pack`.
+
+    Pass them as `matmul`'s b or `conv2d`'s w. Unlike an `Array`, they do not keep a call's result
+    on the device. They cannot be changed or indexed, and a `Packed` equals only itself: to compare
+    values, use `numpy`.
+
+    Examples
+    --------
+    >>> weights = clq.pack(np.int8([[1, 2], [3, 4]]))
+    >>> weights.shape, weights.numpy().tolist()
+    ((2, 2), [[1, 2], [3, 4]])
+    """
 
     __slots__ = ("_variant",)
 
@@ -144,8 +179,14 @@ class Packed(Resident):
     def __copy__(self) -> Packed:
         return self
 
-    def numpy(self) -> NDArray[Any]:
-        """The weights as they were before packing."""
+    def numpy(self) -> np.ndarray:
+        """Wait for the device and copy the weights to the host.
+
+        Returns
+        -------
+        ndarray
+            The weights as they were before packing.
+        """
         (transposed,) = _core.run(self._context._handle, "unpack", "numpy", {"b": self._view}, True)
         return np.asarray(transposed).swapaxes(-1, -2)
 
@@ -153,18 +194,32 @@ class Packed(Resident):
 class Array(Resident):
     """An array on a device, from `to_device`, `empty` or an operator.
 
-    Slices and `.T` are views, as in NumPy. Arithmetic is left to clquant's operators.
+    An operator that is given one leaves its result on the device too. Slices and `.T` are views, as
+    in NumPy, and a slice can be assigned to. Arithmetic is left to clquant's operators.
 
+    `np.asarray`, comparisons and `in` wait for the device, copy the values to the host and give
+    NumPy's answer. As a key of a dict or a member of a set, an array goes by its identity.
+
+    Examples
+    --------
     >>> x = clq.to_device(np.arange(6, dtype=np.int8)).reshape(2, 3)
     >>> x[:, 0] = -1
     >>> x.T.numpy().tolist()
     [[-1, -1], [1, 4], [2, 5]]
+    >>> (x[1] > 0).tolist(), 3 in x
+    ([False, True, True], False)
     """
 
     __slots__ = ()
 
-    def numpy(self) -> NDArray[Any]:
-        """Wait for the device and copy the array to the host."""
+    def numpy(self) -> np.ndarray:
+        """Wait for the device and copy the array to the host.
+
+        Returns
+        -------
+        ndarray
+            A new array with the same shape, type and values.
+        """
         (result,) = _core.run(self._context._handle, "copy", "numpy", {"x": self._view}, True)
         return np.asarray(result)
 
@@ -174,9 +229,30 @@ class Array(Resident):
         return self.numpy() if dtype is None else self.numpy().astype(dtype, copy=False)
 
     def to_pyopencl(self, queue: Any = None) -> Any:
-        """A `pyopencl.array.Array` on the same memory, on the context's own queue or on `queue`.
+        """Share the array's memory with PyOpenCL.
 
-        What that queue is given from now on follows clquant's calls so far.
+        Parameters
+        ----------
+        queue : pyopencl.CommandQueue, optional
+            The result's queue, which is the context's own by default. What that queue is given from
+            now on follows clquant's calls so far.
+
+        Returns
+        -------
+        pyopencl.array.Array
+            An array on the same memory.
+
+        Raises
+        ------
+        ImportError
+            If the `pyopencl` extra is not installed.
+        ValueError
+            If `queue` belongs to another OpenCL context.
+
+        Examples
+        --------
+        >>> clq.to_device(np.int8([1, 2])).to_pyopencl().get().tolist()
+        [1, 2]
         """
         return _to_pyopencl.shared(self._view, self._context.pyopencl_queue(), queue)
 
@@ -247,10 +323,27 @@ class Array(Resident):
 
     @property
     def T(self) -> Array:
+        """A view with the axes in reverse order."""
         return self._viewed(self._geometry().T)
 
     def reshape(self, *shape: SupportsIndex | Sequence[SupportsIndex]) -> Array:
-        """A view if the array is contiguous, and otherwise a copy."""
+        """Give the same elements, in row-major order, another shape.
+
+        Parameters
+        ----------
+        *shape : int or sequence of int
+            The new sizes. One may be -1, for whatever is left.
+
+        Returns
+        -------
+        Array
+            A view if the array is contiguous, and otherwise a copy.
+
+        Raises
+        ------
+        ValueError
+            If the shape has another number of elements.
+        """
         unplaced: Any = _stand_in(self.shape, (0,) * self.ndim)
         sizes = unplaced.reshape(*shape).shape
         source = self if self._is_dense() else copied(self._view, self._context)
@@ -294,7 +387,33 @@ def copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
 
 
 def to_device(x: ArrayLike | Array) -> Array:
-    """Copy `x` to the current context's device. An `Array` that is there already is returned."""
+    """Copy an array to the current context's device.
+
+    Parameters
+    ----------
+    x : array_like or Array
+        Booleans, integers or floats, in any layout.
+
+    Returns
+    -------
+    Array
+        The copy, with the same shape and type. An `Array` that is there already is returned itself.
+
+    Raises
+    ------
+    TypeError
+        If a device cannot hold x's type.
+    ValueError
+        If `x` has masked values.
+    MemoryError
+        If it does not fit the device.
+
+    Examples
+    --------
+    >>> sums = clq.row_sums(clq.to_device(np.int8([[1, 2], [3, 4]])))
+    >>> type(sums).__name__, sums.numpy().tolist()
+    ('Array', [3, 7])
+    """
     context = current_context()
     if isinstance(x, Array) and x.context is context:
         return x
@@ -302,7 +421,35 @@ def to_device(x: ArrayLike | Array) -> Array:
 
 
 def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
-    """An array on the current context's device, with undefined contents."""
+    """Allocate an array on the current context's device.
+
+    Parameters
+    ----------
+    shape : int or sequence of int
+        The size of each axis.
+    dtype : dtype
+        bool, an integer type, float16, bfloat16, float32 or float64.
+
+    Returns
+    -------
+    Array
+        An array with undefined contents.
+
+    Raises
+    ------
+    TypeError
+        If a device cannot hold `dtype`.
+    ValueError
+        If a size is negative.
+    MemoryError
+        If it does not fit the device.
+
+    Examples
+    --------
+    >>> out = clq.empty(2, np.int32)
+    >>> clq.row_sums(np.int8([[1, 2], [3, 4]]), out=out).numpy().tolist()
+    [3, 7]
+    """
     spec = Spec(shape, dtype)
     context = current_context()
     buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)

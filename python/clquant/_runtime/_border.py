@@ -13,10 +13,36 @@ from clquant._runtime import _arguments
 
 @dataclass(frozen=True, init=False)
 class BorderSize:
-    """A border's widths: one for all sides, `(vertical, horizontal)`, or all four, clockwise.
+    """The widths of a border's four sides, for `fill_border`.
 
-    >>> clq.BorderSize(1, 4).limit(clq.BorderSize(2))
+    It unpacks clockwise from the top. `border * scale` scales each side, and rounds it down.
+
+    Parameters
+    ----------
+    *widths : int
+        One for all sides, `(vertical, horizontal)`, or `(top, right, bottom, left)`.
+    **sides : int
+        In their place, any of `top`, `right`, `bottom` and `left`. The others are 0.
+
+    Attributes
+    ----------
+    top, right, bottom, left : int
+        The widths, in elements.
+
+    Raises
+    ------
+    TypeError
+        If a width is not an integer.
+    ValueError
+        If a width is negative, or the widths come in none of those forms.
+
+    Examples
+    --------
+    >>> border = clq.BorderSize(1, 4)
+    >>> border.limit(clq.BorderSize(2))
     BorderSize(top=1, right=2, bottom=1, left=2)
+    >>> border.empty(), border.uniform()
+    (False, False)
     """
 
     SIDES: ClassVar = ("top", "right", "bottom", "left")
@@ -45,13 +71,43 @@ class BorderSize:
         return BorderSize(*(int(width * scale) for width in self))
 
     def empty(self) -> bool:
+        """Tell whether there is no border.
+
+        Returns
+        -------
+        bool
+            True if every side is 0.
+        """
         return not any(self)
 
     def uniform(self) -> bool:
+        """Tell whether the border is the same all round.
+
+        Returns
+        -------
+        bool
+            True if the four sides are equal.
+        """
         return len(set(self)) == 1
 
     def limit(self, limit: Border) -> BorderSize:
-        """This border, with no side wider than `limit`'s."""
+        """Narrow each side that is wider than another border's.
+
+        Parameters
+        ----------
+        limit : BorderSize, int or sequence of int
+            The greatest widths, in any form that `BorderSize` takes.
+
+        Returns
+        -------
+        BorderSize
+            The lesser width on each side.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If `BorderSize` refuses `limit`.
+        """
         return BorderSize(*map(min, self, border_of(limit)))
 
 

@@ -48,7 +48,7 @@ class Unpickled:
         dtype: np.dtype[Any] = self._held.dtype
         return dtype
 
-    def numpy(self) -> NDArray[Any]:
+    def numpy(self) -> np.ndarray:
         held = self._held
         return np.asarray(held.copy() if isinstance(held, np.ndarray) else held.numpy())
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import collections
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NoReturn, ParamSpec, Protocol, TypeAlias, TypeVar, overload
+from typing import Any, ClassVar, NoReturn, ParamSpec, Protocol, TypeAlias, TypeVar, cast, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +19,8 @@ from clquant._runtime._array import Array, Packed
 
 Parameters = ParamSpec("Parameters")
 Out = TypeVar("Out", bound=NDArray[Any] | Array)
-OnHost = TypeVar("OnHost")
-OnDevice = TypeVar("OnDevice")
+OnHost = TypeVar("OnHost", covariant=True)
+OnDevice = TypeVar("OnDevice", covariant=True)
 
 Checked: TypeAlias = Callable[Parameters, NoReturn]
 
@@ -34,22 +34,54 @@ class _Options(Protocol):
 
 # Whatever is known not to be an Array. ArrayLike would not do, since an Array is one.
 _Value: TypeAlias = NDArray[Any] | np.generic | float | str | type | np.dtype[Any] | None
-NoArray: TypeAlias = _Value | Packed | _Options | Sequence["NoArray"]
+NoArray: TypeAlias = _Value | Packed | _Options | Callable[..., object] | Sequence["NoArray"]
+
+
+# Where an argument's type holds an Any, as NDArray[Any] does, and suits overloads that declare it
+# differently, mypy gives Any. Type variables make them all declare it as what it is.
+A = TypeVar("A")
+B = TypeVar("B")
+C = TypeVar("C")
+D = TypeVar("D")
+HostA = TypeVar("HostA", bound=NoArray)
+HostB = TypeVar("HostB", bound=NoArray)
+HostC = TypeVar("HostC", bound=NoArray)
 
 
 class Placed(Protocol[OnHost, OnDevice]):
     """The result is `out`. Without one it is on the device if any argument is an `Array`."""
 
     @overload
-    def __call__(self, *args: Any, out: Out, **kwargs: Any) -> Out: ...
+    def __call__(
+        self, a: A = ..., b: B = ..., c: C = ..., /, *args: Any, out: Out, **kwargs: Any
+    ) -> Out: ...
     @overload
-    def __call__(self, first: Array, /, *args: Any, **kwargs: Any) -> OnDevice: ...
+    def __call__(
+        self, a: Array, b: B = ..., c: C = ..., /, *args: Any, out: None = ..., **kwargs: Any
+    ) -> OnDevice: ...
     @overload
-    def __call__(self, first: Any, second: Array, /, *args: Any, **kwargs: Any) -> OnDevice: ...
+    def __call__(
+        self, a: A, b: Array, c: C = ..., /, *args: Any, out: None = ..., **kwargs: Any
+    ) -> OnDevice: ...
     @overload
-    def __call__(self, *args: NoArray, **kwargs: NoArray) -> OnHost: ...
+    def __call__(
+        self, a: A, b: B, c: Array, /, *args: Any, out: None = ..., **kwargs: Any
+    ) -> OnDevice: ...
     @overload
-    def __call__(self, *args: Any, **kwargs: Any) -> OnHost | OnDevice: ...
+    def __call__(
+        self,
+        a: HostA = ...,
+        b: HostB = ...,
+        c: HostC = ...,
+        /,
+        *args: NoArray,
+        out: None = ...,
+        **kwargs: NoArray,
+    ) -> OnHost: ...
+    @overload
+    def __call__(
+        self, a: A = ..., b: B = ..., c: C = ..., /, *args: Any, out: D = ..., **kwargs: Any
+    ) -> OnHost | OnDevice: ...
 
 
 class InPlace(Protocol):
@@ -80,9 +112,13 @@ class Joined(Protocol):
     def __call__(self, *args: Any, **kwargs: Any) -> np.ndarray | Array: ...
 
 
-# Not NDArray[Any]: as an argument, that suits two overloads, and mypy then gives Any.
 OneArray: TypeAlias = Placed[np.ndarray, Array]
 Operator: TypeAlias = Checked[Parameters] | OneArray
+
+
+def placed(function: Callable[Parameters, np.ndarray | Array]) -> Operator[Parameters]:
+    """Gives an operator's type to a function that is no operator, but places its result as one."""
+    return cast(OneArray, function)
 
 
 def generic_record(name: str, fields: str, module: str) -> Any:

@@ -11,6 +11,7 @@ from clquant._base import _dtypes
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._call import Call, Parameters, operator
+from clquant._runtime._results import Operator
 
 BYTES = ("int8", "uint8")
 
@@ -87,7 +88,7 @@ def call(op: str, label: str, out: Output, variant: str | None, **arguments: Any
 
 def named_operator(
     op: str, name: str, doc: str, describe: Callable[Parameters, Call]
-) -> Callable[Parameters, Any]:
+) -> Operator[Parameters]:
     """One of several operators that a factory makes, since they share a signature."""
     describe.__name__ = describe.__qualname__ = name
     describe.__doc__ = doc

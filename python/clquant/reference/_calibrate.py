@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clquant._ops import calibrate as device
-from clquant._ops.quantize import Params
+from clquant._ops.quantize_results import Params
 from clquant._runtime._call import Call
 from clquant.reference._operator import Values, documented_as, float32, reference_of
 from clquant.reference._quantize import choose_params, code_limits

@@ -7,6 +7,7 @@ import numpy as np
 
 from clquant._base import _dtypes
 from clquant._ops import quantize as device
+from clquant._ops.quantize_results import FixedPoint, Params, QuantizedRows
 from clquant.reference._operator import (
     Values,
     float32,
@@ -67,7 +68,7 @@ def _greatest(x: Values, axis: int | None, group_size: int | None) -> Any:
     return np.maximum(np.maximum.reduceat(x, starts, axis=axis), np.float32(0))
 
 
-@reference_giving[Callable[..., device.Params[np.ndarray]]].of(device.choose_params)
+@reference_giving[Callable[..., Params[np.ndarray]]].of(device.choose_params)
 def choose_params(
     x: Any, dtype: Any, bits: int | None, symmetric: bool, axis: int | None, group_size: int | None
 ) -> tuple[Any, Any]:
@@ -117,7 +118,7 @@ def row_codes(steps: Values, scales: Values, rounding: str) -> Values:
     return np.where(usable, np.clip(rounded(steps, rounding), -127, 127), 0).astype(np.int8)
 
 
-@reference_giving[Callable[..., device.QuantizedRows[np.ndarray]]].of(device.quantize_rows)
+@reference_giving[Callable[..., QuantizedRows[np.ndarray]]].of(device.quantize_rows)
 def quantize_rows(x: Any, rounding: str) -> tuple[Values, Values]:
     scales = scale_factor(x)
     return row_codes(float32(x) / scales[..., None], scales, rounding), scales
@@ -135,7 +136,7 @@ def quantize_bias(bias: Any, scale: Any) -> Any:
     return codes.astype(np.int32)
 
 
-@reference_giving[Callable[..., device.FixedPoint[Any]]].of(device.quantize_multiplier)
+@reference_giving[Callable[..., FixedPoint[Any]]].of(device.quantize_multiplier)
 def quantize_multiplier(scale: Any) -> tuple[Any, Any]:
     fraction, shift = np.frexp(_float64(scale))
     multiplier = np.floor(fraction * 2**31 + 0.5)
