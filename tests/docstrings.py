@@ -49,7 +49,8 @@ def members(kind):
         value = getattr(value, "__func__", value)
         shown = not name.startswith("_") or name == "__call__"
         is_code = inspect.isfunction(value) or inspect.isclass(value) or is_property(value)
-        if shown and is_code and (value.__doc__ or name not in foreign):
+        is_a_default = inspect.isclass(value) and not value.__module__.startswith("clquant")
+        if shown and is_code and not is_a_default and (value.__doc__ or name not in foreign):
             yield name, value
 
 
