@@ -53,12 +53,24 @@ def embedded_kernels() -> str:
     return "\n".join([*lines, "{0}};\n"])
 
 
-class BuildWithKernels(build_ext):
+def listed_operators() -> str:
+    """The C that defines the table in csrc/ops/operators.h."""
+    sources = "".join(file.read_text("utf-8") for file in sorted(Path("csrc/ops").rglob("*.c")))
+    names = re.findall(r"^const clq_operator (\w+) =", sources, re.MULTILINE)
+    return (
+        f'#include "ops/operators.h"\nextern const clq_operator {", ".join(names)};\n'
+        f"const clq_operator *const clq_operators[] = {{&{', &'.join(names)}, 0}};\n"
+    )
+
+
+class BuildWithTables(build_ext):
     def build_extension(self, ext: Extension) -> None:
-        table = Path(self.build_temp, "kernel_sources.c")
-        table.parent.mkdir(parents=True, exist_ok=True)
-        table.write_text(embedded_kernels(), "utf-8")
-        ext.sources = [*ext.sources, str(table)]
+        Path(self.build_temp).mkdir(parents=True, exist_ok=True)
+        tables = {"kernel_sources.c": embedded_kernels(), "operator_list.c": listed_operators()}
+        for name, source in tables.items():
+            table = Path(self.build_temp, name)
+            table.write_text(source, "utf-8")
+            ext.sources = [*ext.sources, str(table)]
         super().build_extension(ext)
 
 
@@ -79,7 +91,7 @@ core = Extension(
 
 setup(
     ext_modules=[core],
-    cmdclass={"build_ext": BuildWithKernels},
+    cmdclass={"build_ext": BuildWithTables},
     options={
         "bdist_wheel": {} if FREE_THREADED else {"py_limited_api": "cp310"},
         "build": {"compiler": "mingw32"} if ON_WINDOWS else {},  # the C uses GCC's builtins

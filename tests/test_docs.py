@@ -61,3 +61,13 @@ def test_every_page_is_listed(table):
 def test_the_main_example():
     output = subprocess.check_output([sys.executable, ROOT / "examples/linear_layer.py"], text=True)
     assert "bit for bit" in output
+
+
+def test_the_files_that_pages_name_exist():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+    pattern = r"`((?:csrc|kernels|python|tests|scripts|benchmarks|examples)/[\w/.]+)[` ]"
+    named = {name for page in pages for name in re.findall(pattern, page.read_text("utf-8"))}
+    assert len(named) > 30
+    # An example, a member of a case file, and a folder of Compute Library's
+    elsewhere = re.compile("negate|kernels/PATH|tests/validation")
+    assert [name for name in named if not ((ROOT / name).exists() or elsewhere.search(name))] == []

@@ -78,7 +78,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 }
 
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
-    clq_call call = {.op = &clq_op_acl_gemm, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("acl_gemm"), .unchecked_variant = variant};
     clq_known_mmul_options(call.arguments.options, 1, 4);
     call.arguments.options[OUTPUT_OPTIONS].floating = 1; /* alpha */
     return clq_check_known_product(&call, context, CLQ_FLOAT32, 4, CLQ_KNOWN_COLUMNS / 4, status);

@@ -54,7 +54,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 }
 
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
-    clq_call call = {.op = &clq_op_acl_gemmlowp, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("acl_gemmlowp"), .unchecked_variant = variant};
     clq_known_mmul_options(call.arguments.options, 4, 1);
     return clq_check_known_product(&call, context, CLQ_INT8, 1, CLQ_KNOWN_COLUMNS, status);
 }

@@ -80,7 +80,7 @@ static void narrow(clq_side side, clq_arguments *arguments, clq_window *window) 
             panel * clq_window_stop(window, -2));
 }
 
-#define DEFINE_RESHAPE(op, side, operand, form, ...) \
+#define DEFINE_FUNCTIONS(op, side) \
     static bool check_##op(const clq_arguments *arguments, clq_tensor *results, \
                            clq_status *status) { \
         return check(side, arguments, results, status); \
@@ -90,17 +90,27 @@ static void narrow(clq_side side, clq_arguments *arguments, clq_window *window) 
     } \
     static void narrow_##op(clq_arguments *arguments, clq_window *window) { \
         narrow(side, arguments, window); \
-    } \
-    const clq_operator clq_op_##op = { \
-        .name = #op, \
-        .operands = {{operand, TYPES, form}}, \
-        .options = {__VA_ARGS__}, \
-        .variants = &clq_only_portable, \
-        .check = check_##op, \
-        .plan = plan_##op, \
-        .narrow = narrow_##op, \
     }
 
-DEFINE_RESHAPE(reshape_lhs, CLQ_LHS, "a", CLQ_DENSE, CLQ_LHS_OPTIONS,
-               CLQ_INTEGER_OPTION("reinterpret_input_as_3d"));
-DEFINE_RESHAPE(reshape_rhs, CLQ_RHS, "b", CLQ_MATRICES, CLQ_RHS_OPTIONS);
+DEFINE_FUNCTIONS(reshape_lhs, CLQ_LHS)
+DEFINE_FUNCTIONS(reshape_rhs, CLQ_RHS)
+
+const clq_operator clq_op_reshape_lhs = {
+    .name = "reshape_lhs",
+    .operands = {{"a", TYPES, CLQ_DENSE}},
+    .options = {CLQ_LHS_OPTIONS, CLQ_INTEGER_OPTION("reinterpret_input_as_3d")},
+    .variants = &clq_only_portable,
+    .check = check_reshape_lhs,
+    .plan = plan_reshape_lhs,
+    .narrow = narrow_reshape_lhs,
+};
+
+const clq_operator clq_op_reshape_rhs = {
+    .name = "reshape_rhs",
+    .operands = {{"b", TYPES, CLQ_MATRICES}},
+    .options = {CLQ_RHS_OPTIONS},
+    .variants = &clq_only_portable,
+    .check = check_reshape_rhs,
+    .plan = plan_reshape_rhs,
+    .narrow = narrow_reshape_rhs,
+};

@@ -1,8 +1,9 @@
+#include "ops/gemm/variants.h"
+
 #include <limits.h>
 
 #include "ops/common/known_product.h"
 #include "ops/common/tensor_cores.h"
-#include "ops/gemm/gemm.h"
 #include "ops/operators.h"
 
 /* Tensor cores would round float32 operands to ten bits. */
@@ -47,7 +48,7 @@ static const clq_variant VARIANTS[] = {
 
 static bool knows(clq_context *context, const clq_variant *variant, clq_dtype dtype,
                   clq_status *status) {
-    clq_call call = {.op = &clq_op_gemm, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("gemm"), .unchecked_variant = variant};
     call.arguments.options[0].floating = 1; /* alpha */
     return clq_check_known_product(&call, context, dtype, CLQ_KNOWN_COLUMNS, CLQ_KNOWN_DEPTH,
                                    status);

@@ -3,9 +3,10 @@
 #include <inttypes.h>
 
 #include "ops/grouped/grouped.h"
-#include "ops/operators.h"
 #include "ops/quantize/quantize.h"
 #include "plan/copy.h"
+
+extern const clq_operator clq_op_grouped_linear;
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, SMOOTHING = CLQ_LINEAR_SMOOTHING };
 enum { ROW_ALIGNMENT = 16 };

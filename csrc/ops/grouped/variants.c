@@ -150,7 +150,7 @@ static clq_option option_of(int value) { return (clq_option){.given = true, .int
 static bool solves_case(clq_context *context, const clq_variant *variant, known_case *known,
                         clq_status *status) {
     float one = 1;
-    clq_call call = {.op = &clq_op_grouped_linear, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("grouped_linear"), .unchecked_variant = variant};
     clq_tensor *operands = call.arguments.operands;
     operands[CLQ_LINEAR_X] = host_matrix(CLQ_FLOAT32, ROWS, DEPTH, known->x);
     operands[CLQ_LINEAR_WEIGHTS] = host_matrix(CLQ_INT8, DEPTH, COLUMNS, known->codes);

@@ -206,7 +206,7 @@ static bool solves_case(clq_context *context, const clq_variant *variant, clq_dt
                 expected[m][n] += factor * code_of(b[k * COLUMNS + n], b_type);
         }
     }
-    clq_call call = {.op = &clq_op_matmul, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("matmul"), .unchecked_variant = variant};
     call.arguments.operands[0] = clq_tensor_of(a_type, &(clq_shape){2, {ROWS, DEPTH}});
     call.arguments.operands[1] = clq_tensor_of(b_type, &(clq_shape){2, {DEPTH, COLUMNS}});
     call.arguments.operands[0].host = (char *)a;

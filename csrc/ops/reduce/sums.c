@@ -22,7 +22,7 @@ static bool solves_case(clq_context *context, const clq_variant *variant, clq_dt
     clq_fill_with_pattern(a, CLQ_COUNT(a));
     for (int i = 0; i < CLQ_COUNT(a); i++)
         expected[i / LENGTH] += dtype == CLQ_INT8 ? a[i] : (uint8_t)a[i];
-    clq_call call = {.op = &clq_op_row_sums, .unchecked_variant = variant};
+    clq_call call = {.op = clq_operator_named("row_sums"), .unchecked_variant = variant};
     call.arguments.operands[0] = clq_tensor_of(dtype, &(clq_shape){2, {ROWS, LENGTH}});
     call.arguments.operands[0].host = (char *)a;
     return clq_call_expect(&call, context, expected, status);

@@ -9,52 +9,23 @@ shapes and types; the C library's functions, from which `clq.nn` makes its table
 combines a `QLSTM`'s scales.
 """
 
-from clquant.reference import acl, nn
-from clquant.reference._acl import fill_border
-from clquant.reference._calibrate import Calibrator, smoothing_factors
-from clquant.reference._conv import conv2d
-from clquant.reference._epilogue import accumulate_biases, requantize
-from clquant.reference._gemm import gemm
-from clquant.reference._hybrid import fully_connected_hybrid
-from clquant.reference._linear import Linear
-from clquant.reference._lstm import QLSTM
-from clquant.reference._matmul import matmul, pack
-from clquant.reference._overflows import accumulator_bits, count_overflows
-from clquant.reference._quantize import (
-    choose_params,
-    dequantize,
-    quantize,
-    quantize_bias,
-    quantize_multiplier,
-    quantize_rows,
-    scale_factor,
-)
-from clquant.reference._reduce import column_sums, row_sums
+import typing as _typing
 
-__all__ = [
-    "QLSTM",
-    "Calibrator",
-    "Linear",
-    "accumulate_biases",
-    "accumulator_bits",
-    "acl",
-    "choose_params",
-    "column_sums",
-    "conv2d",
-    "count_overflows",
-    "dequantize",
-    "fill_border",
-    "fully_connected_hybrid",
-    "gemm",
-    "matmul",
-    "nn",
-    "pack",
-    "quantize",
-    "quantize_bias",
-    "quantize_multiplier",
-    "quantize_rows",
-    "requantize",
-    "row_sums",
-    "scale_factor",
-    "smoothing_factors",
-]
+from clquant.reference import acl as acl
+from clquant.reference import nn as nn
+from clquant.reference._acl import *
+from clquant.reference._calibrate import *
+from clquant.reference._conv import *
+from clquant.reference._epilogue import *
+from clquant.reference._gemm import *
+from clquant.reference._hybrid import *
+from clquant.reference._linear import *
+from clquant.reference._lstm import *
+from clquant.reference._matmul import *
+from clquant.reference._overflows import *
+from clquant.reference._quantize import *
+from clquant.reference._reduce import *
+
+# Each family lists its own names. A type checker follows the stars, but would not follow this.
+if not _typing.TYPE_CHECKING:
+    __all__ = [name for name in dir() if not name.startswith("_")]

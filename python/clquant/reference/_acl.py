@@ -11,6 +11,8 @@ from clquant._runtime._border import border_of
 from clquant._runtime._results import InPlace
 from clquant.reference._operator import reference_giving
 
+__all__ = ["fill_border"]
+
 
 @reference_giving[InPlace].of(device.fill_border)
 def fill_border(x: Any, border: Any, mode: str, value: Any) -> Any:

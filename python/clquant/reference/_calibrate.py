@@ -11,6 +11,8 @@ from clquant._runtime._call import Call
 from clquant.reference._operator import Values, documented_as, float32, reference_of
 from clquant.reference._quantize import choose_params, code_limits
 
+__all__ = ["Calibrator", "smoothing_factors"]
+
 # Min-max's scale is divided by each of these.
 _SHRINKAGES = np.outer(2.0 ** np.arange(16), 1 + np.arange(64) / 64).astype(np.float32).ravel()
 _HALF = np.float32(0.5)

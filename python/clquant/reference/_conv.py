@@ -11,6 +11,8 @@ from clquant.reference._accumulator import Terms, accumulated
 from clquant.reference._gemm import float_output, operand_type
 from clquant.reference._operator import Values, float32, int64, int64_or_zero, on_host, reference_of
 
+__all__ = ["conv2d"]
+
 
 def _taps(
     x: Values, w: Values, stride: Any, padding: Any, dilation: Any, groups: int

@@ -12,6 +12,8 @@ from clquant._runtime._results import InPlace
 from clquant.reference._operator import Values, float32, int64, reference_giving, reference_of
 from clquant.reference._quantize import code_limits, float_type, quantize_multiplier, rounded
 
+__all__ = ["accumulate_biases", "requantize"]
+
 _Function = Callable[[Values, Any, Any], Any]
 _F = np.float32
 

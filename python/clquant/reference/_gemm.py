@@ -9,6 +9,8 @@ from clquant._ops.epilogue import Activation
 from clquant.reference._epilogue import activated
 from clquant.reference._operator import Values, float32, reference_of
 
+__all__ = ["gemm"]
+
 
 def operand_type(a: Any) -> Any:
     return np.float16 if np.asarray(a).dtype.name == "float16" else np.float32

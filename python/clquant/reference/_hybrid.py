@@ -11,6 +11,8 @@ from clquant.reference._matmul import matmul
 from clquant.reference._operator import float32, reference_of
 from clquant.reference._quantize import quantize_rows, row_codes, scale_factor
 
+__all__ = ["fully_connected_hybrid"]
+
 
 @reference_of(device.fully_connected_hybrid)
 def fully_connected_hybrid(x: Any, weights: Any, weight_scale: Any, bias: Any, match: str) -> Any:

@@ -18,6 +18,8 @@ from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
 from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
+__all__ = ["Linear"]
+
 
 @documented_as(device.Linear)
 class Linear(LinearBase):

@@ -23,6 +23,8 @@ from clquant.reference._epilogue import apply_stage
 from clquant.reference._operator import Values, documented_as, int64
 from clquant.reference._quantize import quantize_multiplier
 
+__all__ = ["QLSTM"]
+
 _ONE = 2**15 - 1
 
 

@@ -20,6 +20,8 @@ from clquant.reference._operator import (
     reference_of,
 )
 
+__all__ = ["matmul", "pack"]
+
 
 def batches_of(left: Any, right: Any) -> tuple[int, ...]:
     """`np.broadcast_shapes` stops at 32 axes."""

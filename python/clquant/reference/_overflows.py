@@ -17,6 +17,8 @@ from clquant.reference._conv import conv2d_terms
 from clquant.reference._matmul import matmul_terms
 from clquant.reference._operator import Values, documented_as, int64, int64_or_zero
 
+__all__ = ["accumulator_bits", "count_overflows"]
+
 _TERMS: dict[str, Callable[..., Terms]] = {"matmul": matmul_terms, "conv2d": conv2d_terms}
 
 

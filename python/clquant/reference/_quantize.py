@@ -18,6 +18,16 @@ from clquant.reference._operator import (
     reference_of,
 )
 
+__all__ = [
+    "choose_params",
+    "dequantize",
+    "quantize",
+    "quantize_bias",
+    "quantize_multiplier",
+    "quantize_rows",
+    "scale_factor",
+]
+
 # Each takes float64 copies of float32 values, to which adding a half is exact where it matters.
 ROUNDINGS: dict[str, Callable[[Values], Values]] = {
     "half_even": np.rint,

@@ -10,6 +10,8 @@ from clquant._ops import reduce as device
 from clquant.reference._accumulator import fitting
 from clquant.reference._operator import reference_of
 
+__all__ = ["column_sums", "row_sums"]
+
 
 def _sums(codes: Any, k: int | None, scalar: int | None, label: str) -> Any:
     sums = codes[..., :k].sum(axis=-1, dtype=np.int64)
