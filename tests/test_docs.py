@@ -58,6 +58,26 @@ def test_every_page_is_listed(table):
     assert linked | {ROOT / "docs/index.md"} == set(ROOT.glob("docs/**/*.md"))
 
 
+def test_the_readme_runs_a_model(tmp_path, monkeypatch, capsys):
+    """A tiny model in a folder of the real one's name stands in for it."""
+    hf = pytest.importorskip("transformers", "5", reason="transformers 5 is not installed")
+    from clquant.torch import QuantizedLinear
+
+    program = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)[1]
+    name = re.search(r'name = "(.*)"', program)[1]
+    monkeypatch.chdir(tmp_path)
+    hf.set_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_attention_heads": 2}
+    config = hf.LlamaConfig(vocab_size=384, num_hidden_layers=1, **sizes)
+    hf.LlamaForCausalLM(config).save_pretrained(name)
+    hf.ByT5Tokenizer().save_pretrained(name)
+
+    names = {}
+    exec(program, names)
+    assert capsys.readouterr().out.startswith("The capital of France is")
+    assert sum(isinstance(each, QuantizedLinear) for each in names["model"].modules()) == 7
+
+
 def test_the_main_example():
     output = subprocess.check_output([sys.executable, ROOT / "examples/linear_layer.py"], text=True)
     assert "bit for bit" in output

@@ -154,6 +154,18 @@ def conv2d(
     OverflowError
         If a bias does not fit int32, or a sum does not and there is no `accumulator`.
 
+    Notes
+    -----
+    A depthwise convolution has `O / C` as its multiplier. Groups of fewer than 16 inputs or filters
+    have a kernel of their own, whatever the variant. An output stage's rows are `[N, H', W']`.
+
+    Besides its operands and result, a call takes a workspace of about 4 MB on a CPU and 32 MB on a
+    GPU, or the im2col rows of 128 pixels if that is more.
+
+    "winograd" computes tiles of 4 outputs along each side of the filter that is above 1, or of 2
+    for a side of 7, and its other two names choose the tile. It is not tuned for speed, so "auto"
+    never picks it. docs/reference/arithmetic.md describes its error.
+
     Examples
     --------
     >>> x = np.uint8([[11, 12], [13, 14]]).reshape(1, 2, 2, 1)

@@ -1,7 +1,7 @@
 """The references of `clquant.nn`'s operators, in plain NumPy.
 
-They compute each element, where the operators look it up in a table. Both take `expf`, `tanhf` and
-their like from the same C library, so a fault in one of those would show in neither.
+They make no tables, and compute each element anew. But they take `expf`, `tanhf` and their like
+from the C library that the operators' tables come from, so no comparison finds a fault in those.
 """
 
 from clquant.reference.nn._activations import activate, logistic, lookup, rescale, tanh
