@@ -4,7 +4,7 @@
 #include "common/segments.h"
 #include "conv/image.h"
 
-#define UNROLLING \
+#define IM2COL \
     INPUT(uchar, x), OUTPUT(uchar, im2col), PARAMETER(padding), IMAGE, long pixel_size, \
         long tap_size, long im2col_row_size, long first_pixel
 

@@ -38,7 +38,7 @@ INLINE uchar16 read_chunk(const runs *all, const geometry *shape, uint first_byt
     return vload16(0, bytes);
 }
 
-KERNEL run(UNROLLING, SEGMENTS) {
+KERNEL run(IM2COL, SEGMENTS) {
     const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);

@@ -16,7 +16,7 @@ INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists
     }
 }
 
-KERNEL run(UNROLLING, SEGMENTS) {
+KERNEL run(IM2COL, SEGMENTS) {
     const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
     const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);

@@ -58,8 +58,8 @@ INLINE source source_of_b(const product *job, tile at) {
 /* A warp copies one row of the tile at a time. */
 INLINE void request_rows(uint to, source *from) {
     UNROLLED for (int step = 0; step < DEPTH; step += 4) {
-        copy_async(to + (warp_id() + step) * PITCH + 16 * lane_id(), from->place,
-                   step < from->depth_left);
+        cp_async_16(to + (warp_id() + step) * PITCH + 16 * lane_id(), from->place,
+                    step < from->depth_left);
         from->place += 4 * (long)from->pitch;
     }
     from->depth_left -= DEPTH;
@@ -72,7 +72,7 @@ INLINE void request_slot(uint slot, source *a, source *b) {
     } else {
         request_lines(slot + OPERAND_SIZE, b);
     }
-    commit_copies();
+    cp_async_commit_group();
 }
 
 typedef struct {

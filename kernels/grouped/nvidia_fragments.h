@@ -6,7 +6,7 @@
  *
  * Fields are in offset binary, so whole words of them are decoded at once. */
 #pragma once
-#include "arch/nvidia/ptx.h"
+#include "arch/nvidia/ampere.h"
 #include "grouped/product.h"
 
 #define dtype_int8_kind 1
@@ -15,19 +15,9 @@
 #define X_IS(dtype) (JOIN(X, _kind) == dtype##_kind)
 #define X_SIZE (X_IS(dtype_int8) ? 1 : 2)
 
-INLINE uint permute_bytes(uint low, uint high, uint order) {
-    uint chosen;
-    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(chosen) : "r"(low), "r"(high), "r"(order));
-    return chosen;
-}
-
 #if X_IS(dtype_int8)
 typedef int sum;
-#define MMA(sums, a, b) \
-    __asm__ volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, " \
-                     "{%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-                     : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
-                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+#define MMA(sums, a, b) MMA_SYNC("m16n8k32.row.col.s32.s8.s8.s32", "+r", sums, a, b)
 
 /* In the form that less_zero_point takes. */
 INLINE uint spread_zero_point(int zero_point) {
@@ -48,10 +38,7 @@ typedef float sum;
 #define TOP_BYTE 0x43 /* of 128, likewise */
 #endif
 #define MMA(sums, a, b) \
-    __asm__ volatile("mma.sync.aligned.m16n8k16.row.col.f32." PTX_TYPE "." PTX_TYPE ".f32 " \
-                     "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-                     : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) \
-                     : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y))
+    MMA_SYNC("m16n8k16.row.col.f32." PTX_TYPE "." PTX_TYPE ".f32", "+f", sums, a, b)
 
 /* bfloat16 has no room for 8 bits under its top byte. */
 #define BY_WAY_OF_FLOAT32 (FIELD_BITS == 8 && X_IS(dtype_bfloat16))
@@ -69,15 +56,13 @@ INLINE uint top_byte(void) { return (uint)get_local_id(0) << 8 | TOP_BYTE; }
 INLINE uint less_zero_point(uint fields, uint zero_point, int pair) {
     if (BY_WAY_OF_FLOAT32) {
         const uint top = top_byte() << 16 | 0x4b00;
-        const uint2 widened = (uint2)(permute_bytes(fields, top, 0x5440 + 2 * pair),
-                                      permute_bytes(fields, top, 0x5441 + 2 * pair));
+        const uint2 widened =
+            (uint2)(prmt(fields, top, 0x5440 + 2 * pair), prmt(fields, top, 0x5441 + 2 * pair));
         const uint2 steps = as_uint2(as_float2(widened) - as_float(zero_point));
-        return permute_bytes(steps.x, steps.y, 0x7632);
+        return prmt(steps.x, steps.y, 0x7632);
     }
     uint steps;
-    __asm__("sub.rn." PTX_TYPE "x2 %0, %1, %2;"
-            : "=r"(steps)
-            : "r"(permute_bytes(fields, top_byte(), pair ? 0x4342 : 0x4140)), "r"(zero_point));
+    SUB_RN_X2(PTX_TYPE, steps, prmt(fields, top_byte(), pair ? 0x4342 : 0x4140), zero_point);
     return steps;
 }
 #endif

@@ -61,7 +61,7 @@ INLINE void request_lines(copier *own, uint ring_slot, int lines, int line_size,
         const int left = line < own->lines ? own->left : 0;
         UNROLLED for (int at = 0; at < line_size; at += stretch) {
             if (at < left)
-                copy_async(ring_slot + own->to + line * shared_pitch + at, from + at, true);
+                cp_async_16(ring_slot + own->to + line * shared_pitch + at, from + at, true);
         }
     }
     own->from += line_size;
@@ -88,10 +88,10 @@ INLINE ulong terms_index(const grouped_product *job, const group_finder *finder,
 typedef struct {
     copier weights, x;
     group_finder finder;
-} feeder;
+} loader;
 
-INLINE feeder feeder_for(const grouped_product *job, tile at) {
-    const feeder made = {
+INLINE loader loader_for(const grouped_product *job, tile at) {
+    const loader made = {
         copier_for(column_of(job, at.column), 4 * job->column_words,
                    min(job->columns - at.column, TILE_COLUMNS), WEIGHT_STRETCH, 0, WEIGHT_PITCH),
         copier_for(x_row(job, at.row), job->x_pitch * X_SIZE, min(job->rows - at.row, TILE_ROWS),
@@ -101,14 +101,14 @@ INLINE feeder feeder_for(const grouped_product *job, tile at) {
     return made;
 }
 
-INLINE void fill_ring_slot(uint ring_slot, feeder *feed, const grouped_product *job, int span) {
-    request_lines(&feed->weights, ring_slot, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_STRETCH,
+INLINE void fill_ring_slot(uint ring_slot, loader *loads, const grouped_product *job, int span) {
+    request_lines(&loads->weights, ring_slot, TILE_COLUMNS, DEEP * WEIGHT_SPAN, WEIGHT_STRETCH,
                   WEIGHT_PITCH);
-    request_lines(&feed->x, ring_slot, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
-    commit_copies();
-    const ulong index = terms_index(job, &feed->finder, span, lane_id() % SPAN_GROUPS);
-    if (job->scales) prefetch_to_l2(job->scales + index);
-    if (job->zero_points) prefetch_to_l2(job->zero_points + index);
+    request_lines(&loads->x, ring_slot, TILE_ROWS, DEEP * X_SPAN, X_STRETCH, X_PITCH);
+    cp_async_commit_group();
+    const ulong index = terms_index(job, &loads->finder, span, lane_id() % SPAN_GROUPS);
+    if (job->scales) prefetch_global_l2(job->scales + index);
+    if (job->zero_points) prefetch_global_l2(job->zero_points + index);
 }
 
 /* Each lane has one column's. */
@@ -131,18 +131,18 @@ INLINE span_terms load_span_terms(const grouped_product *job, const group_finder
 /* Those of the four columns that this lane has sums for. */
 INLINE int4 in_own_columns(int value) {
     const int first = lane_id() / 4;
-    return (int4)(value_in_lane(value, first), value_in_lane(value, first + 8),
-                  value_in_lane(value, first + 16), value_in_lane(value, first + 24));
+    return (int4)(shfl_idx(value, first), shfl_idx(value, first + 8), shfl_idx(value, first + 16),
+                  shfl_idx(value, first + 24));
 }
 
 INLINE void load_chunk(uint4 fields[2], uint span, int chunk) {
     if (FIELD_BITS == 8) {
         const uint own = span + lane_id() % 16 * WEIGHT_PITCH + 32 * chunk + lane_id() / 16 * 16;
         UNROLLED for (int i = 0; i < 2; i++)
-            fields[i] = load_matrices(own + 16 * i * WEIGHT_PITCH);
+            fields[i] = ldmatrix_x4(own + 16 * i * WEIGHT_PITCH);
         return;
     }
-    const uint4 words = load_matrices(span + lane_id() * WEIGHT_PITCH + 16 * chunk);
+    const uint4 words = ldmatrix_x4(span + lane_id() * WEIGHT_PITCH + 16 * chunk);
     fields[0] = LOW_NIBBLES((uint4)(words.lo, words.lo >> 4));
     fields[1] = LOW_NIBBLES((uint4)(words.hi, words.hi >> 4));
 }
@@ -208,21 +208,22 @@ KERNEL run(GROUPED_PRODUCT) {
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int spans = (job.depth + SPAN - 1) / SPAN;
-    feeder feed = feeder_for(&job, at);
-    span_terms upcoming = load_span_terms(&job, &feed.finder, own_span());
+    loader loads = loader_for(&job, at);
+    span_terms upcoming = load_span_terms(&job, &loads.finder, own_span());
     NOT_UNROLLED for (int step = 0; step < RING_SLOTS - 1; step++)
-        fill_ring_slot(shared + step * RING_SLOT_SIZE, &feed, &job, step * DEEP + own_span());
+        fill_ring_slot(shared + step * RING_SLOT_SIZE, &loads, &job, step * DEEP + own_span());
     progress held = {0};
     uint ring_slot = shared, spare = shared + (RING_SLOTS - 1) * RING_SLOT_SIZE;
     NOT_UNROLLED for (int first = 0; first < spans; first += DEEP) {
         const int span = first + own_span();
         const span_terms terms = upcoming;
-        upcoming = load_span_terms(&job, &feed.finder, span + DEEP);
-        __asm__ volatile("cp.async.wait_group %0;" ::"n"(RING_SLOTS - 2) : "memory");
+        upcoming = load_span_terms(&job, &loads.finder, span + DEEP);
+        CP_ASYNC_WAIT_GROUP(RING_SLOTS - 2);
         barrier(CLK_LOCAL_MEM_FENCE);
-        fill_ring_slot(spare, &feed, &job, span + (RING_SLOTS - 1) * DEEP);
-        const bool goes_on = X_IS(dtype_int8) && span + 1 < spans &&
-                             group_of(&feed.finder, span + 1, 0) == group_of(&feed.finder, span, 0);
+        fill_ring_slot(spare, &loads, &job, span + (RING_SLOTS - 1) * DEEP);
+        const bool goes_on =
+            X_IS(dtype_int8) && span + 1 < spans &&
+            group_of(&loads.finder, span + 1, 0) == group_of(&loads.finder, span, 0);
         if (span < spans) multiply_span(&held, ring_slot, &terms, GROUP_CHUNKS < 4 || !goes_on);
         spare = ring_slot;
         ring_slot = ring_slot + RING_SLOT_SIZE == shared + RING_SLOTS * RING_SLOT_SIZE

@@ -4,29 +4,17 @@
  * chunk's pairs add up there without overflow: 8 * 2 * 15 * 128 < 2**15. A field of 8 bits goes as
  * two halves. Zero points come off afterwards, times the sum of x over the group, which takes the
  * offset of offset binary with them. */
+#include "arch/cpu.h"
+#include "arch/x86/avx2.h"
 #include "grouped/product.h"
 
 #define PANELS (TILE_COLUMNS / PANEL)
-
-/* See matmul/cpu_panel.h for why assembly needs such functions. */
-#define HOLDS_ASSEMBLY static __attribute__((noinline))
 
 typedef struct {
     int8 of[TILE_ROWS][2];
 } panel_sums;
 
-INLINE int8 widened(short16 pairs, short factor) {
-    return __builtin_astype(__builtin_ia32_pmaddwd256(pairs, (short16)(factor)), int8);
-}
-
-/* As assembly, so that the compiler keeps the order and does not run out of registers. */
-INLINE short16 add_pairs(short16 sums, uint8 weights, int8 codes) {
-    short16 pairs;
-    __asm__("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
-            : "+x"(sums), "=&x"(pairs)
-            : "x"(weights), "x"(codes));
-    return sums;
-}
+INLINE int8 widened(short16 pairs, short factor) { return vpmaddwd(pairs, (short16)(factor)); }
 
 INLINE void add_chunk(panel_sums *sums, int count, __global const char *const *rows, long k,
                       __global const uint *words, int nibble) {
@@ -39,8 +27,8 @@ INLINE void add_chunk(panel_sums *sums, int count, __global const char *const *r
         const uint8 right = LOW_NIBBLES(vload8(1, word) >> shift);
         FOR_EACH_ROW (row, count) {
             const int8 codes = as_int8((float8)(*(__global const float *)(rows[row] + k + step)));
-            pairs[row][0] = add_pairs(pairs[row][0], left, codes);
-            pairs[row][1] = add_pairs(pairs[row][1], right, codes);
+            pairs[row][0] = vpmaddubsw_vpaddw(pairs[row][0], left, codes);
+            pairs[row][1] = vpmaddubsw_vpaddw(pairs[row][1], right, codes);
         }
     }
     FOR_EACH_ROW (row, count) {

@@ -21,7 +21,7 @@ INLINE void fetch_later_segment(segment seg, __global const STORED(FLOAT) *from,
     if (start + segment_length > left) return;
     UNROLLED for (int line = 0; line < HELD_VECTORS * 16 / 128; line++) {
         const ulong at = (ulong)(from + start) + (line * GROUP + seg.member) * 128;
-        prefetch_to_l2((__global const void *)at);
+        prefetch_global_l2((__global const void *)at);
     }
 #endif
 }

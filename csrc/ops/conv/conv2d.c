@@ -86,7 +86,7 @@ static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_ten
         const clq_tensor columns = clq_transposed(&rows);
         if (!clq_plan_pack(plan, &columns, plan->variant->layout, true, NULL, packed)) return false;
     }
-    /* Packed weights have zeros that far, and the patches their zero point, so the rest adds 0. */
+    /* Packed weights have zeros that far, and im2col rows their zero point, so the rest adds 0. */
     packed->shape.size[0] = depth;
     const clq_stage stage = {&self->operands[STAGE], &self->whole->options[STAGE_OPTIONS]};
     return clq_plan_stage_columns(plan, &stage, w->shape.size[0]);

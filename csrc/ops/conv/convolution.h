@@ -63,14 +63,14 @@ bool clq_suits_direct(const clq_convolution *convolution);
 bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution *convolution);
 bool clq_plan_direct(clq_plan *plan, const clq_launch *launch, const clq_convolution *convolution);
 
-/* ops/conv/im2col.c: as matrix products of patches, which are unrolled a part of pixels at a time.
- * A row of patches is padded to a multiple of 16 bytes. */
+/* ops/conv/im2col.c: as products with the im2col matrix, which is written for a part of the pixels
+ * at a time. Each of its rows is padded to a multiple of 16 bytes. */
 typedef struct clq_im2col_product {
     /* Readies the filters [first, first + w's count), for rows of `depth`.
      */
     bool (*take_filters)(clq_plan *plan, struct clq_im2col_product *self, const clq_tensor *w,
                          int64_t first, int64_t depth);
-    /* Multiplies the patches of the pixels from `first` on by those filters. */
+    /* Multiplies the im2col rows of the pixels from `first` on by those filters. */
     bool (*multiply)(clq_plan *plan, struct clq_im2col_product *self, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result);
     clq_tensor padding; /* a parameter: the byte that pixels beyond the image hold */
@@ -79,11 +79,11 @@ typedef struct clq_im2col_product {
 bool clq_plan_im2col_gemm(clq_plan *plan, const clq_convolution *convolution,
                           clq_im2col_product *product, const clq_tensor *computed);
 
-/* Fills a matrix with one group's patches, from those of pixel `first` on. */
+/* Fills a matrix with one group's im2col rows, from those of pixel `first` on. */
 bool clq_plan_im2col(clq_plan *plan, const clq_convolution *convolution, const clq_tensor *padding,
                      int64_t group, int64_t first, const clq_tensor *im2col);
 
-/* Whether x's pixels are the patches already. */
+/* Whether x is its own im2col matrix. */
 bool clq_is_pointwise(const clq_convolution *convolution);
 
 /* Filters as a dense [filters, K]. */

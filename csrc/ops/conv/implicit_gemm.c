@@ -6,7 +6,7 @@
 
 enum { CHUNK = 16 };
 
-/* One image, once its rows of taps are unrolled: [H, the result's width, bytes]. */
+/* One image, after im2col of its rows of taps: [H, the result's width, bytes]. */
 static clq_shape widened_image(const clq_convolution *convolution) {
     const int64_t *w = convolution->w.shape.size;
     return (clq_shape){3,

@@ -6,6 +6,17 @@
 #define CVT_RN_X2(ptx_type, pair, low, high) \
     __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high))
 
+/* Subtracts pairs of floats of such a type. */
+#define SUB_RN_X2(ptx_type, difference, a, b) \
+    __asm__("sub.rn." ptx_type "x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b))
+
+/* Each of the four low hexadecimal digits of `order` picks one of the eight bytes. */
+INLINE uint prmt(uint low, uint high, uint order) {
+    uint chosen;
+    __asm__("prmt.b32 %0, %1, %2, %3;" : "=r"(chosen) : "r"(low), "r"(high), "r"(order));
+    return chosen;
+}
+
 /* a * b + 2**30. The compiler would multiply all 64 bits of both. */
 INLINE long mad_wide_plus_half(int a, int b) {
     long product;

@@ -5,7 +5,7 @@
 /* Orders this item's accesses as other multiprocessors see them. */
 INLINE void fence_acq_rel_gpu(void) { __asm__ volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
-INLINE void prefetch_to_l2(__global const void *place) {
+INLINE void prefetch_global_l2(__global const void *place) {
     __asm__ volatile("prefetch.global.L2 [%0];" ::"l"((ulong)place));
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "common/types.h"
 
-INLINE int value_in_lane(int value, int lane) {
+INLINE int shfl_idx(int value, int lane) {
     int found;
     __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, -1;" : "=r"(found) : "r"(value), "r"(lane));
     return found;

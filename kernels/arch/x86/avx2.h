@@ -39,5 +39,15 @@ INLINE int vmovmskps(int8 values) { return __builtin_ia32_movmskps256(as_float8(
                 : "v"(a), "v"(factors), b_place(b)); \
     }
 
+/* sums + vpmaddubsw(a, b). As assembly, so that the compiler keeps the order and does not run out
+ * of registers. It too belongs in functions that are HOLDS_ASSEMBLY. */
+INLINE short16 vpmaddubsw_vpaddw(short16 sums, uint8 unsigned_bytes, int8 signed_bytes) {
+    short16 pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0"
+            : "+x"(sums), "=&x"(pairs)
+            : "x"(unsigned_bytes), "x"(signed_bytes));
+    return sums;
+}
+
 /* Makes the compiler work an address out. On Intel, an indexed one costs one more operation. */
 #define KEEP_IN_REGISTER(pointer) __asm__("" : "+r"(pointer))

@@ -77,7 +77,7 @@ KERNEL run(PRODUCT) {
         partials[warp_id()][8 * down + lane_id() % 4 * 2 + i % 2]
                 [16 * across + i / 2 % 2 * 8 + own_line()] =
                     (uint)sums.of[0][down][across][i % 4] +
-                    (uint)value_in_lane(sums.of[1][down][across][i % 4], lane_id() ^ 4);
+                    (uint)shfl_idx(sums.of[1][down][across][i % 4], lane_id() ^ 4);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (own != get_local_id(0) * LANES) return;

@@ -41,9 +41,8 @@ INLINE im2col_iterator im2col_iterator_for(const product *job, const geometry *s
     im2col_iterator from;
     UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
         const int lane = lane_id() / 8 * 8 + i;
-        from.places[i] = (uint)value_in_lane((int)place, lane);
-        from.corners[i] =
-            (int2)(value_in_lane(found.corner.x, lane), value_in_lane(found.corner.y, lane));
+        from.places[i] = (uint)shfl_idx((int)place, lane);
+        from.corners[i] = (int2)(shfl_idx(found.corner.x, lane), shfl_idx(found.corner.y, lane));
     }
     const uint k = own.first + 16 * own_chunk(), tap = k / (uint)job->a_depth;
     from.tap = (int2)(tap / (uint)shape->taps.y, tap % (uint)shape->taps.y);
@@ -60,10 +59,10 @@ INLINE void request_im2col(uint to, im2col_iterator *from, const product *job,
     if (from->tap.x < shape->taps.x) {
         UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
             const bool within = is_within(from->corners[i] + moved, shape->size);
-            copy_async(to + 16 * SLOT_DEPTH * i,
-                       within ? job->a + 16ul * (from->places[i] + offset)
-                              : padding + 16 * own_chunk(),
-                       true);
+            cp_async_16(to + 16 * SLOT_DEPTH * i,
+                        within ? job->a + 16ul * (from->places[i] + offset)
+                               : padding + 16 * own_chunk(),
+                        true);
         }
     }
     NOT_UNROLLED for (from->channel += SLOT_DEPTH; from->channel >= job->a_depth;
@@ -78,7 +77,7 @@ INLINE void request_filters(uint to, const product *job, tile at, int k) {
     const int left = k < job->b_depth ? job->columns - at.column - own_line() : 0;
     __global const uchar *from = b_column(job, at, own_line()) + k;
     UNROLLED for (int line = 0; line < TILE_COLUMNS; line += 16, from += 16L * job->b_depth)
-        copy_async(to + line * SLOT_DEPTH, from, line < left);
+        cp_async_16(to + line * SLOT_DEPTH, from, line < left);
 }
 
 /* `scratch` is 256 bytes of the group's own. */

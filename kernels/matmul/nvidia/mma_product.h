@@ -22,22 +22,22 @@ INLINE void request_slot(const product *job, tile at, uint shared, int step) {
     const bool wanted = k < job->a_depth;
     UNROLLED for (int half_tile = 0; half_tile < 2; half_tile++) {
         const int line = half_tile * 64 + (int)get_local_id(0) / 4;
-        copy_async(chunk_at(slot, line, chunk), a_row(job, at, line) + (wanted ? k : 0), wanted);
-        copy_async(chunk_at(slot, TILE_ROWS + line, chunk),
-                   b_column(job, at, line) + (wanted ? k : 0), wanted);
+        cp_async_16(chunk_at(slot, line, chunk), a_row(job, at, line) + (wanted ? k : 0), wanted);
+        cp_async_16(chunk_at(slot, TILE_ROWS + line, chunk),
+                    b_column(job, at, line) + (wanted ? k : 0), wanted);
     }
-    commit_copies();
+    cp_async_commit_group();
 }
 
 INLINE void multiply_slot(int sums[64], uint slot, int row, int column) {
     const int lane = lane_id();
     UNROLLED for (int chunk = 0; chunk < 4; chunk += 2) {
         const int b_line = TILE_ROWS + column + lane / 16 * 8 + lane % 8;
-        const uint4 left = load_matrices(chunk_at(slot, b_line, chunk + lane / 8 % 2));
-        const uint4 right = load_matrices(chunk_at(slot, b_line + 16, chunk + lane / 8 % 2));
+        const uint4 left = ldmatrix_x4(chunk_at(slot, b_line, chunk + lane / 8 % 2));
+        const uint4 right = ldmatrix_x4(chunk_at(slot, b_line + 16, chunk + lane / 8 % 2));
         UNROLLED for (int block = 0; block < 4; block++) {
             const uint4 a =
-                load_matrices(chunk_at(slot, row + 16 * block + lane % 16, chunk + lane / 16));
+                ldmatrix_x4(chunk_at(slot, row + 16 * block + lane % 16, chunk + lane / 16));
             mma_sync(&sums[16 * block], a, left.lo);
             mma_sync(&sums[16 * block + 4], a, left.hi);
             mma_sync(&sums[16 * block + 8], a, right.lo);

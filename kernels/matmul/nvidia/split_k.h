@@ -17,7 +17,7 @@ INLINE bool reduce_split_k(int sums[SUMS], const unit *own, int split_k, int war
     fence_acq_rel_gpu();
     bar_warp_sync();
     const int earlier = lane_id() == 0 ? atom_global_inc(counters + place, split_k - 1) : 0;
-    if (value_in_lane(earlier, 0) != split_k - 1) return false;
+    if (shfl_idx(earlier, 0) != split_k - 1) return false;
     fence_acq_rel_gpu();
     NOT_UNROLLED for (int k_slice = 0; k_slice < split_k; k_slice++) {
         if (k_slice == own->k_slice) continue;

@@ -47,7 +47,7 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
 /* A group has several units only if they are whole tiles, and so all of one depth. */
 INLINE void consume(const product *job, const division *work, uint shared, __global int4 *partials,
                     __global uint *counters) {
-    const int consumer_warp = value_in_lane(warp_id(), 0) - 4;
+    const int consumer_warp = shfl_idx(warp_id(), 0) - 4;
     const int consumer = consumer_warp / WARPS_PER_CONSUMER,
               warp = consumer_warp % WARPS_PER_CONSUMER, top = 16 * warp;
     __local column_terms *table =
