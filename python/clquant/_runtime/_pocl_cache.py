@@ -5,6 +5,7 @@ and never says why. So the folder is tried first, and a temporary one stands in 
 """
 
 import atexit
+import contextlib
 import functools
 import os
 import shutil
@@ -38,9 +39,12 @@ def _fault_of(folder: Path) -> str | None:
     nearest = _installation.nearest_existing(folder)
     if sys.platform == "linux" and os.statvfs(nearest).f_flag & os.ST_NOEXEC:
         return f"the disk that holds {nearest} is mounted with noexec"
-    # PoCL sorts programs into these, and one run under sudo leaves some that are root's.
-    foreign = (each for each in folder.glob("[A-P][A-P]") if not os.access(each, os.W_OK))
-    return next((f"{each} cannot be written" for each in foreign), None)
+    # PoCL sorts programs into folders of two letters. A run under sudo leaves some that are root's.
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            if len(name) == 2 and not os.access(f"{folder}/{name}", os.W_OK):
+                return f"{folder}/{name} cannot be written"
+    return None
 
 
 def fault() -> str | None:

@@ -68,7 +68,7 @@ class Queue:
         Raises
         ------
         DeviceError
-            If the driver reports a fault, or the context is lost.
+            If a run on it failed, or its context is lost.
 
         Examples
         --------
