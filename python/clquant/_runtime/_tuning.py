@@ -35,10 +35,23 @@ _TOLERANCES = {"bfloat16": 2.0**-5, "float16": 2.0**-8, "float32": 2.0**-12, "fl
 
 
 class Trial(NamedTuple):
-    """A variant with its own choice of sizes (None) or another, and its time or its fault."""
+    """One candidate that `tune` tried, with its time or its fault.
+
+    Attributes
+    ----------
+    variant : str
+        The kernel's name, as `variants` gives it.
+    choice : tuple of four int, or None
+        The tile's rows and columns, the split-K factor and the form of the kernel. None if the
+        variant chose for itself.
+    seconds : float or None
+        The time of one run. None if the candidate was rejected.
+    fault : str or None
+        Why it was rejected.
+    """
 
     variant: str
-    choice: tuple[int, int, int, int] | None
+    choice: _core.Choice | None
     seconds: float | None
     fault: str | None = None
 
@@ -51,7 +64,37 @@ class Trial(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
-    """What `tune` found. `trials` are fastest first, and `file` is None if nothing was saved."""
+    """What `tune` found.
+
+    Printing it lists the fastest candidates and all that were rejected. A trial is a named tuple
+    ``(variant, choice, seconds, fault)``. Its `choice` is ``(rows, columns, split-K, form)``, or
+    None where the variant chose for itself. A rejected trial has a `fault` and no `seconds`.
+
+    Attributes
+    ----------
+    signature : str
+        The operator, types, shapes and options of the calls that the winner serves.
+    device : str
+        The name of the device that was timed.
+    winner : Trial
+        What those calls use from now on.
+    untuned : Trial
+        What they would use without tuning. It may be the winner.
+    trials : tuple of Trial
+        All that gave the right result, fastest first.
+    rejected : tuple of Trial
+        All that failed or gave a wrong result.
+    file : pathlib.Path or None
+        Where the winner was saved, or None if it lasts for this process only.
+
+    Examples
+    --------
+    >>> report = clq.tune(clq.row_sums, np.ones((3, 50), np.int8))
+    >>> report.signature
+    'row_sums a=int8[3, 50]...'
+    >>> report.winner in report.trials, report.winner.fault
+    (True, None)
+    """
 
     signature: str
     device: str
@@ -205,10 +248,45 @@ def tune(
 ) -> Tuning:
     """Time every variant and choice of sizes for this call, and keep the fastest that is right.
 
-    Later calls and plans with these types, shapes and options use it, in new processes too. With
-    `variant=`, only that variant's choices are tried, for calls that name it. No argument is
-    written. `progress` shows a bar, and needs the `progress` extra. See docs/guides/tuning.md.
+    Later calls and plans with these types, shapes and options use the winner, in new processes
+    too. No argument is written. See docs/guides/tuning.md.
 
+    Parameters
+    ----------
+    op : callable or str
+        An operator such as `matmul`, its name, or a layer.
+    *args
+        The arguments of one call of `op`. Pass typical data, since a wrong kernel can be right on
+        zeros.
+    progress : bool, default False
+        Whether to show a bar, which needs the ``progress`` extra.
+    **kwargs
+        The call's keyword arguments. With ``variant=``, only that variant's choices are tried, and
+        the winner serves the calls that name it.
+
+    Returns
+    -------
+    Tuning
+        The winner, and every candidate's time or fault.
+
+    Raises
+    ------
+    TypeError, ValueError
+        If `op` is no operator or layer, if it refuses the arguments, or if the call has no kernels
+        to choose among, as with `pack`.
+    DeviceError
+        If no kernel gives the right result.
+    ImportError
+        If `progress` is true and tqdm is not installed.
+
+    Warns
+    -----
+    UserWarning
+        If the tuning file cannot be read or updated. It is left as it is, and the winner lasts
+        until the process ends.
+
+    Examples
+    --------
     >>> report = clq.tune(clq.row_sums, np.ones((3, 50), np.int8))
     >>> report.winner.variant in clq.variants(clq.row_sums), report.rejected
     (True, ())
