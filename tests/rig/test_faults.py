@@ -1,6 +1,5 @@
 """The command, on a driver that misbehaves."""
 
-import ctypes.util
 import json
 import subprocess
 import sys
@@ -11,21 +10,14 @@ from xml.etree import ElementTree
 import pytest
 from clquant.rig._command import main
 
-from tests.support import DRIVERS
+from tests.support import stand_in_driver
 
-pytestmark = pytest.mark.skipif(
-    not (ctypes.util.find_library("pocl") and Path("/usr/include/CL/cl_icd.h").exists()),
-    reason="needs the system's PoCL and Khronos's headers",
-)
 CASE = "column_sums/tails"
 
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    library = tmp_path_factory.mktemp("driver") / "misbehaving.so"
-    source = DRIVERS / "misbehaving_driver.c"
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", source, "-ldl", "-o", library], check=True)
-    return library
+    return stand_in_driver("misbehaving_driver", tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture
@@ -85,6 +77,22 @@ def test_a_fault_is_caught_and_its_case_replays(command, capsys, fault, code, st
     assert f"{status.upper()} {CASE}@portable" in capsys.readouterr().out
     if fault == "flip":
         assert command(f"replay {run['file']}", FAULT="")[0] == 0
+
+
+@pytest.mark.parametrize(("fault", "code"), [("build", 2), ("flip", 1)])
+def test_a_full_disk_excuses_a_failed_build_and_no_wrong_value(
+    command, monkeypatch, capsys, fault, code
+):
+    monkeypatch.setattr("clquant._runtime._pocl_cache.lasting_fault", lambda: "the disk is full")
+    for line in (f"conform --filter={CASE} --shrink=0", f"replay {CASE}"):
+        assert command(line, FAULT=fault, FAULT_IN="reduce/column_sums.cl")[0] == code
+        assert ("the disk is full" in capsys.readouterr().err) == (code == 2)
+
+
+def test_the_doctor_names_a_damaged_tuning_file(command):
+    Path("winners.json").write_text('{"version": 1,\n}')
+    problems = command("doctor", FAULT="empty", CLQUANT_TUNING="winners.json")[1]["problems"]
+    assert "winners.json is not used: line 1, column 14" in problems[-1]["what"]
 
 
 def test_the_run_goes_on_after_a_crash(command):

@@ -155,4 +155,4 @@ def test_a_full_disk_with_no_room_elsewhere(tmp_path):
     for line in (warning, first_cure):
         assert f"the disk that holds {tmp_path} is full" in line
         assert "set POCL_CACHE_DIR" in line
-    assert report[-1] == "1"
+    assert report[-1] == "2"

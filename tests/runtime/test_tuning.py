@@ -287,6 +287,14 @@ def test_a_damaged_entry_is_named_and_kept_and_the_others_are_used(entry, file):
     assert json.loads(file.read_text())["devices"]["d"]["op b"] == entry
 
 
+def test_a_read_only_file_is_used_and_not_replaced(file):
+    contents = holding(file, CLEAN)
+    file.chmod(0o444)
+    with pytest.warns(UserWarning, match="is read-only"):
+        assert _winners.save("d", "op x", WINNER) is None
+    assert (read("d"), file.read_bytes()) == ({"op": {"op a": WINNER}}, contents)
+
+
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 def test_only_a_regular_file_is_replaced(file):
     file.parent.mkdir()

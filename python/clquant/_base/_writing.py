@@ -10,10 +10,12 @@ from pathlib import Path
 
 
 def _target(path: str | os.PathLike[str]) -> Path:
-    """Renaming over a link or a device would replace it, and not write to it."""
+    """Renaming would replace a link, a device or a read-only file, where writing would not."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise OSError(f"{os.fspath(path)} is not a regular file")
+    if target.exists() and not target.stat().st_mode & 0o222:
+        raise PermissionError(f"{os.fspath(path)} is read-only")
     return target
 
 

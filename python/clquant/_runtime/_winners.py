@@ -111,6 +111,20 @@ def add(winners: Winners, signature: str, winner: Winner) -> None:
     winners.setdefault(op, {})[op + space + arguments] = winner
 
 
+def _unused(path: Path | None, error: Exception) -> str:
+    return f"the tuning file {path} is not used: {error}"
+
+
+def fault_in_file() -> str | None:
+    """Why no winner can be read, if that is so."""
+    try:
+        if path := _installation.tuning_file():
+            _contents(path)
+    except (OSError, _UnreadableError) as error:
+        return _unused(path, error)
+    return None
+
+
 @functools.cache
 def of_device(device: str) -> Winners:
     """Read once in a process. All the device's contexts share the result."""
@@ -119,7 +133,7 @@ def of_device(device: str) -> Winners:
     try:
         entries = _contents(path)["devices"].get(device, {}) if path else {}
     except (OSError, _UnreadableError) as error:
-        warnings.warn(f"the tuning file {path} is not used: {error}", stacklevel=3)
+        warnings.warn(_unused(path, error), stacklevel=3)
         return winners
     for signature, entry in entries.items():
         if winner := _winner(entry):

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from clquant._base import _writing
 from clquant.rig import _case_file, _cases, _console, _reports, _runs, _subjects
@@ -37,12 +37,26 @@ class Shard(NamedTuple):
     of: int
 
 
+class _Verdict(TypedDict):
+    id: str
+    status: str
+    seconds: float
+
+
+class Entry(_Verdict, total=False):
+    """A run, as the report has it."""
+
+    message: str
+    fingerprint: str
+    file: str
+
+
 def _variant_patterns(case: Case, filters: list[str] | None) -> list[str]:
     """Of the filters that take this case."""
-    parts = (each.partition("@") for each in filters or ["*"])
+    patterns = (each.partition("@") for each in filters or ["*"])
     return [
         variant or "*"
-        for name, _, variant in parts
+        for name, _, variant in patterns
         if fnmatchcase(case.op, name or "*") or fnmatchcase(case.id, name)
     ]
 
@@ -94,8 +108,8 @@ def _outcomes(
         yield from ((run, Outcome("skipped", "the time budget ran out")) for run in stretch)
 
 
-def _entry(run: Run, outcome: Outcome) -> dict[str, Any]:
-    entry = {"id": run.id, "status": outcome.status, "seconds": round(outcome.seconds, 3)}
+def _entry(run: Run, outcome: Outcome) -> Entry:
+    entry = Entry(id=run.id, status=outcome.status, seconds=round(outcome.seconds, 3))
     if outcome.message:
         entry["message"] = outcome.message
     ran = outcome.status != "skipped"
@@ -104,7 +118,7 @@ def _entry(run: Run, outcome: Outcome) -> dict[str, Any]:
     return entry
 
 
-def digest_of(entries: list[dict[str, Any]]) -> str:
+def digest_of(entries: list[Entry]) -> str:
     """Variants that agree count once. Cases combine by exclusive or, and so do shards."""
     results = defaultdict(set)
     for entry in entries:
@@ -117,7 +131,7 @@ def digest_of(entries: list[dict[str, Any]]) -> str:
     return f"{digest:032x}"
 
 
-def _save(failure: Failure, folder: Path, report: Report, entry: dict[str, Any]) -> None:
+def _save(failure: Failure, folder: Path, report: Report, entry: Entry) -> None:
     entry["file"] = str(_case_file.save(folder, failure, report["device"]))
 
 
@@ -165,6 +179,7 @@ def _run_all(cases: list[Case], options: Namespace, report: Report, end: float) 
                     _save(failures[-1], options.save, report, entry)
         order = {run.id: at for at, run in enumerate(runs)}
         report["runs"].sort(key=lambda entry: order[entry["id"]])
+        _runs.check_machine(device, [each.outcome for each in failures])
         _shrink(failures, workers[0], options, report, end)
 
 

@@ -9,7 +9,7 @@ from argparse import Namespace
 from typing import Any
 
 from clquant._base import _display
-from clquant._runtime import _devices, _installation, _pocl_cache
+from clquant._runtime import _devices, _installation, _pocl_cache, _winners
 from clquant.rig import _cases, _console, _jobs, _reports, _runs
 from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import expectation_of
@@ -88,6 +88,8 @@ def _cache_problems(devices: list[dict[str, Any]]) -> list[dict[str, str]]:
     if fault := _installation.folder_fault(_installation.own_cache()):
         what = f"compiled programs are not kept, since {fault}. Every process compiles them again"
         problems.append(_problem("note", what, "mend that, or set CLQUANT_CACHE to another folder"))
+    if fault := _winners.fault_in_file():
+        problems.append(_problem("note", fault, "do that, or set CLQUANT_TUNING to another file"))
     has_pocl = any(_devices.is_pocl(each["platform_version"]) for each in devices)
     if has_pocl and (fault := _pocl_cache.fault()):
         what = _pocl_cache.lasting_fault() or f"{fault}. Each process gives it a temporary one"
@@ -98,7 +100,7 @@ def _cache_problems(devices: list[dict[str, Any]]) -> list[dict[str, str]]:
 def _cure_for_first_case(device: dict[str, Any], message: str) -> str:
     """PoCL may crash, as well as fail a build, for want of a folder or a linker."""
     is_pocl = _devices.is_pocl(device["platform_version"])
-    if is_pocl and (fault := _pocl_cache.lasting_fault()):
+    if fault := _runs.machine_fault(device):
         return f"{_pocl_cache.CURE}. {fault}"
     if is_pocl and not shutil.which("ld"):
         return "install the linker that PoCL needs (`apt install binutils`), or put it on PATH"
@@ -120,14 +122,16 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
         try:
             offered = _runs.opened(worker, device["index"], _TABLES)["variants"]
         except CommandError as error:
-            status = "crash" if error.code == Exit.CRASH else "error"
+            status = "crash" if error.code == Exit.CRASH else "no device"
             what = str(error).removesuffix(". Run `clquant doctor`")
             return [_problem(status, f"{name}: {what}", "update its driver, or free its memory")]
         run = Run(case, None, "portable")
         outcome = _runs.attempt(worker, device["index"], run, expectation_of(case))
         if outcome.failed:
             cure = _cure_for_first_case(device, outcome.message)
-            return [_problem(outcome.status, f"{name} fails {case.id}: {outcome.message}", cure)]
+            is_excused = not outcome.observed and _runs.machine_fault(device)
+            status = "machine" if is_excused else outcome.status
+            return [_problem(status, f"{name} fails {case.id}: {outcome.message}", cure)]
         device["variants"] = {table: dict.fromkeys(offered[table], "usable") for table in _TABLES}
         for table, variant in [(op, each) for op in _TABLES for each in offered[op]]:
             reply = worker.call(_jobs.check_variant, device["index"], table, variant)
@@ -214,7 +218,6 @@ def doctor(options: Namespace) -> Exit:
         _runs.check_settings()
         report |= _investigated(options.timeout)
         statuses = {each["status"] for each in report["problems"]} - {"note"}
-        missing = Exit.NO_DEVICE if "no device" in statuses else Exit.PASSED
-        report["exit_code"] = code = max(_runs.exit_for(statuses), missing)
+        report["exit_code"] = code = _runs.exit_for(statuses)
         _console.say(_text(report))
     return code

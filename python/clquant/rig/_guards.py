@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,11 @@ from clquant.rig._case import Case, Values, bits_of, mapped
 
 _GUARD = 1024  # which keeps the alignment that any kernel's fastest path asks for
 _PATTERN = np.array([0xA5, 0x7F, 0xC3, 0x7F], np.uint8)  # a NaN in every float type
+
+
+class _Fetched(NamedTuple):
+    values: Values
+    stray_writes: list[str]
 
 
 class _Guarded:
@@ -40,22 +45,22 @@ class _Guarded:
     def _contents(self, memory: Values) -> Values:
         return memory[self._start : self._stop].view(self._like.dtype).reshape(self._like.shape)
 
-    def fetched(self, written: bool) -> tuple[Values, list[str]]:
-        """Its values, and what was changed that should not have been."""
+    def fetched(self, written: bool) -> _Fetched:
         memory = np.array(self._memory)
         changed = np.flatnonzero(memory != self._before)
-        parts = {
+        regions = {
             "before": changed[changed < self._start],
             "past the end of": changed[changed >= self._stop],
             "into the input": changed[
                 (changed >= self._start) & (changed < self._stop) & (not written)
             ],
         }
-        return self._contents(memory), [
+        stray_writes = [
             f"{at.size} bytes were written {where} {self.name}, from offset {at[0] - self._start}"
-            for where, at in parts.items()
+            for where, at in regions.items()
             if at.size
         ]
+        return _Fetched(self._contents(memory), stray_writes)
 
 
 @dataclass(frozen=True)
@@ -123,4 +128,4 @@ def observe(case: Case, variant: str, expected: tuple[Values, ...]) -> Observati
         results = tuple(map(np.asarray, step))
     fetched = {each: each.fetched(each in memory.written) for each in memory.guarded}
     stray_writes = [fault for _, faults in fetched.values() for fault in faults]
-    return Observation(results or tuple(fetched[each][0] for each in outs), stray_writes)
+    return Observation(results or tuple(fetched[each].values for each in outs), stray_writes)

@@ -67,13 +67,14 @@ def replay(options: Namespace) -> Exit:
         say(f"golden vectors are in {options.export}")
         return Exit.PASSED
     _runs.check_settings()
-    table, statuses = _subjects.variant_table(case), []
+    table, failures = _subjects.variant_table(case), []
     with Worker(options.timeout) as worker:
         device = _runs.opened(worker, options.device, [table])
         say(_runs.device_line(device))
         for variant in _variants(_runs.variants_of(device, table), options.variant, usual):
             run = Run(case, table, variant)
             outcome = _runs.attempt(worker, options.device, run, expectation)
-            statuses.append(outcome.status)
+            failures += [outcome] * outcome.failed
             say(f"{outcome.status.upper()} {run.id}{': ' * outcome.failed}{outcome.message}")
-    return _runs.exit_for(statuses)
+    _runs.check_machine(device, failures)
+    return _runs.exit_for(each.status for each in failures)

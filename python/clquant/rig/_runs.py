@@ -6,11 +6,11 @@ import importlib.metadata
 import platform
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant._runtime import _installation
+from clquant._runtime import _devices, _installation, _pocl_cache
 from clquant.rig import _jobs
 from clquant.rig._case import Case, Values
 from clquant.rig._endings import CommandError, Exit
@@ -18,7 +18,14 @@ from clquant.rig._expectation import Expectation
 from clquant.rig._worker import Reply, Worker
 
 _SECONDS_TO_OPEN = 30  # however short the limit for a case is
-_EXITS = {"passed": Exit.PASSED, "skipped": Exit.PASSED, "crash": Exit.CRASH, "timeout": Exit.CRASH}
+_EXITS = {
+    "passed": Exit.PASSED,
+    "skipped": Exit.PASSED,
+    "machine": Exit.USAGE,
+    "no device": Exit.NO_DEVICE,
+    "crash": Exit.CRASH,
+    "timeout": Exit.CRASH,
+}
 _STATUSES = {"crash": "crash", "timeout": "timeout", "SetAsideError": "wrong"}
 
 
@@ -58,6 +65,16 @@ class Run:
         return f"{self.case.id}@{self.variant}"
 
 
+class Program(NamedTuple):
+    path: str
+    options: str
+
+
+class Fault(NamedTuple):
+    status: str
+    message: str
+
+
 @dataclass(frozen=True)
 class Outcome:
     status: str
@@ -65,19 +82,30 @@ class Outcome:
     message: str = ""
     seconds: float = 0.0
     observed: tuple[Values, ...] = ()
-    programs: list[tuple[str, str]] = field(default_factory=list)
-    """The kernel files that it used or was building, each with its build options."""
+    programs: list[Program] = field(default_factory=list)
+    """Those that it used or was building."""
 
     @property
     def failed(self) -> bool:
         return exit_for([self.status]) != Exit.PASSED
 
 
-def failure_of(reply: Reply) -> tuple[str, str]:
-    """The status and the message of a job that was not done."""
+def failure_of(reply: Reply) -> Fault:
+    """Of a job that was not done."""
     if reply.status in _STATUSES:
-        return _STATUSES[reply.status], reply.message
-    return "error", f"{reply.status}: {reply.message}"
+        return Fault(_STATUSES[reply.status], reply.message)
+    return Fault("error", f"{reply.status}: {reply.message}")
+
+
+def machine_fault(device: dict[str, Any]) -> str | None:
+    """What keeps a sound driver from building programs, as a full disk does."""
+    return _pocl_cache.lasting_fault() if _devices.is_pocl(device["platform_version"]) else None
+
+
+def check_machine(device: dict[str, Any], failures: list[Outcome]) -> None:
+    """Failures that gave no values say nothing of the device, if the machine explains them."""
+    if failures and not any(each.observed for each in failures) and (why := machine_fault(device)):
+        raise CommandError(Exit.USAGE, f"{why}. To test the device, {_pocl_cache.CURE}")
 
 
 def opened(
@@ -109,7 +137,7 @@ def start(worker: Worker, wanted: int | str | None, run: Run, expectation: Expec
 
 def judged(worker: Worker, expectation: Expectation) -> Outcome:
     reply = worker.reply()
-    used = ((path, options) for event, path, options in reply.journal if event == "program")
+    used = (Program(x.subject, x.detail) for x in reply.journal if x.event == "program")
     programs = list(dict.fromkeys(used))
     if reply.status == "done":
         results = reply.value.results

@@ -13,13 +13,22 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from clquant import _core
 
 _KEPT_OUTPUT = 2000
 _SPAWN = multiprocessing.get_context("spawn")
+
+
+class JournalLine(NamedTuple):
+    """See csrc/runtime/journal.h."""
+
+    event: str
+    subject: str
+    detail: str
 
 
 @dataclass
@@ -28,8 +37,7 @@ class Reply:
     """"done", "crash", "timeout", or the name of the exception that the job raised."""
     value: Any = None
     message: str = ""
-    journal: list[list[str]] = field(default_factory=list)
-    """The job's lines; see csrc/runtime/journal.h."""
+    journal: list[JournalLine] = field(default_factory=list)
     seconds: float = 0.0
 
 
@@ -73,7 +81,7 @@ class Worker:
 
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        self._process: Any = None
+        self._process: BaseProcess | None = None
         self._folder = tempfile.TemporaryDirectory(prefix="clquant-worker-")
 
     def __enter__(self) -> Worker:
@@ -118,6 +126,7 @@ class Worker:
         try:
             reply: Reply = self._connection.recv()
         except (EOFError, OSError):
+            assert self._process
             self._process.join(5)
             return Reply("crash", message=_ending(self._process.exitcode))
         return reply
@@ -130,7 +139,7 @@ class Worker:
         if reply.status != "done":
             reply.message = f"{reply.message}\n{self._written('output')[-_KEPT_OUTPUT:]}".strip()
         lines = (line.split("\t", 2) for line in self._written("journal").splitlines())
-        reply.journal = [line for line in lines if len(line) == 3]
+        reply.journal = [JournalLine(*line) for line in lines if len(line) == 3]
         return reply
 
     def call(self, job: Callable[..., Any], *arguments: Any) -> Reply:

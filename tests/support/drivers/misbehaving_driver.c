@@ -7,7 +7,7 @@
  *   build     programs do not compile
  *   flush     programs are built to flush subnormals
  *   crash     a launch raises SIGSEGV
- *   hang      a launch never returns
+ *   hang      a launch never returns. It first makes the file FAULT_MARK, if that is set
  *   load      listing the platforms raises SIGSEGV
  *   empty     there is no platform */
 #define CL_TARGET_OPENCL_VERSION 300
@@ -40,6 +40,11 @@ static void crash(void) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     signal(SIGSEGV, SIG_DFL);
     raise(SIGSEGV);
+}
+
+static void hang(void) {
+    if (getenv("FAULT_MARK")) fclose(fopen(getenv("FAULT_MARK"), "w"));
+    for (;;) pause();
 }
 
 static cl_program create_program(cl_context context, cl_uint count, const char **sources,
@@ -107,7 +112,7 @@ static cl_int launch(cl_command_queue queue, cl_kernel kernel, cl_uint axes, con
                      const cl_event *events, cl_event *event) {
     const bool affected = is_affected(kernel);
     if (affected && fault_is("crash")) crash();
-    while (affected && fault_is("hang")) pause();
+    if (affected && fault_is("hang")) hang();
     if (affected && fault_is("idle"))
         return honest.clEnqueueMarkerWithWaitList(queue, waits, events, event);
     const bool spoils = affected && (fault_is("flip") || fault_is("overrun"));
