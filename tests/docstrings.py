@@ -31,7 +31,7 @@ PUBLIC = [each for each in MODULES if "._" not in each.__name__ and hasattr(each
 CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS06", "RT01", "RT03", "YD01"}
 PARAMETER_CHECKS = {"PR01", "PR02", "PR04", "PR07", "PR10"}
 # A user gets these from a function and never calls them, so their parameters are private.
-NOT_CONSTRUCTED = {"Array", "Comparison", "Device", "Event", "Packed", "Plan", "Tuning"}
+NOT_CONSTRUCTED = {"Array", "Comparison", "Device", "Event", "Model", "Packed", "Plan", "Tuning"}
 
 
 class Subject(NamedTuple):
@@ -156,6 +156,9 @@ def test_complete(subject):
 @pytest.mark.parametrize("example", examples())
 def test_example(example, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if "classifier.tflite" in example.docstring:
+        cases = importlib.import_module("tests.support.tflite_cases")  # skips without LiteRT
+        (tmp_path / "classifier.tflite").write_bytes(cases.classifier())
     example.globs = {"__name__": "__main__", "clq": clq, "np": np}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     report = []

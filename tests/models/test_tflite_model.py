@@ -10,37 +10,10 @@ import pytest
 from clquant import tflite
 
 from tests.support import HOST_LAYOUTS, ROOT, assert_same, codes, simulated
-from tests.support.tflite_builder import Op, Tensor, build, constant, interpreter, run, schema
-from tests.support.tflite_cases import integers
+from tests.support.tflite_builder import Op, Tensor, build, interpreter, run, schema
+from tests.support.tflite_cases import classifier, integers
 
 pytest.importorskip("tflite")
-
-
-def classifier():
-    """A convolution, a residual sum, a pool, a fully connected layer and a softmax."""
-    random = np.random.default_rng(0)
-
-    def layer(name, table, x, shape, output, **options):
-        scales = np.float32(random.uniform(0.001, 0.002, shape[0]))
-        weights = constant(np.maximum(codes(random, shape, np.int8), -127), scales)
-        bias = constant(
-            random.integers(-500, 500, shape[0], np.int32), scales * np.float32(x.scale)
-        )
-        return Op(name, [x, weights, bias], [output], table, **options)
-
-    x, features, summed = (
-        Tensor((1, 8, 8, 3), np.int8, scale, -1) for scale in (0.02, 0.021, 0.03)
-    )
-    pooled = Tensor((1, 4, 4, 3), np.int8, 0.03, -1)
-    logits, chances = Tensor((1, 10), np.int8, 0.04, 5), Tensor((1, 10), np.int8, 1 / 256, -128)
-    window = {"strideH": 2, "strideW": 2, "filterHeight": 2, "filterWidth": 2}
-    return build(
-        layer("CONV_2D", "Conv2DOptions", x, (3, 3, 3, 3), features, strideH=1, strideW=1),
-        Op("ADD", [x, features], [summed], "AddOptions"),
-        Op("AVERAGE_POOL_2D", [summed], [pooled], "Pool2DOptions", **window),
-        layer("FULLY_CONNECTED", "FullyConnectedOptions", pooled, (10, 48), logits),
-        Op("SOFTMAX", [logits], [chances], "SoftmaxOptions", beta=1.0),
-    )
 
 
 CONTENT = classifier()

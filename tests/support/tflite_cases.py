@@ -1,11 +1,14 @@
-"""One-operator models with random shapes, scales and options. Each maker gives an `Op`."""
+"""One-operator models with random shapes, scales and options. Each maker gives an `Op`.
+
+`classifier` is a small whole model.
+"""
 
 import functools
 
 import numpy as np
 
 from tests.support import codes
-from tests.support.tflite_builder import Op, Tensor, constant
+from tests.support.tflite_builder import Op, Tensor, build, constant
 
 
 def pick(random, *choices):
@@ -219,6 +222,33 @@ def moving(name, random, dtype):
     fields = [[getattr(cut, field) or 0 for cut in cuts] for field in ("start", "stop", "step")]
     return op(
         [x, *map(integers, fields)], zeros[tuple(index)], table="StridedSliceOptions", **masks
+    )
+
+
+def classifier():
+    """A convolution, a residual sum, a pool, a fully connected layer and a softmax."""
+    random = np.random.default_rng(0)
+
+    def layer(name, table, x, shape, output, **options):
+        scales = np.float32(random.uniform(0.001, 0.002, shape[0]))
+        weights = constant(np.maximum(codes(random, shape, np.int8), -127), scales)
+        bias = constant(
+            random.integers(-500, 500, shape[0], np.int32), scales * np.float32(x.scale)
+        )
+        return Op(name, [x, weights, bias], [output], table, **options)
+
+    x, features, summed = (
+        Tensor((1, 8, 8, 3), np.int8, scale, -1) for scale in (0.02, 0.021, 0.03)
+    )
+    pooled = Tensor((1, 4, 4, 3), np.int8, 0.03, -1)
+    logits, chances = Tensor((1, 10), np.int8, 0.04, 5), Tensor((1, 10), np.int8, 1 / 256, -128)
+    window = {"strideH": 2, "strideW": 2, "filterHeight": 2, "filterWidth": 2}
+    return build(
+        layer("CONV_2D", "Conv2DOptions", x, (3, 3, 3, 3), features, strideH=1, strideW=1),
+        Op("ADD", [x, features], [summed], "AddOptions"),
+        Op("AVERAGE_POOL_2D", [summed], [pooled], "Pool2DOptions", **window),
+        layer("FULLY_CONNECTED", "FullyConnectedOptions", pooled, (10, 48), logits),
+        Op("SOFTMAX", [logits], [chances], "SoftmaxOptions", beta=1.0),
     )
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import DTypeLike
@@ -12,6 +11,7 @@ from clquant._ops.epilogue import Activation
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
+from clquant._runtime._results import Operator
 from clquant.nn import _codes, _tables
 
 # Above the least code.
@@ -47,8 +47,33 @@ def _tabulated(
 
 @operator("nn_lookup", prefix="nn.")
 def lookup(x: Input, table: Input, *, out: Output = None, variant: str | None = None) -> Call:
-    """Any function of a code. `table` has 256 int8 or uint8 results, from the least code's up.
+    """Apply any function of one code, given as a table.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes.
+    table : array_like or Array
+        256 int8 or uint8 results, from the least code's up.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        The table's entries, in x's shape.
+
+    Raises
+    ------
+    TypeError
+        If `x` or `table` is not int8 or uint8.
+    ValueError
+        If `table` does not have shape `(256,)`.
+
+    Examples
+    --------
     >>> clq.nn.lookup(np.int8([-128, 0, 127]), np.arange(256, dtype=np.uint8)).tolist()
     [0, 128, 255]
     """
@@ -69,8 +94,39 @@ def activate(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The codes of any `clq.Activation`, or of the one with that name.
+    """Apply an activation function to codes.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes.
+    activation : Activation or str
+        Any `clq.Activation`, or the name of one.
+    x_scale, out_scale : float
+        The value of one step of `x`, and of the result.
+    x_zero_point, out_zero_point : int, optional
+        The code for zero in `x`, and in the result.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of x's shape and type.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not int8 or uint8.
+    ValueError
+        If a scale or a zero point is out of range, or the activation is unknown.
+
+    Examples
+    --------
     >>> clq.nn.activate(np.int8([-5, 5, 90]), "relu6", x_scale=0.1, out_scale=0.05).tolist()
     [0, 10, 120]
     """
@@ -79,7 +135,41 @@ def activate(
     return _tabulated("nn.activate", x, function, source, target, match, out, variant)
 
 
-def _squashing(name: str, usual_scale: float, doc: str) -> Callable[..., Any]:
+_SECTIONS = """
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes.
+    x_scale : float
+        The value of one step of `x`.
+    x_zero_point : int, optional
+        The code for zero in `x`.
+    out_scale : float, optional
+        The value of one step of the result.
+    out_zero_point : int, optional
+        The code for zero in the result.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of x's shape and type.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not int8 or uint8.
+    ValueError
+        If a scale or a zero point is out of range.
+"""
+
+
+def _squashing(name: str, usual_scale: float, doc: str) -> Operator[...]:
     def describe(
         x: Input,
         *,
@@ -100,8 +190,12 @@ def _squashing(name: str, usual_scale: float, doc: str) -> Callable[..., Any]:
 logistic = _squashing(
     "logistic",
     1 / 256,
-    """The codes of `1 / (1 + exp(-x))`. The result's zero point is by default the least code.
+    f"""Compute `1 / (1 + exp(-x))` on codes.
 
+    By default the result has the scale 1/256, and its zero point is the least code.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.logistic(np.int8([-100, 0, 10]), x_scale=0.1).tolist()
     [-128, 0, 59]
     """,
@@ -109,8 +203,12 @@ logistic = _squashing(
 tanh = _squashing(
     "tanh",
     1 / 128,
-    """The codes of `tanh(x)`. The result's zero point is by default 0, or 128 for uint8.
+    f"""Compute `tanh(x)` on codes.
 
+    By default the result has the scale 1/128, and its zero point is 0, or 128 for uint8.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.tanh(np.int8([-100, 0, 10]), x_scale=0.1).tolist()
     [-128, 0, 97]
     """,
@@ -130,8 +228,39 @@ def rescale(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The same values with another scale, zero point or `dtype`, which is int8 or uint8.
+    """Give the same values another scale, zero point or type.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes.
+    x_scale, out_scale : float
+        The value of one step of `x`, and of the result.
+    x_zero_point, out_zero_point : int, optional
+        The code for zero in `x`, and in the result.
+    dtype : dtype, optional
+        int8 or uint8. The default is x's type.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of x's shape. They saturate.
+
+    Raises
+    ------
+    TypeError
+        If `x` or `dtype` is not int8 or uint8.
+    ValueError
+        If a scale or a zero point is out of range.
+
+    Examples
+    --------
     >>> x = np.uint8([0, 130])
     >>> clq.nn.rescale(x, x_scale=1, x_zero_point=128, out_scale=2, dtype=np.int8).tolist()
     [-64, 1]

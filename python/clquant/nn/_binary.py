@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from clquant._base import _dtypes
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call
+from clquant._runtime._results import Operator
 from clquant.nn import _codes
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split
@@ -44,7 +44,39 @@ def _product(a: Coding, b: Coding, out: Coding, xnnpack: bool) -> dict[str, Any]
     return {"method": "product", **_multiplier(float(a.scale) * float(b.scale) / float(out.scale))}
 
 
-def _described(name: str, doc: str) -> Callable[..., Any]:
+_SECTIONS = """
+    Parameters
+    ----------
+    a, b : array_like or Array
+        Codes of one type, int8 or uint8. Their shapes broadcast.
+    a_scale, b_scale, out_scale : float
+        The value of one step of each operand, and of the result.
+    a_zero_point, b_zero_point, out_zero_point : int, optional
+        The code for zero in each operand, and in the result.
+    clamp : (int, int), optional
+        The least and greatest codes of the result, as a fused activation sets them.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        Codes of the operands' type. They saturate.
+
+    Raises
+    ------
+    TypeError
+        If the operands are not both int8 or both uint8.
+    ValueError
+        If the shapes do not broadcast, or a scale, a zero point or `clamp` is out of range.
+"""
+
+
+def _described(name: str, doc: str) -> Operator[...]:
     """The three operators differ only in their names and their constants."""
     label = f"nn.{name}"
 
@@ -85,24 +117,30 @@ def _described(name: str, doc: str) -> Callable[..., Any]:
 
 add = _described(
     "add",
-    """The codes of `a + b`. The operands have one type and broadcast; `clamp` is in codes.
-
+    f"""Compute `a + b` on codes.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.add(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=2).tolist()
     [6, 51]
     """,
 )
 sub = _described(
     "sub",
-    """The codes of `a - b`. The operands have one type and broadcast; `clamp` is in codes.
-
+    f"""Compute `a - b` on codes.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.sub(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=2).tolist()
     [4, 49]
     """,
 )
 mul = _described(
     "mul",
-    """The codes of `a * b`. The operands have one type and broadcast; `clamp` is in codes.
-
+    f"""Compute `a * b` on codes.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.mul(np.int8([10, 100]), np.int8(4), a_scale=1, b_scale=0.5, out_scale=1).tolist()
     [20, 127]
     """,

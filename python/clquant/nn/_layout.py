@@ -40,8 +40,35 @@ def pad(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """`x` with `(before, after)` more elements along each axis. For codes, give the zero point.
+    """Put a constant border round an array.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        Integers, or floats other than float64.
+    widths : int or sequence of (int, int)
+        How many elements to add `(before, after)` along each axis, or one number for all.
+    value : int or float, optional
+        What to fill the border with. For codes, give the zero point.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        The larger array, of x's type.
+
+    Raises
+    ------
+    TypeError
+        If `x` has another type.
+    ValueError
+        If a width is negative, `widths` does not match the axes, or there are more than 16 axes.
+
+    Examples
+    --------
     >>> clq.nn.pad(np.int8([[1, 2]]), [(0, 1), (1, 0)], value=-3).tolist()
     [[-3, 1, 2], [-3, -3, -3]]
     """
@@ -59,8 +86,33 @@ def pad(
 def transpose(
     x: Input, axes: Sequence[int] | None = None, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """A dense copy of `x` with its axes in that order, or reversed.
+    """Make a dense copy of an array, with its axes in another order.
 
+    Parameters
+    ----------
+    x : array_like or Array
+        Integers, or floats other than float64.
+    axes : sequence of int, optional
+        Each axis once, in the new order. The default reverses them.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        The copy, of x's type.
+
+    Raises
+    ------
+    TypeError
+        If `x` has another type.
+    ValueError
+        If `axes` does not name each axis once.
+
+    Examples
+    --------
     >>> clq.nn.transpose(np.zeros((1, 3, 8, 9), np.int8), (0, 2, 3, 1)).shape
     (1, 8, 9, 3)
     """
@@ -157,8 +209,42 @@ def concatenate(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """Arrays of one type, joined along an axis. With a scale for each, codes are rescaled too.
+    """Join arrays along an axis. With a scale for each, rescale their codes too.
 
+    Parameters
+    ----------
+    arrays : list or tuple of array_like or Array
+        Arrays of one type: integers, or floats other than float64. To be rescaled they are int8 or
+        uint8.
+    axis : int, optional
+        The only axis along which their shapes may differ.
+    x_scales : sequence of float, optional
+        Each array's scale.
+    x_zero_points : sequence of int, optional
+        Each array's zero point. The default is 0.
+    out_scale : float, optional
+        The result's scale. It goes with `x_scales`.
+    out_zero_point : int, optional
+        The result's zero point.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        The joined array, of the same type.
+
+    Raises
+    ------
+    TypeError
+        If `arrays` is not a list or a tuple, or the types differ.
+    ValueError
+        If there are no arrays, their shapes do not fit, or a scale is missing or out of range.
+
+    Examples
+    --------
     >>> parts = [np.uint8([10, 20]), np.uint8([30])]
     >>> clq.nn.concatenate(parts, x_scales=[1, 2], out_scale=2).tolist()
     [5, 10, 30]

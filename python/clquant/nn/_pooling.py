@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from clquant._ops.conv import Padding, Pair
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
+from clquant._runtime._results import Operator
 from clquant.nn import _codes
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split
@@ -45,7 +46,40 @@ def _margins(
     return [width for total in totals for width in (total // 2, total - total // 2)]
 
 
-def _pooling(name: str, doc: str, *, averages: bool) -> Callable[..., Any]:
+_SECTIONS = """
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes, `[N, H, W, C]`.
+    size : int or (int, int)
+        The window's height and width. It has 2**23 pixels at most.
+    stride : int or (int, int), optional
+        The vertical and horizontal steps. The default is `size`.
+    padding : str, int or pairs of int, optional
+        `"valid"`, `"same"` or `((top, bottom), (left, right))`, as in `clq.conv2d`. Padded pixels
+        are not counted.
+    clamp : (int, int), optional
+        The least and greatest codes of the result, as a fused activation sets them.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
+
+    Returns
+    -------
+    ndarray or Array
+        `[N, rows, columns, C]`, with x's type, scale and zero point.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not int8 or uint8.
+    ValueError
+        If `x` does not have four axes, or the window, the padding or `clamp` does not fit.
+"""
+
+
+def _pooling(name: str, doc: str, *, averages: bool) -> Operator[...]:
     label = f"nn.{name}"
 
     def describe(
@@ -74,12 +108,10 @@ def _pooling(name: str, doc: str, *, averages: bool) -> Callable[..., Any]:
 
 average_pool2d = _pooling(
     "average_pool2d",
-    """The mean code of each window of `[N, H, W, C]`, with ties away from zero.
-
-    `size` and `stride`, which is by default the size, are an int or `(vertical, horizontal)`.
-    `padding` is as in `conv2d`, and padded pixels are not counted.
-    The result has x's scale and zero point.
-
+    f"""Take the mean code of each window, with ties away from zero.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.average_pool2d(np.int8([1, 2, 9]).reshape(1, 1, 3, 1), 2, padding="same").ravel()
     array([2, 9], dtype=int8)
     """,
@@ -87,8 +119,10 @@ average_pool2d = _pooling(
 )
 max_pool2d = _pooling(
     "max_pool2d",
-    """The greatest code of each window of `[N, H, W, C]`. The arguments are `average_pool2d`'s.
-
+    f"""Take the greatest code of each window.
+{_SECTIONS}
+    Examples
+    --------
     >>> clq.nn.max_pool2d(np.int8([1, 2, -9]).reshape(1, 1, 3, 1), 2, padding="same").ravel()
     array([ 2, -9], dtype=int8)
     """,
@@ -125,10 +159,42 @@ def mean(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The codes of the mean over one axis, several or all. An axis may be named twice.
+    """Take the mean of codes over one axis, several or all.
 
-    The result's scale and zero point are by default x's.
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes.
+    axis : int or sequence of int, optional
+        The default is all axes. An axis may be named twice.
+    keepdims : bool, optional
+        Whether those axes stay, with a size of 1.
+    x_scale, out_scale : float, optional
+        The value of one step of `x`, and of the result. By default they are the same.
+    x_zero_point, out_zero_point : int, optional
+        The code for zero in `x`, and in the result. By default they are the same.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
 
+    Returns
+    -------
+    ndarray or Array
+        Codes of x's type.
+
+    Raises
+    ------
+    TypeError
+        If `x` is not int8 or uint8.
+    ValueError
+        If there is no such axis, a mean would be of no codes or of more than 2**23, or a scale or a
+        zero point is out of range.
+
+    Examples
+    --------
     >>> clq.nn.mean(np.int8([[1, 2], [3, 9]]), 1, x_scale=1, out_scale=0.5).tolist()
     [3, 12]
     """

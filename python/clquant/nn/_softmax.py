@@ -74,11 +74,40 @@ def softmax(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """The codes of `exp(beta * x) / sum(exp(beta * x))` along the last axis.
+    """Compute `exp(beta * x) / sum(exp(beta * x))` on codes, along the last axis.
 
-    The result has x's type, or `dtype`: int8, uint8 or int16. Its zero point is its least code and
-    its scale 1/256, or 1/65536 for int16. x's zero point has no effect, so none is taken.
+    Parameters
+    ----------
+    x : array_like or Array
+        int8 or uint8 codes, `[..., classes]`.
+    x_scale : float
+        The value of one step of `x`. Its zero point has no effect, so none is taken.
+    beta : float, optional
+        A positive factor.
+    dtype : dtype, optional
+        int8, uint8 or int16. The default is x's type.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out : ndarray or Array, optional
+        Where to write the result. It has the result's shape and type.
+    variant : str, optional
+        One of `clq.variants`, to use instead of the best.
 
+    Returns
+    -------
+    ndarray or Array
+        Codes of x's shape. Their zero point is the least code, and their scale is 1/256, or 1/65536
+        for int16.
+
+    Raises
+    ------
+    TypeError
+        If `x` or `dtype` is none of those types.
+    ValueError
+        If `x` has no axes, or `x_scale` or `beta` is out of range.
+
+    Examples
+    --------
     >>> clq.nn.softmax(np.uint8([10, 10, 20]), x_scale=0.1).tolist()
     [54, 54, 147]
     """

@@ -22,10 +22,27 @@ from clquant.tflite._steps import MATCHES
 class Comparison:
     """What `Model.compare` found. Printing it gives the report.
 
-    `tensor` is the index of the first tensor that differs, `operator` the name of what made it, and
-    `differing` the number of its values that differ. `match` is the argument of `load` under which
-    that operator gives the other's values, if there is one. `explanation` is what `clq.explain`
-    says of a convolution or a fully connected layer.
+    Attributes
+    ----------
+    tensor : int or None
+        The index of the first tensor that differs.
+    operator : str or None
+        The name of the operator that made it.
+    differing : int
+        How many of its values differ.
+    match : str or None
+        The argument of `load` under which that operator gives the other's values, if there is one.
+    explanation : Explanation or None
+        What `clq.explain` says of an 8-bit convolution or fully connected layer.
+
+    Examples
+    --------
+    >>> from clquant import tflite
+    >>> model = tflite.load("classifier.tflite")
+    >>> images = np.zeros((2, 8, 8, 3), np.int8)
+    >>> comparison = model.compare(images, model.trace(images))
+    >>> comparison.equal, comparison.tensor
+    (True, None)
     """
 
     _report: str
@@ -37,6 +54,7 @@ class Comparison:
 
     @property
     def equal(self) -> bool:
+        """Whether no dump differs."""
         return self.tensor is None
 
     def __repr__(self) -> str:

@@ -18,8 +18,29 @@ Value = TypeVar("Value")
 class Tensor:
     """A tensor of a model. A code `q` in it stands for `(q - zero_point) * scale`.
 
-    `scales` and `zero_points` hold one value, or one for each index along `axis`, or none if the
-    tensor is not quantized. `data` is a constant's value, and None for any other tensor.
+    Attributes
+    ----------
+    index : int
+        Its place in `Model.tensors`.
+    name : str
+        Its name in the file.
+    shape : tuple of int
+        For one input, of the sizes that the file stores.
+    dtype : dtype
+        The type of its values.
+    scales, zero_points : ndarray
+        One value each, or one for each index along `axis`, or none if it is not quantized.
+    axis : int
+        The axis along which several scales run.
+    data : ndarray or None
+        A constant's value, and None for any other tensor.
+
+    Examples
+    --------
+    >>> from clquant import tflite
+    >>> [x] = tflite.load("classifier.tflite").inputs
+    >>> x.shape, x.dtype.name, x.zero_point
+    ((1, 8, 8, 3), 'int8', -1)
     """
 
     index: int
@@ -48,6 +69,7 @@ class Tensor:
 
     @property
     def zero_point(self) -> int:
+        """The one zero point of a tensor that has only one."""
         self._require_one_scale()
         return int(self.zero_points[0])
 

@@ -27,10 +27,37 @@ OnDevice: TypeAlias = Array | tuple[Array, ...]
 
 
 def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> Model:
-    """Read a .tflite file, or its bytes, and put its weights on the current device.
+    """Read a .tflite model, and put its weights on the current device.
 
-    The model gives the same bits as LiteRT's reference kernels, or with `match="xnnpack"` as its
-    default delegate. A ValueError lists every operator that cannot be run.
+    Parameters
+    ----------
+    path : str, path-like or bytes
+        The file, or its content.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter,
+        which uses the XNNPACK delegate.
+
+    Returns
+    -------
+    Model
+        The model, ready to be called.
+
+    Raises
+    ------
+    ValueError
+        If the file is foreign or damaged, or has operators that cannot be run. The message lists
+        them all.
+    OSError
+        If the file cannot be read.
+    ImportError
+        If the schema's package is missing. Install `clquant[tflite]`.
+
+    Examples
+    --------
+    >>> from clquant import tflite
+    >>> model = tflite.load("classifier.tflite")
+    >>> model.outputs
+    (<clquant.tflite.Tensor 9 't9' (1, 10) int8>,)
     """
     if match not in MATCHES:
         raise ValueError(f"load: match must be one of {MATCHES}, not {match!r}")
@@ -82,11 +109,18 @@ def _joined(value: Array, on_device: bool) -> np.ndarray | Array:
 
 
 class Model:
-    """A .tflite model on a device, from `load`.
+    """A .tflite model on a device. `load` makes one.
 
-    `model(x)` takes and gives the model's own types: one array for each input, and the output or a
-    tuple of them. Every call starts from a fresh state. For a batch, join inputs along their first
-    axis; the results are joined likewise. If an input is a `clq.Array`, so are the results.
+    Call it to run it. `trace` gives every tensor, and `compare` finds the layer where another
+    runtime differs.
+
+    Examples
+    --------
+    >>> from clquant import tflite
+    >>> model = tflite.load("classifier.tflite")
+    >>> images = np.zeros((2, 8, 8, 3), np.int8)
+    >>> model(images).shape
+    (2, 10)
     """
 
     def __init__(self, program: Programs) -> None:
@@ -94,15 +128,17 @@ class Model:
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
+        """The tensors that a call takes, in order."""
         return self._programs.graph.inputs
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
+        """The tensors that a call gives, in order."""
         return self._programs.graph.outputs
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        """All of them, in the order of their indexes."""
+        """All its tensors, in the order of their indexes."""
         return self._programs.graph.tensors
 
     def _batch(self, inputs: Sequence[Any]) -> _Batch:
@@ -138,6 +174,28 @@ class Model:
     @overload
     def __call__(self, *inputs: ArrayLike | Array) -> OnHost | OnDevice: ...
     def __call__(self, *inputs: Any) -> Any:
+        """Run the model, from a fresh state.
+
+        Parameters
+        ----------
+        *inputs : array_like or Array
+            One array for each of the model's inputs, in the model's own types; float64 will do for
+            float32. For a batch, join inputs along their first axis. Any other size that the file
+            leaves open may vary from call to call.
+
+        Returns
+        -------
+        ndarray, Array or tuple of them
+            The output, or a tuple of several. A batch's results are joined along the first axis. If
+            an input is an `Array`, so are the results.
+
+        Raises
+        ------
+        TypeError
+            If the number of inputs or a type is wrong.
+        ValueError
+            If a shape does not suit the model, or an input is in another context.
+        """
         with self._context:
             program, batch, on_device = self._batch(inputs)
             values = program.start(batch)
@@ -149,10 +207,32 @@ class Model:
     @overload
     def trace(self, *inputs: ArrayLike | Array) -> dict[int, np.ndarray | Array]: ...
     def trace(self, *inputs: Any) -> dict[int, Any]:
-        """Each tensor's value by its index: constants, inputs, then the rest as they are made.
+        """Run the model, and keep every tensor.
 
-        A constant is the file's own read-only NumPy array, once for the whole batch. A variable
-        has its last value.
+        Parameters
+        ----------
+        *inputs : array_like or Array
+            As for a call.
+
+        Returns
+        -------
+        dict
+            Each tensor's value by its index: constants, inputs, then the rest as they are made. A
+            constant is the file's own read-only NumPy array, once for the whole batch. A variable
+            has its last value.
+
+        Raises
+        ------
+        TypeError, ValueError
+            As for a call.
+
+        Examples
+        --------
+        >>> from clquant import tflite
+        >>> model = tflite.load("classifier.tflite")
+        >>> images = np.zeros((2, 8, 8, 3), np.int8)
+        >>> model.trace(images)[3].shape
+        (2, 8, 8, 3)
         """
         with self._context:
             program, batch, on_device = self._batch(inputs)
@@ -162,11 +242,44 @@ class Model:
             constants = {each.index: each.data for each in self.tensors if each.data is not None}
             return constants | {each.index: _joined(values[each], on_device) for each in values}
 
-    def compare(self, x: Any, tensors: Mapping[Any, ArrayLike | Array]) -> Comparison:
+    def compare(
+        self,
+        x: ArrayLike | Array | tuple[ArrayLike | Array, ...],
+        tensors: Mapping[Any, ArrayLike | Array],
+    ) -> Comparison:
         """Name the first layer whose output differs from another runtime's or a chip's, and why.
 
-        `tensors` maps indexes or names to the values that the other gave for `x`, which is the
-        input or a tuple of the inputs. Any subset will do, in any shape of the right size.
+        Parameters
+        ----------
+        x : array_like or Array, or a tuple of them
+            The input, or a tuple of the inputs.
+        tensors : mapping
+            From tensors' indexes or names to the values that the other gave for `x`. Any subset
+            will do, in any shape of the right size. Constants are ignored.
+
+        Returns
+        -------
+        Comparison
+            What differs first. Print it for the report.
+
+        Raises
+        ------
+        TypeError
+            If `x` has a wrong type, or a dump has values that do not fit its tensor's type.
+        ValueError
+            If `x` or a dump has a wrong size, a key names no tensor, or no dump is of a tensor that
+            the model computes.
+
+        Examples
+        --------
+        >>> from clquant import tflite
+        >>> model = tflite.load("classifier.tflite")
+        >>> images = np.zeros((2, 8, 8, 3), np.int8)
+        >>> dumps = model.trace(images)
+        >>> dumps[4][0, 0, 0, 0] += 1
+        >>> comparison = model.compare(images, dumps)
+        >>> comparison.operator, comparison.differing
+        ('ADD', 1)
         """
         with self._context:
             program, batch, _ = self._batch(x if isinstance(x, tuple) else (x,))

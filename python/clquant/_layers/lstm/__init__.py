@@ -62,18 +62,53 @@ def _gate_constants(gates: list[GateModel]) -> NDArray[np.int32]:
 class QLSTM(LSTMLayer):
     """The fully integer LSTM of TFLite and NNAPI, with int8 data and an int16 cell state.
 
-    Each gate is a `QLSTM.Gate`, and `input_gate=None` couples it to the forget gate (CIFG).
-    Weights are pairs `(codes, scale)`. They stay on the device.
+    Weights are pairs `(codes, scale)`. They stay on the device. docs/reference/qlstm.md defines the
+    arithmetic, and says where a model keeps each argument.
 
-    - `input_scale` and `input_zero_point` are x's. `output_scale` and `output_zero_point` are the
-      output state's. `cell_scale` is the cell state's, a power of two.
-    - `hidden_scale` and `hidden_zero_point` are those of a TFLite model's fifth intermediate
-      tensor, as stored. Without a projection they default to the output's.
-    - `projection_weights` are int8 `[outputs, cells]`, and `projection_bias` is int32 `[outputs]`.
-    - `cell_clip` and `projection_clip` are real values; 0 means no clipping.
-    - LiteRT gives a peephole only to the first `outputs` cells, and rounds it in two ways. So does
-      this layer, unless `uniform_peephole` asks to treat all cells alike.
+    Parameters
+    ----------
+    input_gate : QLSTM.Gate or None
+        None couples it to the forget gate (CIFG).
+    forget_gate, cell_gate, output_gate : QLSTM.Gate
+        The other gates.
+    input_scale : float
+        x's scale.
+    input_zero_point : int
+        x's zero point.
+    output_scale : float
+        The scale of the outputs and of the output state.
+    output_zero_point : int
+        Their zero point.
+    cell_scale : float
+        The cell state's scale, a power of two from 2**-15 to 2**-9.
+    hidden_scale : float, optional
+        The scale of a TFLite model's fifth intermediate tensor. A projection needs it. Without one
+        the default is the output's.
+    hidden_zero_point : int, optional
+        That tensor's zero point as the model stores it, with the same default.
+    projection_weights : (array_like, float), optional
+        int8 `[outputs, cells]`.
+    projection_bias : array_like, optional
+        int32 `[outputs]`.
+    cell_clip, projection_clip : float, optional
+        The greatest magnitudes, as values and not as codes. 0 means no clipping.
+    uniform_peephole : bool, optional
+        LiteRT gives a peephole only to the first `outputs` cells, and rounds it in two ways. So
+        does this layer, unless this asks to treat all cells alike.
+    variant : str, optional
+        The variant of `matmul` to use instead of the best.
 
+    Raises
+    ------
+    TypeError
+        If a gate is not a `QLSTM.Gate`, or weights are not a pair with codes of the right type.
+    ValueError
+        If shapes do not agree, a scale is out of range, or an option lacks what it needs.
+    OverflowError
+        If a bias does not fit int32.
+
+    Examples
+    --------
     >>> weights = (np.array([[100]], np.int8), 0.01)
     >>> gate = clq.QLSTM.Gate(input_weights=weights, recurrent_weights=weights)
     >>> layer = clq.QLSTM(

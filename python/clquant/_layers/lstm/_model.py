@@ -43,14 +43,32 @@ _LITERT_VECTOR = 16
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Gate:
-    """One gate of a `QLSTM`. Weights are pairs `(codes, scale)`, with one scale and no zero point.
+    """One gate of a `QLSTM`.
 
-    - `input_weights`: int8 `[cells, features]`, a model's `input_to_<gate>_weights`.
-    - `recurrent_weights`: int8 `[cells, outputs]`, its `recurrent_to_<gate>_weights`.
-    - `bias`: int32 `[cells]`, as the model stores it.
-    - `peephole_weights`: int16 `[cells]`, its `cell_to_<gate>_weights`. The cell gate has none.
-    - `layer_norm_weights`: int16 `[cells]`. They need `intermediate_scale`, the scale of the sums
-      that are normalized. Without them that scale is 2**-12, whatever is given.
+    Weights are pairs `(codes, scale)`, with one scale and no zero point.
+
+    Attributes
+    ----------
+    input_weights : (array_like, float)
+        int8 `[cells, features]`, a model's `input_to_<gate>_weights`.
+    recurrent_weights : (array_like, float)
+        int8 `[cells, outputs]`, its `recurrent_to_<gate>_weights`.
+    bias : array_like, optional
+        int32 `[cells]`, as the model stores it.
+    peephole_weights : (array_like, float), optional
+        int16 `[cells]`, its `cell_to_<gate>_weights`. The cell gate has none.
+    layer_norm_weights : (array_like, float), optional
+        int16 `[cells]`. They need `intermediate_scale`.
+    intermediate_scale : float, optional
+        The scale of the sums that are normalized. Without `layer_norm_weights` that scale is
+        2**-12, whatever is given.
+
+    Examples
+    --------
+    >>> weights = (np.int8([[100, -20]]), 0.01)
+    >>> gate = clq.QLSTM.Gate(input_weights=weights, recurrent_weights=(np.int8([[5]]), 0.02))
+    >>> gate.input_weights[0].shape
+    (1, 2)
     """
 
     input_weights: Weights
@@ -371,11 +389,34 @@ class LSTMLayer(ABC):
         self, x: Input, state: State | None = None, *, return_state: bool
     ) -> np.ndarray | Array | OutputsAndState[np.ndarray | Array]: ...
     def __call__(self, x: Any, state: Any = None, *, return_state: bool = False) -> Any:
-        """Run int8 `[batch, time, features]`, and give int8 `[batch, time, outputs]`.
+        """Run a batch of sequences.
 
-        `state` is a pair: the int8 output state `[batch, outputs]` and the int16 cell state
-        `[batch, cells]`. Without it, both start at the code for zero. With `return_state` the
-        result is `(outputs, state)`.
+        The layer keeps no state, and changes none that it is given.
+
+        Parameters
+        ----------
+        x : array_like or Array
+            int8 `[batch, time, features]`.
+        state : pair of arrays, optional
+            The int8 output state `[batch, outputs]` and the int16 cell state `[batch, cells]`. By
+            default both start at the code for zero.
+        return_state : bool, optional
+            Whether to return the last state too, for the next call.
+
+        Returns
+        -------
+        outputs : ndarray or Array
+            int8 `[batch, time, outputs]`. Results are on the device if `x` or a state is.
+        state : pair of arrays
+            Only with `return_state`, in a named tuple `(outputs, state)`. It is itself a named
+            tuple, `(output, cell)`.
+
+        Raises
+        ------
+        TypeError
+            If `x` or a state has another type, or `state` is not a pair.
+        ValueError
+            If a shape does not fit the layer.
         """
         codes = _data(x, "int8", "x")
         features, cells, outputs = self._sizes
