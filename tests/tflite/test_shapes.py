@@ -109,16 +109,16 @@ def test_an_input_of_any_height_and_width(random, match, padding):
         model(np.zeros((1, 5, 5, 2), np.int8))
 
 
-def strided(x, begin, end, strides, **options):
+def strided(x, begin, end, strides, shape=(), **options):
     operands = [x, *map(integers, (begin, end, strides))]
-    return build(Op("STRIDED_SLICE", operands, [like(x, ())], "StridedSliceOptions", **options))
+    return build(Op("STRIDED_SLICE", operands, [like(x, shape)], "StridedSliceOptions", **options))
 
 
 @pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize(
     ("begin", "end", "strides", "options"),
     [
-        ([-2, 0, -4], [2, 3, 3], [1, 1, 1], {"offset": True}),
+        ([-2, 0, -4], [2, 3, 3], [1, 1, 1], {"offset": True, "shape": (2, 3, 3)}),
         ([-1, 1, 0], [-3, 2, 5], [-2, 1, 2], {"offset": True}),
         ([3, -9, 0], [2, 2, 5], [1, 1, 1], {"offset": True, "beginMask": 1}),
         ([-9], [0], [1], {"shrinkAxisMask": 1}),
@@ -138,7 +138,7 @@ def test_strided_slices(random, begin, end, strides, options, match):
 def test_a_shrunk_axis_that_runs_backwards_starts_at_its_end(random):
     """That is where LiteRT starts too, but it then copies nothing, so it is no witness here."""
     x, value = quantized(random, (4, 3), "int8"), codes(random, (4, 3), np.int8)
-    content = strided(x, [0], [0], [-1], shrinkAxisMask=1, beginMask=1)
+    content = strided(x, [0], [0], [-1], (3,), shrinkAxisMask=1, beginMask=1)
     assert_same(tflite.load(content)(value), value[-1])
 
 
@@ -163,9 +163,12 @@ def test_an_empty_constant(random, name, match):
 
 
 @pytest.mark.parametrize(("place", "name"), [(18, "output"), (19, "cell")])
-def test_an_lstm_with_a_wrong_state_shape(random, place, name):
+@pytest.mark.parametrize("has_open_length", [False, True])
+def test_an_lstm_with_a_wrong_state_shape(random, place, name, has_open_length):
     op = as_operator(random_arguments(random, (), 7, 12, 12), 2, 6)
     op.inputs[place].shape = (3, 12)
+    for tensor in (op.inputs[0], op.outputs[0]) * has_open_length:
+        opened(tensor, 1)
     with pytest.raises(ValueError, match=rf"{name} state has shape \(3, 12\), and needs \(2, 12\)"):
         tflite.load(build(op))
 

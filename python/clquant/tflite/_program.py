@@ -182,6 +182,14 @@ class Program:
             yield Visit(node, operands, made)
 
 
+def _enlarged(tensor: Tensor) -> tuple[int, ...]:
+    """Its shape with other open sizes. The first axis runs over a batch, and stays."""
+    sizes = enumerate(tensor.shape)
+    return tuple(
+        size + 1 if axis and axis in tensor._dynamic_axes else size for axis, size in sizes
+    )
+
+
 class Programs:
     """A model's programs: one for the sizes in its file, and those for the last few others."""
 
@@ -191,8 +199,17 @@ class Programs:
         self.for_shapes = functools.lru_cache(_KEPT_PROGRAMS)(make)
         try:
             self.graph = self.for_shapes(tuple(each.shape for each in stored.inputs)).graph
-        except ValueError:
-            # An open height of 1 may be too small for a filter. Then the call has the last word.
-            is_open = any(axis for each in stored.inputs for axis in each._dynamic_axes)
-            if not is_open or any(map(_lack, stored.nodes)):
+        except ValueError as refusal:
+            if any(map(_lack, stored.nodes)) or not self._depends_on_open_sizes(refusal):
                 raise
+
+    def _depends_on_open_sizes(self, refusal: ValueError) -> bool:
+        """An open height of 1 may be too small for a filter. Then the call has the last word."""
+        inputs = self.graph.inputs
+        if not any(axis for each in inputs for axis in each._dynamic_axes):
+            return False
+        try:
+            self.for_shapes(tuple(map(_enlarged, inputs)))
+        except ValueError as other:
+            return other.args != refusal.args
+        return True
