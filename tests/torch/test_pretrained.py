@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import pytest
 
@@ -184,24 +185,25 @@ def test_stacked_experts_are_named():
         quantize_model(mixtral())
 
 
-def with_adapter(model, **options):
+def with_adapter(model, target="q_proj", **options):
     peft = pytest.importorskip("peft", reason="peft is not installed")
-    config = peft.LoraConfig(r=2, target_modules=["q_proj"], init_lora_weights=False, **options)
+    config = peft.LoraConfig(r=2, target_modules=[target], init_lora_weights=False, **options)
     return peft, peft.get_peft_model(model, config).eval()
 
 
-def test_an_adapter_stays_in_float_and_is_saved_whole(tmp_path):
+@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
+@pytest.mark.parametrize("options", [{"modules_to_save": ["o_proj"]}, {"target": "lm_head"}])
+def test_an_adapter_stays_in_float_and_is_saved_whole(options, tmp_path):
     llama().save_pretrained(base := tmp_path / "base")
-    peft, model = with_adapter(
-        hf.AutoModelForCausalLM.from_pretrained(base), modules_to_save=["o_proj"]
-    )
+    peft, model = with_adapter(hf.AutoModelForCausalLM.from_pretrained(base), **options)
     model.save_pretrained(folder := tmp_path / "adapter")
     expected = load_file(folder / "adapter_model.safetensors")
-    with pytest.warns(UserWarning, match=r"lora_A\.default \(it is part of an adapter"):
+    with warnings.catch_warnings(record=True) as caught:
         quantized = quantize_model(model)
     quantized.save_pretrained(folder)
     saved = load_file(folder / "adapter_model.safetensors")
     assert saved.keys() == expected.keys()
+    assert "lora_A.default (it is part of an adapter)" in str(caught[0].message)
     loaded = peft.PeftModel.from_pretrained(hf.AutoModelForCausalLM.from_pretrained(base), folder)
     with pytest.warns(UserWarning, match="adapter"):
         assert_same(logits(quantize_model(loaded)), logits(quantized))

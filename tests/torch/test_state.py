@@ -210,6 +210,8 @@ def test_the_meta_device(assign):
     assert all(each.is_meta for each in model.state_dict().values())
     assert model.state_dict().keys() == saved.state_dict().keys()
     assert model(X.to("meta")).shape == (3, 3)
+    with pytest.raises(ValueError, match="rows of 8"):
+        model(X.T.to("meta"))
     if not assign:
         model.to_empty(device="cpu")
     with pytest.raises(RuntimeError, match="Load a state"):
@@ -357,6 +359,10 @@ def test_the_weights_values_can_be_copied_out():
     with pytest.raises(ValueError, match="read-only"):
         module.weight.numpy()[0] = 1
     target = nn.Linear(8, 3)
+    for hollow in (module.weight, module.scales):
+        assert (hollow.device, hollow.is_cpu, hollow.is_meta) == (X.device, True, False)
+        with pytest.raises(RuntimeError, match="incompatible tensor type"):
+            target.weight.data = hollow
     target.weight.data = module.weight.data
     for values in (
         module.weight.clone().mul_(1),

@@ -171,6 +171,8 @@ def test_nested_tensors(layout):
     module = quantize_model(nn.Linear(8, 8))
     x = torch.nested.nested_tensor([X[:1], X[1:]], layout=layout)
     assert_same(torch.cat((module(x) + x).unbind()), module(X) + X)
+    x = torch.nested.nested_tensor([X[:1, None], X[1:, None]], layout=layout).transpose(1, 2)
+    assert_same(torch.cat(module(x).unbind(), 1), module(X[None]))
 
 
 @pytest.mark.filterwarnings("ignore:quantize_model left")

@@ -53,12 +53,11 @@ class LayerError:
     --------
     >>> import torch
     >>> from clquant.torch import layer_errors, quantize_model
-    >>> _ = torch.manual_seed(0)
-    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
-    >>> quantized = quantize_model(model, per_layer={"1": {"weights": "int4"}})
-    >>> errors = layer_errors(model, quantized, [torch.randn(50, 64)])
-    >>> errors["0"].sqnr > 40, errors["0"].clipped, errors["0"].input_range.shape
-    (True, 0.0, (2, 64))
+    >>> module = torch.nn.Linear(4, 2)
+    >>> static = quantize_model(module, input_scale=0.1)
+    >>> [error] = layer_errors(module, static, [torch.tensor([[1.0, -2.0, 3.0, 50.0]])]).values()
+    >>> error.clipped, error.input_range.tolist()
+    (0.25, [[0.0, -2.0, 0.0, 0.0], [1.0, 0.0, 3.0, 50.0]])
     """
 
     name: str
@@ -82,10 +81,9 @@ class LayerErrors(dict[str, LayerError]):
     --------
     >>> import torch
     >>> from clquant.torch import layer_errors, quantize_model
-    >>> _ = torch.manual_seed(0)
-    >>> model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.Linear(32, 8))
-    >>> quantized = quantize_model(model, per_layer={"1": {"weights": "int4"}})
-    >>> errors = layer_errors(model, quantized, [torch.randn(50, 64)])
+    >>> pair = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.Linear(16, 16))
+    >>> mixed = quantize_model(pair, per_layer={"1": {"weights": "int2"}})
+    >>> errors = layer_errors(pair, mixed, [torch.eye(16)])
     >>> list(errors.worst(1))
     ['1']
     >>> axes = errors.plot()
@@ -148,7 +146,7 @@ class LayerErrors(dict[str, LayerError]):
         Returns
         -------
         matplotlib.axes.Axes
-            The axes that were drawn on.
+            The axes, with a bar for each layer.
 
         Raises
         ------
@@ -177,7 +175,7 @@ class LayerErrors(dict[str, LayerError]):
         Returns
         -------
         matplotlib.axes.Axes
-            The axes that were drawn on.
+            The axes, with a line for each layer or the one layer's channels.
 
         Raises
         ------

@@ -272,7 +272,9 @@ class QuantizedLinear(nn.Module):
         return self._run(input)
 
     def _run(self, x: torch.Tensor) -> torch.Tensor:
-        target = _running.Target(self._name, self.out_features, lambda: self.layer)
+        target = _running.Target(
+            self._name, self.in_features, self.out_features, lambda: self.layer
+        )
         return _running.run(x, self.bias, target)
 
     def __prepare_scriptable__(self) -> NoReturn:

@@ -18,6 +18,7 @@ class Target:
     """All that a call needs of its module. `jit.trace` checks that its repr does not change."""
 
     name: str
+    in_features: int
     out_features: int
     layer: Callable[[], Callable[[NDArray[Any]], Any]] = field(repr=False)
     """Asked for at each call, so that a traced module follows its state."""
@@ -58,7 +59,9 @@ def _run_nested(x: Any, bias: torch.Tensor | None, target: Target) -> torch.Tens
     if x.layout == torch.jagged:
         # With the same offsets, the result can be added to x.
         values = run(x.values(), bias, target)
-        return torch.nested.nested_tensor_from_jagged(values, x.offsets(), x.lengths())
+        return torch.nested.nested_tensor_from_jagged(
+            values, x.offsets(), x.lengths(), x._ragged_idx
+        )
     sequences = [each.reshape(-1, each.shape[-1]) for each in x.unbind()]
     rows = torch.split(run(torch.cat(sequences), bias, target), [len(each) for each in sequences])
     shapes = [(*each.shape[:-1], target.out_features) for each in x.unbind()]
@@ -73,6 +76,11 @@ def run(x: torch.Tensor, bias: torch.Tensor | None, target: Target) -> torch.Ten
     if x.is_nested:
         return _run_nested(x, bias, target)
     if x.is_meta:
+        if x.shape[-1:] != (target.in_features,):
+            raise ValueError(
+                f"{target.name}: the input must have rows of {target.in_features}, but has shape "
+                f"{list(x.shape)}"
+            )
         return x.new_empty((*x.shape[:-1], target.out_features))
     apply: Callable[..., torch.Tensor] = _Inference.apply
     return apply(x, bias, target)

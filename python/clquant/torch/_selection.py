@@ -70,15 +70,19 @@ def _obstacle(module: nn.Module, name: str, parent: nn.Module | None) -> str | N
     return None
 
 
-def _adapters(model: nn.Module) -> set[nn.Module]:
-    """PEFT's modules name the children that it trains, merges and saves as floats."""
-    return {
-        each
-        for parent in model.modules()
-        for name in getattr(parent, "adapter_layer_names", ())
-        if name in parent._modules
-        for each in parent.get_submodule(name).modules()
-    }
+def _saved_by_peft(model: nn.Module) -> dict[nn.Module, str]:
+    """PEFT's files hold only floats. It adds the head to them if that is adapted or resized."""
+    reasons: dict[nn.Module, str] = {}
+    for parent in model.modules():
+        if "peft_config" in vars(parent) and hasattr(parent, "get_output_embeddings"):
+            head: Any = parent.get_output_embeddings()  # type: ignore[operator]
+            if head is not None:
+                reasons |= dict.fromkeys(head.modules(), "PEFT may save it with the adapter")
+        for name in getattr(parent, "adapter_layer_names", ()):
+            if name in parent._modules:
+                parts = parent.get_submodule(name).modules()
+                reasons |= dict.fromkeys(parts, "it is part of an adapter")
+    return reasons
 
 
 def _listing(reasons: Mapping[str, str]) -> str:
@@ -137,12 +141,11 @@ def select(model: nn.Module, skip: list[str]) -> Selection:
             )
     skipped = {modules[name] for name in modules if any(_is_named(name, each) for each in skip)}
     linear = {name: each for name, each in modules.items() if isinstance(each, linear_kinds())}
-    kept, adapters, obstacles = set(skipped), _adapters(model), {}
+    kept, for_peft, obstacles = set(skipped), _saved_by_peft(model), {}
     for name, module in linear.items():
         if module not in kept:
             parent = modules[name.rpartition(".")[0]] if name else None
-            adapter = "it is part of an adapter" if module in adapters else None
-            if obstacle := adapter or _obstacle(module, name, parent):
+            if obstacle := for_peft.get(module) or _obstacle(module, name, parent):
                 kept.add(module)
                 obstacles[name] = obstacle
     chosen = {name: module for name, module in linear.items() if module not in kept}

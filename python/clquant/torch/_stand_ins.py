@@ -79,13 +79,18 @@ class _Indirect(torch.Tensor):
 
 class _Hollow(_Indirect):
     _fetch: Callable[[], torch.Tensor]
+    _device: torch.device
 
     @classmethod
     def of(
         cls: type[Self], form: Form, device: torch.device, fetch: Callable[[], torch.Tensor]
     ) -> Self:
-        tensor = cls._make_wrapper_subclass(cls, form.shape, dtype=form.dtype, device=device)
-        vars(tensor)["_fetch"] = fetch
+        # To torch's core it is a meta tensor that names another device. `other.data = tensor`
+        # asks neither hook, and would take a plain one's null pointer and crash. It refuses this.
+        tensor = cls._make_wrapper_subclass(
+            cls, form.shape, dtype=form.dtype, device=torch.device("meta"), dispatch_device=True
+        )
+        vars(tensor).update(_fetch=fetch, _device=device)
         return tensor
 
     def _values(self) -> torch.Tensor:
@@ -96,6 +101,8 @@ class _Hollow(_Indirect):
         cls, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """For callers that pass `__torch_function__` by, as `torch.tensor` does."""
+        if func is torch.ops.prim.device.default:
+            return args[0]._device
         args, kwargs = tree_map_only(_Hollow, _Hollow._values, (args, kwargs or {}))
         return func(*args, **kwargs)
 
@@ -155,10 +162,10 @@ class Weight(_Hollow, _WeightView):
     """A module's `.weight`. Its shape and type cost nothing, and any other use dequantizes it."""
 
     def _check(self, values: torch.Tensor, version: int, result: Any) -> Any:
-        result = super()._check(values, version, result)
+        result, name = super()._check(values, version, result), self._layer_name
         warnings.warn(
-            f"the values of {self._layer_name}.weight were read, so whatever is computed from them "
-            f"runs in float, not on clquant. skip=[{self._layer_name!r}] keeps the original weight",
+            f"the values of {f'{name}.weight'.lstrip('.')} were read, so whatever is computed from "
+            f"them runs in float, not on clquant. skip=[{name!r}] keeps the original weight",
             stacklevel=5,
         )
         return result
