@@ -152,7 +152,7 @@ static bool plan_call(clq_call *call, clq_status *status) {
     bool has_work = false;
     for (int i = 0; i < call->result_count; i++) {
         call->part.whole.ndim = call->results[i].shape.ndim;
-        if (!clq_place_result(&call->plan, call->op, &call->arguments, &call->results[i],
+        if (!clq_place_result(&call->plan, call->op, &call->arguments, &call->results[i], i == 0,
                               call->widened ? &call->part : NULL, &call->placed[i])) {
             return false;
         }

@@ -14,7 +14,7 @@ typedef enum {
     CLQ_WEIGHTS,   /* as CLQ_MATRICES, or packed */
     CLQ_STRIDED,   /* any strides */
     CLQ_PARAMETER, /* any strides, or a single host element: see clq_plan_parameter */
-    CLQ_INITIAL,   /* not received: the result holds its values. Only for the first operand */
+    CLQ_INITIAL,   /* not received: the first result holds its values. Only the first operand */
 } clq_operand_form;
 
 typedef struct {

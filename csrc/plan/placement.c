@@ -101,10 +101,10 @@ static bool can_write(const clq_plan *plan, const clq_operator *op, const clq_ar
 }
 
 bool clq_place_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
-                      const clq_tensor *destination, const clq_window *part,
+                      const clq_tensor *destination, bool is_first, const clq_window *part,
                       clq_placed_result *result) {
     const clq_tensor *initial = &arguments->operands[0];
-    const bool has_initial = op->operands[0].form == CLQ_INITIAL;
+    const bool has_initial = is_first && op->operands[0].form == CLQ_INITIAL;
     const clq_dtype dtype =
         has_initial ? destination->dtype : clq_computed_type(destination->dtype);
     const bool on_host = destination->host != NULL;

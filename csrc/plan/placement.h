@@ -27,7 +27,7 @@ bool clq_place_form(clq_plan *plan, clq_tensor *operand, clq_operand_form form);
 /* A destination with no place is allocated on the device. `arguments` are not yet placed. `part`
  * is NULL unless the operator computes more than the destination, which is then on the device. */
 bool clq_place_result(clq_plan *plan, const clq_operator *op, const clq_arguments *arguments,
-                      const clq_tensor *destination, const clq_window *part,
+                      const clq_tensor *destination, bool is_first, const clq_window *part,
                       clq_placed_result *result);
 
 /* Adds the steps that follow the operator's. */
