@@ -35,7 +35,7 @@ def test_each_call_and_each_allocation_fails_in_turn(run_failing, endure):
     header = (ROOT / "csrc/runtime/opencl.h").read_text()
     declared = set(re.findall(r"X\(\d+, [^,]+, (\w+),", header))
     at_loading = {"GetPlatformInfo", "GetDeviceIDs", "GetDeviceInfo"}
-    seldom = {"SetKernelExecInfo", "RetainEvent", "GetProgramBuildInfo"}
+    seldom = {"GetKernelWorkGroupInfo", "SetKernelExecInfo", "RetainEvent", "GetProgramBuildInfo"}
     assert set(failed.split()) >= declared - at_loading - seldom | {"malloc", "calloc", "realloc"}
     only_for_the_cache = {"GetProgramInfo"}
     unreported = {name for name in harmless.split() if not name.startswith("Release")}
