@@ -16,6 +16,8 @@ void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes) {
     clq_define(launch, "ON_CPU", clq_plans_for_cpu(plan));
     if (lanes > 1 && clq_plan_device(plan)->features & CLQ_NVIDIA_MMA)
         clq_define(launch, "ON_AMPERE", 1);
+    if (lanes > 1 && clq_plan_device(plan)->features & CLQ_NVIDIA_WGMMA)
+        clq_define(launch, "ON_HOPPER", 1);
 }
 
 /* A power of two. Up to a warp, a wider team means wider memory accesses. */
