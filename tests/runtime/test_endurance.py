@@ -1,121 +1,160 @@
-"""Many calls from many threads, and seeded damage. `--endure` runs the long forms."""
+"""Many calls, and seeded damage. `--endure` runs the long forms.
+
+A check that cannot fail is worth nothing, so each is also run on a planted fault."""
 
 import ctypes
 import gc
+import math
+import re
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import clquant as clq
 import numpy as np
 import pytest
-from clquant import _core
+from clquant._runtime._call import Call
 
-from tests.support import assert_same, codes, floats, fuzzing
+from tests.support import fuzzing
+from tests.support.leaks import Calls, Level, go_round_pinned_memory, leaks, level_of
 
 THREADS = 8
+FEW_SIZES = (1, 13)
 
 
-def host_bytes_in_use():
-    """By the allocator's own count, which is steadier than the resident size."""
-    process = ctypes.CDLL(None)
-    if hasattr(process, "__sanitizer_get_current_allocated_bytes"):
-        count = process["__sanitizer_get_current_allocated_bytes"]
-        count.restype = ctypes.c_size_t
-        return count()
-    if not hasattr(process, "mallinfo2"):
-        pytest.skip("needs glibc 2.33 to count the memory in use")
-    process.mallinfo2.restype = type(
-        "Info", (ctypes.Structure,), {"_fields_": [("of", ctypes.c_size_t * 10)]}
-    )
-    fields = process.mallinfo2().of
-    return fields[4] + fields[7]  # mapped, and from the heap
+@pytest.fixture
+def _quick_collections():
+    """A collection would otherwise walk all that earlier tests have imported."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
-def mixed_calls(context, shared, seed, count):
-    """There are few enough sizes that calls repeat, and enough that recorded ones are dropped."""
-    random, queue = np.random.default_rng(seed), clq.Queue(context)
-    b, packed, layer, reference = shared
-    with context:
-        for kind, rows in random.integers((0, 1), (8, 200), (count, 2)).tolist():
-            a, x = codes(random, (rows, 64), np.int8), floats(random, (rows, 64))
-            place = clq.to_device if random.random() < 0.5 else np.asarray
-            product = a.astype(np.int32) @ b
-            if kind == 0:
-                assert_same(clq.matmul(place(a), b), product)
-            elif kind == 1:
-                out = place(np.zeros_like(product))
-                assert_same(clq.matmul(a[::-1], packed, out=out), product[::-1])
-            elif kind == 2:
-                assert_same(layer(place(x)), reference(x))
-            elif kind == 3:
-                assert_same(clq.quantize_rows(place(x)), clq.reference.quantize_rows(x))
-            elif kind == 4:
-                assert_same(clq.configure(clq.matmul, a, packed).run(queue=queue), product)
-            elif kind == 5:
-                assert_same(clq.column_sums(place(a)), a.sum(0, np.int32))
-            elif kind == 6:
-                with pytest.raises(OverflowError):
-                    clq.row_sums(place(np.full_like(a, 99)), scalar=2**24)
-            else:
-                with pytest.raises(ValueError, match="did you mean"):
-                    clq.matmul(place(a), b.T)
+def leaks_of(context, calls, kind):
+    """One thread makes the same calls in each round, so the allocator's caches soon settle."""
+    count, levels = 150, []
+    for _ in range(9):
+        calls.make(0, count, FEW_SIZES, [kind])
+        levels.append(level_of(context))
+        if levels[1:] and not (found := leaks(levels, count, Level(0, 16, 0.25))):
+            break
+    return found
 
 
+@pytest.mark.usefixtures("_quick_collections")
+def test_no_kind_of_call_leaks(each_context, random):
+    calls = Calls(each_context, random)
+    for kind in Calls.KINDS:
+        assert not leaks_of(each_context, calls, kind), kind
+
+
+def chain_an_object(kept):
+    kept[0] = (kept[0],)
+
+
+@pytest.mark.usefixtures("_quick_collections")
+@pytest.mark.parametrize(
+    ("leak", "words"),
+    [
+        (lambda _: ctypes.pythonapi.PyMem_RawMalloc(64), "host_bytes"),
+        (chain_an_object, "python_objects|host_bytes"),
+        (lambda kept: kept.append(clq.empty(1, np.int8)), "device_bytes"),
+    ],
+    ids=["64_bytes", "an_object", "a_buffer"],
+)
+def test_a_planted_leak_is_found(random, monkeypatch, leak, words):
+    context, honest, kept = clq.current_context(), clq.column_sums, [None]
+    monkeypatch.setattr(clq, "column_sums", lambda a: (leak(kept), honest(a))[1])
+    assert re.search(words, " ".join(leaks_of(context, Calls(context, random), "sums")))
+
+
+@pytest.mark.usefixtures("_quick_collections")
 def test_mixed_calls_from_eight_threads_keep_memory_level(each_context, random, endure):
-    if type(each_context) is not clq.Context and not endure:
-        pytest.skip("builds many programs: pass --endure")
-    b, weight = codes(random, (64, 24), np.int8), floats(random, (24, 64))
-    shared = b, clq.pack(b), clq.Linear(weight), clq.reference.Linear(weight)
+    calls = Calls(each_context, random)
     is_native = type(each_context) is clq.Context  # a simulated GPU is many times slower
-    rounds, calls = (10, 100_000) if endure and is_native else (3, 3000)
-    levels = []
+    # There are few enough sizes that calls repeat, and enough that recorded ones are dropped.
+    sizes = range(1, 200) if endure or is_native else FEW_SIZES
+    rounds, each = (10, 1250) if endure and is_native else (6, 64 if endure or is_native else 32)
+
+    def level_after(number):
+        first = number * THREADS if endure else 0
+        seeds = range(first, first + THREADS)
+        list(pool.map(lambda seed: calls.make(seed, each, sizes), seeds))
+        return level_of(each_context)
+
+    go_round_pinned_memory()
     with ThreadPoolExecutor(THREADS) as pool:
-        for seeds in np.arange(rounds * THREADS).reshape(rounds, THREADS):
-            each = calls // rounds // THREADS
-            list(
-                pool.map(
-                    lambda seed, each=each: mixed_calls(each_context, shared, seed, each), seeds
-                )
-            )
-            each_context.finish()
-            _core.clear_memo(each_context._memo)
-            gc.collect()
-            levels.append((_core.drain_pool(each_context._handle), host_bytes_in_use()))
-    on_device, on_host = zip(*levels, strict=True)
-    print(levels)
-    assert on_device[-1] <= on_device[0]
-    assert on_host[-1] - on_host[1] < 512 << 10
+        levels = [level_after(number) for number in range(rounds)]
+    # Each thread's caches fill for thousands of calls, which only the long form outlasts.
+    assert not leaks(levels, each * THREADS, Level(0, 16 if each > 1000 else 100, 0.25)), levels
+    assert levels[-1].device_bytes <= levels[0].device_bytes
+    assert levels[-1].host_bytes - levels[1].host_bytes < 512 << 10
 
 
-def attempts(name, count, attempt):
-    """The share of them that were accepted."""
+def attempts(name, count, attempt, enough=math.inf):
+    """The share that were accepted. It stops once `enough` were, and one was refused."""
     accepted = 0
     for seed in range(count):
         try:
             accepted += attempt(np.random.default_rng([zlib.crc32(name.encode()), seed]))
         except Exception as error:
             raise AssertionError(f"attempt {seed} on {name}") from error
-    return accepted / count
+        if enough <= accepted <= seed:
+            break
+    return accepted / (seed + 1)
+
+
+def fuzz_operator(op, count, on_device):
+    return attempts(op, count, lambda random: fuzzing.fuzz_arguments(random, op, on_device))
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_arguments_of_any_kind(endure):
-    """Running them builds hundreds of programs, so the short form stops at the checks."""
-    for op in fuzzing.cases_by_operator():
-        share = attempts(
-            op,
-            300 if endure else 25,
-            lambda random, op=op: fuzzing.fuzz_arguments(random, op, endure),
-        )
-        assert 0 < share < 1 or not endure, op
+def test_arguments_of_any_kind_are_checked():
+    assert 0 < np.mean([fuzz_operator(op, 25, False) for op in fuzzing.cases_by_operator()]) < 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_arguments_that_are_accepted_give_the_references_result(endure):
+    """Every operator together builds hundreds of programs, so the quick form takes three."""
+    for op in fuzzing.cases_by_operator() if endure else ["matmul", "row_sums", "nn.pad"]:
+        assert 0 < fuzz_operator(op, 300 if endure else 16, True) < 1, op
+
+
+def fuzz_file(kind, count, folder, on_device, enough=math.inf):
+    fuzz = getattr(fuzzing, f"fuzz_{kind}")
+    return attempts(kind, count, lambda random: fuzz(random, folder, on_device), enough)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:tune", "ignore:the tuning")
 @pytest.mark.parametrize("kind", ["model", "case", "layer", "tuning"])
 def test_damaged_files(kind, tmp_path, endure):
-    fuzz = getattr(fuzzing, f"fuzz_{kind}")
-    assert (
-        0
-        < attempts(kind, 2000 if endure else 80, lambda random: fuzz(random, tmp_path, endure))
-        < 1
-    )
+    """What is accepted builds programs when it is run, so the quick form runs only the first."""
+    assert 0 < fuzz_file(kind, 2000 if endure else 80, tmp_path, endure) < 1
+    assert endure or 0 < fuzz_file(kind, 80, tmp_path, True, enough=2) < 1
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:tune", "ignore:the tuning")
+def test_a_planted_wrong_bit_is_found(monkeypatch, tmp_path):
+    monkeypatch.setattr(Call, "run", lambda call, run=Call.run: np.asarray(run(call)) ^ 1)
+    with pytest.raises(AssertionError, match="on row_sums") as caught:
+        fuzz_operator("row_sums", 16, True)
+    assert "are wrong" in str(caught.value.__cause__)
+    with pytest.raises(AssertionError, match="on tuning") as caught:
+        fuzz_file("tuning", 1, tmp_path, True)
+    assert "Mismatched elements" in str(caught.value.__cause__)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    ("kind", "runner"),
+    [
+        ("model", "clquant.tflite.Model.__call__"),
+        ("case", "clquant._runtime._call.Call.run"),
+        ("layer", "clquant.Linear.__call__"),
+    ],
+)
+def test_a_planted_fault_in_running_a_file_is_found(kind, runner, monkeypatch, tmp_path):
+    monkeypatch.setattr(runner, lambda *_: {}["planted"])
+    with pytest.raises(AssertionError, match=f"on {kind}") as caught:
+        fuzz_file(kind, 80, tmp_path, True, enough=2)
+    assert caught.value.__cause__.args == ("planted",)

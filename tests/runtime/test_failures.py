@@ -43,20 +43,17 @@ def test_each_call_and_each_allocation_fails_in_turn(run_failing, endure):
     assert held == "0 0"
 
 
-def test_a_query_that_fails_while_drivers_load(run_failing, endure):
-    script = """
-        from tests.support import failures
-        with failures.failing({first}, {first}, failures.OUT_OF_RESOURCES):
-            clq.devices()
-        try:
-            print(clq.to_device(np.int8([1, 2])).numpy())
-        except (clq.NoDeviceError, MemoryError):
-            print("refused")
-    """
-    if not endure:
-        pytest.skip("needs a process for each query: pass --endure")
-    outputs = {run_failing(script.format(first=first)) for first in range(1, 32)}
-    assert outputs == {"[1 2]", "refused"}
+def test_planted_faults_are_found(run_failing):
+    leak, wrong = run_failing("from tests.support import failures as f; f.planted_faults()").split(
+        "\n"
+    )
+    assert leak.startswith("it holds")
+    assert wrong == "Arrays are not equal"
+
+
+def test_a_query_that_fails_while_drivers_load(run_failing):
+    script = "from tests.support import failures; failures.each_query_while_drivers_load()"
+    assert set(run_failing(script).splitlines()) == {"[1 2]", "refused"}
 
 
 def test_memory_that_runs_out_only_at_a_launch(run_failing):

@@ -29,13 +29,11 @@ def test_the_context_outlives_a_full_device(on_a_small_device):
     on_a_small_device("filled()", 1 << 18, 1 << 20)
 
 
-def test_every_operator_is_right_in_pieces_or_refuses(on_a_small_device, endure):
-    if not endure:
-        pytest.skip("builds many programs: pass --endure")
-    cut = {
-        name
-        for size in (128, 512, 2048)
-        for name in on_a_small_device(f"every_operator({size})", size, 1 << 20).split()
-    }
+def test_every_operator_is_right_in_parts_or_refuses(on_a_small_device, endure):
+    """All of them build many programs, so the quick form takes three."""
+    quick = {128: ["nn.max_pool2d"], 512: ["nn.add"], 2048: ["gemm"]}
+    calls = {size: f"operators({size}, {None if endure else quick[size]})" for size in quick}
+    cut = " ".join(on_a_small_device(call, size, 1 << 20) for size, call in calls.items())
     # The other examples are too small to cut, or need one larger buffer.
-    assert cut >= {"gemm", "acl.gemm", "acl.gemmlowp", "nn.add", "nn.mean", "nn.max_pool2d"}
+    others = ["acl.gemm", "acl.gemmlowp", "nn.mean"] * endure
+    assert set(cut.split()) >= {"gemm", "nn.add", "nn.max_pool2d", *others}

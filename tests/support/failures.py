@@ -1,4 +1,4 @@
-"""Fails each OpenCL call and each allocation of a piece of work in turn. It runs in a process that
+"""Fails each OpenCL call and each allocation of some work in turn. It runs in a process that
 has failing_driver.c loaded: see test_failures.py."""
 
 import collections
@@ -7,21 +7,42 @@ import copy
 import ctypes
 import gc
 import itertools
+import multiprocessing
 import os
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import clquant as clq
 import numpy as np
+import pytest
 from clquant import _core
 from clquant._runtime._call import _operators
 
 from tests.support import add_backlog, assert_same, codes
 from tests.support.example_calls import calls_of, reference_of
+from tests.support.leaks import go_round_pinned_memory
 
 OUT_OF_MEMORY, OUT_OF_RESOURCES = -4, -5
 IN_PLACE = (clq.accumulate_biases, clq.fill_border)
 LIBRARY = ctypes.CDLL(os.environ["CLQUANT_DRIVERS"])
+
+
+class Fault(NamedTuple):
+    code: int | None
+    """What OpenCL calls give, or None if it is allocations that fail."""
+    lasts: bool
+
+
+FAULTS = [
+    Fault(None, lasts=False),
+    Fault(OUT_OF_RESOURCES, lasts=False),
+    Fault(OUT_OF_MEMORY, lasts=True),
+    Fault(None, lasts=True),
+    Fault(OUT_OF_RESOURCES, lasts=True),
+    Fault(OUT_OF_MEMORY, lasts=False),
+]
 
 
 def variable(name):
@@ -78,7 +99,7 @@ def in_turn(work, expected, reset, faults):
                 assert_same(observed, expected)
                 assert code or error in (None, MemoryError), error
                 reset()
-                assert live() == before, (before, live())
+                assert live() == before, f"it holds {live()}, and held {before}"
             except AssertionError as wrong:
                 raise AssertionError(work, name, first, code, lasts) from wrong
             if not reached:
@@ -99,8 +120,7 @@ def in_this_context(work, expected, faults):
         _core.drain_pool(context._handle)
 
     if context._simulated_kind:
-        # Once round the pinned blocks, so that the work neither makes one nor leaves one behind.
-        clq.to_device(np.zeros((48 << 20) + 1, np.int8)).numpy()
+        go_round_pinned_memory()
     return in_turn(work, expected, reset, faults)
 
 
@@ -172,11 +192,9 @@ def operator_case(op, keywords):
     return work, keywords["b"] if op is clq.pack else reference_of(op)(**copy.deepcopy(keywords))
 
 
-def each_in_this_context(cases, faults, with_every_operator):
-    operators = [each.function for each in _operators.values()] * with_every_operator
-    calls = [operator_case(op, keywords) for op in operators for keywords in calls_of(op)]
+def each_in_this_context(cases, faults):
     raised = collections.Counter()
-    for work, expected in cases + calls:
+    for work, expected in cases:
         raised.update(in_this_context(work, expected, faults))
     return raised
 
@@ -185,8 +203,7 @@ def sweep(thorough):
     """Prints the calls that failed, those whose failure never raised, and what is still held."""
     watch_the_core()
     clq.devices()
-    faults = [(None, False), (OUT_OF_RESOURCES, False), (OUT_OF_MEMORY, True)]
-    faults += [(None, True), (OUT_OF_RESOURCES, True), (OUT_OF_MEMORY, False)] * thorough
+    faults = FAULTS if thorough else FAULTS[:3]
     raised = in_turn(from_the_start, from_the_start(), lambda: None, faults)
     raised.update(in_turn(from_the_source, SUMS, lambda: None, faults[: 2 + 4 * thorough]))
     os.environ["CLQUANT_CACHE"] = os.devnull  # which halves the time of a build
@@ -198,10 +215,57 @@ def sweep(thorough):
         (after_long_work, SUMS),
         (guarded_on_the_host, (clq.reference.column_sums(A // 64),) * 3),
     ]
+    every = [each.function for each in _operators.values()]
+    operators = every if thorough else [clq.quantize_rows, clq.accumulate_biases]
     for kind in (None, "gpu"):
         with new_context(kind):
-            raised.update(each_in_this_context(cases, faults, thorough))
+            raised.update(each_in_this_context(cases, faults))
+            calls = (operator_case(op, keywords) for op in operators for keywords in calls_of(op))
+            raised.update(each_in_this_context(calls, FAULTS))
     gc.collect()
     print(*sorted(raised))
     print(*sorted(name for name in raised if not raised[name]))
     print(*live())
+
+
+def planted_faults():
+    """Prints what is found in work that leaks when it fails, and in work that hides a failure."""
+    watch_the_core()
+    kept = []
+
+    def leaking():
+        kept.append(clq.to_device(A))
+        result = clq.column_sums(A)
+        kept.pop()
+        return result
+
+    def hiding():
+        with contextlib.suppress(MemoryError, clq.DeviceError):
+            return clq.column_sums(A)
+        return SUMS + 1
+
+    for work in (leaking, hiding):
+        with pytest.raises(AssertionError) as caught:
+            in_this_context(work, SUMS, FAULTS[1:2])
+        print(str(caught.value.__cause__).strip().splitlines()[0])
+
+
+def after_a_failed_query(number):
+    """None if loading makes fewer."""
+    with failing(number, number, OUT_OF_RESOURCES):
+        clq.devices()
+    if variable("calls").value < number:
+        return None
+    try:
+        return str(clq.to_device(np.int8([1, 2])).numpy())
+    except (clq.NoDeviceError, MemoryError):
+        return "refused"
+
+
+def each_query_while_drivers_load():
+    """Drivers load once in a process, so each query fails in a fork of this one."""
+    for number in itertools.count(1):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+            if not (outcome := child.submit(after_a_failed_query, number).result()):
+                return
+        print(outcome)

@@ -93,6 +93,8 @@ def products_and_rows(thorough):
             made = rows(HOST_LAYOUTS if thorough else HOST_LAYOUTS[:1])
             if thorough:
                 the_rest(*made)
+    with simulated("gpu"):  # whose transfers go through pinned memory
+        assert_as_reference("row_sums", codes(random, (3000, 64), np.int8))
 
 
 def filled():
@@ -110,10 +112,10 @@ def filled():
     assert clq.empty(1 << 18, np.int8).shape == (1 << 18,)
 
 
-def every_operator(largest_buffer):
+def operators(largest_buffer, names):
     """Prints those that had an array of more than one buffer, and gave a result."""
-    for name, operator in _operators.items():
-        op = operator.function
+    for name in names or _operators:
+        op = _operators[name].function
         try:
             calls = calls_of(op)
         except MemoryError:

@@ -61,7 +61,8 @@ def _baseline(path: Path, workloads: list[Workload]) -> _Baseline:
             raise ValueError("a time is not positive")
         _runs.device_line(device)
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
-        message = f"{path} is not a report of `clquant bench --json`: {error}"
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+        message = f"{path} is not a report of `clquant bench --json`: {reason}"
         raise CommandError(Exit.USAGE, message) from error
     if not any(str(each) in times for each in workloads):
         raise CommandError(Exit.USAGE, f"{path} has none of these workloads, only {list(times)}")
