@@ -48,6 +48,9 @@ clq_call *clq_unwrap_call(PyObject *capsule);
 clq_queue *clq_unwrap_queue(PyObject *capsule);
 clq_event *clq_unwrap_event(PyObject *capsule);
 
+/* devices.c */
+const clq_device *clq_read_device(long index);
+
 /* arguments.c. The call borrows from `arguments`, a dict, which must outlive its use. */
 const clq_operator *clq_find_operator(const char *name);
 bool clq_read_variant(PyObject *value, const char *label, const char **name);
@@ -64,6 +67,7 @@ enum {
     CLQ_VIEW_FIELDS
 };
 bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor);
+PyObject *clq_tuple_of(const int64_t *values, int count);
 PyArray_Descr *clq_numpy_type(clq_dtype dtype);
 PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
 PyObject *clq_describe_tensor(const clq_tensor *tensor);
@@ -93,6 +97,8 @@ extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_format_functions[];
+extern PyMethodDef clq_dlpack_functions[];
+extern PyMethodDef clq_launching_functions[];
 extern PyMethodDef clq_plan_functions[];
 extern PyMethodDef clq_queue_functions[];
 extern PyMethodDef clq_repeat_functions[];

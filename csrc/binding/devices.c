@@ -1,7 +1,10 @@
 /* Devices, contexts and memory. */
 #include "binding/binding.h"
 
+#include "runtime/cuda.h"
+#include "runtime/cuda_launcher.h"
 #include "runtime/drivers.h"
+#include "runtime/opencl_launcher.h"
 
 enum { MAX_NAMED_DRIVERS = 64 };
 
@@ -53,20 +56,39 @@ static PyObject *load_devices(PyObject *Py_UNUSED(module), PyObject *args) {
     return devices;
 }
 
-static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
-    int index;
-    const char *cache_folder, *simulated;
-    long long cache_limit;
-    if (!PyArg_ParseTuple(args, "iyLz", &index, &cache_folder, &cache_limit, &simulated))
-        return NULL;
-    const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
-    if (index < 0 || index >= clq_device_count()) {
-        return PyErr_Format(PyExc_ValueError, "there is no device %d", index);
-    }
+const clq_device *clq_read_device(long index) {
+    if (index >= 0 && index < clq_device_count()) return clq_device_at((int)index);
+    if (!PyErr_Occurred()) PyErr_Format(PyExc_ValueError, "there is no device %ld", index);
+    return NULL;
+}
+
+static PyObject *cuda_ordinal(PyObject *Py_UNUSED(module), PyObject *index) {
+    const clq_device *device = clq_read_device(PyLong_AsLong(index));
+    if (!device) return NULL;
+    int ordinal = 0;
     clq_status status = {0};
     PyThreadState *thread = clq_enter_core(&status);
-    clq_context *context = clq_context_create(clq_device_at(index), cache_folder, cache_limit,
-                                              simulated ? &kind : NULL, &status);
+    const bool ok = clq_drivers_usable(&status) && clq_cuda_find(device, &ordinal, &status);
+    clq_leave_core(thread);
+    return clq_report(ok, "the CUDA launcher", &status) ? PyLong_FromLong(ordinal) : NULL;
+}
+
+static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
+    int index;
+    const char *launcher, *cache_folder, *simulated;
+    long long cache_limit;
+    if (!PyArg_ParseTuple(args, "isyLz", &index, &launcher, &cache_folder, &cache_limit,
+                          &simulated))
+        return NULL;
+    const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
+    const clq_device *device = clq_read_device(index);
+    if (!device) return NULL;
+    const bool by_cuda = strcmp(launcher, clq_cuda_launcher.name) == 0;
+    clq_status status = {0};
+    PyThreadState *thread = clq_enter_core(&status);
+    clq_context *context =
+        clq_context_create(device, by_cuda ? &clq_cuda_launcher : &clq_opencl_launcher,
+                           cache_folder, cache_limit, simulated ? &kind : NULL, &status);
     clq_leave_core(thread);
     return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
 }
@@ -138,6 +160,7 @@ static PyObject *buffer_size(PyObject *Py_UNUSED(module), PyObject *capsule) {
 
 PyMethodDef clq_device_functions[] = {
     {"load_devices", load_devices, METH_VARARGS, NULL},
+    {"cuda_ordinal", cuda_ordinal, METH_O, NULL},
     {"create_context", create_context, METH_VARARGS, NULL},
     {"finish", finish, METH_O, NULL},
     {"is_lost", is_lost, METH_O, NULL},

@@ -2,7 +2,6 @@
 #include "binding/binding.h"
 
 #include "plan/variant.h"
-#include "runtime/drivers.h"
 #include "runtime/journal.h"
 #include "runtime/sources.h"
 
@@ -26,10 +25,8 @@ static PyObject *kernel_sources(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED
 static PyObject *device_limits(PyObject *Py_UNUSED(module), PyObject *args) {
     int index;
     if (!PyArg_ParseTuple(args, "i", &index)) return NULL;
-    if (index < 0 || index >= clq_device_count()) {
-        return PyErr_Format(PyExc_ValueError, "there is no device %d", index);
-    }
-    const clq_device *device = clq_device_at(index);
+    const clq_device *device = clq_read_device(index);
+    if (!device) return NULL;
     return Py_BuildValue(
         "{sNsisisLsL}", "platform_version", PyUnicode_FromFormat("%s", device->platform_version),
         "compute_units", device->compute_units, "largest_work_group", device->max_group_size,

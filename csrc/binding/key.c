@@ -68,14 +68,17 @@ static bool put_text(clq_key *key, PyObject *value) {
 /* A plan can be bound anywhere in a buffer, but it knows how arrays that share one lie in it. */
 static bool put_location(clq_key *key, PyObject *capsule, PyObject *offset) {
     const clq_location location = {clq_unwrap_buffer(capsule), PyLong_AsLongLong(offset), NULL};
-    if (!location.buffer || location.offset < 0 || key->array_count == CLQ_KEY_ARRAYS) return false;
+    if (!location.buffer || !location.buffer->memory || location.offset < 0 ||
+        key->array_count == CLQ_KEY_ARRAYS)
+        return false;
     key->owners[key->array_count] = Py_NewRef(capsule);
     key->locations[key->array_count++] = location;
     uint64_t sharer = 0;
     while (key->locations[sharer].buffer != location.buffer) sharer++;
     const uint64_t remainder = (uint64_t)location.offset % CLQ_PLANNED_ALIGNMENT;
     const uint64_t alignment = clq_alignment_of(location.buffer->borrowed);
-    return put_tagged(key, BUFFER, sharer << 16U | remainder << 8U | alignment) &&
+    const uint64_t access = location.buffer->read_only;
+    return put_tagged(key, BUFFER, access << 24U | sharer << 16U | remainder << 8U | alignment) &&
            put(key, (uint64_t)(location.offset - key->locations[sharer].offset)) &&
            put(key, (uintptr_t)location.buffer->context);
 }

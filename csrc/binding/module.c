@@ -15,6 +15,8 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (PyModule_AddFunctions(module, clq_call_functions) < 0 ||
         PyModule_AddFunctions(module, clq_format_functions) < 0 ||
         PyModule_AddFunctions(module, clq_plan_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_dlpack_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_launching_functions) < 0 ||
         PyModule_AddFunctions(module, clq_queue_functions) < 0 ||
         PyModule_AddFunctions(module, clq_diagnosis_functions) < 0 ||
         PyModule_AddFunctions(module, clq_exit_functions) < 0 ||

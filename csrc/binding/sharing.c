@@ -11,9 +11,10 @@ static PyObject *opencl_handles(PyObject *Py_UNUSED(module), PyObject *capsule) 
         !clq_report(clq_drivers_usable(&status), "PyOpenCL", &status)) {
         return NULL;
     }
-    return Py_BuildValue(
-        "NNNN", PyLong_FromVoidPtr(context->device.platform), PyLong_FromVoidPtr(context->handle),
-        PyLong_FromVoidPtr(context->queue.handle), PyBool_FromLong(clq_suits_any_loader(context)));
+    return Py_BuildValue("NNNN", PyLong_FromVoidPtr(context->device.platform),
+                         PyLong_FromVoidPtr(context->link.opencl),
+                         PyLong_FromVoidPtr(context->queue.stream),
+                         PyBool_FromLong(clq_suits_any_loader(context)));
 }
 
 static PyObject *share_buffer(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -93,7 +93,7 @@ PyObject *clq_new_host_array(clq_tensor *tensor) {
     return array;
 }
 
-static PyObject *tuple_of(const int64_t *values, int count) {
+PyObject *clq_tuple_of(const int64_t *values, int count) {
     PyObject *tuple = PyTuple_New(count);
     for (int i = 0; tuple && i < count; i++) {
         PyObject *value = PyLong_FromLongLong(values[i]);
@@ -106,7 +106,7 @@ PyObject *clq_describe_tensor(const clq_tensor *tensor) {
     PyObject *buffer =
         tensor->buffer ? clq_wrap_buffer(clq_buffer_retain(tensor->buffer)) : Py_NewRef(Py_None);
     return Py_BuildValue("NsNNLi", buffer, clq_dtypes[tensor->dtype].name,
-                         tuple_of(tensor->shape.size, tensor->shape.ndim),
-                         tuple_of(tensor->stride, tensor->shape.ndim), (long long)tensor->offset,
-                         tensor->packing);
+                         clq_tuple_of(tensor->shape.size, tensor->shape.ndim),
+                         clq_tuple_of(tensor->stride, tensor->shape.ndim),
+                         (long long)tensor->offset, tensor->packing);
 }

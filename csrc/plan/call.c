@@ -26,6 +26,11 @@ static bool check_operand(const clq_operand_spec *spec, const clq_tensor *operan
 }
 
 static bool check_out(const clq_tensor *out, const clq_tensor *result, clq_status *status) {
+    if (out->buffer && out->buffer->read_only) {
+        return clq_fail(
+            status, CLQ_VALUE_ERROR,
+            "out is read-only, since the library that lent it says so. Pass a copy of it");
+    }
     if (out->dtype != result->dtype) {
         return clq_fail(status, CLQ_TYPE_ERROR, "out must have the result's type, %s, not %s",
                         clq_dtypes[result->dtype].name, clq_dtypes[out->dtype].name);
@@ -104,8 +109,11 @@ bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *statu
     return true;
 }
 
-static bool is_at_home(const clq_tensor *tensor, const char *name, const clq_context *context,
+static bool is_at_home(const clq_tensor *tensor, const char *name, const clq_call *call,
                        clq_status *status) {
+    const clq_context *context = call->plan.context;
+    if (tensor->buffer && !tensor->buffer->memory != call->hints.is_abstract)
+        return clq_fail(status, CLQ_VALUE_ERROR, "%s: placeholders and arrays do not mix", name);
     if (!tensor->buffer || tensor->buffer->context == context) return true;
     return clq_fail(status, CLQ_VALUE_ERROR,
                     "%s belongs to another context than the call's other arrays. Make them all in "
@@ -118,10 +126,10 @@ static bool choose_variant(clq_call *call, clq_status *status) {
     int layout = 0;
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
         const clq_tensor *operand = &call->arguments.operands[i];
-        if (!is_at_home(operand, call->op->operands[i].name, context, status)) return false;
+        if (!is_at_home(operand, call->op->operands[i].name, call, status)) return false;
         if (operand->packing) layout = operand->packing;
     }
-    if (!is_at_home(&call->out[0], "out", context, status)) return false;
+    if (!is_at_home(&call->out[0], "out", call, status)) return false;
     call->plan.variant = call->unchecked_variant
                              ? call->unchecked_variant
                              : clq_variant_choose(context, call->op->variants, call->variant_name,

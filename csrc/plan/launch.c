@@ -29,7 +29,7 @@ void clq_pass_long(clq_launch *launch, int64_t value) { clq_pass(launch, &value,
 
 void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
     if (tensor->buffer) launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
-    clq_pass(launch, (const void *)&tensor->buffer, sizeof(cl_mem));
+    clq_pass(launch, (const void *)&tensor->buffer, sizeof(clq_memory));
 }
 
 void clq_pass_work_counter(clq_launch *launch) {

@@ -83,7 +83,8 @@ bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
         tensor->buffer = plan->slots[spare].buffer;
         return true;
     }
-    tensor->buffer = clq_buffer_allocate(plan->context, clq_byte_count(tensor), plan->status);
+    tensor->buffer = (plan->hints.is_abstract ? clq_buffer_placeholder : clq_buffer_allocate)(
+        plan->context, clq_byte_count(tensor), plan->status);
     return add_slot(plan, (clq_use){tensor->buffer, true}, plan->depth);
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     int local_size; /* a power of two that the device allows */
     int batch_modifier;
     clq_choice choice;
+    bool is_abstract;   /* its operands and its workspace are placeholders: see plan/unbound.h */
     clq_offers *offers; /* where to list the last schedule's choices; may be NULL */
 } clq_hints;
 

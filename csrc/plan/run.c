@@ -5,79 +5,50 @@
 #include "runtime/transfer.h"
 #include "runtime/waiting.h"
 
-/* The modifier belongs to the kernel, which plans share. */
-static bool set_batch_modifier(const clq_opencl *cl, clq_program *program, cl_int modifier,
-                               clq_status *status) {
-    if (program->batch_modifier == modifier) return true;
-    if (!cl->SetKernelExecInfo) {
-        return clq_fail(status, CLQ_DEVICE_ERROR,
-                        "the OpenCL loader lacks clSetKernelExecInfo. Leave wbsm_hint at 0");
-    }
-    if (!CLQ_CALL(status, cl, SetKernelExecInfo, program->kernel,
-                  CLQ_CL_KERNEL_EXEC_INFO_WORKGROUP_BATCH_SIZE_MODIFIER_ARM, sizeof modifier,
-                  &modifier)) {
-        return false;
-    }
-    program->batch_modifier = modifier;
-    return true;
-}
-
 static int64_t shift_of(const clq_plan *plan, int64_t slot) {
     return plan->shifts ? plan->shifts[slot] : 0;
 }
 
-/* A kernel keeps its arguments, so those that it has are not set again. */
-static bool set_arguments(const clq_plan *plan, const clq_queue *queue, clq_program *program,
-                          const clq_kernel_arguments *arguments, clq_status *status) {
-    for (int i = 0; i < arguments->count; i++) {
-        int64_t identity[2] = {arguments->value[i][0], arguments->value[i][1]};
-        const void *value = identity;
-        if (arguments->offset_unit[i]) {
-            const int64_t shift = shift_of(plan, arguments->value[i - 1][0]);
-            if (shift) identity[0] += shift / arguments->offset_unit[i];
-        } else if (arguments->buffers >> i & 1U) {
-            const clq_buffer *buffer = plan->slots[arguments->value[i][0]].buffer;
-            value = (const void *)&buffer->memory;
-            identity[0] = buffer->serial;
-        } else if (i + 1 == arguments->work_counter_place) {
-            value = (const void *)&queue->work_counter;
-            identity[0] = queue->counter_serial;
-        }
-        if (i < program->arguments_set &&
-            memcmp(program->arguments[i], identity, sizeof identity) == 0) {
-            continue;
-        }
-        if (!CLQ_CALL(status, queue->context->cl, SetKernelArg, program->kernel, (cl_uint)i,
-                      arguments->size[i], value)) {
-            program->arguments_set = 0;
-            return false;
-        }
-        memcpy(program->arguments[i], identity, sizeof identity);
+static void bind_argument(const clq_plan *plan, const clq_queue *queue,
+                          const clq_kernel_arguments *arguments, int i, int64_t *value) {
+    memcpy(value, arguments->value[i], sizeof arguments->value[i]);
+    if (arguments->offset_unit[i]) {
+        const int64_t shift = shift_of(plan, arguments->value[i - 1][0]);
+        if (shift) value[0] += shift / arguments->offset_unit[i];
+    } else if (arguments->buffers >> i & 1U) {
+        const clq_buffer *buffer = plan->slots[value[0]].buffer;
+        value[0] = (intptr_t)buffer->memory;
+        value[1] = buffer->serial;
+    } else if (i + 1 == arguments->work_counter_place) {
+        value[0] = (intptr_t)queue->work_counter;
+        value[1] = queue->counter_serial;
     }
-    program->arguments_set = arguments->count;
-    return true;
 }
 
-static cl_mem memory_of(const clq_plan *plan, int slot) { return plan->slots[slot].buffer->memory; }
-
 static bool enqueue_launch(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
-                           cl_event *command, clq_status *status) {
-    const clq_opencl *cl = plan->context->cl;
-    clq_program *program = step->launch.program;
-    return set_batch_modifier(cl, program, plan->hints.batch_modifier, status) &&
-           set_arguments(plan, queue, program, &step->launch.arguments, status) &&
-           CLQ_CALL(status, cl, EnqueueNDRangeKernel, queue->handle, program->kernel, 1, NULL,
-                    &step->launch.global_size, &step->launch.local_size, 0, NULL, command);
+                           clq_marker *command, clq_status *status) {
+    const clq_kernel_arguments *arguments = &step->launch.arguments;
+    clq_dispatch dispatch; /* most of its values stay unused, so they are not cleared */
+    dispatch.kernel = step->launch.program->kernel;
+    dispatch.global_size = step->launch.global_size;
+    dispatch.local_size = step->launch.local_size;
+    dispatch.batch_modifier = plan->hints.batch_modifier;
+    dispatch.count = arguments->count;
+    dispatch.sizes = arguments->size;
+    for (int i = 0; i < arguments->count; i++)
+        bind_argument(plan, queue, arguments, i, dispatch.values[i]);
+    return CLQ_LAUNCHER(&plan->context->link, launch, queue->stream, &dispatch, command, status);
+}
+
+static clq_range range_of(const clq_plan *plan, int slot, int64_t offset, int64_t size) {
+    return (clq_range){plan->slots[slot].buffer->memory, offset + shift_of(plan, slot), size};
 }
 
 static bool enqueue_copy(const clq_plan *plan, const clq_queue *queue, const clq_step *step,
-                         cl_event *command, clq_status *status) {
-    const int from = step->copy.from, to = step->copy.to;
-    return CLQ_CALL(status, plan->context->cl, EnqueueCopyBuffer, queue->handle,
-                    memory_of(plan, from), memory_of(plan, to),
-                    (size_t)(step->copy.from_offset + shift_of(plan, from)),
-                    (size_t)(step->copy.to_offset + shift_of(plan, to)), (size_t)step->copy.size, 0,
-                    NULL, command);
+                         clq_marker *command, clq_status *status) {
+    const clq_range from = range_of(plan, step->copy.from, step->copy.from_offset, step->copy.size);
+    const clq_range to = range_of(plan, step->copy.to, step->copy.to_offset, step->copy.size);
+    return CLQ_LAUNCHER(&plan->context->link, copy, queue->stream, from, to, command, status);
 }
 
 static bool run_guard(const clq_plan *plan, clq_queue *queue, const clq_step *step,
@@ -91,7 +62,7 @@ static bool run_guard(const clq_plan *plan, clq_queue *queue, const clq_step *st
 }
 
 static bool try_step(const clq_plan *plan, clq_queue *queue, const clq_step *step,
-                     cl_event *command, clq_status *status) {
+                     clq_marker *command, clq_status *status) {
     if (step->kind == CLQ_GUARD_STEP) return run_guard(plan, queue, step, status);
     return (step->kind == CLQ_LAUNCH_STEP ? enqueue_launch : enqueue_copy)(plan, queue, step,
                                                                            command, status);
@@ -99,8 +70,8 @@ static bool try_step(const clq_plan *plan, clq_queue *queue, const clq_step *ste
 
 static bool run_step(const clq_plan *plan, clq_queue *queue, const clq_step *step, clq_event *event,
                      clq_status *status) {
-    cl_event command = NULL;
-    cl_event *place = event ? &command : NULL;
+    clq_marker command = NULL;
+    clq_marker *place = event ? &command : NULL;
     const bool ok =
         try_step(plan, queue, step, place, status) ||
         (clq_pool_make_room(plan->context, status) && try_step(plan, queue, step, place, status)) ||
@@ -115,8 +86,10 @@ static bool enqueue_steps(const clq_plan *plan, clq_queue *queue, int first, int
     const int64_t duration = end == plan->step_count ? plan->duration : 0;
     clq_lock(&plan->context->enqueue_lock);
     bool ok = first == end || clq_queue_await(queue, plan->slots, plan->slot_count, status);
-    for (int i = first; ok && i < end; i++)
-        ok = run_step(plan, queue, &plan->steps[i], event, status);
+    for (int i = first; ok && i < end; i++) {
+        const bool is_marked = i == first || i == end - 1;
+        ok = run_step(plan, queue, &plan->steps[i], is_marked ? event : NULL, status);
+    }
     if (ok) {
         ok = clq_queue_submit(queue, plan->slots, plan->slot_count, duration, status);
     } else {
@@ -127,6 +100,13 @@ static bool enqueue_steps(const clq_plan *plan, clq_queue *queue, int first, int
     return ok;
 }
 
+static bool run_on_foreign_queue(const clq_plan *plan, clq_queue *queue, clq_status *status) {
+    bool ok = clq_context_usable(plan->context, status);
+    for (int i = 0; ok && i < plan->step_count; i++)
+        ok = run_step(plan, queue, &plan->steps[i], NULL, status);
+    return ok;
+}
+
 bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_status *status) {
     if (!queue) queue = &plan->context->queue;
     if (queue->context != plan->context) {
@@ -134,6 +114,7 @@ bool clq_plan_run(const clq_plan *plan, clq_queue *queue, clq_event *event, clq_
             status, CLQ_VALUE_ERROR,
             "queue belongs to another context than the plan. Make it with clq.Queue(plan.context)");
     }
+    if (queue->is_foreign) return run_on_foreign_queue(plan, queue, status);
     int first = 0;
     for (int i = 0; i < plan->step_count; i++) {
         if (plan->steps[i].kind != CLQ_GUARD_STEP) continue;

@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cuda_launcher.h"
 #include "runtime/drivers.h"
+#include "runtime/foreign_stream.h"
 #include "runtime/waiting.h"
 
 enum { MAX_SLOTS = CLQ_POOL_SLOTS, NOWHERE = -1 };
@@ -27,6 +29,7 @@ typedef struct {
 struct clq_unbound_plan {
     clq_plan plan; /* it has no slots, and no reference to its context */
     int64_t bytes;
+    atomic_bool was_captured; /* by a graph, which may read its constants at any later time */
     int result_count;
     outcome results[CLQ_MAX_RESULTS];
     source sources[];
@@ -248,12 +251,74 @@ bool clq_bind_and_run(const clq_unbound_plan *unbound, const clq_location *locat
     return ok;
 }
 
+static int64_t workspace_share(const source *from) {
+    return from->kind == POOLED ? clq_round_up(clq_max(from->size, 1), CLQ_WORKSPACE_ALIGNMENT) : 0;
+}
+
+int64_t clq_unbound_workspace_size(const clq_unbound_plan *unbound) {
+    int64_t size = 0;
+    for (int slot = 0; slot < unbound->plan.slot_count; slot++)
+        size += workspace_share(&unbound->sources[slot]);
+    return size;
+}
+
+static bool uses_work_counters(const clq_plan *plan) {
+    for (const clq_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        if (step->kind == CLQ_LAUNCH_STEP && step->launch.arguments.work_counter_place) return true;
+    }
+    return false;
+}
+
+/* Does what depends on whether a graph is capturing the stream, which few plans need to ask. */
+static bool ready_stream(clq_unbound_plan *unbound, clq_queue *queue, bool has_constants,
+                         clq_status *status) {
+    const bool counts = uses_work_counters(&unbound->plan);
+    const bool waits = clq_plan_has_guard(&unbound->plan, 0);
+    uint64_t capture = 0;
+    if ((counts || waits || has_constants) &&
+        !clq_cuda_capture_of(&queue->context->link, queue->stream, &capture, status))
+        return false;
+    if (capture && waits) {
+        return clq_fail(status, CLQ_DEVICE_ERROR,
+                        "this call waits to see whether a sum has overflowed, so a CUDA graph "
+                        "cannot capture it. Run it outside the graph");
+    }
+    if (capture) unbound->was_captured = true;
+    return !counts || clq_find_work_counters(queue, capture, status);
+}
+
+bool clq_run_at_addresses(clq_unbound_plan *unbound, clq_stream stream, uint64_t workspace,
+                          const uint64_t *addresses, clq_status *status) {
+    clq_buffer buffers[MAX_SLOTS];
+    clq_use slots[MAX_SLOTS];
+    clq_plan plan = unbound->plan;
+    plan.slots = slots;
+    bool has_constants = false;
+    for (int slot = 0; slot < plan.slot_count; slot++) {
+        const source *from = &unbound->sources[slot];
+        const uint64_t start =
+            from->kind == CALLERS ? addresses[from->location] - (uint64_t)from->offset : workspace;
+        if (start % (from->kind == POOLED ? CLQ_WORKSPACE_ALIGNMENT : CLQ_PLANNED_ALIGNMENT) != 0) {
+            return clq_fail(
+                status, CLQ_VALUE_ERROR,
+                "an address is not aligned as it was planned to be. Plan the call again");
+        }
+        buffers[slot] = (clq_buffer){.memory = clq_memory_at(start), .size = from->size};
+        slots[slot] = (clq_use){from->constant ? from->constant : &buffers[slot], from->written};
+        has_constants = has_constants || from->constant;
+        workspace += (uint64_t)workspace_share(from);
+    }
+    clq_queue queue = clq_foreign_queue(plan.context, stream);
+    return clq_drivers_usable(status) && ready_stream(unbound, &queue, has_constants, status) &&
+           clq_plan_run(&plan, &queue, NULL, status);
+}
+
 int64_t clq_unbound_plan_bytes(const clq_unbound_plan *unbound) { return unbound->bytes; }
 
 void clq_unbound_plan_destroy(clq_unbound_plan *unbound) {
     if (!unbound) return;
     for (int slot = 0; slot < unbound->plan.slot_count; slot++) {
-        clq_buffer_release(unbound->sources[slot].constant);
+        if (!unbound->was_captured) clq_buffer_release(unbound->sources[slot].constant);
         free(unbound->sources[slot].host);
     }
     for (int i = 0; i < CLQ_MAX_RESULTS; i++) free(unbound->results[i].placed);

@@ -39,6 +39,16 @@ clq_unbound_plan *clq_call_unbind(const clq_call *call, const clq_locations *loc
 bool clq_bind_and_run(const clq_unbound_plan *unbound, const clq_location *locations,
                       clq_queue *queue, clq_event *event, clq_buffer **made, clq_status *status);
 
+/* A plan can also be bound to plain addresses and run on another library's stream, under the CUDA
+ * launcher. Its call is prepared with the hint `is_abstract`, on placeholders, and its results have
+ * locations. The caller then gives it an address for each location, as aligned as that location's
+ * offset was, and a workspace of this size on a multiple of CLQ_WORKSPACE_ALIGNMENT. Nothing is
+ * allocated, and nothing waits unless the plan has a guard, so a graph can capture the run. */
+enum { CLQ_WORKSPACE_ALIGNMENT = 256 };
+int64_t clq_unbound_workspace_size(const clq_unbound_plan *unbound);
+bool clq_run_at_addresses(clq_unbound_plan *unbound, clq_stream stream, uint64_t workspace,
+                          const uint64_t *addresses, clq_status *status);
+
 /* What it holds, on the host and the device together. */
 int64_t clq_unbound_plan_bytes(const clq_unbound_plan *unbound);
 void clq_unbound_plan_destroy(clq_unbound_plan *unbound);

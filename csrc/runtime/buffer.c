@@ -21,7 +21,7 @@ static clq_buffer *hand_out(clq_buffer *buffer) {
 bool clq_pool_make_room(clq_context *context, clq_status *status) {
     if (!status->lacks_room) return false;
     clq_pool_drain(&context->pool);
-    context->cl->Finish(context->queue.handle);
+    CLQ_LAUNCHER(&context->link, finish, context->queue.stream, status);
     clq_status_clear(status);
     return true;
 }
@@ -44,21 +44,19 @@ static bool has_room(const clq_context *context, int64_t size) {
 }
 
 /* Some drivers promise more memory than there is, and have the process killed when it is used. */
-static bool try_to_create(clq_context *context, cl_ulong flags, int64_t size, void *host,
-                          cl_mem *memory, clq_status *status) {
-    cl_int code = CLQ_CL_OUT_OF_RESOURCES;
-    if (flags & CLQ_CL_MEM_USE_HOST_PTR || has_room(context, size)) {
-        *memory = context->cl->CreateBuffer(context->handle, flags, (size_t)size, host, &code);
-        if (clq_opencl_ok(status, code, "clCreateBuffer")) return true;
-    } else {
+static bool try_to_create(clq_context *context, clq_host_use use, int64_t size, void *host,
+                          clq_memory *memory, clq_status *status) {
+    if (use < CLQ_BORROWS && !has_room(context, size)) {
         clq_status_set(status, CLQ_MEMORY_ERROR, "out of device memory");
+        status->lacks_room = true;
+        return false;
     }
-    if (code == CLQ_CL_OUT_OF_RESOURCES) status->lacks_room = true;
-    return false;
+    *memory = CLQ_LAUNCHER(&context->link, allocate, size, use, host, status);
+    return *memory != NULL;
 }
 
-static bool create_memory(clq_context *context, cl_ulong flags, int64_t size, void *host,
-                          cl_mem *memory, clq_status *status) {
+static bool create_memory(clq_context *context, clq_host_use use, int64_t size, void *host,
+                          clq_memory *memory, clq_status *status) {
     if (size > context->device.max_buffer) {
         clq_status_set(status, CLQ_MEMORY_ERROR,
                        "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
@@ -67,32 +65,37 @@ static bool create_memory(clq_context *context, cl_ulong flags, int64_t size, vo
         status->lacks_room = true;
         return false;
     }
-    return try_to_create(context, flags, size, host, memory, status) ||
+    return try_to_create(context, use, size, host, memory, status) ||
            (clq_pool_make_room(context, status) &&
-            try_to_create(context, flags, size, host, memory, status)) ||
+            try_to_create(context, use, size, host, memory, status)) ||
            clq_pool_tell_sizes(context, size, status);
 }
 
-static clq_buffer *create(clq_context *context, cl_ulong flags, int64_t size, void *host,
-                          clq_status *status) {
+clq_buffer *clq_buffer_placeholder(clq_context *context, int64_t size, clq_status *status) {
     if (!clq_context_usable(context, status)) return NULL;
     clq_buffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer) {
         (void)clq_out_of_memory(status);
         return NULL;
     }
-    if (!create_memory(context, flags, size, host, &buffer->memory, status)) {
-        free(buffer);
+    buffer->context = context;
+    buffer->size = size;
+    return hand_out(buffer);
+}
+
+static clq_buffer *create(clq_context *context, clq_host_use use, int64_t size, void *host,
+                          clq_status *status) {
+    clq_buffer *buffer = clq_buffer_placeholder(context, size, status);
+    if (!buffer || !create_memory(context, use, size, host, &buffer->memory, status)) {
+        clq_buffer_release(buffer);
         return NULL;
     }
-    buffer->context = context;
     buffer->serial = ++context->pool.last_serial;
-    buffer->size = size;
     buffer->pooled = !host;
-    buffer->borrowed = flags & CLQ_CL_MEM_USE_HOST_PTR ? host : NULL;
+    buffer->borrowed = use >= CLQ_BORROWS ? host : NULL;
     buffer->held = buffer->borrowed ? 0 : size;
     atomic_fetch_add(&context->pool.held, buffer->held);
-    return hand_out(buffer);
+    return buffer;
 }
 
 clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *status) {
@@ -100,24 +103,23 @@ clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *
     size = clq_max(size, 1);
     if (size <= max_buffer && !context->simulating) size = clq_min(size_class(size), max_buffer);
     clq_buffer *idle = context->lost ? NULL : clq_pool_take(&context->pool, size);
-    return idle ? hand_out(idle) : create(context, CLQ_CL_MEM_READ_WRITE, size, NULL, status);
+    return idle ? hand_out(idle) : create(context, CLQ_APART, size, NULL, status);
 }
 
 clq_buffer *clq_buffer_allocate_exactly(clq_context *context, int64_t size, clq_status *status) {
-    clq_buffer *buffer = create(context, CLQ_CL_MEM_READ_WRITE, clq_max(size, 1), NULL, status);
+    clq_buffer *buffer = create(context, CLQ_APART, clq_max(size, 1), NULL, status);
     if (buffer) buffer->pooled = false;
     return buffer;
 }
 
 clq_buffer *clq_buffer_snapshot(clq_context *context, void *host, int64_t size,
                                 clq_status *status) {
-    return create(context, CLQ_CL_MEM_READ_ONLY | CLQ_CL_MEM_COPY_HOST_PTR, size, host, status);
+    return create(context, CLQ_COPIES_TO_READ, size, host, status);
 }
 
 clq_buffer *clq_buffer_borrow(clq_context *context, void *host, int64_t size, bool writable,
                               clq_status *status) {
-    const cl_ulong access = writable ? CLQ_CL_MEM_READ_WRITE : CLQ_CL_MEM_READ_ONLY;
-    return create(context, access | CLQ_CL_MEM_USE_HOST_PTR, size, host, status);
+    return create(context, writable ? CLQ_BORROWS : CLQ_BORROWS_TO_READ, size, host, status);
 }
 
 clq_buffer *clq_buffer_retain(clq_buffer *buffer) {

@@ -15,6 +15,9 @@ clq_buffer *clq_buffer_snapshot(clq_context *context, void *host, int64_t size, 
 clq_buffer *clq_buffer_borrow(clq_context *context, void *host, int64_t size, bool writable,
                               clq_status *status);
 
+/* One with no memory, for a plan that is to be bound to addresses. */
+clq_buffer *clq_buffer_placeholder(clq_context *context, int64_t size, clq_status *status);
+
 clq_buffer *clq_buffer_retain(clq_buffer *buffer);
 void clq_buffer_release(clq_buffer *buffer);
 

@@ -5,6 +5,7 @@
 
 #include "runtime/disk_cache.h"
 #include "runtime/journal.h"
+#include "runtime/opencl_launcher.h"
 #include "runtime/ptx.h"
 #include "runtime/sources.h"
 
@@ -23,12 +24,12 @@ static const char *source_at(const char *path) {
 
 static char *build_log(const clq_context *context, cl_program program) {
     size_t size = 0;
-    context->cl->GetProgramBuildInfo(program, context->device.id, CLQ_CL_PROGRAM_BUILD_LOG, 0, NULL,
-                                     &size);
+    context->device.cl->GetProgramBuildInfo(program, context->device.id, CLQ_CL_PROGRAM_BUILD_LOG,
+                                            0, NULL, &size);
     char *log = calloc(size + 1, 1);
     if (log) {
-        context->cl->GetProgramBuildInfo(program, context->device.id, CLQ_CL_PROGRAM_BUILD_LOG,
-                                         size, log, NULL);
+        context->device.cl->GetProgramBuildInfo(program, context->device.id,
+                                                CLQ_CL_PROGRAM_BUILD_LOG, size, log, NULL);
     }
     return log;
 }
@@ -37,7 +38,7 @@ static char *build_log(const clq_context *context, cl_program program) {
 static cl_program build(const build_job *job, cl_program program, clq_status *status) {
     const clq_context *context = job->context;
     const cl_int code =
-        context->cl->BuildProgram(program, 1, &context->device.id, job->options, NULL, NULL);
+        context->device.cl->BuildProgram(program, 1, &context->device.id, job->options, NULL, NULL);
     if (code == CLQ_CL_SUCCESS) return program;
     clq_status_clear(status);
     const bool is_short = code == CLQ_CL_OUT_OF_HOST_MEMORY;
@@ -46,15 +47,15 @@ static cl_program build(const build_job *job, cl_program program, clq_status *st
                    is_short ? "ran out of host memory" : "failed", code, job->path,
                    context->device.name, job->options);
     if (!is_short) status->log = build_log(context, program);
-    context->cl->ReleaseProgram(program);
+    context->device.cl->ReleaseProgram(program);
     return NULL;
 }
 
 static cl_program build_source_once(const build_job *job, clq_status *status) {
     const char *source = job->source;
     cl_int code;
-    cl_program program =
-        job->context->cl->CreateProgramWithSource(job->context->handle, 1, &source, NULL, &code);
+    cl_program program = job->context->device.cl->CreateProgramWithSource(job->context->link.opencl,
+                                                                          1, &source, NULL, &code);
     if (!clq_opencl_ok(status, code, "clCreateProgramWithSource")) return NULL;
     return build(job, program, status);
 }
@@ -74,8 +75,8 @@ static cl_program build_binary(const build_job *job, const clq_bytes *binary, cl
     const clq_context *context = job->context;
     const unsigned char *bytes = (const unsigned char *)binary->data;
     cl_int code;
-    cl_program program = context->cl->CreateProgramWithBinary(
-        context->handle, 1, &context->device.id, &binary->size, &bytes, NULL, &code);
+    cl_program program = context->device.cl->CreateProgramWithBinary(
+        context->link.opencl, 1, &context->device.id, &binary->size, &bytes, NULL, &code);
     if (!clq_opencl_ok(status, code, "clCreateProgramWithBinary")) return NULL;
     return build(job, program, status);
 }
@@ -94,16 +95,29 @@ static clq_bytes binary_of(const clq_opencl *cl, cl_program program) {
     return (clq_bytes){0};
 }
 
-/* If there is a cache, also gives the binary that builds the same program again. */
-static cl_program build_afresh(const build_job *job, clq_bytes *binary, clq_status *status) {
-    const clq_opencl *cl = job->context->cl;
-    cl_program program = build_source(job, status);
-    if (!program) return NULL;
+static bool loads_binaries(const build_job *job) {
+    return job->context->link.launcher->loads_binaries;
+}
+
+/* Gives the binary too if there is any use for it, even on failure. */
+static bool build_afresh(const build_job *job, clq_compiled *compiled, clq_status *status) {
+    const clq_opencl *cl = job->context->device.cl;
+    cl_program program =
+        clq_opencl_open(&job->context->link, status) ? build_source(job, status) : NULL;
+    if (!program) return false;
     const bool retargets = clq_ptx_needs_retargeting(job->source);
-    if (retargets || job->context->programs.cache_folder[0]) *binary = binary_of(cl, program);
-    if (!retargets) return program;
+    const bool needs_binary = retargets || loads_binaries(job);
+    if (needs_binary || job->context->programs.cache_folder[0])
+        compiled->binary = binary_of(cl, program);
+    if (!needs_binary) {
+        compiled->program = program;
+        return true;
+    }
     cl->ReleaseProgram(program);
-    return clq_ptx_retarget(binary, status) ? build_binary(job, binary, status) : NULL;
+    if (retargets && !clq_ptx_retarget(&compiled->binary, status)) return false;
+    if (loads_binaries(job)) return true;
+    compiled->program = build_binary(job, &compiled->binary, status);
+    return compiled->program != NULL;
 }
 
 /* Everything that a binary depends on. The caller frees it. */
@@ -118,14 +132,18 @@ static char *cache_key(const build_job *job) {
     return key;
 }
 
-static cl_program build_cached(const build_job *job, const char *key) {
+static bool build_cached(const build_job *job, const char *key, clq_compiled *compiled) {
     clq_bytes binary = clq_disk_cache_load(job->context->programs.cache_folder, key);
-    if (!binary.data) return NULL;
+    if (!binary.data) return false;
+    if (loads_binaries(job)) {
+        compiled->binary = binary;
+        return true;
+    }
     clq_status ignored = {0};
-    cl_program program = build_binary(job, &binary, &ignored);
+    compiled->program = build_binary(job, &binary, &ignored);
     clq_status_clear(&ignored);
     free(binary.data);
-    return program;
+    return compiled->program != NULL;
 }
 
 static void set_options(build_job *job, const char *defines) {
@@ -144,26 +162,27 @@ void clq_journal_program(clq_context *context, const char *path, const char *def
     clq_journal_note("program", path, job.options);
 }
 
-cl_program clq_compile(clq_context *context, const char *path, const char *defines,
-                       clq_status *status) {
+bool clq_compile(clq_context *context, const char *path, const char *defines,
+                 clq_compiled *compiled, clq_status *status) {
     build_job job = {context, path, source_at(path), ""};
-    if (!job.source) {
-        clq_status_set(status, CLQ_BUILD_ERROR, "this build of clquant lacks kernels/%s", path);
-        return NULL;
-    }
+    if (!job.source)
+        return clq_fail(status, CLQ_BUILD_ERROR, "this build of clquant lacks kernels/%s", path);
     set_options(&job, defines);
 
-    char *key = context->programs.cache_folder[0] ? cache_key(&job) : NULL;
-    cl_program program = key ? build_cached(&job, key) : NULL;
-    if (!program) {
-        clq_bytes binary = {0};
-        program = build_afresh(&job, &binary, status);
-        if (program && key && binary.data) {
-            clq_disk_cache_store(context->programs.cache_folder, context->programs.cache_limit, key,
-                                 &binary);
-        }
-        free(binary.data);
+    const clq_programs *programs = &context->programs;
+    char *key = programs->cache_folder[0] ? cache_key(&job) : NULL;
+    *compiled = (clq_compiled){0};
+    bool ok = key && build_cached(&job, key, compiled);
+    if (!ok) {
+        ok = build_afresh(&job, compiled, status);
+        if (ok && key && compiled->binary.data)
+            clq_disk_cache_store(programs->cache_folder, programs->cache_limit, key,
+                                 &compiled->binary);
+    }
+    if (!ok || !loads_binaries(&job)) {
+        free(compiled->binary.data);
+        compiled->binary = (clq_bytes){0};
     }
     free(key);
-    return program;
+    return ok;
 }

@@ -26,62 +26,65 @@ bool clq_context_usable(const clq_context *context, clq_status *status) {
 
 bool clq_queue_settle(const clq_queue *queue) {
     enum { ATTEMPTS = 2 };
+    clq_status ignored = {0};
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        if (!queue->handle || queue->context->cl->Finish(queue->handle) == CLQ_CL_SUCCESS)
+        if ((!queue->stream && !queue->is_foreign) ||
+            CLQ_LAUNCHER(&queue->context->link, finish, queue->stream, &ignored) == CLQ_OVER)
             return true;
     }
     clq_context_lose(queue->context);
     return false;
 }
 
-bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
-    const clq_opencl *cl = context->cl;
-    cl_int code, zeros[CLQ_WORK_COUNTERS] = {0};
-    queue->context = context;
-    queue->counter_serial = ++context->pool.last_serial;
-    queue->handle = cl->CreateCommandQueue(context->handle, context->device.id,
-                                           profiling ? CLQ_CL_QUEUE_PROFILING_ENABLE : 0, &code);
-    if (!clq_opencl_ok(status, code, "clCreateCommandQueue")) return false;
+bool clq_queue_make_counters(clq_queue *queue, clq_status *status) {
+    int32_t zeros[CLQ_WORK_COUNTERS] = {0};
+    queue->counter_serial = ++queue->context->pool.last_serial;
     queue->work_counter =
-        cl->CreateBuffer(context->handle, CLQ_CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, &code);
-    return clq_opencl_ok(status, code, "clCreateBuffer");
+        CLQ_LAUNCHER(&queue->context->link, allocate, sizeof zeros, CLQ_COPIES, zeros, status);
+    return queue->work_counter != NULL;
+}
+
+bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status) {
+    queue->context = context;
+    queue->stream = CLQ_LAUNCHER(&context->link, open_stream, profiling, status);
+    return queue->stream && clq_queue_make_counters(queue, status);
 }
 
 void clq_queue_close(clq_queue *queue) {
-    if (queue->work_counter) queue->context->cl->ReleaseMemObject(queue->work_counter);
-    if (queue->handle) queue->context->cl->ReleaseCommandQueue(queue->handle);
+    if (queue->work_counter) CLQ_LAUNCHER(&queue->context->link, free, queue->work_counter);
+    if (queue->stream) CLQ_LAUNCHER(&queue->context->link, close_stream, queue->stream);
 }
 
 /* Whether the device writes borrowed memory itself, even at an odd address, and not a copy of it.
  * Such memory then needs no mapping, whose two commands would each wake the driver's threads. */
 static bool writes_in_place(clq_context *context) {
     if (!(context->device.features & CLQ_HOST_MEMORY)) return false;
-    const clq_opencl *cl = context->cl;
+    clq_link *link = &context->link;
     char *bytes = context->probe;
     bytes[1] = 1;
-    cl_int code;
-    cl_mem odd = cl->CreateBuffer(context->handle, CLQ_CL_MEM_READ_WRITE | CLQ_CL_MEM_USE_HOST_PTR,
-                                  1, &bytes[1], &code);
-    if (code != CLQ_CL_SUCCESS) return false;
+    clq_status ignored = {0};
+    clq_memory odd = CLQ_LAUNCHER(link, allocate, 1, CLQ_BORROWS, &bytes[1], &ignored);
+    if (!odd) return false;
     const clq_queue *queue = &context->queue;
-    cl->EnqueueCopyBuffer(queue->handle, queue->work_counter, odd, 0, 0, 1, 0, NULL, NULL);
+    CLQ_LAUNCHER(link, copy, queue->stream, (clq_range){queue->work_counter, 0, 1},
+                 (clq_range){odd, 0, 1}, NULL, &ignored);
     const bool in_place = clq_queue_settle(queue) && bytes[1] == 0;
-    cl->ReleaseMemObject(odd);
+    CLQ_LAUNCHER(link, free, odd);
     return in_place;
 }
 
-static bool connect_to_device(clq_context *context, clq_status *status) {
-    const clq_device *device = &context->device;
-    const intptr_t properties[] = {CLQ_CL_CONTEXT_PLATFORM, (intptr_t)device->platform, 0};
-    cl_int code;
-    context->handle = context->cl->CreateContext(properties, 1, &device->id, NULL, NULL, &code);
-    return clq_opencl_ok(status, code, "clCreateContext") &&
-           clq_queue_open(&context->queue, context, false, status);
+static void free_foreign_counters(clq_context *context) {
+    while (context->foreign_counters) {
+        clq_foreign_counters *first = context->foreign_counters;
+        context->foreign_counters = first->next;
+        CLQ_LAUNCHER(&context->link, free, first->memory);
+        free(first);
+    }
 }
 
-clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
-                                int64_t cache_limit, const clq_device_kind *simulated,
-                                clq_status *status) {
+clq_context *clq_context_create(const clq_device *device, const clq_launcher *launcher,
+                                const char *cache_folder, int64_t cache_limit,
+                                const clq_device_kind *simulated, clq_status *status) {
     if (!clq_drivers_usable(status)) return NULL;
     clq_context *context = calloc(1, sizeof *context);
     if (!context) {
@@ -90,7 +93,7 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     }
     atomic_init(&context->references, 1);
     context->device = *device;
-    context->cl = device->cl;
+    context->link = (clq_link){.launcher = launcher, .device = &context->device};
     context->workspace_limit = 128 << 20;
     context->simulating = simulated != NULL;
     if (simulated) {
@@ -102,9 +105,10 @@ clq_context *clq_context_create(const clq_device *device, const char *cache_fold
     clq_mutex_init(&context->enqueue_lock);
     clq_mutex_init(&context->further.lock);
     clq_mutex_init(&context->pinned.lock);
-    clq_pool_init(&context->pool, context->cl, device->memory / 8);
+    clq_pool_init(&context->pool, &context->link, device->memory / 8);
     clq_programs_init(&context->programs, cache_folder, cache_limit);
-    if (connect_to_device(context, status)) {
+    if (CLQ_LAUNCHER(&context->link, open, status) &&
+        clq_queue_open(&context->queue, context, false, status)) {
         context->writes_in_place = writes_in_place(context);
         if (clq_context_usable(context, status)) return context;
     }
@@ -120,12 +124,13 @@ clq_context *clq_context_retain(clq_context *context) {
 void clq_context_release(clq_context *context) {
     if (!context || clq_drivers_are_given_up() || atomic_fetch_sub(&context->references, 1) > 1)
         return;
-    clq_pinned_release(&context->pinned, context->cl, context->queue.handle);
+    clq_pinned_release(&context->pinned, &context->link, context->queue.stream);
     const bool is_idle = clq_queue_settle(&context->queue);
     clq_pool_release(&context->pool);
-    clq_programs_release(&context->programs, context->cl);
+    clq_programs_release(&context->programs, &context->link);
     clq_queue_close(&context->queue);
-    if (context->handle) context->cl->ReleaseContext(context->handle);
+    free_foreign_counters(context);
+    context->link.launcher->close(&context->link);
     clq_mutex_destroy(&context->further.lock);
     clq_mutex_destroy(&context->enqueue_lock);
     clq_mutex_destroy(&context->lock);

@@ -24,9 +24,10 @@ typedef struct clq_flight clq_flight;
 
 typedef struct clq_queue {
     clq_context *context;
-    cl_command_queue handle;
-    cl_mem work_counter;    /* ints that are 0 between kernels, which use them to share out work */
-    int64_t counter_serial; /* as a buffer's */
+    clq_stream stream;
+    bool is_foreign;         /* see runtime/foreign_stream.h */
+    clq_memory work_counter; /* ints that are 0 between kernels, which use them to share out work */
+    int64_t counter_serial;  /* as a buffer's */
     struct clq_queue *next;
     clq_flight *oldest, *newest; /* its runs that may not be over */
 } clq_queue;
@@ -37,6 +38,13 @@ typedef struct {
     atomic_int flights;
     _Atomic int64_t duration; /* of those flights */
 } clq_further_queues;
+
+typedef struct clq_foreign_counters {
+    struct clq_foreign_counters *next;
+    clq_stream stream;
+    uint64_t capture;
+    clq_memory memory;
+} clq_foreign_counters;
 
 enum { CLQ_MAX_VARIANTS = 64 };
 
@@ -56,8 +64,7 @@ struct clq_context {
     bool writes_in_place;      /* borrowed memory needs no mapping */
     _Alignas(2) char probe[2]; /* to find that out, and alive for as long as the queue */
     int64_t workspace_limit;   /* in bytes; see plan/workspace.h */
-    const clq_opencl *cl;
-    cl_context handle;
+    clq_link link;
     clq_queue queue;
     clq_mutex enqueue_lock; /* guards the kernels' arguments, and keeps a run's steps together */
     _Atomic int64_t submitted, finished; /* durations of its work, summed from the start */
@@ -65,7 +72,8 @@ struct clq_context {
     clq_pool pool;
     clq_programs programs;
     clq_pinned pinned;
-    clq_mutex lock; /* guards the verdicts */
+    clq_mutex lock; /* guards the rest */
+    clq_foreign_counters *foreign_counters;
     int verdict_count;
     clq_verdict verdicts[CLQ_MAX_VARIANTS];
 };
@@ -75,9 +83,9 @@ struct clq_context {
  * `simulated` is NULL except in tests, where it lets one device reach the code that others run. The
  * context then treats its device as that kind, with memory of its own and no rounded division;
  * offers every variant whose instruction can be emulated; and does not round buffer sizes up. */
-clq_context *clq_context_create(const clq_device *device, const char *cache_folder,
-                                int64_t cache_limit, const clq_device_kind *simulated,
-                                clq_status *status);
+clq_context *clq_context_create(const clq_device *device, const clq_launcher *launcher,
+                                const char *cache_folder, int64_t cache_limit,
+                                const clq_device_kind *simulated, clq_status *status);
 clq_context *clq_context_retain(clq_context *context);
 void clq_context_release(clq_context *context);
 
@@ -93,5 +101,6 @@ bool clq_queue_settle(const clq_queue *queue);
 /* Give a queue its handles, and take them back. Close it even if opening fails. */
 bool clq_queue_open(clq_queue *queue, clq_context *context, bool profiling, clq_status *status);
 void clq_queue_close(clq_queue *queue);
+bool clq_queue_make_counters(clq_queue *queue, clq_status *status);
 
 #endif

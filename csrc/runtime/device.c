@@ -75,6 +75,8 @@ static void describe_nvidia(clq_device *device) {
     if (capability == 90) device->features |= CLQ_NVIDIA_WGMMA;
 }
 
+bool clq_is_nvidia(const clq_device *device) { return strncmp(device->target, "sm_", 3) == 0; }
+
 static void describe_arm(clq_device *device) {
     if (has_extension(device, "cl_arm_matrix_multiply")) device->features |= CLQ_ARM_MMUL;
     if (has_extension(device, "cl_arm_integer_dot_product_int8")) device->features |= CLQ_ARM_DOT8;

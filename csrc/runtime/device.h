@@ -56,6 +56,8 @@ typedef struct {
 bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_device_id id,
                          clq_device *device);
 
+bool clq_is_nvidia(const clq_device *device);
+
 /* Whether to go by CL_KERNEL_WORK_GROUP_SIZE. A CPU has no registers to share among a group's
  * items. NVIDIA's driver answers 256 for every kernel, and runs the size that the kernel requires.
  */

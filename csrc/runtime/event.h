@@ -6,16 +6,11 @@
 
 typedef struct {
     clq_context *context;
-    cl_event first, last; /* NULL if there was no command; `last` also if there was one */
+    clq_marker first, last; /* NULL if there was no command; `last` also if there was one */
 } clq_event;
 
-/* Nanoseconds on the device's clock. */
-typedef struct {
-    cl_ulong queued, submitted, started, ended;
-} clq_times_of_run;
-
 /* The event takes over `command`. */
-void clq_event_add(clq_event *event, clq_context *context, cl_event command);
+void clq_event_add(clq_event *event, clq_context *context, clq_marker command);
 void clq_event_release(clq_event *event);
 
 bool clq_event_poll(const clq_event *event, bool *over, clq_status *status);

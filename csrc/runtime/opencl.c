@@ -28,18 +28,3 @@ void clq_opencl_set_status(clq_status *status, cl_int code, const char *call) {
                    call, error_name(code), code);
     status->lacks_room = memory;
 }
-
-char *clq_opencl_map(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, cl_ulong access,
-                     int64_t offset, int64_t size, clq_status *status) {
-    cl_int code;
-    char *host = cl->EnqueueMapBuffer(queue, memory, true, access, (size_t)offset, (size_t)size, 0,
-                                      NULL, NULL, &code);
-    return clq_opencl_ok(status, code, "clEnqueueMapBuffer") ? host : NULL;
-}
-
-/* A buffer that stays mapped is never freed, hence the second try. */
-bool clq_opencl_unmap(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, char *host,
-                      clq_status *status) {
-    return cl->EnqueueUnmapMemObject(queue, memory, host, 0, NULL, NULL) == CLQ_CL_SUCCESS ||
-           CLQ_CALL(status, cl, EnqueueUnmapMemObject, queue, memory, host, 0, NULL, NULL);
-}

@@ -46,6 +46,7 @@ typedef struct _cl_event *cl_event;
     X(DRIVER_VERSION, 0x102D) \
     X(DEVICE_EXTENSIONS, 0x1030) \
     X(DEVICE_HOST_UNIFIED_MEMORY, 0x1035) \
+    X(DEVICE_UUID_KHR, 0x106A) \
     X(DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000) \
     X(DEVICE_COMPUTE_CAPABILITY_MINOR_NV, 0x4001) \
     X(DEVICE_SCHEDULING_CONTROLS_CAPABILITIES_ARM, 0x41E4) \
@@ -160,11 +161,5 @@ static inline bool clq_opencl_ok(clq_status *status, cl_int code, const char *ca
 }
 
 #define CLQ_CALL(status, cl, name, ...) clq_opencl_ok(status, (cl)->name(__VA_ARGS__), "cl" #name)
-
-/* Mapping waits for the queue's work so far. Unmapping is only enqueued. */
-char *clq_opencl_map(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, cl_ulong access,
-                     int64_t offset, int64_t size, clq_status *status);
-bool clq_opencl_unmap(const clq_opencl *cl, cl_command_queue queue, cl_mem memory, char *host,
-                      clq_status *status);
 
 #endif

@@ -3,14 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-void clq_pool_init(clq_pool *pool, const clq_opencl *cl, int64_t limit) {
-    pool->cl = cl;
+void clq_pool_init(clq_pool *pool, clq_link *link, int64_t limit) {
+    pool->link = link;
     pool->limit = limit;
     clq_mutex_init(&pool->lock);
 }
 
 static void destroy(clq_pool *pool, clq_buffer *buffer) {
-    pool->cl->ReleaseMemObject(buffer->memory);
+    if (buffer->memory && !buffer->is_lent) CLQ_LAUNCHER(pool->link, free, buffer->memory);
     atomic_fetch_sub(&pool->held, buffer->held);
     free(buffer);
 }

@@ -6,27 +6,28 @@
 
 #include "base/system.h"
 #include "base/tensor.h"
-#include "runtime/opencl.h"
+#include "runtime/launcher.h"
 
 typedef struct clq_context clq_context;
 
 struct clq_buffer {
     atomic_int references;
     clq_context *context;
-    cl_mem memory;
-    int64_t serial; /* from 1. Unlike a handle or an address, it is never used again */
+    clq_memory memory; /* NULL for a placeholder: see runtime/buffer.h */
+    int64_t serial;    /* from 1. Unlike a handle or an address, it is never used again */
     int64_t size;
     int64_t held; /* its part of the pool's count */
     bool pooled;
-    const void *borrowed; /* the host memory that it stands for, if any */
-    bool shared;          /* see runtime/sharing.h */
+    const void *borrowed;    /* the host memory that it stands for, if any */
+    bool shared;             /* see runtime/sharing.h */
+    bool is_lent, read_only; /* by another library, which frees it */
     clq_buffer *next_shared;
 };
 
 enum { CLQ_POOL_SLOTS = 128 };
 
 typedef struct {
-    const clq_opencl *cl;
+    clq_link *link;
     int64_t limit; /* on the bytes that lie idle */
     clq_mutex lock;
     clq_buffer *idle[CLQ_POOL_SLOTS]; /* oldest first */
@@ -37,7 +38,7 @@ typedef struct {
     clq_buffer *shared; /* a list of those in use that will not come back */
 } clq_pool;
 
-void clq_pool_init(clq_pool *pool, const clq_opencl *cl, int64_t limit);
+void clq_pool_init(clq_pool *pool, clq_link *link, int64_t limit);
 void clq_pool_release(clq_pool *pool);
 
 /* An idle buffer of just that size, or NULL. */

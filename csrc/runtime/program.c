@@ -6,17 +6,6 @@
 
 int clq_programs_count(clq_context *context) { return context->programs.count; }
 
-static bool ask_largest_group(const clq_context *context, clq_program *program,
-                              clq_status *status) {
-    size_t largest = (size_t)context->device.max_group_size;
-    const bool ok =
-        !clq_limits_groups_by_kernel(&context->device) ||
-        CLQ_CALL(status, context->cl, GetKernelWorkGroupInfo, program->kernel, context->device.id,
-                 CLQ_CL_KERNEL_WORK_GROUP_SIZE, sizeof largest, &largest, NULL);
-    program->largest_group = (int)clq_max((int64_t)largest, 1);
-    return ok;
-}
-
 static clq_program *build(clq_context *context, const char *path, const clq_text *options,
                           clq_status *status) {
     clq_program *program = calloc(1, sizeof *program);
@@ -26,12 +15,12 @@ static clq_program *build(clq_context *context, const char *path, const clq_text
     }
     program->path = path;
     program->options = *options;
-    program->handle = clq_compile(context, path, options->text, status);
-    cl_int code = CLQ_CL_SUCCESS;
-    if (program->handle) program->kernel = context->cl->CreateKernel(program->handle, "run", &code);
-    if (!program->handle || !clq_opencl_ok(status, code, "clCreateKernel") ||
-        !ask_largest_group(context, program, status)) {
-        clq_program_destroy(program, context->cl);
+    clq_compiled compiled;
+    if (clq_compile(context, path, options->text, &compiled, status))
+        program->kernel =
+            CLQ_LAUNCHER(&context->link, load, &compiled, &program->largest_group, status);
+    if (!program->kernel) {
+        free(program);
         return NULL;
     }
     clq_programs_add(&context->programs, program);

@@ -12,18 +12,13 @@ void clq_programs_init(clq_programs *programs, const char *cache_folder, int64_t
     }
 }
 
-void clq_program_destroy(clq_program *program, const clq_opencl *cl) {
-    if (program->kernel) cl->ReleaseKernel(program->kernel);
-    if (program->handle) cl->ReleaseProgram(program->handle);
-    free(program);
-}
-
-void clq_programs_release(clq_programs *programs, const clq_opencl *cl) {
+void clq_programs_release(clq_programs *programs, clq_link *link) {
     for (int bucket = 0; bucket < CLQ_PROGRAM_BUCKETS; bucket++) {
         while (programs->buckets[bucket]) {
             clq_program *program = programs->buckets[bucket];
             programs->buckets[bucket] = program->next;
-            clq_program_destroy(program, cl);
+            CLQ_LAUNCHER(link, unload, program->kernel);
+            free(program);
         }
     }
     clq_mutex_destroy(&programs->build_lock);

@@ -6,21 +6,14 @@
 
 #include "base/system.h"
 #include "base/text.h"
-#include "runtime/opencl.h"
-
-enum { CLQ_MAX_KERNEL_ARGUMENTS = 48 };
+#include "runtime/launcher.h"
 
 typedef struct clq_program {
     struct clq_program *next;
     const char *path;
     clq_text options;
-    cl_program handle;
-    cl_kernel kernel;
+    clq_kernel kernel;
     int largest_group; /* that the driver allows it */
-    /* As last set on the kernel, with its serial for a buffer. */
-    cl_int batch_modifier;
-    int arguments_set;
-    int64_t arguments[CLQ_MAX_KERNEL_ARGUMENTS][2];
 } clq_program;
 
 enum { CLQ_PROGRAM_BUCKETS = 256 };
@@ -35,14 +28,11 @@ typedef struct {
 } clq_programs;
 
 void clq_programs_init(clq_programs *programs, const char *cache_folder, int64_t cache_limit);
-void clq_programs_release(clq_programs *programs, const clq_opencl *cl);
+void clq_programs_release(clq_programs *programs, clq_link *link);
 
 /* NULL if there is none. */
 clq_program *clq_programs_find(clq_programs *programs, const char *path, const clq_text *options);
 /* The table takes over the program. */
 void clq_programs_add(clq_programs *programs, clq_program *program);
-
-/* For a program that is in no table. */
-void clq_program_destroy(clq_program *program, const clq_opencl *cl);
 
 #endif

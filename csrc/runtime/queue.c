@@ -7,7 +7,7 @@
 
 struct clq_flight {
     clq_flight *next;
-    cl_event over;
+    clq_marker over;
     int64_t duration;
     int64_t own_work; /* that it follows */
     int count;
@@ -38,7 +38,7 @@ clq_queue *clq_queue_create(clq_context *context, bool profiling, clq_status *st
 static void land_oldest(clq_queue *queue) {
     clq_flight *flight = queue->oldest;
     queue->oldest = flight->next;
-    queue->context->cl->ReleaseEvent(flight->over);
+    CLQ_LAUNCHER(&queue->context->link, release_marker, flight->over);
     for (int i = 0; i < flight->count; i++) clq_buffer_release(flight->uses[i].buffer);
     atomic_fetch_sub(&queue->context->further.flights, 1);
     atomic_fetch_sub(&queue->context->further.duration, flight->duration);
@@ -72,7 +72,7 @@ bool clq_queue_finish(clq_queue *queue, clq_status *status) {
     clq_context *context = queue->context;
     const int64_t so_far = clq_own_work_so_far(context);
     if (!clq_drivers_usable(status) || !clq_outwait_queue(queue, 0, status) ||
-        !CLQ_WAIT(status, context, Finish, queue->handle)) {
+        !CLQ_WAIT(status, context, finish, queue->stream)) {
         return false;
     }
     if (!is_further(queue)) clq_own_work_is_over(context, so_far);
@@ -92,22 +92,21 @@ static bool conflicts(const clq_flight *flight, const clq_use *uses, int count) 
     return !uses;
 }
 
-static bool await_event(const clq_queue *queue, cl_event event, clq_status *status) {
-    return CLQ_CALL(status, queue->context->cl, EnqueueBarrierWithWaitList, queue->handle, 1,
-                    &event, NULL);
+static bool await_marker(const clq_queue *queue, clq_marker marker, clq_status *status) {
+    return CLQ_LAUNCHER(&queue->context->link, follow, queue->stream, marker, status);
 }
 
-static bool await_own_queue(const clq_queue *queue, clq_status *status) {
-    cl_event so_far;
+bool clq_await_own_queue(const clq_queue *queue, clq_status *status) {
+    clq_marker so_far;
     if (!clq_queue_mark(&queue->context->queue, &so_far, status)) return false;
-    const bool ok = await_event(queue, so_far, status);
-    queue->context->cl->ReleaseEvent(so_far);
+    const bool ok = await_marker(queue, so_far, status);
+    CLQ_LAUNCHER(&queue->context->link, release_marker, so_far);
     return ok;
 }
 
 static bool await_conflicts(clq_queue *queue, const clq_use *uses, int count, clq_status *status) {
     clq_further_queues *further = &queue->context->further;
-    if (is_further(queue) && !await_own_queue(queue, status)) return false;
+    if (is_further(queue) && !clq_await_own_queue(queue, status)) return false;
     if (atomic_load(&further->flights) == 0) return true;
     bool ok = true;
     clq_lock(&further->lock);
@@ -117,7 +116,7 @@ static bool await_conflicts(clq_queue *queue, const clq_use *uses, int count, cl
         for (const clq_flight *each = other->oldest; each && other != queue; each = each->next) {
             if (conflicts(each, uses, count)) latest = each;
         }
-        ok = !latest || await_event(queue, latest->over, status);
+        ok = !latest || await_marker(queue, latest->over, status);
     }
     clq_unlock(&further->lock);
     return ok;
@@ -134,7 +133,7 @@ bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t 
     clq_context *context = queue->context;
     if (!is_further(queue)) {
         atomic_fetch_add(&context->submitted, duration);
-        return CLQ_CALL(status, context->cl, Flush, queue->handle);
+        return CLQ_LAUNCHER(&context->link, flush, queue->stream, status);
     }
     clq_flight *flight = calloc(1, sizeof *flight + (size_t)count * sizeof *uses);
     clq_lock(&context->further.lock);

@@ -26,6 +26,9 @@ bool clq_context_finish(clq_context *context, clq_status *status);
  * context is lost. */
 bool clq_queue_await(clq_queue *queue, const clq_use *uses, int count, clq_status *status);
 
+/* Has a further or a foreign queue wait for the work that the context's own has so far. */
+bool clq_await_own_queue(const clq_queue *queue, clq_status *status);
+
 /* Follows such work, even if only some of it was enqueued, and sends it to the device. It takes
  * `duration` nanoseconds at best. */
 bool clq_queue_submit(clq_queue *queue, const clq_use *uses, int count, int64_t duration,

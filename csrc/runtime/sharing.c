@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/cuda_launcher.h"
 #include "runtime/drivers.h"
 #include "runtime/queue.h"
 
@@ -17,9 +18,11 @@ static void enlist(clq_buffer *buffer) {
 }
 
 /* One with no references is on its way out of the list. */
-static clq_buffer *find_and_retain(const clq_pool *pool, cl_mem memory) {
+static clq_buffer *find_and_retain(const clq_pool *pool, const clq_buffer *wanted) {
     for (clq_buffer *buffer = pool->shared; buffer; buffer = buffer->next_shared) {
-        int count = buffer->memory == memory ? atomic_load(&buffer->references) : 0;
+        const bool same =
+            buffer->memory == wanted->memory && buffer->read_only == wanted->read_only;
+        int count = same ? atomic_load(&buffer->references) : 0;
         while (count > 0) {
             if (atomic_compare_exchange_weak(&buffer->references, &count, count + 1)) return buffer;
         }
@@ -37,8 +40,8 @@ bool clq_buffer_share(clq_buffer *buffer, clq_status *status) {
 }
 
 #define ASK(query, answer) \
-    CLQ_CALL(status, context->cl, GetMemObjectInfo, found->memory, CLQ_CL_MEM_##query, \
-             sizeof(__typeof__(answer)), (void *)&(answer), NULL)
+    CLQ_CALL(status, context->device.cl, GetMemObjectInfo, (cl_mem)found->memory, \
+             CLQ_CL_MEM_##query, sizeof(__typeof__(answer)), (void *)&(answer), NULL)
 
 static bool describe(const clq_context *context, clq_buffer *found, int64_t *offset,
                      clq_status *status) {
@@ -55,7 +58,7 @@ static bool describe(const clq_context *context, clq_buffer *found, int64_t *off
                         "the array's buffer restricts reading or writing, which a clq.Array "
                         "cannot. Make it with mem_flags.READ_WRITE, or pass array.copy()");
     }
-    if (parent) found->memory = parent;
+    if (parent) found->memory = (clq_memory)parent;
     if (!ASK(SIZE, size) || (flags & CLQ_CL_MEM_USE_HOST_PTR && !ASK(HOST_PTR, found->borrowed)))
         return false;
     *offset = (int64_t)origin;
@@ -63,35 +66,51 @@ static bool describe(const clq_context *context, clq_buffer *found, int64_t *off
     return true;
 }
 
+/* Takes over `described`, a placeholder that has been given another's memory. */
+static clq_buffer *one_for_the_memory(clq_buffer *described, bool ok, clq_status *status) {
+    clq_context *context = described->context;
+    clq_lock(&context->pool.lock);
+    clq_buffer *buffer = ok ? find_and_retain(&context->pool, described) : NULL;
+    if (ok && !buffer &&
+        (described->is_lent ||
+         CLQ_CALL(status, context->device.cl, RetainMemObject, (cl_mem)described->memory))) {
+        buffer = described;
+        buffer->serial = ++context->pool.last_serial;
+        enlist(buffer);
+    }
+    clq_unlock(&context->pool.lock);
+    if (buffer == described) return buffer;
+    described->memory = NULL;
+    clq_buffer_release(described);
+    return buffer;
+}
+
 clq_buffer *clq_buffer_adopt(clq_context *context, cl_mem memory, int64_t *offset,
                              clq_status *status) {
-    if (!clq_context_usable(context, status)) return NULL;
-    clq_buffer *made = calloc(1, sizeof *made);
-    if (!made) {
-        (void)clq_out_of_memory(status);
+    clq_buffer *made = clq_buffer_placeholder(context, 0, status);
+    if (!made) return NULL;
+    made->memory = (clq_memory)memory;
+    return one_for_the_memory(made, describe(context, made, offset, status), status);
+}
+
+clq_buffer *clq_buffer_at_address(clq_context *context, uint64_t address, bool read_only,
+                                  int64_t *offset, clq_status *status) {
+    clq_range allocation;
+    if (!clq_context_usable(context, status) ||
+        !clq_cuda_allocation_of(&context->link, address, &allocation, status))
         return NULL;
-    }
-    made->memory = memory;
-    clq_buffer *buffer = NULL;
-    if (describe(context, made, offset, status)) {
-        clq_lock(&context->pool.lock);
-        buffer = find_and_retain(&context->pool, made->memory);
-        if (!buffer && CLQ_CALL(status, context->cl, RetainMemObject, made->memory)) {
-            buffer = made;
-            atomic_init(&buffer->references, 1);
-            buffer->context = clq_context_retain(context);
-            buffer->serial = ++context->pool.last_serial;
-            enlist(buffer);
-        }
-        clq_unlock(&context->pool.lock);
-    }
-    if (buffer != made) free(made);
-    return buffer;
+    clq_buffer *made = clq_buffer_placeholder(context, allocation.size, status);
+    if (!made) return NULL;
+    made->memory = allocation.memory;
+    made->is_lent = true;
+    made->read_only = read_only;
+    *offset = allocation.offset;
+    return one_for_the_memory(made, true, status);
 }
 
 bool clq_suits_any_loader(const clq_context *context) {
     char extensions[16384] = "";
-    context->cl->GetPlatformInfo(context->device.platform, CLQ_CL_PLATFORM_EXTENSIONS,
-                                 sizeof extensions, extensions, NULL);
+    context->device.cl->GetPlatformInfo(context->device.platform, CLQ_CL_PLATFORM_EXTENSIONS,
+                                        sizeof extensions, extensions, NULL);
     return strstr(extensions, "cl_khr_icd") != NULL;
 }

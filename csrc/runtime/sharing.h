@@ -1,7 +1,7 @@
-/* Buffers that other users of the context's cl_context hold too.
+/* Buffers that other libraries hold too: PyOpenCL under OpenCL, and any under the CUDA launcher.
  *
- * A shared buffer never enters the pool, so the driver's own count frees it, after its last holder
- * and its last use. One cl_mem has one clq_buffer, so that overlaps and conflicts are seen. */
+ * A shared buffer never enters the pool, so the driver frees it only after its last use. One
+ * allocation has one clq_buffer, so that overlaps and conflicts are seen. */
 #ifndef CLQ_RUNTIME_SHARING_H
 #define CLQ_RUNTIME_SHARING_H
 
@@ -14,6 +14,10 @@ bool clq_buffer_share(clq_buffer *buffer, clq_status *status);
  * host can read and write. A sub-buffer gives its parent, and its place there in `offset`. */
 clq_buffer *clq_buffer_adopt(clq_context *context, cl_mem memory, int64_t *offset,
                              clq_status *status);
+
+/* The same for a CUDA address, whose owner must keep it until the context's work is over. */
+clq_buffer *clq_buffer_at_address(clq_context *context, uint64_t address, bool read_only,
+                                  int64_t *offset, clq_status *status);
 
 /* Whether the context's handles carry their driver's function table, as any loader needs. */
 bool clq_suits_any_loader(const clq_context *context);

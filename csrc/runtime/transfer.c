@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/host_copy.h"
+#include "runtime/opencl_launcher.h"
 #include "runtime/queue.h"
 #include "runtime/waiting.h"
 
@@ -12,42 +13,39 @@ enum { CHUNK_ALIGNMENT = 256 };
 static bool copy_mapped(clq_direction direction, const clq_tensor *host, const clq_tensor *device,
                         clq_status *status) {
     clq_context *context = device->buffer->context;
-    const cl_ulong access = direction == CLQ_GATHER ? CLQ_CL_MAP_WRITE : CLQ_CL_MAP_READ;
-    char *bytes = clq_opencl_map(context->cl, context->queue.handle, device->buffer->memory, access,
-                                 device->offset, clq_byte_count(host), status);
+    const clq_range range = {device->buffer->memory, device->offset, clq_byte_count(host)};
+    char *bytes =
+        clq_opencl_map(&context->link, context->queue.stream, direction, range, true, status);
     if (!bytes) return false;
     clq_host_copy(direction, host, 0, clq_count(host), bytes);
-    return clq_opencl_unmap(context->cl, context->queue.handle, device->buffer->memory, bytes,
+    return clq_opencl_unmap(&context->link, context->queue.stream, device->buffer->memory, bytes,
                             status);
 }
 
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {
     clq_context *context = buffer->context;
     if (context->writes_in_place) return clq_queue_finish(&context->queue, status);
-    cl_int code;
-    char *bytes =
-        context->cl->EnqueueMapBuffer(context->queue.handle, buffer->memory, false, CLQ_CL_MAP_READ,
-                                      0, (size_t)buffer->size, 0, NULL, NULL, &code);
-    return clq_opencl_ok(status, code, "clEnqueueMapBuffer") &&
-           clq_opencl_unmap(context->cl, context->queue.handle, buffer->memory, bytes, status) &&
+    char *bytes = clq_opencl_map(&context->link, context->queue.stream, CLQ_SCATTER,
+                                 (clq_range){buffer->memory, 0, buffer->size}, false, status);
+    return bytes &&
+           clq_opencl_unmap(&context->link, context->queue.stream, buffer->memory, bytes, status) &&
            clq_queue_finish(&context->queue, status);
 }
 
 /* A blocking read that fails may still be enqueued, so it is not given the stack to write to. */
 bool clq_read_flag(clq_queue *queue, const clq_buffer *flag, bool *raised, clq_status *status) {
-    cl_int *value = malloc(sizeof *value);
+    int32_t *value = malloc(sizeof *value);
     if (!value) return clq_out_of_memory(status);
-    const bool ok = CLQ_WAIT(status, queue->context, EnqueueReadBuffer, queue->handle, flag->memory,
-                             true, 0, sizeof *value, value, 0, NULL, NULL);
+    const bool ok = CLQ_WAIT(status, queue->context, read, queue->stream,
+                             (clq_range){flag->memory, 0, sizeof *value}, value);
     *raised = ok && *value;
     if (!queue->context->lost) free(value);
     return ok; // NOLINT(clang-analyzer-unix.Malloc): a lost context's driver keeps it
 }
 
 static bool wait_for(clq_context *context, clq_pinned_block *block, clq_status *status) {
-    const bool ok =
-        !block->last_use || CLQ_WAIT(status, context, WaitForEvents, 1, &block->last_use);
-    clq_pinned_block_forget_use(block, context->cl);
+    const bool ok = !block->last_use || CLQ_WAIT(status, context, wait, block->last_use);
+    clq_pinned_block_forget_use(block, &context->link);
     return ok;
 }
 
@@ -73,10 +71,11 @@ static bool reserve_chunk(clq_context *context, const clq_tensor *host, int64_t 
         if (!wait_for(context, &ring->blocks[ring->current], status)) return false;
     }
     next->block = &ring->blocks[ring->current];
-    if (!clq_pinned_block_open(next->block, context->cl, context->handle, context->queue.handle,
-                               status))
+    clq_pinning *pinning = &next->block->pinning;
+    if (!pinning->host && !CLQ_LAUNCHER(&context->link, pin, context->queue.stream,
+                                        CLQ_PINNED_BLOCK_SIZE, pinning, status))
         return false;
-    next->bytes = next->block->host + ring->used;
+    next->bytes = pinning->host + ring->used;
     ring->used += size;
     return true;
 }
@@ -84,33 +83,31 @@ static bool reserve_chunk(clq_context *context, const clq_tensor *host, int64_t 
 static bool enqueue_chunk(clq_direction direction, const chunk *moving, const clq_tensor *device,
                           clq_status *status) {
     clq_context *context = device->buffer->context;
-    const size_t offset = (size_t)(device->offset + moving->first * clq_item_size(device));
-    const size_t size = (size_t)(moving->count * clq_item_size(device));
-    cl_event done = NULL;
-    const bool ok =
-        direction == CLQ_GATHER
-            ? CLQ_CALL(status, context->cl, EnqueueWriteBuffer, context->queue.handle,
-                       device->buffer->memory, false, offset, size, moving->bytes, 0, NULL, &done)
-            : CLQ_CALL(status, context->cl, EnqueueReadBuffer, context->queue.handle,
-                       device->buffer->memory, false, offset, size, moving->bytes, 0, NULL, &done);
-    if (!ok) return false;
-    clq_pinned_block_forget_use(moving->block, context->cl);
+    const clq_range range = {device->buffer->memory,
+                             device->offset + moving->first * clq_item_size(device),
+                             moving->count * clq_item_size(device)};
+    clq_stream stream = context->queue.stream;
+    clq_marker done = NULL;
+    if (!CLQ_LAUNCHER(&context->link, transfer, stream, direction, range, moving->bytes, &done,
+                      status))
+        return false;
+    clq_pinned_block_forget_use(moving->block, &context->link);
     moving->block->last_use = done;
-    return CLQ_CALL(status, context->cl, Flush, context->queue.handle);
+    return CLQ_LAUNCHER(&context->link, flush, stream, status);
 }
 
 /* If the next chunk is to wait long for its block, waits with the ring unlocked. */
 static bool outwait_block(clq_context *context, int64_t bytes_left, clq_status *status) {
     clq_pinned *ring = &context->pinned;
-    cl_event last_use = ring->blocks[(ring->current + 1) % CLQ_PINNED_BLOCKS].last_use;
+    clq_marker last_use = ring->blocks[(ring->current + 1) % CLQ_PINNED_BLOCKS].last_use;
     if (!last_use || ring->used + bytes_left <= CLQ_PINNED_BLOCK_SIZE ||
         !clq_wait_is_long(context, 0, status))
         return true;
-    if (!CLQ_CALL(status, context->cl, RetainEvent, last_use)) return false;
+    if (!CLQ_LAUNCHER(&context->link, retain_marker, last_use, status)) return false;
     clq_unlock(&ring->lock);
-    const bool ok = clq_outwait_event(context, last_use, status);
+    const bool ok = clq_outwait_marker(context, last_use, status);
     clq_lock(&ring->lock);
-    context->cl->ReleaseEvent(last_use);
+    CLQ_LAUNCHER(&context->link, release_marker, last_use);
     return ok;
 }
 

@@ -6,7 +6,7 @@ enum { LONG_NANOSECONDS = 20 * 1000 * 1000, MILLISECONDS_BETWEEN_ASKING = 50 };
 
 typedef struct {
     clq_context *context;
-    cl_event event;
+    clq_marker marker;
 } waiter;
 
 static atomic_int waiters;
@@ -20,9 +20,9 @@ void clq_context_settle(clq_context *context) {
     clq_queue_settle(&context->queue);
 }
 
-bool clq_wait_ok(clq_context *context, cl_int code, const char *call, clq_status *status) {
-    const bool waited = clq_opencl_ok(status, code, call);
-    if (code == CLQ_CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST) clq_context_lose(context);
+bool clq_wait_ok(clq_context *context, clq_progress progress, clq_status *status) {
+    const bool waited = progress == CLQ_OVER;
+    if (progress == CLQ_ABORTED) clq_context_lose(context);
     if (!waited) clq_context_settle(context);
     return clq_context_usable(context, status) && waited;
 }
@@ -33,18 +33,17 @@ void clq_recall_host_memory(clq_context *context, clq_status *status) {
     (void)clq_context_usable(context, status);
 }
 
-cl_int clq_command_poll(clq_context *context, cl_event command, bool *over) {
-    cl_int state;
-    const cl_int code = context->cl->GetEventInfo(command, CLQ_CL_EVENT_COMMAND_EXECUTION_STATUS,
-                                                  sizeof state, &state, NULL);
-    *over = code == CLQ_CL_SUCCESS && state <= CLQ_CL_COMPLETE;
-    if (*over && state != CLQ_CL_COMPLETE) clq_context_lose(context);
-    return code;
+bool clq_command_poll(clq_context *context, clq_marker command, bool *over, clq_status *status) {
+    const clq_progress progress = CLQ_LAUNCHER(&context->link, poll, command, status);
+    *over = progress == CLQ_OVER || progress == CLQ_ABORTED;
+    if (progress == CLQ_ABORTED) clq_context_lose(context);
+    return progress != CLQ_UNKNOWN;
 }
 
-bool clq_command_is_over(clq_context *context, cl_event command) {
+bool clq_command_is_over(clq_context *context, clq_marker command) {
     bool over;
-    clq_command_poll(context, command, &over);
+    clq_status ignored = {0};
+    clq_command_poll(context, command, &over, &ignored);
     return over;
 }
 
@@ -61,13 +60,12 @@ int64_t clq_queues_backlog(const clq_context *context) {
     return context->submitted - context->finished + context->further.duration;
 }
 
-/* An event that another queue waits for must have been flushed. */
-bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status) {
-    const clq_opencl *cl = queue->context->cl;
-    if (!CLQ_CALL(status, cl, EnqueueMarkerWithWaitList, queue->handle, 0, NULL, event))
-        return false;
-    if (CLQ_CALL(status, cl, Flush, queue->handle)) return true;
-    cl->ReleaseEvent(*event);
+/* A marker that another queue waits for must have been flushed. */
+bool clq_queue_mark(const clq_queue *queue, clq_marker *marker, clq_status *status) {
+    clq_link *link = &queue->context->link;
+    if (!CLQ_LAUNCHER(link, mark, queue->stream, marker, status)) return false;
+    if (CLQ_LAUNCHER(link, flush, queue->stream, status)) return true;
+    CLQ_LAUNCHER(link, release_marker, *marker);
     return false;
 }
 
@@ -79,21 +77,21 @@ bool clq_wait_is_long(const clq_context *context, int64_t more, const clq_status
 static void wait_and_leave(void *argument) {
     waiter *own = argument;
     clq_status ignored = {0};
-    (void)CLQ_WAIT(&ignored, own->context, WaitForEvents, 1, &own->event);
-    own->context->cl->ReleaseEvent(own->event);
+    (void)CLQ_WAIT(&ignored, own->context, wait, own->marker);
+    CLQ_LAUNCHER(&own->context->link, release_marker, own->marker);
     clq_context_release(own->context);
     free(own);
     atomic_fetch_sub(&waiters, 1);
 }
 
-/* Takes over the event. */
-static bool outwait(clq_context *context, cl_event event, clq_status *status) {
+/* Takes over the marker. */
+static bool outwait(clq_context *context, clq_marker marker, clq_status *status) {
     waiter *other = malloc(sizeof *other);
     if (!other) {
-        context->cl->ReleaseEvent(event);
+        CLQ_LAUNCHER(&context->link, release_marker, marker);
         return clq_out_of_memory(status);
     }
-    *other = (waiter){clq_context_retain(context), event};
+    *other = (waiter){clq_context_retain(context), marker};
     atomic_fetch_add(&waiters, 1);
     clq_errand *errand = clq_errand_start(wait_and_leave, other);
     if (!errand) {
@@ -106,13 +104,14 @@ static bool outwait(clq_context *context, cl_event event, clq_status *status) {
     return ok;
 }
 
-bool clq_outwait_event(clq_context *context, cl_event event, clq_status *status) {
-    if (!clq_wait_is_long(context, 0, status) || clq_command_is_over(context, event)) return true;
-    return CLQ_CALL(status, context->cl, RetainEvent, event) && outwait(context, event, status);
+bool clq_outwait_marker(clq_context *context, clq_marker marker, clq_status *status) {
+    if (!clq_wait_is_long(context, 0, status) || clq_command_is_over(context, marker)) return true;
+    return CLQ_LAUNCHER(&context->link, retain_marker, marker, status) &&
+           outwait(context, marker, status);
 }
 
 bool clq_outwait_queue(clq_queue *queue, int64_t more, clq_status *status) {
     if (!clq_wait_is_long(queue->context, more, status)) return true;
-    cl_event so_far;
+    clq_marker so_far;
     return clq_queue_mark(queue, &so_far, status) && outwait(queue->context, so_far, status);
 }

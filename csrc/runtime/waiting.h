@@ -14,24 +14,24 @@
 /* Settles each of its queues. Hold no lock but the pinned ring's. */
 void clq_context_settle(clq_context *context);
 
-/* Takes the code of a driver's wait. It also fails if the context was lost meanwhile. */
-bool clq_wait_ok(clq_context *context, cl_int code, const char *call, clq_status *status);
-#define CLQ_WAIT(status, context, name, ...) \
-    clq_wait_ok(context, (context)->cl->name(__VA_ARGS__), "cl" #name, status)
+/* Takes the outcome of a launcher's wait. It also fails if the context was lost meanwhile. */
+bool clq_wait_ok(clq_context *context, clq_progress progress, clq_status *status);
+#define CLQ_WAIT(status, context, function, ...) \
+    clq_wait_ok(context, CLQ_LAUNCHER(&(context)->link, function, __VA_ARGS__, status), status)
 
 /* After a fault in a call that lent host memory to the own queue: waits for what was enqueued. If
  * clq_work_goes_on(status) afterwards, the caller must keep that memory alive instead. */
 void clq_recall_host_memory(clq_context *context, clq_status *status);
 
-/* Gives the driver's code. A command that was aborted is over, and loses the context. */
-cl_int clq_command_poll(clq_context *context, cl_event command, bool *over);
-bool clq_command_is_over(clq_context *context, cl_event command);
+/* A command that was aborted is over, and loses the context. */
+bool clq_command_poll(clq_context *context, clq_marker command, bool *over, clq_status *status);
+bool clq_command_is_over(clq_context *context, clq_marker command);
 
 /* The least duration of the work, on all queues, that is not known to be over. */
 int64_t clq_queues_backlog(const clq_context *context);
 
-/* A new event, which is over when the queue's work so far is. */
-bool clq_queue_mark(const clq_queue *queue, cl_event *event, clq_status *status);
+/* A new marker, which is over when the queue's work so far is. */
+bool clq_queue_mark(const clq_queue *queue, clq_marker *marker, clq_status *status);
 
 /* A driver's wait that covers the own queue's work so far goes between these two. */
 int64_t clq_own_work_so_far(const clq_context *context);
@@ -43,7 +43,7 @@ bool clq_wait_is_long(const clq_context *context, int64_t more, const clq_status
 
 /* Each does nothing unless the wait is long, so the driver's own wait must follow. Hold no lock.
  * After CLQ_INTERRUPTED the work goes on, and may use host memory while there are waiters. */
-bool clq_outwait_event(clq_context *context, cl_event event, clq_status *status);
+bool clq_outwait_marker(clq_context *context, clq_marker marker, clq_status *status);
 bool clq_outwait_queue(clq_queue *queue, int64_t more, clq_status *status);
 
 /* Whether any thread still waits for a device, perhaps for a caller that gave up. */

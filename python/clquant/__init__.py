@@ -43,6 +43,7 @@ from clquant._runtime._border import BorderSize
 from clquant._runtime._call import validate, variants
 from clquant._runtime._context import Context, current_context, set_device
 from clquant._runtime._devices import Device, devices
+from clquant._runtime._from_dlpack import from_dlpack
 from clquant._runtime._from_pyopencl import from_pyopencl
 from clquant._runtime._plan import Plan, configure
 from clquant._runtime._queues import Event, Queue
@@ -84,6 +85,7 @@ __all__ = [
     "empty",
     "explain",
     "fill_border",
+    "from_dlpack",
     "from_pyopencl",
     "fully_connected_hybrid",
     "gemm",

@@ -7,6 +7,7 @@ CallHandle = NewType("CallHandle", object)
 QueueHandle = NewType("QueueHandle", object)
 MemoHandle = NewType("MemoHandle", object)
 EventHandle = NewType("EventHandle", object)
+LaunchableHandle = NewType("LaunchableHandle", object)
 
 # buffer (None if only described), dtype name, shape, strides and offset in bytes, weight layout
 View: TypeAlias = tuple[BufferHandle | None, str, tuple[int, ...], tuple[int, ...], int, int]
@@ -37,7 +38,7 @@ def load_devices(
     search_system: bool, drivers: tuple[bytes, ...], spare_drivers: tuple[bytes, ...], /
 ) -> list[DeviceFacts]: ...
 def create_context(
-    index: int, cache_folder: bytes, cache_limit: int, simulated_kind: str | None, /
+    index: int, launcher: str, cache_folder: bytes, cache_limit: int, simulated_kind: str | None, /
 ) -> ContextHandle: ...
 def open_journal(path: bytes, /) -> None: ...
 def kernel_sources() -> dict[str, str]: ...
@@ -174,3 +175,34 @@ def variants(context: ContextHandle, op: str, /) -> list[str]: ...
 def choose_variant(
     context: ContextHandle, op: str, label: str, wanted: str | None, /
 ) -> tuple[str, int]: ...
+
+# The rest serves the CUDA launcher.
+def cuda_ordinal(index: int, /) -> int: ...
+def own_stream(context: ContextHandle, /) -> int: ...
+
+# Between a DLPack capsule and the fields of `Tensor` in _runtime/_dlpack.py.
+def read_capsule(capsule: object, /) -> tuple[Any, ...]: ...
+def make_capsule(tensor: tuple[Any, ...], is_versioned: bool, /) -> object: ...
+
+# A buffer for the allocation, and the address's offset in it. Dropping it waits, and drops `owner`.
+def adopt_address(
+    context: ContextHandle, address: int, read_only: bool, owner: object, /
+) -> tuple[BufferHandle, int]: ...
+
+# Its address, and whether it is read-only. Unless `stream` is -1, that follows the buffer's uses.
+def lend_buffer(buffer: BufferHandle | None, stream: int, /) -> tuple[int, bool]: ...
+def placeholder(context: ContextHandle, size: int, /) -> BufferHandle: ...
+
+# It also gives the size of the workspace, and whether a launch waits.
+def make_launchable(
+    context: ContextHandle,
+    op: str,
+    label: str,
+    arguments: dict[str, Any],
+    arrays: tuple[View, ...],
+    choice: Choice,
+    /,
+) -> tuple[LaunchableHandle, int, bool]: ...
+def launch(
+    launchable: LaunchableHandle, stream: int, workspace: int, /, *addresses: int
+) -> None: ...

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from clquant import _core
 from clquant._base import _display, _dtypes
 from clquant._base._host import host_array
-from clquant._runtime import _to_pyopencl
+from clquant._runtime import _dlpack, _to_pyopencl
 from clquant._runtime._context import Context, current_context
 
 _Comparison: TypeAlias = Callable[["Array", object], NDArray[np.bool_]]
@@ -256,6 +256,28 @@ class Array(Resident):
         """
         return _to_pyopencl.shared(self._view, self._context.pyopencl_queue(), queue)
 
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _dlpack.place_of(self._context)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is None or dl_device == self.__dlpack_device__():
+            source = copied(self._view, self._context) if copy else self
+            return _dlpack.device_capsule(
+                source._view, self._context, stream, max_version, bool(copy)
+            )
+        if dl_device != _dlpack.HOST or copy is False:
+            raise BufferError(
+                "__dlpack__: the array can leave its device only as a copy on the host"
+            )
+        return _dlpack.host_capsule(self.numpy(), max_version)
+
     def __copy__(self) -> Array:
         return self[...]
 
@@ -415,7 +437,7 @@ def to_device(x: ArrayLike | Array) -> Array:
     ('Array', [3, 7])
     """
     context = current_context()
-    if isinstance(x, Array) and x.context is context:
+    if isinstance(x, Array) and context._shares_arrays_with(x.context):
         return x
     return copied(host_array(x, "to_device: x"), context)
 

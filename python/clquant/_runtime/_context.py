@@ -12,8 +12,9 @@ import weakref
 from typing import TYPE_CHECKING, NoReturn
 
 from clquant import _core
-from clquant._runtime import _installation, _to_pyopencl, _winners
+from clquant._runtime import _launchers, _to_pyopencl, _winners
 from clquant._runtime._devices import Device, select_device, warn_if_it_cannot_build
+from clquant._runtime._launchers import Launcher
 
 if TYPE_CHECKING:
     import pyopencl
@@ -33,17 +34,22 @@ class Context:
     device : Device, int, str or None, optional
         A `Device`, an index into `devices`, "gpu", "cpu", or part of a name. The best usable device
         that fits is taken. None stands for the variable ``CLQUANT_DEVICE``, or else for any.
+    launcher : {"opencl", "cuda"} or None, optional
+        The driver that runs the kernels. ``"cuda"`` needs an NVIDIA GPU. It shares memory with
+        torch, CuPy and JAX, and all such contexts of one GPU share their arrays. None stands for
+        the variable ``CLQUANT_LAUNCHER`` on an NVIDIA GPU, or else for ``"opencl"``.
 
     Raises
     ------
     NoDeviceError
         If no usable device fits.
     DeviceError
-        If the driver fails, or the process was forked after its parent loaded the drivers.
+        If the driver fails, the launcher cannot work, or the process was forked after its parent
+        loaded the drivers.
     TypeError
         If `device` is of another type.
     ValueError
-        If ``CLQUANT_CACHE_LIMIT`` is not a size.
+        If there is no such launcher, or ``CLQUANT_CACHE_LIMIT`` is not a size.
 
     Examples
     --------
@@ -55,16 +61,16 @@ class Context:
 
     _simulated_kind: str | None = None  # tests set it in a subclass; see csrc/runtime/context.h
 
-    def __init__(self, device: Device | int | str | None = None) -> None:
+    def __init__(
+        self, device: Device | int | str | None = None, *, launcher: Launcher | None = None
+    ) -> None:
         self._device = select_device(device)
+        wanted = "opencl" if self._simulated_kind else launcher
+        self._launcher = _launchers.chosen(self._device, wanted)
         warn_if_it_cannot_build(self._device)
-        self._handle = _core.create_context(
-            self._device._index,
-            _installation.cache_folder(),
-            _installation.cache_limit(),
-            self._simulated_kind,
+        self._handle, self._memo = _launchers.opened(
+            self._device, self._launcher, self._simulated_kind
         )
-        self._memo = _core.create_memo(self._handle)
         self._winners = _winners.of_device(self._tuning_key)
         _open_contexts.add(self)
 
@@ -72,6 +78,14 @@ class Context:
     def device(self) -> Device:
         """The device that it runs on."""
         return self._device
+
+    @property
+    def launcher(self) -> Launcher:
+        """The driver that runs its kernels: ``"opencl"`` or ``"cuda"``."""
+        return self._launcher
+
+    def _shares_arrays_with(self, other: Context | None) -> bool:
+        return other is not None and self._handle is other._handle
 
     @property
     def _tuning_key(self) -> str:
@@ -112,7 +126,7 @@ class Context:
         ImportError
             If PyOpenCL is not installed.
         DeviceError
-            If PyOpenCL cannot reach the device's driver.
+            If PyOpenCL cannot reach the device's driver, or the launcher is not OpenCL.
 
         Examples
         --------
@@ -121,6 +135,10 @@ class Context:
         >>> clq.from_pyopencl(pyopencl.array.to_device(queue, np.int8([1, 2]))).numpy()
         array([1, 2], dtype=int8)
         """
+        if self._launcher != "opencl":
+            raise _core.DeviceError(
+                'PyOpenCL cannot use a "cuda" context. Make a clq.Context(launcher="opencl")'
+            )
         return _to_pyopencl.queue_of(self._handle, self._device.name)
 
     def __copy__(self) -> Context:
@@ -140,7 +158,8 @@ class Context:
         _entered.contexts.pop()
 
     def __repr__(self) -> str:
-        return f"<clquant.Context on {self._device._summary()}>"
+        launcher = ", through CUDA" if self._launcher == "cuda" else ""
+        return f"<clquant.Context on {self._device._summary()}{launcher}>"
 
 
 class _Entered(threading.local):

@@ -15,7 +15,7 @@ def _context_of(array: Any) -> Context:
     memory = array.base_data
     home = memory.get_info(pyopencl().mem_info.CONTEXT) if array.size else array.context
     for context in open_contexts():
-        if handles_of(context._handle).context == home.int_ptr:
+        if context.launcher == "opencl" and handles_of(context._handle).context == home.int_ptr:
             return context
     raise ValueError(
         "from_pyopencl: the array belongs to another OpenCL context than any clq.Context's. Make "

@@ -143,6 +143,21 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
     return problems
 
 
+def _launcher_problems(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
+    """Adds the launchers that work to `device`."""
+    device["launchers"] = ["opencl"]
+    if device["lacks"] or not device["target"].startswith("sm_"):
+        return []
+    with Worker(timeout) as worker:
+        reply = worker.call(_jobs.check_cuda_launcher, device["index"])
+    if reply.status == "done":
+        device["launchers"].append("cuda")
+        return []
+    what = f"device {device['index']} has no CUDA launcher: {_runs.failure_of(reply)[1]}"
+    cure = "install or update all of NVIDIA's driver. Until then, CUDA tensors go through the host"
+    return [_problem("note", what, cure)]
+
+
 def _why_default(device: dict[str, Any], devices: list[dict[str, Any]]) -> str:
     if wanted := _installation.setting("CLQUANT_DEVICE"):
         return f"it is the best that CLQUANT_DEVICE={wanted} matches"
@@ -172,7 +187,7 @@ def _investigated(timeout: float) -> dict[str, Any]:
         what = f"no {'usable ' * bool(devices)}OpenCL device was found. {listing.message}".strip()
         problems.append(_problem("no device", what, _devices.cure_for_no_device()))
     for device in devices:
-        problems += _examined(device, timeout)
+        problems += _launcher_problems(device, timeout) + _examined(device, timeout)
     cache = os.fsdecode(_installation.cache_folder()) or None
     problems += _cache_problems(devices)
     settings = {name: os.environ[name] for name in sorted(os.environ) if _SETTINGS.fullmatch(name)}
@@ -186,6 +201,10 @@ def _device_lines(device: dict[str, Any]) -> list[str]:
         f"\ndevice {device['index']}: {_runs.device_line(device)}",
         f"  {device['vendor']}, {device['target']}, {device['platform_version']}",
         f"  {device['compute_units']} compute units, {memory}, buffers up to {largest}",
+        "  launchers: "
+        + ", ".join(
+            each + " (in use)" * (each == device["launcher"]) for each in device["launchers"]
+        ),
         f"  features: {' '.join(device['features']) or 'none'}",
         *(
             f"  {table} variants: "

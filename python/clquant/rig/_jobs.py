@@ -6,8 +6,12 @@ import os
 import warnings
 from typing import Any
 
+import numpy as np
+
 from clquant import _core
-from clquant._runtime._context import current_context, set_device
+from clquant._ops.reduce import row_sums
+from clquant._runtime import _launchers
+from clquant._runtime._context import Context, current_context, set_device
 from clquant._runtime._devices import Device, devices, select_device
 from clquant.rig._case import Case, Values
 from clquant.rig._guards import Observation, observe
@@ -24,6 +28,7 @@ def facts_of(device: Device) -> dict[str, Any]:
         **{name: getattr(device, name) for name in names},
         **_core.device_limits(device._index),
         "features": sorted(device.features),
+        "launcher": _launchers.chosen(device, None),
     }
 
 
@@ -43,6 +48,13 @@ def open_device(wanted: int | str | None, tables: list[str]) -> dict[str, Any]:
     context = current_context()
     offered = {table: _core.offered_variants(context._handle, table) for table in tables}
     return {**facts_of(context.device), "variants": offered}
+
+
+def check_cuda_launcher(index: int) -> None:
+    """It must find the device, and load and run a kernel."""
+    with Context(index, launcher="cuda"):
+        if row_sums(np.int8([1, 2, 4]), variant="portable") != 7:
+            raise _core.DeviceError("it gave a wrong answer to a known case")
 
 
 def check_variant(wanted: int | str | None, table: str | None, variant: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant._runtime import _devices, _installation, _pocl_cache
+from clquant._runtime import _devices, _installation, _launchers, _pocl_cache
 from clquant.rig import _jobs
 from clquant.rig._case import Case, Values
 from clquant.rig._endings import CommandError, Exit
@@ -37,6 +37,7 @@ def check_settings() -> None:
     """A bad setting would otherwise be met in a worker, and be taken for the device's fault."""
     try:
         _installation.cache_limit()
+        _launchers.preferred()
     except ValueError as error:
         raise CommandError(Exit.USAGE, str(error)) from error
 
@@ -128,7 +129,8 @@ def variants_of(device: dict[str, Any], table: str | None) -> list[str]:
 
 
 def device_line(device: dict[str, Any]) -> str:
-    return f"{device['name']} ({device['kind']}), driver {device['driver_version']}"
+    launcher = ", through CUDA" if device.get("launcher") == "cuda" else ""
+    return f"{device['name']} ({device['kind']}), driver {device['driver_version']}{launcher}"
 
 
 def start(worker: Worker, wanted: int | str | None, run: Run, expectation: Expectation) -> None:

@@ -148,7 +148,7 @@ class Model:
                 + ", ".join(map(str, self.inputs))
             )
         resident = [x for x in inputs if isinstance(x, Array)]
-        if any(x.context is not self._context for x in resident):
+        if any(not x.context._shares_arrays_with(self._context) for x in resident):
             raise ValueError("model: an input is in another context than the one that loaded it")
         arrays = [x if isinstance(x, Array) else host_array(x, "model: an input") for x in inputs]
         shapes = []
