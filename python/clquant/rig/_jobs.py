@@ -53,7 +53,7 @@ def open_device(wanted: int | str | None, tables: list[str]) -> dict[str, Any]:
 def check_cuda_launcher(index: int) -> None:
     """It must find the device, and load and run a kernel."""
     with Context(index, launcher="cuda"):
-        if row_sums(np.int8([1, 2, 4]), variant="portable") != 7:
+        if row_sums(np.array([1, 2, 4], np.int8), variant="portable") != 7:
             raise _core.DeviceError("it gave a wrong answer to a known case")
 
 
