@@ -9,15 +9,23 @@ static PyObject *add_type(PyObject *module, const char *name, const char *doc, P
     return type;
 }
 
+#define EXAMPLE(lines) "\n\nExamples\n--------\n" lines
+
+static const char DEVICE_ERROR[] =
+    "A driver or a device failed." EXAMPLE(">>> issubclass(clq.BuildError, clq.DeviceError)\nTrue");
+static const char BUILD_ERROR[] =
+    "A kernel did not compile. `log` holds the compiler's output." EXAMPLE(
+        ">>> try:\n...     sums = clq.row_sums(np.int8([1, 2]))\n"
+        "... except clq.BuildError as error:\n...     print(error.log)");
+static const char NO_DEVICE_ERROR[] = "No usable OpenCL device fits." EXAMPLE(
+    ">>> try:\n...     context = clq.Context(\"gpu\")\n"
+    "... except clq.NoDeviceError:\n...     context = clq.Context(\"cpu\")");
+
 bool clq_add_error_types(PyObject *module) {
-    device_error = add_type(module, "clquant.DeviceError", "An OpenCL driver or device failed.",
-                            PyExc_RuntimeError);
+    device_error = add_type(module, "clquant.DeviceError", DEVICE_ERROR, PyExc_RuntimeError);
     if (!device_error) return false;
-    build_error =
-        add_type(module, "clquant.BuildError",
-                 "A kernel did not compile. `log` holds the compiler's output.", device_error);
-    return build_error &&
-           add_type(module, "clquant.NoDeviceError", "No OpenCL device fits.", device_error);
+    build_error = add_type(module, "clquant.BuildError", BUILD_ERROR, device_error);
+    return build_error && add_type(module, "clquant.NoDeviceError", NO_DEVICE_ERROR, device_error);
 }
 
 static void raise_build_error(const char *label, const clq_status *status) {

@@ -1,4 +1,4 @@
-"""Writes the installed release's signatures, pickles and winners into its folder of tests/stored.
+"""Writes the installed release's signatures, and a file of each kind, into its folder of tests/stored.
 
 Usage: python -m tests.compatibility.store FOLDER
 """
@@ -9,15 +9,18 @@ import json
 import lzma
 import os
 import pickle
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import clquant as clq
+import numpy as np
 import torch
 from clquant.torch import layer_errors
 
 from tests.compatibility import samples, surface, torch_samples
+from tests.support import RELEASES, stand_in_driver
 
 
 def store_surface(folder):
@@ -57,18 +60,47 @@ def store_pickles(folder):
     (folder / "model_output.json").write_text(json.dumps(model(torch_samples.X).tolist()) + "\n")
 
 
-def store_winners(folder):
+def tuning_file(calls):
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["CLQUANT_TUNING"] = str(file := Path(scratch, "tuning.json"))
-        for op, arguments, keywords in samples.tuned_calls():
+        for op, arguments, keywords in calls:
             forced = {} if isinstance(op, clq.Linear) else {"variant": "portable"}
             clq.tune(op, *arguments, **keywords, **forced)
         contents = json.loads(file.read_text())
     (contents["devices"]["DEVICE"],) = map(contents["devices"].pop, list(contents["devices"]))
-    (folder / "winners.json").write_text(json.dumps(contents, indent=1) + "\n")
+    return json.dumps(contents, indent=1) + "\n"
+
+
+def store_winners(folder):
+    (folder / "winners.json").write_text(tuning_file(samples.tuned_calls()))
+    product = np.ones((40, 32), np.uint8), np.ones((32, 200), np.int8)
+    text = tuning_file([(clq.matmul, product, {})])
+    # As if that variant had won among them all.
+    (folder / "tuning.json").write_text(text.replace(" variant=portable", ""))
+
+
+def store_layer(folder):
+    first_release = RELEASES[0].values[0]
+    clq.Linear.load(first_release / "layer.safetensors").save(folder / "layer.safetensors")
+
+
+def store_reports(folder):
+    command = [sys.executable, "-m", "clquant"]
+    bench = ["bench", "quantize_rows:21x37", "--json", folder / "bench.json"]
+    subprocess.run([*command, *bench], check=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        faulty = {
+            "CLQUANT_DRIVERS": stand_in_driver("misbehaving_driver", Path(scratch)),
+            "FAULT": "flip",
+            "FAULT_IN": "matmul/portable.cl",
+        }
+        conform = ["conform", "--filter=matmul/requantize-tails@portable", "--shrink=0"]
+        subprocess.run([*command, *conform, "--save", scratch], env=os.environ | faulty)
+        (case,) = Path(scratch).glob("*.clqcase")
+        (folder / "flip.clqcase").write_bytes(case.read_bytes())
 
 
 if __name__ == "__main__":
     os.environ["CLQUANT_TUNING"] = "off"
-    for store in (store_surface, store_pickles, store_winners):
+    for store in (store_surface, store_pickles, store_layer, store_reports, store_winners):
         store(Path(sys.argv[1]))

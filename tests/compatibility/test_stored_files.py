@@ -22,7 +22,7 @@ def test_a_layer(release):
 
 
 def test_a_case(release):
-    saved = _case_file.load(release / "overrun.clqcase")
+    saved = _case_file.load(*release.glob("*.clqcase"))
     run, expectation = saved.failure.run, saved.failure.expectation
     assert run.id == "matmul/requantize-tails@portable"
     assert_same(expectation.results, expectation_of(run.case).results)

@@ -10,8 +10,8 @@ from tests.support.skinny import TINY_BATCHES, kernels_of
 SKINNY = "gemm/skinny.cl"
 
 
-def on_tensor_cores(context, dtype):
-    return dtype == "float16" and "nvidia_mma" in context.device.features
+def on_tensor_cores(dtype):
+    return dtype == "float16" and "nvidia_ampere" in clq.variants(clq.gemm)
 
 
 @pytest.mark.parametrize("shapes", TINY_BATCHES, ids=str)
@@ -27,7 +27,7 @@ def test_tiny_batches_of_whole_numbers_are_exact(random, each_context, shapes):
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_product_has_the_same_bits_alone_and_in_a_batch(random, each_context, dtype):
     a, b = (random.standard_normal((1030, *shape)).astype(dtype) for shape in ((2, 600), (600, 3)))
-    assert (SKINNY in kernels_of(clq.gemm, a, b)) != on_tensor_cores(each_context, dtype)
+    assert (SKINNY in kernels_of(clq.gemm, a, b)) != on_tensor_cores(dtype)
     assert SKINNY not in kernels_of(clq.gemm, a[:20], b[:20])
     assert_same(clq.gemm(a, b)[:20], clq.gemm(a[:20], b[:20]))
 

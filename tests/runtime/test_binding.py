@@ -61,18 +61,15 @@ def test_a_plan_walks_through_a_batch_with_no_planning(random, queued):
 
 
 def test_host_arrays_and_windows_are_bound_too(random):
-    first, *others = codes(random, (4, 9, 24), np.int8)
-    b = codes(random, (24, 10), np.int8)
-    plan = clq.configure(clq.matmul, first, b)
-    for window, planned_runs in [(None, 1), (np.s_[2:5], 3)]:
-        for _ in range(planned_runs):
-            plan.run(window, a=first)
-        for other in map(np.copy, others):
-            aligned_alike = other.ctypes.data % 64 == first.ctypes.data % 64
-            assert is_repeated(lambda: plan.run(window, a=other)) or not aligned_alike  # noqa: B023
-            part = window or np.s_[:]
-            assert_same(plan._result[part], clq.reference.matmul(other, b)[part])
-    assert [is_repeated(lambda: plan.run(np.s_[:3])) for _ in range(4)][-1]
+    values, b = codes(random, (4, 9, 24), np.int8), codes(random, (24, 10), np.int8)
+    a, plan = values[0].copy(), clq.configure(clq.matmul, values[0], b)
+    for turn, a[...] in enumerate(values):
+        assert is_repeated(lambda: plan.run(a=a)) == (turn > 0)
+        assert_same(plan._result, clq.reference.matmul(a, b))
+    for a[...] in values:
+        assert_same(plan.run(np.s_[2:5], a=a)[2:5], clq.reference.matmul(a, b)[2:5])
+    assert [is_repeated(lambda: plan.run(np.s_[1:3])) for _ in range(4)][-1]
+    assert_same(plan._result[1:3], clq.reference.matmul(values[0], b)[1:3])
 
 
 def test_how_two_arrays_lie_in_one_buffer_still_counts(random):

@@ -262,7 +262,7 @@ def test_a_build_error_carries_the_log(pocl_with_flags):
             print("reduce/column_sums.cl" in str(error), "error" in error.log)
         print(clq.quantize([2.0], 1))
     """
-    assert pocl_with_flags("-Dpiece_height=7", script) == "True True\n[2]"
+    assert pocl_with_flags("-Dtile_height=7", script) == "True True\n[2]"
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from clquant._base import _display
 from clquant._runtime import _arguments
 from clquant._runtime._array import Array, Described, Resident, copied
 from clquant._runtime._border import BorderSize
-from clquant._runtime._call import Call, admitted, find_operator, one_or_all
+from clquant._runtime._call import Call, admitted, find_operator
 from clquant._runtime._configured import Hints, Launch, configured
 from clquant._runtime._context import Context
 from clquant._runtime._queues import Event, Queue
@@ -60,7 +60,7 @@ class Plan:
         self,
         describe: Callable[..., Call],
         given: inspect.BoundArguments,
-        named: Callable[[Any], Any] = lambda result: result,
+        named: Callable[[Any], Any] | None = None,
     ) -> None:
         call = describe(*given.args, **given.kwargs)
         self._label = call.label or call.op
@@ -88,7 +88,8 @@ class Plan:
 
     def _result_with(self, out: Array) -> Any:
         second = self._call.arguments.get("second_out")
-        result = self._named(one_or_all([out] if second is None else [out, second]))
+        result: Any = out if second is None else (out, second)
+        result = self._named(result) if self._named else result
         return self._call.present(result) if self._call.present else result
 
     def _with(self, changes: dict[str, Any]) -> Call:
