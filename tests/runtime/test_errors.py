@@ -154,7 +154,7 @@ def test_a_variant_that_the_device_lacks():
 
 
 def test_arrays_of_two_contexts():
-    with clq.Context():
+    with clq.Context(launcher="opencl"):
         elsewhere = clq.to_device(B), clq.pack(B), clq.empty((2, 4), np.int32)
     for b, out in [(elsewhere[0], None), (elsewhere[1], None), (B, elsewhere[2])]:
         with pytest.raises(ValueError, match="another context"):

@@ -102,7 +102,7 @@ def test_refusals():
     with pytest.raises(ValueError, match=r"clq.Queue\(profiling=True\)"):
         _ = plan.event.seconds
     with pytest.raises(ValueError, match="queue belongs to another context"):
-        plan.run(queue=clq.Queue(clq.Context()))
+        plan.run(queue=clq.Queue(clq.Context(launcher="opencl")))
     with pytest.raises(TypeError, match=r"context must be a clq\.Context"):
         clq.Queue(True)
 

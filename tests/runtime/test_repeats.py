@@ -223,7 +223,7 @@ def test_threads_share_a_plan_but_not_its_workspace(random):
 def test_the_current_context_is_used_and_nothing_is_kept_alive(random):
     x, scales = floats(random, (3, 8)), np.full(3, 0.1, np.float32)
     warmed(lambda: clq.quantize(x, scales, axis=0))
-    with clq.Context() as context:
+    with clq.Context(launcher="opencl") as context:  # "cuda" contexts are all one
         assert not is_repeated(lambda: clq.quantize(x, scales, axis=0))
         arrays = [clq.to_device(x)]
         warmed(lambda: clq.quantize(arrays[0], scales, axis=0))
