@@ -1,4 +1,4 @@
-"""Writes the installed release's signatures, and a file of each kind, into its folder of tests/stored.
+"""Writes the installed release's signatures and a file of each kind into a folder of tests/stored.
 
 Usage: python -m tests.compatibility.store FOLDER
 """
