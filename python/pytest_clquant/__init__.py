@@ -46,6 +46,14 @@ def _context(device: int | str | None) -> Context:
 
 @pytest.fixture
 def clquant_device(request: pytest.FixtureRequest) -> Iterator[Device]:
-    """Each usable OpenCL device in turn. Within the test, it is the current context's."""
+    """Each usable OpenCL device in turn. Within the test, it is the current context's.
+
+    With no device the test fails. ``--clquant-device`` chooses among the devices.
+
+    Yields
+    ------
+    clquant.Device
+        The device of this run of the test.
+    """
     with _context(request.param) as context:
         yield context.device

@@ -77,16 +77,16 @@ def test_mixed_calls_from_eight_threads_keep_memory_level(each_context, random, 
     rounds, each = (10, 1250) if endure and is_native else (6, 64 if endure or is_native else 32)
 
     def level_after(number):
-        first = number * THREADS if endure else 0
+        """glibc counts what a thread keeps for its next allocations, until the thread ends."""
+        first = number * THREADS if endure else 0  # new sizes fill caches for thousands of calls
         seeds = range(first, first + THREADS)
-        list(pool.map(lambda seed: calls.make(seed, each, sizes), seeds))
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda seed: calls.make(seed, each, sizes), seeds))
         return level_of(each_context)
 
     go_round_pinned_memory()
-    with ThreadPoolExecutor(THREADS) as pool:
-        levels = [level_after(number) for number in range(rounds)]
-    # Each thread's caches fill for thousands of calls, which only the long form outlasts.
-    assert not leaks(levels, each * THREADS, Level(0, 16 if each > 1000 else 100, 0.25)), levels
+    levels = [level_after(number) for number in range(rounds)]
+    assert not leaks(levels, each * THREADS, Level(0, 4 if each > 1000 else 96, 0.5)), levels
     assert levels[-1].device_bytes <= levels[0].device_bytes
     assert levels[-1].host_bytes - levels[1].host_bytes < 512 << 10
 
