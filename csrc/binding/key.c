@@ -4,12 +4,13 @@
 typedef enum { INTEGER, FLOATING, TEXT, TUPLE, LIST, DICT, SAME, OBJECT, BUFFER, HOST, NUMPY } tag;
 enum { TAG_BITS = 4, MAX_DEPTH = 8 };
 
-static PyTypeObject *resident;
+static PyTypeObject *resident, *view_record;
 static PyObject *find_state;
 static PyObject *states; /* its answers. This keeps the types, whose addresses are in keys, alive */
 
-bool clq_keys_start(PyObject *resident_type, PyObject *state_of) {
+bool clq_keys_start(PyObject *resident_type, PyObject *view_type, PyObject *state_of) {
     resident = (PyTypeObject *)Py_NewRef(resident_type);
+    view_record = (PyTypeObject *)Py_NewRef(view_type);
     find_state = Py_NewRef(state_of);
     if (!states) states = PyDict_New();
     return states != NULL;
@@ -147,12 +148,9 @@ static bool put_items(clq_key *key, PyObject *items, tag kind, int depth) {
     return ok;
 }
 
-static bool is_device_view(PyObject *tuple) {
-    return Py_SIZE(tuple) == CLQ_VIEW_FIELDS &&
-           PyCapsule_CheckExact(PyTuple_GetItem(tuple, CLQ_VIEW_BUFFER));
-}
-
-static bool put_device_view(clq_key *key, PyObject *view, int depth) {
+static bool put_view(clq_key *key, PyObject *view, int depth) {
+    if (PyTuple_GetItem(view, CLQ_VIEW_BUFFER) == Py_None)
+        return put_items(key, view, TUPLE, depth);
     bool ok = put_location(key, PyTuple_GetItem(view, CLQ_VIEW_BUFFER),
                            PyTuple_GetItem(view, CLQ_VIEW_OFFSET));
     for (int field = CLQ_VIEW_BUFFER + 1; ok && field < CLQ_VIEW_FIELDS; field++)
@@ -190,8 +188,7 @@ static bool put_value(clq_key *key, PyObject *value, int depth) {
     if (PyArray_CheckExact(value))
         return put_host_array(key, (PyArrayObject *)value, depth ? -1 : key->argument_count - 1);
     if (depth == MAX_DEPTH) return false;
-    if (PyTuple_CheckExact(value) && is_device_view(value))
-        return put_device_view(key, value, depth);
+    if (Py_IS_TYPE(value, view_record)) return put_view(key, value, depth);
     if (PyTuple_CheckExact(value)) return put_items(key, value, TUPLE, depth);
     if (PyList_CheckExact(value)) return put_items(key, value, LIST, depth);
     if (PyDict_CheckExact(value)) return put_dict(key, value, depth);

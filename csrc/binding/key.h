@@ -32,7 +32,7 @@ typedef struct {
 } clq_key;
 
 /* See `start_repeats` in _core.pyi. */
-bool clq_keys_start(PyObject *resident_type, PyObject *state_of);
+bool clq_keys_start(PyObject *resident_type, PyObject *view_type, PyObject *state_of);
 
 /* False, perhaps with no exception, if the call has no key. `function` lives for good. Release the
  * key either way. */

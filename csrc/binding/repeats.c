@@ -6,6 +6,7 @@
 
 static struct {
     PyTypeObject *array_type;
+    PyObject *view_type, *new_tuple;
     PyObject *current_context, *view_name, *context_name, *memo_name;
 } python;
 
@@ -43,9 +44,13 @@ static void end_lookup(lookup *found) {
 static PyObject *new_device_array(PyObject *form, clq_buffer *buffer, PyObject *context) {
     PyObject *capsule = clq_wrap_buffer(buffer);
     if (!capsule) return NULL;
-    PyObject *view =
+    PyObject *fields =
         PyTuple_Pack(6, capsule, PyTuple_GetItem(form, 1), PyTuple_GetItem(form, 2),
                      PyTuple_GetItem(form, 3), PyTuple_GetItem(form, 4), PyTuple_GetItem(form, 5));
+    PyObject *view =
+        fields ? PyObject_CallFunctionObjArgs(python.new_tuple, python.view_type, fields, NULL)
+               : NULL;
+    Py_XDECREF(fields);
     PyObject *array = view ? PyType_GenericAlloc(python.array_type, 0) : NULL;
     if (array && (PyObject_SetAttr(array, python.view_name, view) < 0 ||
                   PyObject_SetAttr(array, python.context_name, context) < 0)) {
@@ -255,17 +260,20 @@ static PyObject *record(PyObject *Py_UNUSED(module), PyObject *args) {
 }
 
 static PyObject *start_repeats(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *array, *resident, *current_context, *state_of;
-    if (!PyArg_ParseTuple(args, "O!O!OO", &PyType_Type, &array, &PyType_Type, &resident,
-                          &current_context, &state_of)) {
+    PyObject *array, *resident, *view, *current_context, *state_of;
+    if (!PyArg_ParseTuple(args, "O!O!O!OO", &PyType_Type, &array, &PyType_Type, &resident,
+                          &PyType_Type, &view, &current_context, &state_of)) {
         return NULL;
     }
     python.array_type = (PyTypeObject *)Py_NewRef(array);
+    python.view_type = Py_NewRef(view);
     python.current_context = Py_NewRef(current_context);
-    const bool ok = (python.view_name = PyUnicode_InternFromString("_view")) != NULL &&
+    python.new_tuple = PyObject_GetAttrString((PyObject *)&PyTuple_Type, "__new__");
+    const bool ok = python.new_tuple &&
+                    (python.view_name = PyUnicode_InternFromString("_view")) != NULL &&
                     (python.context_name = PyUnicode_InternFromString("_context")) != NULL &&
                     (python.memo_name = PyUnicode_InternFromString("_memo")) != NULL &&
-                    clq_keys_start(resident, state_of);
+                    clq_keys_start(resident, view, state_of);
     return ok ? Py_NewRef(Py_None) : NULL;
 }
 

@@ -8,7 +8,7 @@ QueueHandle = NewType("QueueHandle", object)
 MemoHandle = NewType("MemoHandle", object)
 EventHandle = NewType("EventHandle", object)
 
-# buffer (None if only described), dtype name, shape, strides and offset in bytes, weight layout
+# the fields of `View` in _runtime/_view.py
 View: TypeAlias = tuple[BufferHandle | None, str, tuple[int, ...], tuple[int, ...], int, int]
 
 # a tile's rows and columns, the splits of K, and the kernel's form
@@ -99,6 +99,7 @@ def run_count() -> int: ...
 def start_repeats(
     array: type,
     resident: type,
+    view: type,
     current_context: Callable[[], object],
     state_of: Callable[[type], str | None],
     /,

@@ -138,7 +138,7 @@ def test_packed_weights_serve_any_variant_and_row_count(random, variant):
         assert (packed.shape, packed.dtype) == (b.shape, b.dtype)
         assert_same(packed.numpy(), b)
     chosen = clq.configure(clq.matmul, a, packed, b_zero_point=1).variant
-    assert clq.pack(b, variant=chosen)._view[-1] == packed._view[-1]  # so nothing is repacked
+    assert clq.pack(b, variant=chosen)._view.layout == packed._view.layout  # so nothing is repacked
     for rows in (a, a[:1]):
         for forced in (variant, "portable", None):
             result = assert_as_reference(

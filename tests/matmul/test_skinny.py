@@ -120,7 +120,7 @@ def test_packing_keeps_wasteful_weights_at_their_own_size(random, each_context):
     a, b = codes(random, (70_000, 1, 2), np.uint8), codes(random, (70_000, 2, 4), np.int8)
     for source in (b, swapped_matrices(b)):
         packed = clq.pack(source)
-        assert _core.buffer_size(packed._view[0]) < 2 * b.nbytes
+        assert _core.buffer_size(packed._view.buffer) < 2 * b.nbytes
         assert_same(packed.numpy(), b)
     assert_same(clq.pack(packed).numpy(), b)
     assert held_bytes(clq.matmul, a, packed) < 2 * own_bytes(a, b)

@@ -25,7 +25,7 @@ def limit_workspace():
 
 def workspace_of(op, *arrays, **keywords):
     plan = clq.configure(op, *arrays, **keywords)
-    own = sum(_core.buffer_size(each._view[0]) for each in (*arrays, plan._result))
+    own = sum(_core.buffer_size(each._view.buffer) for each in (*arrays, plan._result))
     return _core.held_bytes(plan._handle) - own - getattr(op, "nbytes", 0)
 
 

@@ -51,7 +51,7 @@ def test_a_stray_read_would_be_reported(tmp_path):
 from tests import support
 with support.simulated("gpu"):
     array = clq.to_device(np.zeros(5, np.int8))
-    array._view = (*array._view[:2], (6,), *array._view[3:])
+    array._view = array._view._replace(shape=(6,))
     clq.row_sums(array, variant="portable").numpy()
 """
     assert "Invalid read" in report_on(script, tmp_path)

@@ -156,7 +156,7 @@ def after_long_work():
 
 def shared_and_adopted():
     array = clq.to_device(A)
-    _core.adopt_buffer(array.context._handle, _core.share_buffer(array._view[0]), array)
+    _core.adopt_buffer(array.context._handle, _core.share_buffer(array._view.buffer), array)
     return array.numpy()
 
 

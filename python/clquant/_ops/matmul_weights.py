@@ -18,6 +18,7 @@ from clquant._runtime._array import Array, Packed, Resident, Spec, copied
 from clquant._runtime._call import Call, operator_giving
 from clquant._runtime._context import Context
 from clquant._runtime._pickling import Unpickled, UnpickledArray
+from clquant._runtime._view import View
 
 _UNPADDED = 4  # a layout of csrc/ops/matmul/weights.h
 
@@ -48,7 +49,7 @@ class Deferred(Packed):
         return packed
 
     @functools.cached_property
-    def _view(self) -> _core.View:  # type: ignore[override]
+    def _view(self) -> View:  # type: ignore[override]
         return self._packed(self._weights)._view
 
     def as_filters(self, channels_first: bool) -> Packed:
@@ -113,7 +114,7 @@ def _describe_packing(b: Input | Packed, variant: str | None) -> Call:
     dtype, shape = weights.dtype.name, weights.shape
 
     def as_packed(storage: Array) -> Packed:
-        view = (storage._view[0], dtype, shape, (0,) * len(shape), 0, arguments["layout"])
+        view = (storage._view.buffer, dtype, shape, (0,) * len(shape), 0, arguments["layout"])
         return Packed(view, storage.context, arguments["variant"])
 
     return _Pack("pack", arguments, present=as_packed)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from clquant._base import _dtypes
 from clquant._base._host import host_array, refuse_masked
 from clquant._runtime._array import Array, Described, Spec, to_device
+from clquant._runtime._view import View
 
 Input: TypeAlias = ArrayLike | Array | Spec
 Output: TypeAlias = NDArray[Any] | Array | None
@@ -40,7 +41,7 @@ class Sealed(Described):
     __slots__ = ()
 
     def __init__(self, array: NDArray[Any]) -> None:
-        self._view = (None, _dtypes.name_of(array.dtype), array.shape, array.strides, 0, 0)
+        self._view = View(None, _dtypes.name_of(array.dtype), array.shape, array.strides)
 
     def __array__(self, *how: object, **more: object) -> NoReturn:
         raise TypeError("its values are sealed")
@@ -75,7 +76,7 @@ def _parameter(
     what: str,
 ) -> Operand:
     """A device array of a wanted type is taken as it is. Any other is converted on the host."""
-    if isinstance(value, Array | Spec) and value._view[1] in dtypes:
+    if isinstance(value, Array | Spec) and value._view.dtype in dtypes:
         return value
     if isinstance(value, Spec):
         return Spec(value.shape, dtypes[0])

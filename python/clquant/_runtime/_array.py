@@ -18,6 +18,7 @@ from clquant._base import _display, _dtypes
 from clquant._base._host import host_array
 from clquant._runtime import _to_pyopencl
 from clquant._runtime._context import Context, current_context
+from clquant._runtime._view import View
 
 _Comparison: TypeAlias = Callable[["Array", object], NDArray[np.bool_]]
 
@@ -62,17 +63,17 @@ class Described:
     """A shape and a type, in the form that the core reads."""
 
     __slots__ = ("_view",)
-    _view: _core.View
+    _view: View
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        return self._view[2]
+        return self._view.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The elements' NumPy type."""
-        return _dtypes.named(self._view[1])
+        return _dtypes.named(self._view.dtype)
 
     @property
     def ndim(self) -> int:
@@ -108,7 +109,10 @@ class Spec(Described):
     def __init__(self, shape: int | Sequence[int], dtype: DTypeLike) -> None:
         name = _dtypes.one_of(dtype, _dtypes.STORABLE, "dtype")
         sizes = np.broadcast_to(np.empty((), _dtypes.named(name)), shape).shape
-        self._view = (None, name, sizes, _dense_strides(sizes, name), 0, 0)
+        self._view = View(None, name, sizes, _dense_strides(sizes, name))
+
+    def __setstate__(self, state: tuple[None, dict[str, _core.View]]) -> None:
+        self._view = View(*state[1]["_view"])  # a pickle from 0.1.0 has a plain tuple
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Spec) and self._view == other._view
@@ -117,7 +121,7 @@ class Spec(Described):
         return hash(self._view)
 
     def __repr__(self) -> str:
-        return f"Spec({self.shape}, {self._view[1]!r})"
+        return f"Spec({self.shape}, {self._view.dtype!r})"
 
 
 class Resident(Described):
@@ -126,7 +130,7 @@ class Resident(Described):
     __slots__ = ("_context",)
 
     def __init__(self, view: _core.View, context: Context) -> None:
-        self._view = view
+        self._view = tuple.__new__(View, view)
         self._context = context
 
     @property
@@ -264,7 +268,7 @@ class Array(Resident):
 
     def _place(self) -> str:
         place = super()._place()
-        return place if self._is_dense() else f"strides {self._view[3]}, {place}"
+        return place if self._is_dense() else f"strides {self._view.strides}, {place}"
 
     def __str__(self) -> str:
         return str(self.numpy())
@@ -307,13 +311,12 @@ class Array(Resident):
     __hash__ = object.__hash__  # a dict finds a key by its identity, before it compares
 
     def _is_dense(self) -> bool:
-        _, dtype, shape, strides, _, _ = self._view
-        return _is_dense(shape, strides, dtype)
+        view = self._view
+        return _is_dense(view.shape, view.strides, view.dtype)
 
     def _geometry(self) -> NDArray[np.void]:
         """Its shape and strides, to index, transpose or broadcast and then give to `_viewed`."""
-        _, _, shape, strides, _, _ = self._view
-        return _stand_in(shape, strides)
+        return _stand_in(self._view.shape, self._view.strides)
 
     def _viewed(self, geometry: NDArray[np.void]) -> Array:
         buffer, dtype, _, _, offset, _ = self._view
@@ -347,7 +350,7 @@ class Array(Resident):
         unplaced: Any = _stand_in(self.shape, (0,) * self.ndim)
         sizes = unplaced.reshape(*shape).shape
         source = self if self._is_dense() else copied(self._view, self._context)
-        return source._viewed(_stand_in(sizes, _dense_strides(sizes, self._view[1])))
+        return source._viewed(_stand_in(sizes, _dense_strides(sizes, self._view.dtype)))
 
     def __getitem__(self, index: Any) -> Array:
         parts = index if isinstance(index, tuple) else (index,)
@@ -453,4 +456,4 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
     spec = Spec(shape, dtype)
     context = current_context()
     buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)
-    return Array((buffer, *spec._view[1:]), context)
+    return Array(spec._view._replace(buffer=buffer), context)

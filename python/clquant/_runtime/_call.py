@@ -16,6 +16,7 @@ from clquant._runtime import _repeats
 from clquant._runtime._array import Array, Described, Resident, Spec
 from clquant._runtime._context import Context, current_context
 from clquant._runtime._results import Checked, OneArray
+from clquant._runtime._view import View
 
 Parameters = ParamSpec("Parameters")
 Results = TypeVar("Results")
@@ -59,7 +60,8 @@ class Call:
         return context or current_context(), on_device
 
     def check(self) -> Any:
-        return one_or_all([Spec(view[2], view[1]) for view in _core.check(*self.lowered())])
+        views = map(View._make, _core.check(*self.lowered()))
+        return one_or_all([Spec(view.shape, view.dtype) for view in views])
 
     def signature(self, variant: str | None = None) -> str:
         """What a winner is kept under: types, shapes and options, but no values and no places."""
@@ -69,9 +71,9 @@ class Call:
                 continue
             if isinstance(value, np.ndarray):
                 parts.append(f"{name}={_dtypes.name_of(value.dtype)}{list(value.shape)}")
-            elif isinstance(value, tuple) and len(value) == 6:
-                packing = f"/{value[5]}" if value[5] else ""
-                parts.append(f"{name}={value[1]}{list(value[2])}{packing}")
+            elif isinstance(value, View):
+                packing = f"/{value.layout}" if value.layout else ""
+                parts.append(f"{name}={value.dtype}{list(value.shape)}{packing}")
             elif isinstance(value, str | int | np.integer):
                 parts.append(f"{name}={value}")
         return " ".join([*parts, f"variant={variant}"] if variant else parts)

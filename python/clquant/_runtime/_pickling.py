@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant import _core
 from clquant._runtime._array import Array, Resident, to_device
 from clquant._runtime._context import Context
+from clquant._runtime._view import View
 
 
 class Unpickled:
@@ -32,7 +32,7 @@ class Unpickled:
         return placed
 
     @property
-    def _view(self) -> _core.View:
+    def _view(self) -> View:
         return self._placed()._view
 
     @property

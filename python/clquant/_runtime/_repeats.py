@@ -17,6 +17,7 @@ from clquant import _core
 from clquant._runtime._arguments import Sealed
 from clquant._runtime._array import Array, Resident
 from clquant._runtime._context import current_context
+from clquant._runtime._view import View
 
 
 def _state_of(kind: type) -> str | None:
@@ -50,4 +51,4 @@ def free_arguments(
     return bits
 
 
-_core.start_repeats(Array, Resident, current_context, _state_of)
+_core.start_repeats(Array, Resident, View, current_context, _state_of)

@@ -91,7 +91,7 @@ class Template:
         refuse_host_result(changed, self._label)
         for name, value in changed.items():
             before, after = _without_data(self._bound.arguments[name]), _without_data(value)
-            if after._view[1:] != before._view[1:]:
+            if after._view._replace(buffer=None) != before._view._replace(buffer=None):
                 raise ValueError(
                     f"{self._label}: {name} was configured as {before!r}, and cannot be replaced "
                     f"by {after!r}. Configure another plan"

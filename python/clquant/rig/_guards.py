@@ -37,7 +37,7 @@ class _Guarded:
         if place != "host":
             context, size = current_context(), self._before.size
             buffer = _core.allocate(context._handle, size, True)
-            self._memory = Array((buffer, *Spec(size, np.uint8)._view[1:]), context)
+            self._memory = Array(Spec(size, np.uint8)._view._replace(buffer=buffer), context)
             self._memory[...] = self._before
             _, dtype, shape, strides, _, _ = Spec(values.shape, values.dtype)._view
             self.array = Array((buffer, dtype, shape, strides, self._start, 0), context)

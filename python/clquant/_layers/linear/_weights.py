@@ -24,7 +24,7 @@ def _lasting(spec: Spec) -> Array:
     """Memory of just this size: the pool's sizes would add up to 6%."""
     context = current_context()
     buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize, True)
-    return Array((buffer, *spec._view[1:]), context)
+    return Array(spec._view._replace(buffer=buffer), context)
 
 
 def _kept(values: NDArray[Any] | Array, shape: tuple[int, ...]) -> Array:
@@ -69,7 +69,7 @@ class DeviceWeight:
         packing = Call("grouped_pack", arguments, "Linear")
         arguments["out"] = memory = _lasting(packing.check())
         packing.run()
-        view = (memory._view[0], codes.dtype.name, codes.shape[::-1], (0, 0), 0, layout)
+        view = (memory._view.buffer, codes.dtype.name, codes.shape[::-1], (0, 0), 0, layout)
         return Packed(view, self.context)
 
     def _operands(self) -> dict[str, Array]:
@@ -106,7 +106,7 @@ class DeviceWeight:
 
     @property
     def nbytes(self) -> int:
-        buffers = [view[0] for view in (self._packed._view, *self._views.values())]
+        buffers = [view.buffer for view in (self._packed._view, *self._views.values())]
         return sum(_core.buffer_size(buffer) for buffer in buffers if buffer is not None)
 
 
