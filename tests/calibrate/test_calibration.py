@@ -231,7 +231,7 @@ def test_bad_choices(kind, options, message):
 
 
 def test_copies_go_their_own_way_and_a_calibrator_keeps_its_context():
-    with clq.Context() as other:
+    with clq.Context(launcher="opencl") as other:
         original = fed([[1.0, 2.0]])
     copies = [pickle.loads(pickle.dumps(original)), copy.copy(original)]
     for each in [*copies, original]:

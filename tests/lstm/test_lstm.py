@@ -206,7 +206,7 @@ def test_a_layer_keeps_its_weights_and_its_context(random):
     arguments["cell_gate"].input_weights[0][:] = 0
     arguments["cell_gate"].bias[:] = 0
     assert_same(reference(x), expected)
-    with clq.Context():
+    with clq.Context(launcher="opencl"):
         assert_same(copy.deepcopy(layer)(x), expected)
         with pytest.raises(ValueError, match="x belongs to another context"):
             layer(clq.to_device(x))

@@ -186,7 +186,7 @@ def test_an_overflow_leaves_out_alone(place):
 
 
 def test_all_row_counts_share_their_programs(random):
-    with clq.Context() as context:
+    with clq.Context(launcher="opencl") as context:  # "cuda" contexts share their programs
         layers = [clq.Linear(floats(random, shape)) for shape in [(70, 48), (33, 96)]]
         layers[0](floats(random, (1, 48)))
         programs = context.program_count

@@ -43,9 +43,8 @@ def placeholder(
     `strides` are in bytes."""
     spec = Spec(shape, dtype)
     buffer = _core.placeholder(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)
-    _, name, sizes, dense, _, _ = spec._view
-    steps = dense if strides is None else tuple(strides)
-    return Array((buffer, name, sizes, steps, offset, 0), context)
+    steps = spec._view.strides if strides is None else tuple(strides)
+    return Array(spec._view._replace(buffer=buffer, strides=steps, offset=offset), context)
 
 
 class Launchable:
