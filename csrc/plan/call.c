@@ -112,8 +112,8 @@ bool clq_call_narrow(clq_call *call, const clq_window *window, clq_status *statu
 static bool is_at_home(const clq_tensor *tensor, const char *name, const clq_call *call,
                        clq_status *status) {
     const clq_context *context = call->plan.context;
-    if (tensor->buffer && !tensor->buffer->memory != call->hints.is_abstract)
-        return clq_fail(status, CLQ_VALUE_ERROR, "%s: placeholders and arrays do not mix", name);
+    if (tensor->buffer && !tensor->buffer->memory && !call->hints.is_abstract)
+        return clq_fail(status, CLQ_VALUE_ERROR, "%s is a placeholder, which holds no data", name);
     if (!tensor->buffer || tensor->buffer->context == context) return true;
     return clq_fail(status, CLQ_VALUE_ERROR,
                     "%s belongs to another context than the call's other arrays. Make them all in "

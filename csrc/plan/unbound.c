@@ -63,7 +63,9 @@ static bool note_operands(clq_unbound_plan *unbound, const clq_call *call,
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
         const clq_tensor *operand = &call->arguments.operands[i];
         const int location = location_of(locations, operand->buffer, operand->host);
-        if (operand->buffer && location == NOWHERE) return false;
+        const bool is_constant =
+            call->hints.is_abstract && operand->buffer && operand->buffer->memory;
+        if (operand->buffer && location == NOWHERE && !is_constant) return false;
         if (!operand->host) continue;
         if (call->op->operands[i].form == CLQ_INITIAL) {
             /* Unless the work is in place, its values may have been uploaded by no step. */

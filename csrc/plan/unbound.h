@@ -41,9 +41,10 @@ bool clq_bind_and_run(const clq_unbound_plan *unbound, const clq_location *locat
 
 /* A plan can also be bound to plain addresses and run on another library's stream, under the CUDA
  * launcher. Its call is prepared with the hint `is_abstract`, on placeholders, and its results have
- * locations. The caller then gives it an address for each location, as aligned as that location's
- * offset was, and a workspace of this size on a multiple of CLQ_WORKSPACE_ALIGNMENT. Nothing is
- * allocated, and nothing waits unless the plan has a guard, so a graph can capture the run. */
+ * locations. An operand that has memory and no location is a constant. The caller then gives it an
+ * address for each location, as aligned as that location's offset was, and a workspace of this size
+ * on a multiple of CLQ_WORKSPACE_ALIGNMENT. Nothing is allocated, and nothing waits unless the plan
+ * has a guard, so a graph can capture the run. */
 enum { CLQ_WORKSPACE_ALIGNMENT = 256 };
 int64_t clq_unbound_workspace_size(const clq_unbound_plan *unbound);
 bool clq_run_at_addresses(clq_unbound_plan *unbound, clq_stream stream, uint64_t workspace,

@@ -18,6 +18,7 @@ SCENES = [
     "imports",
     "exports",
     "foreign_streams",
+    "constant_weights",
     "guards_on_foreign_streams",
     "failures",
     "other_registers",

@@ -216,7 +216,7 @@ def foreign_streams():
     assert not launchable.waits
     with pytest.raises(ValueError, match="not aligned"):
         launchable(stream, workspace, addresses[0] + 1, *addresses[1:])
-    with pytest.raises(ValueError, match="placeholders and arrays"):
+    with pytest.raises(ValueError, match="is a placeholder"):
         placeholder(cuda_context(ORDINAL), (3,), np.int8).numpy()
 
     with setting(capturing_stream=stream, capture_id=5):
@@ -229,6 +229,16 @@ def foreign_streams():
     assert _core.drain_pool(cuda_context(ORDINAL)._handle) == held
     del launchable
     assert _core.drain_pool(cuda_context(ORDINAL)._handle) < held
+
+
+def constant_weights():
+    weight, x = floats(random, (5, 8)), device_memory(floats(random, (3, 8)))
+    out = device_memory(np.zeros((3, 5), np.float32))
+    launchable = launchable_for(clq.Linear(weight), x, out)
+    workspace = device_memory(np.zeros(launchable.workspace_size, np.uint8))
+    launchable(0, *(each.ctypes.data for each in (workspace, x, out)))
+    as_another_library("cuStreamSynchronize", 0)
+    assert_same(out, clq.reference.Linear(weight)(x))
 
 
 def guards_on_foreign_streams():

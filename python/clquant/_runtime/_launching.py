@@ -48,15 +48,17 @@ def placeholder(
 
 
 class Launchable:
-    """A call on placeholders, planned once. Its device operands and results are among `arrays`.
+    """A call on placeholders, planned once. Its placeholders and results are among `arrays`.
+    Any other array is read where it is.
 
     Call it with a stream, the address of a workspace on a multiple of 256, and each array's
     address. Results must not overlap operands. The caller keeps all memory alive in stream order.
     """
 
-    __slots__ = ("_handle", "waits", "workspace_size")
+    __slots__ = ("_call", "_handle", "waits", "workspace_size")
 
     def __init__(self, call: Call, arrays: Sequence[Resident]) -> None:
+        self._call = call  # it may hold memory that another library has lent
         context, _ = call.placement()
         op, label, arguments = call.lowered()
         arguments["variant"], choice = call.tuned(context)
