@@ -184,7 +184,8 @@ def test_the_fast_product_serves_wherever_it_gives_the_same(accumulator, bias, s
     a = np.full((2, 8), 255, np.uint8)
     terms = {"bias": bias, "accumulator": accumulator}
     plan = clq.configure(clq.matmul, a, a.T, **terms)
-    assert any(each.kernel.startswith("matmul/") for each in plan.launches) != stepped
+    kernels = [each.kernel for each in plan.launches if "pack" not in each.kernel]
+    assert any(kernel.startswith("matmul/") for kernel in kernels) != stepped
     assert_same(plan.run(), clq.reference.matmul(a, a.T, **terms))
 
 
