@@ -11,6 +11,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("unroll")
+#define PARTLY_UNROLLED _Pragma("unroll 16")
 #define NOT_UNROLLED _Pragma("unroll 1")
 #define ENTRY __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 

@@ -15,16 +15,30 @@
 #define X_IS(dtype) (JOIN(X, _kind) == dtype##_kind)
 #define X_SIZE (X_IS(dtype_int8) ? 1 : 2)
 
+/* Groups are found, and sums scaled, for this many values of k at a time. */
+#define SPAN 128
+
+/* `reciprocal` is 2**31 over the divisor. The product of `value` and the divisor must be under
+ * 2**30. */
+INLINE int quotient_by(int value, uint reciprocal) {
+    return (int)mul_hi(2 * (uint)value + 1, reciprocal);
+}
+
+/* A code of 8 bits less its zero point does not fit a byte. So the codes are multiplied as they
+ * are, a third fragment of weights that are all 1 sums x, and that sum meets the zero points. */
+#define SUMS_X (X_IS(dtype_int8) && FIELD_BITS == 8 && ZERO_POINTS)
+#define ONES ((uint4)(0x01010101u))
+
 #if X_IS(dtype_int8)
 typedef int sum;
 #define MMA(sums, a, b) MMA_SYNC("m16n8k32.row.col.s32.s8.s8.s32", "+r", sums, a, b)
 
 /* In the form that less_zero_point takes. */
 INLINE uint spread_zero_point(int zero_point) {
-    return (128 - FIELD_OF(0) - zero_point) * 0x01010101u;
+    return FIELD_BITS == 8 ? zero_point : (128 - FIELD_OF(0) - zero_point) * 0x01010101u;
 }
 
-/* No byte carries into the next. Codes of 8 bits come here only if their zero points are 0. */
+/* No byte carries into the next. Codes of 8 bits keep their zero points: see SUMS_X. */
 INLINE uint less_zero_point(uint fields, uint zero_point) {
     return (FIELD_BITS == 8 ? fields : fields + zero_point) ^ 0x80808080u;
 }
@@ -61,16 +75,18 @@ INLINE uint less_zero_point(uint fields, uint zero_point, int pair) {
         const uint2 steps = as_uint2(as_float2(widened) - as_float(zero_point));
         return prmt(steps.x, steps.y, 0x7632);
     }
+    const uint floats = prmt(fields, top_byte(), pair ? 0x4342 : 0x4140);
+    if (X_IS(dtype_bfloat16)) return sub_bf16x2(floats, zero_point);
     uint steps;
-    SUB_RN_X2(PTX_TYPE, steps, prmt(fields, top_byte(), pair ? 0x4342 : 0x4140), zero_point);
+    SUB_RN_X2("f16", steps, floats, zero_point);
     return steps;
 }
 #endif
 
 /* `fields` is the first half of this lane's column, then of the column 8 further on, then both
  * second halves. `x` leads to the chunk in this lane's row of the first 8. */
-INLINE void multiply_chunk(sum sums[][2][4], const uint4 fields[2], uint4 by_column, uint x,
-                           int x_pitch) {
+INLINE void multiply_chunk(sum sums[][2 + SUMS_X][4], const uint4 fields[2], uint4 by_column,
+                           uint x, int x_pitch) {
     const uint2 zero_points[2] = {by_column.lo, by_column.hi};
 #if X_IS(dtype_int8)
     uint4 weights[2];
@@ -85,6 +101,7 @@ INLINE void multiply_chunk(sum sums[][2][4], const uint4 fields[2], uint4 by_col
         const uint2 codes = (uint2)(words[0], words[4]);
         UNROLLED for (int i = 0; i < 2; i++)
             MMA(sums[down][i], weights[i], codes);
+        if (SUMS_X) MMA(sums[down][1 + SUMS_X], ONES, codes);
     }
 #else
     UNROLLED for (int half_chunk = 0; half_chunk < 2; half_chunk++) {
@@ -102,6 +119,20 @@ INLINE void multiply_chunk(sum sums[][2][4], const uint4 fields[2], uint4 by_col
             UNROLLED for (int i = 0; i < 2; i++)
                 MMA(sums[down][i], weights[i], floats);
         }
+    }
+#endif
+}
+
+/* At the end of a group. */
+INLINE void take_off_zero_points(sum sums[][2 + SUMS_X][4], uint4 by_column) {
+#if SUMS_X
+    int zero_points[4];
+    vstore4(as_int4(by_column), 0, zero_points);
+    UNROLLED for (int down = 0; down < TILE_ROWS / 8; down++) {
+        UNROLLED for (int i = 0; i < 8; i++)
+            sums[down][i / 4][i % 4] -= zero_points[i / 2] * sums[down][2][i % 2];
+        UNROLLED for (int i = 0; i < 4; i++)
+            sums[down][2][i] = 0;
     }
 #endif
 }

@@ -7,6 +7,7 @@
 #pragma once
 #include "epilogue/epilogue.h"
 #include "grouped/layout.h"
+#include "grouped/terms.h"
 
 /* Floats hold every sum of this many products of codes exactly: 512 * 128 * 255 < 2**24. */
 #define EXACT_RUN 512
@@ -120,13 +121,19 @@ INLINE void add_run(floatv *totals, intv *earlier, floatv sums, floatv factors, 
     *totals += sums * factors;
 }
 
+/* For a row and column of the result that exist. */
+INLINE void store_totals(const grouped_product *job, int row, int column, floatv totals,
+                         float row_scale, const column_terms *terms) {
+    const epilogue *stage = &job->stage;
+    const floatv floats = totals * (row_scale * terms->scale) + terms->float_bias;
+    STORE_FLOATS(RESULT, stage->result + (long)row * job->columns + column, job->columns - column,
+                 ACTIVATE(floats, stage->activation.x, stage->activation.y));
+}
+
 INLINE void finish_totals(const grouped_product *job, int row, int column, floatv totals) {
     if (row >= job->rows || column >= job->columns) return;
     const epilogue *stage = &job->stage;
-    const int count = job->columns - column;
-    const column_terms terms = load_column_terms(stage, 0, column, column, count);
-    const floatv factors = load_row_terms(stage, row, row).scale * terms.scale;
-    STORE_FLOATS(
-        RESULT, stage->result + (long)row * job->columns + column, count,
-        ACTIVATE(totals * factors + terms.float_bias, stage->activation.x, stage->activation.y));
+    const column_terms terms = load_column_terms(stage, 0, column, column, job->columns - column);
+    row /= X_TERMS;
+    store_totals(job, row, column, totals, load_row_terms(stage, row, row).scale, &terms);
 }

@@ -54,8 +54,13 @@ def ring(columns, consumers=1, implicit_gemm=0, split_k=0):
 
 def grouped(dtype):
     stage = "RESULT=dtype_bfloat16 ACTIVATE=activate_relu ON_AMPERE RESIDENT=1"
-    weights = "FIELD_BITS=4 DECODER=offset_binary GROUP_CHUNKS=4"
+    weights = "FIELD_BITS=4 DECODER=offset_binary GROUP_CHUNKS=4 ZERO_POINTS=1"
     return f"{stage} X=dtype_{dtype} {weights} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=256"
+
+
+def gemv(dtype):
+    inputs = "FLOAT=dtype_float16 SMOOTHS=1 FIXED_SCALE=0 SIGNED_FIELDS=0 SPAN_IS_GROUP=1"
+    return f"{grouped(dtype)} {inputs} GROUP=512 TILE_ROWS=2 TILE_COLUMNS=16 LANES=2"
 
 
 def product_and_sums(variant, shape, dtype, *flags, **keywords):
@@ -92,6 +97,7 @@ def called(code, pattern):
         ),
         ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
         ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
+        ("grouped/nvidia_hopper_gemv", f"{gemv('int8')} ON_HOPPER", "griddepcontrol.wait"),
         (
             "gemm/nvidia_fma",
             f"{float_options('float32')} GROUP=128 TILE_COLUMNS=128",
@@ -117,6 +123,29 @@ def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
     body = ptx[ptx.index(".address_size") :].replace("//sm_90a ", "")
     (tmp_path / "kernel.ptx").write_text(f".version 8.4\n.target sm_90a\n{body}")
     run(["ptxas", "-arch=sm_90a", "-c", tmp_path / "kernel.ptx", "-o", tmp_path / "kernel.o"])
+
+
+@pytest.mark.skipif(not shutil.which("ptxas"), reason="NVIDIA's ptxas is not installed")
+@pytest.mark.parametrize(
+    ("kernel", "shape"),
+    [
+        ("nvidia_mma", f"{grouped('int8')} FIELD_BITS=8 GROUP=64 TILE_COLUMNS=32"),
+        ("nvidia_mma", f"{grouped('bfloat16')} X_TERMS=2"),
+        ("nvidia_mma_gemv", gemv("int8")),
+        ("nvidia_mma_gemv", gemv("float16")),
+        ("nvidia_mma_gemv", f"{gemv('bfloat16')} X_TERMS=2"),
+        ("split_inputs", "FLOAT=dtype_float16 GROUP=256 ON_AMPERE"),
+    ],
+    ids=lambda each: "" if " " in each else each,
+)
+def test_grouped_kernels_assemble_for_ampere(tmp_path, kernel, shape):
+    """ptxas refuses Hopper's instructions there, and more than 48 KB of shared memory."""
+    defines = f"LANES=4 ON_CPU=0 ROUNDED_DIVISION {shape}"
+    ptx = clang(f"grouped/{kernel}", defines, "--target=nvptx64--nvidiacl", "-march=sm_80")
+    body = ptx[ptx.index(".address_size") :]
+    assert "sm_90" not in body
+    (tmp_path / "kernel.ptx").write_text(f".version 7.4\n.target sm_80\n{body}")
+    run(["ptxas", "-arch=sm_80", "-c", tmp_path / "kernel.ptx", "-o", tmp_path / "kernel.o"])
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,4 @@ clq_schedule clq_hopper_codes;
 /* For float16. It never uses split-K, so the sums have one order. */
 clq_schedule clq_hopper_halves;
 
-/* For kernels/grouped/nvidia_hopper.cl. Only with float inputs may they use split-K, across warps.
- */
-clq_schedule clq_hopper_grouped_codes;
-clq_schedule clq_hopper_grouped_halves;
-
 #endif

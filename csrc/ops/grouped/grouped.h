@@ -5,6 +5,7 @@
 
 #include "ops/common/formats.h"
 #include "ops/common/schedules.h"
+#include "ops/grouped/product.h"
 #include "ops/matmul/linear.h"
 
 /* Numbered apart from those of ops/matmul/weights.h. */
@@ -19,15 +20,6 @@ int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format);
 bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_format *format,
                            int layout, const clq_tensor *memory, clq_tensor *packed);
 
-/* What a kernel is chosen by. */
-typedef struct {
-    int64_t rows, columns, depth;
-    int64_t group_size; /* a multiple of CLQ_GROUPED_PADDING if there is only one group */
-    clq_format weights;
-    clq_dtype input; /* int8, or x's float type; float32 if float inputs are smoothed */
-    bool has_zero_points;
-} clq_grouped_case;
-
 /* The `details` of a variant are a list of these, and the first that suits a case runs it. */
 typedef struct {
     const char *path;
@@ -36,6 +28,9 @@ typedef struct {
     clq_tiling tile;
     clq_schedule *schedule;
     bool counts_chunks; /* it is built for the chunks in a group, up to 4 */
+    /* In place of `schedule`, if that needs the whole case. */
+    bool (*schedule_case)(clq_plan *plan, clq_launch *launch, const clq_grouped_case *job);
+    bool joins_terms; /* it takes cases that are `in_terms` */
 } clq_grouped_kernel;
 
 extern const clq_variant_table clq_grouped_variants;

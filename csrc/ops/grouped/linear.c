@@ -2,9 +2,11 @@
  * stage's. Each stands for ones if it is absent, which changes no bit. */
 #include <inttypes.h>
 
+#include "ops/grouped/gemv.h"
 #include "ops/grouped/grouped.h"
 #include "ops/quantize/quantize.h"
 #include "plan/copy.h"
+#include "plan/segments.h"
 
 extern const clq_operator clq_op_grouped_linear;
 
@@ -78,6 +80,31 @@ static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output
     };
 }
 
+/* The first that suits the case, as it is or in terms. It changes `job` to the form that it takes.
+ */
+static const clq_grouped_kernel *choose_kernel(const clq_variant *variant, clq_grouped_case *job) {
+    const clq_grouped_case split = clq_for_tensor_cores(job);
+    const clq_grouped_kernel *kernel = variant->details;
+    for (; kernel->suits && !kernel->suits(job); kernel++) {
+        if (split.in_terms && kernel->joins_terms && kernel->suits(&split)) {
+            *job = split;
+            break;
+        }
+    }
+    return kernel;
+}
+
+static bool plan_terms(clq_plan *plan, const clq_tensor *operands, const clq_tensor *terms) {
+    const clq_tensor *x = &operands[X];
+    clq_launch launch = {.path = "grouped/split_inputs.cl"};
+    clq_define_type(&launch, "FLOAT", x->dtype);
+    clq_pass_tensor(&launch, x);
+    clq_pass_tensor(&launch, terms);
+    clq_pass_tensor(&launch, &operands[SMOOTHING]);
+    clq_pass_long(&launch, clq_shape_size(&x->shape, -1));
+    return clq_plan_vectors(plan, &launch, terms->shape.size[0] / 2, terms->shape.size[1]);
+}
+
 static bool plan_weights(clq_plan *plan, clq_tensor *weights, const clq_format *format) {
     if (weights->packing) {
         return weights->packing == plan->variant->layout ||
@@ -96,6 +123,7 @@ static bool plan_inputs(clq_plan *plan, clq_tensor *operands, const clq_grouped_
     if (job->input == CLQ_INT8) {
         return clq_plan_allocate(plan, rows) && clq_plan_linear_codes(plan, operands, false, rows);
     }
+    if (job->in_terms) return clq_plan_allocate(plan, rows) && plan_terms(plan, operands, rows);
     if (x->dtype == rows->dtype && clq_count(x) == clq_count(rows) &&
         !clq_is_given(&operands[SMOOTHING]) && clq_is_aligned(x, ROW_ALIGNMENT)) {
         *rows = clq_reshaped(x, &rows->shape);
@@ -103,23 +131,6 @@ static bool plan_inputs(clq_plan *plan, clq_tensor *operands, const clq_grouped_
     }
     return clq_plan_allocate(plan, rows) &&
            clq_plan_scale_columns(plan, x, &operands[SMOOTHING], true, rows);
-}
-
-/* Passes a kernel's GROUPED_PRODUCT, up to its EPILOGUE. */
-static void pass_product(clq_launch *launch, const clq_tensor *operands, const clq_tensor *rows,
-                         const clq_grouped_case *job) {
-    const int32_t sizes[4] = {(int32_t)job->rows, (int32_t)job->columns, (int32_t)job->depth,
-                              (int32_t)job->group_size};
-    clq_define_type(launch, "X", rows->dtype);
-    clq_define_format(launch, &job->weights);
-    clq_pass_tensor(launch, rows);
-    clq_pass_bytes(launch, &operands[WEIGHTS]);
-    clq_pass_tensor(launch, &operands[CLQ_GROUPED_SCALES]);
-    clq_pass_tensor(launch, &operands[CLQ_GROUPED_ZERO_POINTS]);
-    clq_pass(launch, sizes, sizeof sizes);
-    clq_pass_long(launch, rows->shape.size[1]);
-    clq_pass_long(launch, clq_grouped_words(&operands[WEIGHTS], &job->weights));
-    clq_pass_long(launch, job->input == CLQ_INT8);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
@@ -130,26 +141,35 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
     const clq_output output =
         clq_linear_output(operands, &arguments->options[CLQ_GROUPED_STAGE_OPTIONS], &results[0]);
-    const clq_grouped_case job = case_of(arguments, &output);
-    const clq_grouped_kernel *kernel = plan->variant->details;
-    while (kernel->suits && !kernel->suits(&job)) kernel++;
+    clq_grouped_case job = case_of(arguments, &output);
+    if (!plan_weights(plan, &operands[WEIGHTS], &job.weights)) return false;
+    const clq_grouped_weights weights = {
+        operands[WEIGHTS], clq_grouped_words(&operands[WEIGHTS], &job.weights),
+        operands[CLQ_GROUPED_SCALES], operands[CLQ_GROUPED_ZERO_POINTS]};
+    const clq_gemv gemv = {.job = clq_for_tensor_cores(&job),
+                           .weights = weights,
+                           .x = &operands[X],
+                           .input_scale = &operands[CLQ_LINEAR_INPUT_SCALE],
+                           .smoothing = &operands[SMOOTHING],
+                           .output = &output};
+    const clq_choice choice = clq_choose_gemv(plan, &gemv);
+    if (choice.rows) return clq_plan_gemv(plan, &gemv, choice);
 
+    const clq_grouped_kernel *kernel = choose_kernel(plan->variant, &job);
     const clq_shape padded = {2, {job.rows, clq_round_up(job.depth, CLQ_GROUPED_PADDING)}};
     clq_tensor rows = clq_tensor_of(kernel->widens_x ? CLQ_FLOAT32 : job.input, &padded);
-    if (!plan_weights(plan, &operands[WEIGHTS], &job.weights) ||
-        !plan_inputs(plan, operands, &job, &rows)) {
-        return false;
-    }
+    if (!plan_inputs(plan, operands, &job, &rows)) return false;
     clq_launch launch = clq_variant_launch(plan, plan->variant);
     launch.path = kernel->path;
     launch.role = CLQ_MAIN;
     if (kernel->counts_chunks)
         clq_define(&launch, "GROUP_CHUNKS", (int)clq_min(job.group_size / CLQ_GROUPED_CHUNK, 4));
-    pass_product(&launch, operands, &rows, &job);
-    return clq_plan_epilogue(plan, &launch, &output, NULL) &&
-           kernel->schedule(
-               plan, &launch, &kernel->tile,
-               &(clq_product_size){.batches = 1, .rows = job.rows, .columns = job.columns});
+    clq_pass_grouped_product(&launch, &job, &rows, &weights);
+    if (!clq_plan_epilogue(plan, &launch, &output, NULL)) return false;
+    if (kernel->schedule_case) return kernel->schedule_case(plan, &launch, &job);
+    return kernel->schedule(
+        plan, &launch, &kernel->tile,
+        &(clq_product_size){.batches = 1, .rows = job.rows, .columns = job.columns});
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "ops/common/checks.h"
-#include "ops/common/tensor_cores.h"
 #include "ops/grouped/grouped.h"
+#include "ops/grouped/ring.h"
 #include "ops/operators.h"
 #include "plan/call.h"
 
@@ -33,23 +33,20 @@ static bool has_even_groups(const clq_grouped_case *job) {
     return even && has_whole_chunks(job) && job->depth > 0 && job->depth <= 1 << 21;
 }
 
-/* A code less its zero point must fit a byte. */
-static bool suits_tensor_codes(const clq_grouped_case *job) {
-    return has_offset_binary(job) && has_even_groups(job) && job->input == CLQ_INT8 &&
-           (job->weights.element->bits == 4 || !job->has_zero_points);
+static bool suits_tensor_cores(const clq_grouped_case *job) {
+    return has_offset_binary(job) && has_even_groups(job) && job->input != CLQ_FLOAT32;
 }
 
-static bool suits_tensor_halves(const clq_grouped_case *job) {
-    return has_offset_binary(job) && has_even_groups(job) &&
-           (job->input == CLQ_FLOAT16 || job->input == CLQ_BFLOAT16);
-}
-
+#define RING(path, schedule) \
+    {path, suits_tensor_cores, .counts_chunks = true, .schedule_case = (schedule), \
+     .joins_terms = true}
 #define SPLIT_ROWS \
-    {"grouped/few_rows.cl", has_few_rows, true, {4, 32, 256}, clq_group_per_tile, false}
+    {"grouped/few_rows.cl", has_few_rows, true, {4, 32, 256}, .schedule = clq_group_per_tile}
 
 /* A variant's list ends with the one of these that reads its layout. */
-#define TILED {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, clq_group_per_tile, false}
-#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, clq_item_per_tile, false}
+#define TILED \
+    {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, .schedule = clq_group_per_tile}
+#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, .schedule = clq_item_per_tile}
 
 static const clq_variant VARIANTS[] = {
     {
@@ -59,18 +56,19 @@ static const clq_variant VARIANTS[] = {
         .layout = CLQ_GROUPED_COLUMNS,
         .details =
             (const clq_grouped_kernel[]){
-                {"grouped/nvidia_hopper.cl",
-                 suits_tensor_codes,
-                 false,
-                 {0},
-                 clq_hopper_grouped_codes,
-                 true},
-                {"grouped/nvidia_hopper.cl",
-                 suits_tensor_halves,
-                 false,
-                 {0},
-                 clq_hopper_grouped_halves,
-                 true},
+                RING("grouped/nvidia_hopper.cl", clq_plan_hopper_ring),
+                SPLIT_ROWS,
+                TILED,
+            },
+    },
+    {
+        .name = "nvidia_mma",
+        .needs = CLQ_NVIDIA_MMA,
+        .group_size = 512,
+        .layout = CLQ_GROUPED_COLUMNS,
+        .details =
+            (const clq_grouped_kernel[]){
+                RING("grouped/nvidia_mma.cl", clq_plan_ampere_ring),
                 SPLIT_ROWS,
                 TILED,
             },
@@ -85,8 +83,7 @@ static const clq_variant VARIANTS[] = {
                  suits_byte_products,
                  false,
                  {4, 64, 0},
-                 clq_item_per_tile,
-                 false},
+                 .schedule = clq_item_per_tile},
                 PORTABLE,
             },
     },

@@ -5,7 +5,9 @@
 #include <inttypes.h>
 
 #include "ops/common/checks.h"
+#include "ops/grouped/gemv.h"
 #include "ops/matmul/product.h"
+#include "ops/matmul/weights.h"
 #include "ops/quantize/quantize.h"
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
@@ -83,6 +85,34 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
                             status);
 }
 
+/* As a grouped layer with one group, whose scale is the stage's. That gives the same bits. */
+static clq_gemv as_gemv(const clq_tensor *operands, const clq_output *output) {
+    const int64_t depth = operands[WEIGHTS].shape.size[0];
+    return (clq_gemv){.job = {.rows = output->rows.size[0],
+                              .columns = output->columns,
+                              .depth = depth,
+                              .group_size = clq_round_up(depth, CLQ_GEMV_SPAN),
+                              .weights = {&clq_elements[CLQ_ELEMENT_int8], 0},
+                              .input = CLQ_INT8,
+                              .has_zero_points = clq_is_given(&operands[WEIGHT_ZERO_POINT])},
+                      .weights = {.packed = operands[WEIGHTS],
+                                  .column_words = clq_packed_depth(&operands[WEIGHTS]) / 4,
+                                  .zero_points = operands[WEIGHT_ZERO_POINT]},
+                      .x = &operands[X],
+                      .input_scale = &operands[CLQ_LINEAR_INPUT_SCALE],
+                      .smoothing = &operands[CLQ_LINEAR_SMOOTHING],
+                      .signed_fields = true,
+                      .output = output};
+}
+
+static bool has_gemv_form(const clq_tensor *operands, const clq_output *output) {
+    const clq_tensor *zero_point = &operands[WEIGHT_ZERO_POINT];
+    const bool by_column =
+        zero_point->buffer && clq_is_dense(zero_point) && clq_count(zero_point) == output->columns;
+    return operands[WEIGHTS].packing == CLQ_COLUMNS &&
+           clq_dtypes[output->result.dtype].kind == 'f' && (by_column || !clq_is_given(zero_point));
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
     clq_product product = {
@@ -93,6 +123,11 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
     product.a = clq_tensor_of(CLQ_INT8, &codes);
     const bool as_tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
+    if (!as_tflite && has_gemv_form(operands, &product.output)) {
+        const clq_gemv gemv = as_gemv(operands, &product.output);
+        const clq_choice choice = clq_choose_gemv(plan, &gemv);
+        if (choice.rows) return clq_plan_gemv(plan, &gemv, choice);
+    }
     return clq_plan_allocate(plan, &product.a) &&
            clq_plan_linear_codes(plan, operands, as_tflite, &product.a) &&
            clq_plan_product(plan, &product);

@@ -4,8 +4,9 @@
 
 /* Declares `size` bytes of shared memory, and sets `address` to the first. */
 #define DECLARE_SHARED(address, size) \
-    __asm__ volatile("{ .shared .align 128 .b8 tiles[" TEXT(size) "]; mov.u32 %0, tiles; }" \
-                     : "=r"(address))
+    __asm__ volatile("{ .shared .align 128 .b8 tiles[%1]; mov.u32 %0, tiles; }" \
+                     : "=r"(address) \
+                     : "n"((int)(size)))
 
 /* 16 bytes, or zeros if not `wanted`. */
 INLINE void cp_async_16(uint to, __global const uchar *from, bool wanted) {

@@ -10,6 +10,13 @@
 #define SUB_RN_X2(ptx_type, difference, a, b) \
     __asm__("sub.rn." ptx_type "x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b))
 
+/* Only Hopper has that for "bf16". This is b * -1 + a. */
+INLINE uint sub_bf16x2(uint a, uint b) {
+    uint difference;
+    __asm__("fma.rn.bf16x2 %0, %2, %3, %1;" : "=r"(difference) : "r"(a), "r"(b), "r"(0xbf80bf80u));
+    return difference;
+}
+
 /* Each of the four low hexadecimal digits of `order` picks one of the eight bytes. */
 INLINE uint prmt(uint low, uint high, uint order) {
     uint chosen;

@@ -13,3 +13,9 @@ INLINE uint shfl_bfly(uint value, int mask) {
     __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(value) : "r"(mask));
     return value;
 }
+
+/* The greatest of the warp's values, from sm_80 on. */
+INLINE uint redux_max(uint value) {
+    __asm__ volatile("redux.sync.max.u32 %0, %0, -1;" : "+r"(value));
+    return value;
+}

@@ -7,6 +7,7 @@
 #define TILE_INDEX uint
 #define SWAPS_OPERANDS
 #include "arch/nvidia/ampere.h"
+#include "arch/nvidia/dependent_launch.h"
 #include "matmul/product.h"
 
 #define WARPS (GROUP / 32)
@@ -63,6 +64,7 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
 KERNEL run(PRODUCT) {
     __local uint partials[WARPS][TILE_ROWS][TILE_COLUMNS + 4] __attribute__((aligned(16)));
     const product job = THIS_PRODUCT;
+    griddepcontrol_wait();
     const tile at = tile_at(&job, (uint)get_group_id(0), TILE_ROWS, TILE_COLUMNS);
     const int own = min((int)get_local_id(0), TILE_ROWS * TILE_COLUMNS / LANES - 1) * LANES;
     const int row = own / TILE_COLUMNS, column = own % TILE_COLUMNS;
