@@ -31,6 +31,7 @@ static int find_slot(const clq_plan *plan, const clq_buffer *buffer) {
 
 static bool add_slot(clq_plan *plan, clq_use use, int lifetime) {
     if (!use.buffer) return false;
+    assert(plan->slot_count >= 0);
     const size_t count = (size_t)plan->slot_count + 1;
     clq_use *slots = realloc(plan->slots, count * sizeof *slots);
     if (slots) plan->slots = slots;

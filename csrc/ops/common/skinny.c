@@ -6,7 +6,8 @@
 #include "plan/segments.h"
 #include "plan/variant.h"
 
-enum { TILE_ROWS = 4, FEW_ROWS = 32, MANY_BATCHES = 256, LARGE_COPY = 8 << 20 };
+enum { TILE_ROWS = 4, FEW_ROWS = 32, MANY_BATCHES = 256 };
+static const double LARGE_COPY = 8 << 20;
 
 static int tile_rows_for(const clq_product_size *size) { return size->rows > 1 ? TILE_ROWS : 1; }
 
