@@ -57,6 +57,7 @@ static PyObject *read_capsule(PyObject *Py_UNUSED(module), PyObject *capsule) {
     }
     const char *name = is_versioned ? VERSIONED : LEGACY;
     void *record = PyCapsule_GetPointer(capsule, name);
+    if (!record) return NULL;
     const dl_versioned *versioned = is_versioned ? record : NULL;
     if (versioned && versioned->major != 1) {
         return PyErr_Format(
