@@ -170,6 +170,21 @@ def test_an_overflow_without_groups_leaves_out_untouched(ops):
     assert out == 7
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_only_weights_that_can_overflow_have_a_guard(sign):
+    """Inputs of -128 reach -2**31, which fits, but not 2**31."""
+    reach, x = 2**24 - (sign < 0), np.full(140_000, -128, np.float32)
+    for total in (reach, reach + 1):
+        steps = total // len(x) + (np.arange(len(x)) < total % len(x))
+        layer = clq.Linear.from_quantized(sign * steps[None], 1, input_scale=1)
+        assert ("sums_fit" in layer._describe(x).arguments) == (total == reach)
+        if total == reach:
+            assert layer(x).tolist() == [np.float32(-128 * sign * total)]
+        else:
+            with pytest.raises(OverflowError, match="int32"):
+                layer(x)
+
+
 @pytest.mark.parametrize("dtype", [*FLOATS, np.dtype(np.float64)], ids=str)
 def test_types_and_layouts(random, dtype):
     weight, x = floats(random, (20, 128), dtype), random.standard_normal((2, 3, 128)).astype(dtype)

@@ -12,7 +12,7 @@
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
 enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
-enum { MATCH, STAGE_OPTIONS };
+enum { MATCH, SUMS_FIT, STAGE_OPTIONS };
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
 
@@ -118,6 +118,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_product product = {
         .b = operands[WEIGHTS],
         .b_zero_point = operands[WEIGHT_ZERO_POINT],
+        .wraps = arguments->options[SUMS_FIT].integer != 0, /* the caller has proved it */
         .output = clq_linear_output(operands, &arguments->options[STAGE_OPTIONS], &results[0]),
     };
     const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
@@ -147,7 +148,9 @@ const clq_operator clq_op_linear = {
             CLQ_LINEAR_OPERANDS,
             {"weight_zero_point", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT8), CLQ_PARAMETER},
         },
-    .options = {{.name = "match", .kind = CLQ_WORD, .words = MATCHES}, CLQ_STAGE_OPTIONS},
+    .options = {{.name = "match", .kind = CLQ_WORD, .words = MATCHES},
+                CLQ_INTEGER_OPTION("sums_fit"),
+                CLQ_STAGE_OPTIONS},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

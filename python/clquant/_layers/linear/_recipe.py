@@ -51,6 +51,17 @@ class Recipe:
         )
 
     @property
+    def is_short(self) -> bool:
+        """Whether no codes at all can make a sum of a whole row overflow."""
+        return self.shape[1] * 128 * 255 < 2**31
+
+    @property
+    def takes_row_codes(self) -> bool:
+        """Whether it is `quantize_rows` and then a `matmul` that needs no guard."""
+        is_dynamic = self.input_scale is None and self.smoothing is None
+        return self.is_plain and is_dynamic and self.is_short
+
+    @property
     def op(self) -> str:
         """The operator of the core that runs it."""
         return "linear" if self.is_plain else "grouped_linear"

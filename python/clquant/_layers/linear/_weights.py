@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import threading
 from typing import Any
@@ -13,11 +14,12 @@ from clquant import _core
 from clquant._formats._encoded import Encoded
 from clquant._layers.linear._recipe import Recipe
 from clquant._ops.matmul_weights import pack
-from clquant._ops.quantize import quantize
+from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._arguments import Operand
-from clquant._runtime._array import Array, Packed, Spec, to_device
+from clquant._runtime._array import Array, Packed, Resident, Spec, to_device
 from clquant._runtime._call import Call, find_operator
 from clquant._runtime._context import Context, context_in_use, current_context
+from clquant._runtime._view import View
 
 
 def _lasting(spec: Spec) -> Array:
@@ -31,6 +33,17 @@ def _kept(values: NDArray[Any] | Array, shape: tuple[int, ...]) -> Array:
     kept = _lasting(Spec(shape, values.dtype))
     kept[...] = values
     return kept
+
+
+def _proof(recipe: Recipe, codes: Array, zero_points: NDArray[Any] | Array) -> dict[str, int]:
+    """Tells the core if no input can make a sum overflow, where the sizes alone do not show that.
+    A call then needs no guard, and does not wait."""
+    if not recipe.is_plain or recipe.is_short:
+        return {}
+    steps = codes.numpy() - np.asarray(zero_points, np.int16).reshape(-1, 1)
+    up, down = (np.maximum(each, 0).sum(1, dtype=np.int64) for each in (steps, -steps))
+    greatest, least = 127 * up + 128 * down, -128 * up - 127 * down
+    return {"sums_fit": 1} if np.all((greatest < 2**31) & (least >= -(2**31))) else {}
 
 
 class DeviceWeight:
@@ -48,65 +61,103 @@ class DeviceWeight:
         zero_points: NDArray[Any] | Array,
         variant: str | None,
     ) -> None:
-        self._recipe, self.context = recipe, codes.context
+        self.recipe, self.context = recipe, codes.context
         self.variant, layout = _core.choose_variant(
             self.context._handle, recipe.op, "Linear", variant
         )
-        self._packed = self._pack(codes, layout)
+        self.options = {"variant": variant, **_proof(recipe, codes, zero_points)}
         by_group = recipe.blocks[::-1]
-        self._scales = _kept(scales.T, by_group)
-        self._zero_points = None if recipe.weights.symmetric else _kept(zero_points.T, by_group)
-        # As bare views, the layer's own arrays do not keep a result on the device.
-        self._views = {name: each._view for name, each in self._operands().items()}
-        self.arguments: dict[str, Any] = {"weights": self._packed, "variant": variant}
-        self.arguments |= {**self._views, **recipe.options()}
+        arrays = {"weights": self._pack(codes, layout), "scales": _kept(scales.T, by_group)}
+        if not recipe.weights.symmetric:
+            arrays["zero_points"] = _kept(zero_points.T, by_group)
+        for name, values in (("float_bias", recipe.bias), ("smoothing", recipe.smoothing)):
+            if values is not None:
+                arrays[name] = _kept(values, values.shape)
+        self._use({name: each._view for name, each in arrays.items()})
 
-    def _pack(self, codes: Array, layout: int) -> Packed:
-        if self._recipe.is_plain:
+    def _pack(self, codes: Array, layout: int) -> Resident:
+        if self.recipe.is_plain:
             packed: Packed = pack(codes.T, variant=self.variant)
             return packed
-        arguments = {"codes": codes, "layout": layout, **self._recipe.weights.options("weight")}
-        packing = Call("grouped_pack", arguments, "Linear")
-        arguments["out"] = memory = _lasting(packing.check())
+        packing = self._packing(codes, layout)
+        packing.arguments["out"] = memory = _lasting(packing.check())
         packing.run()
         view = (memory._view.buffer, codes.dtype.name, codes.shape[::-1], (0, 0), 0, layout)
         return Packed(view, self.context)
 
-    def _operands(self) -> dict[str, Array]:
-        recipe = self._recipe
-        has_groups = recipe.weights.group_size is not None
-        arrays = {"group_scales": self._scales} if has_groups else {"scale": self._scales[0]}
-        if self._zero_points is not None and recipe.is_plain:
-            arrays["weight_zero_point"] = self._zero_points[0]
-        elif self._zero_points is not None:
-            arrays["zero_points"] = self._zero_points
-        for name, values in (("float_bias", recipe.bias), ("smoothing", recipe.smoothing)):
-            if values is not None:
-                arrays[name] = _kept(values, values.shape)
-        return arrays
+    def _packing(self, codes: Array | Spec, layout: int) -> Call:
+        arguments = {"codes": codes, "layout": layout, **self.recipe.weights.options("weight")}
+        return Call("grouped_pack", arguments, "Linear")
+
+    def _use(self, views: dict[str, View]) -> None:
+        """As bare views, the layer's own arrays do not keep a result on the device."""
+        self.views, recipe = views, self.recipe
+        operands: dict[str, Any] = {**views, "weights": Packed(views["weights"], self.context)}
+        if recipe.weights.group_size is None:
+            del operands["scales"]
+            operands["scale"] = self._array("scales")[0]._view
+        else:
+            operands["group_scales"] = operands.pop("scales")
+        if recipe.is_plain and operands.pop("zero_points", None):
+            operands["weight_zero_point"] = self._array("zero_points")[0]._view
+        self.arguments: dict[str, Any] = {**operands, **self.options, **recipe.options()}
+
+    def _array(self, name: str) -> Array:
+        return Array(self.views[name], self.context)
+
+    def viewing(self, views: dict[str, View]) -> DeviceWeight:
+        """The weight that lies in other memory of its context, in the same form."""
+        other = copy.copy(self)
+        other._use(views)
+        return other
+
+    def size_of(self, name: str) -> int:
+        """The bytes of one of `views` that are in use."""
+        _, dtype, shape, _, _, layout = self.views[name]
+        if not layout:
+            return math.prod(shape) * np.dtype(dtype).itemsize
+        if self.recipe.is_plain:
+            packing = Call("pack", {"b": Spec(shape, dtype), "layout": layout})
+        else:
+            packing = self._packing(Spec(shape[::-1], dtype), layout)
+        return math.prod(packing.check().shape)
+
+    def _held_codes(self) -> Array:
+        packed, options = self._array("weights"), self.recipe.weights.options("weight")
+        if self.recipe.is_plain:
+            unpacking = Call("unpack", {"b": packed}, "Linear")
+        else:
+            unpacking = Call("grouped_unpack", {"weights": packed, **options}, "Linear")
+        codes: Array = unpacking.run()
+        return codes
+
+    def dequantized(self) -> Array:
+        """The float32 `[out, in]` matrix that the codes stand for."""
+        size = self.recipe.weights.group_size or max(self.recipe.shape[1], 1)
+        zero_points = self._array("zero_points").T if "zero_points" in self.views else 0
+        scales = self._array("scales").T
+        return dequantize(self._held_codes(), scales, zero_points, axis=1, group_size=size)
 
     @property
     def codes(self) -> NDArray[Any]:
-        weights = self._recipe.weights
-        if self._recipe.is_plain:
-            return weights.element.from_held(self._packed.numpy().T)
-        arguments = {"weights": self._packed, **weights.options("weight")}
-        return weights.element.from_held(Call("grouped_unpack", arguments, "Linear").run())
+        return self.recipe.weights.element.from_held(self._held_codes().numpy())
 
     @property
     def scales(self) -> NDArray[np.float32]:
-        return self._scales.T.numpy()
+        return self._array("scales").T.numpy()
 
     @property
     def zero_points(self) -> NDArray[Any]:
-        element = self._recipe.weights.element
-        if self._zero_points is None:
-            return np.full(self._recipe.blocks, element.middle, element.dtype)
-        return element.from_held(self._zero_points.T.numpy())
+        element = self.recipe.weights.element
+        if "zero_points" not in self.views:
+            return np.full(self.recipe.blocks, element.middle, element.dtype)
+        return element.from_held(self._array("zero_points").T.numpy())
 
     @property
     def nbytes(self) -> int:
-        buffers = [view.buffer for view in (self._packed._view, *self._views.values())]
+        buffers = [view.buffer for view in self.views.values()]
+        if buffers[0] is buffers[1]:  # a block, which may be a share of another library's memory
+            return sum(map(self.size_of, self.views))
         return sum(_core.buffer_size(buffer) for buffer in buffers if buffer is not None)
 
 
