@@ -196,16 +196,10 @@ def to_onnx(model):
 def make_fx(model):
     from torch.fx.experimental import proxy_tensor
 
-    proxy_tensor.make_fx(model)(X)
+    return proxy_tensor.make_fx(model)(X)
 
 
-EXPORTS = {
-    "onnx": to_onnx,
-    "script": torch.jit.script,
-    "fx": torch.fx.symbolic_trace,
-    "make_fx": make_fx,
-    "export": lambda model: torch.export.export(model, (X,), strict=False),
-}
+EXPORTS = {"onnx": to_onnx, "script": torch.jit.script, "fx": torch.fx.symbolic_trace}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -225,8 +219,12 @@ def test_a_trace_cannot_be_exported():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "wrap",
-    [lambda model: torch.jit.trace(model, X), lambda model: torch.compile(model, backend="eager")],
-    ids=["trace", "compile"],
+    [
+        lambda model: torch.jit.trace(model, X),
+        lambda model: torch.compile(model, backend="eager"),
+        make_fx,
+    ],
+    ids=["trace", "compile", "make_fx"],
 )
 def test_a_traced_or_compiled_model_follows_its_input_and_state(wrap):
     model, other = quantize_model(two_layers()), quantize_model(two_layers())

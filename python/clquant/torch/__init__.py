@@ -8,11 +8,12 @@ from clquant._base import _extras
 
 _extras.require("torch", "torch", "clquant.torch")
 
-from clquant.torch import _transformers  # noqa: E402
+from clquant.torch import _sharing, _transformers  # noqa: E402
 from clquant.torch._errors import LayerError, LayerErrors, layer_errors  # noqa: E402
 from clquant.torch._module import QuantizedLinear  # noqa: E402
 from clquant.torch._quantize import quantize_model  # noqa: E402
 
+_sharing.join()
 _transformers.join()
 
 __all__ = ["LayerError", "LayerErrors", "QuantizedLinear", "layer_errors", "quantize_model"]

@@ -13,8 +13,9 @@ from torch import nn
 
 import clquant as clq
 from clquant._base import _extras, _plots
+from clquant.torch import _gpus
 from clquant.torch._batches import check_batches, check_model, shown, watch
-from clquant.torch._floats import linear_kinds, matrix_of, smoothed, to_numpy
+from clquant.torch._floats import linear_kinds, matrix_of, near, smoothed, to_numpy
 from clquant.torch._module import QuantizedLinear
 
 if TYPE_CHECKING:
@@ -202,12 +203,14 @@ class LayerErrors(dict[str, LayerError]):
 
 def _energies(exact: torch.Tensor, observed: torch.Tensor) -> NDArray[np.float64]:
     """Each column's signal and noise."""
-    total = np.zeros((2, exact.shape[1]))
+    total = near(exact[:0]).new_zeros((2, exact.shape[1]), dtype=torch.float64)
     for start in range(0, len(exact), _ROWS_AT_ONCE):
-        signal, rows = (each[start : start + _ROWS_AT_ONCE].cpu() for each in (exact, observed))
-        signal, noise = signal.double(), rows.double() - signal
-        total += to_numpy(torch.stack([signal.square().sum(0), noise.square().sum(0)]))
-    return total
+        signal, rows = (
+            each[start : start + _ROWS_AT_ONCE].to(total.device).double()
+            for each in (exact, observed)
+        )
+        total += torch.stack([signal.square().sum(0), (rows - signal).square().sum(0)])
+    return to_numpy(total)
 
 
 def _decibels(energies: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -224,17 +227,17 @@ class _Tally:
         self.clipped = 0
 
     def add(self, x: torch.Tensor, exact: torch.Tensor) -> None:
-        layer = self.quantized.layer
-        self.inputs.update(to_numpy(x))
+        layer = self.quantized._settled().layer
+        self.inputs.update(_gpus.operand_of(x))
         self.energies += _energies(exact, self.quantized.forward(x))
         if layer.input_scale is not None:
-            values = to_numpy(smoothed(x, layer.smoothing))
-            wide_codes = clq.quantize(values, layer.input_scale, dtype=np.int16)
-            self.clipped += int(np.count_nonzero((wide_codes < -128) | (wide_codes > 127)))
+            values = _gpus.operand_of(smoothed(x, layer.smoothing))
+            wide_codes = _gpus.tensor_of(clq.quantize(values, layer.input_scale, dtype=np.int16))
+            self.clipped += int(((wide_codes < -128) | (wide_codes > 127)).count_nonzero())
 
     def result(self, name: str) -> LayerError:
         channels, bounds = _decibels(self.energies), self.inputs.range
-        smoothing = self.quantized.layer.smoothing
+        smoothing = self.quantized._settled().layer.smoothing
         weights = _energies(matrix_of(self.original), self.quantized._matrix())
         return LayerError(
             name,

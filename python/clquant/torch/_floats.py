@@ -56,8 +56,14 @@ def to_torch(array: NDArray[Any]) -> torch.Tensor:
     return torch.from_numpy(array)
 
 
+def near(x: torch.Tensor) -> torch.Tensor:
+    """On its own device if that has float64 and rounds quotients as the host does."""
+    return x if x.is_cuda else x.cpu()
+
+
 def smoothed(x: torch.Tensor, factors: NDArray[Any] | None) -> torch.Tensor:
     """What a layer with these factors quantizes."""
     if factors is None:
         return x
-    return x.cpu().float() / torch.from_numpy(np.array(factors, np.float32))
+    x = near(x)
+    return x.float() / torch.from_numpy(np.array(factors, np.float32)).to(x.device)

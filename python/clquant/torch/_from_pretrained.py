@@ -16,7 +16,7 @@ from transformers.quantizers.auto import register_quantization_config, register_
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from clquant.torch import _replacing, _stored
+from clquant.torch import _gpus, _replacing, _stored
 from clquant.torch._floats import linear_kinds
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._save_pretrained import CONFIG_VERSION, METHOD
@@ -71,7 +71,8 @@ def _quantized(module: Any, name: str, names: list[str], dtype: torch.dtype) -> 
     if "bias" in tensors:  # which has the model's type if it is tied
         tensors["bias"] = module.bias.detach().float()
         module.bias.data = module.bias.data.to(dtype)
-    layer = _stored.layer_from(_stored.description_in(tensors, label), tensors, label, None)
+    with _gpus.using(tensors["codes"].device):
+        layer = _stored.layer_from(_stored.description_in(tensors, label), tensors, label, None)
     shape = module.weight.shape
     if (layer.out_features, layer.in_features) != (
         shape if isinstance(module, nn.Linear) else shape[::-1]

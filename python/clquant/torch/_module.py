@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn, cast
 
@@ -10,17 +9,15 @@ import torch
 from torch import nn
 
 import clquant as clq
-from clquant.torch import _loading, _running, _stored
+from clquant.torch import _bias, _gpus, _loading, _operators, _running, _stored
 from clquant.torch._floats import matrix_of, smoothed, to_numpy, weight_of
+from clquant.torch._gpu_layer import GpuLayer, RowCodes
 from clquant.torch._stand_ins import StateTensor, Weight, refuse_write
 from clquant.torch._state import LayerState
 from clquant.torch._stored import RECIPE, Form
 
 _HOST = torch.device("cpu")
-
-
-def _bytes_of(bias: torch.Tensor | None) -> bytes | None:
-    return None if bias is None or bias.is_meta else to_numpy(bias).tobytes()
+_REBUILT = ("_noted", "_graph_weights", "_layout", "_takes_codes", "_exact_bias")
 
 
 class QuantizedLinear(nn.Module):
@@ -28,7 +25,8 @@ class QuantizedLinear(nn.Module):
 
     It saves, loads, copies and moves as other modules do. Its `state_dict` has the tensors of a
     layer's file and a `recipe`. They are buffers, which `.half()` leaves alone, except for `bias`,
-    which is a parameter that needs no gradient. A write to any of them takes effect.
+    which is a parameter that needs no gradient. A write to any of them takes effect. On an NVIDIA
+    GPU it runs on torch's current stream, and does not wait.
 
     Parameters
     ----------
@@ -71,11 +69,17 @@ class QuantizedLinear(nn.Module):
     _state: LayerState | None = None
     _stand_ins: dict[str, torch.Tensor | None]
     _packed_bias: bytes | None = None
+    _exact_bias: torch.Tensor | None = None  # if `bias` shows it rounded
+    # What a graph knows it by: the packed weights on a GPU, and elsewhere a byte.
+    _graph_weights: torch.Tensor
+    _layout: str
+    _takes_codes = False
+    _noted: _stored.Layer | None = None
     _wrapper: tuple[_stored.Layer, Any] | None = None
 
     def __init__(self, module: nn.Module, name: str, options: dict[str, Any]) -> None:
         bias: Any = module.bias
-        floats = to_numpy(matrix_of(module)), None if bias is None else to_numpy(bias)
+        floats = _gpus.operand_of(matrix_of(module)), None if bias is None else to_numpy(bias)
         self._stand_in_for(module, name, clq.Linear(*floats, **options))
 
     @classmethod
@@ -98,7 +102,9 @@ class QuantizedLinear(nn.Module):
         self.out_features, self.in_features = layer.out_features, layer.in_features
         # As a buffer, it follows the model's .to() and .half().
         self.register_buffer("_like_weight", weight.new_zeros(()), persistent=False)
-        self.register_parameter("bias", None if bias is None else _frozen(bias.detach().clone()))
+        self.register_parameter(
+            "bias", None if bias is None else _bias.frozen(bias.detach().clone())
+        )
         self._stand_ins = {}
         self._hold(layer)
         self.train(module.training)
@@ -114,21 +120,25 @@ class QuantizedLinear(nn.Module):
                 f"{self._label} must be for {self.in_features} inputs and {self.out_features} "
                 f"outputs, not {layer.in_features} and {layer.out_features}"
             )
-        state = self._state = self._state or LayerState(layer, self._label)
-        state.replace(layer)
-        self._description = _stored.description_of(layer)
+        if self._like_weight.is_meta:
+            self._like_weight = torch.zeros_like(self._like_weight, device=_HOST)
+        if self._state is None:
+            return self._show(LayerState(layer, self._like_weight.device, self, self._label))
+        self._state.replace(layer, self._like_weight.device)
+        return self._show(self._state)
+
+    def _show(self, state: LayerState) -> LayerState:
         stand_ins: dict[str, torch.Tensor | None] = {
-            name: StateTensor.of(form, _HOST, functools.partial(state.tensor, name))
-            for name, form in _stored.forms_of(layer).items()
+            name: StateTensor.lent_by(state, name, form)
+            for name, form in _stored.forms_of(state.layer).items()
             if name != "bias"
         }
         for name in self._stand_ins:
             self._buffers.pop(name, None)
         self._buffers.update(stand_ins)
-        self._stand_ins = stand_ins
-        if self._like_weight.is_meta:
-            self._like_weight = torch.zeros_like(self._like_weight, device=_HOST)
-        self._show_bias(layer)
+        self._state, self._stand_ins = state, stand_ins
+        self._show_bias(state.layer)
+        self._note(state.layer)
         return state
 
     def _show_bias(self, layer: _stored.Layer) -> None:
@@ -137,31 +147,49 @@ class QuantizedLinear(nn.Module):
         else:
             exact = torch.from_numpy(layer.bias.copy())
             if self.bias is None or self.bias.is_meta or self.bias.shape != exact.shape:
-                self.bias = _frozen(exact.to(self._like_weight))
+                self.bias = _bias.frozen(exact.to(self._like_weight))
             elif not torch.equal(self.bias.detach().to(exact), exact):
                 self.bias.data.copy_(exact)
-        self._packed_bias = _bytes_of(self.bias)
+
+    def _note(self, layer: _stored.Layer) -> None:
+        """Keeps what calls and graphs need of a new layer, in the same tensors where it can."""
+        self._noted, self._description = layer, _stored.description_of(layer)
+        self._layout = _operators.layout_of(self._description)
+        self._takes_codes = isinstance(layer, GpuLayer) and layer._recipe.takes_row_codes
+        self._packed_bias = _bias.bytes_of(self.bias)
+        with torch.inference_mode(False):
+            byte = torch.zeros(1, dtype=torch.uint8, device=_HOST)
+            self._graph_weights = layer.block if isinstance(layer, GpuLayer) else byte
+            self._exact_bias = _bias.exact_of(layer, self.bias, self._exact_bias)
+        _operators.note_owner(self._graph_weights, self)
 
     def _has_values(self) -> bool:
         buffers = [self._buffers.get(name) for name in self._stand_ins]
         return not any(each is not None and each.is_meta for each in buffers)
 
+    def _shown_state(self) -> LayerState | None:
+        """The state, unless a buffer has been assigned."""
+        buffers = self._buffers
+        for name, each in self._stand_ins.items():
+            if buffers.get(name) is not each:
+                return None
+        return self._state
+
     def _settled(self) -> LayerState:
         """The state, with all that was written or assigned to the buffers and the bias."""
-        state, buffers = self._state, self._buffers
-        if state is None or any(buffers.get(k) is not each for k, each in self._stand_ins.items()):
+        state, bias = self._shown_state(), self.bias
+        if state is None:
             return self._take_buffers()
-        bias = self.bias
-        if _bytes_of(bias) != self._packed_bias and (bias is None or not bias.is_meta):
+        if _bias.bytes_of(bias) != self._packed_bias and (bias is None or not bias.is_meta):
             tensors = state.tensors()
             if bias is None or "bias" not in tensors or bias.shape != tensors["bias"].shape:
                 return self._take_buffers()
-            tensors["bias"].copy_(bias.detach())
+            tensors["bias"].copy_(_bias.widened(bias.detach(), self._exact_bias))
             state.settle()
-            self._packed_bias = _bytes_of(bias)
-        elif state.settle():
-            self._description = _stored.description_of(state.layer)
+            self._note(state.layer)
+        elif state.settle() or state.layer is not self._noted:
             self._show_bias(state.layer)
+            self._note(state.layer)
         return state
 
     def _take_buffers(self) -> LayerState:
@@ -173,13 +201,17 @@ class QuantizedLinear(nn.Module):
         tensors = {k: each for k in self._stand_ins if (each := self._buffers.get(k)) is not None}
         if RECIPE not in tensors:
             raise ValueError(f"{self._label} lacks {RECIPE}")
+        state = StateTensor.common_state(tensors.values())
+        if state and state is not self._state and state.owner() is self:  # they were put back
+            self._state, self._stand_ins = state, dict(tensors)
+            self._note(state.layer)
+            self._packed_bias = None if state.layer.bias is None else b""  # not known
+            return self._settled()
         description = _stored.description_in(tensors, self._label)
         description["tensors"] = [name for name in description["tensors"] if name != "bias"]
         if self.bias is not None:
             description["tensors"].append("bias")
-            tensors["bias"] = self.bias.float()
-            if self._state and _bytes_of(self.bias) == self._packed_bias:
-                tensors["bias"] = self._state.tensor("bias")  # which a cast has not rounded
+            tensors["bias"] = _bias.widened(self.bias, self._exact_bias)
         layer = _stored.layer_from(description, tensors, self._label, self._last_layer())
         # The old buffers keep the old state, since torch.func.functional_call puts them back.
         self._state = None
@@ -193,10 +225,12 @@ class QuantizedLinear(nn.Module):
         """The `clq.Linear` that it runs now. A change of state makes a new one.
 
         Assign another of the same shape, or a function that wraps this one until the state changes.
+        On a GPU it is a copy, which takes memory there for as long as you keep it.
         """
         layer = self._settled().layer
-        wrapped, wrapper = self._wrapper or (layer, layer)
-        return cast(clq.Linear, wrapper if wrapped is layer else layer)
+        if self._wrapper and self._wrapper[0] is layer:
+            return cast(clq.Linear, self._wrapper[1])
+        return layer.lasting_copy() if isinstance(layer, GpuLayer) else cast(clq.Linear, layer)
 
     @layer.setter
     def layer(self, layer: Any) -> None:
@@ -227,6 +261,8 @@ class QuantizedLinear(nn.Module):
     def _matrix(self) -> torch.Tensor:
         """The `[out, in]` float32 weight that the codes stand for, with any smoothing undone."""
         layer = self._settled().layer
+        if isinstance(layer, GpuLayer):
+            return smoothed(_gpus.exported(layer._placed().dequantized()), layer.smoothing)
         size = layer.group_size or max(self.in_features, 1)
         matrix = clq.dequantize(
             layer.codes, layer.scales, layer.zero_points, axis=1, group_size=size
@@ -248,7 +284,8 @@ class QuantizedLinear(nn.Module):
         Returns
         -------
         torch.Tensor
-            `[..., out_features]`, with the type and device of `input`. A backward pass raises.
+            `[..., out_features]`, with the type and device of `input`, or under autocast with the
+            type that `nn.Linear` gives. A backward pass raises.
 
         Raises
         ------
@@ -257,7 +294,8 @@ class QuantizedLinear(nn.Module):
         ValueError
             If its rows have another length, or invalid values were written to the state.
         RuntimeError
-            If the module is being exported, or has no values since it was on the meta device.
+            If the module is being exported to ONNX, has no values since it was on the meta device,
+            or might overflow and is being captured by a CUDA graph.
 
         Examples
         --------
@@ -266,16 +304,68 @@ class QuantizedLinear(nn.Module):
         >>> quantize_model(torch.nn.Linear(8, 3))(torch.ones(5, 8, dtype=torch.float16)).dtype
         torch.float16
         """
-        if torch.compiler.is_compiling():
-            disable: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
-            return disable(self._run)(input)
-        return self._run(input)
+        if not torch.compiler.is_compiling() and _running.is_unobserved(input, bias := self.bias):
+            return self._compute(input, bias)
+        return _running.by_rows(input, self._observed, self._name)
 
-    def _run(self, x: torch.Tensor) -> torch.Tensor:
-        target = _running.Target(
-            self._name, self.in_features, self.out_features, lambda: self.layer
-        )
-        return _running.run(x, self.bias, target)
+    def _compute(
+        self, x: torch.Tensor, bias: torch.Tensor | None, codes: RowCodes | None = None
+    ) -> torch.Tensor:
+        """`bias` is its own. A GPU reads it in each call, as a look for writes would wait."""
+        if torch.compiler.is_dynamo_compiling():  # it also takes up the callees of what it skips
+            disable: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
+            return disable(self.forward)(x)
+        state, layer = self._shown_state(), self._noted
+        if (
+            type(layer) is not GpuLayer
+            or state is None
+            or state.layer is not layer
+            or state.has_writes()
+            or self._wrapper
+        ):
+            layer, bias = self._settled().layer, self.bias
+            if self._wrapper and self._wrapper[0] is layer:
+                return _running.through_host(self._wrapper[1], x, self.in_features, self._name)
+            self._wrapper = None
+            if not isinstance(layer, GpuLayer):
+                _gpus.warn_if_left_behind(self._like_weight.device, x.device)
+                return _running.through_host(layer, x, self.in_features, self._name)
+        floats = None if bias is None else _bias.widened(bias, self._exact_bias)
+        return layer.run(x, floats, self._name, codes)
+
+    def _compute_with(
+        self, x: torch.Tensor, bias: torch.Tensor | None, codes: RowCodes | None
+    ) -> torch.Tensor:
+        """For a graph, which may have been given another bias."""
+        own = self.bias
+        if bias is own or (bias is not None and own is not None and bias.is_set_to(own)):
+            return self._compute(x, own, codes)
+        floats = None if bias is None else _bias.widened(bias, self._exact_bias)
+        return _running.with_bias(self._settled().layer, x, floats, self._name)
+
+    def _observed(self, x: torch.Tensor) -> torch.Tensor:
+        shape = [self.out_features, self.in_features]
+        if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
+            return self._in_graph(x, shape)
+        if x.is_meta:
+            return _operators.empty_result(x, shape, self._name)
+        target = _running.Target(self._name, lambda rows: self._compute(rows, self.bias))
+        return _running.observed(x, self.bias, target)
+
+    def _in_graph(self, x: torch.Tensor, shape: list[int]) -> torch.Tensor:
+        _stored.check_input(x, self.in_features, self._name)
+        tensors = [self._buffers[name] for name in sorted(self._stand_ins)]
+        hollow = [isinstance(each, StateTensor) for each in tensors]
+        # To torch 2.11's Dynamo, is_exporting() is always true.
+        is_exporting = torch.compiler._is_exporting_flag
+        if all(hollow) and not is_exporting:
+            return _operators.linear(x, self._graph_weights, self.bias, shape, self._takes_codes)
+        if any(hollow) and torch.compiler.is_dynamo_compiling():  # which cannot pass them on
+            if is_exporting:
+                raise RuntimeError("a quantized model needs torch.export's default, strict=False")
+            return self._compute(x, self.bias)
+        given = tensors, self.bias, self._exact_bias
+        return _operators.stored_linear(x, *given, shape, self._layout)
 
     def __prepare_scriptable__(self) -> NoReturn:
         _running.refuse_graph(self._name)
@@ -284,7 +374,7 @@ class QuantizedLinear(nn.Module):
         return repr(self._last_layer() or self._description[RECIPE])
 
     def _apply(self, fn: Callable[..., Any], recurse: bool = True) -> QuantizedLinear:
-        """`.to()` and its like move and cast all but the state."""
+        """`.to()` and its like move the layer, and cast all but its state."""
         state = self._settled() if self._has_values() else None
         bias_type = None if self.bias is None else self.bias.dtype
         buffers = {name: self._buffers[name] for name in self._stand_ins}
@@ -297,10 +387,13 @@ class QuantizedLinear(nn.Module):
             for name, form in _stored.forms_of(state.layer).items():
                 if name in buffers:
                     self._buffers[name] = torch.empty(form.shape, dtype=form.dtype, device="meta")
-            self._state = self._wrapper = self._packed_bias = None
-            self._stand_ins = dict.fromkeys(buffers)
+            self._state = self._noted = self._wrapper = self._packed_bias = self._exact_bias = None
+            self._stand_ins, self._graph_weights = dict.fromkeys(buffers), self._like_weight
+        elif state and self._like_weight.device != state.device:
+            self._hold(state.layer)
         elif state and self.bias is not None and self.bias.dtype != bias_type:
             self._show_bias(state.layer)
+            self._note(state.layer)
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
@@ -340,7 +433,11 @@ class QuantizedLinear(nn.Module):
         _loading.note_present(missing_keys)
         label = f"the state of {prefix.removesuffix('.') or 'the layer'}"
         try:
-            self._hold(_loading.checked_layer(self._description, given, label, self._last_layer()))
+            if self._like_weight.is_meta and isinstance(codes := given.get("codes"), torch.Tensor):
+                self._like_weight = torch.zeros_like(self._like_weight, device=codes.device)
+            with _gpus.using(self._like_weight.device):
+                layer = _loading.checked_layer(self._description, given, label, self._last_layer())
+            self._hold(layer)
         except ValueError as error:
             error_msgs.append(str(error))
 
@@ -350,17 +447,14 @@ class QuantizedLinear(nn.Module):
         if layer is None:
             return contents
         buffers = {k: each for k, each in self._buffers.items() if k not in self._stand_ins}
-        return contents | {"layer": layer, "_buffers": buffers, "_state": None, "_stand_ins": {}}
+        kept = {k: each for k, each in contents.items() if k not in _REBUILT}
+        return kept | {"layer": layer, "_buffers": buffers, "_state": None, "_stand_ins": {}}
 
     def __setstate__(self, contents: dict[str, Any]) -> None:
         super().__setstate__({"_stand_ins": {}, **contents})  # type: ignore[no-untyped-call]
         if "bias" in self._buffers:  # as release 0.1.0 had it
             bias = self._buffers.pop("bias")
             self._non_persistent_buffers_set.discard("bias")
-            self.register_parameter("bias", None if bias is None else _frozen(bias))
+            self.register_parameter("bias", None if bias is None else _bias.frozen(bias))
         if "layer" in contents:
             self._hold(vars(self).pop("layer"))
-
-
-def _frozen(tensor: torch.Tensor) -> nn.Parameter:
-    return nn.Parameter(tensor, requires_grad=False)

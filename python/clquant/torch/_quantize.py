@@ -14,9 +14,9 @@ from torch import nn
 
 import clquant as clq
 from clquant._ops.calibrate import clippable_share
-from clquant.torch import _replacing
+from clquant.torch import _gpus, _replacing
 from clquant.torch._batches import blamed_on, check_batches, check_model, shown, watch
-from clquant.torch._floats import matrix_of, smoothed, to_numpy
+from clquant.torch._floats import matrix_of, smoothed
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._selection import options_of, select
 
@@ -91,7 +91,8 @@ def _calibrated(
     calibrators = {name: start(recipe) for name, recipe in recipes.items()}
 
     def update(name: str, x: torch.Tensor, _: torch.Tensor) -> None:
-        calibrators[name].update(to_numpy(smoothed(x, recipes[name].options.get("smoothing"))))
+        values = smoothed(x, recipes[name].options.get("smoothing"))
+        calibrators[name].update(_gpus.operand_of(values))
 
     modules = {name: recipe.module for name, recipe in recipes.items()}
     watch(model, modules, batches, update, _LABEL, "the calibration set")
@@ -113,9 +114,9 @@ def _calibrate(
         for name, recipe in smooth.items():
             assert recipe.alpha is not None
             with blamed_on(name, _LABEL):
-                recipe.options["smoothing"] = clq.smoothing_factors(
-                    channels[name].range, to_numpy(matrix_of(recipe.module)), alpha=recipe.alpha
-                )
+                weight = _gpus.operand_of(matrix_of(recipe.module))
+                factors = clq.smoothing_factors(channels[name].range, weight, alpha=recipe.alpha)
+                recipe.options["smoothing"] = np.asarray(factors)
     if static := {name: each for name, each in recipes.items() if each.method}:
         tensors = _calibrated(
             model,
@@ -219,6 +220,8 @@ def quantize_model(
     for name, recipe in shown(recipes.items(), "quantizing", progress):
         with blamed_on(name, _LABEL):
             replacements[recipe.module] = QuantizedLinear(recipe.module, name, recipe.options)
+    for device in {each._like_weight.device for each in replacements.values()}:
+        _gpus.free_idle_memory(device)
     if inplace and model not in replacements:
         _replacing.warn_of_float_references(model, replacements)
         return _replacing.in_place(model, replacements)

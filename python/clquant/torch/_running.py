@@ -1,4 +1,4 @@
-"""How a tensor runs through a layer: by way of the host, unseen by torch's dispatcher."""
+"""How a tensor runs through a layer, unseen by torch's dispatcher."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import torch
-from numpy.typing import NDArray
-from torch.fx import _symbolic_trace
+from torch.fx import Proxy
 
+import clquant as clq
+from clquant.torch import _stored
 from clquant.torch._floats import to_numpy, to_torch
+from clquant.torch._gpu_layer import GpuLayer
+
+Function = Callable[[torch.Tensor], torch.Tensor]
 
 
 @dataclass
@@ -18,18 +22,44 @@ class Target:
     """All that a call needs of its module. `jit.trace` checks that its repr does not change."""
 
     name: str
-    in_features: int
-    out_features: int
-    layer: Callable[[], Callable[[NDArray[Any]], Any]] = field(repr=False)
-    """Asked for at each call, so that a traced module follows its state."""
+    compute: Function = field(repr=False)
 
 
 def refuse_graph(name: str) -> NoReturn:
     raise RuntimeError(
         f"{name or 'this layer'} runs on clquant, outside torch, so it cannot be part of an "
-        "exported, scripted or symbolically traced graph. Export the float model, or save this one "
-        "with state_dict() or torch.save"
+        "ONNX, scripted or symbolically traced graph. Use torch.export, or save the model with "
+        "state_dict() or torch.save"
     )
+
+
+def refuse_backward() -> NoReturn:
+    raise RuntimeError(
+        "clquant's layers are for inference and have no backward pass. "
+        "Train the float model, then call quantize_model again"
+    )
+
+
+def through_host(layer: Any, x: torch.Tensor, size: int, name: str) -> torch.Tensor:
+    _stored.check_input(x, size, name)
+    return to_torch(layer(to_numpy(x))).to(x.device, x.dtype)
+
+
+def with_bias(
+    layer: _stored.Layer, x: torch.Tensor, bias: torch.Tensor | None, name: str
+) -> torch.Tensor:
+    """Runs the layer with this float32 bias in the place of its own."""
+    if isinstance(layer, GpuLayer):
+        return layer.run(x, bias, name)
+    if not isinstance(layer, clq.Linear):
+        refuse_graph(name)
+
+    def run(rows: Any) -> Any:
+        call = layer._describe(rows)
+        call.arguments["float_bias"] = None if bias is None else to_numpy(bias)
+        return call.run()
+
+    return through_host(run, x, layer.in_features, name)
 
 
 class _Inference(torch.autograd.Function):
@@ -39,14 +69,11 @@ class _Inference(torch.autograd.Function):
     def forward(
         context: Any, x: torch.Tensor, bias: torch.Tensor | None, target: Target
     ) -> torch.Tensor:
-        return to_torch(target.layer()(to_numpy(x))).to(x.device, x.dtype)
+        return target.compute(x)
 
     @staticmethod
     def backward(context: Any, *gradients: torch.Tensor) -> NoReturn:
-        raise RuntimeError(
-            "clquant's layers are for inference and have no backward pass. "
-            "Train the float model, then call quantize_model again"
-        )
+        refuse_backward()
 
     @staticmethod
     def symbolic(graph: Any, *arguments: Any) -> NoReturn:
@@ -54,33 +81,43 @@ class _Inference(torch.autograd.Function):
         refuse_graph(arguments[-1].name)
 
 
-def _run_nested(x: Any, bias: torch.Tensor | None, target: Target) -> torch.Tensor:
-    """Rows are independent, so all sequences make one call."""
-    if x.layout == torch.jagged:
-        # With the same offsets, the result can be added to x.
-        values = run(x.values(), bias, target)
-        return torch.nested.nested_tensor_from_jagged(
-            values, x.offsets(), x.lengths(), x._ragged_idx
-        )
-    sequences = [each.reshape(-1, each.shape[-1]) for each in x.unbind()]
-    rows = torch.split(run(torch.cat(sequences), bias, target), [len(each) for each in sequences])
-    shapes = [(*each.shape[:-1], target.out_features) for each in x.unbind()]
-    return torch.nested.as_nested_tensor(list(map(torch.reshape, rows, shapes)))
+def is_unobserved(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
+    """Whether no part of torch needs to hear of the call: not autograd, a tracer or a subclass."""
+    return type(x) is torch.Tensor and not (
+        (torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
+        or x.is_nested
+        or x.is_meta
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
-def run(x: torch.Tensor, bias: torch.Tensor | None, target: Target) -> torch.Tensor:
-    if _symbolic_trace._is_fx_tracing_flag:  # make_fx would record the outputs as constants
-        refuse_graph(target.name)
-    if not x.is_floating_point():
-        raise TypeError(f"{target.name}: the input must be a float tensor, not {x.dtype}")
-    if x.is_nested:
-        return _run_nested(x, bias, target)
-    if x.is_meta:
-        if x.shape[-1:] != (target.in_features,):
-            raise ValueError(
-                f"{target.name}: the input must have rows of {target.in_features}, but has shape "
-                f"{list(x.shape)}"
-            )
-        return x.new_empty((*x.shape[:-1], target.out_features))
+def observed(x: torch.Tensor, bias: torch.Tensor | None, target: Target) -> torch.Tensor:
     apply: Callable[..., torch.Tensor] = _Inference.apply
     return apply(x, bias, target)
+
+
+def _autocast(x: torch.Tensor) -> torch.Tensor:
+    """As `nn.Linear` casts its input."""
+    kind = x.device.type
+    casts = kind != "meta" and torch.is_autocast_enabled(kind) and x.dtype != torch.float64
+    return x.to(torch.get_autocast_dtype(kind)) if casts and x.is_floating_point() else x
+
+
+def by_rows(x: Any, run: Function, name: str) -> torch.Tensor:
+    """Gives `run` one strided tensor. Rows are independent, so nested sequences make one call."""
+    if isinstance(x, Proxy):
+        refuse_graph(name)
+    if not x.is_nested:
+        return run(_autocast(x))
+    if x.layout == torch.jagged:
+        # With the same offsets, the result can be added to x.
+        return torch.nested.nested_tensor_from_jagged(
+            by_rows(x.values(), run, name), x.offsets(), x.lengths(), x._ragged_idx
+        )
+    sequences = [each.reshape(-1, each.shape[-1]) for each in x.unbind()]
+    rows = torch.split(by_rows(torch.cat(sequences), run, name), [len(each) for each in sequences])
+    shapes = [(*each.shape[:-1], rows[0].shape[-1]) for each in x.unbind()]
+    return torch.nested.as_nested_tensor(list(map(torch.reshape, rows, shapes)))

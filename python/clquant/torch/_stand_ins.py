@@ -6,14 +6,16 @@ would compute with `.weight` and never call the module.
 
 from __future__ import annotations
 
+import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import torch
 from torch.utils._pytree import tree_map, tree_map_only
 
+from clquant.torch._state import LayerState
 from clquant.torch._stored import Form
 
 Self = TypeVar("Self", bound="_Indirect")
@@ -64,7 +66,8 @@ class _Indirect(torch.Tensor):
     ) -> Any:
         name = getattr(func, "__name__", "")
         attribute = getattr(getattr(func, "__self__", None), "__name__", None)
-        if name in _QUESTIONS or attribute in _QUESTIONS:
+        is_ours = getattr(func, "namespace", None) == "clquant"  # which reads the packed values
+        if name in _QUESTIONS or attribute in _QUESTIONS or is_ours:
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
         if (attribute, name) == ("data", "__set__"):
@@ -107,8 +110,67 @@ class _Hollow(_Indirect):
         return func(*args, **kwargs)
 
 
+def _is_view(tensor: torch.Tensor, base: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and tensor.untyped_storage() is base.untyped_storage()
+
+
+def _viewed(
+    tensor: torch.Tensor, dtype: torch.dtype, shape: Any, strides: Any, offset: Any
+) -> torch.Tensor:
+    """Any view of the tensor's memory, with the same version counter."""
+    count = tensor.untyped_storage().nbytes() // tensor.element_size()
+    return tensor.as_strided((count,), (1,), 0).view(dtype).as_strided(shape, strides, offset)
+
+
 class StateTensor(_Hollow):
-    """One of a module's buffers. Writes to it take effect."""
+    """One of a module's buffers, or a view of one. Writes to it take effect.
+
+    Its values are lent on the host. On another device a function gets a copy of them, which is
+    written back if it changes.
+    """
+
+    _state: LayerState | None = None  # None for a view
+    _view: Callable[[torch.Tensor], torch.Tensor] | None = None
+
+    @classmethod
+    def lent_by(cls, state: LayerState, name: str, form: Form) -> StateTensor:
+        tensor = cls.of(form, state.device, functools.partial(state.tensor, name))
+        tensor._state = state
+        return tensor
+
+    @staticmethod
+    def common_state(tensors: Iterable[object]) -> LayerState | None:
+        """The state that all of them show, if there is one."""
+        states = {each._state if isinstance(each, StateTensor) else None for each in tensors}
+        return states.pop() if len(states) == 1 else None
+
+    def _values(self) -> torch.Tensor:
+        whole = self._fetch().to(self._device)
+        return self._view(whole) if self._view else whole
+
+    def _check(self, values: torch.Tensor, version: int, result: Any) -> Any:
+        if values.is_cpu:
+            return result
+        if values._version != version:
+            lent = self._fetch()
+            lent.copy_(_viewed(values, lent.dtype, lent.shape, lent.stride(), 0))
+
+        def lasting(each: torch.Tensor) -> torch.Tensor:
+            if each is values:
+                return self
+            if type(each) is not torch.Tensor or not _is_view(each, values):
+                return each
+            view = self.of(Form(each.dtype, each.shape), self._device, self._fetch)
+            geometry = each.dtype, each.shape, each.stride(), each.storage_offset()
+            view._view = lambda whole: _viewed(whole, *geometry)
+            return view
+
+        return tree_map_only(torch.Tensor, lasting, result)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """From the host, so that a loaded program's GPU holds only the packed weights."""
+        lent: Any = self._view(self._fetch()) if self._view else self._fetch()
+        return lent.__reduce_ex__(protocol)
 
     def _assign(self, values: torch.Tensor) -> None:
         if (values.dtype, values.shape) != (self.dtype, self.shape):
@@ -116,7 +178,7 @@ class StateTensor(_Hollow):
                 f"a quantized layer's {self.dtype} tensor of shape {list(self.shape)} cannot "
                 f"become {values.dtype} of shape {list(values.shape)}"
             )
-        self._values().copy_(values.detach())
+        self.copy_(values.detach())
 
 
 def refuse_write(name: str) -> NoReturn:
@@ -125,10 +187,6 @@ def refuse_write(name: str) -> NoReturn:
         "float model, or merge its adapter, before quantize_model, or keep the layer in float "
         f"with skip=[{name!r}]. weight.clone() gives a copy that can be changed"
     )
-
-
-def _is_view(tensor: torch.Tensor, base: torch.Tensor) -> bool:
-    return tensor.layout == torch.strided and tensor.untyped_storage() is base.untyped_storage()
 
 
 class _WeightView(_Indirect):

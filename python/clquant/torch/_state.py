@@ -1,32 +1,38 @@
 """A quantized module's values, which are kept once: packed, in its layer.
 
-torch expects tensors, and code writes to them, so the stored form is lent on demand. The loan lasts
-while any tensor shares its memory. A call first repacks whatever was written to it.
+torch expects tensors, and code writes to them, so the stored form is lent on demand, on the host.
+The loan lasts while any tensor shares its memory. A call first repacks whatever was written to it.
 """
 
 from __future__ import annotations
 
 import threading
+import weakref
 import zlib
 from typing import NamedTuple
 
 import torch
 
-from clquant.torch import _stored
+from clquant.torch import _gpu_layer, _stored
 
 _SAMPLES = 512
 
 
-class _Mark(NamedTuple):
+class Mark(NamedTuple):
     """What shows a write in a few microseconds. One through `.data` or NumPy moves no version."""
 
+    address: int
     version: int
     samples: bytes
 
 
-def _mark(tensor: torch.Tensor) -> _Mark:
-    values = tensor.numpy().reshape(-1)
-    return _Mark(tensor._version, values[:: (len(values) // _SAMPLES) | 1].tobytes())
+def mark(tensor: torch.Tensor) -> Mark:
+    """To read a GPU's values would wait, so they are not sampled."""
+    samples = b""
+    if tensor.is_cpu:
+        values = tensor.numpy().reshape(-1)
+        samples = values[:: (len(values) // _SAMPLES) | 1].tobytes()
+    return Mark(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version, samples)
 
 
 def _users(tensor: torch.Tensor) -> int:
@@ -43,8 +49,8 @@ class _Loan:
     def is_out(self) -> bool:
         return [_users(each) for each in self.tensors.values()] != self._own_users
 
-    def marks(self) -> list[_Mark]:
-        return [_mark(each) for each in self.tensors.values()]
+    def marks(self) -> list[Mark]:
+        return [mark(each) for each in self.tensors.values()]
 
     def checksums(self) -> list[int]:
         return [zlib.crc32(each.numpy().data) for each in self.tensors.values()]
@@ -53,15 +59,19 @@ class _Loan:
 class LayerState:
     """`layer` is as of the last `settle`."""
 
-    def __init__(self, layer: _stored.Layer, label: str) -> None:
-        self.layer, self._label = layer, label
+    def __init__(
+        self, layer: _stored.Layer, device: torch.device, owner: object, label: str
+    ) -> None:
+        self.owner = weakref.ref(owner)
+        self.layer, self.device, self._label = _gpu_layer.placed(layer, device), device, label
         self._loan: _Loan | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
-    def replace(self, layer: _stored.Layer) -> None:
+    def replace(self, layer: _stored.Layer, device: torch.device) -> None:
         """Tensors that were lent keep the old values."""
         with self._lock:
-            self.layer, self._loan = layer, None
+            self.layer = _gpu_layer.placed(layer, device, self.layer)
+            self.device, self._loan = device, None
 
     def tensors(self) -> dict[str, torch.Tensor]:
         with self._lock:
@@ -71,8 +81,8 @@ class LayerState:
     def tensor(self, name: str) -> torch.Tensor:
         return self.tensors()[name]
 
-    def settle(self) -> bool:
-        """Packs what was written to lent tensors, and says whether there was any."""
+    def has_writes(self) -> bool:
+        """Whether `settle` has work. It needs no device, and ends a loan that is back unchanged."""
         if self._loan is None:
             return False
         with self._lock:
@@ -81,10 +91,20 @@ class LayerState:
             is_out, marks = loan.is_out(), loan.marks()
             if is_out and marks == loan.packed_marks:
                 return False
-            checksums = loan.checksums()
-            if written := checksums != loan.packed_checksums:
-                description = _stored.description_in(loan.tensors, self._label)
-                self.layer = _stored.layer_from(description, loan.tensors, self._label, self.layer)
+            if loan.checksums() != loan.packed_checksums:
+                return True
+            loan.packed_marks, self._loan = marks, loan if is_out else None
+            return False
+
+    def settle(self) -> bool:
+        """Packs what was written to lent tensors, and says whether there was any."""
+        with self._lock:
+            if not self.has_writes() or (loan := self._loan) is None:
+                return False
+            marks, checksums = loan.marks(), loan.checksums()
+            description = _stored.description_in(loan.tensors, self._label)
+            layer = _stored.layer_from(description, loan.tensors, self._label, self.layer)
+            self.replace(layer, self.device)
             loan.packed_marks, loan.packed_checksums = marks, checksums
-            self._loan = loan if is_out else None
-            return written
+            self._loan = loan if loan.is_out() else None
+            return True

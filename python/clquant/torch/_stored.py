@@ -1,7 +1,6 @@
 """A layer as torch tensors: those of its file, and a `recipe` that holds the file's text.
 
-This is the package's only use of what is private to `clq.Linear`. docs/guides/torch.md describes
-the form, which saved models depend on.
+docs/guides/torch.md describes the form, which saved models depend on.
 """
 
 from __future__ import annotations
@@ -34,6 +33,16 @@ def description_of(layer: Layer) -> dict[str, Any]:
     header = _files._header(layer._recipe)
     names = sorted(_files._forms(layer._recipe))
     return {**header, RECIPE: json.loads(header[RECIPE]), "tensors": names}
+
+
+def check_input(x: torch.Tensor, size: int, name: str) -> None:
+    """Only an error reads `name`, since torch.compile would make a graph for each name it read."""
+    if x.is_floating_point() and x.ndim > 0 and x.shape[-1] == size:
+        return
+    what = f"{name}: the input" if name else "the input"
+    if not x.is_floating_point():
+        raise TypeError(f"{what} must be a float tensor, not {x.dtype}")
+    raise ValueError(f"{what} must have rows of {size}, but has shape {list(x.shape)}")
 
 
 def text_tensor(text: str) -> torch.Tensor:

@@ -17,6 +17,7 @@ long failing_call, failure_code = 2; /* the call with that number fails so */
 long wait_error;                     /* if not 0, what every wait returns */
 long capturing_stream, capture_id;   /* its launches are counted, and not run */
 long extra_register;                 /* if not 0, the PTX reads that one too */
+long lent_start, lent_size;          /* host memory that passes for the device's */
 _Atomic long calls, live_objects, allocations, launches, waits;
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500 };
@@ -176,6 +177,7 @@ int cuMemFree_v2(char *address) {
 
 int cuMemGetAddressRange_v2(char **base, size_t *size, char *address) {
     BEGIN;
+    if (lent_start) return *base = (char *)lent_start, *size = lent_size, 0;
     for (int at = 0; at < MOST; at++) {
         if (blocks[at].start && (size_t)(address - blocks[at].start) < blocks[at].size)
             return *base = blocks[at].start, *size = blocks[at].size, 0;

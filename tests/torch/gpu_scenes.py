@@ -1,0 +1,126 @@
+"""What a module does on a GPU, in scenes that run on the stand-in CUDA driver too."""
+
+import copy
+import pickle
+
+import clquant as clq
+import numpy as np
+import pytest
+import torch
+from clquant.torch import _sharing, quantize_model
+from clquant.torch._floats import to_numpy, to_torch
+from clquant.torch._gpu_layer import GpuLayer
+from torch import nn
+
+RECIPES = {
+    "plain": {},
+    "grouped": {"weights": "uint4", "group_size": 32, "symmetric": False},
+    "static": {"input_scale": 0.05, "smoothing": np.arange(1, 161) / 80, "symmetric": False},
+}
+
+
+def by_reference(module, x, options):
+    bias = None if module.bias is None else to_numpy(module.bias)
+    return to_torch(clq.reference.Linear(to_numpy(module.weight), bias, **options)(to_numpy(x)))
+
+
+def long_layer(device, code):
+    """Its sums of 140,000 products can overflow if `code` is 120 or more."""
+    model = quantize_model(nn.Sequential(nn.Linear(140_000, 2, False, device)))
+    model[0].layer = clq.Linear.from_quantized(np.full((2, 140_000), code), 1.0)
+    return model
+
+
+def recipes(device):
+    for options in RECIPES.values():
+        original = nn.Linear(160, 24, device=device, dtype=torch.bfloat16)
+        module = quantize_model(original, **options)
+        assert type(module._settled().layer) is GpuLayer
+        x = torch.randn(2, 3, 160, device=device, dtype=torch.bfloat16)
+        assert torch.equal(module(x).cpu(), by_reference(original, x, options))
+        expected = clq.reference.Linear(to_numpy(original.weight), **options)
+        for name in ("codes", "scales", "zero_points"):
+            assert np.array_equal(getattr(module.layer, name), getattr(expected, name))
+
+
+def inputs_of_any_kind(device):
+    original = nn.Linear(160, 24, False, device)
+    module, x = quantize_model(original), torch.randn(4, 321, device=device)
+    for view in (
+        x[:, 1::2],
+        x[0, 1:161],
+        x[:1, :160].expand(3, 160),
+        x[:, :160].T.contiguous().T,
+        torch._neg_view(x[:, :160].contiguous()),
+        x[:, :160].double(),
+        x[:0, :160],
+    ):
+        assert torch.equal(module(view).cpu(), by_reference(original, view, {}))
+    eight_bits = x[:, :160].to(torch.float8_e4m3fn)
+    assert torch.equal(
+        module(eight_bits).float(), module(eight_bits.float()).to(eight_bits).float()
+    )
+    with pytest.raises(ValueError, match="rows of 160"):
+        module(x)
+    with pytest.raises(TypeError, match="float tensor"):
+        module(x[:, :160].int())
+    with pytest.raises(RuntimeError, match="no backward pass"):
+        module(x[:, :160].requires_grad_()).sum().backward()
+
+
+def changes_of_state(device):
+    module, other = (quantize_model(nn.Linear(160, 24, device=device)) for _ in range(2))
+    x = torch.randn(3, 160, device=device)
+    before, layer, address = module(x), module.layer, module._graph_weights.data_ptr()
+    copies = [copy.deepcopy(module), pickle.loads(pickle.dumps(module))]
+    state = {name: each.to(device) for name, each in other.state_dict().items()}
+    assert torch.equal(torch.func.functional_call(module, state, x), other(x))
+    assert torch.equal(module(x), before)
+    module.load_state_dict(state)
+    assert torch.equal(module(x), other(x))
+    module.bias.data.zero_()
+    module.state_dict()["scales"].mul_(2)
+    other.bias = None
+    assert torch.equal(module(x), 2 * other(x))
+    assert module._graph_weights.data_ptr() == address
+    assert all(torch.equal(each(x), before) for each in copies)
+    assert torch.equal(to_torch(layer(to_numpy(x))), before.cpu())
+
+
+def casts(device):
+    module, x = quantize_model(nn.Linear(160, 24, device=device)), torch.randn(3, 160).to(device)
+    before = module(x)
+    assert torch.equal(module.bfloat16()(x), before)
+    module.bias.data[0] = 100
+    after = module(x)
+    assert torch.equal(after[:, 1:], before[:, 1:])
+    assert after[:, 0].min() > 90
+    assert torch.equal(to_torch(module.layer(to_numpy(x))), after.cpu())
+
+
+def shared_inputs(device):
+    recipes = [{}, {"symmetric": False, "activation": "relu"}, {"input_scale": 0.1}, {}]
+    modules = [quantize_model(nn.Linear(160, 24, device=device), **each) for each in recipes]
+
+    def project(x):
+        return [each(x) for each in modules]
+
+    compiled, x = torch.compile(project, fullgraph=True), torch.randn(3, 50, 160, device=device)
+    for rows in (x, x[1:], x[:, :2]):  # the second makes the lengths dynamic
+        compiled(rows)
+        before = _sharing._quantizer.cache_info()
+        assert all(map(torch.equal, compiled(rows), project(rows)))
+        assert _sharing._quantizer.cache_info().hits == before.hits + 1
+
+
+def overflows(device):
+    x = torch.ones(2, 140_000, device=device)
+    assert long_layer(device, 100)(x).tolist() == [[14e6] * 2] * 2
+    unsafe = long_layer(device, 127)
+    with pytest.raises(OverflowError):
+        unsafe(x)
+    x[:, ::2] = -1
+    assert unsafe(x).tolist() == [[0] * 2] * 2
+
+
+SCENES = [recipes, inputs_of_any_kind, changes_of_state, casts, shared_inputs, overflows]
