@@ -280,7 +280,7 @@ def test_four_bits_are_held_and_multiplied_two_to_a_byte(random):
             weight, weights="uint4", group_size=128, symmetric=False, variant=variant
         )
         assert layer.nbytes == weight.size // 2 + weight.size // 128 * 5
-        kernels = [each.kernel for each in clq.configure(layer, weight[:20]).launches]
+        kernels = [each.kernel for each in clq.configure(layer, weight[:40]).launches]
         assert [name.split("/")[0] for name in kernels] == ["quantize", "grouped"]
         assert "pack" not in kernels[1]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tests.grouped.test_linear_recipes import assert_within_bound, references, weight_of
+from tests.runtime.test_choices import SHARES, assert_in_every_choice
 from tests.support import any_bits, assert_same, floats
 
 HALF, BRAIN, SINGLE = np.float16, ml_dtypes.bfloat16, np.float32
@@ -47,7 +48,7 @@ def assert_one_launch(layer, x):
         (BRAIN, [1, 2, 3, 16], {}),
         (HALF, [1], {"symmetric": False, "smoothed": True}),
         (SINGLE, [1], {"input_scale": 0.01, "activation": "relu"}),
-        (BRAIN, [1, 7], {"weights": "int4", "group_size": 128}),
+        (BRAIN, [1, 7, 29], {"weights": "int4", "group_size": 128}),
         (SINGLE, [2], {"weights": "uint4", "group_size": 256, "symmetric": False}),
         (HALF, [1], {"weights": "int4", "smoothed": True, "input_scale": 0.02}),
         (HALF, [1], {"weights": "uint8", "group_size": 128, "symmetric": False}),
@@ -130,6 +131,15 @@ def test_warps_that_split_k_keep_the_bits_of_asymmetric_codes(feature, random, w
         x = floats(random, (rows, 1100))
         assert "nvidia" in kernels_of(layer, x)[-1]
         assert_same(layer(x), reference(x))
+
+
+@pytest.mark.parametrize("share", range(SHARES))
+@pytest.mark.parametrize(("rows", "weights", "group_size"), [(13, "uint8", 64), (70, "uint4", 128)])
+def test_every_choice_adds_groups_in_order(feature, random, share, rows, weights, group_size):
+    options = {"weights": weights, "group_size": group_size, "symmetric": False}
+    layer, reference = pair(feature, random, (301, 2300), **options)
+    x = floats(random, (rows, 2300))
+    assert_in_every_choice(share, reference(x), layer, x)
 
 
 @pytest.mark.parametrize(("dtype", "smoothed"), [(SINGLE, False), (HALF, True)])

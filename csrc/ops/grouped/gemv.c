@@ -6,7 +6,7 @@
 /* As in the kernel. x and the partials have its shared memory, but for its head. */
 enum { SPAN = CLQ_GEMV_SPAN, LINE = 128, STEP_COLUMNS = 16, WARP = 32 };
 enum { AMPERE_SHARED = 47 * 1024, HOPPER_SHARED = 120 * 1024, HEAD = 256 };
-enum { MOST_ROWS = 16, MOST_HELD_ROWS = 4, WARPS = 16 };
+enum { MOST_HELD_ROWS = 4, WARPS = 16 };
 enum { MOST_COLUMNS = 1 << 24 }; /* for the kernel's reciprocals */
 
 /* Tuning files hold this as a choice's form. It is none of the other products'. */
@@ -14,13 +14,18 @@ enum { GEMV = 64 };
 
 static bool is_for_hopper(const clq_plan *plan) { return plan->variant->needs & CLQ_NVIDIA_WGMMA; }
 
+/* Every few rows read all the weights again. */
+static int most_rows(const clq_grouped_case *job) {
+    return job->weights.element->bits == 4 ? 32 : 16;
+}
+
 static bool can_run(const clq_plan *plan, const clq_gemv *gemv) {
     const clq_grouped_case *job = &gemv->job;
-    return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) && job->rows <= MOST_ROWS &&
-           job->weights.element->decoder == clq_offset_binary && job->input != CLQ_FLOAT32 &&
-           job->group_size % SPAN == 0 && job->depth > 0 && job->depth % 8 == 0 &&
-           job->columns <= MOST_COLUMNS && clq_count(gemv->input_scale) <= 1 &&
-           clq_is_aligned(gemv->x, 16) &&
+    return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) &&
+           job->rows <= most_rows(job) && job->weights.element->decoder == clq_offset_binary &&
+           job->input != CLQ_FLOAT32 && job->group_size % SPAN == 0 && job->depth > 0 &&
+           job->depth % 8 == 0 && job->columns <= MOST_COLUMNS &&
+           clq_count(gemv->input_scale) <= 1 && clq_is_aligned(gemv->x, 16) &&
            (!clq_is_given(gemv->smoothing) || clq_is_aligned(gemv->smoothing, 16));
 }
 
