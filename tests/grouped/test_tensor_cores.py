@@ -7,7 +7,7 @@ import pytest
 
 from tests.grouped.test_linear_recipes import assert_within_bound, references, weight_of
 from tests.runtime.test_choices import SHARES, assert_in_every_choice
-from tests.support import any_bits, assert_same, floats
+from tests.support import any_bits, assert_same, floats, on_device_offset
 
 HALF, BRAIN, SINGLE = np.float16, ml_dtypes.bfloat16, np.float32
 
@@ -105,6 +105,19 @@ def test_few_rows_of_floats(feature, random, dtype, row_counts, options):
             assert_within_bound(layer, random.standard_normal((rows, shape[1])).astype(dtype))
             x = random.integers(-1, 2, (rows, shape[1])).astype(dtype)
             assert_same(whole(x), SINGLE(SINGLE(x) @ weight_of(whole).T + 0.0).astype(dtype))
+
+
+def test_where_x_lies_changes_no_bit(feature, random):
+    layer, _ = pair(feature, random, (40, 4352), weights="int8", inputs="float")
+    x = floats(random, (1, 4352))
+    assert_same(layer(on_device_offset(x)), layer(x))
+
+
+def test_one_row_that_overflows_is_refused(feature):
+    codes = np.full((16, 70000), 255)
+    layer = clq.Linear.from_quantized(codes, 1, np.zeros(16), weights="uint8", variant=feature)
+    with pytest.raises(OverflowError, match="int32"):
+        layer(np.ones(70000, SINGLE))
 
 
 @pytest.mark.parametrize("options", [{}, {"weights": "int4", "group_size": 128}], ids=str)

@@ -1,6 +1,7 @@
 #include "ops/grouped/gemv.h"
 
 #include "ops/common/schedules.h"
+#include "plan/copy.h"
 #include "plan/segments.h"
 
 /* As in the kernel. x and the partials have its shared memory, but for its head. */
@@ -24,9 +25,7 @@ static bool can_run(const clq_plan *plan, const clq_gemv *gemv) {
     return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) &&
            job->rows <= most_rows(job) && job->weights.element->decoder == clq_offset_binary &&
            job->input != CLQ_FLOAT32 && job->group_size % SPAN == 0 && job->depth > 0 &&
-           job->depth % 8 == 0 && job->columns <= MOST_COLUMNS &&
-           clq_count(gemv->input_scale) <= 1 && clq_is_aligned(gemv->x, 16) &&
-           (!clq_is_given(gemv->smoothing) || clq_is_aligned(gemv->smoothing, 16));
+           job->depth % 8 == 0 && job->columns <= MOST_COLUMNS && clq_count(gemv->input_scale) <= 1;
 }
 
 static int64_t lines_of(const clq_grouped_case *job) {
@@ -95,8 +94,18 @@ static clq_tensor seen_as(const clq_tensor *x, clq_dtype dtype) {
     return rows;
 }
 
+/* A copy is rare, and keeps float results the same wherever x lies. */
+static bool plan_aligned(clq_plan *plan, clq_tensor *tensor) {
+    if (!clq_is_given(tensor) || clq_is_aligned(tensor, 16)) return true;
+    const clq_tensor given = *tensor;
+    *tensor = clq_tensor_of(given.dtype, &given.shape);
+    return clq_plan_allocate(plan, tensor) && clq_plan_copy(plan, &given, tensor);
+}
+
 bool clq_plan_gemv(clq_plan *plan, const clq_gemv *gemv, clq_choice choice) {
     const clq_grouped_case *job = &gemv->job;
+    clq_tensor x = *gemv->x, smoothing = *gemv->smoothing;
+    if (!plan_aligned(plan, &x) || !plan_aligned(plan, &smoothing)) return false;
     clq_launch launch = {.path = is_for_hopper(plan) ? "grouped/nvidia_hopper_gemv.cl"
                                                      : "grouped/nvidia_mma_gemv.cl",
                          .role = CLQ_MAIN};
@@ -113,10 +122,10 @@ bool clq_plan_gemv(clq_plan *plan, const clq_gemv *gemv, clq_choice choice) {
         clq_define(&launch, "FIXED_SCALE", clq_is_given(gemv->input_scale));
         gemv->output->stage.operands[CLQ_STAGE_ROW_SCALE] = *gemv->input_scale;
     }
-    const clq_tensor rows = seen_as(gemv->x, job->input);
+    const clq_tensor rows = seen_as(&x, job->input);
     clq_pass_grouped_product(&launch, job, &rows, &gemv->weights);
     if (!clq_plan_epilogue(plan, &launch, gemv->output, NULL)) return false;
-    clq_pass_tensor(&launch, gemv->smoothing);
+    clq_pass_tensor(&launch, &smoothing);
     const int64_t down = clq_divide_up(job->rows, choice.rows);
     const uint32_t reciprocals[4] = {reciprocal_of(down), reciprocal_of(lines_of(job)),
                                      reciprocal_of(job->group_size / SPAN)};

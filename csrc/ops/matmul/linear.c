@@ -105,11 +105,13 @@ static clq_gemv as_gemv(const clq_tensor *operands, const clq_output *output) {
                       .output = output};
 }
 
+/* That kernel has no guard, so no sum may be able to overflow. */
 static bool has_gemv_form(const clq_tensor *operands, const clq_output *output) {
     const clq_tensor *zero_point = &operands[WEIGHT_ZERO_POINT];
     const bool by_column =
         zero_point->buffer && clq_is_dense(zero_point) && clq_count(zero_point) == output->columns;
     return operands[WEIGHTS].packing == CLQ_COLUMNS &&
+           operands[WEIGHTS].shape.size[0] <= INT32_MAX / (128 * 255) &&
            clq_dtypes[output->result.dtype].kind == 'f' && (by_column || !clq_is_given(zero_point));
 }
 
