@@ -136,7 +136,8 @@ def four_blocks(rows: list[str]) -> None:
         for model, run in zip(models[1:], runs[1:], strict=True):
             check_way(way, run, model, inputs[tokens])
         contenders = [Contender(title, run, torch.cuda.synchronize) for run in runs]
-        peer, *ours = median_seconds(contenders, 7, 0.04, 0)
+        # Without a pause, each would inherit the clocks that the one before had pulled down.
+        peer, *ours = median_seconds(contenders, 5, 0.1, 0.1 if tokens > 1 else 0)
         cells = "".join(f"{each * 1e3:9.3f} ms {peer / each:4.2f}x" for each in ours)
         print(f"{title:28}{peer * 1e3:7.3f} ms{cells}", flush=True)
 
@@ -163,8 +164,8 @@ def quantizers() -> dict[str, Callable[[nn.Module], object]]:
     if importlib.util.find_spec("torchao"):
         ao: Any = importlib.import_module("torchao.quantization")
         configs = {
-            "W8A8": ao.Int8DynamicActivationInt8WeightConfig(),
             "W4A16": ao.Int4WeightOnlyConfig(128, int4_packing_format="tile_packed_to_4d"),
+            "W8A8": ao.Int8DynamicActivationInt8WeightConfig(),
         }
         for name, config in configs.items():
             found[f"torchao {name}"] = functools.partial(ao.quantize_, config=config)
@@ -191,6 +192,7 @@ def whole_model() -> None:
     original = llama()
     linears = [each for each in original.model.modules() if isinstance(each, nn.Linear)]
     float_bytes = sum(each.weight.nbytes for each in linears)
+    tokens_a_second(original)  # attention makes a plan for each length, which all then use
     print(f"{'Llama 8B':16}{'to quantize':>14}{'linear layers':>24}{'generate':>20}")
     for name, quantize in quantizers().items():
         model = copy.deepcopy(original)
