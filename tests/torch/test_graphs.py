@@ -127,6 +127,14 @@ def test_an_exported_program_gives_the_same_bits_and_follows_its_state(device, o
     assert torch.equal(run(x), model(x))
 
 
+def test_an_exported_program_shares_its_modules_state(device):
+    module, x = fresh(device)[0], X.to(device)
+    run, before = exported(module, x).module(), module(x)
+    for name in ("bias", "scales"):
+        module.state_dict()[name].mul_(2)
+    assert torch.equal(run(x), 2 * before)
+
+
 def test_an_exported_program_packs_for_the_device_that_it_meets(cuda):
     model = fresh("cpu")
     run = reloaded(exported(model, X)).module()

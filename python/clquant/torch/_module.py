@@ -362,7 +362,7 @@ class QuantizedLinear(nn.Module):
             return _operators.linear(x, self._graph_weights, self.bias, shape, self._takes_codes)
         if any(hollow) and torch.compiler.is_dynamo_compiling():  # which cannot pass them on
             if is_exporting:
-                raise RuntimeError("a quantized model needs torch.export's default, strict=False")
+                raise RuntimeError("export a quantized model with strict=False")
             return self._compute(x, self.bias)
         given = tensors, self.bias, self._exact_bias
         return _operators.stored_linear(x, *given, shape, self._layout)

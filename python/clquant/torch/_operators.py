@@ -63,6 +63,8 @@ _packed: weakref.WeakKeyDictionary[Any, dict[torch.device, _Packed]] = weakref.W
 def _layer_of(tensors: Sequence[Tensor], layout: str, device: torch.device) -> _stored.Layer:
     state = StateTensor.common_state(tensors)
     if state is not None:  # of a module that lives, and has packed them already
+        if state.has_writes() and (owner := state.owner()) is not None:
+            owner._settled()  # which also shows a new bias
         state.settle()
         return state.layer
     tensors = [each._values() if isinstance(each, StateTensor) else each for each in tensors]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 import zlib
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -62,7 +62,7 @@ class LayerState:
     def __init__(
         self, layer: _stored.Layer, device: torch.device, owner: object, label: str
     ) -> None:
-        self.owner = weakref.ref(owner)
+        self.owner: weakref.ref[Any] = weakref.ref(owner)
         self.layer, self.device, self._label = _gpu_layer.placed(layer, device), device, label
         self._loan: _Loan | None = None
         self._lock = threading.RLock()
