@@ -202,7 +202,8 @@ class QuantizedLinear(nn.Module):
         if RECIPE not in tensors:
             raise ValueError(f"{self._label} lacks {RECIPE}")
         state = StateTensor.common_state(tensors.values())
-        if state and state is not self._state and state.owner() is self:  # they were put back
+        is_own = state is not None and state.owner() is self
+        if state and is_own and state is not self._state:  # they were put back
             self._state, self._stand_ins = state, dict(tensors)
             self._note(state.layer)
             self._packed_bias = None if state.layer.bias is None else b""  # not known
