@@ -28,4 +28,4 @@ from clquant.reference._reduce import *
 
 # Each family lists its own names. A type checker follows the stars, but would not follow this.
 if not _typing.TYPE_CHECKING:
-    __all__ = [name for name in dir() if not name.startswith("_")]
+    __all__ = [name for name in dir() if name[0].isalpha()]
