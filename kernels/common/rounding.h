@@ -48,8 +48,9 @@ INLINE intv round_half_up(floatv x) {
 }
 
 /* Floats near 1.5 * 2**23 are one apart, so the addition does the rounding. */
+#define ROUNDING_ADDEND 12582912.0f
 INLINE intv nearest_even(floatv small) {
-    return AS(int)(small + 12582912.0f) - as_int(12582912.0f);
+    return AS(int)(small + ROUNDING_ADDEND) - as_int(ROUNDING_ADDEND);
 }
 INLINE intv round_half_even(floatv x) { return nearest_even(brought_in(x)); }
 

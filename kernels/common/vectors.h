@@ -88,9 +88,22 @@ INLINE floatv widen_dtype_float16(VECTOR(ushort) stored) {
 }
 #endif
 
+#ifdef ON_AMPERE /* its compiler would take the pairs apart first */
+INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
+    const union {
+        VECTOR(ushort) all;
+        uint pairs[LANES / 2];
+    } bits = {stored};
+    uint lanes[LANES];
+    UNROLLED for (int i = 0; i < LANES; i++)
+        lanes[i] = i % 2 ? bits.pairs[i / 2] & 0xffff0000u : bits.pairs[i / 2] << 16;
+    return AS(float)(VLOAD(0, lanes));
+}
+#else
 INLINE floatv widen_dtype_bfloat16(VECTOR(ushort) stored) {
     return AS(float)(CONVERT(uint)(stored) << 16);
 }
+#endif
 
 #ifdef ON_AMPERE /* or a later chip, which rounds a pair in one instruction */
 #include "arch/nvidia/arithmetic.h"

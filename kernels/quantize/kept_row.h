@@ -12,6 +12,28 @@ typedef struct {
 #endif
 } kept_row;
 
+#define dtype_int8_is_byte 1
+
+#if defined(ON_AMPERE) && JOIN(CODE, _is_byte) && JOIN(ROUND, _is_by_addition)
+/* The compiler would take four instructions for each byte. The sum that did the rounding has the
+ * same low byte, so adding its constant again spares the subtraction. */
+INLINE VECTOR(char) as_codes(intv steps) {
+    uint lanes[LANES];
+    union {
+        uint words[LANES / 4];
+        VECTOR(char) all;
+    } codes;
+    VSTORE(AS(uint)(steps) + as_uint(ROUNDING_ADDEND), 0, lanes);
+    UNROLLED for (int i = 0; i < LANES; i += 4) {
+        codes.words[i / 4] = prmt(prmt(lanes[i], lanes[i + 1], 0x40),
+                                  prmt(lanes[i + 2], lanes[i + 3], 0x40), 0x5410);
+    }
+    return codes.all;
+}
+#else
+#define as_codes CONVERT(STORED(CODE))
+#endif
+
 /* For a moderate scale that is the row's own, so that only floor can leave the codes' range. */
 INLINE VECTOR(STORED(CODE)) own_codes(held_floats held, __global const float *divisors,
                                       divisor scale, float factor) {
@@ -20,7 +42,7 @@ INLINE VECTOR(STORED(CODE)) own_codes(held_floats held, __global const float *di
 #if JOIN(ROUND, _sees_tiny_values)
     return CONVERT(STORED(CODE))(max(steps, (intv)(-127)));
 #else
-    return CONVERT(STORED(CODE))(steps);
+    return as_codes(steps);
 #endif
 }
 

@@ -29,6 +29,18 @@ INLINE running_amax raised(running_amax so_far, held_floats held, __global const
 }
 
 INLINE uint bits_of(running_amax found) { return max_of_lanes(AS(uint)(WIDEN(FLOAT)(found))); }
+#elif defined(ON_HOPPER)
+typedef uint running_amax; /* one in each half */
+
+INLINE running_amax raised(running_amax so_far, held_floats held, __global const float *divisors,
+                           long count) {
+    const uint4 sizes = held.quads[0] & 0x7fff7fffu;
+    return max_u16x2(max_u16x2(max_u16x2(max_u16x2(so_far, sizes.x), sizes.y), sizes.z), sizes.w);
+}
+
+INLINE uint bits_of(running_amax found) {
+    return as_uint(WIDEN(FLOAT)((VECTOR(ushort))((ushort)max(found >> 16, found & 0xffffu))).s0);
+}
 #else
 typedef uint running_amax; /* in its top 15 bits */
 

@@ -24,6 +24,13 @@ INLINE uint prmt(uint low, uint high, uint order) {
     return chosen;
 }
 
+/* Of each half. Only Hopper has it. */
+INLINE uint max_u16x2(uint a, uint b) {
+    uint greater;
+    __asm__("max.u16x2 %0, %1, %2;" : "=r"(greater) : "r"(a), "r"(b));
+    return greater;
+}
+
 /* a * b + 2**30. The compiler would multiply all 64 bits of both. */
 INLINE long mad_wide_plus_half(int a, int b) {
     long product;
