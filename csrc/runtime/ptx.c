@@ -21,15 +21,15 @@ static bool insert(clq_bytes *text, const char *place, const char *words, clq_st
     return true;
 }
 
-/* Copies a directive out of its comment in the body, to where it belongs ahead of the body. */
-static bool lift_directive(clq_bytes *binary, clq_status *status) {
-    const char *comment = strstr(binary->data, DIRECTIVE),
-               *place = strstr(binary->data, ".reqntid");
-    if (!comment || !place) return true;
-    const char *words = comment + strlen(DIRECTIVE);
-    clq_text directive = {""};
-    clq_text_append(&directive, "%.*s\n", (int)strcspn(words, "\n"), words);
-    return insert(binary, place, directive.text, status);
+/* Copies the directives out of their comments in the body, to where they belong ahead of it. */
+static bool lift_directives(clq_bytes *binary, clq_status *status) {
+    clq_text directives = {""};
+    for (const char *at = strstr(binary->data, DIRECTIVE); at; at = strstr(at, DIRECTIVE)) {
+        at += strlen(DIRECTIVE);
+        clq_text_append(&directives, "%.*s\n", (int)strcspn(at, "\n"), at);
+    }
+    const char *place = strstr(binary->data, ".reqntid");
+    return !place || insert(binary, place, directives.text, status);
 }
 
 bool clq_ptx_retarget(clq_bytes *binary, clq_status *status) {
@@ -42,5 +42,5 @@ bool clq_ptx_retarget(clq_bytes *binary, clq_status *status) {
     for (char *marker = strstr(binary->data, MARKER); marker; marker = strstr(marker, MARKER)) {
         memset(marker, ' ', strlen(MARKER));
     }
-    return lift_directive(binary, status);
+    return lift_directives(binary, status);
 }

@@ -50,18 +50,22 @@ INLINE tile tile_in(int batch, int row, int column, const product *job) {
     return found;
 }
 
-/* Tiles go 16 down and then across (a threadblock swizzle), so that those in flight together share
- * rows and columns in cache. */
-INLINE tile tile_at(const product *job, TILE_INDEX index, int rows, int columns) {
+/* Tiles go `most` down and then across (a threadblock swizzle), so that those in flight together
+ * share rows and columns in cache. */
+INLINE tile swizzled_tile(const product *job, TILE_INDEX index, int rows, int columns, int most) {
     const int down = divide_up(job->rows, rows);
     const TILE_INDEX across = divide_up(job->columns, columns);
     const int batch = job->batches == 1 ? 0 : (int)(index / (down * across));
     index -= batch * (down * across);
-    const int top = (int)(index / 16 / across) * 16, height = min(16, down - top);
+    const int top = (int)(index / most / across) * most, height = min(most, down - top);
     index -= top * across;
-    const int column = (int)(height == 16 ? index / 16 : index / height);
+    const int column = (int)(height == most ? index / most : index / height);
     return tile_in(batch, (top + (int)(index - (TILE_INDEX)column * height)) * rows,
                    column * columns, job);
+}
+
+INLINE tile tile_at(const product *job, TILE_INDEX index, int rows, int columns) {
+    return swizzled_tile(job, index, rows, columns, 16);
 }
 
 /* From here on, rows and columns count from the tile's corner. Those beyond the matrix read as

@@ -3,6 +3,7 @@
  * the rest of the codes'.
  *
  * A row in several segments finds its amax in `amax`, unless AMAX_ACROSS_GROUPS is set. */
+#include "arch/nvidia/dependent_launch.h"
 #include "quantize/amax_across_groups.h"
 #include "quantize/kept_row.h"
 
@@ -11,6 +12,7 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, s
            STREAMS) {
     __local uint scratch[(1 + AMAX_ACROSS_GROUPS) * GROUP];
     const bool fixed = !scales_buffer, seeks = !fixed && (AMAX_ACROSS_GROUPS || ROW_SEGMENTS == 1);
+    griddepcontrol_wait_and_launch();
     FOR_EACH_SEGMENT (seg) {
         __global const STORED(FLOAT) *x = TENSOR(x) + seg.row * width;
         __global STORED(CODE) *codes = TENSOR(codes) + seg.row * row_length;

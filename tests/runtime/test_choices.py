@@ -44,6 +44,7 @@ STAGES = {
     [
         ((1, 2900, 300, 1616), "int32"),
         ((1, 2900, 300, 1603), "float16"),
+        ((1, 2900, 1500, 1696), "int32"),
         ((2, 130, 1000, 263), "uint8"),
         ((1, 7, 999, 77), "int32"),
         ((3, 13, 4200, 200), "int32"),
@@ -64,6 +65,23 @@ def test_matmul(random, share, shape, stage):
     assert_in_every_choice(
         share, clq.reference.matmul(a, b, **options), clq.matmul, a, b, **options
     )
+
+
+@pytest.mark.parametrize("rows", [17, 200, 1100])
+def test_layers_that_follow_closely_wait_for_each_other(random, rows):
+    """Under the CUDA launcher each kernel starts before the last has ended, in the same memory."""
+    size = 2048 if on_gpu() else 48
+    arguments = codes(random, (size, size), np.int8), np.full(size, size**-0.5 / 74, np.float32)
+    layer = clq.Linear.from_quantized(*arguments)
+    x = random.standard_normal((rows, size)).astype(BFLOAT16)
+    expected = x
+    for _ in range(20):
+        expected = layer(expected)  # each call from the host waits
+    result = clq.to_device(x)
+    for _ in range(20):
+        result = layer(result)
+    assert_same(result, expected)
+    assert_same(layer(x[:17]), clq.reference.Linear.from_quantized(*arguments)(x[:17]))
 
 
 @pytest.mark.parametrize("offset", range(1, 9))

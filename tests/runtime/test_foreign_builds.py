@@ -17,6 +17,10 @@ SHIFTED_TO = {
     "uint8": "A=dtype_int8 B=dtype_uint8 A_SHIFT=128",
 }
 CPU_SHAPE = "GROUP=1 TILE_ROWS=128 TILE_COLUMNS=256 LANES=16 ON_CPU=1"
+ROWS_ON_HOPPER = (
+    "FLOAT=dtype_bfloat16 CODE=dtype_int8 ROUND=round_half_even BY_RECIPROCAL=0 SMOOTHS=0 "
+    "HELD_VECTORS=4 AMAX_ACROSS_GROUPS=0 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"
+)
 ARM_ACCUMULATE = "cl_arm_integer_dot_product_accumulate_int8"
 SPIR = ("--target=spir64", "-emit-llvm")
 
@@ -45,9 +49,10 @@ def gpu_shape(group, rows, columns):
     return f"GROUP={group} TILE_ROWS={rows} TILE_COLUMNS={columns} LANES=4 ON_CPU=0"
 
 
-def ring(columns, consumers=1, implicit_gemm=0, split_k=0):
+def ring(columns, consumers=1, implicit_gemm=0, split_k=0, cluster=1, defers=0):
     return (
-        f"GROUP={128 + 256 * consumers} TILE_COLUMNS={columns} LANES=2 ON_AMPERE "
+        f"GROUP={128 + 256 * consumers} TILE_COLUMNS={columns} LANES=2 ON_AMPERE ON_HOPPER "
+        f"CLUSTER={cluster} DEFERS={defers} "
         f"CONSUMERS={consumers} IMPLICIT_GEMM={implicit_gemm} SPLIT_K={split_k} RAGGED={split_k}"
     )
 
@@ -85,6 +90,12 @@ def called(code, pattern):
             "m16n8k32.row.col.s32.u8.s8.s32",
         ),
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(192, split_k=1)}", "m64n192k32.s32.u8.s8"),
+        (
+            "matmul/nvidia_wgmma",
+            f"{MIXED} RESULT=dtype_int32 {ring(256, cluster=2, defers=1)}",
+            "multicast::cluster",
+        ),
+        ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         (
             "matmul/nvidia_wgmma",
             f"{MIXED} {ring(64, consumers=2, implicit_gemm=1)}",

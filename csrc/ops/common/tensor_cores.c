@@ -1,11 +1,15 @@
 /* Costs are in cycles, and were fitted to timings of every choice on an H100. */
 #include "ops/common/tensor_cores.h"
 
-#include "plan/segments.h"
+#include <string.h>
 
-/* Tuning files hold these as a choice's form. For FEW_ROWS, its split_k is a group's warps. */
-enum { ONE_CONSUMER, PING_PONG, FEW_ROWS };
-enum { SLOT_DEPTH = 128, GROUP_SCRATCH = 256, WARP = 32 };
+#include "plan/segments.h"
+#include "runtime/cuda_launcher.h"
+
+/* Tuning files hold these as a choice's form. For FEW_ROWS, its split_k is a group's warps.
+ * CLUSTERED is added to another form. */
+enum { ONE_CONSUMER, PING_PONG, FEW_ROWS, DEFERRING, CLUSTERED };
+enum { SLOT_DEPTH = 128, GROUP_SCRATCH = 384, WARP = 32 };
 
 static double larger(double a, double b) { return a > b ? a : b; }
 
@@ -13,8 +17,12 @@ static int64_t steps_of(const clq_product_size *size) {
     return clq_divide_up(clq_max(size->depth, 1), SLOT_DEPTH);
 }
 
+static int cluster_of(clq_choice choice) { return choice.form >= CLUSTERED ? 2 : 1; }
+static bool has_form(clq_choice choice, int form) { return choice.form % CLUSTERED == form; }
+
 static int64_t units_of(const clq_product_size *size, clq_choice choice) {
-    return clq_tile_count(size, choice.rows, choice.columns) * choice.split_k;
+    const int64_t cluster = cluster_of(choice);
+    return clq_tile_count(size, cluster * choice.rows, choice.columns) * cluster * choice.split_k;
 }
 
 /* A step is bound by the tensor cores, or by L2, which all busy groups share. */
@@ -22,17 +30,20 @@ static double ring_cost(const clq_product_size *size, int64_t processors, clq_ch
     const int64_t units = units_of(size, choice), waves = clq_divide_up(units, processors);
     const double area = choice.rows * choice.columns;
     const double busy = (double)clq_min(units, processors) / (double)processors;
-    const double step =
-        larger(area / 32 + 140, (choice.rows + choice.columns) * (1.3 + 0.84 * busy));
+    const double lines = choice.rows + (double)choice.columns / cluster_of(choice);
+    const double step = larger(area / 32 + 140, lines * (1.3 + 0.84 * busy));
     const double products =
         (double)clq_divide_up(steps_of(size), choice.split_k) * (step + 130 * size->implicit_gemm);
     const double finish =
         970 + area * (0.1 + 0.0054 * (double)size->result_size) + 15 * choice.rows * size->ragged;
-    const double overlap = choice.form == PING_PONG && !size->ragged
-                               ? 0.36 * (products + finish - larger(products, finish))
-                               : 0;
+    const double hidden = has_form(choice, DEFERRING)                    ? 0.2
+                          : has_form(choice, PING_PONG) && !size->ragged ? 0.36
+                                                                         : 0;
+    const double overlap = hidden * (products + finish - larger(products, finish));
     const double reduction = choice.split_k > 1 ? 8400 + 0.074 * area * choice.split_k : 0;
-    return (double)waves * (products + finish) - (double)(waves - 1) * overlap + reduction;
+    const double cost =
+        (double)waves * (products + finish) - (double)(waves - 1) * overlap + reduction;
+    return cluster_of(choice) > 1 ? 0.98 * cost + 400 : cost;
 }
 
 /* Each warp of a split-K tile needs a counter. */
@@ -42,18 +53,42 @@ static bool can_split_k(const clq_product_size *size, int64_t processors, clq_ch
            (choice.split_k - 1) * clq_divide_up(steps, choice.split_k) < steps;
 }
 
+/* Only the CUDA launcher forms clusters. */
+static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice choice) {
+    enum { LARGEST_PING_PONG_TILE = 128 * 128 };
+    const int64_t processors = clq_plan_device(plan)->compute_units;
+    const bool has_waves = units_of(size, choice) > processors;
+    if (cluster_of(choice) > 1 && (plan->context->link.launcher != &clq_cuda_launcher ||
+                                   size->implicit_gemm || size->rows <= choice.rows)) {
+        return false;
+    }
+    if (has_form(choice, PING_PONG))
+        return has_waves && choice.rows * choice.columns <= LARGEST_PING_PONG_TILE;
+    if (has_form(choice, DEFERRING))
+        return has_waves && choice.rows == 128 && choice.columns == 256 && size->result_size == 4 &&
+               !size->ragged && !size->implicit_gemm;
+    return true;
+}
+
 static void offer_rings(clq_chooser *chooser, const clq_plan *plan, const clq_product_size *size,
                         bool of_codes) {
     static const int COLUMNS[] = {256, 192, 128, 64, 32};
-    enum { LARGEST_SPLIT_K = 32, LARGEST_PING_PONG_TILE = 128 * 128 };
+    static const int FORMS[] = {PING_PONG,
+                                ONE_CONSUMER,
+                                DEFERRING,
+                                PING_PONG + CLUSTERED,
+                                ONE_CONSUMER + CLUSTERED,
+                                DEFERRING + CLUSTERED};
+    enum { LARGEST_SPLIT_K = 32 };
     const int64_t processors = clq_plan_device(plan)->compute_units;
     for (int rows = 128; rows >= 64; rows /= 2) {
         for (int i = 0; i < CLQ_COUNT(COLUMNS) - !of_codes; i++) {
+            for (int form = 0; form < CLQ_COUNT(FORMS); form++) {
+                const clq_choice whole = {rows, COLUMNS[i], 1, FORMS[form]};
+                if (suits(plan, size, whole))
+                    clq_offer(chooser, whole, ring_cost(size, processors, whole));
+            }
             clq_choice choice = {rows, COLUMNS[i], 1, ONE_CONSUMER};
-            const clq_choice ping_pong = {rows, COLUMNS[i], 1, PING_PONG};
-            if (units_of(size, choice) > processors && rows * COLUMNS[i] <= LARGEST_PING_PONG_TILE)
-                clq_offer(chooser, ping_pong, ring_cost(size, processors, ping_pong));
-            clq_offer(chooser, choice, ring_cost(size, processors, choice));
             for (choice.split_k = 2; of_codes && choice.split_k <= LARGEST_SPLIT_K;
                  choice.split_k *= 2) {
                 if (can_split_k(size, processors, choice))
@@ -91,19 +126,31 @@ static bool plan_few_rows(clq_plan *plan, clq_launch *launch, const clq_product_
                            WARP * choice.split_k);
 }
 
+/* These kernels let the next one start only once all earlier ones have ended, and write only a and
+ * its scales. So a product that follows one need not wait to make its maps, or to load b. */
+static bool follows_maker_of_a(const clq_plan *plan) {
+    if (plan->step_count == 0) return false;
+    const clq_step *last = &plan->steps[plan->step_count - 1];
+    const char *path = last->kind == CLQ_LAUNCH_STEP ? last->launch.program->path : "";
+    return strcmp(path, "quantize/rows.cl") == 0 || strcmp(path, "matmul/pad_rows.cl") == 0;
+}
+
 static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_product_size *size,
                       clq_choice choice) {
-    const int consumers = choice.form == PING_PONG ? 2 : 1;
+    const int consumers = has_form(choice, PING_PONG) ? 2 : 1, cluster = cluster_of(choice);
     const int64_t units = units_of(size, choice);
-    const int64_t groups = clq_min(units, clq_plan_device(plan)->compute_units);
+    const int64_t groups = clq_min(units, clq_plan_device(plan)->compute_units) / cluster * cluster;
     const int64_t partials = choice.split_k > 1 ? units * choice.rows * choice.columns * 4 : 0;
     const int64_t slice_depth = clq_divide_up(steps_of(size), choice.split_k) * SLOT_DEPTH;
-    const int32_t division[4] = {choice.split_k, (int32_t)slice_depth, (int32_t)units};
+    const int32_t division[4] = {choice.split_k, (int32_t)slice_depth, (int32_t)units,
+                                 follows_maker_of_a(plan)};
     clq_tensor workspace = clq_vector_of(CLQ_UINT8, groups * GROUP_SCRATCH + partials);
     if (!clq_plan_allocate(plan, &workspace)) return false;
     clq_define_tile(launch, choice.rows, choice.columns);
     clq_define_lanes(plan, launch, 2);
     clq_define(launch, "CONSUMERS", consumers);
+    clq_define(launch, "CLUSTER", cluster);
+    clq_define(launch, "DEFERS", has_form(choice, DEFERRING));
     clq_define(launch, "RAGGED", size->ragged);
     clq_define(launch, "IMPLICIT_GEMM", size->implicit_gemm);
     clq_define(launch, "SPLIT_K", choice.split_k > 1);

@@ -15,3 +15,10 @@ INLINE void griddepcontrol_launch_dependents(void) {
 INLINE void griddepcontrol_wait(void) {}
 INLINE void griddepcontrol_launch_dependents(void) {}
 #endif
+
+/* In this order, the next kernel starts only once all that came before this one have ended. So it
+ * need wait only for what this one reads and writes. */
+INLINE void griddepcontrol_wait_and_launch(void) {
+    griddepcontrol_wait();
+    griddepcontrol_launch_dependents();
+}

@@ -14,6 +14,19 @@ INLINE void bar_sync_warpgroup(void) {
     __asm__ volatile("bar.sync %0, 128;" ::"r"(1 + warp_id() / 4) : "memory");
 }
 
+/* True for one lane of the warp. The compiler then knows that it is alone, and need not loop over
+ * the lanes for each TMA instruction. */
+INLINE bool elect_sync(void) {
+    uint elected;
+    __asm__ volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }"
+                     : "=r"(elected));
+    return elected;
+}
+
+INLINE void prefetch_tensor_map(__global const uchar *map) {
+    __asm__ volatile("prefetch.tensormap [%0];" ::"l"((ulong)map));
+}
+
 INLINE void mbarrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
 }
@@ -49,10 +62,10 @@ INLINE void mbarrier_wait(uint address, uint parity) {
     SM_90A "tensormap.replace.tile." field ".shared::cta.b1024.b" bits " [%0], " operands ";\n"
 
 /* A whole warp describes matrices of bytes, to be read in swizzled boxes 128 bytes wide with zeros
- * beyond their edges. It drafts the map in 128 bytes of shared memory and publishes it at `map`.
- * `extent` is the bytes in a line, the lines in a matrix, and the matrices. */
-INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrices,
-                            int3 extent, int box_lines) {
+ * beyond their edges. The draft takes 128 bytes of shared memory. `extent` is the bytes in a line,
+ * the lines in a matrix, and the matrices. */
+INLINE void draft_tensor_map(uint draft, __global const uchar *matrices, int3 extent,
+                             int box_lines) {
     if (lane_id() < 16) st_shared_v2(draft + 8 * lane_id(), 0, 0);
     bar_warp_sync();
     if (lane_id() == 0) {
@@ -78,6 +91,10 @@ INLINE void make_tensor_map(__global uchar *map, uint draft, __global const ucha
         /* clang-format on */
     }
     bar_warp_sync();
+}
+
+/* The same warp copies it to global memory, where TMA reads it. */
+INLINE void publish_tensor_map(__global uchar *map, uint draft) {
     __asm__ volatile(SM_90A "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release"
                             ".gpu.sync.aligned [%0], [%1], 128;\n" SM_90A
                             "fence.proxy.tensormap::generic.acquire.gpu [%0], 128;\n"
@@ -85,6 +102,12 @@ INLINE void make_tensor_map(__global uchar *map, uint draft, __global const ucha
                             "cp.async.bulk.wait_group.read 0;" ::"l"((ulong)map),
                      "r"(draft)
                      : "memory");
+}
+
+INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrices,
+                            int3 extent, int box_lines) {
+    draft_tensor_map(draft, matrices, extent, box_lines);
+    publish_tensor_map(map, draft);
 }
 
 /* The barrier counts the box's bytes as they land. */

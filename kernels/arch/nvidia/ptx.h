@@ -12,8 +12,8 @@
 #define TEXT_EXPANDED(value) #value
 #define TEXT(value) TEXT_EXPANDED(value)
 
-INLINE int warp_id(void) { return (int)get_local_id(0) / 32; }
-INLINE int lane_id(void) { return (int)get_local_id(0) % 32; }
+INLINE int warp_id(void) { return (int)((uint)get_local_id(0) / 32); }
+INLINE int lane_id(void) { return (int)((uint)get_local_id(0) % 32); }
 INLINE void bar_warp_sync(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
 INLINE void st_shared_v2(uint address, int first, int second) {
@@ -26,10 +26,6 @@ INLINE void st_shared_b16(uint address, ushort bits) {
 
 INLINE void st_shared_b32(uint address, uint bits) {
     __asm__ volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(bits));
-}
-
-INLINE void st_shared_b64(uint address, ulong bits) {
-    __asm__ volatile("st.shared.b64 [%0], %1;" ::"r"(address), "l"(bits));
 }
 
 #define SHARED_AT(type, address) ((__local type *)(size_t)(address))

@@ -6,6 +6,7 @@
  * corner is outside. */
 #pragma once
 #include "arch/nvidia/ampere.h"
+#include "arch/nvidia/dependent_launch.h"
 #include "conv/image.h"
 #include "matmul/nvidia/ring.h"
 
@@ -80,11 +81,11 @@ INLINE void request_filters(uint to, const product *job, tile at, int k) {
         cp_async_16(to + line * SLOT_DEPTH, from, line < left);
 }
 
-/* `scratch` is 256 bytes of the group's own. */
 INLINE void produce(const product *job, const division *work, uint shared,
                     __global uchar *scratch PRODUCER_PARAMETERS) {
     const geometry shape = THIS_IMAGE;
     const uint place = own_line() * SLOT_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
+    griddepcontrol_wait();
     write_padding(scratch, value_at_uchar(PARAMETER_OF(padding), 0));
     uint turn = 0;
     FOR_EACH_UNIT (index, work, 0, 1) {

@@ -4,7 +4,10 @@
  *
  * A unit of work is a tile, or with split-K an even slice of a tile's k. A consumer is the
  * warpgroups that share a unit. With two CONSUMERS they play ping-pong: they take a group's units
- * in turn, so that one multiplies while the other is in its epilogue. */
+ * in turn, so that one multiplies while the other is in its epilogue.
+ *
+ * With a CLUSTER of two, neighbouring groups take tiles one above the other. Each loads half of
+ * their columns for both, which spares L2 and power. */
 #pragma once
 #define TILE_INDEX uint
 #include "arch/nvidia/hopper.h"
@@ -16,6 +19,7 @@
 #define ELEMENT_SIZE 1
 #endif
 
+#define GROUP_SCRATCH 384 /* bytes of global memory, for the producer */
 #define SLOT_DEPTH 128
 #define A_SIZE (TILE_ROWS * SLOT_DEPTH)
 #define B_SIZE (TILE_COLUMNS * SLOT_DEPTH)
@@ -56,6 +60,7 @@ INLINE uint ping_pong_barrier(uint shared, uint consumer) {
 typedef struct {
     int split_k, depth; /* of a slice */
     uint units;
+    bool awaits_only_a; /* no kernel that may still be running uses b or the workspace */
 } division;
 
 typedef struct {
@@ -64,10 +69,15 @@ typedef struct {
     int k_slice, first, end; /* k */
 } unit;
 
+INLINE int cluster_rank(void) { return (int)((uint)get_group_id(0) % CLUSTER); }
+
+/* A cluster's lower tile may lie wholly beyond the matrix. */
 INLINE unit unit_at(const product *job, const division *work, uint index) {
     unit found;
     found.tile_index = work->split_k == 1 ? index : index / (uint)work->split_k;
-    found.at = tile_at(job, found.tile_index, TILE_ROWS, TILE_COLUMNS);
+    found.at = swizzled_tile(job, found.tile_index / CLUSTER, CLUSTER * TILE_ROWS, TILE_COLUMNS,
+                             16 / CLUSTER);
+    found.at.row += cluster_rank() * TILE_ROWS;
     found.k_slice = (int)index - (int)found.tile_index * work->split_k;
     found.first = found.k_slice * work->depth;
     found.end = found.first + min(work->depth, max(job->depth, 1) * ELEMENT_SIZE - found.first);

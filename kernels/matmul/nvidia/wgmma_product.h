@@ -4,6 +4,8 @@
  * producer: it keeps the ring full, and runs ahead into the next unit during an epilogue. The
  * others make up the consumers, and each multiplies 64 of a tile's rows. */
 #pragma once
+#include "arch/nvidia/clusters.h"
+#include "arch/nvidia/dependent_launch.h"
 #if IMPLICIT_GEMM
 #include "matmul/nvidia/im2col_load.h"
 #else
@@ -19,17 +21,30 @@
 #if CONSUMER_WARPS == 16
 #define PRODUCER_REGISTERS 64
 #define CONSUMER_REGISTERS 104
-#elif CONSUMER_WARPS == 8 && SUMS > 64
+#elif CONSUMER_WARPS == 8 && SUMS > 64 && IMPLICIT_GEMM
 #define PRODUCER_REGISTERS 72
 #define CONSUMER_REGISTERS 216
+#elif CONSUMER_WARPS == 8 && SUMS > 64
+#define PRODUCER_REGISTERS 40
+#define CONSUMER_REGISTERS 232
 #endif
 
 INLINE void arrive_as_warp(uint barrier) {
     if (lane_id() == 0) mbarrier_arrive(barrier);
 }
 
-/* A ring slot is handed back once the products of the next one are under way. */
-INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row, uint turn) {
+/* Both groups of a cluster write to the ring slot, so both are told. */
+INLINE void hand_back(uint shared, uint turn) {
+    if (CLUSTER == 1) arrive_as_warp(emptied(shared, turn));
+    if (CLUSTER > 1 && lane_id() < CLUSTER) mbarrier_arrive_at(emptied(shared, turn), lane_id());
+}
+
+/* A ring slot is handed back once the products of the next one are under way. The last tile's
+ * kept lines are spread evenly over the steps. */
+INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row, uint turn,
+                           kept_lines *kept, uint exchange) {
+    const int pace = steps / (KEPT_LINES + 1);
+    int due = pace;
     NOT_UNROLLED for (int step = 0; step < steps; step++, turn++) {
         const ulong a = matrix_descriptor(ring_slot_of(shared, turn) + first_row * SLOT_DEPTH, 16);
         const ulong b = matrix_descriptor(ring_slot_of(shared, turn) + A_SIZE, B_BOX_SIZE);
@@ -40,8 +55,21 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
             wgmma(sums, a + k / 16, b + k * B_BYTES_PER_BYTE_OF_K / 16, k > 0 || step > 0);
         wgmma_commit();
         WGMMA_WAIT(1);
-        if (step > 0) arrive_as_warp(emptied(shared, turn - 1));
+        if (step > 0) hand_back(shared, turn - 1);
+        NOT_UNROLLED for (; DEFERS && kept->next < kept->end && step >= due; due += pace)
+            store_next_kept(kept, exchange);
     }
+}
+
+typedef struct {
+    unit own;
+    tile_terms terms;
+} assignment;
+
+INLINE assignment assignment_at(const product *job, const division *work, uint index, int top) {
+    const unit own = unit_at(job, work, index);
+    const assignment found = {own, load_tile_terms(job, own.at, top)};
+    return found;
 }
 
 /* A group has several units only if they are whole tiles, and so all of one depth. */
@@ -52,57 +80,75 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
               warp = consumer_warp % WARPS_PER_CONSUMER, top = 16 * warp;
     __local column_terms *table =
         SHARED_AT(column_terms, shared + TERMS + consumer_warp / 4 * TERMS_SIZE);
+    const uint exchange = shared + EXCHANGES + consumer_warp * EXCHANGE_SIZE + LINE_PADDING;
     int sums[SUMS];
+    assignment upcoming;
+    kept_lines kept;
+    kept.next = kept.end = 0;
     uint round = 0;
+#if !IMPLICIT_GEMM
+    prefetch_b(job, work);
+#endif
+    griddepcontrol_wait();
     FOR_EACH_UNIT (index, work, consumer, CONSUMERS) {
-        const unit own = unit_at(job, work, index);
+        if (!DEFERS || round == 0) upcoming = assignment_at(job, work, index, top);
+        const unit own = upcoming.own;
+        const tile_terms terms = upcoming.terms;
         const int steps = divide_up(own.end - own.first, SLOT_DEPTH);
         const uint turn = (round * CONSUMERS + consumer) * steps;
-        const tile_terms terms = load_tile_terms(job, own.at, top);
+        const uint following = index + (uint)get_num_groups(0);
+        const bool has_another = DEFERS && following < work->units;
         if (CONSUMERS > 1)
             mbarrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
-        start_products(sums, shared, steps, warp / 4 * 64, turn);
+        start_products(sums, shared, steps, warp / 4 * 64, turn, &kept, exchange);
         if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
+        /* The last products hide these, whose divisions take hundreds of cycles. */
+        share_columns(table, &terms);
+        if (has_another) upcoming = assignment_at(job, work, following, top);
         WGMMA_WAIT(0);
         wgmma_settle(sums);
-        arrive_as_warp(emptied(shared, turn + steps - 1));
-        share_columns(table, &terms);
+        hand_back(shared, turn + steps - 1);
         if (own.at.row + top >= job->rows) continue;
         if (SPLIT_K && !reduce_split_k(sums, &own, work->split_k, warp, partials, counters))
             continue;
-        finish_rows(job, own.at, top, sums, &terms, table,
-                    shared + EXCHANGES + consumer_warp * EXCHANGE_SIZE);
+        finish_rows(job, own.at, top, sums, &terms, table, exchange, &kept, has_another);
     }
 }
 
-/* The workspace has 256 bytes for each group, and then split-K's partial sums. */
+/* The workspace has GROUP_SCRATCH for each group, and then split-K's partial sums. */
 KERNEL run(PRODUCT PRODUCER_PARAMETERS, __global uchar *workspace, __global uint *counters,
            int4 units) {
     KEEP_GROUPS_RESIDENT(1);
+#if CLUSTER > 1
+    FORM_CLUSTERS(CLUSTER);
+#endif
+    griddepcontrol_launch_dependents();
     uint shared;
     DECLARE_LARGE_SHARED(shared, SHARED_SIZE);
     shared = (shared + 1023) & ~1023u;
     const product job = THIS_PRODUCT;
-    const division work = {SPLIT_K ? units.x : 1, units.y, units.z};
+    const division work = {SPLIT_K ? units.x : 1, units.y, units.z, units.w};
     if (get_local_id(0) < RING_SLOTS) {
         mbarrier_init(filled(shared, get_local_id(0)), PRODUCER_ITEMS);
-        mbarrier_init(emptied(shared, get_local_id(0)), WARPS_PER_CONSUMER);
+        mbarrier_init(emptied(shared, get_local_id(0)), CLUSTER * WARPS_PER_CONSUMER);
         if (get_local_id(0) < CONSUMERS)
             mbarrier_init(ping_pong_barrier(shared, get_local_id(0)), WARPS_PER_CONSUMER);
         fence_proxy_async();
     }
     barrier(CLK_LOCAL_MEM_FENCE);
+    if (CLUSTER > 1) barrier_cluster();
     if (warp_id() < 4) {
 #ifdef PRODUCER_REGISTERS
         SETMAXNREG_DEC(PRODUCER_REGISTERS);
 #endif
-        produce(&job, &work, shared, workspace + get_group_id(0) * 256 PRODUCER_ARGUMENTS);
+        produce(&job, &work, shared,
+                workspace + get_group_id(0) * GROUP_SCRATCH PRODUCER_ARGUMENTS);
     } else {
 #ifdef PRODUCER_REGISTERS
         SETMAXNREG_INC(CONSUMER_REGISTERS);
 #endif
-        consume(&job, &work, shared, (__global int4 *)(workspace + get_num_groups(0) * 256),
-                counters);
+        consume(&job, &work, shared,
+                (__global int4 *)(workspace + get_num_groups(0) * GROUP_SCRATCH), counters);
     }
 }

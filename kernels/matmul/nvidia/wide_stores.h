@@ -1,11 +1,21 @@
 /* The epilogue of a Hopper product. A lane holds two columns of two rows in every 16 x 8 fragment,
  * so LANES is 2. A warp finishes its sums as they lie, and passes the results through its exchange,
- * from which it stores whole lines. A warpgroup keeps the tile's column terms in shared memory. */
+ * from which it stores whole lines. A warpgroup keeps the tile's column terms in shared memory.
+ *
+ * A multiprocessor stores only about 32 bytes a cycle, and its loads queue behind its stores. So if
+ * it DEFERS, a warp keeps its last lines in registers, and stores them one by one during the next
+ * tile's products. That pays only for results of 32 bits in rows that are not RAGGED. */
 #pragma once
 #include "matmul/nvidia/ring.h"
 
 #define LINE_COLUMNS (LINE_SIZE / RESULT_SIZE)
 #define LINE_CHUNKS (LINE_SIZE / 16)
+#define LINES (TILE_COLUMNS / LINE_COLUMNS)
+
+/* A lane's share of a line is pairs of results, from its upper and its lower row in turn. */
+#define LINE_PAIRS (LINE_COLUMNS / 4)
+#define KEPT_LINES 4 /* of 32-bit results, which take 64 registers */
+#define FIRST_KEPT_LINE (DEFERS ? LINES - KEPT_LINES : LINES)
 
 /* Loaded ahead of the products, which hide the wait. */
 typedef struct {
@@ -13,7 +23,7 @@ typedef struct {
     column_terms columns;
 } tile_terms;
 
-INLINE int own_pair(void) { return (int)get_local_id(0) % 128; }
+INLINE int own_pair(void) { return (int)((uint)get_local_id(0) % 128); }
 
 INLINE tile_terms load_tile_terms(const product *job, tile at, int top) {
     const int row = top + lane_id() / 4, pair = min(own_pair(), TILE_COLUMNS / 2 - 1);
@@ -89,48 +99,90 @@ INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
     *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
 }
 
+INLINE void store_line(const destination *to, int line, uint exchange) {
+    bar_warp_sync();
+    if (RAGGED) {
+        store_in_sectors(to, line * LINE_SIZE, exchange);
+    } else {
+        store_in_chunks(to, line * LINE_SIZE, exchange);
+    }
+    bar_warp_sync();
+}
+
 /* In one store, whatever the type. */
-INLINE void stash_pair(uint address, results pair) {
+INLINE void stash_pair(uint exchange, int nth, results pair) {
+    const uint address = exchange + (lane_id() / 4 + nth % 2 * 8) * LINE_PITCH +
+                         (lane_id() % 4 * 2 + nth / 2 * 8) * RESULT_SIZE;
     const union {
         results pair;
         ushort two;
         uint four;
-        ulong eight;
+        int2 eight;
     } bits = {pair};
     if (RESULT_SIZE == 1) st_shared_b16(address, bits.two);
     if (RESULT_SIZE == 2) st_shared_b32(address, bits.four);
-    if (RESULT_SIZE == 4) st_shared_b64(address, bits.eight);
+    if (RESULT_SIZE == 4) st_shared_v2(address, bits.eight.x, bits.eight.y);
 }
 
+/* The lines from `next` up to `end` are still to be stored. */
+typedef struct {
+    destination to;
+    int next, end;
+    results pairs[KEPT_LINES][LINE_PAIRS];
+} kept_lines;
+
+INLINE void stash_kept(const kept_lines *kept, int line, uint exchange) {
+    UNROLLED for (int nth = 0; nth < LINE_PAIRS; nth++)
+        stash_pair(exchange, nth, kept->pairs[line - FIRST_KEPT_LINE][nth]);
+}
+
+/* Only constant indices keep the lines in registers, so each is tested for. */
+INLINE void store_next_kept(kept_lines *kept, uint exchange) {
+    const uint mask = opaque_bit(kept->next);
+    UNROLLED for (int line = FIRST_KEPT_LINE; line < LINES; line++) {
+        if (mask >> line & 1) stash_kept(kept, line, exchange);
+    }
+    store_line(&kept->to, kept->next++, exchange);
+}
+
+/* Stores the results, but leaves some of them in `kept` if it DEFERS and `has_another` tile. */
 INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUMS],
-                        const tile_terms *terms, __local const column_terms *table, uint exchange) {
+                        const tile_terms *terms, __local const column_terms *table, uint exchange,
+                        kept_lines *kept, bool has_another) {
     const int columns = min(job->columns - at.column, TILE_COLUMNS);
     const destination to = {(__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
                             (long)job->columns * RESULT_SIZE, job->rows - at.row - top,
                             columns * RESULT_SIZE};
-    exchange += LINE_PADDING;
-    const uint own = exchange + lane_id() / 4 * LINE_PITCH + lane_id() % 4 * 2 * RESULT_SIZE;
-    column_terms upcoming = table[lane_id() % 4];
-    UNROLLED for (int first = 0; first < TILE_COLUMNS; first += LINE_COLUMNS) {
-        if (first >= columns) continue;
-        UNROLLED for (int within = 0; within < LINE_COLUMNS; within += 8) {
-            const int *held = sums + (first + within) / 2;
+    const int lines = divide_up(columns, LINE_COLUMNS);
+    table += lane_id() % 4;
+    column_terms upcoming = table[0];
+    UNROLLED for (int line = 0; line < LINES; line++) {
+        const bool is_kept = line >= FIRST_KEPT_LINE;
+        if (!is_kept && line >= lines) continue;
+        UNROLLED for (int nth = 0; nth < LINE_PAIRS; nth += 2) {
+            const int first = line * LINE_COLUMNS + 4 * nth;
+            const int count = max(columns - first - lane_id() % 4 * 2, 1);
             const column_terms pair = upcoming;
-            upcoming = table[(first + within + 8) % TILE_COLUMNS / 2 + lane_id() % 4];
-            const int count = max(columns - first - within - lane_id() % 4 * 2, 1);
-            const uint upper = own + within * RESULT_SIZE, lower = upper + 8 * LINE_PITCH;
-            stash_pair(upper, results_of(&job->stage, &terms->upper, &pair,
-                                         (int2)(held[0], held[1]), count));
-            stash_pair(lower, results_of(&job->stage, &terms->lower, &pair,
-                                         (int2)(held[2], held[3]), count));
+            upcoming = table[(first + 8) % TILE_COLUMNS / 2];
+            UNROLLED for (int lower = 0; lower < 2; lower++) {
+                const int *held = sums + first / 2 + 2 * lower;
+                const results finished =
+                    results_of(&job->stage, lower ? &terms->lower : &terms->upper, &pair,
+                               (int2)(held[0], held[1]), count);
+                if (is_kept) {
+                    kept->pairs[line - FIRST_KEPT_LINE][nth + lower] = finished;
+                } else {
+                    stash_pair(exchange, nth + lower, finished);
+                }
+            }
         }
-        bar_warp_sync();
-        if (RAGGED) {
-            store_in_sectors(&to, first * RESULT_SIZE, exchange);
-        } else {
-            store_in_chunks(&to, first * RESULT_SIZE, exchange);
-        }
-        bar_warp_sync();
+        if (is_kept && (has_another || line >= lines)) continue;
+        if (is_kept) stash_kept(kept, line, exchange);
+        store_line(&to, line, exchange);
     }
-    if (RAGGED) store_in_sectors(&to, divide_up(to.width, LINE_SIZE) * LINE_SIZE, exchange);
+    if (RAGGED) store_line(&to, lines, exchange); /* what was carried over */
+    if (!has_another) return;
+    kept->to = to;
+    kept->next = FIRST_KEPT_LINE;
+    kept->end = lines;
 }
