@@ -14,10 +14,10 @@ LARGEST_SHOWN = 5
 
 # The title, and what the ratio is against.
 PARTS = {
-    "gpu_matmul": ("int8 matmul", "cuBLASLt, call by call"),
+    "gpu_matmul": ("int8 matmul", "cuBLASLt, both as CUDA graphs"),
     "gpu_linear": (
-        "W8A8 Linear, float16 in and out",
-        "the faster of torch's float16 and compiled W8A8",
+        "W8A8 Linear, 16-bit floats in and out",
+        "the fastest of torch's layers, all as CUDA graphs",
     ),
     "gpu_few_rows": ("int8 matmul of few rows", "copy bandwidth"),
     "gpu_four_bits": ("W4A16 Linear", "torch's int4 kernel for one row, and its bfloat16 for 16"),
