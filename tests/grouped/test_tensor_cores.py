@@ -37,6 +37,10 @@ def kernels_of(layer, x):
     return [each.kernel for each in clq.configure(layer, x).launches]
 
 
+def is_on_tensor_cores(layer, x):
+    return kernels_of(layer, x)[-1].startswith(("grouped/nvidia", "grouped/wgmma"))
+
+
 def assert_one_launch(layer, x):
     (kernel,) = kernels_of(layer, x)
     assert "gemv" in kernel
@@ -142,7 +146,7 @@ def test_warps_that_split_k_keep_the_bits_of_asymmetric_codes(feature, random, w
     layer, reference = pair(feature, random, (70, 1100), **options)
     for rows in (3, 70):
         x = floats(random, (rows, 1100))
-        assert "nvidia" in kernels_of(layer, x)[-1]
+        assert is_on_tensor_cores(layer, x)
         assert_same(layer(x), reference(x))
 
 
@@ -164,7 +168,7 @@ def test_inputs_in_two_terms_stay_within_the_bound(feature, random, dtype, smoot
         assert_one_launch(layer, np.ones(inputs, dtype))
         for rows in (1, 3, 150):
             x = random.standard_normal((rows, inputs)).astype(dtype)
-            assert "nvidia" in kernels_of(layer, x)[-1]
+            assert is_on_tensor_cores(layer, x)
             assert_within_bound(layer, x)
             assert_within_bound(layer, x * np.eye(rows, inputs, dtype=dtype))
 

@@ -68,6 +68,11 @@ def gemv(dtype):
     return f"{grouped(dtype)} {inputs} GROUP=512 TILE_ROWS=2 TILE_COLUMNS=16 LANES=2"
 
 
+def many_rows(dtype, rows, grouping):
+    ring_slots = f"GROUPING={grouping} SLOT_DEPTH=128"
+    return f"{grouped(dtype)} {ring_slots} GROUP=384 TILE_ROWS={rows} TILE_COLUMNS=128 LANES=2"
+
+
 def product_and_sums(variant, shape, dtype, *flags, **keywords):
     yield clang(f"matmul/{variant}", f"{shape} {SHIFTED_TO[dtype]}", *flags, **keywords)
     sums = f"CODE=dtype_{dtype} GROUP=256 LANES=16 ON_CPU=0"
@@ -109,6 +114,8 @@ def called(code, pattern):
         ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
         ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
         ("grouped/nvidia_hopper_gemv", f"{gemv('int8')} ON_HOPPER", "griddepcontrol.wait"),
+        ("grouped/wgmma/many_rows", many_rows("int8", 128, 0), "m64n128k32.s32.s8.s8"),
+        ("grouped/wgmma/many_rows", many_rows("bfloat16", 256, 3), "m64n256k16.f32.bf16.bf16"),
         (
             "gemm/nvidia_fma",
             f"{float_options('float32')} GROUP=128 TILE_COLUMNS=128",

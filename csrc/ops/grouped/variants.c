@@ -3,6 +3,7 @@
 
 #include "ops/common/checks.h"
 #include "ops/grouped/grouped.h"
+#include "ops/grouped/many_rows.h"
 #include "ops/grouped/ring.h"
 #include "ops/operators.h"
 #include "plan/call.h"
@@ -37,6 +38,10 @@ static bool suits_tensor_cores(const clq_grouped_case *job) {
     return has_offset_binary(job) && has_even_groups(job) && job->input != CLQ_FLOAT32;
 }
 
+static bool suits_wgmma(const clq_grouped_case *job) {
+    return suits_tensor_cores(job) && job->rows > FEW_ROWS;
+}
+
 #define RING(path, schedule) \
     {path, suits_tensor_cores, .counts_chunks = true, .schedule_case = (schedule), \
      .joins_terms = true}
@@ -56,6 +61,8 @@ static const clq_variant VARIANTS[] = {
         .layout = CLQ_GROUPED_COLUMNS,
         .details =
             (const clq_grouped_kernel[]){
+                {"grouped/wgmma/many_rows.cl", suits_wgmma, .counts_chunks = true,
+                 .schedule_case = clq_plan_many_rows, .joins_terms = true},
                 RING("grouped/nvidia_hopper.cl", clq_plan_hopper_ring),
                 SPLIT_ROWS,
                 TILED,
@@ -145,11 +152,11 @@ static clq_tensor host_matrix(clq_dtype dtype, int rows, int columns, void *valu
 static clq_option option_of(int value) { return (clq_option){.given = true, .integer = value}; }
 
 static bool solves_case(clq_context *context, const clq_variant *variant, known_case *known,
-                        clq_status *status) {
+                        int rows, clq_status *status) {
     float one = 1;
     clq_call call = {.op = clq_operator_named("grouped_linear"), .unchecked_variant = variant};
     clq_tensor *operands = call.arguments.operands;
-    operands[CLQ_LINEAR_X] = host_matrix(CLQ_FLOAT32, ROWS, DEPTH, known->x);
+    operands[CLQ_LINEAR_X] = host_matrix(CLQ_FLOAT32, rows, DEPTH, known->x);
     operands[CLQ_LINEAR_WEIGHTS] = host_matrix(CLQ_INT8, DEPTH, COLUMNS, known->codes);
     operands[CLQ_LINEAR_INPUT_SCALE] = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
     operands[CLQ_GROUPED_ZERO_POINTS] = host_matrix(CLQ_INT8, GROUPS, COLUMNS, known->codes[DEPTH]);
@@ -166,7 +173,10 @@ static bool known_answer(clq_context *context, const clq_variant *variant, clq_s
     known_case *known = calloc(1, sizeof *known);
     if (!known) return clq_out_of_memory(status);
     fill_case(known);
-    const bool solved = solves_case(context, variant, known, status);
+    /* Only wgmma's variant has another of its own kernels for fewer rows. */
+    const bool solved = solves_case(context, variant, known, ROWS, status) &&
+                        (!(variant->needs & CLQ_NVIDIA_WGMMA) ||
+                         solves_case(context, variant, known, FEW_ROWS, status));
     free(known);
     return solved;
 }

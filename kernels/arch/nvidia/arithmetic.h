@@ -17,6 +17,13 @@ INLINE uint sub_bf16x2(uint a, uint b) {
     return difference;
 }
 
+/* Within two units in the last place over the whole range, and with no branch. */
+INLINE float div_full(float dividend, float divisor) {
+    float quotient;
+    __asm__("div.full.f32 %0, %1, %2;" : "=f"(quotient) : "f"(dividend), "f"(divisor));
+    return quotient;
+}
+
 /* Each of the four low hexadecimal digits of `order` picks one of the eight bytes. */
 INLINE uint prmt(uint low, uint high, uint order) {
     uint chosen;

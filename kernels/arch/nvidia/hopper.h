@@ -27,6 +27,9 @@ INLINE void prefetch_tensor_map(__global const uchar *map) {
     __asm__ volatile("prefetch.tensormap [%0];" ::"l"((ulong)map));
 }
 
+/* For one pair of warpgroups in a work-group. */
+INLINE void bar_sync_two_warpgroups(void) { __asm__ volatile("bar.sync 8, 256;" ::: "memory"); }
+
 INLINE void mbarrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
 }
@@ -117,6 +120,28 @@ INLINE void tma_load(uint to, __global const uchar *map, int3 corner, uint lande
                      "l"((ulong)map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(landed));
 }
 
+/* What lies beyond the map's edges is left out. */
+INLINE void tma_store(__global const uchar *map, int3 corner, uint from) {
+    __asm__ volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group "
+                     "[%0, {%1, %2, %3}], [%4];" ::"l"((ulong)map),
+                     "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(from)
+                     : "memory");
+}
+
+/* Returns once this item's TMA stores have read their shared memory. */
+INLINE void tma_stores_wait_read(void) {
+    __asm__ volatile("cp.async.bulk.commit_group;\ncp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+/* Makes a draft's boxes, and their swizzle, 64 bytes wide. */
+INLINE void halve_boxes(uint draft) {
+    if (lane_id() == 0) {
+        __asm__ volatile(SET_MAP_FIELD("box_dim", "32", "0, 64")::"r"(draft));
+        __asm__ volatile(SET_MAP_FIELD("swizzle_mode", "32", "2")::"r"(draft));
+    }
+    bar_warp_sync();
+}
+
 /* Lines of 128 bytes, swizzled, in groups of eight that lie 1024 bytes apart. Where the lines run
  * across the tile and not along k, `box_size` leads from one box of them to the next. */
 INLINE ulong matrix_descriptor(uint address, ulong box_size) {
@@ -129,6 +154,7 @@ INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.syn
 #define WGMMA_WAIT(pending) \
     __asm__ volatile(SM_90A "wgmma.wait_group.sync.aligned " TEXT(pending) ";")
 
+#ifdef A
 /* clang-format off */
 #define SUMS_4(i) "+r"(sums[i]), "+r"(sums[i + 1]), "+r"(sums[i + 2]), "+r"(sums[i + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
@@ -191,3 +217,4 @@ INLINE void wgmma(int sums[SUMS], ulong a, ulong b, int adds) {
 
 /* Keeps the compiler from reading the sums ahead of the wait that finishes them. */
 INLINE void wgmma_settle(int sums[SUMS]) { __asm__ volatile("" : ALL_SUMS); }
+#endif

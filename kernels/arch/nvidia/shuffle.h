@@ -19,3 +19,12 @@ INLINE uint redux_max(uint value) {
     __asm__ volatile("redux.sync.max.u32 %0, %0, -1;" : "+r"(value));
     return value;
 }
+
+INLINE bool vote_any(int value) {
+    int found;
+    __asm__ volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; vote.sync.any.pred p, p, -1; "
+                     "selp.b32 %0, 1, 0, p; }"
+                     : "=r"(found)
+                     : "r"(value));
+    return found;
+}

@@ -1,0 +1,87 @@
+/* A consumer's way from a ring slot's fields to wgmma's first operand.
+ *
+ * wgmma gives a lane two of the operand's 64 lines, 8 apart. Which columns those are is free, since
+ * the lane fetches its own weights. They are neighbours here, so that results can be stored in
+ * pairs, and half of the lanes take the odd one first, so that the fetches meet in no bank. */
+#pragma once
+#include "grouped/wgmma/decoders.h"
+
+INLINE bool is_second_consumer(void) { return warp_id() >= 8; }
+INLINE bool takes_odd_first(void) { return lane_id() >= 16; }
+
+/* Within the tile. */
+INLINE int first_column(void) {
+    return (warp_id() - 4) % (TILE_COLUMNS / 16) * 16 + lane_id() / 4 * 2 + takes_odd_first();
+}
+
+/* Those of this lane's first column, within a ring slot. */
+typedef struct {
+    uint weights, scale, zero_point;
+} lane_offsets;
+
+INLINE lane_offsets own_offsets(void) {
+    const uint line = swizzled(first_column() * WEIGHT_LINE, WEIGHT_LINE);
+    const lane_offsets offsets = {SLOT_WEIGHTS + line + lane_id() % 4 * 4 / X_BYTES,
+                                  SLOT_TERMS + first_column() * 4,
+                                  SLOT_TERMS + SCALES_SIZE + first_column()};
+    return offsets;
+}
+
+/* Of both columns. */
+typedef struct {
+    float2 scales;
+    uint2 words;
+} group_terms;
+
+INLINE group_terms load_group_terms(uint ring_slot, lane_offsets own, int group) {
+    const uint start = ring_slot + group * TERMS_SIZE;
+    const uint2 scales =
+        (uint2)(ld_shared_u32(start + own.scale), ld_shared_u32(start + (own.scale ^ 4)));
+    const int first = ZERO_POINTS ? ld_shared_s8(start + own.zero_point) : 0,
+              second = ZERO_POINTS ? ld_shared_s8(start + (own.zero_point ^ 1)) : 0;
+    group_terms terms = {as_float2(scales), (uint2)(DECODER_TERM(first), DECODER_TERM(second))};
+#if ZERO_POINT_PRODUCT
+    terms.scales *= (float2)(is_negated(terms.words.x) ? -1.0f : 1.0f,
+                             is_negated(terms.words.y) ? -1.0f : 1.0f);
+#endif
+    return terms;
+}
+
+/* For each half of a chunk, the bytes that hold this lane's fields, in the order of an operand's
+ * registers. Codes need only two of them. */
+typedef struct {
+    uint4 halves[2];
+} chunk_fields;
+
+INLINE chunk_fields load_chunk(uint own, int chunk) {
+    const uint byte = chunk * CHUNK * FIELD_BITS / 8, box = byte / WEIGHT_LINE * WEIGHT_BOX_SIZE;
+    chunk_fields fields;
+    UNROLLED for (int i = 0; i < FIELD_BITS / 4; i++) {
+        const uint stretch = byte % WEIGHT_LINE + 16 * i;
+        const uint first = (own ^ stretch) + box,
+                   second = (own ^ swizzled(WEIGHT_LINE + stretch, WEIGHT_LINE)) + box;
+#if X_IS_CODES
+        fields.halves[i] = (uint4)(ld_shared_u32(first), ld_shared_u32(second), 0, 0);
+#else
+        fields.halves[i] = (uint4)(ld_shared_u16(first), ld_shared_u16(second),
+                                   ld_shared_u16(first + 8), ld_shared_u16(second + 8));
+#endif
+    }
+    if (FIELD_BITS == 4) fields.halves[1] = fields.halves[0];
+    return fields;
+}
+
+INLINE uint2 decode_columns(uint2 bytes, bool upper, uint2 words) {
+    return (uint2)(DECODE_OPERAND(bytes.x, upper, words.x),
+                   DECODE_OPERAND(bytes.y, upper, words.y));
+}
+
+/* A chunk is one product of codes, or two of 16-bit floats. */
+INLINE uint4 operand_of(const chunk_fields *fields, int product, uint2 words) {
+    if (X_IS_CODES) {
+        return (uint4)(decode_columns(fields->halves[0].lo, false, words),
+                       decode_columns(fields->halves[1].lo, true, words));
+    }
+    return (uint4)(decode_columns(fields->halves[product].lo, product, words),
+                   decode_columns(fields->halves[product].hi, product, words));
+}
