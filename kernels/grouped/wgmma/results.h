@@ -37,7 +37,8 @@ INLINE float2 in_lane_order(float2 pair) {
 /* In the order of the columns. */
 INLINE void stash_results(uint address, float2 floats) {
     if (RESULT_BYTES == 4) {
-        st_shared_b64(address, as_ulong(in_lane_order(floats)));
+        const int2 bits = as_int2(in_lane_order(floats));
+        st_shared_v2(address, bits.x, bits.y);
         return;
     }
     const union {

@@ -9,7 +9,6 @@
  *   ONE_GROUP     The sums are scaled at the end, so the totals take no registers of their own.
  *   RESCALED      Nor do they here, for floats and groups of whole ring slots: see totals.h. */
 #pragma once
-#define ON_HOPPER
 #define WGMMA_TYPE X
 #define WGMMA_LINES TILE_ROWS
 #include "arch/nvidia/dependent_launch.h"
