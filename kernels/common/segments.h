@@ -12,8 +12,13 @@
 #ifndef ROW_SEGMENTS
 #define ROW_SEGMENTS row_segments
 #endif
+#ifdef BACKWARDS
+#define GROUP_PLACE (get_num_groups(0) - 1 - get_group_id(0))
+#else
+#define GROUP_PLACE get_group_id(0)
+#endif
 #define THIS_SEGMENT \
-    find_segment((long)get_group_id(0), first_segment, end_segment, row_length, segment_length, \
+    find_segment((long)GROUP_PLACE, first_segment, end_segment, row_length, segment_length, \
                  ROW_SEGMENTS, TEAM_LOG2)
 
 typedef struct {

@@ -14,6 +14,7 @@ enum {
     SHORT_ROW = 32,        /* vectors */
     SMALL_INPUT = 1 << 21, /* vectors: more items then finish sooner */
     NVIDIA_GROUP = 1024,
+    HOPPER_L2 = 50 << 20, /* bytes */
     SIMULATED_GROUPS_TO_A_ROW = 8,
     CPU_SEGMENT = 1 << 16,
     CPU_LONGEST_ROW = 1 << 22, /* that is worth reading again from a cache */
@@ -65,6 +66,12 @@ static sharing on_a_gpu(const clq_plan *plan, clq_segments rows, bool seeks_amax
     return held_by(rows, usual, across_groups ? HELD_ACROSS_GROUPS : MANY_HELD);
 }
 
+/* If a kernel has just written an x that is too large for L2, its last rows are still there. */
+static bool goes_backwards(const clq_plan *plan, const clq_tensor *x, const sharing *shares) {
+    return clq_plan_device(plan)->features & CLQ_NVIDIA_WGMMA && clq_byte_count(x) > HOPPER_L2 &&
+           shares->segments.length <= shares->segments.segment_length;
+}
+
 static bool plan_amax(clq_plan *plan, const clq_tensor *x, const clq_tensor *smoothing,
                       const sharing *shares, clq_tensor *amax) {
     const clq_segments *rows = &shares->segments;
@@ -101,6 +108,7 @@ bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_q
     clq_define(&launch, "SMOOTHS", how->smoothing != NULL);
     clq_define(&launch, "HELD_VECTORS", shares.held);
     clq_define(&launch, "AMAX_ACROSS_GROUPS", shares.amax_across_groups);
+    if (goes_backwards(plan, x, &shares)) clq_define(&launch, "BACKWARDS", 1);
     clq_define_alignment(plan, &launch, &shares.segments, x, codes);
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, codes);
