@@ -52,7 +52,7 @@ def gpu_shape(group, rows, columns):
 def ring(columns, consumers=1, implicit_gemm=0, split_k=0, cluster=1, defers=0):
     return (
         f"GROUP={128 + 256 * consumers} TILE_COLUMNS={columns} LANES=2 ON_AMPERE ON_HOPPER "
-        f"CLUSTER={cluster} DEFERS={defers} "
+        f"CLUSTER={cluster} DEFERS={defers} OVERLAP=0 "
         f"CONSUMERS={consumers} IMPLICIT_GEMM={implicit_gemm} SPLIT_K={split_k} RAGGED={split_k}"
     )
 

@@ -7,9 +7,9 @@
 #include "runtime/cuda_launcher.h"
 
 /* Tuning files hold these as a choice's form. For FEW_ROWS, its split_k is a group's warps.
- * CLUSTERED is added to another form. */
-enum { ONE_CONSUMER, PING_PONG, FEW_ROWS, DEFERRING, CLUSTERED };
-enum { SLOT_DEPTH = 128, GROUP_SCRATCH = 384, WARP = 32 };
+ * CLUSTERED and OVERLAPPING are added to another form. */
+enum { ONE_CONSUMER, PING_PONG, FEW_ROWS, DEFERRING, CLUSTERED = 4, OVERLAPPING = 8 };
+enum { SLOT_DEPTH = 128, GROUP_SCRATCH = 384, WARP = 32, SECTOR = 32 };
 
 static double larger(double a, double b) { return a > b ? a : b; }
 
@@ -17,12 +17,14 @@ static int64_t steps_of(const clq_product_size *size) {
     return clq_divide_up(clq_max(size->depth, 1), SLOT_DEPTH);
 }
 
-static int cluster_of(clq_choice choice) { return choice.form >= CLUSTERED ? 2 : 1; }
+static int cluster_of(clq_choice choice) { return choice.form & CLUSTERED ? 2 : 1; }
+static int overlap_of(clq_choice choice) { return choice.form & OVERLAPPING ? SECTOR / 4 : 0; }
 static bool has_form(clq_choice choice, int form) { return choice.form % CLUSTERED == form; }
 
 static int64_t units_of(const clq_product_size *size, clq_choice choice) {
     const int64_t cluster = cluster_of(choice);
-    return clq_tile_count(size, cluster * choice.rows, choice.columns) * cluster * choice.split_k;
+    return clq_tile_count(size, cluster * choice.rows, choice.columns - overlap_of(choice)) *
+           cluster * choice.split_k;
 }
 
 /* A step is bound by the tensor cores, or by L2, which all busy groups share. */
@@ -34,8 +36,8 @@ static double ring_cost(const clq_product_size *size, int64_t processors, clq_ch
     const double step = larger(area / 32 + 140, lines * (1.3 + 0.84 * busy));
     const double products =
         (double)clq_divide_up(steps_of(size), choice.split_k) * (step + 130 * size->implicit_gemm);
-    const double finish =
-        970 + area * (0.1 + 0.0054 * (double)size->result_size) + 15 * choice.rows * size->ragged;
+    const double finish = 970 + area * (0.1 + 0.0054 * (double)size->result_size) +
+                          (overlap_of(choice) ? 8 : 15) * choice.rows * size->ragged;
     const double hidden = has_form(choice, DEFERRING)                    ? 0.2
                           : has_form(choice, PING_PONG) && !size->ragged ? 0.36
                                                                          : 0;
@@ -62,6 +64,9 @@ static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice
                                    size->implicit_gemm || size->rows <= choice.rows)) {
         return false;
     }
+    if (overlap_of(choice))
+        return has_waves && size->ragged && size->result_size == 4 && choice.rows == 128 &&
+               choice.columns >= 192 && !size->implicit_gemm;
     if (has_form(choice, PING_PONG))
         return has_waves && choice.rows * choice.columns <= LARGEST_PING_PONG_TILE;
     if (has_form(choice, DEFERRING))
@@ -78,7 +83,9 @@ static void offer_rings(clq_chooser *chooser, const clq_plan *plan, const clq_pr
                                 DEFERRING,
                                 PING_PONG + CLUSTERED,
                                 ONE_CONSUMER + CLUSTERED,
-                                DEFERRING + CLUSTERED};
+                                DEFERRING + CLUSTERED,
+                                OVERLAPPING,
+                                OVERLAPPING + CLUSTERED};
     enum { LARGEST_SPLIT_K = 32 };
     const int64_t processors = clq_plan_device(plan)->compute_units;
     for (int rows = 128; rows >= 64; rows /= 2) {
@@ -151,6 +158,7 @@ static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_product_size
     clq_define(launch, "CONSUMERS", consumers);
     clq_define(launch, "CLUSTER", cluster);
     clq_define(launch, "DEFERS", has_form(choice, DEFERRING));
+    clq_define(launch, "OVERLAP", overlap_of(choice));
     clq_define(launch, "RAGGED", size->ragged);
     clq_define(launch, "IMPLICIT_GEMM", size->implicit_gemm);
     clq_define(launch, "SPLIT_K", choice.split_k > 1);
@@ -168,13 +176,22 @@ bool clq_ampere_codes(clq_plan *plan, clq_launch *launch, const clq_tiling *tile
                              : clq_group_per_tile(plan, launch, tile, size);
 }
 
+/* Long rows that start on half a sector count as ragged where storing them is most of the work. */
+static clq_product_size as_stored(clq_product_size size) {
+    enum { LONG_ROW = 256, SHORT_DEPTH = 1536 };
+    size.ragged |= size.result_size == 4 && size.columns * 4 % SECTOR != 0 &&
+                   size.columns > LONG_ROW && size.depth <= SHORT_DEPTH;
+    return size;
+}
+
 bool clq_hopper_codes(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
                       const clq_product_size *size) {
     (void)tile;
+    const clq_product_size stored = as_stored(*size);
     clq_chooser chooser = clq_plan_chooser(plan);
     offer_few_rows(&chooser, plan, size);
-    offer_rings(&chooser, plan, size, true);
-    return (chooser.best.form == FEW_ROWS ? plan_few_rows : plan_ring)(plan, launch, size,
+    offer_rings(&chooser, plan, &stored, true);
+    return (chooser.best.form == FEW_ROWS ? plan_few_rows : plan_ring)(plan, launch, &stored,
                                                                        chooser.best);
 }
 

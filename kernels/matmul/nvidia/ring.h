@@ -7,7 +7,10 @@
  * in turn, so that one multiplies while the other is in its epilogue.
  *
  * With a CLUSTER of two, neighbouring groups take tiles one above the other. Each loads half of
- * their columns for both, which spares L2 and power. */
+ * their columns for both, which spares L2 and power.
+ *
+ * Tiles side by side may OVERLAP by a sector's worth of columns, so that each sector of RAGGED rows
+ * lies whole in one of them. */
 #pragma once
 #define TILE_INDEX uint
 #include "arch/nvidia/hopper.h"
@@ -75,8 +78,8 @@ INLINE int cluster_rank(void) { return (int)((uint)get_group_id(0) % CLUSTER); }
 INLINE unit unit_at(const product *job, const division *work, uint index) {
     unit found;
     found.tile_index = work->split_k == 1 ? index : index / (uint)work->split_k;
-    found.at = swizzled_tile(job, found.tile_index / CLUSTER, CLUSTER * TILE_ROWS, TILE_COLUMNS,
-                             16 / CLUSTER);
+    found.at = swizzled_tile(job, found.tile_index / CLUSTER, CLUSTER * TILE_ROWS,
+                             TILE_COLUMNS - OVERLAP, 16 / CLUSTER);
     found.at.row += cluster_rank() * TILE_ROWS;
     found.k_slice = (int)index - (int)found.tile_index * work->split_k;
     found.first = found.k_slice * work->depth;

@@ -43,6 +43,7 @@ typedef struct {
     __global uchar *corner;
     long pitch;
     int rows, width;
+    bool has_left_edge, has_right_edge; /* whose sectors no other tile stores whole */
 } destination;
 
 INLINE void store_in_chunks(const destination *to, int offset, uint exchange) {
@@ -92,8 +93,9 @@ INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
         if (row < to->rows && sector >= 0 && sector + 32 <= to->width)
             *(__global uint4 *)(start + offset + within - back) = chunk;
     }
-    if (offset == 0) store_edges(to, 0, exchange, false);
-    if (offset + LINE_SIZE > to->width) store_edges(to, offset, exchange, true);
+    if (to->has_left_edge && offset == 0) store_edges(to, 0, exchange, false);
+    if (to->has_right_edge && offset + LINE_SIZE > to->width)
+        store_edges(to, offset, exchange, true);
     const uint carried = exchange + lane_id() / 2 * LINE_PITCH + lane_id() % 2 * 16 - 32;
     bar_warp_sync();
     *SHARED_AT(uint4, carried) = *SHARED_AT(uint4, carried + LINE_SIZE);
@@ -151,8 +153,11 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
                         kept_lines *kept, bool has_another) {
     const int columns = min(job->columns - at.column, TILE_COLUMNS);
     const destination to = {(__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
-                            (long)job->columns * RESULT_SIZE, job->rows - at.row - top,
-                            columns * RESULT_SIZE};
+                            (long)job->columns * RESULT_SIZE,
+                            job->rows - at.row - top,
+                            columns * RESULT_SIZE,
+                            !OVERLAP || at.column == 0,
+                            !OVERLAP || at.column + columns == job->columns};
     const int lines = divide_up(columns, LINE_COLUMNS);
     table += lane_id() % 4;
     column_terms upcoming = table[0];
@@ -180,7 +185,7 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
         if (is_kept) stash_kept(kept, line, exchange);
         store_line(&to, line, exchange);
     }
-    if (RAGGED) store_line(&to, lines, exchange); /* what was carried over */
+    if (RAGGED && to.has_right_edge) store_line(&to, lines, exchange); /* what was carried over */
     if (!has_another) return;
     kept->to = to;
     kept->next = FIRST_KEPT_LINE;
