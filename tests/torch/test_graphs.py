@@ -154,12 +154,12 @@ def test_a_strict_export_says_what_to_do():
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, compiled], ids=["eager", "compiled"])
-def test_autocast_casts_the_input_as_for_a_float_layer(device, wrap):
+def test_autocast_changes_no_bit(device, wrap):
     model, x = fresh(device), X.to(device)
     with torch.autocast(x.device.type, torch.bfloat16):
-        result, wide = wrap(model)(x), wrap(model)(x.double())
-    assert (result.dtype, wide.dtype) == (torch.bfloat16, torch.float64)
-    assert torch.equal(result, model(x.bfloat16()))
+        results = [wrap(model)(each) for each in (x, x.bfloat16())]
+    assert [each.dtype for each in results] == [torch.float32, torch.bfloat16]
+    assert all(map(torch.equal, results, [model(x), model(x.bfloat16())]))
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, compiled], ids=["eager", "compiled"])

@@ -285,8 +285,8 @@ class QuantizedLinear(nn.Module):
         Returns
         -------
         torch.Tensor
-            `[..., out_features]`, with the type and device of `input`, or under autocast with the
-            type that `nn.Linear` gives. A backward pass raises.
+            `[..., out_features]`, with the type and device of `input`, under autocast too. A
+            backward pass raises.
 
         Raises
         ------

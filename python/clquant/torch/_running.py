@@ -87,7 +87,6 @@ def is_unobserved(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
         (torch.is_grad_enabled() and (x.requires_grad or (bias is not None and bias.requires_grad)))
         or x.is_nested
         or x.is_meta
-        or torch._C._is_any_autocast_enabled()
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()
@@ -99,19 +98,12 @@ def observed(x: torch.Tensor, bias: torch.Tensor | None, target: Target) -> torc
     return apply(x, bias, target)
 
 
-def _autocast(x: torch.Tensor) -> torch.Tensor:
-    """As `nn.Linear` casts its input."""
-    kind = x.device.type
-    casts = kind != "meta" and torch.is_autocast_enabled(kind) and x.dtype != torch.float64
-    return x.to(torch.get_autocast_dtype(kind)) if casts and x.is_floating_point() else x
-
-
 def by_rows(x: Any, run: Function, name: str) -> torch.Tensor:
     """Gives `run` one strided tensor. Rows are independent, so nested sequences make one call."""
     if isinstance(x, Proxy):
         refuse_graph(name)
     if not x.is_nested:
-        return run(_autocast(x))
+        return run(x)
     if x.layout == torch.jagged:
         # With the same offsets, the result can be added to x.
         return torch.nested.nested_tensor_from_jagged(
