@@ -64,7 +64,7 @@ def exact_weight(recipe: Recipe, depth: int, columns: int) -> torch.Tensor:
 
 
 def quantized(recipe: Recipe, weight: torch.Tensor) -> torch.nn.Module:
-    layer = torch.nn.Linear(*weight.shape[::-1], bias=False, device="meta")
+    layer = torch.nn.Linear(weight.shape[1], len(weight), bias=False, device="meta")
     layer.weight = torch.nn.Parameter(weight.to(recipe.dtype))
     return quantize_model(
         torch.nn.Sequential(layer),

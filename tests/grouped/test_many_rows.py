@@ -129,6 +129,17 @@ def test_rescaled_sums_stay_within_the_bound_however_far_apart_the_scales_lie(ra
     assert_within_bound(Tiled((256, 128), layer), x * (np.arange(1536) // 128 == 5))
 
 
+@pytest.mark.parametrize(("inputs", "tile"), [("int8", (128, 128)), ("float", (256, 128))], ids=str)
+def test_a_faulty_row_stays_in_its_row_when_the_rows_do_not_fill_a_tile(random, inputs, tile):
+    codes, by_group, _ = stored(random, (40, 1100), "int4", 128)
+    recipe = {"weights": "int4", "group_size": 128, "inputs": inputs}
+    layer, reference = both(codes, np.ones(by_group), activation="relu", **recipe)
+    x = random.integers(-1, 2, (tile[0] - 29, 1100)).astype(HALF)
+    x[-1, 0] = np.nan
+    with np.errstate(invalid="ignore"):
+        assert_same(in_tiles(tile, layer, x), reference(x))
+
+
 @pytest.mark.parametrize("start", [0, 1])
 def test_nothing_is_written_beside_the_result(random, start):
     """TMA stores need a result that starts on a multiple of 16 bytes."""

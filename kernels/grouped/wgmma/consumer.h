@@ -129,7 +129,7 @@ INLINE void consume(const grouped_product *job, int tiles, uint shared) {
     griddepcontrol_wait();
     FOR_EACH_TILE (index, tiles) {
         /* The products hide the wait for these. */
-        const tile_terms terms = load_tile_terms(job, tile_at(job, index));
+        const tile_terms terms = load_tile_terms(job, whole_tile_at(job, index));
         multiply_tile(job, &held, &place);
         finish_tile(&job->stage, held.totals, &terms, &place);
     }

@@ -128,7 +128,7 @@ INLINE void store_tiles(const grouped_product *job, int tiles, uint shared, __gl
     ring_place place = {shared, 0, 0};
     uint parities = 0; /* of each ring slot's `has_results` */
     FOR_EACH_TILE (index, tiles) {
-        const tile at = tile_at(job, index);
+        const tile at = whole_tile_at(job, index);
         place.index = (place.index + loads_in_a_tile(job)) % RING_SLOTS;
         NOT_UNROLLED for (int turn = 0; turn < RESULT_TURNS; turn++, advance(&place)) {
             mbarrier_wait(has_results(place), parities >> place.index & 1);

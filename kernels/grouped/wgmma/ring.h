@@ -81,6 +81,14 @@ INLINE uint swizzled(uint offset, uint line_size) {
 
 INLINE int loads_in_a_tile(const grouped_product *job) { return (job->depth - 1) / SLOT_DEPTH + 1; }
 
+/* TMA is slow to make zeros for rows that do not exist. So the last tile moves up, and gives some
+ * results a second time, with the same bits. */
+INLINE tile whole_tile_at(const grouped_product *job, uint index) {
+    tile at = tile_at(job, index);
+    if (job->rows >= TILE_ROWS) at.row = min(at.row, job->rows - TILE_ROWS);
+    return at;
+}
+
 #define FOR_EACH_TILE(index, tiles) \
     NOT_UNROLLED for (uint index = (uint)get_group_id(0); index < (uint)(tiles); \
                       index += (uint)get_num_groups(0))
