@@ -29,13 +29,14 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, s
             fetch_later_segment(seg, row.x, left, segment_length);
         }
 
-        running_amax found = 0;
+        uint bits = 0;
         if (seeks) {
+            running_amax found = amax_of_kept(&row, walk);
             FOR_EACH_EDGE (at, count, walk)
                 found = raised_at(found, row.x, row.divisors, at, min((long)count, readable - at));
-            found = max(found, amax_of_kept(&row, walk));
+            bits = bits_of(found);
         }
-        uint bits = team_max(seg, bits_of(found), scratch);
+        bits = team_max(seg, bits, scratch);
         if (AMAX_ACROSS_GROUPS) {
             bits = amax_across_groups(seg, bits, TENSOR(amax), row_segments, segment_length, x,
                                       TENSOR(smoothing), width, scratch + GROUP);
