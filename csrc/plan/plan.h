@@ -57,6 +57,10 @@ static inline const clq_device *clq_plan_device(const clq_plan *plan) {
     return &plan->context->device;
 }
 
+static inline bool clq_plan_may_form_clusters(const clq_plan *plan) {
+    return plan->context->link.launcher->forms_clusters;
+}
+
 static inline clq_chooser clq_plan_chooser(const clq_plan *plan) {
     if (plan->hints.offers) plan->hints.offers->count = 0;
     return (clq_chooser){.wanted = plan->hints.choice, .offers = plan->hints.offers};

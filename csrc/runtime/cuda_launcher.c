@@ -373,6 +373,7 @@ bool clq_cuda_capture_of(clq_link *link, clq_stream stream, uint64_t *capture, c
 const clq_launcher clq_cuda_launcher = {
     .name = "cuda",
     .loads_binaries = true,
+    .forms_clusters = true,
     .open = open_link,
     .close = close_link,
     .allocate = allocate,

@@ -76,6 +76,7 @@ typedef enum { CLQ_OVER, CLQ_RUNNING, CLQ_UNKNOWN, CLQ_ABORTED } clq_progress;
 struct clq_launcher {
     const char *name;
     bool loads_binaries;
+    bool forms_clusters; /* of work-groups, for a kernel that asks for them */
     /* Close a link even if it fails to open. */
     bool (*open)(clq_link *link, clq_status *status);
     void (*close)(clq_link *link);

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "plan/segments.h"
-#include "runtime/cuda_launcher.h"
 
 /* Tuning files hold these as a choice's form. For FEW_ROWS, its split_k is a group's warps.
  * CLUSTERED and OVERLAPPING are added to another form. */
@@ -55,13 +54,12 @@ static bool can_split_k(const clq_product_size *size, int64_t processors, clq_ch
            (choice.split_k - 1) * clq_divide_up(steps, choice.split_k) < steps;
 }
 
-/* Only the CUDA launcher forms clusters. */
 static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice choice) {
     enum { LARGEST_PING_PONG_TILE = 128 * 128 };
     const int64_t processors = clq_plan_device(plan)->compute_units;
     const bool has_waves = units_of(size, choice) > processors;
-    if (cluster_of(choice) > 1 && (plan->context->link.launcher != &clq_cuda_launcher ||
-                                   size->implicit_gemm || size->rows <= choice.rows)) {
+    if (cluster_of(choice) > 1 &&
+        (!clq_plan_may_form_clusters(plan) || size->implicit_gemm || size->rows <= choice.rows)) {
         return false;
     }
     if (overlap_of(choice))
