@@ -107,12 +107,6 @@ INLINE void publish_tensor_map(__global uchar *map, uint draft) {
                      : "memory");
 }
 
-INLINE void make_tensor_map(__global uchar *map, uint draft, __global const uchar *matrices,
-                            int3 extent, int box_lines) {
-    draft_tensor_map(draft, matrices, extent, box_lines);
-    publish_tensor_map(map, draft);
-}
-
 /* The barrier counts the box's bytes as they land. */
 INLINE void tma_load(uint to, __global const uchar *map, int3 corner, uint landed) {
     __asm__ volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes "
