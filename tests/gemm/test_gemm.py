@@ -114,9 +114,8 @@ def test_every_activation_is_fused(random, activation):
     operands = whole(random, (9, 5), "f4"), whole(random, (5, 21), "f4"), floats(random, 21)
     options = {"alpha": 0.25, "beta": 1}
     plan = clq.configure(clq.gemm, *operands, activation=activation, **options)
-    assert (
-        len([each for each in plan.launches if not each.kernel.startswith(("copy", "border"))]) == 1
-    )
+    placing = ("common/copy.cl", "acl/fill_border.cl")
+    assert len([each for each in plan.launches if each.kernel not in placing]) == 1
     expected = clq.reference.gemm(*operands, activation=activation, **options)
     if activation in EXACT:
         assert_same(plan.run(), expected)
