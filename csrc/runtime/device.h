@@ -59,7 +59,7 @@ bool clq_device_describe(const clq_opencl *cl, cl_platform_id platform, cl_devic
 bool clq_is_nvidia(const clq_device *device);
 
 /* Whether to go by CL_KERNEL_WORK_GROUP_SIZE. A CPU has no registers to share among a group's
- * items. NVIDIA's driver answers 256 for every kernel, and runs the size that the kernel requires.
+ * items. NVIDIA's compiler fits a kernel's registers to the size that it requires.
  */
 static inline bool clq_limits_groups_by_kernel(const clq_device *device) {
     return device->kind != CLQ_CPU && !(device->features & CLQ_NVIDIA_MMA);
