@@ -119,6 +119,8 @@ static void note_other_sources(clq_unbound_plan *unbound, const clq_plan *plan,
         } else {
             each->kind = CONSTANT;
             each->constant = clq_buffer_retain(buffer);
+            /* The pool would lend it again while another library's stream still reads it. */
+            if (plan->hints.is_abstract) buffer->pooled = false;
             unbound->bytes += buffer->size;
         }
     }

@@ -227,8 +227,9 @@ def foreign_streams():
     held = _core.drain_pool(cuda_context(ORDINAL)._handle)
     del captured  # its table of axes must outlast it
     assert _core.drain_pool(cuda_context(ORDINAL)._handle) == held
-    del launchable
-    assert _core.drain_pool(cuda_context(ORDINAL)._handle) < held
+    live = variable("live_objects").value
+    del launchable  # freeing waits for every stream, which the pool would not
+    assert variable("live_objects").value == live - 1
 
 
 def constant_weights():
