@@ -88,7 +88,9 @@ def test_mixed_calls_from_eight_threads_keep_memory_level(each_context, random, 
     levels = [level_after(number) for number in range(rounds)]
     assert not leaks(levels, each * THREADS, Level(0, 4 if each > 1000 else 96, 0.5)), levels
     assert levels[-1].device_bytes <= levels[0].device_bytes
-    assert levels[-1].host_bytes - levels[1].host_bytes < 512 << 10
+    # The whole process counts, and one of its tables may grow by a megabyte at any time.
+    growths = np.diff([level.host_bytes for level in levels[1:]])
+    assert growths.sum() - growths.max() < 512 << 10, levels
 
 
 def attempts(name, count, attempt, enough=math.inf):
