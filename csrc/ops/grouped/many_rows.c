@@ -59,7 +59,7 @@ static double cost_of(const clq_grouped_case *job, int64_t processors, clq_choic
     const double own = consumers_of(choice) == 2 ? decoding + 3.4 * rows
                        : has_codes(job)          ? decoding + 55 + 3.5 * rows
                                                  : decoding + 40 + 5 * rows;
-    const double products = own * choice.columns / CONSUMER_COLUMNS;
+    const double products = own * choice.columns / (double)CONSUMER_COLUMNS;
     const double loads = (double)operands_size(job, choice, SPAN) / 52;
     const double finish = 300 * choice.split_k + 7 * rows;
     return (double)clq_divide_up(tiles_of(job, choice), processors) *
