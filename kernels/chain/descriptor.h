@@ -1,0 +1,51 @@
+/* One row of a chain's table. The host includes this file too, so it has only int and float.
+ *
+ * A layer maps one image to one image, each a dense [height, width, channels]. What it reads lies
+ * in the chain's workspace, where every code is unsigned: an int8 code is held as code + 128, and
+ * the zero points and limits here count in the same way. */
+#pragma once
+
+enum { CLQ_COPY_LAYER, CLQ_DENSE_LAYER };
+
+/* A layer may read this many bytes before and after an image, and must ignore them. It writes
+ * nothing outside its share of the result. */
+enum { CLQ_CHAIN_SLACK = 256 };
+
+typedef struct {
+    int height, width, channels;
+} clq_image;
+
+/* `memory` is 0 for the workspace, or the number of one of the chain's operands or results. */
+typedef struct {
+    int memory, offset;
+} clq_place;
+
+/* Pairs are (vertical, horizontal). */
+typedef struct {
+    int size[2], stride[2], dilation[2], before[2];
+} clq_taps;
+
+/* How sums become codes. */
+typedef struct {
+    int rounding; /* a place in clq_stage_roundings */
+    int zero_point, low, high;
+} clq_layer_stage;
+
+typedef struct {
+    int kind;
+    clq_image x, result;
+    clq_taps taps;
+    int x_zero_point; /* which pixels beyond the image hold */
+    clq_layer_stage stage;
+    int modes[16]; /* each kind gives these its own meaning */
+
+    /* The result is cut into shares along these two axes, whose units the kind chooses: rows or
+     * pixels, and channels or blocks of them. */
+    int rows, columns;
+
+    /* The chain fills in the rest. */
+    int flip; /* XORed into each byte that is stored: 128 where int8 leaves the chain, or else 0 */
+    clq_place x_place, other_place, result_place;
+    int constants; /* their offset, a multiple of 64 */
+    int row_shares, column_shares;
+} clq_descriptor;
