@@ -24,7 +24,7 @@ from clquant.tflite._steps import (
     Prepare,
     Step,
     as_images,
-    batch_axis,
+    axis_from_end,
     fused_clamp,
     in_groups,
     nn_match,
@@ -63,11 +63,13 @@ def _coding(tensor: Tensor) -> _codes.Coding:
     return _codes.coding(tensor.dtype.name, tensor.scale, tensor.zero_point, f"{tensor}: its")
 
 
-def _unary(function: Callable[..., Any], node: Node, kernels: Kernels, **options: Any) -> Step:
+def _unary(
+    function: Callable[..., Any], node: Node, kernels: Kernels, joins: bool = True, **options: Any
+) -> Step:
     x, output = node.input(), node.output
     require_types([x, output], *BYTES)
     options.update(_parameters(x=x, out=output), match=nn_match(kernels))
-    return Step([x], partial(function, **options))
+    return Step([x], as_images(partial(function, **options), joins and bool(x.shape)))
 
 
 def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
@@ -76,11 +78,15 @@ def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
     options = _parameters(a=a, b=b, out=output)
     options.update(clamp=fused_clamp(node, kernels), match=nn_match(kernels))
     rank = max(len(a.shape), len(b.shape))
+    firsts = {each.shape[0] if len(each.shape) == rank > 0 else 1 for each in (a, b)}
+    # Joining a longer first axis would copy a constant for each input.
+    joins = firsts == {1} or (len(firsts) == 1 and a._known is None and b._known is None)
+    combine = as_images(partial(function, **options), joins and rank > 0)
 
     def aligned(x: Array) -> Array:
         return x[(slice(None), *[None] * (rank + 1 - x.ndim))]
 
-    return Step([a, b], lambda *pair: function(*map(aligned, pair), **options))
+    return Step([a, b], lambda *pair: combine(*map(aligned, pair)))
 
 
 def _activation(node: Node, kernels: Kernels) -> Step:
@@ -91,12 +97,13 @@ def _activation(node: Node, kernels: Kernels) -> Step:
 
 
 def _mean(node: Node, kernels: Kernels) -> Step:
-    axes = {batch_axis(axis, len(node.input().shape)) for axis in node.integers(1)}
+    rank = len(node.input().shape)
+    axes = tuple(sorted({axis_from_end(axis, rank) for axis in node.integers(1)}))
     keepdims = bool(node.options["KeepDims"])
-    is_pooling = keepdims and len(node.input().shape) == 4 and node.integers(1) in ([1, 2], [2, 1])
+    is_pooling = keepdims and rank == 4 and node.integers(1) in ([1, 2], [2, 1])
     if kernels == "optimized" and is_pooling:
         raise _declined()
-    return _unary(nn.mean, node, kernels, axis=tuple(sorted(axes)), keepdims=keepdims)
+    return _unary(nn.mean, node, kernels, -rank not in axes, axis=axes, keepdims=keepdims)
 
 
 def _pool(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
@@ -112,18 +119,22 @@ def _softmax(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
     require_types([x], *BYTES)
     require_types([output], x.dtype.name, "int16")
-    beta = node.options["Beta"]
+    beta, joins = node.options["Beta"], len(x.shape) > 1
     if kernels == "reference":  # which takes the usual scale and zero point for granted
-        return Step([x], partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype))
+        softmax = partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype)
+        return Step([x], as_images(softmax, joins))
     arguments = softmax_arguments(x.scale, beta, _coding(output), in_floats=True)
     arguments["table"] = to_device(arguments["table"])
-    return Step([x], lambda codes: run_op("nn_softmax", {"x": codes, **arguments}))
+    return Step(
+        [x], as_images(lambda codes: run_op("nn_softmax", {"x": codes, **arguments}), joins)
+    )
 
 
 def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
     if kernels != "optimized" or x.scale == output.scale:
         options = {**_parameters(x=x, out=output), "dtype": output.dtype}
-        return Step([x], partial(nn.rescale, match=nn_match(kernels), **options))
+        function = partial(nn.rescale, match=nn_match(kernels), **options)
+        return Step([x], as_images(function, bool(x.shape)))
     before, after = _coding(x), _coding(output)
     _codes.check_ratio(before.scale, after, "nn.rescale")
 

@@ -13,7 +13,7 @@ import numpy as np
 from clquant import nn
 from clquant._runtime._array import Array, to_device
 from clquant.tflite._graph import Node, only
-from clquant.tflite._steps import Kernels, Prepare, Step, batch_axis, repeated
+from clquant.tflite._steps import Kernels, Prepare, Step, as_images, batch_axis, repeated
 
 
 def _along(axis: int, index: int | slice) -> tuple[Any, ...]:
@@ -72,17 +72,21 @@ def _shape(node: Node, kernels: Kernels) -> Step:
 
 def _transpose(node: Node, kernels: Kernels) -> Step:
     axes = [batch_axis(axis, len(node.input().shape)) for axis in node.integers(1)]
-    return Step([node.input()], partial(nn.transpose, axes=(0, *axes)))
+    joins = axes[:1] == [1]
+    order = [axis - 1 for axis in axes] if joins else [0, *axes]
+    return Step([node.input()], as_images(partial(nn.transpose, axes=tuple(order)), joins))
 
 
 def _pad(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
-    widths = ((0, 0), *map(tuple, np.reshape(node.integers(1), (-1, 2)).tolist()))
+    widths = tuple(map(tuple, np.reshape(node.integers(1), (-1, 2)).tolist()))
+    joins = len(widths) == len(x.shape) > 0 and widths[0] == (0, 0)
     if node.optional(2) is not None:
         value = only(node.constant(2, x.dtype.name).ravel().tolist(), "value to pad with")
     else:
         value = output.zero_point if output.scales.size else 0
-    return Step([x], partial(nn.pad, widths=widths, value=value))
+    pad = partial(nn.pad, widths=widths if joins else ((0, 0), *widths), value=value)
+    return Step([x], as_images(pad, joins))
 
 
 def _concatenation(node: Node, kernels: Kernels) -> Step:

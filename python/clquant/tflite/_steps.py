@@ -88,15 +88,25 @@ def batch_axis(axis: int, rank: int) -> int:
     return axis % rank + 1
 
 
-def as_images(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    """Gives a function of `[N, ...]` the batch's axis and the model's first as one."""
+def axis_from_end(axis: int, rank: int) -> int:
+    """It names the same axis with and without `as_images`."""
+    return batch_axis(axis, rank) - rank - 1
 
-    def run(x: Array) -> Array:
-        inputs, each, *rest = x.shape
-        result = function(x.reshape(inputs * each, *rest))
+
+def as_images(function: Callable[..., Array], joins: bool = True) -> Callable[..., Array]:
+    """Gives a function of `[N, ...]` the batch's axis and the model's first as one, if it `joins`.
+
+    Steps do so wherever they can. Neighbours then see a tensor in one shape, and can be fused.
+    """
+
+    def run(*operands: Array) -> Array:
+        inputs, each, *_ = operands[0].shape
+        result = function(
+            *(x[:, 0] if each == 1 else x.reshape(inputs * each, *x.shape[2:]) for x in operands)
+        )
         return result.reshape(inputs, each, *result.shape[1:])
 
-    return run
+    return run if joins else function
 
 
 def in_groups(
