@@ -51,9 +51,16 @@ def varied_inputs(tensor: Tensor, count: int) -> np.ndarray:
 
 
 class LiteRT:
-    """The reference kernels, or for "xnnpack" the default delegate."""
+    """The reference kernels, or for "xnnpack" the default delegate. `shapes` resize its inputs."""
 
-    def __init__(self, path: Path, match: str, threads: int = 1, keep_all: bool = False) -> None:
+    def __init__(
+        self,
+        path: Path,
+        match: str,
+        threads: int = 1,
+        keep_all: bool = False,
+        shapes: Sequence[Sequence[int]] = (),
+    ) -> None:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         resolver = OpResolverType.BUILTIN_REF if match == "reference" else OpResolverType.AUTO
@@ -63,6 +70,8 @@ class LiteRT:
             experimental_op_resolver_type=resolver,
             experimental_preserve_all_tensors=keep_all,
         )
+        for detail, shape in zip(self.interpreter.get_input_details(), shapes, strict=False):
+            self.interpreter.resize_tensor_input(detail["index"], shape)
         self.interpreter.allocate_tensors()
         self._inputs = self.interpreter.get_input_details()
 

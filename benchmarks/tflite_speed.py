@@ -1,54 +1,57 @@
-"""Images a second for whole .tflite models, from NumPy array to NumPy array, beside LiteRT's
-reference kernels and its default delegate. LiteRT runs on the CPU, an image at a time, as the files
-prescribe; it is left out if it is not installed."""
+"""Times whole .tflite models on a CPU, from NumPy array to NumPy array, against LiteRT.
+
+The peer is LiteRT's default delegate on as many threads, and only its `invoke` is timed. A batch
+goes through it in a loop, or resized if the model allows that and it is faster. The results are
+compared first. A ratio is LiteRT's time over clquant's, so above 1 clquant is faster.
+"""
 
 import argparse
 import functools
-import importlib.util
 import os
 import statistics
-import time
 from pathlib import Path
 
 import clquant as clq
 import numpy as np
 from clquant import tflite
 from litert_models import LiteRT, varied_inputs
-from timing import Contender, limit_pocl_threads, seconds_per_call
-
-PEERS = {"reference": "LiteRT, reference kernels", "xnnpack": "LiteRT, default delegate"}
+from timing import Contender, limit_pocl_threads, median_seconds
 
 
-def entrants(path: Path, batches: list[int], threads: int) -> list[tuple[Contender, int]]:
-    """Each contender, with the images in one of its calls. Their results are checked first."""
-    found = []
-    for match, peer_name in PEERS.items():
-        model = tflite.load(path, match=match)
-        if importlib.util.find_spec("ai_edge_litert"):
-            peer = LiteRT(path, match, threads)
-            inputs = [varied_inputs(tensor, 4) for tensor in model.inputs]
-            last = model.outputs[-1].index
-            np.testing.assert_array_equal(model.trace(*inputs)[last], *peer.run(inputs, [last]))
-            # Only the invocation is timed, which favours LiteRT.
-            found.append((Contender(peer_name, peer.interpreter.invoke), 1))
-        for batch in batches:
-            run = functools.partial(model, *(varied_inputs(each, batch) for each in model.inputs))
-            found.append((Contender(f"clquant, {match}, batch {batch}", run), batch))
+def peers(
+    path: Path, model: tflite.Model, inputs: list[np.ndarray], options: argparse.Namespace
+) -> list[Contender]:
+    """LiteRT's ways to run these inputs, each of which has given clquant's results."""
+    indexes = [tensor.index for tensor in model.outputs]
+    ours = model(*inputs)
+    ours = ours if isinstance(ours, tuple) else (ours,)
+
+    single = LiteRT(path, options.match, options.threads)
+    np.testing.assert_equal(ours, tuple(single.run(inputs, indexes)))
+    count = inputs[0].size // np.prod(model.inputs[0].shape)
+    found = [Contender("in a loop", single.interpreter.invoke, calls=1 / count)]
+    if count == 1:
+        return found
+    try:
+        resized = LiteRT(path, options.match, options.threads, shapes=[x.shape for x in inputs])
+        results = resized.run(inputs, indexes)
+    except RuntimeError:  # the file fixes the batch's size, in a RESHAPE for instance
+        return found
+    if all(map(np.array_equal, ours, results)):
+        found.append(Contender("resized", resized.interpreter.invoke))
     return found
 
 
-def race(path: Path, batches: list[int], threads: int, blocks: int) -> None:
-    field = entrants(path, batches, threads)
-    calls = [max(1, round(0.2 / seconds_per_call(each, 1))) for each, _ in field]
-    rates: list[list[float]] = [[] for _ in field]
-    for _ in range(blocks):
-        for (contender, images), count, measured in zip(field, calls, rates, strict=True):
-            time.sleep(0.1)  # lets the last one's threads stop spinning
-            measured.append(images / seconds_per_call(contender, count))
-    print(f"\n{path.name}\n{'':36}{'images/s':>12}{'quartiles':>26}")
-    for (contender, _), measured in zip(field, rates, strict=True):
-        low, median, high = statistics.quantiles(measured, method="inclusive")
-        print(f"{contender.name:36}{median:12.1f}{f'{low:.1f} to {high:.1f}':>26}")
+def race(path: Path, batch: int, options: argparse.Namespace) -> float:
+    model = tflite.load(path, match=options.match)
+    inputs = [varied_inputs(tensor, batch) for tensor in model.inputs]
+    ours = Contender("clquant", functools.partial(model, *inputs))
+    field = peers(path, model, inputs, options)
+    own, *theirs = median_seconds([ours, *field], options.blocks, options.seconds, options.seconds)
+    best, way = min(zip(theirs, (each.name for each in field), strict=True))
+    times = f"{own * 1e6:12.1f}{best * 1e6:12.1f}"
+    print(f"{path.stem:40}{times}{best / own:8.2f}  {way if batch > 1 else ''}", flush=True)
+    return best / own
 
 
 def main() -> None:
@@ -57,13 +60,23 @@ def main() -> None:
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 32])
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--blocks", type=int, default=7, help="timed blocks for each contender")
+    parser.add_argument("--seconds", type=float, default=0.1, help="of a block, and of its pause")
+    parser.add_argument(
+        "--match",
+        choices=["reference", "xnnpack"],
+        default="xnnpack",
+        help='with "reference", the peer is LiteRT\'s reference kernels',
+    )
     options = parser.parse_args()
-    if min(options.batches) < 1 or options.blocks < 2:
-        parser.error("a batch must be 1 or more, and --blocks 2 or more")
+    if min(*options.batches, options.blocks, options.threads) < 1:
+        parser.error("--batches, --blocks and --threads must be 1 or more")
     limit_pocl_threads(options.threads)
-    print(f"{clq.current_context().device.name}, {options.threads} CPU threads")
-    for path in options.models:
-        race(path, options.batches, options.threads, options.blocks)
+    clq.set_device("cpu")
+    print(f"{clq.current_context().device.name}, {options.threads} threads, {options.match}")
+    for batch in options.batches:
+        print(f"\n{f'a batch of {batch}':40}{'clquant, us':>12}{'LiteRT, us':>12}{'ratio':>8}")
+        ratios = [race(path, batch, options) for path in options.models]
+        print(f"{'geometric mean':64}{statistics.geometric_mean(ratios):8.2f}")
 
 
 if __name__ == "__main__":
