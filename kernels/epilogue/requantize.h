@@ -48,23 +48,29 @@ INLINE long8 product_of_even_lanes(int16 a, int16 b) {
 #include "arch/nvidia/arithmetic.h"
 #endif
 
-/* A multiplier is never negative, so the result is above INT_MIN and below INT_MAX. */
-INLINE intv rounded_high_half(intv sums, intv multiplier) {
+/* (sums * multiplier + nudge) >> 31. */
+INLINE intv nudged_high_half(intv sums, intv multiplier, long nudge) {
 #ifdef MULTIPLIES_EVEN_LANES
-    const long8 even = product_of_even_lanes(sums, multiplier) + (1 << 30);
+    const long8 even = product_of_even_lanes(sums, multiplier) + nudge;
     const long8 odd =
-        product_of_even_lanes(sums.s1133557799bbddff, multiplier.s1133557799bbddff) + (1 << 30);
+        product_of_even_lanes(sums.s1133557799bbddff, multiplier.s1133557799bbddff) + nudge;
     return __builtin_shufflevector(as_int16(as_ulong8(even) >> 31), as_int16(odd << 1), 0, 17, 2,
                                    19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
-#elif defined(ON_AMPERE)
+#else
+    return CONVERT(int)((CONVERT(long)(sums) * CONVERT(long)(multiplier) + nudge) >> 31);
+#endif
+}
+
+/* A multiplier is never negative, so the result is above INT_MIN and below INT_MAX. */
+INLINE intv rounded_high_half(intv sums, intv multiplier) {
+#ifdef ON_AMPERE
     int lanes[LANES], by[LANES];
     VSTORE(sums, 0, lanes);
     VSTORE(multiplier, 0, by);
     FOR_EACH_LANE (lane) lanes[lane] = (int)(mad_wide_plus_half(lanes[lane], by[lane]) >> 31);
     return VLOAD(0, lanes);
 #else
-    const longv product = CONVERT(long)(sums) * CONVERT(long)(multiplier);
-    return CONVERT(int)(shift_right_ties_up(product, (longv)(31)));
+    return nudged_high_half(sums, multiplier, 1 << 30);
 #endif
 }
 

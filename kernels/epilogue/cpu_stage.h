@@ -1,0 +1,130 @@
+/* The output stage of CPU kernels: 64 sums, bias included, become a line of 8-bit codes, with the
+ * bits of requantize.h. LANES is 16.
+ *
+ * A line's sums are four int16, its quarters. The rounding is a value, so
+ * one program can serve them all, and a constant one leaves only its own code. The codes' sign
+ * shows only in their limits. */
+#pragma once
+#include "common/lines.h"
+#include "epilogue/requantize.h"
+
+/* In the order of clq_stage_roundings. */
+enum { DOUBLE, DOUBLE_UP, SINGLE, HALF_EVEN, HALF_AWAY };
+
+typedef struct {
+    int rounding, zero_point, low, high;
+} line_stage;
+
+/* Of 16 sums. The factor is the multiplier, or for a float rounding the bits of the scale. */
+typedef struct {
+    int16 factor, shift;
+} quarter_scales;
+
+INLINE quarter_scales quarter_scales_of(scales scale, int rounding) {
+    const quarter_scales kept = {
+        rounding >= HALF_EVEN ? as_int16(scale.as_float32) : scale.multiplier, scale.shift};
+    return kept;
+}
+
+#ifdef __AVX2__
+#include "arch/x86/lines.h"
+
+/* The codes of `values` plus the zero point, or with `halved` of half of them, rounded up. Byte
+ * 16 i + 4 j + k comes from lane 4 i + k of values[j]. Counting from the lowest code lets the
+ * narrowing apply that limit, for either sign. */
+INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
+    const short added = (short)((stage.zero_point - stage.low) * (1 + halved) + halved);
+    int16 shorts[2];
+    UNROLLED for (int i = 0; i < 2; i++) {
+        const int16 narrow = vpackssdw(values[2 * i], values[2 * i + 1]);
+        const int16 moved = vpaddsw(narrow, AS_TYPE(int16, (short32)(added)));
+        shorts[i] = AS_TYPE(int16, AS_TYPE(short32, moved) >> (short)halved);
+    }
+    const uchar64 above = AS_TYPE(uchar64, vpackuswb(shorts[0], shorts[1]));
+    const uchar64 range = (uchar)(stage.high - stage.low);
+    return AS_TYPE(line, (above < range ? above : range) + (uchar)stage.low);
+}
+
+INLINE int16 nearest_codes(float16 floats) {
+    return vcvtps2dq(floats < (float)FAR_OUT ? floats : (float)FAR_OUT);
+}
+
+INLINE line unwoven(line woven) { return woven.s048c159d26ae37bf; }
+#else
+/* There is nothing to gain here from another order than the plain one. */
+INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
+    const short16 least = (short)((stage.low - stage.zero_point) * (1 + halved));
+    const short16 most = (short)((stage.high - stage.zero_point) * (1 + halved));
+    const short added = (short)(stage.zero_point * (1 + halved) + halved);
+    int4 codes[4];
+    FOR_EACH_QUARTER(i) {
+        const short16 narrow = convert_short16(clamp_codes(values[i], SHRT_MIN, SHRT_MAX));
+        const short16 within = min(max(narrow, least), most) + added;
+        codes[i] = as_int4(convert_uchar16(as_ushort16(within >> (short)halved)));
+    }
+    return (line)(codes[0], codes[1], codes[2], codes[3]);
+}
+
+INLINE int16 nearest_codes(float16 floats) {
+    return nearest_even(clamp_floats(floats, -FAR_OUT, FAR_OUT));
+}
+
+INLINE line unwoven(line woven) { return woven; }
+#endif
+
+/* What is rare stays out of the callers' loops. */
+static __attribute__((noinline)) void round_in_any_way(int rounding, int16 *values,
+                                                       const quarter_scales *kept) {
+    NOT_UNROLLED for (int i = 0; i < 4; i++) {
+        const scales scale = {as_float16(kept[i].factor), kept[i].factor, kept[i].shift};
+        if (rounding == HALF_AWAY) {
+            values[i] = requantize_half_away(values[i], scale);
+        } else if (rounding == SINGLE) {
+            values[i] = requantize_single(values[i], scale);
+        } else {
+            const int16 high = high_product(values[i], scale);
+            values[i] = shifted_right(high, scale, rounding == DOUBLE ? high >> 31 : (int16)(0));
+        }
+    }
+}
+
+INLINE bool are_all_negative(int16 values) {
+#if defined(__AVX512BW__)
+    return __builtin_ia32_cvtd2mask512(values) == 0xffff;
+#elif defined(__AVX2__)
+    return __builtin_ia32_movmskps256(as_float8(values.lo & values.hi)) == 0xff;
+#else
+    const int4 four = values.s0123 & values.s4567 & values.s89ab & values.scdef;
+    return (four.x & four.y & four.z & four.w) < 0;
+#endif
+}
+
+/* Twice the result of a fixed-point rounding whose shift is negative, before its last step. */
+INLINE int16 halves_of(int rounding, int16 sums, quarter_scales scale) {
+    const int16 high = nudged_high_half(sums, scale.factor, rounding == SINGLE ? 0 : 1 << 30);
+    return (high + (high >> 31 & -(rounding == DOUBLE))) >> ~scale.shift;
+}
+
+/* For sums that are in the order of woven_codes. */
+INLINE line woven_line_of(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+    int16 values[4];
+    if (stage.rounding == HALF_EVEN) {
+        FOR_EACH_QUARTER(i)
+        values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
+        return woven_codes(stage, values, false);
+    }
+    if (stage.rounding != HALF_AWAY &&
+        are_all_negative(scale[0].shift & scale[1].shift & scale[2].shift & scale[3].shift)) {
+        FOR_EACH_QUARTER(i) values[i] = halves_of(stage.rounding, sums[i], scale[i]);
+        return woven_codes(stage, values, true);
+    }
+    int16 spilled[4] = {sums[0], sums[1], sums[2], sums[3]};
+    const quarter_scales kept[4] = {scale[0], scale[1], scale[2], scale[3]};
+    round_in_any_way(stage.rounding, spilled, kept);
+    return woven_codes(stage, spilled, false);
+}
+
+/* Bytes 16 j to 16 j + 15 come from sums[j]. */
+INLINE line line_of(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+    return unwoven(woven_line_of(stage, sums, scale));
+}
