@@ -171,7 +171,7 @@ static bool plan_call(clq_call *call, clq_status *status) {
     for (int i = 0; i < call->result_count; i++) {
         if (!clq_place_finish(&call->plan, &call->placed[i])) return false;
     }
-    call->plan.duration =
+    call->plan.duration +=
         clq_least_duration(&call->plan, call->op, &call->arguments, call->results);
     return true;
 }

@@ -65,7 +65,8 @@ bool clq_plan_dense(clq_plan *plan, clq_tensor *tensor, clq_dtype dtype) {
         return true;
     }
     clq_tensor dense = clq_tensor_of(dtype, &tensor->shape);
-    if (!clq_plan_allocate(plan, &dense) || !clq_plan_copy(plan, tensor, &dense)) return false;
+    if (!clq_plan_allocate_derived(plan, &dense) || !clq_plan_copy(plan, tensor, &dense))
+        return false;
     *tensor = dense;
     return true;
 }

@@ -45,6 +45,7 @@ typedef struct {
 typedef struct {
     clq_tensor operands[CLQ_MAX_OPERANDS];
     clq_option options[CLQ_MAX_OPTIONS];
+    const void *details; /* for an operator that only a graph's pass calls: see graph/graph.h */
 } clq_arguments;
 
 typedef struct {

@@ -77,6 +77,12 @@ static int spare_slot_for(const clq_plan *plan, int64_t size) {
     return best;
 }
 
+static bool add_workspace(clq_plan *plan, clq_tensor *tensor, int lifetime) {
+    tensor->buffer = (plan->hints.is_abstract ? clq_buffer_placeholder : clq_buffer_allocate)(
+        plan->context, clq_byte_count(tensor), plan->status);
+    return add_slot(plan, (clq_use){tensor->buffer, true}, lifetime);
+}
+
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
     const int spare = spare_slot_for(plan, clq_byte_count(tensor));
     if (spare >= 0) {
@@ -84,9 +90,12 @@ bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor) {
         tensor->buffer = plan->slots[spare].buffer;
         return true;
     }
-    tensor->buffer = (plan->hints.is_abstract ? clq_buffer_placeholder : clq_buffer_allocate)(
-        plan->context, clq_byte_count(tensor), plan->status);
-    return add_slot(plan, (clq_use){tensor->buffer, true}, plan->depth);
+    return add_workspace(plan, tensor, plan->depth);
+}
+
+bool clq_plan_allocate_derived(clq_plan *plan, clq_tensor *tensor) {
+    return plan->hints.keeps_derived ? add_workspace(plan, tensor, CLQ_DERIVED)
+                                     : clq_plan_allocate(plan, tensor);
 }
 
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device) {

@@ -20,6 +20,7 @@ typedef struct {
     int batch_modifier;
     clq_choice choice;
     bool is_abstract;   /* its operands and its workspace are placeholders: see plan/unbound.h */
+    bool keeps_derived; /* each in a slot of its own: see clq_plan_allocate_derived */
     clq_offers *offers; /* where to list the last schedule's choices; may be NULL */
 } clq_hints;
 
@@ -30,7 +31,7 @@ typedef struct {
 } clq_group_limits;
 
 /* A slot's lifetime is one of these, or the depth of the part that uses it: see plan/parts.h. */
-enum { CLQ_SPARE = -1, CLQ_LASTING = 0 };
+enum { CLQ_DERIVED = -2, CLQ_SPARE = -1, CLQ_LASTING = 0 };
 
 typedef struct {
     clq_context *context;
@@ -77,6 +78,10 @@ int64_t clq_plan_bytes(const clq_plan *plan);
 
 /* Gives a dense description new memory on the device. */
 bool clq_plan_allocate(clq_plan *plan, clq_tensor *tensor);
+
+/* The same, for another form of some operands, such as packed weights: once a step has read a byte
+ * of it, no step writes that byte. If the operands are constants, a graph fills it only once. */
+bool clq_plan_allocate_derived(clq_plan *plan, clq_tensor *tensor);
 
 /* Puts a host tensor's elements on the device, dense, as they are now and without waiting. */
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device);

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 
 # Lowest first. A module may use its own layer and those before it.
-C_LAYERS = ["..", "base", "runtime", "plan", "ops", "binding"]  # ".." is what kernels share
+# ".." is what kernels share.
+C_LAYERS = ["..", "base", "runtime", "plan", "ops", "graph", "binding"]
 KERNEL_LAYERS = [{"common", "arch"}, "*"]
 PYTHON_LAYERS = [
     "_core",

@@ -164,7 +164,7 @@ bool clq_plan_winograd(clq_plan *plan, const clq_convolution *convolution, int t
         .sums = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){3, {places, at_once, count}}),
         .output = output,
     };
-    return clq_plan_allocate(plan, &job.filters) && clq_plan_allocate(plan, &job.inputs) &&
+    return clq_plan_allocate_derived(plan, &job.filters) && clq_plan_allocate(plan, &job.inputs) &&
            clq_plan_allocate(plan, &job.sums) &&
            plan_forwards(plan, &tiles, OF_FILTERS, &w, 0, &job.filters) &&
            clq_plan_parts(plan, total, at_once, plan_tiles, &job);

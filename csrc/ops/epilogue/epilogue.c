@@ -61,8 +61,9 @@ static bool plan_split_scales(clq_plan *plan, clq_tensor *operands, const clq_op
     const clq_tensor absent = {0};
     *multipliers = *shifts = clq_tensor_of(CLQ_INT32, &scale.shape);
     operands[CLQ_STAGE_SCALE] = absent;
-    return clq_plan_dense(plan, &scale, scale.dtype) && clq_plan_allocate(plan, multipliers) &&
-           clq_plan_allocate(plan, shifts) &&
+    return clq_plan_dense(plan, &scale, scale.dtype) &&
+           clq_plan_allocate_derived(plan, multipliers) &&
+           clq_plan_allocate_derived(plan, shifts) &&
            clq_plan_multipliers(plan, &scale, multipliers, shifts, &absent);
 }
 

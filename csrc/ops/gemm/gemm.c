@@ -35,7 +35,7 @@ bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch) {
     clq_shape shape = lines->shape;
     shape.size[shape.ndim - 1] = *pitch / clq_item_size(lines);
     clq_tensor padded = clq_tensor_of(lines->dtype, &shape);
-    if (!clq_plan_allocate(plan, &padded)) return false;
+    if (!clq_plan_allocate_derived(plan, &padded)) return false;
     const clq_tensor source = *lines;
     *lines = padded;
     clq_cut(lines, -1, 0, length);

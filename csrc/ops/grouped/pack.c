@@ -47,7 +47,7 @@ bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_fo
                            int layout, const clq_tensor *memory, clq_tensor *packed) {
     *packed = packed_form(codes, layout);
     clq_tensor bytes = memory ? *memory : bytes_of(packed, format);
-    if (!memory && !clq_plan_allocate(plan, &bytes)) return false;
+    if (!memory && !clq_plan_allocate_derived(plan, &bytes)) return false;
     packed->buffer = bytes.buffer;
     packed->offset = bytes.offset;
     const clq_launch launch = launch_of("grouped/pack.cl", codes, packed, format);

@@ -71,7 +71,7 @@ bool clq_plan_pack(clq_plan *plan, const clq_tensor *b, int layout, bool with_su
                    const clq_tensor *memory, clq_tensor *packed) {
     *packed = (clq_tensor){.dtype = b->dtype, .shape = b->shape, .packing = layout};
     clq_tensor bytes = memory ? *memory : clq_vector_of(CLQ_UINT8, clq_packed_size(packed));
-    if (!memory && !clq_plan_allocate(plan, &bytes)) return false;
+    if (!memory && !clq_plan_allocate_derived(plan, &bytes)) return false;
     packed->buffer = bytes.buffer;
     packed->offset = bytes.offset;
     clq_see_through_unpadded(packed);
@@ -109,7 +109,7 @@ bool clq_plan_unpacked(clq_plan *plan, clq_tensor *b) {
     if (!b->packing) return true;
     const clq_tensor swapped = clq_transposed(b);
     clq_tensor transposed = clq_tensor_of(b->dtype, &swapped.shape);
-    if (!clq_plan_allocate(plan, &transposed) || !clq_plan_unpack(plan, b, &transposed))
+    if (!clq_plan_allocate_derived(plan, &transposed) || !clq_plan_unpack(plan, b, &transposed))
         return false;
     *b = clq_transposed(&transposed);
     return true;
