@@ -52,7 +52,7 @@ typedef struct {
     clq_bytes binary;
 } clq_compiled;
 
-enum { CLQ_MAX_KERNEL_ARGUMENTS = 48 };
+enum { CLQ_MAX_KERNEL_ARGUMENTS = 56 };
 
 typedef struct {
     clq_kernel kernel;

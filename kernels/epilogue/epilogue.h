@@ -1,4 +1,5 @@
-/* The one way from a sum of raw products to a result: zero points, bias, output stage, store.
+/* The one way from a sum of raw products to a result: zero points, bias, output stage, post-ops
+ * and store.
  *
  * What depends on the row alone or on LANES columns alone is loaded apart, so that a kernel can
  * reuse it across its tile. REQUANTIZE, QUANTIZE_DOWN or ACTIVATE chooses the stage; with none, the
@@ -6,6 +7,7 @@
  */
 #pragma once
 #include "epilogue/activations.h"
+#include "epilogue/post_ops.h"
 #include "epilogue/quantize_down.h"
 
 typedef struct {
@@ -13,6 +15,9 @@ typedef struct {
     parameter bias, scale, multiplier, shift, row_scale, float_bias;
     int4 codes; /* zero point, low, high */
     float2 activation;
+#ifdef POST_OPS
+    post_ops post;
+#endif
 #ifdef OFFSETS
     parameter a_zero_point, b_zero_point, row_sums, column_sums;
     long b_zero_point_batch_step;
@@ -42,7 +47,7 @@ typedef struct {
 #define EPILOGUE \
     OUTPUT(STORED(RESULT), result), PARAMETER(bias), PARAMETER(scale), PARAMETER(multiplier), \
         PARAMETER(shift), PARAMETER(row_scale), PARAMETER(float_bias), int4 stage_codes, \
-        float2 activation OFFSET_PARAMETERS
+        float2 activation POST_OP_PARAMETERS OFFSET_PARAMETERS
 #define THIS_EPILOGUE \
     {TENSOR(result), \
      PARAMETER_OF(bias), \
@@ -53,7 +58,7 @@ typedef struct {
      PARAMETER_OF(float_bias), \
      stage_codes, \
      activation, \
-     OFFSET_VALUES}
+     POST_OP_VALUES OFFSET_VALUES}
 
 typedef struct {
     uint zero_point;  /* a's, as the kernel saw it */
@@ -72,8 +77,6 @@ typedef struct {
     uintv sum, zero_point;
 #endif
 } column_terms;
-
-typedef VECTOR(STORED(RESULT)) results;
 
 /* Rows count through all batches: of the result, and of a. */
 INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
@@ -129,7 +132,7 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
     clamp_codes(REQUANTIZE(sums, scale) + (zero_point), low, high)
 #endif
 
-/* `count` columns are left in the row. */
+/* The stage's results, ahead of any post-ops. `count` columns are left in the row. */
 INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv raw, long count) {
     uintv wrapping = AS(uint)(raw) + columns->bias;
@@ -153,6 +156,7 @@ INLINE results results_of(const epilogue *stage, const row_terms *row, const col
 /* Writes up to LANES of the `count` results from `index` on. */
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
                    intv raw, long index, long count) {
+    const results staged = results_of(stage, row, columns, raw, count);
     WRITE(STORED(RESULT))(stage->result + index, count,
-                          results_of(stage, row, columns, raw, count));
+                          post_ops_at(&stage->post, staged, index, count));
 }

@@ -8,6 +8,11 @@ typedef struct {
     intv multiplier, shift;
 } scales;
 
+INLINE scales fixed_point(int multiplier, int shift) {
+    const scales scale = {(floatv)(0.0f), (intv)(multiplier), (intv)(shift)};
+    return scale;
+}
+
 #define requantize_half_even_takes_floats 1
 #define requantize_half_away_takes_floats 1
 

@@ -1,4 +1,4 @@
-/* int8 and uint8 codes in one program, and the fixed-point scaling that several kernels share. */
+/* int8 and uint8 codes in one program. */
 #pragma once
 #include "common/segments.h"
 #include "epilogue/requantize.h"
@@ -12,9 +12,4 @@ INLINE intv read_codes(__global const uchar *at, long count, int sign_bit) {
 
 INLINE void write_codes(__global uchar *at, long count, intv codes, int low, int high) {
     write_uchar(at, count, CONVERT(uchar)(clamp_codes(codes, low, high) & 255));
-}
-
-INLINE scales fixed_point(int multiplier, int shift) {
-    const scales scale = {(floatv)(0.0f), (intv)(multiplier), (intv)(shift)};
-    return scale;
 }

@@ -100,6 +100,7 @@ def called(code, pattern):
             f"{MIXED} RESULT=dtype_int32 {ring(256, cluster=2, defers=1)}",
             "multicast::cluster",
         ),
+        ("matmul/nvidia_wgmma", f"{MIXED} {ring(64)} RESIDUAL LOOKUP", "prefetch.global.L2"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         (
             "matmul/nvidia_wgmma",

@@ -72,6 +72,7 @@ bool clq_begin_accumulation(clq_plan *plan, const clq_accumulator *accumulator,
     if (accumulator->summing < CLQ_FOLDED) return true;
     const bool folded = accumulator->summing == CLQ_FOLDED;
     output->stage = (clq_stage){0};
+    output->post = (clq_post_ops){0};
     if (folded) output->bias = (clq_tensor){0};
     return !(folded || has_stage(output)) || plan_sums_like(plan, &output->result);
 }

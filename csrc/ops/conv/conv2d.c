@@ -10,7 +10,8 @@
 enum { X, W, PACKED, X_ZERO_POINT, W_ZERO_POINT, BIAS, STAGE, END = STAGE + CLQ_STAGE_BIAS + 1 };
 enum { ACCUMULATOR = CLQ_CONV_OPTION_COUNT };
 enum { STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
-enum { ROW_SCALE = STAGE + CLQ_STAGE_ROW_SCALE };
+enum { POST_OPTIONS = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT };
+enum { ROW_SCALE = STAGE + CLQ_STAGE_ROW_SCALE, POST = END, RESIDUAL = POST + CLQ_POST_RESIDUAL };
 
 /* The most products, each up to 255 * 255, whose sum surely fits int32. */
 enum { SAFE_DEPTH = 33025 };
@@ -35,7 +36,11 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         return false;
     }
     results[0] = clq_convolution_result(&convolution, dtype);
-    return true;
+    return clq_check_post_ops(&operands[POST], results, status);
+}
+
+static clq_post_ops post_ops_of(const clq_arguments *arguments) {
+    return clq_post_ops_of(&arguments->operands[POST], &arguments->options[POST_OPTIONS]);
 }
 
 static clq_output output_of(clq_arguments *arguments, const clq_convolution *convolution,
@@ -44,7 +49,8 @@ static clq_output output_of(clq_arguments *arguments, const clq_convolution *con
                         arguments->operands[BIAS],
                         *computed,
                         convolution->pixels,
-                        convolution->filters};
+                        convolution->filters,
+                        post_ops_of(arguments)};
 }
 
 static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
@@ -68,6 +74,7 @@ typedef struct {
     const clq_arguments *whole;
     bool checked;             /* for overflow */
     clq_tensor operands[END]; /* for the present group of filters */
+    clq_post_ops post;        /* likewise */
 } code_product;
 
 static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_tensor *w,
@@ -79,6 +86,10 @@ static bool take_filters(clq_plan *plan, clq_im2col_product *base, const clq_ten
         if (i > X_ZERO_POINT && i != ROW_SCALE && clq_count(operand) > 1)
             clq_cut(operand, 0, first, first + w->shape.size[0]);
     }
+    self->post = post_ops_of(self->whole);
+    if (clq_is_given(&self->post.residual))
+        clq_cut(&self->post.residual, 1, first, first + w->shape.size[0]);
+    if (!clq_plan_residual(plan, &self->post.residual)) return false;
     clq_tensor *packed = &self->operands[PACKED];
     if (packed->packing != plan->variant->layout) {
         clq_tensor rows;
@@ -99,6 +110,8 @@ static clq_product product_of(code_product *self, const clq_tensor *a, int64_t f
     const int64_t rows = clq_shape_product(&result->shape, 0, result->shape.ndim - 1);
     operands[ROW_SCALE] = self->whole->operands[ROW_SCALE];
     if (clq_count(&operands[ROW_SCALE]) > 1) clq_cut(&operands[ROW_SCALE], 0, first, first + rows);
+    clq_post_ops post = self->post;
+    if (clq_is_given(&post.residual)) clq_cut(&post.residual, 0, first, first + rows);
     return (clq_product){
         .a = *a,
         .b = operands[PACKED],
@@ -109,7 +122,8 @@ static clq_product product_of(code_product *self, const clq_tensor *a, int64_t f
                    operands[BIAS],
                    *result,
                    {1, {rows}},
-                   clq_shape_size(&result->shape, -1)},
+                   clq_shape_size(&result->shape, -1),
+                   post},
     };
 }
 
@@ -138,7 +152,8 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
         *row_scale = clq_reshaped(row_scale, &(clq_shape){1, {clq_count(row_scale)}});
     code_product self = {{take_filters, multiply, arguments->operands[X_ZERO_POINT]},
                          .whole = arguments,
-                         .checked = checked};
+                         .checked = checked,
+                         .post = post_ops_of(arguments)};
     if (checked) {
         clq_tensor draft = clq_tensor_of(computed->dtype, &computed->shape);
         return clq_plan_allocate(plan, &draft) &&
@@ -195,10 +210,22 @@ static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convol
            clq_end_accumulation(plan, &accumulator, &sums.result, &output);
 }
 
+/* As a dense [pixels, filters]. */
+static bool plan_residual(clq_plan *plan, const clq_convolution *convolution,
+                          clq_tensor *residual) {
+    if (!clq_is_given(residual)) return true;
+    if (convolution->channels_first) *residual = clq_permuted(residual, (const int[]){0, 2, 3, 1});
+    if (!clq_plan_residual(plan, residual)) return false;
+    *residual = clq_reshaped(
+        residual, &(clq_shape){2, {clq_shape_count(&convolution->pixels), convolution->filters}});
+    return true;
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_convolution convolution = clq_convolution_of(arguments);
     clq_tensor computed;
     return clq_begin_convolution(plan, &convolution, &results[0], &computed) &&
+           plan_residual(plan, &convolution, &arguments->operands[RESIDUAL]) &&
            plan_sums(plan, arguments, &convolution, &computed) &&
            clq_end_convolution(plan, &convolution, &computed, &results[0]);
 }
@@ -210,6 +237,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
     clq_narrow_columns(&operands[W_ZERO_POINT], &last);
     clq_narrow_columns(&operands[BIAS], &last);
     clq_narrow_stage(&operands[STAGE], &last);
+    clq_narrow(&operands[RESIDUAL], 0, window, 0);
 }
 
 const clq_operator clq_op_conv2d = {
@@ -223,9 +251,11 @@ const clq_operator clq_op_conv2d = {
             {"w_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
+            CLQ_POST_OPERANDS,
         },
-    .options = {CLQ_CONV_OPTIONS, CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS},
+    .options = {CLQ_CONV_OPTIONS, CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS, CLQ_POST_OPTIONS},
     .variants = &clq_product_variants,
+    .elementwise = 1U << RESIDUAL,
     .check = check,
     .plan = plan_call,
     .narrow = narrow,

@@ -51,6 +51,9 @@ static bool plan_images(clq_plan *plan, const void *work, int64_t start, int64_t
     part.a = job->down.x;
     part.convolution = &job->down;
     clq_cut(&part.output.result, 0, start, stop);
+    const int64_t rows = clq_shape_product(&job->down.pixels, 1, 3);
+    if (clq_is_given(&part.output.post.residual))
+        clq_cut(&part.output.post.residual, 0, start * rows, stop * rows);
     part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
     return clq_plan_im2col(plan, &job->across, &part.a_zero_point, 0, start * pixels, &wide) &&
            clq_plan_product(plan, &part);

@@ -5,7 +5,7 @@
 #include "plan/copy.h"
 
 enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVATION_B };
-enum { STAGE_OPERANDS = CLQ_STAGE_BIAS + 1, STAGE_OPTIONS = ACTIVATION_B + 1 };
+enum { STAGE_OPERANDS = CLQ_STAGE_OPERAND_COUNT };
 
 /* Places in clq_stage_roundings: the fixed-point ones come first, and Compute Library's last. */
 enum { FIXED_POINT_ROUNDINGS = 3, FIRST_QUANTIZE_DOWN = 5 };
@@ -118,7 +118,7 @@ bool clq_plan_stage_columns(clq_plan *plan, const clq_stage *stage, int64_t colu
 
 bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *output,
                        const clq_offsets *offsets) {
-    static const clq_option no_options[STAGE_OPTIONS];
+    static const clq_option no_options[CLQ_STAGE_OPTION_COUNT];
     clq_tensor no_operands[STAGE_OPERANDS] = {0};
     clq_tensor *operands = output->stage.operands ? output->stage.operands : no_operands;
     const clq_option *options = output->stage.options ? output->stage.options : no_options;
@@ -130,7 +130,9 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
         return false;
     }
 
-    define_stage(launch, operands, options, output->result.dtype);
+    const bool has_table = clq_is_given(&output->post.table);
+    define_stage(launch, operands, options,
+                 has_table ? (clq_dtype)options[DTYPE].integer : output->result.dtype);
     clq_pass_tensor(launch, &output->result);
     clq_pass_parameter(launch, &bias, 0);
     for (int i = 0; i < STAGE_OPERANDS; i++) {
@@ -144,6 +146,7 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
                                  (float)options[ACTIVATION_B].floating};
     clq_pass(launch, codes, sizeof codes);
     clq_pass(launch, activation, sizeof activation);
+    clq_pass_post_ops(plan, launch, &output->post);
     if (offsets) pass_offsets(plan, launch, offsets);
     return true;
 }

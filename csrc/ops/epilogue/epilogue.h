@@ -2,9 +2,9 @@
 #ifndef CLQ_OPS_EPILOGUE_EPILOGUE_H
 #define CLQ_OPS_EPILOGUE_EPILOGUE_H
 
-#include "plan/operator.h"
+#include "ops/epilogue/post_ops.h"
 
-/* An operator that takes an output stage ends both its lists with these. */
+/* An operator that takes an output stage has these in its lists, in this order. */
 #define CLQ_STAGE_OPERANDS \
     {"scale", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT64), CLQ_PARAMETER}, \
         {"multiplier", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER}, \
@@ -32,8 +32,10 @@ enum {
     CLQ_STAGE_MULTIPLIER,
     CLQ_STAGE_SHIFT,
     CLQ_STAGE_ROW_SCALE,
-    CLQ_STAGE_BIAS
+    CLQ_STAGE_BIAS,
+    CLQ_STAGE_OPERAND_COUNT,
 };
+enum { CLQ_STAGE_OPTION_COUNT = 8 };
 
 extern const char *const clq_stage_roundings[];
 extern const char *const clq_activations[];
@@ -58,6 +60,7 @@ typedef struct {
     clq_tensor result;
     clq_shape rows;
     int64_t columns;
+    clq_post_ops post;
 } clq_output;
 
 /* What turns a sum of raw codes into a sum of codes less their zero points. */

@@ -3,8 +3,10 @@
 #include "ops/accumulator/stepping.h"
 #include "ops/common/checks.h"
 
-enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE };
+enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE, POST = STAGE + CLQ_STAGE_OPERAND_COUNT };
+enum { RESIDUAL = POST + CLQ_POST_RESIDUAL };
 enum { ACCUMULATOR, STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
+enum { POST_OPTIONS = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT };
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
@@ -26,11 +28,12 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         return false;
     }
     results[0] = clq_tensor_of(dtype, &shape);
-    return true;
+    return clq_check_post_ops(&operands[POST], results, status);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
+    if (!clq_plan_residual(plan, &operands[RESIDUAL])) return false;
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
     const clq_accumulator accumulator = clq_accumulator_of(
         &arguments->options[ACCUMULATOR], clq_shape_size(&matrices.a.shape, -1), &operands[BIAS]);
@@ -45,7 +48,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                    .bias = operands[BIAS],
                    .result = results[0],
                    .rows = matrices.rows,
-                   .columns = matrices.columns},
+                   .columns = matrices.columns,
+                   .post = clq_post_ops_of(&operands[POST], &arguments->options[POST_OPTIONS])},
     };
     const clq_output output = product.output;
     return clq_begin_accumulation(plan, &accumulator, &product.output) &&
@@ -63,6 +67,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
     clq_narrow_columns(&operands[B_ZERO_POINT], &full);
     clq_narrow_columns(&operands[BIAS], &full);
     clq_narrow_stage(&operands[STAGE], &full);
+    clq_narrow(&operands[RESIDUAL], 0, window, 0);
 }
 
 const clq_operator clq_op_matmul = {
@@ -75,9 +80,11 @@ const clq_operator clq_op_matmul = {
             {"b_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
             {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
+            CLQ_POST_OPERANDS,
         },
-    .options = {CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS},
+    .options = {CLQ_ACCUMULATOR_OPTIONS, CLQ_STAGE_OPTIONS, CLQ_POST_OPTIONS},
     .variants = &clq_product_variants,
+    .elementwise = 1U << RESIDUAL,
     .check = check,
     .plan = plan_call,
     .narrow = narrow,

@@ -6,6 +6,7 @@
  * it DEFERS, a warp keeps its last lines in registers, and stores them one by one during the next
  * tile's products. That pays only for results of 32 bits in rows that are not RAGGED. */
 #pragma once
+#include "matmul/nvidia/post_ops.h"
 #include "matmul/nvidia/ring.h"
 
 #define LINE_COLUMNS (LINE_SIZE / RESULT_SIZE)
@@ -27,6 +28,7 @@ INLINE int own_pair(void) { return (int)((uint)get_local_id(0) % 128); }
 
 INLINE tile_terms load_tile_terms(const product *job, tile at, int top) {
     const int row = top + lane_id() / 4, pair = min(own_pair(), TILE_COLUMNS / 2 - 1);
+    prefetch_residual(job, at, top);
     const tile_terms terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8),
                               column_terms_at(job, at, 2 * pair)};
     return terms;
@@ -183,6 +185,7 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
         }
         if (is_kept && (has_another || line >= lines)) continue;
         if (is_kept) stash_kept(kept, line, exchange);
+        post_ops_in_line(job, at, top, line, exchange);
         store_line(&to, line, exchange);
     }
     if (RAGGED && to.has_right_edge) store_line(&to, lines, exchange); /* what was carried over */

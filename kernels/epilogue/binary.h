@@ -1,0 +1,49 @@
+/* Add, subtract and multiply codes, in each of the ways that docs/reference/nn.md defines. */
+#pragma once
+#include "epilogue/requantize.h"
+
+/* In the order of clq_binary_methods. */
+enum { SUM, DIFFERENCE, PRODUCT_OF_CODES, SHIFTED_SUM, FLOAT_PRODUCT };
+
+typedef struct {
+    int4 inputs; /* a's multiplier and shift, then b's */
+    int4 output; /* the result's multiplier, shift and zero point, then the method */
+    int4 codes;  /* a's and b's zero points, then the clamp */
+    float scale;
+} binary_rule;
+
+#define BINARY_RULE int4 binary_inputs, int4 binary_output, int4 binary_codes, float binary_scale
+#define THIS_BINARY_RULE {binary_inputs, binary_output, binary_codes, binary_scale}
+
+/* The host may know in advance. */
+#ifndef BINARY_METHOD
+#define BINARY_METHOD (by->output.w)
+#endif
+
+/* Takes a code to the scale that both operands share, which has 20 more bits and is too fine for
+ * requantize_double's cut-off. The factor is a half at most. */
+INLINE intv on_shared_scale(intv centred, int multiplier, int shift) {
+    const intv high = high_product(centred * (1 << 20), fixed_point(multiplier, shift));
+    return (high + AS(int)(((1u << -shift) + AS(uint)(high >> 31)) >> 1)) >> -shift;
+}
+
+/* All three are less their zero points. */
+INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
+    const int4 inputs = by->inputs, output = by->output;
+    if (BINARY_METHOD == SHIFTED_SUM)
+        return (a * inputs.x + b * inputs.z + (1 << (-output.y - 1))) >> -output.y;
+    if (BINARY_METHOD == FLOAT_PRODUCT) return round_half_even(CONVERT(float)(a * b) * by->scale);
+    intv exact = a * b;
+    if (BINARY_METHOD != PRODUCT_OF_CODES) {
+        a = on_shared_scale(a, inputs.x, inputs.y);
+        b = on_shared_scale(b, inputs.z, inputs.w);
+        exact = BINARY_METHOD == SUM ? a + b : a - b;
+    }
+    return requantize_double(exact, fixed_point(output.x, output.y));
+}
+
+/* From codes to clamped codes. */
+INLINE intv combined(const binary_rule *by, intv a, intv b) {
+    const intv centred = combined_centred(by, a - by->codes.x, b - by->codes.y);
+    return clamp_codes(centred + by->output.z, by->codes.z, by->codes.w);
+}

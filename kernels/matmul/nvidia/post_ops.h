@@ -1,0 +1,58 @@
+/* Post-ops in a Hopper product. They wait until a line of codes is in the warp's exchange, where a
+ * lane has 16 neighbours, so that the residual is read in whole sectors. */
+#pragma once
+#include "arch/nvidia/global_memory.h"
+#include "matmul/nvidia/ring.h"
+
+/* Asks for the warp's 16 rows ahead of the products, which hide the wait. */
+INLINE void prefetch_residual(const product *job, tile at, int top) {
+#ifdef RESIDUAL
+    const int row = top + lane_id() / 2, columns = min(job->columns - at.column, TILE_COLUMNS);
+    if (at.row + row >= job->rows) return;
+    const int column = lane_id() % 2 * (columns - 1);
+    prefetch_global_l2(job->stage.post.residual + result_index(job, at, row, column));
+#endif
+}
+
+#ifdef POST_OPS
+typedef union {
+    uint4 all;
+    results pairs[8];
+} sixteen_codes;
+
+/* Zeros beyond the matrix. */
+INLINE uint4 residual_chunk(const product *job, tile at, int row, int column) {
+    uint4 chunk = 0;
+#ifdef RESIDUAL
+    const int count = at.row + row < job->rows ? job->columns - at.column - column : 0;
+    __global const uchar *from =
+        (__global const uchar *)job->stage.post.residual + result_index(job, at, row, column);
+    if (count >= 16 && (size_t)from % 16 == 0) return *(__global const uint4 *)from;
+    if (count <= 0) return chunk;
+    uint words[4] = {0, 0, 0, 0};
+    UNROLLED for (int i = 0; i < 16; i++)
+        words[i / 4] |= (i < count ? (uint)from[i] : 0u) << i % 4 * 8;
+    chunk = (uint4)(words[0], words[1], words[2], words[3]);
+#endif
+    return chunk;
+}
+
+INLINE void post_ops_in_line(const product *job, tile at, int top, int line, uint exchange) {
+    const int chunks = LINE_SIZE / 16, step = 32 / chunks;
+    const int within = lane_id() % chunks * 16, column = line * LINE_SIZE + within;
+    int row = lane_id() / chunks;
+    uint4 upcoming = residual_chunk(job, at, top + row, column);
+    bar_warp_sync();
+    NOT_UNROLLED for (; row < 16; row += step) {
+        __local uint4 *place = SHARED_AT(uint4, exchange + row * LINE_PITCH + within);
+        const sixteen_codes residual = {upcoming};
+        if (row + step < 16) upcoming = residual_chunk(job, at, top + row + step, column);
+        sixteen_codes codes = {*place};
+        UNROLLED for (int i = 0; i < 8; i++)
+            codes.pairs[i] = post_ops_with(&job->stage.post, codes.pairs[i], residual.pairs[i]);
+        *place = codes.all;
+    }
+}
+#else
+#define post_ops_in_line(job, at, top, line, exchange)
+#endif
