@@ -11,6 +11,9 @@ enum { CLQ_COPY_LAYER, CLQ_DENSE_LAYER };
  * nothing outside its share of the result. */
 enum { CLQ_CHAIN_SLACK = 256 };
 
+/* A layer with a stage keeps the start of its constants for the table. */
+enum { CLQ_TABLE_BYTES = 256 };
+
 typedef struct {
     int height, width, channels;
 } clq_image;
@@ -25,10 +28,22 @@ typedef struct {
     int size[2], stride[2], dilation[2], before[2];
 } clq_taps;
 
-/* How sums become codes. */
+/* The fields of binary_rule, in kernels/epilogue/binary.h. */
+typedef struct {
+    int inputs[4], output[4], codes[4];
+    float scale;
+} clq_binary_rule;
+
+enum { CLQ_MULTIPLIERS, CLQ_FLOAT32_SCALES, CLQ_FLOAT64_SCALES };
+
+/* How sums become codes, which may then be combined with `other` and looked up in a table. */
 typedef struct {
     int rounding; /* a place in clq_stage_roundings */
     int zero_point, low, high;
+    int scale_form; /* of the sources */
+    int combines, looks_up;
+    clq_binary_rule rule;
+    int table_sign_bit;
 } clq_layer_stage;
 
 typedef struct {

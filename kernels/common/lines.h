@@ -1,7 +1,23 @@
 /* Lines, which are what CPU kernels move codes in: 64 bytes, held as an int16. No access needs
- * alignment, and none touches a byte beyond its count. */
+ * alignment, and none touches a byte beyond its count.
+ *
+ * Widened, a line is four int16, its quarters. In the plain order, quarter j has the bytes from
+ * 16 j on. In the woven order, which x86 reaches without moving bytes far, lane 4 i + k of quarter
+ * j has byte 16 i + 4 j + k. */
 #pragma once
 #include "common/types.h"
+
+/* A variant for x86 names its vectors' WORDS, and the compiler must target as much. */
+#if !defined(__AVX2__) || WORDS < 8
+#define X86_BITS 0
+#elif defined(__AVX512BW__) && WORDS == 16
+#define X86_BITS 512
+#else
+#define X86_BITS 256
+#endif
+#if X86_BITS
+#include "arch/x86/lines.h"
+#endif
 
 typedef int16 line;
 #define LINE 64
@@ -18,9 +34,7 @@ INLINE line read_line(__global const uchar *at) {
 INLINE void write_line(__global uchar *at, line bytes) { WRITE_ANYWHERE(line, at, bytes); }
 
 /* These take a count from 0 to LINE. The bytes that are not read are zero. */
-#ifdef __AVX512BW__
-#include "arch/x86/lines.h"
-
+#if X86_BITS == 512
 INLINE line read_part(__global const uchar *at, int count) {
     return masked_load(at, first_bytes(count), (line)(0));
 }
@@ -82,3 +96,35 @@ INLINE uchar16 quarter_of(line bytes, int quarter) {
     const int8 chosen = quarter < 2 ? bytes.lo : bytes.hi;
     return as_uchar16(quarter % 2 ? chosen.hi : chosen.lo);
 }
+
+/* Which byte of a line each lane of a woven quarter stands for. */
+INLINE int16 woven_places(int quarter) {
+    return (int16)(0, 1, 2, 3, 16, 17, 18, 19, 32, 33, 34, 35, 48, 49, 50, 51) + 4 * quarter;
+}
+
+/* From either order to the other. With registers of 16 bytes this only renames them. */
+INLINE void reweave(int16 to[4], const int16 from[4]) {
+    to[0] = (int16)(from[0].s0123, from[1].s0123, from[2].s0123, from[3].s0123);
+    to[1] = (int16)(from[0].s4567, from[1].s4567, from[2].s4567, from[3].s4567);
+    to[2] = (int16)(from[0].s89ab, from[1].s89ab, from[2].s89ab, from[3].s89ab);
+    to[3] = (int16)(from[0].scdef, from[1].scdef, from[2].scdef, from[3].scdef);
+}
+
+#if X86_BITS
+/* Four lines as woven quarters, with a byte of each in every lane. */
+INLINE void weave(int16 quarters[4], line a, line b, line c, line d) {
+    const line ab[2] = {vpunpcklbw(a, b), vpunpckhbw(a, b)};
+    const line cd[2] = {vpunpcklbw(c, d), vpunpckhbw(c, d)};
+    FOR_EACH_QUARTER(i)
+    quarters[i] = i % 2 ? vpunpckhwd(ab[i / 2], cd[i / 2]) : vpunpcklwd(ab[i / 2], cd[i / 2]);
+}
+
+/* Unsigned bytes, to woven quarters. */
+INLINE void widen_line(int16 quarters[4], line bytes) { weave(quarters, bytes, 0, 0, 0); }
+#else
+INLINE void widen_line(int16 quarters[4], line bytes) {
+    int16 plain[4];
+    FOR_EACH_QUARTER(i) plain[i] = convert_int16(quarter_of(bytes, i));
+    reweave(quarters, plain);
+}
+#endif

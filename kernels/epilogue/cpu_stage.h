@@ -1,9 +1,5 @@
 /* The output stage of CPU kernels: 64 sums, bias included, become a line of 8-bit codes, with the
- * bits of requantize.h. LANES is 16.
- *
- * A line's sums are four int16, its quarters. The rounding is a value, so
- * one program can serve them all, and a constant one leaves only its own code. The codes' sign
- * shows only in their limits. */
+ * bits of requantize.h. LANES is 16. The codes' sign shows only in their limits. */
 #pragma once
 #include "common/lines.h"
 #include "epilogue/requantize.h"
@@ -20,18 +16,9 @@ typedef struct {
     int16 factor, shift;
 } quarter_scales;
 
-INLINE quarter_scales quarter_scales_of(scales scale, int rounding) {
-    const quarter_scales kept = {
-        rounding >= HALF_EVEN ? as_int16(scale.as_float32) : scale.multiplier, scale.shift};
-    return kept;
-}
-
-#ifdef __AVX2__
-#include "arch/x86/lines.h"
-
-/* The codes of `values` plus the zero point, or with `halved` of half of them, rounded up. Byte
- * 16 i + 4 j + k comes from lane 4 i + k of values[j]. Counting from the lowest code lets the
- * narrowing apply that limit, for either sign. */
+#if X86_BITS
+/* The codes of woven `values` plus the zero point, or with `halved` of half of them, rounded up.
+ * Counting from the lowest code lets the narrowing apply that limit, for either sign. */
 INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
     const short added = (short)((stage.zero_point - stage.low) * (1 + halved) + halved);
     int16 shorts[2];
@@ -48,17 +35,16 @@ INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
 INLINE int16 nearest_codes(float16 floats) {
     return vcvtps2dq(floats < (float)FAR_OUT ? floats : (float)FAR_OUT);
 }
-
-INLINE line unwoven(line woven) { return woven.s048c159d26ae37bf; }
 #else
-/* There is nothing to gain here from another order than the plain one. */
 INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
     const short16 least = (short)((stage.low - stage.zero_point) * (1 + halved));
     const short16 most = (short)((stage.high - stage.zero_point) * (1 + halved));
     const short added = (short)(stage.zero_point * (1 + halved) + halved);
+    int16 plain[4];
+    reweave(plain, values);
     int4 codes[4];
     FOR_EACH_QUARTER(i) {
-        const short16 narrow = convert_short16(clamp_codes(values[i], SHRT_MIN, SHRT_MAX));
+        const short16 narrow = convert_short16(clamp_codes(plain[i], SHRT_MIN, SHRT_MAX));
         const short16 within = min(max(narrow, least), most) + added;
         codes[i] = as_int4(convert_uchar16(as_ushort16(within >> (short)halved)));
     }
@@ -68,30 +54,12 @@ INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
 INLINE int16 nearest_codes(float16 floats) {
     return nearest_even(clamp_floats(floats, -FAR_OUT, FAR_OUT));
 }
-
-INLINE line unwoven(line woven) { return woven; }
 #endif
 
-/* What is rare stays out of the callers' loops. */
-static __attribute__((noinline)) void round_in_any_way(int rounding, int16 *values,
-                                                       const quarter_scales *kept) {
-    NOT_UNROLLED for (int i = 0; i < 4; i++) {
-        const scales scale = {as_float16(kept[i].factor), kept[i].factor, kept[i].shift};
-        if (rounding == HALF_AWAY) {
-            values[i] = requantize_half_away(values[i], scale);
-        } else if (rounding == SINGLE) {
-            values[i] = requantize_single(values[i], scale);
-        } else {
-            const int16 high = high_product(values[i], scale);
-            values[i] = shifted_right(high, scale, rounding == DOUBLE ? high >> 31 : (int16)(0));
-        }
-    }
-}
-
 INLINE bool are_all_negative(int16 values) {
-#if defined(__AVX512BW__)
+#if X86_BITS == 512
     return __builtin_ia32_cvtd2mask512(values) == 0xffff;
-#elif defined(__AVX2__)
+#elif X86_BITS
     return __builtin_ia32_movmskps256(as_float8(values.lo & values.hi)) == 0xff;
 #else
     const int4 four = values.s0123 & values.s4567 & values.s89ab & values.scdef;
@@ -105,26 +73,42 @@ INLINE int16 halves_of(int rounding, int16 sums, quarter_scales scale) {
     return (high + (high >> 31 & -(rounding == DOUBLE))) >> ~scale.shift;
 }
 
-/* For sums that are in the order of woven_codes. */
-INLINE line woven_line_of(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+/* Of woven sums. */
+INLINE line half_even_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
     int16 values[4];
-    if (stage.rounding == HALF_EVEN) {
-        FOR_EACH_QUARTER(i)
-        values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
-        return woven_codes(stage, values, false);
-    }
-    if (stage.rounding != HALF_AWAY &&
-        are_all_negative(scale[0].shift & scale[1].shift & scale[2].shift & scale[3].shift)) {
-        FOR_EACH_QUARTER(i) values[i] = halves_of(stage.rounding, sums[i], scale[i]);
-        return woven_codes(stage, values, true);
-    }
-    int16 spilled[4] = {sums[0], sums[1], sums[2], sums[3]};
-    const quarter_scales kept[4] = {scale[0], scale[1], scale[2], scale[3]};
-    round_in_any_way(stage.rounding, spilled, kept);
-    return woven_codes(stage, spilled, false);
+    FOR_EACH_QUARTER(i)
+    values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
+    return woven_codes(stage, values, false);
 }
 
-/* Bytes 16 j to 16 j + 15 come from sums[j]. */
-INLINE line line_of(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
-    return unwoven(woven_line_of(stage, sums, scale));
+/* Whether fixed_point_line can serve. */
+INLINE bool only_shifts_right(line_stage stage, const quarter_scales scale[4]) {
+    return stage.rounding < HALF_EVEN &&
+           are_all_negative(scale[0].shift & scale[1].shift & scale[2].shift & scale[3].shift);
 }
+
+INLINE line fixed_point_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+    int16 values[4];
+    FOR_EACH_QUARTER(i) values[i] = halves_of(stage.rounding, sums[i], scale[i]);
+    return woven_codes(stage, values, true);
+}
+
+/* The rare roundings and shifts. */
+INLINE line any_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+    int16 values[4];
+    NOT_UNROLLED for (int i = 0; i < 4; i++) {
+        const scales each = {as_float16(scale[i].factor), scale[i].factor, scale[i].shift};
+        if (stage.rounding == HALF_AWAY) {
+            values[i] = requantize_half_away(sums[i], each);
+        } else if (stage.rounding == SINGLE) {
+            values[i] = requantize_single(sums[i], each);
+        } else {
+            const int16 high = high_product(sums[i], each);
+            values[i] = shifted_right(high, each, high >> 31 & -(stage.rounding == DOUBLE));
+        }
+    }
+    return woven_codes(stage, values, false);
+}
+
+/* Mends a line that was made of plain sums as if they were woven. */
+INLINE line in_plain_order(line codes) { return codes.s048c159d26ae37bf; }

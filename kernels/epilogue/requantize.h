@@ -16,6 +16,10 @@ INLINE scales fixed_point(int multiplier, int shift) {
 #define requantize_half_even_takes_floats 1
 #define requantize_half_away_takes_floats 1
 
+INLINE floatv float_scale_of(intv multiplier, intv shift) {
+    return CONVERT(float)(multiplier) * AS(float)((shift - 31 + 127) << 23);
+}
+
 #ifdef SCALE
 /* The host gives the float roundings float32 scales, and the others a single one of either type. */
 INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
@@ -34,8 +38,7 @@ INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift
     scales loaded;
     loaded.multiplier = values_at_int(multiplier, column, count);
     loaded.shift = clamp_codes(values_at_int(shift, column, count), -31, 30);
-    loaded.as_float32 =
-        CONVERT(float)(loaded.multiplier) * AS(float)((loaded.shift - 31 + 127) << 23);
+    loaded.as_float32 = float_scale_of(loaded.multiplier, loaded.shift);
     return loaded;
 }
 #endif

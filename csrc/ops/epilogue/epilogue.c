@@ -85,6 +85,14 @@ static void define_stage(clq_launch *launch, const clq_tensor *operands, const c
     }
 }
 
+bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes) {
+    if (!options[DTYPE].given) return false;
+    *codes = (clq_code_stage){(clq_dtype)options[DTYPE].integer, (int)options[ROUNDING].integer,
+                              (int)options[ZERO_POINT].integer, (int)options[LOW].integer,
+                              (int)options[HIGH].integer};
+    return CLQ_BYTES & CLQ_ONLY(codes->dtype) && codes->rounding < FIRST_QUANTIZE_DOWN;
+}
+
 bool clq_is_nonzero(const clq_tensor *zero_point) {
     return zero_point->buffer || (zero_point->host && clq_scalar_bits(zero_point) != 0);
 }

@@ -46,6 +46,14 @@ typedef struct {
     const clq_option *options;
 } clq_stage;
 
+typedef struct {
+    clq_dtype dtype;
+    int rounding, zero_point, low, high;
+} clq_code_stage;
+
+/* False unless the stage makes 8-bit codes, in one of the roundings of requantize.h. */
+bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes);
+
 /* `rows` is the shape of the result less its columns. Gives the result's type. */
 bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
                      int64_t columns, clq_dtype *dtype, clq_status *status);
