@@ -20,7 +20,7 @@ INLINE line_stage plain_stage_of(layer_row layer) { return flipped_stage(layer, 
 /* The bytes to store, from sums in the plain order. */
 INLINE line plain_line(line_stage stage, const int16 sums[4], const columns_row columns[4]) {
     quarter_scales scale[4];
-    FOR_EACH_QUARTER(i) scale[i] = columns[i]->scale;
+    FOR_EACH_QUARTER (i) scale[i] = columns[i]->scale;
     return in_plain_order(half_even_line(stage, sums, scale));
 }
 
@@ -39,15 +39,15 @@ INLINE void follow_stage(layer_row layer, __global const uchar *constants, line 
         codes[i] ^= (int)0x80808080;
 }
 
-/* Any stage, for `count` lines that have the same columns. Each has four `sums`, and a line of
- * `others` if the layer combines. */
+/* Any stage, for `count` lines that have the same columns. Each has four `sums`, in the native
+ * or the plain order, and a line of `others` if the layer combines. */
 static __attribute__((noinline)) void finish_lines(layer_row layer, __global const uchar *constants,
                                                    const int16 *sums, const columns_row columns[4],
-                                                   bool woven, const line *others, line *codes,
+                                                   bool native, const line *others, line *codes,
                                                    int count) {
     const line_stage stage = flipped_stage(layer, 0);
     quarter_scales scale[4];
-    FOR_EACH_QUARTER(i) scale[i] = columns[i]->scale;
+    FOR_EACH_QUARTER (i) scale[i] = columns[i]->scale;
     if (stage.rounding == HALF_EVEN) {
         NOT_UNROLLED for (int i = 0; i < count; i++)
             codes[i] = half_even_line(stage, sums + 4 * i, scale);
@@ -56,11 +56,11 @@ static __attribute__((noinline)) void finish_lines(layer_row layer, __global con
             codes[i] = fixed_point_line(stage, sums + 4 * i, scale);
     } else {
         quarter_scales kept[4];
-        FOR_EACH_QUARTER(i) kept[i] = columns[i]->scale;
+        FOR_EACH_QUARTER (i) kept[i] = columns[i]->scale;
         NOT_UNROLLED for (int i = 0; i < count; i++)
             codes[i] = any_line(stage, sums + 4 * i, kept);
     }
-    NOT_UNROLLED for (int i = 0; !woven && i < count; i++)
+    NOT_UNROLLED for (int i = 0; X86_BITS && !native && i < count; i++)
         codes[i] = in_plain_order(codes[i]);
     follow_stage(layer, constants, codes, others, count);
 }

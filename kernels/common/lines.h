@@ -3,7 +3,7 @@
  *
  * Widened, a line is four int16, its quarters. In the plain order, quarter j has the bytes from
  * 16 j on. In the woven order, which x86 reaches without moving bytes far, lane 4 i + k of quarter
- * j has byte 16 i + 4 j + k. */
+ * j has byte 16 i + 4 j + k. The native order is woven if X86_BITS is set, and otherwise plain. */
 #pragma once
 #include "common/types.h"
 
@@ -23,7 +23,7 @@ typedef int16 line;
 #define LINE 64
 #define FOR_EACH_QUARTER(quarter) UNROLLED for (int quarter = 0; quarter < 4; quarter++)
 
-typedef struct __attribute__((packed)) {
+typedef struct __attribute__((packed, may_alias)) {
     line bytes;
 } unaligned_line;
 
@@ -97,34 +97,48 @@ INLINE uchar16 quarter_of(line bytes, int quarter) {
     return as_uchar16(quarter % 2 ? chosen.hi : chosen.lo);
 }
 
-/* Which byte of a line each lane of a woven quarter stands for. */
-INLINE int16 woven_places(int quarter) {
-    return (int16)(0, 1, 2, 3, 16, 17, 18, 19, 32, 33, 34, 35, 48, 49, 50, 51) + 4 * quarter;
-}
-
-/* From either order to the other. With registers of 16 bytes this only renames them. */
-INLINE void reweave(int16 to[4], const int16 from[4]) {
-    to[0] = (int16)(from[0].s0123, from[1].s0123, from[2].s0123, from[3].s0123);
-    to[1] = (int16)(from[0].s4567, from[1].s4567, from[2].s4567, from[3].s4567);
-    to[2] = (int16)(from[0].s89ab, from[1].s89ab, from[2].s89ab, from[3].s89ab);
-    to[3] = (int16)(from[0].scdef, from[1].scdef, from[2].scdef, from[3].scdef);
-}
-
 #if X86_BITS
 /* Four lines as woven quarters, with a byte of each in every lane. */
 INLINE void weave(int16 quarters[4], line a, line b, line c, line d) {
     const line ab[2] = {vpunpcklbw(a, b), vpunpckhbw(a, b)};
     const line cd[2] = {vpunpcklbw(c, d), vpunpckhbw(c, d)};
-    FOR_EACH_QUARTER(i)
-    quarters[i] = i % 2 ? vpunpckhwd(ab[i / 2], cd[i / 2]) : vpunpcklwd(ab[i / 2], cd[i / 2]);
+    FOR_EACH_QUARTER (i)
+        quarters[i] = i % 2 ? vpunpckhwd(ab[i / 2], cd[i / 2]) : vpunpcklwd(ab[i / 2], cd[i / 2]);
 }
 
-/* Unsigned bytes, to woven quarters. */
+/* Unsigned bytes, to quarters in the native order. */
 INLINE void widen_line(int16 quarters[4], line bytes) { weave(quarters, bytes, 0, 0, 0); }
 #else
 INLINE void widen_line(int16 quarters[4], line bytes) {
-    int16 plain[4];
-    FOR_EACH_QUARTER(i) plain[i] = convert_int16(quarter_of(bytes, i));
-    reweave(quarters, plain);
+    FOR_EACH_QUARTER (i) quarters[i] = convert_int16(quarter_of(bytes, i));
 }
 #endif
+
+/* A choice among a line's bytes. `merged` reads the chosen ones over `others`. Unlike the functions
+ * above, it may touch the whole line. */
+#if X86_BITS == 512
+typedef ulong byte_mask;
+
+INLINE line merged(line others, byte_mask chosen, __global const uchar *at) {
+    return masked_load(at, chosen, others);
+}
+#else
+typedef line byte_mask;
+__constant long LINE_OF_ONES[2 * LINE / 8] = {-1, -1, -1, -1, -1, -1, -1, -1};
+
+INLINE byte_mask first_bytes(int count) {
+    __constant uchar *ones = (__constant uchar *)LINE_OF_ONES;
+    return ((__constant unaligned_line *)(ones + LINE - count))->bytes;
+}
+
+INLINE line merged(line others, byte_mask chosen, __global const uchar *at) {
+    return (read_line(at) & chosen) | (others & ~chosen);
+}
+#endif
+
+/* Both are from 0 to LINE. */
+INLINE byte_mask bytes_between(int first, int end) {
+    return first_bytes(end) & ~first_bytes(first);
+}
+
+INLINE line line_of_byte(int byte) { return (line)(as_int((uint)(uchar)byte * 0x01010101u)); }

@@ -8,10 +8,10 @@ INLINE line combined_line(const binary_rule *by, line a, line b) {
     int16 left[4], right[4], values[4];
     widen_line(left, a);
     widen_line(right, b);
-    FOR_EACH_QUARTER(i)
-    values[i] = combined_centred(by, left[i] - by->codes.x, right[i] - by->codes.y);
+    FOR_EACH_QUARTER (i)
+        values[i] = combined_centred(by, left[i] - by->codes.x, right[i] - by->codes.y);
     const line_stage limits = {0, by->output.z, by->codes.z, by->codes.w};
-    return woven_codes(limits, values, false);
+    return packed_codes(limits, values, false);
 }
 
 INLINE void combine_by(int method, binary_rule by, line *a, const line *b, int count) {

@@ -17,9 +17,9 @@ typedef struct {
 } quarter_scales;
 
 #if X86_BITS
-/* The codes of woven `values` plus the zero point, or with `halved` of half of them, rounded up.
+/* The codes of `values` plus the zero point, or with `halved` of half of them, rounded up.
  * Counting from the lowest code lets the narrowing apply that limit, for either sign. */
-INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
+INLINE line packed_codes(line_stage stage, const int16 values[4], bool halved) {
     const short added = (short)((stage.zero_point - stage.low) * (1 + halved) + halved);
     int16 shorts[2];
     UNROLLED for (int i = 0; i < 2; i++) {
@@ -36,15 +36,13 @@ INLINE int16 nearest_codes(float16 floats) {
     return vcvtps2dq(floats < (float)FAR_OUT ? floats : (float)FAR_OUT);
 }
 #else
-INLINE line woven_codes(line_stage stage, const int16 values[4], bool halved) {
+INLINE line packed_codes(line_stage stage, const int16 values[4], bool halved) {
     const short16 least = (short)((stage.low - stage.zero_point) * (1 + halved));
     const short16 most = (short)((stage.high - stage.zero_point) * (1 + halved));
     const short added = (short)(stage.zero_point * (1 + halved) + halved);
-    int16 plain[4];
-    reweave(plain, values);
     int4 codes[4];
-    FOR_EACH_QUARTER(i) {
-        const short16 narrow = convert_short16(clamp_codes(plain[i], SHRT_MIN, SHRT_MAX));
+    FOR_EACH_QUARTER (i) {
+        const short16 narrow = convert_short16(clamp_codes(values[i], SHRT_MIN, SHRT_MAX));
         const short16 within = min(max(narrow, least), most) + added;
         codes[i] = as_int4(convert_uchar16(as_ushort16(within >> (short)halved)));
     }
@@ -73,12 +71,12 @@ INLINE int16 halves_of(int rounding, int16 sums, quarter_scales scale) {
     return (high + (high >> 31 & -(rounding == DOUBLE))) >> ~scale.shift;
 }
 
-/* Of woven sums. */
+/* This and the other two take sums in the native order. */
 INLINE line half_even_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
     int16 values[4];
-    FOR_EACH_QUARTER(i)
-    values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
-    return woven_codes(stage, values, false);
+    FOR_EACH_QUARTER (i)
+        values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
+    return packed_codes(stage, values, false);
 }
 
 /* Whether fixed_point_line can serve. */
@@ -89,8 +87,8 @@ INLINE bool only_shifts_right(line_stage stage, const quarter_scales scale[4]) {
 
 INLINE line fixed_point_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
     int16 values[4];
-    FOR_EACH_QUARTER(i) values[i] = halves_of(stage.rounding, sums[i], scale[i]);
-    return woven_codes(stage, values, true);
+    FOR_EACH_QUARTER (i) values[i] = halves_of(stage.rounding, sums[i], scale[i]);
+    return packed_codes(stage, values, true);
 }
 
 /* The rare roundings and shifts. */
@@ -107,8 +105,8 @@ INLINE line any_line(line_stage stage, const int16 sums[4], const quarter_scales
             values[i] = shifted_right(high, each, high >> 31 & -(stage.rounding == DOUBLE));
         }
     }
-    return woven_codes(stage, values, false);
+    return packed_codes(stage, values, false);
 }
 
-/* Mends a line that was made of plain sums as if they were woven. */
-INLINE line in_plain_order(line codes) { return codes.s048c159d26ae37bf; }
+/* Mends a line that was made of plain sums as if they were in the native order. */
+INLINE line in_plain_order(line codes) { return X86_BITS ? codes.s048c159d26ae37bf : codes; }

@@ -19,3 +19,13 @@ INLINE words vpdpbusd(words sums, words unsigned_bytes, words signed_bytes) {
 #endif
     return sums;
 }
+
+/* Adds two products of shorts to each sum, and wraps. It has no stand-in. */
+INLINE words vpdpwssd(words sums, words a, words b) {
+#if WORDS == 16
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
+#else
+    __asm__("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+#endif
+    return sums;
+}
