@@ -48,6 +48,12 @@ typedef struct {
     const void *details; /* for an operator that only a graph's pass calls: see graph/graph.h */
 } clq_arguments;
 
+/* Pure. Fills a zeroed layer from a checked call, for one of the chain's variants, or gives false
+ * if no kind of layer computes it. See ops/chain/layer.h. */
+typedef struct clq_layer clq_layer;
+typedef bool clq_layer_describer(const clq_variant *variant, const clq_arguments *arguments,
+                                 const clq_tensor *result, clq_layer *layer);
+
 typedef struct {
     const char *name;
     clq_operand_spec operands[CLQ_MAX_OPERANDS];
@@ -71,6 +77,8 @@ typedef struct {
 
     /* Whether `plan` can write this result, which is on the device but not dense. NULL for no. */
     bool (*writes_strided)(const clq_arguments *arguments, const clq_tensor *result);
+
+    clq_layer_describer *as_layer; /* NULL if no call of it can join a chain */
 } clq_operator;
 
 #endif

@@ -12,3 +12,19 @@
 #else
 #define PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
 #endif
+
+/* For work-groups that wait for one another. OpenCL 1.2 has no fence between them, so PoCL's
+ * compiler is asked for one. SPIN_PAUSE takes some tens of nanoseconds. */
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define FENCE_ACROSS_GROUPS() __c11_atomic_thread_fence(__ATOMIC_ACQ_REL)
+#else
+#define FENCE_ACROSS_GROUPS() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+
+#if defined(__x86_64__)
+#define SPIN_PAUSE() __builtin_ia32_pause()
+#elif defined(__aarch64__)
+#define SPIN_PAUSE() __builtin_arm_isb(15)
+#else
+#define SPIN_PAUSE()
+#endif

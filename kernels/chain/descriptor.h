@@ -18,9 +18,12 @@ typedef struct {
     int height, width, channels;
 } clq_image;
 
-/* `memory` is 0 for the workspace, or the number of one of the chain's operands or results. */
+/* A chain's kernel takes the workspace, and so many operands and results. */
+enum { CLQ_WORKSPACE, CLQ_CHAIN_MEMORIES = 6 };
+
+/* `memory` is the workspace, or an operand or result from 1 on. `step` is from image to image. */
 typedef struct {
-    int memory, offset;
+    int memory, offset, step;
 } clq_place;
 
 /* Pairs are (vertical, horizontal). */
@@ -46,12 +49,29 @@ typedef struct {
     int table_sign_bit;
 } clq_layer_stage;
 
+/* chain/dense.h explains the words. */
+typedef struct {
+    int merged;                /* pixels in a row */
+    int line;                  /* rows in a line of the result */
+    int steps[2];              /* in x, from line to line and from row to row */
+    int run, run_quads, quads; /* a run's bytes and quads, and a row's quads */
+    int vectors;
+    int unit[2]; /* the rows and the vectors in which shares count */
+    int dot_shift;
+    int stage_at, factors_at, ones_at, weights_at; /* among the constants; 0 for none */
+} clq_dense;
+
+/* The bytes of a copy's row that count as a column, if it has several. */
+enum { CLQ_COPY_PIECE = 1024 };
+
 typedef struct {
     int kind;
     clq_image x, result;
     clq_taps taps;
     int x_zero_point; /* which pixels beyond the image hold */
     clq_layer_stage stage;
+    int x_strides[3]; /* for a copy: see chain/copy.h */
+    clq_dense dense;
     int modes[16]; /* each kind gives these its own meaning */
 
     /* The result is cut into shares along these two axes, whose units the kind chooses: rows or
@@ -61,6 +81,9 @@ typedef struct {
     /* The chain fills in the rest. */
     int flip; /* XORed into each byte that is stored: 128 where int8 leaves the chain, or else 0 */
     clq_place x_place, other_place, result_place;
-    int constants; /* their offset, a multiple of 64 */
+    int constants; /* their offset, in lines of 64 bytes */
     int row_shares, column_shares;
 } clq_descriptor;
+
+/* The most cores that share the layers of one image. Each needs a line of the work counters. */
+enum { CLQ_LARGEST_TEAM = 32 };

@@ -1,7 +1,7 @@
 /* What a kind of layer is given. It has up to two functions, neither of them inlined:
  *
- *     void prepare_<kind>(layer_row layer, const sources *from, __global uchar *constants, int part)
- *     void run_<kind>(layer_row layer, const share *own)
+ *     void prepare_<kind>(layer_row layer, const sources *from, __global uchar *constants, int
+ * part) void run_<kind>(layer_row layer, const share *own)
  *
  * The first writes one part of the layer's constants, once. The second computes one share. */
 #pragma once

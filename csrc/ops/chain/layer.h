@@ -5,9 +5,16 @@
 #include "../kernels/chain/descriptor.h"
 #include "plan/operator.h"
 
+/* The `details` of a chain's variant. */
+typedef struct {
+    int words;     /* int32 lanes in a register */
+    int dot_shift; /* as in kernels/chain/dot.h */
+    int products;  /* of bytes, that a core makes in a cycle */
+} clq_chain_machine;
+
 /* In the order of `sources` in kernels/chain/layer.h. */
 enum {
-    CLQ_SOURCE_WEIGHTS, /* viewed as [filters, height, width, channels] */
+    CLQ_SOURCE_WEIGHTS, /* [filters, height, width, channels], or a product's [K, N] */
     CLQ_SOURCE_WEIGHT_ZERO_POINT,
     CLQ_SOURCE_BIAS,
     CLQ_SOURCE_SCALE,
@@ -17,24 +24,24 @@ enum {
     CLQ_SOURCE_COUNT,
 };
 
-typedef struct {
+struct clq_layer {
     clq_descriptor descriptor;
-    int64_t images;
     /* Views of the operands that vary, whose first axis runs through the images. They may have any
      * strides, since the chain copies them into its workspace. `other` may be absent. */
     clq_tensor x, other;
+    /* The layer wants its padding written out. x is then [images, height, width, channels], and
+     * lies `taps.before` within the descriptor's. */
+    bool is_bordered;
     clq_tensor sources[CLQ_SOURCE_COUNT];
     int64_t constant_bytes;
     int constant_parts; /* which cores prepare side by side; 0 if there are no constants */
     int64_t cycles;     /* about what one image takes one core */
-} clq_layer;
-
-/* Pure. Fills a zeroed layer from a checked call, or gives false if no kind of layer computes it.
- * `variant` is one of the chain's. */
-typedef bool clq_layer_describer(const clq_variant *variant, const clq_arguments *arguments,
-                                 const clq_tensor *result, clq_layer *layer);
+};
 
 /* What a code of this type gains in the workspace. */
 static inline int clq_sign_bit(clq_dtype dtype) { return dtype == CLQ_INT8 ? 128 : 0; }
+
+/* Offsets within an image and within a layer's constants are ints. */
+enum { CLQ_LARGEST_IMAGE = 1 << 28 };
 
 #endif

@@ -1,5 +1,8 @@
 /* The convolution of 8-bit codes. */
 #include "ops/accumulator/stepping.h"
+#include "ops/chain/dense.h"
+#include "ops/chain/launches.h"
+#include "ops/chain/variants.h"
 #include "ops/common/checks.h"
 #include "ops/conv/implicit_gemm.h"
 #include "ops/matmul/product.h"
@@ -221,7 +224,28 @@ static bool plan_residual(clq_plan *plan, const clq_convolution *convolution,
     return true;
 }
 
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    const clq_convolution convolution = clq_convolution_of(arguments);
+    const int64_t depth = clq_convolution_depth(&convolution);
+    clq_arguments own = *arguments;
+    const clq_tensor *operands = own.operands;
+    const clq_summing summing =
+        clq_accumulator_of(&own.options[ACCUMULATOR], depth, &operands[BIAS]).summing;
+    if (convolution.channels_first || summing >= CLQ_FOLDED ||
+        (summing == CLQ_CHECKED && clq_round_up(depth, 16) > SAFE_DEPTH)) {
+        return false;
+    }
+    const clq_output output = output_of(&own, &convolution, result);
+    return convolution.groups == 1 &&
+           clq_describe_dense(variant, &convolution, &operands[X_ZERO_POINT],
+                              &operands[W_ZERO_POINT], &output, layer);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    clq_layer layer;
+    const clq_variant *variant = clq_call_as_layer(plan, as_layer, arguments, results, &layer);
+    if (variant) return clq_plan_layer(plan, variant, &layer, results);
     clq_convolution convolution = clq_convolution_of(arguments);
     clq_tensor computed;
     return clq_begin_convolution(plan, &convolution, &results[0], &computed) &&
@@ -259,4 +283,5 @@ const clq_operator clq_op_conv2d = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -39,6 +39,15 @@ INLINE int vmovmskps(int8 values) { return __builtin_ia32_movmskps256(as_float8(
                 : "v"(a), "v"(factors), b_place(b)); \
     }
 
+/* sums += vpmaddwd(a, b). */
+#define VPMADDWD_VPADDD(sums, a, b) \
+    { \
+        __typeof__(sums) pairs; \
+        __asm__("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" \
+                : "+v"(sums), "=&v"(pairs) \
+                : "v"(a), "v"(b)); \
+    }
+
 /* sums + vpmaddubsw(a, b). As assembly, so that the compiler keeps the order and does not run out
  * of registers. It too belongs in functions that are HOLDS_ASSEMBLY. */
 INLINE short16 vpmaddubsw_vpaddw(short16 sums, uint8 unsigned_bytes, int8 signed_bytes) {

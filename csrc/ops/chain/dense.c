@@ -1,0 +1,115 @@
+#include "ops/chain/dense.h"
+
+#include "ops/chain/stage.h"
+
+enum { LANES = 16, LINE = 64, STAGE_COLUMNS_SIZE = 3 * LINE, CYCLES_TO_FINISH = 5 };
+
+static int64_t reach_of(const clq_convolution *convolution, int axis) {
+    return (convolution->pixels.size[1 + axis] - 1) * convolution->stride[axis] +
+           (convolution->w.shape.size[1 + axis] - 1) * convolution->dilation[axis] + 1;
+}
+
+/* False if the image would be too large, or nearly all border. */
+static bool describe_images(const clq_convolution *convolution, clq_layer *layer) {
+    clq_descriptor *row = &layer->descriptor;
+    const int64_t *x = convolution->x.shape.size, *pixels = convolution->pixels.size;
+    for (int axis = 0; axis < 2; axis++) {
+        layer->is_bordered |= convolution->before[axis] != 0;
+        layer->is_bordered |= reach_of(convolution, axis) > x[1 + axis];
+    }
+    const int64_t height = layer->is_bordered ? reach_of(convolution, 0) : x[1];
+    const int64_t width = layer->is_bordered ? reach_of(convolution, 1) : x[2];
+    const int64_t area = clq_times(height, width), outputs = clq_times(pixels[1], pixels[2]);
+    if (clq_times(area, x[3]) > CLQ_LARGEST_IMAGE || area > 16 * (x[1] * x[2] + 256) ||
+        clq_times(outputs, convolution->filters) > CLQ_LARGEST_IMAGE) {
+        return false;
+    }
+    row->x = (clq_image){(int)height, (int)width, (int)x[3]};
+    row->result = (clq_image){(int)pixels[1], (int)pixels[2], (int)convolution->filters};
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t taps = convolution->w.shape.size[1 + axis];
+        row->taps.size[axis] = (int)taps;
+        row->taps.stride[axis] = pixels[1 + axis] > 1 ? (int)convolution->stride[axis] : 1;
+        row->taps.dilation[axis] = taps > 1 ? (int)convolution->dilation[axis] : 1;
+        row->taps.before[axis] = (int)convolution->before[axis];
+    }
+    return true;
+}
+
+static void describe_rows(clq_descriptor *row) {
+    const clq_taps *taps = &row->taps;
+    const int channels = row->x.channels, filters = row->result.channels;
+    const bool is_one_line = taps->stride[0] * row->x.width == taps->stride[1] * row->result.width;
+    const int line = row->result.width * (is_one_line ? row->result.height : 1);
+    const bool is_dilated = taps->dilation[1] > 1;
+    const bool merges = LANES % filters == 0 && line % (LANES / filters) == 0 && !is_dilated &&
+                        taps->stride[1] <= taps->size[1];
+    clq_dense *dense = &row->dense;
+    dense->merged = merges ? LANES / filters : 1;
+    dense->line = line / dense->merged;
+    dense->steps[0] = taps->stride[0] * row->x.width * channels;
+    dense->steps[1] = dense->merged * taps->stride[1] * channels;
+    dense->run =
+        channels * (is_dilated ? 1 : taps->size[1] + (dense->merged - 1) * taps->stride[1]);
+    dense->run_quads = (int)clq_divide_up(dense->run, 4);
+    dense->quads = dense->run_quads * taps->size[0] * (is_dilated ? taps->size[1] : 1);
+    dense->vectors = (int)clq_divide_up(filters, LANES);
+}
+
+/* Gives their size. */
+static int64_t describe_constants(clq_dense *dense, bool has_zero_point) {
+    int64_t size = CLQ_TABLE_BYTES + clq_round_up(4 * (int64_t)dense->quads, LINE);
+    dense->stage_at = (int)size;
+    size += (int64_t)dense->vectors * STAGE_COLUMNS_SIZE;
+    if (has_zero_point) {
+        dense->factors_at = (int)size;
+        size += (int64_t)dense->vectors * LINE;
+        dense->ones_at = (int)size;
+        size += (int64_t)dense->quads * LINE;
+    }
+    dense->weights_at = (int)size;
+    return size + (int64_t)dense->vectors * dense->quads * LINE;
+}
+
+/* The kernel's weights are signed, which moves the zero point of unsigned ones. */
+static bool has_zero_point(const clq_tensor *w, const clq_tensor *zero_point) {
+    if (clq_is_given(zero_point) && (!zero_point->host || clq_count(zero_point) > 1)) return true;
+    const uint64_t bits = zero_point->host ? clq_scalar_bits(zero_point) : 0;
+    return bits != (w->dtype == CLQ_UINT8 ? 128 : 0);
+}
+
+bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convolution,
+                        const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
+                        const clq_output *output, clq_layer *layer) {
+    const clq_chain_machine *machine = variant->details;
+    const int64_t weights = clq_count(&convolution->w);
+    if (weights == 0 || weights > CLQ_LARGEST_IMAGE / LANES || clq_count(&convolution->x) == 0 ||
+        clq_count(&output->result) == 0 || (clq_is_given(x_zero_point) && !x_zero_point->host) ||
+        !describe_images(convolution, layer) ||
+        !clq_describe_stage(output->stage.operands, output->stage.options, &output->post, layer)) {
+        return false;
+    }
+    clq_descriptor *row = &layer->descriptor;
+    clq_dense *dense = &row->dense;
+    row->kind = CLQ_DENSE_LAYER;
+    row->x_zero_point = (x_zero_point->host ? (int)clq_scalar_bits(x_zero_point) : 0) ^
+                        clq_sign_bit(convolution->x.dtype);
+    describe_rows(row);
+    dense->dot_shift = machine->dot_shift;
+    dense->unit[0] = machine->words == LANES && dense->vectors % 4 != 0 ? 8 : 4;
+    dense->unit[1] = machine->words == LANES ? 4 : 2;
+    const int64_t rows = (int64_t)row->result.height * row->result.width / dense->merged;
+    row->rows = (int)clq_divide_up(rows, dense->unit[0]);
+    row->columns = (int)clq_divide_up(dense->vectors, dense->unit[1]);
+
+    layer->x = convolution->x;
+    layer->sources[CLQ_SOURCE_WEIGHTS] = convolution->w;
+    layer->sources[CLQ_SOURCE_WEIGHT_ZERO_POINT] = *w_zero_point;
+    layer->sources[CLQ_SOURCE_BIAS] = output->bias;
+    layer->constant_bytes =
+        describe_constants(dense, has_zero_point(&convolution->w, w_zero_point));
+    layer->constant_parts = dense->vectors;
+    layer->cycles = clq_round_up(rows, 4) * (dense->vectors + (dense->ones_at != 0)) *
+                    ((int64_t)dense->quads * LINE / machine->products + CYCLES_TO_FINISH);
+    return layer->constant_bytes <= CLQ_LARGEST_IMAGE;
+}

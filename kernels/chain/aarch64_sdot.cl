@@ -1,0 +1,3 @@
+#define WORDS 4
+#define CHAIN_SDOT
+#include "chain/walk.h"

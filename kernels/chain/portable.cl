@@ -1,0 +1,2 @@
+#define WORDS 4
+#include "chain/walk.h"

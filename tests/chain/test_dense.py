@@ -1,0 +1,74 @@
+"""Convolutions as single layers of a chain, which is how a CPU runs thin ones."""
+
+import clquant as clq
+import numpy as np
+import pytest
+
+from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, codes
+
+# They merge pixels, fill less than a vector, overlap the last one, and make panels of each width.
+FILTERS = [1, 4, 8, 10, 16, 24, 32, 48, 64, 70, 112, 125]
+
+
+@pytest.fixture
+def cpu():
+    if clq.current_context().device.kind != "cpu":
+        pytest.skip("only a CPU runs chains")
+
+
+def any_layer(random, filters):
+    x_type, w_type = SIGN_PAIRS[random.integers(4)]
+    taps = random.integers(1, 4, 2) if random.integers(3) else np.array([1, 1])
+    dilation, stride = random.choice([1, 1, 2], 2), random.choice([1, 1, 2, 3], 2)
+    size = (taps - 1) * dilation + random.integers(1, 24, 2)
+    channels = random.choice([1, 3, 8, 13, 32])
+    x = codes(random, (random.integers(1, 4), *size, channels), x_type)
+    w = codes(random, (filters, *taps, channels), w_type)
+    middle = 128 * (w_type == "uint8")
+    dtype = random.choice(["int8", "uint8"])
+    least = int(np.iinfo(dtype).min)
+    stage = clq.Requantize(
+        (random.uniform(0.002, 0.01, filters) / np.sqrt(w[0].size)).astype(np.float32),
+        zero_point=least + int(random.integers(100, 150)),
+        dtype=dtype,
+        rounding=random.choice([*STAGE_ROUNDINGS, *["half_even"] * 4]),
+        clamp=(least + 3, least + 250),
+    )
+    options = {
+        "stride": tuple(stride),
+        "dilation": tuple(dilation),
+        "padding": ["valid", "same", random.integers(0, 3, (2, 2)).tolist()][random.integers(3)],
+        "x_zero_point": int(codes(random, (), x_type)),
+        "w_zero_point": [middle, 101, codes(random, filters, w_type)][random.integers(3)],
+        "bias": random.integers(-9999, 9999, filters),
+        "output": stage,
+    }
+    return x, w, options
+
+
+def check_layers(random, rounds, **more):
+    for filters in FILTERS * rounds:
+        x, w, options = any_layer(random, filters)
+        expected = clq.reference.conv2d(x, w, **options)
+        x, w = any_layout(random, x), any_layout(random, w)
+        plan = clq.configure(clq.conv2d, x, w, **options, **more)
+        assert any(each.kernel.startswith("chain/") for each in plan.launches)
+        assert_same(plan.run(), expected)
+
+
+def test_any_geometry_and_stage(random, cpu):
+    check_layers(random, 8)
+
+
+@pytest.mark.parametrize("variant", ["x86_avx2", "portable"])
+def test_narrower_machines(random, cpu, variant):
+    if variant not in clq.variants(clq.conv2d):
+        pytest.skip(f"this processor cannot run {variant}")
+    check_layers(random, 2, variant=variant)
+
+
+def test_a_picture_in_planes(random, cpu):
+    x = codes(random, (2, 3, 21, 37), np.int8).transpose(0, 2, 3, 1)
+    w, stage = codes(random, (8, 3, 3, 3), np.int8), clq.Requantize(0.001)
+    options = {"stride": 2, "padding": 1, "x_zero_point": -14, "output": stage}
+    assert_same(clq.conv2d(x, w, **options), clq.reference.conv2d(x, w, **options))
