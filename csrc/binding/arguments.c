@@ -77,7 +77,10 @@ bool clq_read_variant(PyObject *value, const char *label, const char **name) {
 
 bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq_call *call) {
     call->op = clq_find_operator(name);
-    if (!call->op) return false;
+    return call->op && clq_read_arguments(label, arguments, call);
+}
+
+bool clq_read_arguments(const char *label, PyObject *arguments, clq_call *call) {
     for (int i = 0; i < CLQ_MAX_OPERANDS && call->op->operands[i].name; i++) {
         const char *operand = call->op->operands[i].name;
         PyObject *value = given(arguments, operand);

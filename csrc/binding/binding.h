@@ -13,6 +13,7 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include "graph/graph.h"
 #include "plan/call.h"
 
 /* Functions that return false or NULL have set a Python exception. */
@@ -55,6 +56,7 @@ const clq_device *clq_read_device(long index);
 const clq_operator *clq_find_operator(const char *name);
 bool clq_read_variant(PyObject *value, const char *label, const char **name);
 bool clq_read_call(const char *name, const char *label, PyObject *arguments, clq_call *call);
+bool clq_read_arguments(const char *label, PyObject *arguments, clq_call *call); /* for its `op` */
 
 /* tensors.c */
 enum {
@@ -71,6 +73,9 @@ PyObject *clq_tuple_of(const int64_t *values, int count);
 PyArray_Descr *clq_numpy_type(clq_dtype dtype);
 PyObject *clq_new_host_array(clq_tensor *tensor); /* points the tensor at it */
 PyObject *clq_describe_tensor(const clq_tensor *tensor);
+
+/* graph_reading.c. The graph borrows from `description`, which is as `GraphData` in _core.pyi. */
+bool clq_read_graph(PyObject *description, clq_graph *graph);
 
 /* queues.c. Reads None, for the context's own queue, or a further queue and an event to fill in. */
 typedef struct {
@@ -97,6 +102,7 @@ extern PyMethodDef clq_device_functions[];
 extern PyMethodDef clq_diagnosis_functions[];
 extern PyMethodDef clq_call_functions[];
 extern PyMethodDef clq_format_functions[];
+extern PyMethodDef clq_graph_functions[];
 extern PyMethodDef clq_dlpack_functions[];
 extern PyMethodDef clq_launching_functions[];
 extern PyMethodDef clq_plan_functions[];

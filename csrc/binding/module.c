@@ -14,6 +14,7 @@ PyMODINIT_FUNC PyInit__core(void) {
     if (!module) return NULL;
     if (PyModule_AddFunctions(module, clq_call_functions) < 0 ||
         PyModule_AddFunctions(module, clq_format_functions) < 0 ||
+        PyModule_AddFunctions(module, clq_graph_functions) < 0 ||
         PyModule_AddFunctions(module, clq_plan_functions) < 0 ||
         PyModule_AddFunctions(module, clq_dlpack_functions) < 0 ||
         PyModule_AddFunctions(module, clq_launching_functions) < 0 ||

@@ -40,7 +40,7 @@ static bool read_array(PyArrayObject *array, const char *label, const char *name
     return true;
 }
 
-static bool read_view(PyObject *view, clq_tensor *tensor) {
+static bool read_view(PyObject *view, const char *label, const char *name, clq_tensor *tensor) {
     PyObject *buffer, *shape, *strides;
     const char *dtype;
     long long offset;
@@ -60,13 +60,20 @@ static bool read_view(PyObject *view, clq_tensor *tensor) {
         tensor->shape.size[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
         tensor->stride[axis] = PyLong_AsLongLong(PyTuple_GetItem(strides, axis));
     }
+    if (buffer != Py_None && !PyCapsule_CheckExact(buffer)) {
+        PyErr_Format(PyExc_TypeError,
+                     "%s: %s is being traced by clq.capture, so it holds no data. Pass it only to "
+                     "operators and layers, and write it only to arrays that the function makes",
+                     label, name);
+        return false;
+    }
     if (buffer != Py_None) tensor->buffer = clq_unwrap_buffer(buffer);
     return !PyErr_Occurred();
 }
 
 bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_tensor *tensor) {
     if (PyArray_Check(object)) return read_array((PyArrayObject *)object, label, name, tensor);
-    if (PyTuple_Check(object)) return read_view(object, tensor);
+    if (PyTuple_Check(object)) return read_view(object, label, name, tensor);
     PyErr_Format(PyExc_TypeError, "%s: %s must be an array", label, name);
     return false;
 }

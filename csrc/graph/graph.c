@@ -1,9 +1,8 @@
 #include "graph/graph.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "plan/call.h"
 
 void clq_graph_release(clq_graph *graph) {
     for (int i = 0; i < graph->owned_count; i++) free(graph->owned[i]);
@@ -37,9 +36,21 @@ int clq_graph_add_value(clq_graph *graph, int64_t size, clq_status *status) {
     return graph->value_count;
 }
 
+clq_call clq_node_call(const clq_node *node) {
+    return (clq_call){.op = node->op,
+                      .arguments = node->arguments,
+                      .hints.choice = node->choice,
+                      .variant_name = node->variant_name};
+}
+
+bool clq_blame(const char *label, clq_status *status) {
+    const clq_status fault = *status;
+    snprintf(status->message, sizeof status->message, "%.60s: %.960s", label, fault.message);
+    return false;
+}
+
 bool clq_node_check(clq_node *node, clq_status *status) {
-    clq_call call = {
-        .op = node->op, .arguments = node->arguments, .variant_name = node->variant_name};
+    clq_call call = clq_node_call(node);
     if (!clq_call_check(&call, status)) return false;
     memcpy(node->results, call.results, sizeof node->results);
     return true;

@@ -1,5 +1,5 @@
 /* A graph is data: nodes that each name an operator, its options and its tensors, in an order in
- * which they can run. It needs no device, and lives only while graph/build.h turns it into a plan.
+ * which they can run. It needs no device, and lives only while graph/lower.h turns it into a plan.
  *
  * A value is a block of memory that changes from run to run: an input, or a node's result. One node
  * at most writes it, all of it and densely. An operand is either a view of a value, with any
@@ -12,7 +12,7 @@
 #ifndef CLQ_GRAPH_GRAPH_H
 #define CLQ_GRAPH_GRAPH_H
 
-#include "plan/operator.h"
+#include "plan/call.h"
 
 /* Values are numbered from 1, and the inputs come first. */
 enum { CLQ_NO_VALUE = 0, CLQ_NO_NODE = -1 };
@@ -56,6 +56,12 @@ void *clq_graph_allocate(clq_graph *graph, size_t size, clq_status *status);
 
 /* The new value's number, or CLQ_NO_VALUE on failure. */
 int clq_graph_add_value(clq_graph *graph, int64_t size, clq_status *status);
+
+/* With its views as they are, and so with no memory yet. */
+clq_call clq_node_call(const clq_node *node);
+
+/* Puts a node's label ahead of the status's message. Always false. */
+bool clq_blame(const char *label, clq_status *status);
 
 /* Checks the operands' types, and fills in `results` by the operator's `check`. A pass can try a
  * rewrite on a copy of a node with it. */

@@ -118,7 +118,7 @@ bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *devic
     return clq_plan_hold(plan, device->buffer, false);
 }
 
-static bool add_step(clq_plan *plan, const clq_step *step) {
+bool clq_plan_add_step(clq_plan *plan, const clq_step *step) {
     clq_step *steps = realloc(plan->steps, (size_t)(plan->step_count + 1) * sizeof *steps);
     if (!steps) return clq_out_of_memory(plan->status);
     plan->steps = steps;
@@ -160,11 +160,12 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
     clq_program *program = clq_program_get(plan->context, sized.path, &sized.defines, plan->status);
     if (!program) return false;
     if (group_size > program->largest_group) return refuse_group(plan, program, group_size);
-    return add_step(plan, &(clq_step){
-                              CLQ_LAUNCH_STEP,
-                              .launch = {program, sized.arguments, (size_t)(groups * group_size),
-                                         (size_t)group_size, launch->role, launch->any_group},
-                          });
+    return clq_plan_add_step(plan,
+                             &(clq_step){
+                                 CLQ_LAUNCH_STEP,
+                                 .launch = {program, sized.arguments, (size_t)(groups * group_size),
+                                            (size_t)group_size, launch->role, launch->any_group},
+                             });
 }
 
 bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
@@ -173,7 +174,7 @@ bool clq_plan_copy_bytes(clq_plan *plan, const clq_tensor *from, const clq_tenso
         .copy = {clq_plan_slot_of(plan, from->buffer), clq_plan_slot_of(plan, to->buffer),
                  from->offset, to->offset, clq_byte_count(from)},
     };
-    return step.copy.size == 0 || add_step(plan, &step);
+    return step.copy.size == 0 || clq_plan_add_step(plan, &step);
 }
 
 bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
@@ -187,9 +188,9 @@ bool clq_plan_flag(clq_plan *plan, clq_tensor *flag) {
 }
 
 bool clq_plan_guard(clq_plan *plan, const clq_tensor *flag, clq_code code, const char *message) {
-    return add_step(plan,
-                    &(clq_step){CLQ_GUARD_STEP,
-                                .guard = {clq_plan_slot_of(plan, flag->buffer), code, message}});
+    return clq_plan_add_step(
+        plan, &(clq_step){CLQ_GUARD_STEP,
+                          .guard = {clq_plan_slot_of(plan, flag->buffer), code, message}});
 }
 
 bool clq_plan_has_guard(const clq_plan *plan, int first_step) {

@@ -86,6 +86,8 @@ bool clq_plan_allocate_derived(clq_plan *plan, clq_tensor *tensor);
 /* Puts a host tensor's elements on the device, dense, as they are now and without waiting. */
 bool clq_plan_snapshot(clq_plan *plan, const clq_tensor *host, clq_tensor *device);
 
+bool clq_plan_add_step(clq_plan *plan, const clq_step *step);
+
 /* Compiles the launch's program and adds a step. If the driver refuses the kernel such groups, it
  * lowers `largest_groups` and fails, and the status says so. */
 bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, int group_size);

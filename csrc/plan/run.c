@@ -64,6 +64,8 @@ static bool run_guard(const clq_plan *plan, clq_queue *queue, const clq_step *st
 static bool try_step(const clq_plan *plan, clq_queue *queue, const clq_step *step,
                      clq_marker *command, clq_status *status) {
     if (step->kind == CLQ_GUARD_STEP) return run_guard(plan, queue, step, status);
+    if (step->kind == CLQ_REPLAY_STEP)
+        return CLQ_LAUNCHER(&plan->context->link, replay, queue->stream, step->replay, status);
     return (step->kind == CLQ_LAUNCH_STEP ? enqueue_launch : enqueue_copy)(plan, queue, step,
                                                                            command, status);
 }

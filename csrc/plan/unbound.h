@@ -32,6 +32,15 @@ void clq_call_keep_constants(clq_call *call, const clq_locations *locations);
 /* Of a prepared call. It is the caller's to destroy, and NULL if the call cannot be bound again. */
 clq_unbound_plan *clq_call_unbind(const clq_call *call, const clq_locations *locations);
 
+/* A plan of many calls begins with its ports: placeholders for dense bytes that come or go with
+ * each run. It keeps the memory of all its other slots, and replays the steps that use only those
+ * (plan/replay.h). The ports that are written are its results.
+ *
+ * Port i is bound to location i, which is on the device and aligned as the placeholder says, or on
+ * the host, or, for a result, nowhere yet. Host memory is used where it lies if the placeholder has
+ * an `alignment` and the memory has it too. */
+clq_unbound_plan *clq_plan_unbind(const clq_plan *plan, int port_count, clq_status *status);
+
 /* Binds the plan and runs it, as clq_call_run would. The arrays must differ from the first ones in
  * nothing but their place and their values: not in their alignment, the memory that they share, or
  * how far apart they are within it. `made` gets a reference to the buffer of each result that has

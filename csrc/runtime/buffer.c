@@ -138,6 +138,7 @@ void clq_buffer_release(clq_buffer *buffer) {
 
 bool clq_is_aligned(const clq_tensor *tensor, int alignment) {
     /* Each on its own, since a driver may work on an aligned copy of host memory. */
-    const uintptr_t address = (uintptr_t)tensor->buffer->borrowed | (uintptr_t)tensor->offset;
+    const uintptr_t address = (uintptr_t)tensor->buffer->borrowed | (uintptr_t)tensor->offset |
+                              (uintptr_t)tensor->buffer->alignment;
     return address % (uintptr_t)alignment == 0;
 }

@@ -11,6 +11,8 @@ typedef struct CUstream_st *clq_cu_stream;
 typedef struct CUevent_st *clq_cu_event;
 typedef struct CUmod_st *clq_cu_module;
 typedef struct CUfunc_st *clq_cu_function;
+typedef struct CUgraph_st *clq_cu_graph;
+typedef struct CUgraphExec_st *clq_cu_graph_exec;
 
 typedef struct {
     int id;
@@ -69,6 +71,12 @@ typedef struct {
     X(StreamSynchronize, , (clq_cu_stream)) \
     X(StreamWaitEvent, , (clq_cu_stream, clq_cu_event, unsigned)) \
     X(StreamGetCaptureInfo, _v2, (clq_cu_stream, int *, uint64_t *, void *, void *, size_t *)) \
+    X(StreamBeginCapture, _v2, (clq_cu_stream, int)) \
+    X(StreamEndCapture, , (clq_cu_stream, clq_cu_graph *)) \
+    X(GraphInstantiateWithFlags, , (clq_cu_graph_exec *, clq_cu_graph, unsigned long long)) \
+    X(GraphDestroy, , (clq_cu_graph)) \
+    X(GraphLaunch, , (clq_cu_graph_exec, clq_cu_stream)) \
+    X(GraphExecDestroy, , (clq_cu_graph_exec)) \
     X(EventCreate, , (clq_cu_event *, unsigned)) \
     X(EventDestroy, _v2, (clq_cu_event)) \
     X(EventRecord, , (clq_cu_event, clq_cu_stream)) \

@@ -352,6 +352,36 @@ static bool time_run(clq_link *link, clq_marker first, clq_marker last, clq_time
            add_time_between(opening->start, ((cuda_marker *)last)->end, &times->ended, status);
 }
 
+static clq_stream begin_replay(clq_link *link, clq_status *status) {
+    VISIT(enter);
+    clq_stream stream = open_stream(link, false, status);
+    if (!stream || CALL(StreamBeginCapture, STREAM, CLQ_CU_STREAM_CAPTURE_MODE_RELAXED))
+        return stream;
+    close_stream(link, stream);
+    return NULL;
+}
+
+static clq_replay end_replay(clq_link *link, clq_stream stream, clq_status *status) {
+    VISIT(enter);
+    clq_cu_graph graph = NULL;
+    clq_cu_graph_exec ready = NULL;
+    const bool ok =
+        CALL(StreamEndCapture, STREAM, &graph) && CALL(GraphInstantiateWithFlags, &ready, graph, 0);
+    if (graph) clq_cu.GraphDestroy(graph);
+    close_stream(link, stream);
+    return ok ? (clq_replay)ready : NULL;
+}
+
+static bool run_replay(clq_link *link, clq_stream stream, clq_replay replay, clq_status *status) {
+    VISIT(enter_to_enqueue);
+    return CALL(GraphLaunch, (clq_cu_graph_exec)replay, STREAM);
+}
+
+static void free_replay(clq_link *link, clq_replay replay) {
+    VISIT(enter);
+    clq_cu.GraphExecDestroy((clq_cu_graph_exec)replay);
+}
+
 bool clq_cuda_allocation_of(clq_link *link, uint64_t address, clq_range *allocation,
                             clq_status *status) {
     VISIT(enter);
@@ -397,4 +427,8 @@ const clq_launcher clq_cuda_launcher = {
     .time = time_run,
     .retain_marker = retain_marker,
     .release_marker = release_marker,
+    .begin_replay = begin_replay,
+    .end_replay = end_replay,
+    .replay = run_replay,
+    .free_replay = free_replay,
 };

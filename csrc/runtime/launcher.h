@@ -2,7 +2,7 @@
  * marks a place in a stream and waits for it. OpenCL is one everywhere. On NVIDIA the CUDA driver
  * is another, for the same kernels. The OpenCL driver compiles them for both.
  *
- * Any thread may call any function. Only `launch` needs a lock round it, and only for OpenCL. */
+ * Any thread may call any function. OpenCL's `launch` needs a lock round it. */
 #ifndef CLQ_RUNTIME_LAUNCHER_H
 #define CLQ_RUNTIME_LAUNCHER_H
 
@@ -15,6 +15,7 @@ typedef struct clq_memory_handle *clq_memory;
 typedef struct clq_stream_handle *clq_stream; /* whose commands run in order */
 typedef struct clq_marker_handle *clq_marker; /* over when a command is; counted by reference */
 typedef struct clq_kernel_handle *clq_kernel;
+typedef struct clq_replay_handle *clq_replay; /* launches and copies that are enqueued as one */
 
 typedef struct clq_launcher clq_launcher;
 
@@ -121,6 +122,14 @@ struct clq_launcher {
                  clq_status *status);
     bool (*retain_marker)(clq_link *link, clq_marker marker, clq_status *status);
     void (*release_marker)(clq_link *link, clq_marker marker);
+
+    /* NULL if the launcher has no replays. The first gives a stream that records its launches and
+     * copies instead of running them, and the second closes that stream, even if it fails. */
+    clq_stream (*begin_replay)(clq_link *link, clq_status *status);
+    clq_replay (*end_replay)(clq_link *link, clq_stream recorder, clq_status *status);
+    /* It needs a lock round it. A replay may be freed while it still runs. */
+    bool (*replay)(clq_link *link, clq_stream stream, clq_replay replay, clq_status *status);
+    void (*free_replay)(clq_link *link, clq_replay replay);
 };
 
 #define CLQ_LAUNCHER(link, function, ...) (link)->launcher->function((link), __VA_ARGS__)

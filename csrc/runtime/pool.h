@@ -16,7 +16,8 @@ struct clq_buffer {
     clq_memory memory; /* NULL for a placeholder: see runtime/buffer.h */
     int64_t serial;    /* from 1. Unlike a handle or an address, it is never used again */
     int64_t size;
-    int64_t held; /* its part of the pool's count */
+    int alignment; /* of the memory that a placeholder stands for, if that is under 64 */
+    int64_t held;  /* its part of the pool's count */
     bool pooled;
     const void *borrowed;    /* the host memory that it stands for, if any */
     bool shared;             /* see runtime/sharing.h */

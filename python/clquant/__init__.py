@@ -18,6 +18,7 @@ Examples
 from clquant import _moved, acl, nn, reference
 from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._explain import Explanation, explain
+from clquant._graph import Graph, capture
 from clquant._layers.linear import Linear
 from clquant._layers.lstm import QLSTM
 from clquant._ops.accumulator import Accumulator, accumulator_bits, count_overflows
@@ -63,6 +64,7 @@ __all__ = [
     "DeviceError",
     "Event",
     "Explanation",
+    "Graph",
     "Linear",
     "NoDeviceError",
     "Packed",
@@ -74,6 +76,7 @@ __all__ = [
     "accumulate_biases",
     "accumulator_bits",
     "acl",
+    "capture",
     "choose_params",
     "column_sums",
     "configure",

@@ -7,6 +7,7 @@ CallHandle = NewType("CallHandle", object)
 QueueHandle = NewType("QueueHandle", object)
 MemoHandle = NewType("MemoHandle", object)
 EventHandle = NewType("EventHandle", object)
+ExecutableHandle = NewType("ExecutableHandle", object)
 LaunchableHandle = NewType("LaunchableHandle", object)
 
 # the fields of `View` in _runtime/_view.py
@@ -176,6 +177,41 @@ def variants(context: ContextHandle, op: str, /) -> list[str]: ...
 def choose_variant(
     context: ContextHandle, op: str, label: str, wanted: str | None, /
 ) -> tuple[str, int]: ...
+
+# An operator, a label, its arguments, the values that some of those view, the values of its
+# results, and a choice. csrc/graph/graph.h explains the words.
+NodeData: TypeAlias = tuple[str, str, dict[str, Any], dict[str, int], tuple[int, ...], Choice]
+
+# the values' sizes, how many are inputs, the nodes, and each output's value and view
+GraphData: TypeAlias = tuple[
+    tuple[int, ...], int, tuple[NodeData, ...], tuple[tuple[int, View], ...]
+]
+
+def build_graph(
+    context: ContextHandle, graph: GraphData, inputs: tuple[View, ...], fuses: bool, /
+) -> ExecutableHandle: ...
+
+# of the nodes that are left by the passes that need no device
+def graph_labels(graph: GraphData, fuses: bool, /) -> list[str]: ...
+
+# each node's label, shape, type, variant and count of launches; the launches; the arena's size
+def describe_graph(
+    executable: ExecutableHandle, /
+) -> tuple[
+    list[tuple[str, tuple[int, ...], str, str, int]], list[tuple[str, str, int, int]], int
+]: ...
+
+# `arrays` are NumPy's or views: the inputs, and then the outputs' places if `to_host` is None. It
+# gives the new results, or None with nothing done unless each array is dense and fits its port.
+def run_graph(
+    executable: ExecutableHandle, arrays: tuple[Any, ...], to_host: bool | None, /
+) -> list[Any] | None: ...
+
+# For tests. From each block's size, first and last time and whether it starts a bank, to its bank
+# and offset.
+def lay_out(
+    blocks: list[tuple[int, int, int, bool]], largest_bank: int, /
+) -> list[tuple[int, int]]: ...
 
 # The rest serves the CUDA launcher.
 def cuda_ordinal(index: int, /) -> int: ...

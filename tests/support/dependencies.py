@@ -13,7 +13,7 @@ PYTHON_LAYERS = [
     "_core",
     "_base",
     "_runtime",
-    "_formats",
+    {"_formats", "_graph"},
     "_ops",
     {"_layers", "acl", "nn"},
     {"reference", "_moved"},

@@ -18,9 +18,10 @@ static int64_t place_images(clq_chain *chain) {
     for (int i = 0; i < chain->link_count; i++) {
         const clq_descriptor *row = &chain->links[i].layer.descriptor;
         const int64_t size = row->result_place.memory ? 0 : clq_image_size(row->result);
-        blocks[i] = (clq_block){clq_round_up(size, ALIGNMENT), i, chain->links[i].last_reader, 0};
+        blocks[i] = (clq_block){
+            .size = clq_round_up(size, ALIGNMENT), .first = i, .last = chain->links[i].last_reader};
     }
-    const int64_t size = clq_lay_out(blocks, chain->link_count);
+    const int64_t size = clq_lay_out(blocks, chain->link_count, INT64_MAX);
     const bool fits = size >= 0 && size <= INT32_MAX - 2 * CLQ_CHAIN_SLACK;
     for (int i = 0; fits && i < chain->link_count; i++) {
         const clq_layer_inputs inputs = chain->links[i].inputs;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 import functools
 import math
@@ -98,6 +99,9 @@ class _Pack(Call):
 
     def run(self) -> Any:
         weights = self.arguments["b"]
+        if self.recorder():  # they change from run to run, so each product packs them
+            self.check()
+            return copy.deepcopy(weights)
         if weights.ndim != 4 or (isinstance(weights, Packed) and not isinstance(weights, Deferred)):
             return super().run()
         context, _ = self.placement()

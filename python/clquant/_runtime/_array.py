@@ -7,7 +7,7 @@ import math
 import numbers
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from clquant import _core
 from clquant._base import _display, _dtypes
 from clquant._base._host import host_array
-from clquant._runtime import _dlpack, _to_pyopencl
+from clquant._runtime import _dlpack, _to_pyopencl, _tracing
 from clquant._runtime._context import Context, current_context
 from clquant._runtime._view import View
 
@@ -340,11 +340,13 @@ class Array(Resident):
         """Its shape and strides, to index, transpose or broadcast and then give to `_viewed`."""
         return _stand_in(self._view.shape, self._view.strides)
 
-    def _viewed(self, geometry: NDArray[np.void]) -> Array:
+    def _moved(self, geometry: NDArray[np.void]) -> _core.View:
         buffer, dtype, _, _, offset, _ = self._view
         moved = geometry.ctypes.data - _ANCHOR_ADDRESS if geometry.size else 0
-        view = (buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0)
-        return Array(view, self._context)
+        return buffer, dtype, geometry.shape, geometry.strides, offset + moved, 0
+
+    def _viewed(self, geometry: NDArray[np.void]) -> Array:
+        return Array(self._moved(geometry), self._context)
 
     @property
     def T(self) -> Array:
@@ -371,7 +373,7 @@ class Array(Resident):
         """
         unplaced: Any = _stand_in(self.shape, (0,) * self.ndim)
         sizes = unplaced.reshape(*shape).shape
-        source = self if self._is_dense() else copied(self._view, self._context)
+        source = self if self._is_dense() else self.__deepcopy__({})
         return source._viewed(_stand_in(sizes, _dense_strides(sizes, self._view.dtype)))
 
     def __getitem__(self, index: Any) -> Array:
@@ -388,25 +390,30 @@ class Array(Resident):
 
     def __setitem__(self, index: Any, values: ArrayLike | Array) -> None:
         target = self[index]
-        source: Any
-        if isinstance(values, Array) and values.dtype == self.dtype:
-            source = values._viewed(np.broadcast_to(values._geometry(), target.shape))._view
-        else:
-            source = np.broadcast_to(_assignable(values, self.dtype), target.shape)
-        arguments = {"x": source, "out": target._view}
+        source = assigned(values, target)
+        arguments = {
+            "x": source._view if isinstance(source, Array) else source,
+            "out": target._view,
+        }
         _core.run(self._context._handle, "copy", "assignment", arguments, False)
 
 
-def _assignable(values: ArrayLike | Array, dtype: np.dtype[Any]) -> NDArray[Any]:
+def assigned(values: ArrayLike | Array, target: Array) -> NDArray[Any] | Array:
+    """The values in the target's shape and type."""
+    dtype = target.dtype
+    if isinstance(values, Array) and values.dtype == dtype:
+        return values._viewed(np.broadcast_to(values._geometry(), target.shape))
     given = host_array(values, "assignment: the source")
     with np.errstate(invalid="ignore"):
         converted = given.astype(dtype, copy=False)
     if dtype.kind in "iub" and converted is not given and not np.array_equal(converted, given):
         raise ValueError(f"assignment: the values do not all fit the array's type, {dtype}")
-    return converted
+    return np.broadcast_to(converted, target.shape)
 
 
 def copied(source: NDArray[Any] | _core.View, context: Context) -> Array:
+    if storage := _tracing.storage_of(source):
+        return cast(Array, storage.recorder.copied(View._make(source)))
     (view,) = _core.run(context._handle, "copy", "to_device", {"x": source}, False)
     return Array(view, context)
 
@@ -476,6 +483,8 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
     [3, 7]
     """
     spec = Spec(shape, dtype)
+    if recorder := _tracing.capturing.recorder:
+        return cast(Array, recorder.empty(spec._view))
     context = current_context()
     buffer = _core.allocate(context._handle, math.prod(spec.shape) * spec.dtype.itemsize)
     return Array(spec._view._replace(buffer=buffer), context)

@@ -12,7 +12,7 @@ import numpy as np
 
 from clquant import _core
 from clquant._base import _dtypes
-from clquant._runtime import _repeats
+from clquant._runtime import _repeats, _tracing
 from clquant._runtime._array import Array, Described, Resident, Spec
 from clquant._runtime._context import Context, current_context
 from clquant._runtime._results import Checked, OneArray
@@ -59,8 +59,19 @@ class Call:
                 )
         return context or current_context(), on_device
 
+    def recorder(self) -> _tracing.Recorder | None:
+        """What records the call instead, if any of its arrays is traced."""
+        for value in self.arguments.values():
+            if isinstance(value, Array) and (storage := _tracing.storage_of(value._view)):
+                return storage.recorder
+        return None
+
     def check(self) -> Any:
-        views = map(View._make, _core.check(*self.lowered()))
+        op, label, arguments = self.lowered()
+        for name, value in arguments.items():
+            if _tracing.storage_of(value):
+                arguments[name] = value._replace(buffer=None)
+        views = map(View._make, _core.check(op, label, arguments))
         return one_or_all([Spec(view.shape, view.dtype) for view in views])
 
     def signature(self, variant: str | None = None) -> str:
@@ -92,6 +103,8 @@ class Call:
         return winner
 
     def run(self) -> Any:
+        if recorder := self.recorder():
+            return one_or_all(recorder.record(self.op, self.label or self.op, self.arguments))
         return self.run_by(_core.run)
 
     def run_by(self, runner: Callable[..., list[Any]]) -> Any:

@@ -67,6 +67,7 @@ class Context:
         self._device = select_device(device)
         wanted = "opencl" if self._simulated_kind else launcher
         self._launcher = _launchers.chosen(self._device, wanted)
+        self._is_launcher_named = bool(wanted or _launchers.is_preferred_by_user())
         warn_if_it_cannot_build(self._device)
         self._handle, self._memo = _launchers.opened(
             self._device, self._launcher, self._simulated_kind

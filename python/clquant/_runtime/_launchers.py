@@ -29,6 +29,10 @@ def is_nvidia(device: Device) -> bool:
     return device.target.startswith("sm_")
 
 
+def is_preferred_by_user() -> bool:
+    return bool(_installation.setting("CLQUANT_LAUNCHER"))
+
+
 def preferred() -> Launcher:
     name = _installation.setting("CLQUANT_LAUNCHER") or "opencl"
     for launcher in get_args(Launcher):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
@@ -146,7 +147,7 @@ class _InGroups(Call):
 
     def run(self) -> Any:
         self.check()
-        with self.placement()[0]:
+        with contextlib.nullcontext() if self.recorder() else self.placement()[0]:
             return self._last_step([group.run() for group in self.groups]).run()
 
     def lowered(self) -> NoReturn:

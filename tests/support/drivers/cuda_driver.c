@@ -18,7 +18,7 @@ long wait_error;                     /* if not 0, what every wait returns */
 long capturing_stream, capture_id;   /* its launches are counted, and not run */
 long extra_register;                 /* if not 0, the PTX reads that one too */
 long lent_start, lent_size;          /* host memory that passes for the device's */
-_Atomic long calls, live_objects, allocations, launches, waits;
+_Atomic long calls, live_objects, allocations, launches, waits, graph_launches;
 
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_PTX = 218, NOT_FOUND = 500 };
 enum { NOT_READY = 600, CAPTURE_UNSUPPORTED = 900, RELAXED = 2, MOST = 4096 };
@@ -188,11 +188,26 @@ int cuMemGetAddressRange_v2(char **base, size_t *size, char *address) {
 int cuMemAllocHost_v2(char **host, size_t size) { return cuMemAlloc_v2(host, size); }
 int cuMemFreeHost(char *host) { return cuMemFree_v2(host); }
 
+/* A launch, or a copy if it has no kernel. A graph is a list of them. */
+typedef struct {
+    cl_kernel kernel;
+    size_t global, local, size;
+    void *to;
+    const void *from;
+    long parameters[48][2];
+} command;
+
+typedef struct {
+    int count;
+    command *commands;
+} graph;
+
+static graph *captures[MOST]; /* by stream, for cuStreamBeginCapture */
+static int perform(const command *each, size_t stream);
+
 int cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t size, size_t stream) {
     BEGIN;
-    if (stream && stream == capturing_stream) return 0;
-    return flushed(stream,
-                   cl.clEnqueueSVMMemcpy(queue_of(stream), 0, to, from, size, 0, NULL, NULL));
+    return perform(&(command){.to = to, .from = from, .size = size}, stream);
 }
 __typeof__(cuMemcpyDtoDAsync_v2) cuMemcpyHtoDAsync_v2
     __attribute__((alias("cuMemcpyDtoDAsync_v2")));
@@ -225,7 +240,7 @@ int cuModuleUnload(cl_kernel module) {
     return live_objects--, cl.clReleaseKernel(module);
 }
 
-static cl_int set_parameters(cl_kernel kernel, void **parameters) {
+static cl_int set_parameters(cl_kernel kernel, const long (*parameters)[2]) {
     cl_uint count;
     cl_int code = cl.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
     for (cl_uint i = 0; !code && i < count; i++) {
@@ -249,12 +264,66 @@ int cuLaunchKernelEx(const launch_config *sizes, cl_kernel kernel, void **parame
                      void **extra) {
     BEGIN;
     launches++;
-    if (sizes->stream && sizes->stream == capturing_stream) return 0;
-    const size_t local = sizes->block[0], global = local * sizes->grid[0];
-    LOCKED(const cl_int code = set_parameters(kernel, parameters) ||
-                               cl.clEnqueueNDRangeKernel(queue_of(sizes->stream), kernel, 1, NULL,
-                                                         &global, &local, 0, NULL, NULL));
-    return flushed(sizes->stream, code);
+    command launch = {kernel, (size_t)sizes->block[0] * sizes->grid[0], sizes->block[0]};
+    cl_uint count;
+    cl.clGetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    for (cl_uint i = 0; i < count; i++) memcpy(launch.parameters[i], parameters[i], 16);
+    return perform(&launch, sizes->stream);
+}
+
+static int perform(const command *each, size_t stream) {
+    if (stream && stream == capturing_stream) return 0;
+    graph *capture = captures[stream];
+    if (capture) {
+        capture->commands = realloc(capture->commands, (capture->count + 1) * sizeof *each);
+        return capture->commands[capture->count++] = *each, 0;
+    }
+    cl_command_queue queue = queue_of(stream);
+    if (!each->kernel) {
+        return flushed(stream, cl.clEnqueueSVMMemcpy(queue, 0, each->to, each->from, each->size, 0,
+                                                     NULL, NULL));
+    }
+    LOCKED(const cl_int code =
+               set_parameters(each->kernel, each->parameters) ||
+               cl.clEnqueueNDRangeKernel(queue, each->kernel, 1, NULL, &each->global, &each->local,
+                                         0, NULL, NULL));
+    return flushed(stream, code);
+}
+
+int cuStreamBeginCapture_v2(size_t stream, int mode) {
+    BEGIN;
+    return captures[stream] = calloc(1, sizeof(graph)), live_objects++, 0;
+}
+
+int cuGraphDestroy(graph *own) {
+    IN_CONTEXT;
+    return free(own->commands), free(own), live_objects--, 0;
+}
+int cuGraphExecDestroy(graph *own) { return cuGraphDestroy(own); }
+
+/* The capture is over even if this fails. */
+int cuStreamEndCapture(size_t stream, graph **captured) {
+    IN_CONTEXT;
+    graph *own = captures[stream];
+    captures[stream] = NULL;
+    if (++calls == failing_call) return cuGraphDestroy(own), failure_code;
+    return *captured = own, 0;
+}
+
+int cuGraphInstantiateWithFlags(graph **ready, const graph *source, unsigned long long flags) {
+    BEGIN;
+    const size_t size = source->count * sizeof(command);
+    *ready = malloc(sizeof **ready);
+    **ready = (graph){source->count, memcpy(malloc(size), source->commands, size)};
+    return live_objects++, 0;
+}
+
+int cuGraphLaunch(const graph *ready, size_t stream) {
+    BEGIN;
+    graph_launches++;
+    int code = 0;
+    for (int i = 0; !code && i < ready->count; i++) code = perform(&ready->commands[i], stream);
+    return code;
 }
 
 int cuStreamCreate(size_t *stream, unsigned flags) {

@@ -19,6 +19,7 @@ from clquant._runtime._arguments import Operand
 from clquant._runtime._array import Array, Packed, Resident, Spec, to_device
 from clquant._runtime._call import Call, find_operator
 from clquant._runtime._context import Context, context_in_use, current_context
+from clquant._runtime._pickling import Unpickled
 from clquant._runtime._view import View
 
 
@@ -44,6 +45,47 @@ def _proof(recipe: Recipe, codes: Array, zero_points: NDArray[Any] | Array) -> d
     up, down = (np.maximum(each, 0).sum(1, dtype=np.int64) for each in (steps, -steps))
     greatest, least = 127 * up + 128 * down, -128 * up - 127 * down
     return {"sums_fit": 1} if np.all((greatest < 2**31) & (least >= -(2**31))) else {}
+
+
+def _packing(codes: Array | Spec, layout: int, options: dict[str, Any]) -> Call:
+    return Call("grouped_pack", {"codes": codes, "layout": layout, **options}, "Linear")
+
+
+def _packed_groups(codes: Array, layout: int, options: dict[str, Any]) -> Packed:
+    packing = _packing(codes, layout, options)
+    packing.arguments["out"] = memory = _lasting(packing.check())
+    packing.run()
+    view = (memory._view.buffer, codes.dtype.name, codes.shape[::-1], (0, 0), 0, layout)
+    return _PackedGroups(view, codes.context, options)
+
+
+class _PackedGroups(Packed):
+    """Codes in a layout of the grouped products. A graph that calls the layer pickles them."""
+
+    __slots__ = ("_options",)
+
+    def __init__(self, view: _core.View, context: Context, options: dict[str, Any]) -> None:
+        super().__init__(view, context)
+        self._options = options
+
+    def numpy(self) -> np.ndarray:
+        unpacking = Call("grouped_unpack", {"weights": self, **self._options}, "Linear")
+        return np.asarray(unpacking.run()).T
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _UnpickledGroups, (self.numpy(), self._options)
+
+
+class _UnpickledGroups(Unpickled, _PackedGroups):  # type: ignore[override]
+    def __init__(self, values: NDArray[Any], options: dict[str, Any]) -> None:
+        super().__init__(values)
+        self._options = options
+
+    def _put_on_device(self, values: NDArray[Any]) -> Packed:  # type: ignore[override]
+        _, layout = _core.choose_variant(
+            current_context()._handle, "grouped_linear", "Linear", None
+        )
+        return _packed_groups(to_device(values.T), layout, self._options)
 
 
 class DeviceWeight:
@@ -79,20 +121,17 @@ class DeviceWeight:
         if self.recipe.is_plain:
             packed: Packed = pack(codes.T, variant=self.variant)
             return packed
-        packing = self._packing(codes, layout)
-        packing.arguments["out"] = memory = _lasting(packing.check())
-        packing.run()
-        view = (memory._view.buffer, codes.dtype.name, codes.shape[::-1], (0, 0), 0, layout)
-        return Packed(view, self.context)
+        return _packed_groups(codes, layout, self.recipe.weights.options("weight"))
 
-    def _packing(self, codes: Array | Spec, layout: int) -> Call:
-        arguments = {"codes": codes, "layout": layout, **self.recipe.weights.options("weight")}
-        return Call("grouped_pack", arguments, "Linear")
+    def _packed(self, view: View) -> Packed:
+        if self.recipe.is_plain:
+            return Packed(view, self.context)
+        return _PackedGroups(view, self.context, self.recipe.weights.options("weight"))
 
     def _use(self, views: dict[str, View]) -> None:
         """As bare views, the layer's own arrays do not keep a result on the device."""
         self.views, recipe = views, self.recipe
-        operands: dict[str, Any] = {**views, "weights": Packed(views["weights"], self.context)}
+        operands: dict[str, Any] = {**views, "weights": self._packed(views["weights"])}
         if recipe.weights.group_size is None:
             del operands["scales"]
             operands["scale"] = self._array("scales")[0]._view
@@ -119,7 +158,9 @@ class DeviceWeight:
         if self.recipe.is_plain:
             packing = Call("pack", {"b": Spec(shape, dtype), "layout": layout})
         else:
-            packing = self._packing(Spec(shape[::-1], dtype), layout)
+            packing = _packing(
+                Spec(shape[::-1], dtype), layout, self.recipe.weights.options("weight")
+            )
         return math.prod(packing.check().shape)
 
     def _held_codes(self) -> Array:

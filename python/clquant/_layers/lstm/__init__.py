@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,7 +22,7 @@ from clquant._ops.epilogue import Requantize, stage_arguments
 from clquant._ops.matmul_weights import pack
 from clquant._ops.quantize import quantize_multiplier
 from clquant._runtime._arguments import Operand
-from clquant._runtime._array import Array, Described, Packed, copied, to_device
+from clquant._runtime._array import Array, Packed, copied, to_device
 from clquant._runtime._call import Call
 from clquant._runtime._context import current_context
 
@@ -170,9 +171,10 @@ class QLSTM(LSTMLayer):
         arguments = {**self._arguments, "x": x, "output": output_state, "cell": cell_state}
         outputs, last_cell = Call("lstm", arguments, "QLSTM").run()
         last_output = outputs[:, -1] if x.shape[1] else output_state
-        if isinstance(outputs, Array):
-            source = last_output._view if isinstance(last_output, Described) else last_output
-            last_output = copied(source, outputs.context)
+        if isinstance(last_output, Array):
+            last_output = copy.deepcopy(last_output)
+        elif isinstance(outputs, Array):
+            last_output = copied(last_output, outputs.context)
         else:
             last_output = np.array(last_output)
         return OutputsAndState(outputs, LastState(last_output, last_cell))
