@@ -1,6 +1,7 @@
 #include "base/tensor.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 int64_t clq_shape_size(const clq_shape *shape, int axis) {
@@ -108,6 +109,16 @@ bool clq_may_overlap(const clq_tensor *a, const clq_tensor *b) {
     const int64_t a_start = a->host ? (int64_t)(uintptr_t)a->host : a->offset;
     const int64_t b_start = b->host ? (int64_t)(uintptr_t)b->host : b->offset;
     return a_start + a_low < b_start + b_high && b_start + b_low < a_start + a_high;
+}
+
+void clq_memory_order(const clq_tensor *tensor, int *order) {
+    for (int axis = 0; axis < tensor->shape.ndim; axis++) {
+        int at = axis;
+        for (; at > 0 && llabs(tensor->stride[order[at - 1]]) < llabs(tensor->stride[axis]); at--) {
+            order[at] = order[at - 1];
+        }
+        order[at] = axis;
+    }
 }
 
 clq_tensor clq_transposed(const clq_tensor *tensor) {

@@ -58,6 +58,9 @@ bool clq_may_overlap(const clq_tensor *a, const clq_tensor *b);
 /* The bytes that a non-empty tensor reaches, relative to its first element: [low, high). */
 void clq_tensor_span(const clq_tensor *tensor, int64_t *low, int64_t *high);
 
+/* The axes, from the longest stride to the shortest. */
+void clq_memory_order(const clq_tensor *tensor, int *order);
+
 /* Views of the same elements. */
 clq_tensor clq_transposed(const clq_tensor *tensor);                 /* the last two axes */
 clq_tensor clq_permuted(const clq_tensor *tensor, const int *order); /* as np.transpose */

@@ -1,6 +1,7 @@
 #include "graph/build.h"
 
 #include "graph/constants.h"
+#include "graph/fuse.h"
 #include "ops/operators.h"
 
 static bool can_deliver(const clq_graph *graph, int index) {
@@ -33,6 +34,8 @@ static const struct {
     bool fuses;
 } PASSES[] = {
     {clq_fold_nodes, false},
+    {clq_fuse, true},
+    {clq_fold_nodes, true}, /* the tables that fusion has composed */
     {copy_outputs, false},
 };
 

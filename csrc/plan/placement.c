@@ -1,7 +1,6 @@
 #include "plan/placement.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 #include "plan/copy.h"
 
@@ -34,13 +33,7 @@ bool clq_place_borrowed(clq_plan *plan, clq_tensor *tensor, bool writable) {
 bool clq_place_sent(clq_plan *plan, clq_tensor *tensor) {
     const int ndim = tensor->shape.ndim;
     int order[CLQ_MAX_DIMS];
-    for (int axis = 0; axis < ndim; axis++) {
-        int at = axis;
-        for (; at > 0 && llabs(tensor->stride[order[at - 1]]) < llabs(tensor->stride[axis]); at--) {
-            order[at] = order[at - 1];
-        }
-        order[at] = axis;
-    }
+    clq_memory_order(tensor, order);
     clq_tensor walk = *tensor;
     for (int i = 0; i < ndim; i++) {
         const int64_t size = tensor->shape.size[order[i]];
