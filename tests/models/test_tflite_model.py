@@ -62,17 +62,15 @@ def test_any_input_array(model, images, tmp_path):
     assert_same(resident, expected[::-1])
 
 
-def test_nothing_comes_back_from_the_device_on_the_way(model, images, monkeypatch):
-    to_host, run_in_core = [], clq._core.run
-
-    def recording(context, op, label, arguments, comes_back, *rest):
-        to_host.append(comes_back)
-        return run_in_core(context, op, label, arguments, comes_back, *rest)
-
-    monkeypatch.setattr(clq._core, "run", recording)
+def test_a_run_is_one_call_of_the_core(model, images):
     model(images)
-    assert to_host[-1]
-    assert sum(to_host) == 1 < len(to_host)
+    calls = []
+    sys.setprofile(lambda _, event, function: event == "c_call" and calls.append(function))
+    try:
+        model(images)
+    finally:
+        sys.setprofile(None)
+    assert [each.__name__ for each in calls if each.__self__ is clq._core] == ["run_graph"]
 
 
 def test_a_model_stays_in_its_context(model, images):

@@ -13,7 +13,7 @@ from clquant import nn
 from clquant._base import _dtypes
 from clquant._ops.epilogue import Activation
 from clquant._ops.quantize import dequantize, quantize
-from clquant._runtime._array import Array, to_device
+from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.nn import _codes
 from clquant.nn._softmax import softmax_arguments
@@ -124,7 +124,6 @@ def _softmax(node: Node, kernels: Kernels) -> Step:
         softmax = partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype)
         return Step([x], as_images(softmax, joins))
     arguments = softmax_arguments(x.scale, beta, _coding(output), in_floats=True)
-    arguments["table"] = to_device(arguments["table"])
     return Step(
         [x], as_images(lambda codes: run_op("nn_softmax", {"x": codes, **arguments}), joins)
     )
@@ -139,7 +138,7 @@ def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
     _codes.check_ratio(before.scale, after, "nn.rescale")
 
     def lookup(cut: slice, grouped: bool) -> Callable[[Array], Array]:
-        table = to_device(twice_rounded_table(before, after, ties_up=grouped))
+        table = twice_rounded_table(before, after, ties_up=grouped)
         return lambda codes: nn.lookup(codes, table)
 
     size = math.prod(x.shape)

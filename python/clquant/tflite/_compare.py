@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clquant._base._host import host_array
 from clquant._explain import Explanation
-from clquant._runtime._array import Array
+from clquant._runtime._array import to_device
 from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Program, Visit, prepare, run_step
+from clquant.tflite._program import Program, by_tensor, prepare
 from clquant.tflite._steps import MATCHES
+
+# Gives these tensors for the inputs that are compared, with the batch's axis in front.
+Evaluate: TypeAlias = Callable[[Sequence[Tensor]], list[NDArray[Any]]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,35 +114,36 @@ def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
 
 
 def _other_match(
-    program: Program, visit: Visit, tensor: Tensor, theirs: NDArray[Any]
+    program: Program, tensor: Tensor, operands: list[NDArray[Any]], theirs: NDArray[Any]
 ) -> str | None:
     (other,) = set(MATCHES) - {program.match}
+    node = program.makers[tensor]
     try:
-        step = prepare(visit.node, other)
+        step = prepare(node, other)
     except ValueError:
         return None
-    ours = run_step(visit.node, step, visit.operands)[tensor].numpy()
-    return None if _differs(ours, theirs).any() else other
+    ours = by_tensor(node, step, step.run(*map(to_device, operands)))[tensor]
+    return None if _differs(np.asarray(ours), theirs).any() else other
 
 
 def _diagnosis(
     program: Program,
-    visit: Visit,
+    evaluate: Evaluate,
     tensor: Tensor,
-    theirs: NDArray[Any],
+    dumps: Mapping[Tensor, NDArray[Any]],
     difference: _Difference,
-    missing: set[Tensor],
 ) -> Comparison:
-    """`missing` are the computed tensors that have no dump."""
-    node, step = visit.node, program.steps[visit.node]
-    match = _other_match(program, visit, tensor, theirs)
-    explanation = step.explain(visit.operands[0], theirs) if step.explain else None
+    node = program.makers[tensor]
+    step, theirs = program.steps[node], dumps[tensor]
+    operands = evaluate(step.reads)
+    match = _other_match(program, tensor, operands, theirs)
+    explanation = step.explain(operands[0], theirs) if step.explain else None
     lines = [f"Operator {node.index}, {node.name}, is the first to differ."]
     lines.append(f"In its {tensor}, {difference.summary}.")
     lines += [
         f"There is no dump of its input {each}, so the cause may lie in an earlier layer."
         for each in step.reads
-        if each in missing
+        if each in program.makers and each not in dumps
     ]
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')
@@ -153,27 +157,25 @@ def _diagnosis(
     return Comparison(report, tensor.index, node.name, difference.values, match, explanation)
 
 
-def compare(program: Program, batch: list[Array], tensors: Mapping[Any, Any]) -> Comparison:
+def compare(
+    program: Program, count: int, evaluate: Evaluate, tensors: Mapping[Any, Any]
+) -> Comparison:
     if not isinstance(tensors, Mapping):
         raise TypeError(f"compare: tensors must map indexes or names to values: {tensors!r:.60}")
-    graph = program.graph
-    made = {each for node, step in program.steps.items() for each in (*node.outputs, *step.states)}
-    dumps = {}
+    graph, dumps = program.graph, {}
     for key, value in tensors.items():
         tensor = _named(graph.tensors, key)
-        if tensor in made or tensor in graph.inputs:
-            dumps[tensor] = _dump(tensor, value, (len(batch[0]), *tensor.shape))
-    if not made & dumps.keys():
+        if tensor in program.makers or tensor in graph.inputs:
+            dumps[tensor] = _dump(tensor, value, (count, *tensor.shape))
+    if not program.makers.keys() & dumps.keys():
         raise ValueError("compare: tensors holds none of the tensors that the model computes")
 
-    for tensor, value in zip(graph.inputs, batch, strict=True):
-        if tensor in dumps and (difference := _difference(value.numpy(), dumps[tensor])):
+    in_order = [each for each in (*graph.inputs, *program.makers) if each in dumps]
+    for tensor, ours in zip(in_order, evaluate(in_order), strict=True):
+        difference = _difference(ours, dumps[tensor])
+        if difference and tensor in program.makers:
+            return _diagnosis(program, evaluate, tensor, dumps, difference)
+        if difference:
             report = f"The other's input is not x. In {tensor}, {difference.summary}."
             return Comparison(report, tensor.index, None, difference.values)
-
-    for visit in program.walk(program.start(batch)):
-        for tensor in filter(dumps.__contains__, visit.made):
-            if difference := _difference(visit.made[tensor].numpy(), dumps[tensor]):
-                missing = made - dumps.keys()
-                return _diagnosis(program, visit, tensor, dumps[tensor], difference, missing)
     return Comparison(f"All {len(dumps)} tensors that were compared are equal.")

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clquant._runtime._array import Array, to_device
+from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Kernels, Step, fused_bounds
+from clquant.tflite._steps import Kernels, Step, constant_beside, fused_bounds
 from clquant.tflite._sums import Sums
 
 
@@ -44,24 +44,24 @@ def dynamic_range_step(node: Node, kernels: Kernels) -> Step:
     channels = len(sums.weight_scales)
     no_bias = node.optional(2) is None
     bias = np.zeros(channels, np.float32) if no_bias else node.constant(2, "float32").ravel()
-    # What a zero point of 1 adds to each sum. Near a padded edge it is less.
-    weight_sums = sums(to_device(np.ones((1, *sums.row_shape), np.int8))).reshape(-1, channels)
     arguments = {
-        "weight_sums": weight_sums,
-        "weight_scale": to_device(sums.weight_scales),
-        "bias": to_device(bias),
+        "weight_scale": sums.weight_scales,
+        "bias": bias,
         "order": order,
         "low": low,
         "high": high,
     }
 
     def run(x: Array) -> Array:
+        # What a zero point of 1 adds to each sum. Near a padded edge it is less.
+        ones = constant_beside(x, np.ones((1, *sums.row_shape), np.int8))
+        weight_sums = sums(ones).reshape(-1, channels)
         rows = sums.rows(x)
         flat = rows.reshape(len(rows), math.prod(sums.row_shape))
         codes, parameters = run_op("dynamic_codes", {"x": flat, "scheme": scheme})
         acc = sums(codes.reshape(rows.shape)).reshape(len(rows), *weight_sums.shape)
-        operands = {"acc": acc, "row_parameters": parameters, **arguments}
-        floats: Array = run_op("dynamic_floats", operands)
+        operands = {"acc": acc, "row_parameters": parameters, "weight_sums": weight_sums}
+        floats: Array = run_op("dynamic_floats", operands | arguments)
         return floats.reshape(len(x), *sums.result_shape)
 
     return Step([node.input()], run)

@@ -1,9 +1,10 @@
-"""A loaded model, and the step between a user's arrays and a batch on the device."""
+"""A loaded model: its calls, its traces and its pickles."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
-from collections import deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, overload
@@ -11,23 +12,36 @@ from typing import Any, NamedTuple, TypeAlias, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clquant._base._host import host_array
-from clquant._runtime._array import Array, to_device
+from clquant._core import NoDeviceError
+from clquant._runtime._array import Array
 from clquant._runtime._call import one_or_all
 from clquant._runtime._context import current_context
 from clquant._runtime._results import NoArray
 from clquant.tflite import _compare, _file
+from clquant.tflite._batches import checked
 from clquant.tflite._compare import Comparison
 from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Program, Programs
+from clquant.tflite._program import Programs
+from clquant.tflite._runner import Runner, as_arrays
 from clquant.tflite._steps import MATCHES
 
 OnHost: TypeAlias = np.ndarray | tuple[np.ndarray, ...]
 OnDevice: TypeAlias = Array | tuple[Array, ...]
 
+_PICKLE_VERSION = 1
+
+
+class _Stored(NamedTuple):
+    content: bytes
+    match: str
+    source: str  # what messages call it
+
 
 def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> Model:
-    """Read a .tflite model, and put its weights on the current device.
+    """Read a .tflite model, to run it on the current device.
+
+    Its first call with each shape of inputs builds a graph there. Without a device it still loads,
+    and can be inspected or pickled.
 
     Parameters
     ----------
@@ -65,54 +79,19 @@ def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> M
         content, source = bytes(path), "the model"
     else:
         content, source = Path(path).read_bytes(), os.fspath(path)
-    return Model(Programs(_file.read(content, source), match, source))
-
-
-def _check_type(tensor: Tensor, x: np.ndarray | Array) -> None:
-    types = x.dtype.name, tensor.dtype.name
-    if types[0] != types[1] and types != ("float64", "float32"):
-        cure = f"Convert it with .astype(np.{tensor.dtype})"
-        if x.dtype.kind == "f" and tensor.scales.size == 1:
-            cure = (
-                f"Use clq.quantize(x, {tensor.scale!s}, {tensor.zero_point}, "
-                f"dtype=np.{tensor.dtype})"
-            )
-        raise TypeError(f"model: the input {tensor} is {tensor.dtype}, not {x.dtype}. {cure}")
-
-
-def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """How many inputs are joined in an array of this shape, and then the shape of one."""
-    each, *rest = tensor.shape or (1,)
-    first, *given = shape or (1,)
-    wanted = [-1 if axis in tensor._dynamic_axes else size for axis, size in enumerate(rest, 1)]
-    fits = len(given) == len(wanted) and all(
-        a in (-1, b) for a, b in zip(wanted, given, strict=True)
-    )
-    if not fits or not each or first % each:
-        stored = tensor.shape and (each, *wanted)
-        raise ValueError(
-            f"model: the input {tensor} has shape {stored}, not {shape}. Give one such "
-            "input, or several joined along the first axis"
-        )
-    return (first // each, *tensor.shape[:1], *given)
-
-
-class _Batch(NamedTuple):
-    program: Program
-    inputs: list[Array]  # as steps take them
-    on_device: bool  # whether results stay there
-
-
-def _joined(value: Array, on_device: bool) -> np.ndarray | Array:
-    count, each, *rest = value.shape if value.ndim > 1 else (len(value), 1)
-    return (value if on_device else value.numpy()).reshape(count * each, *rest)
+    model = Model(_Stored(content, match, source))
+    runner = model._runner
+    with contextlib.suppress(NoDeviceError):
+        runner.context = current_context()
+    return model
 
 
 class Model:
     """A .tflite model on a device. `load` makes one.
 
     Call it to run it. `trace` gives every tensor, and `compare` finds the layer where another
-    runtime differs.
+    runtime differs. Threads may share it. It pickles as its file's content, and is then rebuilt on
+    the device of its first call.
 
     Examples
     --------
@@ -123,49 +102,46 @@ class Model:
     (2, 10)
     """
 
-    def __init__(self, program: Programs) -> None:
-        self._programs, self._context = program, current_context()
+    def __init__(self, stored: _Stored) -> None:
+        self._stored = stored
+
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        """Made at its first use, since a scheduler unpickles a model only to pass it on."""
+        content, match, source = self._stored
+        return Runner(Programs(_file.read(content, source), match, source))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": _PICKLE_VERSION, **self._stored._asdict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] != _PICKLE_VERSION:
+            raise ValueError(
+                f"the pickled model has version {state['version']!r}, and this clquant reads "
+                f"{_PICKLE_VERSION}. Upgrade clquant"
+            )
+        self._stored = _Stored(*map(state.__getitem__, _Stored._fields))
+
+    def __copy__(self) -> Model:
+        return self  # it never changes
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Model:
+        return self
 
     @property
     def inputs(self) -> tuple[Tensor, ...]:
         """The tensors that a call takes, in order."""
-        return self._programs.graph.inputs
+        return self._runner.programs.graph.inputs
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         """The tensors that a call gives, in order."""
-        return self._programs.graph.outputs
+        return self._runner.programs.graph.outputs
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
         """All its tensors, in the order of their indexes."""
-        return self._programs.graph.tensors
-
-    def _batch(self, inputs: Sequence[Any]) -> _Batch:
-        if len(inputs) != len(self.inputs):
-            raise TypeError(
-                f"model: it takes {len(self.inputs)} inputs, but got {len(inputs)}: "
-                + ", ".join(map(str, self.inputs))
-            )
-        resident = [x for x in inputs if isinstance(x, Array)]
-        if any(not x.context._shares_arrays_with(self._context) for x in resident):
-            raise ValueError("model: an input is in another context than the one that loaded it")
-        arrays = [x if isinstance(x, Array) else host_array(x, "model: an input") for x in inputs]
-        shapes = []
-        for tensor, x in zip(self.inputs, arrays, strict=True):
-            _check_type(tensor, x)
-            shapes.append(_batch_shape(tensor, x.shape))
-        counts = [shape[0] for shape in shapes]
-        if len(set(counts)) > 1:
-            raise ValueError(f"model: the inputs hold batches of different sizes, {counts}")
-        program = self._programs.for_shapes(tuple(shape[1:] for shape in shapes))
-        placed = [
-            to_device(x if x.dtype == each.dtype else np.asarray(x).astype(each.dtype)).reshape(
-                shape
-            )
-            for each, x, shape in zip(self.inputs, arrays, shapes, strict=True)
-        ]
-        return _Batch(program, placed, bool(resident))
+        return self._runner.programs.graph.tensors
 
     @overload
     def __call__(self, first: Array, /, *inputs: ArrayLike | Array) -> OnDevice: ...
@@ -194,20 +170,18 @@ class Model:
         TypeError
             If the number of inputs or a type is wrong.
         ValueError
-            If a shape does not suit the model, or an input is in another context.
+            If a shape does not suit the model, or an input is on another device.
+        MemoryError
+            If the device has no room for one input. A batch that does not fit runs in parts.
         """
-        with self._context:
-            program, batch, on_device = self._batch(inputs)
-            values = program.start(batch)
-            deque(program.walk(values), maxlen=0)
-            return one_or_all([_joined(values[each], on_device) for each in program.graph.outputs])
+        return one_or_all(self._runner.run(inputs))
 
     @overload
     def trace(self, *inputs: NoArray) -> dict[int, np.ndarray]: ...
     @overload
     def trace(self, *inputs: ArrayLike | Array) -> dict[int, np.ndarray | Array]: ...
     def trace(self, *inputs: Any) -> dict[int, Any]:
-        """Run the model, and keep every tensor.
+        """Run the model unfused, and keep every tensor.
 
         Parameters
         ----------
@@ -234,13 +208,11 @@ class Model:
         >>> model.trace(images)[3].shape
         (2, 8, 8, 3)
         """
-        with self._context:
-            program, batch, on_device = self._batch(inputs)
-            values = dict(zip(program.graph.inputs, batch, strict=True))
-            for visit in program.walk(program.start(batch)):
-                values.update(visit.made)
-            constants = {each.index: each.data for each in self.tensors if each.data is not None}
-            return constants | {each.index: _joined(values[each], on_device) for each in values}
+        arrays = as_arrays(inputs)
+        program = checked(self._runner.programs, arrays).program
+        indexes = tuple(each.index for each in (*program.graph.inputs, *program.makers))
+        constants = {each.index: each.data for each in self.tensors if each.data is not None}
+        return constants | dict(zip(indexes, self._runner.run(arrays, indexes), strict=True))
 
     def compare(
         self,
@@ -281,12 +253,21 @@ class Model:
         >>> comparison.operator, comparison.differing
         ('ADD', 1)
         """
-        with self._context:
-            program, batch, _ = self._batch(x if isinstance(x, tuple) else (x,))
-            return _compare.compare(program, batch, tensors)
+        arrays = as_arrays(x if isinstance(x, tuple) else (x,))
+        batch = checked(self._runner.programs, arrays)
+
+        def evaluate(wanted: Sequence[Tensor]) -> list[np.ndarray]:
+            values = self._runner.run(arrays, tuple(each.index for each in wanted))
+            pairs = zip(values, wanted, strict=True)
+            return [np.asarray(value).reshape(batch.size, *each.shape) for value, each in pairs]
+
+        with self._runner.home(batch):
+            return _compare.compare(batch.program, batch.size, evaluate, tensors)
 
     def __repr__(self) -> str:
+        programs, context = self._runner.programs, self._runner.context
+        place = f"on {context.device.name}" if context else "not yet on a device"
         return (
-            f"<clquant.tflite.Model of {len(self._programs.graph.nodes)} operators, "
-            f"match={self._programs.match!r}, on {self._context.device.name}>"
+            f"<clquant.tflite.Model of {len(programs.graph.nodes)} operators, "
+            f"match={programs.match!r}, {place}>"
         )

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from clquant import nn
-from clquant._runtime._array import Array, to_device
+from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, only
-from clquant.tflite._steps import Kernels, Prepare, Step, as_images, batch_axis, repeated
+from clquant.tflite._steps import Kernels, Prepare, Step, as_images, batch_axis
 
 
 def _along(axis: int, index: int | slice) -> tuple[Any, ...]:
@@ -66,15 +66,20 @@ def _squeeze(node: Node, kernels: Kernels) -> Step:
 
 
 def _shape(node: Node, kernels: Kernels) -> Step:
-    sizes = to_device(np.array(node.input().shape, node.output.dtype))
-    return Step([node.input()], lambda values: repeated(sizes, len(values)))
+    sizes = np.array(node.input().shape, node.output.dtype)
+
+    def run(x: Array) -> Any:
+        return np.broadcast_to(sizes, (len(x), len(sizes)))
+
+    return Step([node.input()], run)
 
 
 def _transpose(node: Node, kernels: Kernels) -> Step:
     axes = [batch_axis(axis, len(node.input().shape)) for axis in node.integers(1)]
     joins = axes[:1] == [1]
-    order = [axis - 1 for axis in axes] if joins else [0, *axes]
-    return Step([node.input()], as_images(partial(nn.transpose, axes=tuple(order)), joins))
+    order = tuple(axis - 1 for axis in axes) if joins else (0, *axes)
+    run = as_images(partial(nn.transpose, axes=order), joins)
+    return Step([node.input()], run, fold=partial(np.transpose, axes=(0, *axes)))
 
 
 def _pad(node: Node, kernels: Kernels) -> Step:
@@ -86,14 +91,16 @@ def _pad(node: Node, kernels: Kernels) -> Step:
     else:
         value = output.zero_point if output.scales.size else 0
     pad = partial(nn.pad, widths=widths if joins else ((0, 0), *widths), value=value)
-    return Step([x], as_images(pad, joins))
+    fold = partial(np.pad, pad_width=((0, 0), *widths), constant_values=value)
+    return Step([x], as_images(pad, joins), fold=fold)
 
 
 def _concatenation(node: Node, kernels: Kernels) -> Step:
     parts, output = node.inputs, node.output
     if node.options["FusedActivationFunction"]:
         raise ValueError("it has a fused activation")
-    options: dict[str, Any] = {"axis": batch_axis(node.options["Axis"], len(node.input().shape))}
+    axis = batch_axis(node.options["Axis"], len(node.input().shape))
+    options: dict[str, Any] = {}
     if output.dtype == np.uint8 and output.scales.size:
         options.update(
             x_scales=[part.scale for part in parts],
@@ -104,13 +111,19 @@ def _concatenation(node: Node, kernels: Kernels) -> Step:
     codings = {(*each.scales, *each.zero_points) for each in (*parts, output)}
     if output.dtype == np.int8 and len(codings) > 1:
         raise ValueError("its int8 inputs and output differ in scale or zero point")
-    return Step(parts, lambda *values: nn.concatenate(values, **options))
+    joins = axis > 1 and len({part.shape[:1] for part in parts}) == 1
+    run = as_images(lambda *values: nn.concatenate(values, axis - joins, **options), joins)
+    return Step(parts, run, fold=lambda *values: np.concatenate(values, axis))
 
 
 def _pack(node: Node, kernels: Kernels) -> Step:
     axis = batch_axis(node.options["Axis"], len(node.input().shape) + 1)
     widened = (*[slice(None)] * axis, None)
-    return Step(node.inputs, lambda *parts: nn.concatenate([x[widened] for x in parts], axis))
+    return Step(
+        node.inputs,
+        lambda *parts: nn.concatenate([x[widened] for x in parts], axis),
+        fold=lambda *parts: np.stack(parts, axis),
+    )
 
 
 def _unpack(node: Node, kernels: Kernels) -> Step:

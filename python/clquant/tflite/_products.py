@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from clquant._base import _dtypes
 from clquant._explain import Explanation, explain
 from clquant._ops.epilogue import Requantize, requantize
-from clquant._ops.quantize import quantize_multiplier
-from clquant._runtime._array import Array, to_device
+from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
+from clquant.nn._fixed_point import split
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._graph import BYTES, Node, Tensor, require_types
 from clquant.tflite._steps import Clamp, Kernels, Prepare, Step, fused_clamp, in_groups
@@ -46,9 +46,13 @@ def _rounding(node: Node, kernels: Kernels) -> str:
 
 
 def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
-    scaling: dict[str, Any] = {"scale": to_device(scales)}
-    if rounding != "half_even":
-        scaling = quantize_multiplier(**scaling)._asdict()
+    scaling: dict[str, Any]
+    if rounding == "half_even":
+        # A stage takes no scale of 0. The least normal one also rounds every sum to 0.
+        scaling = {"scale": np.maximum(scales, np.finfo(np.float32).tiny)}
+    else:
+        multiplier, shift = np.array([*zip(*map(split, scales.tolist()), strict=True)], np.int32)
+        scaling = {"multiplier": multiplier, "shift": shift}
     return Requantize(
         **scaling, zero_point=output.zero_point, dtype=output.dtype, rounding=rounding, clamp=clamp
     )
@@ -62,7 +66,7 @@ def _to_codes(
     output = node.output
     if rounding == "float64":
         arguments = {
-            "scale_bits": to_device(scales.view(np.uint64)),
+            "scale_bits": scales.view(np.uint64),
             "dtype": output.dtype.name,
             "zero_point": output.zero_point,
             **clamp._asdict(),
@@ -88,16 +92,16 @@ def _product(node: Node, kernels: Kernels) -> Step:
     if not low <= output.zero_point <= high:
         raise ValueError(f"its output's zero point {output.zero_point} is no {output.dtype}")
     sums = Sums(node)
-    bias = None if node.optional(2) is None else to_device(node.constant(2, "int32").ravel())
+    bias = None if node.optional(2) is None else node.constant(2, "int32").ravel()
     operands: dict[str, Any] = {"zero_point": x.zero_point, "bias": bias}
     to_codes = _to_codes(node, sums, kernels, **operands)
 
     def run(codes: Array) -> Array:
         return to_codes(sums.rows(codes)).reshape(len(codes), *sums.result_shape)
 
-    def explain_output(codes: Array, observed: NDArray[Any]) -> Explanation:
+    def explain_output(codes: NDArray[Any], observed: NDArray[Any]) -> Explanation:
         rows = sums.rows(codes)
-        acc = sums(rows, **operands).numpy()
+        acc = sums(rows, **operands)
         return explain(
             acc,
             observed.reshape(acc.shape),

@@ -1,41 +1,38 @@
-"""A graph made ready on a device: its shapes worked out, every operator's step, and the walk.
+"""A model for inputs of given shapes: every tensor's shape, and every operator's step.
 
 A file stores 1 for each size that its model leaves open, in every tensor that the size reaches. So
-only the inputs' shapes are read. Each step then runs on a batch of no inputs, which checks it,
-launches nothing and gives the shapes of its outputs.
+only the inputs' shapes are read. Each step is then traced on a batch of no inputs, which checks it
+and gives the shapes of its outputs. None of this needs a device.
 """
 
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
-from clquant._runtime._array import Array, empty, to_device
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant._graph import Recording, Tracer
+from clquant._runtime._array import Array, Spec
 from clquant.tflite import _arithmetic, _delegate, _movement, _products, _recurrent
 from clquant.tflite._graph import Graph, Node, Tensor
-from clquant.tflite._steps import Step, repeated
+from clquant.tflite._steps import Step
 
 OPERATORS = _arithmetic.OPERATORS | _movement.OPERATORS | _products.OPERATORS | _recurrent.OPERATORS
 
-Values: TypeAlias = dict[Tensor, Array]
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
-_KEPT_PROGRAMS = 4  # each has its own copy of the weights on the device
+_KEPT_PROGRAMS = 8
 
 
-class Visit(NamedTuple):
-    """A node that has run, with what it read and made."""
-
-    node: Node
-    operands: list[Array]
-    made: Values
-
-
-def run_step(node: Node, step: Step, operands: Sequence[Array]) -> Values:
-    results = step.run(*operands)
+def by_tensor(node: Node, step: Step, results: Any) -> dict[Tensor, Any]:
+    """What a step has given, for each of the tensors that it makes."""
     results = results if isinstance(results, list) else [results]
     made = [*node.outputs, *step.states]
     if len(results) != len(made):
@@ -68,29 +65,31 @@ def _may_have_shape(tensor: Tensor, shape: tuple[int, ...]) -> bool:
     return not fixed or (same_rank and all(shape[axis] == fixed[axis] for axis in fixed))
 
 
-def _fold(node: Node, step: Step) -> Values:
+def _fold(node: Node, step: Step) -> dict[Tensor, NDArray[Any]]:
     """The integers that a node makes of shapes and constants, such as the sizes for a RESHAPE."""
     if not all(each.dtype.name in ("int32", "int64") for each in node.outputs):
         return {}
-    if node.name == "SHAPE":  # it reads no value, and so any will do
-        x = node.input()
-        return run_step(node, step, [empty((1, 0), x.dtype)])
-    known = [each._known for each in step.reads if each._known is not None]
-    if len(known) < len(step.reads):
+    # SHAPE reads no value, and so any will do.
+    known = [np.empty(0) if node.name == "SHAPE" else each._known for each in step.reads]
+    operands = [value[None] for value in known if value is not None]
+    if len(operands) < len(known):
         return {}
-    return run_step(node, step, [to_device(value[None]) for value in known])
+    made = by_tensor(node, step, (step.fold or step.run)(*operands))
+    return {tensor: value[0, ...] for tensor, value in made.items()}
 
 
 def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
     """The node's outputs, with their true shapes and any values that are known already."""
-    made = run_step(node, step, [empty((0, *each.shape), each.dtype) for each in step.reads])
+    tracer = Tracer()
+    operands = [tracer.input(Spec((0, *each.shape), each.dtype)) for each in step.reads]
+    made = by_tensor(node, step, step.run(*operands))
     for tensor, value in made.items():
         if value.dtype != tensor.dtype or not _may_have_shape(tensor, value.shape[1:]):
             raise ValueError(
                 f"it gives {value.dtype} {value.shape[1:]}, where the file has "
                 f"{tensor.dtype} {tensor.shape}"
             )
-    folded = {tensor: value.numpy()[0, ...] for tensor, value in _fold(node, step).items()}
+    folded = _fold(node, step)
     return tuple(
         replace(each, shape=made[each].shape[1:], _folded=folded.get(each)) for each in node.outputs
     )
@@ -135,12 +134,10 @@ class Program:
             raise _refusal(source, problems)
         ends = current(stored.inputs), current(stored.outputs)
         self.graph = Graph(tuple(tensors), tuple(self.steps), *ends)
-        self._constants: Values = {}
-        self._last_readers: dict[Tensor, Node | None] = {}
-        self._connect(source)
+        self._check_order(source)
 
-    def _connect(self, source: str) -> None:
-        """Finds a source for all that is read, and when each value may be let go."""
+    def _check_order(self, source: str) -> None:
+        """All that is read has one source, which comes first."""
         if not self.graph.inputs or not self.graph.outputs:
             raise ValueError(f"{source} has no inputs or no outputs")
         known: set[int] = set()
@@ -151,35 +148,62 @@ class Program:
                     raise ValueError(f"{source}: {tensor} is {tensor._flaw or 'written twice'}")
                 known.add(tensor.index)
 
-        def read(tensors: Sequence[Tensor], reader: Node | None) -> None:
+        def read(tensors: Sequence[Tensor]) -> None:
             for tensor in tensors:
                 if tensor.index not in known:
                     if tensor.data is None:
                         raise ValueError(f"{source}: {tensor} is read before it has a value")
                     define([tensor])
-                    self._constants[tensor] = to_device(tensor.data)
-                self._last_readers[tensor] = reader
 
         define(self.graph.inputs)
         for node, step in self.steps.items():
-            read(step.reads, node)
+            read(step.reads)
             define([*node.outputs, *step.states])
-        read(self.graph.outputs, None)
+        read(self.graph.outputs)
 
-    def start(self, inputs: Sequence[Array]) -> Values:
-        values = {tensor: repeated(x, len(inputs[0])) for tensor, x in self._constants.items()}
-        return values | dict(zip(self.graph.inputs, inputs, strict=True))
+    @functools.cached_property
+    def makers(self) -> dict[Tensor, Node]:
+        """The node of each tensor that is computed, in their order."""
+        steps = self.steps.items()
+        return {each: node for node, step in steps for each in (*node.outputs, *step.states)}
 
-    def walk(self, values: Values) -> Iterator[Visit]:
-        """Runs each node. `values` keeps only what is still to be read: in the end, the outputs."""
+    def live_bytes(self, wanted: Sequence[Tensor]) -> int:
+        """The most that one input's tensors take at once, unfused, if these are kept to the end."""
+        end = len(self.steps)
+        firsts = dict.fromkeys(self.graph.inputs, 0)
+        firsts |= {tensor: node.index for tensor, node in self.makers.items()}
+        lasts = {each: node.index for node, step in self.steps.items() for each in step.reads}
+        lasts |= dict.fromkeys(wanted, end)
+        changes = [0] * (end + 2)
+        for tensor, first in firsts.items():
+            size = math.prod(tensor.shape) * tensor.dtype.itemsize
+            changes[first] += size
+            changes[lasts.get(tensor, first) + 1] -= size
+        return max(itertools.accumulate(changes))
+
+    def record(self, count: int, wanted: Sequence[Tensor]) -> Recording:
+        """The graph from `count` inputs to these tensors, each joined along its first axis."""
+        tracer = Tracer()
+        values: dict[Tensor, Array] = {}
+        for tensor in self.graph.inputs:
+            joined = tracer.input(Spec(joined_shape(tensor, count), tensor.dtype))
+            values[tensor] = joined.reshape(count, *tensor.shape)
+
+        def value(tensor: Tensor) -> Array:
+            if tensor in values:
+                return values[tensor]
+            constant = tracer.constant(tensor._known)
+            return constant._viewed(np.broadcast_to(constant._geometry(), (count, *tensor.shape)))
+
         for node, step in self.steps.items():
-            operands = [values[tensor] for tensor in step.reads]
-            made = run_step(node, step, operands)
-            values.update((each, made[each]) for each in made if each in self._last_readers)
-            for tensor in set(step.reads):
-                if self._last_readers[tensor] is node:
-                    del values[tensor]
-            yield Visit(node, operands, made)
+            if any(each._folded is None for each in node.outputs):
+                values |= by_tensor(node, step, step.run(*map(value, step.reads)))
+        return tracer.finish([value(each).reshape(joined_shape(each, count)) for each in wanted])
+
+
+def joined_shape(tensor: Tensor, count: int) -> tuple[int, ...]:
+    each, *rest = tensor.shape or (1,)
+    return (count * each, *rest)
 
 
 def _enlarged(tensor: Tensor) -> tuple[int, ...]:

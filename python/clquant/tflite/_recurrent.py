@@ -1,24 +1,44 @@
-"""UNIDIRECTIONAL_SEQUENCE_LSTM, as a `QLSTM`."""
+"""UNIDIRECTIONAL_SEQUENCE_LSTM, with the arithmetic of `QLSTM`."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clquant import nn
-from clquant._layers.lstm import QLSTM
-from clquant._layers.lstm._model import Gate, Weights
+from clquant._layers.lstm import lstm_arguments
+from clquant._layers.lstm._model import Gate, LastState, LSTMLayer, Model, OutputsAndState, Weights
+from clquant._runtime._arguments import Operand
 from clquant._runtime._array import Array
+from clquant._runtime._call import Call
 from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Kernels, Prepare, Step
+from clquant.tflite._steps import Kernels, Prepare, Step, constant_beside
 
 # Places among the operator's inputs. Those of the gates run in this order, from the first given.
 _GATES = ("input_gate", "forget_gate", "cell_gate", "output_gate")
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _LAYER_NORM_WEIGHTS = 1, 5, 12, 20
 _PEEPHOLE_WEIGHTS = {"input_gate": 9, "forget_gate": 10, "output_gate": 11}
 _PROJECTION_WEIGHTS, _PROJECTION_BIAS, _OUTPUT_STATE, _CELL_STATE = 16, 17, 18, 19
+
+
+class _Layer(LSTMLayer):
+    """A `QLSTM` whose weights stay on the host, for a graph to place."""
+
+    def _load(self, model: Model, variant: str | None) -> None:
+        self._arguments = lstm_arguments(model)
+
+    def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> OutputsAndState[Any]:
+        arguments = {**self._arguments, "x": x, "output": output_state, "cell": cell_state}
+        outputs, cell = Call("lstm", arguments, "QLSTM").run()
+        return OutputsAndState(
+            outputs,
+            LastState(
+                outputs[:, -1] if x.shape[1] else constant_beside(outputs, output_state), cell
+            ),
+        )
 
 
 def _weights(node: Node, place: int, dtype: str) -> Weights:
@@ -81,7 +101,7 @@ def _sequence_lstm(node: Node, kernels: Kernels) -> Step:
     if len(x.shape) != 3:
         raise ValueError(f"its input has shape {x.shape}, and needs three axes")
     hidden = node.intermediates[-1]
-    lstm = QLSTM(
+    lstm = _Layer(
         input_gate=None if node.optional(_INPUT_WEIGHTS) is None else _gate(node, "input_gate"),
         forget_gate=_gate(node, "forget_gate"),
         cell_gate=_gate(node, "cell_gate"),

@@ -3,6 +3,8 @@
 On the device every tensor has one more axis in front, which runs over the inputs of a batch. So
 whatever an operator does to a model's own first axis, the inputs stay apart.
 
+A step's constants are NumPy arrays, and its calls are traced into a graph, so it needs no device.
+
 A function that prepares a step raises ValueError for what it does not support, with a message that
 reads well after the operator's name.
 """
@@ -15,10 +17,12 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clquant import nn
 from clquant._base import _dtypes
 from clquant._explain import Explanation
+from clquant._graph import Traced
 from clquant._runtime._array import Array
 from clquant.tflite._graph import Node, Tensor
 
@@ -39,8 +43,10 @@ class Step:
     """From an array for each of `reads` to one array, or to a list of them."""
     states: Sequence[Tensor] = ()
     """Variables whose last values follow the outputs in that list."""
-    explain: Callable[[Array, Any], Explanation] | None = None
+    explain: Callable[[NDArray[Any], NDArray[Any]], Explanation] | None = None
     """From its input and someone's output to what `clq.explain` makes of them."""
+    fold: Callable[..., Any] | None = None
+    """`run` in NumPy, for the sizes that a model works out. Views need none."""
 
 
 Prepare: TypeAlias = Callable[[Node, Kernels], Step]
@@ -122,6 +128,6 @@ def in_groups(
     return lambda x: nn.concatenate([functions[each](x[..., cuts[each]]) for each in cuts], -1)
 
 
-def repeated(constant: Array, count: int) -> Array:
-    """A view that gives each input of a batch the same value."""
-    return constant._viewed(np.broadcast_to(constant._geometry(), (count, *constant.shape)))
+def constant_beside(x: Array, values: Any) -> Any:
+    """A call on these values is traced if one on `x` is, and then runs as the graph is built."""
+    return x._tracer.constant(values) if isinstance(x, Traced) else values

@@ -1,9 +1,9 @@
-"""The integer product of a convolution or a fully connected layer, with its weights resident."""
+"""The integer product of a convolution or a fully connected layer."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +12,12 @@ from clquant._ops.accumulator import Accumulator
 from clquant._ops.conv import conv2d
 from clquant._ops.epilogue import Requantize
 from clquant._ops.matmul import matmul
-from clquant._ops.matmul_weights import pack
-from clquant._runtime._array import Array, Packed, Spec
+from clquant._runtime._array import Array, Spec
 from clquant._runtime._call import validate
 from clquant.tflite._graph import BYTES, Node
 from clquant.tflite._steps import window_options
+
+Rows = TypeVar("Rows", Array, NDArray[Any])
 
 _WRAPPING = Accumulator(32, "wrap")  # as LiteRT's int32 does; it also saves waiting for a check
 
@@ -64,7 +65,7 @@ class Sums:
             raise ValueError(f"its input {shape} is not made of rows of {depth}")
         leading = shape[:-1] if node.options["KeepNumDims"] else (self._row_count,)
         self.row_shape, self.result_shape = (depth,), (*leading, channels)
-        self._weights: Packed = pack(codes.T)
+        self._weights = codes.T
 
     def _prepare_filters(self, node: Node, codes: NDArray[Any]) -> None:
         shape = node.input().shape
@@ -75,30 +76,30 @@ class Sums:
             "groups": shape[3] // codes.shape[3],
         }
         self.result_shape = validate(conv2d, Spec(shape, codes.dtype), codes, **self._window).shape
-        self._weights = pack(codes)
+        self._weights = codes
 
-    def rows(self, x: Array) -> Array:
+    def rows(self, x: Rows) -> Rows:
         return x.reshape(len(x) * self._row_count, *self.row_shape)
 
-    def operands(self, rows: Array, zero_point: int) -> dict[str, Any]:
+    def operands(self, rows: NDArray[Any], zero_point: int) -> dict[str, Any]:
         """As `explain` takes them. It can look for faults in a matrix product only."""
         if not self._is_dense:
             return {}
         zero_points = {"a_zero_point": zero_point, "b_zero_point": self._weight_zero_point}
-        return {"a": rows.numpy(), "b": self._weights.numpy(), **zero_points}
+        return {"a": rows, "b": self._weights, **zero_points}
 
     def __call__(
         self,
-        rows: Array,
+        rows: Rows,
         zero_point: int = 0,
-        bias: Array | None = None,
+        bias: NDArray[np.int32] | None = None,
         output: Requantize | None = None,
-    ) -> Array:
+    ) -> Rows:
         options: dict[str, Any] = {"bias": bias, "output": output, "accumulator": _WRAPPING}
         if self._is_dense:
             options.update(a_zero_point=zero_point, b_zero_point=self._weight_zero_point)
         else:
             options.update(self._window, x_zero_point=zero_point)
             options.update(w_zero_point=self._weight_zero_point)
-        result: Array = (matmul if self._is_dense else conv2d)(rows, self._weights, **options)
+        result: Rows = (matmul if self._is_dense else conv2d)(rows, self._weights, **options)
         return result

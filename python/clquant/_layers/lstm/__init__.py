@@ -20,11 +20,11 @@ from clquant._layers.lstm._model import (
 )
 from clquant._ops.epilogue import Requantize, stage_arguments
 from clquant._ops.matmul_weights import pack
-from clquant._ops.quantize import quantize_multiplier
 from clquant._runtime._arguments import Operand
-from clquant._runtime._array import Array, Packed, copied, to_device
+from clquant._runtime._array import Array, copied, to_device
 from clquant._runtime._call import Call
 from clquant._runtime._context import current_context
+from clquant.nn._fixed_point import split
 
 # Some products copy their left operand unless its rows are multiples of this, at every step.
 _ROW_ALIGNMENT = 16
@@ -55,9 +55,50 @@ def _cell_constants(gate: GateModel, model: Model) -> list[NDArray[Any]]:
 def _gate_constants(gates: list[GateModel]) -> NDArray[np.int32]:
     """A `gate_constants` of kernels/lstm/constants.h for each gate."""
     weights = [(gate.input, gate.recurrent, gate.peephole, gate.layer_norm) for gate in gates]
-    factors = [[each.factor if each else 0.0 for each in row] for row in weights]
-    pairs = np.stack(quantize_multiplier(factors), axis=-1).reshape(len(gates), -1)
-    return np.column_stack([pairs, [gate.fallback_variance for gate in gates]]).astype(np.int32)
+    pairs = [[split(each.factor if each else 0.0) for each in row] for row in weights]
+    variances = [gate.fallback_variance for gate in gates]
+    return np.column_stack([np.reshape(pairs, (len(gates), -1)), variances]).astype(np.int32)
+
+
+def _projection_arguments(projection: Projection, model: Model) -> dict[str, Any]:
+    bias = _folded_bias(projection.weights, model.hidden_offset, projection.bias)
+    multiplier, shift = split(projection.weights.factor)
+    stage = Requantize(
+        multiplier=multiplier,
+        shift=shift,
+        zero_point=model.output_zero_point,
+        clamp=projection.limits,
+    )
+    return {
+        **stage_arguments(stage, "QLSTM"),
+        "multiplier": multiplier,
+        "shift": shift,
+        "projection_weights": _aligned(projection.weights.codes, 0, 1).T,
+        "projection_bias": _aligned(bias, 0),
+    }
+
+
+def lstm_arguments(model: Model) -> dict[str, Any]:
+    """Those of the core's "lstm" but for the data and the state, on the host."""
+    gates = model.gates
+    multiplier, shift = split(model.hidden_factor)
+    return {
+        "input_weights": np.concatenate([gate.input.codes for gate in gates]).T,
+        "recurrent_weights": _aligned(
+            np.concatenate([each.recurrent.codes for each in gates]), 1
+        ).T,
+        "cell_constants": np.array([_cell_constants(gate, model) for gate in gates], np.int32),
+        "gate_constants": _gate_constants(gates),
+        "normalizes": gates[0].layer_norm is not None,
+        "cell_exponent": model.cell_exponent,
+        "cell_low": model.cell_limits[0],
+        "cell_high": model.cell_limits[1],
+        "ties_up_cells": model.ties_up_cells,
+        "hidden_multiplier": multiplier,
+        "hidden_shift": shift,
+        "hidden_offset": model.hidden_offset,
+        **(_projection_arguments(model.projection, model) if model.projection else {}),
+    }
 
 
 class QLSTM(LSTMLayer):
@@ -123,48 +164,13 @@ class QLSTM(LSTMLayer):
 
     def _load(self, model: Model, variant: str | None) -> None:
         self._variant, _ = _core.choose_variant(current_context()._handle, "lstm", "QLSTM", variant)
-        gates = model.gates
-        recurrent = np.concatenate([gate.recurrent.codes for gate in gates])
-        constants = np.array([_cell_constants(gate, model) for gate in gates], np.int32)
-        multiplier, shift = quantize_multiplier(model.hidden_factor)
-        # As bare views, the layer's own arrays do not keep a result on the device.
-        self._arguments: dict[str, Any] = {
-            "input_weights": self._packed(np.concatenate([gate.input.codes for gate in gates])),
-            "recurrent_weights": self._packed(_aligned(recurrent, 1)),
-            "cell_constants": to_device(constants)._view,
-            "gate_constants": to_device(_gate_constants(gates))._view,
-            "normalizes": gates[0].layer_norm is not None,
-            "cell_exponent": model.cell_exponent,
-            "cell_low": model.cell_limits[0],
-            "cell_high": model.cell_limits[1],
-            "ties_up_cells": model.ties_up_cells,
-            "hidden_multiplier": multiplier,
-            "hidden_shift": shift,
-            "hidden_offset": model.hidden_offset,
-            "variant": self._variant,
-        }
-        if model.projection:
-            self._load_projection(model.projection, model)
-
-    def _load_projection(self, projection: Projection, model: Model) -> None:
-        bias = _folded_bias(projection.weights, model.hidden_offset, projection.bias)
-        multiplier, shift = quantize_multiplier(projection.weights.factor)
-        stage = Requantize(
-            multiplier=multiplier,
-            shift=shift,
-            zero_point=model.output_zero_point,
-            clamp=projection.limits,
-        )
-        self._arguments.update(
-            stage_arguments(stage, "QLSTM"),
-            multiplier=multiplier,
-            shift=shift,
-            projection_weights=self._packed(_aligned(projection.weights.codes, 0, 1)),
-            projection_bias=to_device(_aligned(bias, 0))._view,
-        )
-
-    def _packed(self, weights: NDArray[Any]) -> Packed:
-        return pack(weights.T, variant=self._variant)
+        self._arguments = {**lstm_arguments(model), "variant": self._variant}
+        for name, value in self._arguments.items():
+            if name.endswith("weights"):
+                self._arguments[name] = pack(value, variant=self._variant)
+            elif isinstance(value, np.ndarray):
+                # As a bare view, it does not keep a result on the device.
+                self._arguments[name] = to_device(value)._view
 
     def _run(self, x: Operand, output_state: Operand, cell_state: Operand) -> OutputsAndState[Any]:
         # The weights come first, since the first resident argument chooses the context.

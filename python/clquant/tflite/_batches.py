@@ -1,0 +1,110 @@
+"""Checks a user's arrays against a model's inputs, and runs a graph over a batch in parts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clquant._graph import Executable
+from clquant._runtime._array import Array, empty, to_device
+from clquant._runtime._context import Context
+from clquant.tflite._graph import Tensor
+from clquant.tflite._program import Program, Programs, joined_shape
+
+
+class Batch(NamedTuple):
+    program: Program
+    size: int  # how many inputs are joined in it
+    context: Context | None  # that of its Arrays, if it has any
+
+
+def _check_type(tensor: Tensor, x: np.ndarray | Array) -> None:
+    types = x.dtype.name, tensor.dtype.name
+    if types[0] != types[1] and types != ("float64", "float32"):
+        cure = f"Convert it with .astype(np.{tensor.dtype})"
+        if x.dtype.kind == "f" and tensor.scales.size == 1:
+            cure = (
+                f"Use clq.quantize(x, {tensor.scale!s}, {tensor.zero_point}, "
+                f"dtype=np.{tensor.dtype})"
+            )
+        raise TypeError(f"model: the input {tensor} is {tensor.dtype}, not {x.dtype}. {cure}")
+
+
+def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How many inputs are joined in an array of this shape, and then the shape of one."""
+    each, *rest = tensor.shape or (1,)
+    first, *given = shape or (1,)
+    wanted = [-1 if axis in tensor._dynamic_axes else size for axis, size in enumerate(rest, 1)]
+    fits = len(given) == len(wanted) and all(
+        a in (-1, b) for a, b in zip(wanted, given, strict=True)
+    )
+    if not fits or not each or first % each:
+        stored = tensor.shape and (each, *wanted)
+        raise ValueError(
+            f"model: the input {tensor} has shape {stored}, not {shape}. Give one such "
+            "input, or several joined along the first axis"
+        )
+    return (first // each, *tensor.shape[:1], *given)
+
+
+def checked(programs: Programs, arrays: Sequence[np.ndarray | Array]) -> Batch:
+    inputs = programs.graph.inputs
+    if len(arrays) != len(inputs):
+        raise TypeError(
+            f"model: it takes {len(inputs)} inputs, but got {len(arrays)}: "
+            + ", ".join(map(str, inputs))
+        )
+    contexts = [x.context for x in arrays if isinstance(x, Array)]
+    if not all(each._shares_arrays_with(contexts[0]) for each in contexts):
+        raise ValueError("model: an input is in another context than the one before it")
+    shapes = []
+    for tensor, x in zip(inputs, arrays, strict=True):
+        _check_type(tensor, x)
+        shapes.append(_batch_shape(tensor, x.shape))
+    counts = [shape[0] for shape in shapes]
+    if len(set(counts)) > 1:
+        raise ValueError(f"model: the inputs hold batches of different sizes, {counts}")
+    program = programs.for_shapes(tuple(shape[1:] for shape in shapes))
+    return Batch(program, counts[0], contexts[0] if contexts else None)
+
+
+def is_as_graphs_take(tensor: Tensor, x: np.ndarray | Array) -> bool:
+    return bool(x.ndim and x.dtype == tensor.dtype)
+
+
+def _converted(tensor: Tensor, x: np.ndarray | Array) -> np.ndarray | Array:
+    if x.dtype != tensor.dtype:
+        values = np.asarray(x).astype(tensor.dtype)
+        x = to_device(values) if isinstance(x, Array) else values
+    return x if x.ndim else x[None]
+
+
+@dataclass(frozen=True)
+class InParts:
+    """Runs a batch through a graph that takes `part` of its inputs at a time."""
+
+    batch: Batch
+    wanted: Sequence[Tensor]
+    graph: Executable
+    part: int
+
+    def _cut(self, arrays: Sequence[Any], start: int) -> list[Any]:
+        rows = [len(x) // self.batch.size for x in arrays]
+        pairs = zip(arrays, rows, strict=True)
+        return [x[start * each : (start + self.part) * each] for x, each in pairs]
+
+    def __call__(self, arrays: Sequence[np.ndarray | Array]) -> list[Any]:
+        program, size, context = self.batch
+        allocate: Any = empty if context else np.empty
+        with self.graph.context:
+            inputs = list(map(_converted, program.graph.inputs, arrays))
+            if self.part == size:
+                return self.graph(inputs)
+            results = [allocate(joined_shape(each, size), each.dtype) for each in self.wanted]
+        # The last part overlaps the one before it, so that one graph serves them all.
+        for start in (*range(0, size - self.part, self.part), size - self.part):
+            self.graph(self._cut(inputs, start), out=self._cut(results, start))
+        return results
