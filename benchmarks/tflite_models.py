@@ -19,12 +19,12 @@ from litert_models import LiteRT, varied_inputs
 
 
 def computed(model: tflite.Model, match: str, inputs: list[np.ndarray]) -> dict[int, np.ndarray]:
-    if match == "reference":
-        values = model.trace(*inputs)
-        return {index: values[index] for index in values if model.tensors[index].data is None}
+    """The outputs are those of a call, which is fused."""
+    values = model.trace(*inputs) if match == "reference" else {}
+    values = {index: values[index] for index in values if model.tensors[index].data is None}
     outputs = model(*inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    return {tensor.index: value for tensor, value in zip(model.outputs, outputs, strict=True)}
+    return values | {each.index: value for each, value in zip(model.outputs, outputs, strict=True)}
 
 
 def differing_values(ours: np.ndarray, theirs: np.ndarray) -> int:
