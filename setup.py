@@ -84,7 +84,7 @@ core = Extension(
         ("_POSIX_C_SOURCE", "200809L"),
     ],
     extra_compile_args=["-std=c11", "-fvisibility=hidden", "-isystem", np.get_include()],
-    libraries=[WINDOWS_LIBRARY if ON_WINDOWS else "dl", "pthread"],
+    libraries=[WINDOWS_LIBRARY if ON_WINDOWS else "dl", "pthread", "m"],
     extra_link_args=["-static"] if ON_WINDOWS else [],  # so that it needs none of MinGW's DLLs
     py_limited_api=not FREE_THREADED,
 )

@@ -1,5 +1,5 @@
 /* Everything that the core asks of the operating system and the processor. What differs between
- * systems is in system_posix.c and system_windows.c. */
+ * systems is in system_posix.c, system_linux.c and system_windows.c. */
 #ifndef CLQ_BASE_SYSTEM_H
 #define CLQ_BASE_SYSTEM_H
 
@@ -32,6 +32,14 @@ typedef void (*clq_function)(void);
 void *clq_library_open(const char *name);
 const char *clq_library_error(void); /* why this thread could not open one */
 clq_function clq_library_function(void *library, const char *name);
+
+/* A hold on the library in which this address lies. NULL if there is none. */
+void *clq_library_holding(uint64_t address);
+void clq_library_release(void *library);
+
+/* Memory that is aligned for any vector, in huge pages if it is large and they can be had. It goes
+ * back to free(). */
+void *clq_allocate_pages(size_t size);
 
 /* Runs `work`, then puts back the signal handlers that it replaced. */
 void clq_keeping_signal_handlers(void (*work)(void *), void *argument);

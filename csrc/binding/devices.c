@@ -3,6 +3,7 @@
 
 #include "runtime/cuda.h"
 #include "runtime/cuda_launcher.h"
+#include "runtime/direct.h"
 #include "runtime/drivers.h"
 #include "runtime/opencl_launcher.h"
 
@@ -74,11 +75,11 @@ static PyObject *cuda_ordinal(PyObject *Py_UNUSED(module), PyObject *index) {
 }
 
 static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
-    int index;
+    int index, calls_directly;
     const char *launcher, *cache_folder, *simulated;
     long long cache_limit;
-    if (!PyArg_ParseTuple(args, "isyLz", &index, &launcher, &cache_folder, &cache_limit,
-                          &simulated))
+    if (!PyArg_ParseTuple(args, "ispyLz", &index, &launcher, &calls_directly, &cache_folder,
+                          &cache_limit, &simulated))
         return NULL;
     const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
     const clq_device *device = clq_read_device(index);
@@ -90,6 +91,7 @@ static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
         clq_context_create(device, by_cuda ? &clq_cuda_launcher : &clq_opencl_launcher,
                            cache_folder, cache_limit, simulated ? &kind : NULL, &status);
     clq_leave_core(thread);
+    if (context && !calls_directly) clq_direct_end(&context->link);
     return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
 }
 

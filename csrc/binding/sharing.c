@@ -1,6 +1,7 @@
 /* OpenCL's own handles, as integers, for other libraries. */
 #include "binding/binding.h"
 
+#include "runtime/direct.h"
 #include "runtime/drivers.h"
 #include "runtime/sharing.h"
 
@@ -11,6 +12,7 @@ static PyObject *opencl_handles(PyObject *Py_UNUSED(module), PyObject *capsule) 
         !clq_report(clq_drivers_usable(&status), "PyOpenCL", &status)) {
         return NULL;
     }
+    clq_direct_end(&context->link);
     return Py_BuildValue("NNNN", PyLong_FromVoidPtr(context->device.platform),
                          PyLong_FromVoidPtr(context->link.opencl),
                          PyLong_FromVoidPtr(context->queue.stream),

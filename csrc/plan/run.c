@@ -5,6 +5,9 @@
 #include "runtime/transfer.h"
 #include "runtime/waiting.h"
 
+/* Beyond this least duration, the time that a driver takes to wake is lost in the work's. */
+enum { SHORT_NANOSECONDS = 5 * 1000 * 1000 };
+
 static int64_t shift_of(const clq_plan *plan, int64_t slot) {
     return plan->shifts ? plan->shifts[slot] : 0;
 }
@@ -33,7 +36,9 @@ static bool enqueue_launch(const clq_plan *plan, const clq_queue *queue, const c
     dispatch.global_size = step->launch.global_size;
     dispatch.local_size = step->launch.local_size;
     dispatch.batch_modifier = plan->hints.batch_modifier;
+    dispatch.is_short = plan->duration > 0 && plan->duration < SHORT_NANOSECONDS;
     dispatch.count = arguments->count;
+    dispatch.buffers = arguments->buffers | (uint64_t)1 << arguments->work_counter_place >> 1;
     dispatch.sizes = arguments->size;
     for (int i = 0; i < arguments->count; i++)
         bind_argument(plan, queue, arguments, i, dispatch.values[i]);

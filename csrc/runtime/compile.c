@@ -148,9 +148,10 @@ static bool build_cached(const build_job *job, const char *key, clq_compiled *co
 
 static void set_options(build_job *job, const char *defines) {
     const bool rounded_division = job->context->device.features & CLQ_ROUNDED_DIVISION;
-    snprintf(job->options, sizeof job->options, "-cl-std=CL%s -w%s%s%s",
+    snprintf(job->options, sizeof job->options, "-cl-std=CL%s -w%s%s%s%s",
              strstr(defines, "-DOPENCL_C_3=") ? "3.0" : "1.2",
              job->context->unoptimized ? " -cl-opt-disable" : "",
+             job->context->device.has_callable_kernels ? " -DCALLABLE" : "",
              rounded_division ? " -cl-fp32-correctly-rounded-divide-sqrt -DROUNDED_DIVISION" : "",
              defines);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/crew.h"
 #include "base/size.h"
 #include "base/system.h"
 #include "runtime/vendor_queries.h"
@@ -135,6 +136,7 @@ static void describe_extensions(clq_device *device) {
 static void describe_cpu(clq_device *device, bool is_pocl) {
     snprintf(device->target, sizeof device->target, "%s", clq_cpu_architecture());
     if (query_uint(device, CLQ_CL_DEVICE_HOST_UNIFIED_MEMORY)) device->features |= CLQ_HOST_MEMORY;
+    device->has_callable_kernels = is_pocl && CLQ_HAS_CREW;
     if (is_pocl && clq_cpu_has_avx2()) device->features |= CLQ_X86_AVX2;
     if (is_pocl && clq_cpu_has_avx512()) device->features |= CLQ_X86_AVX512;
     if (is_pocl && clq_cpu_has_avx_vnni()) device->features |= CLQ_X86_AVX_VNNI;

@@ -44,6 +44,7 @@ typedef struct {
     char target[32];
     clq_device_kind kind;
     unsigned features;
+    bool has_callable_kernels; /* see runtime/direct.h */
     int compute_units;
     int max_group_size;
     int64_t memory;

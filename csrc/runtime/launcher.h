@@ -25,6 +25,10 @@ typedef struct {
     const clq_device *device;
     cl_context opencl; /* a launcher that only compiles in it opens it at the first build */
     void *state;       /* the launcher's own */
+    struct {
+        _Atomic clq_stream stream; /* NULL if there are to be none */
+        _Atomic int64_t commands, over;
+    } direct; /* see runtime/direct.h */
 } clq_link;
 
 /* What new memory has to do with some of the host's. Only a device with CLQ_HOST_MEMORY borrows. */
@@ -59,7 +63,9 @@ typedef struct {
     clq_kernel kernel;
     size_t global_size, local_size;
     int batch_modifier;
+    bool is_short; /* so short that the launch may as well wait for it */
     int count;
+    uint64_t buffers; /* a bit for each argument that is one */
     const unsigned char *sizes;
     /* For a buffer: its clq_memory, and then a number that no other buffer has ever had. */
     int64_t values[CLQ_MAX_KERNEL_ARGUMENTS][2];

@@ -131,6 +131,7 @@ typedef struct _cl_event *cl_event;
         const cl_event *, cl_event *)) \
     X(59, cl_int, EnqueueNDRangeKernel, (cl_command_queue, cl_kernel, cl_uint, const size_t *, \
         const size_t *, const size_t *, cl_uint, const cl_event *, cl_event *)) \
+    X(83, cl_int, SetMemObjectDestructorCallback, (cl_mem, void (*)(cl_mem, void *), void *)) \
     X(105, cl_int, EnqueueMarkerWithWaitList, (cl_command_queue, cl_uint, const cl_event *, \
         cl_event *)) \
     X(106, cl_int, EnqueueBarrierWithWaitList, (cl_command_queue, cl_uint, const cl_event *, \

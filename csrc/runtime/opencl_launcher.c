@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/crew.h"
 #include "base/size.h"
+#include "runtime/direct.h"
 
 #define CL(link) ((link)->device->cl)
 #define CALL(name, ...) CLQ_CALL(status, CL(link), name, __VA_ARGS__)
@@ -12,6 +14,9 @@
 typedef struct {
     cl_program program;
     cl_kernel kernel;
+    bool was_asked;
+    uint64_t answer; /* where a callable kernel writes its entry's address */
+    clq_entry_point entry;
     /* As last set on the kernel. */
     cl_int batch_modifier;
     int arguments_set;
@@ -48,7 +53,10 @@ static clq_memory allocate(clq_link *link, int64_t size, clq_host_use use, void 
         [CLQ_BORROWS] = CLQ_CL_MEM_READ_WRITE | CLQ_CL_MEM_USE_HOST_PTR,
         [CLQ_BORROWS_TO_READ] = CLQ_CL_MEM_READ_ONLY | CLQ_CL_MEM_USE_HOST_PTR,
     };
-    return create_buffer(link, FLAGS[use], size, host, status);
+    if (use >= CLQ_BORROWS || !link->device->has_callable_kernels)
+        return create_buffer(link, FLAGS[use], size, host, status);
+    const cl_ulong access = FLAGS[use] & ~(cl_ulong)CLQ_CL_MEM_COPY_HOST_PTR;
+    return (clq_memory)clq_direct_allocate(link, access, size, host, status);
 }
 
 static void free_memory(clq_link *link, clq_memory memory) {
@@ -99,9 +107,10 @@ static void unpin(clq_link *link, clq_stream stream, const clq_pinning *pinning)
 
 static void unload(clq_link *link, clq_kernel kernel) {
     opencl_kernel *own = (opencl_kernel *)kernel;
+    clq_entry_point_release(&own->entry);
     if (own->kernel) CL(link)->ReleaseKernel(own->kernel);
     CL(link)->ReleaseProgram(own->program);
-    free(own);
+    if (!own->was_asked || own->answer) free(own); /* or else the answer may yet be written */
 }
 
 static clq_kernel load(clq_link *link, clq_compiled *compiled, int *largest_group,
@@ -172,20 +181,60 @@ static bool set_arguments(const clq_link *link, opencl_kernel *own, const clq_di
     return true;
 }
 
+static bool is_callable(const clq_link *link, const clq_dispatch *dispatch) {
+    return link->device->has_callable_kernels && dispatch->local_size == 1;
+}
+
+/* `place` is the last argument of a callable kernel. */
+static bool enqueue_kernel(clq_link *link, clq_stream stream, const clq_dispatch *dispatch,
+                           uint64_t place, clq_marker *marker, clq_status *status) {
+    opencl_kernel *own = (opencl_kernel *)dispatch->kernel;
+    const size_t *global_size = place ? &dispatch->local_size : &dispatch->global_size;
+    return set_batch_modifier(link, own, dispatch->batch_modifier, status) &&
+           set_arguments(link, own, dispatch, status) &&
+           (!is_callable(link, dispatch) ||
+            CALL(SetKernelArg, own->kernel, (cl_uint)dispatch->count, sizeof place, &place)) &&
+           CALL(EnqueueNDRangeKernel, QUEUE, own->kernel, 1, NULL, global_size,
+                &dispatch->local_size, 0, NULL, (cl_event *)marker);
+}
+
+static bool ask_for_entry(clq_link *link, clq_stream stream, const clq_dispatch *dispatch,
+                          clq_status *status) {
+    opencl_kernel *own = (opencl_kernel *)dispatch->kernel;
+    own->was_asked = enqueue_kernel(link, stream, dispatch, (uintptr_t)&own->answer, NULL, status);
+    if (!own->was_asked || !CALL(Finish, QUEUE)) return false;
+    own->entry = clq_entry_point_hold(own->answer);
+    return true;
+}
+
 static bool launch(clq_link *link, clq_stream stream, const clq_dispatch *dispatch,
                    clq_marker *marker, clq_status *status) {
     opencl_kernel *own = (opencl_kernel *)dispatch->kernel;
-    return set_batch_modifier(link, own, dispatch->batch_modifier, status) &&
-           set_arguments(link, own, dispatch, status) &&
-           CALL(EnqueueNDRangeKernel, QUEUE, own->kernel, 1, NULL, &dispatch->global_size,
-                &dispatch->local_size, 0, NULL, (cl_event *)marker);
+    if (is_callable(link, dispatch) && dispatch->is_short && !marker &&
+        clq_direct_is_idle(link, stream) && clq_crew_may_lead()) {
+        if (!own->was_asked && !ask_for_entry(link, stream, dispatch, status)) return false;
+        if (own->entry.function && clq_direct_call(link, &own->entry, dispatch)) return true;
+    }
+    const bool ok = enqueue_kernel(link, stream, dispatch, 0, marker, status);
+    clq_direct_note_command(link, stream);
+    return ok;
 }
 
 static bool copy(clq_link *link, clq_stream stream, clq_range from, clq_range to,
                  clq_marker *marker, clq_status *status) {
-    return CALL(EnqueueCopyBuffer, QUEUE, (cl_mem)from.memory, (cl_mem)to.memory,
-                (size_t)from.offset, (size_t)to.offset, (size_t)from.size, 0, NULL,
-                (cl_event *)marker);
+    enum { SHORT_COPY = 4 << 20 };
+    const bool is_short = !marker && from.size <= SHORT_COPY;
+    const char *source = is_short ? clq_direct_address(link, stream, from) : NULL;
+    char *destination = source ? clq_direct_address(link, stream, to) : NULL;
+    if (destination) {
+        memmove(destination, source, (size_t)from.size);
+        return true;
+    }
+    const bool ok =
+        CALL(EnqueueCopyBuffer, QUEUE, (cl_mem)from.memory, (cl_mem)to.memory, (size_t)from.offset,
+             (size_t)to.offset, (size_t)from.size, 0, NULL, (cl_event *)marker);
+    clq_direct_note_command(link, stream);
+    return ok;
 }
 
 static bool transfer(clq_link *link, clq_stream stream, clq_direction direction, clq_range device,
@@ -203,7 +252,9 @@ static bool mark(clq_link *link, clq_stream stream, clq_marker *marker, clq_stat
 }
 
 static bool follow(clq_link *link, clq_stream stream, clq_marker marker, clq_status *status) {
-    return CALL(EnqueueBarrierWithWaitList, QUEUE, 1, &(cl_event){(cl_event)marker}, NULL);
+    const bool ok = CALL(EnqueueBarrierWithWaitList, QUEUE, 1, &(cl_event){(cl_event)marker}, NULL);
+    clq_direct_note_command(link, stream);
+    return ok;
 }
 
 static bool flush(clq_link *link, clq_stream stream, clq_status *status) {
@@ -218,11 +269,19 @@ static clq_progress progress_of(cl_int code, const char *call, clq_status *statu
 #define WAIT(name, ...) progress_of(CL(link)->name(__VA_ARGS__), "cl" #name, status)
 
 static clq_progress finish(clq_link *link, clq_stream stream, clq_status *status) {
-    return WAIT(Finish, QUEUE);
+    const int64_t so_far = clq_direct_commands_so_far(link);
+    const clq_progress progress = WAIT(Finish, QUEUE);
+    if (progress == CLQ_OVER) clq_direct_note_over(link, stream, so_far);
+    return progress;
 }
 
 static clq_progress read_memory(clq_link *link, clq_stream stream, clq_range device, void *host,
                                 clq_status *status) {
+    const char *bytes = clq_direct_address(link, stream, device);
+    if (bytes) {
+        memcpy(host, bytes, (size_t)device.size);
+        return CLQ_OVER;
+    }
     return WAIT(EnqueueReadBuffer, QUEUE, (cl_mem)device.memory, true, (size_t)device.offset,
                 (size_t)device.size, host, 0, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/host_copy.h"
+#include "runtime/direct.h"
 #include "runtime/opencl_launcher.h"
 #include "runtime/queue.h"
 #include "runtime/waiting.h"
@@ -14,12 +15,15 @@ static bool copy_mapped(clq_direction direction, const clq_tensor *host, const c
                         clq_status *status) {
     clq_context *context = device->buffer->context;
     const clq_range range = {device->buffer->memory, device->offset, clq_byte_count(host)};
-    char *bytes =
-        clq_opencl_map(&context->link, context->queue.stream, direction, range, true, status);
+    clq_link *link = &context->link;
+    clq_stream stream = context->queue.stream;
+    const int64_t so_far = clq_direct_commands_so_far(link);
+    char *direct = clq_direct_address(link, stream, range);
+    char *bytes = direct ? direct : clq_opencl_map(link, stream, direction, range, true, status);
     if (!bytes) return false;
+    clq_direct_note_over(link, stream, so_far);
     clq_host_copy(direction, host, 0, clq_count(host), bytes);
-    return clq_opencl_unmap(&context->link, context->queue.stream, device->buffer->memory, bytes,
-                            status);
+    return direct || clq_opencl_unmap(link, stream, range.memory, bytes, status);
 }
 
 bool clq_return_borrowed(clq_buffer *buffer, clq_status *status) {

@@ -39,7 +39,13 @@ def load_devices(
     search_system: bool, drivers: tuple[bytes, ...], spare_drivers: tuple[bytes, ...], /
 ) -> list[DeviceFacts]: ...
 def create_context(
-    index: int, launcher: str, cache_folder: bytes, cache_limit: int, simulated_kind: str | None, /
+    index: int,
+    launcher: str,
+    calls_directly: bool,
+    cache_folder: bytes,
+    cache_limit: int,
+    simulated_kind: str | None,
+    /,
 ) -> ContextHandle: ...
 def open_journal(path: bytes, /) -> None: ...
 def kernel_sources() -> dict[str, str]: ...

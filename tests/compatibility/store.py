@@ -91,6 +91,7 @@ def store_reports(folder):
     with tempfile.TemporaryDirectory() as scratch:
         faulty = {
             "CLQUANT_DRIVERS": stand_in_driver("misbehaving_driver", Path(scratch)),
+            "CLQUANT_DIRECT_CALLS": "off",
             "FAULT": "flip",
             "FAULT_IN": "matmul/portable.cl",
         }

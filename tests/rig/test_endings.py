@@ -50,6 +50,7 @@ def stopped(line, by, driver, hangs_in):
     scratch.mkdir()
     settings = {"CLQUANT_DRIVERS": driver, "CLQUANT_DEVICE": "", "TMPDIR": scratch}
     settings |= {"FAULT": "hang", "FAULT_IN": hangs_in, "FAULT_MARK": mark}
+    settings |= {"CLQUANT_DIRECT_CALLS": "off"}
     with subprocess.Popen(
         [*COMMAND, *line.split(), "--json=report.json"],
         env=os.environ | settings,

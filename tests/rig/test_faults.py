@@ -25,6 +25,7 @@ def command(driver, tmp_path, monkeypatch):
     """Gives the exit code, and the report if there is one. Only workers load the driver."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CLQUANT_DRIVERS", str(driver))
+    monkeypatch.setenv("CLQUANT_DIRECT_CALLS", "off")  # the faults are in the driver's launches
     monkeypatch.delenv("CLQUANT_DEVICE", raising=False)
 
     def run(line, **environment):

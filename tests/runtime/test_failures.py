@@ -15,13 +15,14 @@ def driver(tmp_path_factory):
 
 @pytest.fixture
 def run_failing(driver, tmp_path):
-    """With failures.py imported."""
-    return lambda script, **environment: run_python(
+    """With failures.py imported. Unless calls are direct, all work goes through the driver."""
+    return lambda script, direct="off", **environment: run_python(
         script,
         timeout=3600,
         CLQUANT_DRIVERS=driver,
         CLQUANT_DEVICE="",
         CLQUANT_CACHE=tmp_path,
+        CLQUANT_DIRECT_CALLS=direct,
         LD_PRELOAD=f"{driver} {os.environ.get('LD_PRELOAD', '')}",
         ASAN_OPTIONS=f"{os.environ.get('ASAN_OPTIONS', '')}:verify_asan_link_order=0",
         **environment,
@@ -41,6 +42,11 @@ def test_each_call_and_each_allocation_fails_in_turn(run_failing, endure):
     unreported = {name for name in harmless.split() if not name.startswith("Release")}
     assert unreported <= only_for_the_cache
     assert held == "0 0"
+
+
+def test_the_same_on_the_way_to_a_direct_call(run_failing):
+    script = "from tests.support import failures; failures.sweep_direct_calls()"
+    assert run_failing(script, direct="on") == "0 0"
 
 
 def test_planted_faults_are_found(run_failing):

@@ -228,6 +228,18 @@ def sweep(thorough):
     print(*live())
 
 
+def sweep_direct_calls():
+    """Prints what is still held."""
+    watch_the_core()
+    clq.devices()
+    in_turn(from_the_start, from_the_start(), lambda: None, FAULTS[1:2])
+    with new_context():
+        guarded = (guarded_on_the_host, (clq.reference.column_sums(A // 64),) * 3)
+        each_in_this_context([(repeated_product, (PRODUCT,) * 3), guarded], FAULTS[:3])
+    gc.collect()
+    print(*live())
+
+
 def planted_faults():
     """Prints what is found in work that leaks when it fails, and in work that hides a failure."""
     watch_the_core()

@@ -49,7 +49,7 @@ class Context:
     TypeError
         If `device` is of another type.
     ValueError
-        If there is no such launcher, or ``CLQUANT_CACHE_LIMIT`` is not a size.
+        If there is no such launcher, or a ``CLQUANT_`` variable has a value that cannot be used.
 
     Examples
     --------

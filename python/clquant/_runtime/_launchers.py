@@ -41,6 +41,15 @@ def preferred() -> Launcher:
     raise ValueError(f"CLQUANT_LAUNCHER must be opencl or cuda, not {name!r}. Correct or unset it")
 
 
+def calls_directly() -> bool:
+    value = _installation.setting("CLQUANT_DIRECT_CALLS") or "on"
+    if value.lower() not in ("on", "off"):
+        raise ValueError(
+            f"CLQUANT_DIRECT_CALLS must be on or off, not {value!r}. Correct or unset it"
+        )
+    return value.lower() == "on"
+
+
 def chosen(device: Device, wanted: Launcher | None) -> Launcher:
     """The variable speaks only for the devices that have a choice."""
     if wanted is None:
@@ -59,7 +68,7 @@ def cuda_ordinal(device: Device) -> int:
 
 def _open(device: Device, launcher: Launcher, simulated_kind: str | None) -> Opened:
     cache = _installation.cache_folder(), _installation.cache_limit()
-    handle = _core.create_context(device._index, launcher, *cache, simulated_kind)
+    handle = _core.create_context(device._index, launcher, calls_directly(), *cache, simulated_kind)
     return Opened(handle, _core.create_memo(handle))
 
 
