@@ -5,7 +5,15 @@
  * the zero points and limits here count in the same way. */
 #pragma once
 
-enum { CLQ_COPY_LAYER, CLQ_DENSE_LAYER };
+enum {
+    CLQ_COPY_LAYER,
+    CLQ_DENSE_LAYER,
+    CLQ_DEPTHWISE_LAYER,
+    CLQ_ELEMENTWISE_LAYER,
+    CLQ_POOL_LAYER,
+    CLQ_SOFTMAX_LAYER,
+    CLQ_QUANTIZE_LAYER,
+};
 
 /* A layer may read this many bytes before and after an image, and must ignore them. It writes
  * nothing outside its share of the result. */
@@ -61,6 +69,53 @@ typedef struct {
     int stage_at, factors_at, ones_at, weights_at; /* among the constants; 0 for none */
 } clq_dense;
 
+/* A row of a depthwise layer's result is one run of bytes, whatever its channels, and is cut into
+ * *strips* a line wide. A strip is computed from top to bottom, so its weights and its left and
+ * right borders stay the same, and each row of x that it reads serves several rows of the result.
+ *
+ * The strips' channels repeat after a *period* of whole pixels. Each strip of a period has its own
+ * constants: four stage_columns, then four quarters of weights for each *word* of each row of taps.
+ * A word is as many neighbouring taps as one lane multiplies at once. */
+typedef struct {
+    int word_taps; /* 4 bytes or 2 shorts, woven; or 1 short, in the plain order */
+    int row_words;
+    int period, period_strips;
+    int strip_constants; /* their bytes */
+    int band;            /* the rows of the result that a strip takes at a time */
+    int in_registers;    /* whether it is a 3 x 3 filter whose words are bytes */
+    int excess;          /* what each of those bytes lacks of its weight */
+} clq_depthwise;
+
+enum {
+    CLQ_DEPTHWISE_WIDEST = 32, /* taps in a row */
+    CLQ_DEPTHWISE_RUNS = 9,    /* pixels in a strip, if they are not neighbours in x */
+    CLQ_DEPTHWISE_TALLEST_BAND = 16,
+    CLQ_DEPTHWISE_BAND_WORDS = 256, /* of all the rows of x that a band reads */
+};
+
+enum { CLQ_MAX_POOL, CLQ_AVERAGE_POOL, CLQ_MEAN };
+
+/* A pool's rows are the result's pixels, and its columns are lines. The stage has its limits.
+ * The roundings are of codes as they are outside the chain, so its zero point is their sign bit. */
+typedef struct {
+    int method;
+    int fixed[4]; /* these two are as in mean_codes */
+    float floating[2];
+} clq_pooling;
+
+/* Its constants are the powers of kernels/nn/softmax.h. */
+typedef struct {
+    int in_floats;
+    int zero_point, sign_bit; /* of the result outside the chain */
+    float scale;
+} clq_softmax;
+
+/* The stage has its zero point and limits. */
+typedef struct {
+    int divides, ties_away;
+    float scale;
+} clq_quantizing;
+
 /* The bytes of a copy's row that count as a column, if it has several. */
 enum { CLQ_COPY_PIECE = 1024 };
 
@@ -72,7 +127,12 @@ typedef struct {
     clq_layer_stage stage;
     int x_strides[3]; /* for a copy: see chain/copy.h */
     clq_dense dense;
-    int modes[16]; /* each kind gives these its own meaning */
+    clq_depthwise depthwise;
+    clq_pooling pool;
+    clq_softmax softmax;
+    clq_quantizing quantize;
+    int piece;         /* the elements in a row, for ops/chain/elementwise.h */
+    int other_repeats; /* whether an elementwise layer's `other` is one piece, for every row */
 
     /* The result is cut into shares along these two axes, whose units the kind chooses: rows or
      * pixels, and channels or blocks of them. */

@@ -1,5 +1,7 @@
 /* Writes the constants of one of a chain's layers. */
 #include "chain/dense_constants.h"
+#include "conv/cpu_depthwise_prepare.h"
+#include "nn/cpu_softmax.h"
 
 /* `numbers` is the layer's, the count of its parts, and its weights' sign bit. */
 KERNEL run(INPUT(uchar, table), OUTPUT(uchar, all_constants), int4 numbers, INPUT(uchar, weights),
@@ -20,6 +22,8 @@ KERNEL run(INPUT(uchar, table), OUTPUT(uchar, all_constants), int4 numbers, INPU
     NOT_UNROLLED for (int part = get_group_id(0); part < numbers.y; part += get_num_groups(0)) {
         switch (layer->kind) {
         case CLQ_DENSE_LAYER: prepare_dense(layer, &from, constants, part); break;
+        case CLQ_DEPTHWISE_LAYER: prepare_depthwise(layer, &from, constants, part); break;
+        case CLQ_SOFTMAX_LAYER: prepare_softmax(&from, constants); break;
         }
     }
 }

@@ -3,6 +3,11 @@
 #include "chain/copy.h"
 #include "chain/dense.h"
 #include "chain/teams.h"
+#include "conv/cpu_depthwise.h"
+#include "nn/cpu_elementwise.h"
+#include "nn/cpu_pool.h"
+#include "nn/cpu_softmax.h"
+#include "quantize/cpu_quantize.h"
 
 typedef struct {
     layer_row table;
@@ -33,6 +38,11 @@ static __attribute__((noinline)) void run_share(const chain *job, layer_row laye
     switch (layer->kind) {
     case CLQ_COPY_LAYER: run_copy(layer, &own); break;
     case CLQ_DENSE_LAYER: run_dense(layer, &own); break;
+    case CLQ_DEPTHWISE_LAYER: run_depthwise(layer, &own); break;
+    case CLQ_ELEMENTWISE_LAYER: run_elementwise(layer, &own); break;
+    case CLQ_POOL_LAYER: run_pool(layer, &own); break;
+    case CLQ_SOFTMAX_LAYER: run_softmax(layer, &own); break;
+    case CLQ_QUANTIZE_LAYER: run_quantize(layer, &own); break;
     }
 }
 

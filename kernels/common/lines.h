@@ -142,3 +142,14 @@ INLINE byte_mask bytes_between(int first, int end) {
 }
 
 INLINE line line_of_byte(int byte) { return (line)(as_int((uint)(uchar)byte * 0x01010101u)); }
+
+/* Of each two unsigned bytes. */
+INLINE line greater_bytes(line a, line b) {
+#if X86_BITS
+    return vpmaxub(a, b);
+#else
+    int4 greater[4];
+    FOR_EACH_QUARTER (i) greater[i] = as_int4(max(quarter_of(a, i), quarter_of(b, i)));
+    return (line)(greater[0], greater[1], greater[2], greater[3]);
+#endif
+}

@@ -55,10 +55,8 @@ INLINE int16 nearest_codes(float16 floats) {
 #endif
 
 INLINE bool are_all_negative(int16 values) {
-#if X86_BITS == 512
-    return __builtin_ia32_cvtd2mask512(values) == 0xffff;
-#elif X86_BITS
-    return __builtin_ia32_movmskps256(as_float8(values.lo & values.hi)) == 0xff;
+#if X86_BITS
+    return signs_of(values) == 0xffff;
 #else
     const int4 four = values.s0123 & values.s4567 & values.s89ab & values.scdef;
     return (four.x & four.y & four.z & four.w) < 0;

@@ -1,10 +1,6 @@
 /* A row is one pixel of the result, and a vector runs along its channels. */
+#include "nn/averages.h"
 #include "nn/codes.h"
-
-INLINE intv quotient_ties_away(intv sums, int count) {
-    const intv sign = sums >> 31;
-    return ((((sums ^ sign) - sign + count / 2) / count) ^ sign) - sign;
-}
 
 /* Each pair is (vertical, horizontal). Padding takes no part, and no window is all padding. */
 KERNEL run(CODES(x), OUTPUT(uchar, result), long2 image, long2 pooled, long2 size, long2 stride,

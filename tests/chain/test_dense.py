@@ -10,12 +10,6 @@ from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, 
 FILTERS = [1, 4, 8, 10, 16, 24, 32, 48, 64, 70, 112, 125]
 
 
-@pytest.fixture
-def cpu():
-    if clq.current_context().device.kind != "cpu":
-        pytest.skip("only a CPU runs chains")
-
-
 def any_layer(random, filters):
     x_type, w_type = SIGN_PAIRS[random.integers(4)]
     taps = random.integers(1, 4, 2) if random.integers(3) else np.array([1, 1])

@@ -21,9 +21,15 @@ static bool can_copy(const clq_tensor *view, bool is_bordered) {
            (view->shape.size[0] == 1 || llabs(view->stride[0]) <= INT32_MAX);
 }
 
+/* No layer makes floats, so they are always an operand. */
+static bool reads_in_place(const clq_layer *layer) {
+    return layer->descriptor.kind == CLQ_QUANTIZE_LAYER;
+}
+
 bool clq_chain_takes(const clq_layer *layer) {
     const clq_tensor *other = &layer->other;
-    return can_copy(&layer->x, layer->is_bordered) && layer->x.shape.size[0] <= INT32_MAX / 2 &&
+    return (reads_in_place(layer) || can_copy(&layer->x, layer->is_bordered)) &&
+           layer->x.shape.size[0] <= INT32_MAX / 2 &&
            clq_image_size(layer->descriptor.result) <= CLQ_LARGEST_IMAGE &&
            (!clq_is_given(other) ||
             (can_copy(other, false) && other->shape.size[0] == layer->x.shape.size[0]));
@@ -104,6 +110,11 @@ static int bring(clq_chain *chain, const clq_tensor *view, int from, const clq_l
 
 int clq_chain_add(clq_chain *chain, const clq_layer *layer, clq_layer_inputs inputs,
                   clq_dtype result_type) {
+    if (reads_in_place(layer)) {
+        clq_layer placed = *layer;
+        placed.descriptor.x_place = place_on_device(chain, &layer->x, layer->x.stride[0]);
+        return append(chain, &placed, inputs, result_type);
+    }
     const bool only_copies = layer->descriptor.kind == CLQ_COPY_LAYER;
     inputs.x = bring(chain, &layer->x, inputs.x, layer->is_bordered ? layer : NULL, only_copies);
     if (only_copies) return inputs.x;

@@ -3,6 +3,7 @@
 #define CLQ_OPS_CHAIN_LAYER_H
 
 #include "../kernels/chain/descriptor.h"
+#include "ops/epilogue/code_stage.h"
 #include "plan/operator.h"
 
 /* The `details` of a chain's variant. */
@@ -40,6 +41,15 @@ struct clq_layer {
 
 /* What a code of this type gains in the workspace. */
 static inline int clq_sign_bit(clq_dtype dtype) { return dtype == CLQ_INT8 ? 128 : 0; }
+
+/* With the rounding, the zero point and the limits alone. */
+static inline clq_layer_stage clq_unsigned_stage(const clq_code_stage *codes) {
+    const int sign_bit = clq_sign_bit(codes->dtype);
+    return (clq_layer_stage){.rounding = codes->rounding,
+                             .zero_point = codes->zero_point + sign_bit,
+                             .low = codes->low + sign_bit,
+                             .high = codes->high + sign_bit};
+}
 
 /* Offsets within an image and within a layer's constants are ints. */
 enum { CLQ_LARGEST_IMAGE = 1 << 28 };

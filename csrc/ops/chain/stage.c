@@ -24,16 +24,10 @@ bool clq_describe_stage(const clq_tensor *stage_operands, const clq_option *stag
     clq_code_stage codes;
     if (!clq_code_stage_of(stage_options, &codes)) return false;
     const clq_tensor *scale = &stage_operands[CLQ_STAGE_SCALE];
-    const int sign_bit = clq_sign_bit(codes.dtype);
-    layer->descriptor.stage = (clq_layer_stage){
-        .rounding = codes.rounding,
-        .zero_point = codes.zero_point + sign_bit,
-        .low = codes.low + sign_bit,
-        .high = codes.high + sign_bit,
-        .scale_form = !clq_is_given(scale)          ? CLQ_MULTIPLIERS
-                      : scale->dtype == CLQ_FLOAT32 ? CLQ_FLOAT32_SCALES
-                                                    : CLQ_FLOAT64_SCALES,
-    };
+    layer->descriptor.stage = clq_unsigned_stage(&codes);
+    layer->descriptor.stage.scale_form = !clq_is_given(scale)          ? CLQ_MULTIPLIERS
+                                         : scale->dtype == CLQ_FLOAT32 ? CLQ_FLOAT32_SCALES
+                                                                       : CLQ_FLOAT64_SCALES;
     layer->sources[CLQ_SOURCE_SCALE] = *scale;
     layer->sources[CLQ_SOURCE_MULTIPLIER] = stage_operands[CLQ_STAGE_MULTIPLIER];
     layer->sources[CLQ_SOURCE_SHIFT] = stage_operands[CLQ_STAGE_SHIFT];

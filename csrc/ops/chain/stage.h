@@ -1,4 +1,4 @@
-/* The host's side of kernels/chain/stage.h: how a layer ends. Each function fills in its share of
+/* The host's side of kernels/chain/stage.h: how a layer ends. Each describer fills in its share of
  * the descriptor's stage and of the sources. */
 #ifndef CLQ_OPS_CHAIN_STAGE_H
 #define CLQ_OPS_CHAIN_STAGE_H

@@ -4,6 +4,7 @@
 #include "ops/chain/launches.h"
 #include "ops/chain/variants.h"
 #include "ops/common/checks.h"
+#include "ops/conv/depthwise_cpu.h"
 #include "ops/conv/implicit_gemm.h"
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
@@ -237,9 +238,8 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
         return false;
     }
     const clq_output output = output_of(&own, &convolution, result);
-    return convolution.groups == 1 &&
-           clq_describe_dense(variant, &convolution, &operands[X_ZERO_POINT],
-                              &operands[W_ZERO_POINT], &output, layer);
+    return (convolution.groups == 1 ? clq_describe_dense : clq_describe_depthwise)(
+        variant, &convolution, &operands[X_ZERO_POINT], &operands[W_ZERO_POINT], &output, layer);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

@@ -2,6 +2,7 @@
 #ifndef CLQ_OPS_EPILOGUE_EPILOGUE_H
 #define CLQ_OPS_EPILOGUE_EPILOGUE_H
 
+#include "ops/epilogue/code_stage.h"
 #include "ops/epilogue/post_ops.h"
 
 /* An operator that takes an output stage has these in its lists, in this order. */
@@ -45,11 +46,6 @@ typedef struct {
     clq_tensor *operands;
     const clq_option *options;
 } clq_stage;
-
-typedef struct {
-    clq_dtype dtype;
-    int rounding, zero_point, low, high;
-} clq_code_stage;
 
 /* False unless the stage makes 8-bit codes, in one of the roundings of requantize.h. */
 bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes);

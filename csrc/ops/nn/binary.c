@@ -1,4 +1,6 @@
 /* Add, subtract and multiply, on codes that broadcast. */
+#include "ops/chain/elementwise.h"
+#include "ops/chain/stage.h"
 #include "ops/common/checks.h"
 #include "ops/epilogue/post_ops.h"
 #include "ops/nn/nn.h"
@@ -21,6 +23,41 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
                         clq_shape_text(&a->shape).text, clq_shape_text(&b->shape).text);
     }
     results[0] = clq_tensor_of(a->dtype, &shape);
+    return true;
+}
+
+/* Of the axes after the first, those from this one on have all of an image's elements. */
+static int first_varying_axis(const clq_tensor *view) {
+    int axis = 1;
+    while (axis < view->shape.ndim && (view->stride[axis] == 0 || view->shape.size[axis] == 1))
+        axis++;
+    return axis;
+}
+
+/* If b repeats within an image, as a factor for each channel does, one piece of it serves. Any
+ * other broadcast is written out. */
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor a = clq_broadcast_to(&arguments->operands[A], &result->shape);
+    clq_tensor b = clq_broadcast_to(&arguments->operands[B], &result->shape);
+    if (!clq_describe_pieces(&a, CLQ_PIECE, layer)) return false;
+    clq_descriptor *row = &layer->descriptor;
+    const int first = first_varying_axis(&b);
+    const int64_t period = clq_shape_product(&b.shape, first, b.shape.ndim);
+    if (period < row->x.channels && period <= 8 * (int64_t)CLQ_PIECE) {
+        const int64_t copies = period < CLQ_PIECE / 4 ? CLQ_PIECE / period : 1;
+        for (int axis = 1; axis < first; axis++) b.shape.size[axis] = 1;
+        b.shape.size[first - 1] = copies;
+        b.stride[first - 1] = 0;
+        row->other_repeats = 1;
+        (void)clq_describe_pieces(&a, copies * period, layer);
+    }
+    row->kind = CLQ_ELEMENTWISE_LAYER;
+    clq_describe_rule(arguments->options, result->dtype, layer);
+    layer->other = b;
+    layer->cycles = (int64_t)row->x.channels *
+                    (arguments->options[CLQ_BINARY_METHOD].integer < CLQ_PRODUCT ? 4 : 1);
     return true;
 }
 
@@ -54,4 +91,5 @@ const clq_operator clq_op_nn_binary = {
     .check = check,
     .plan = plan_call,
     .narrow = clq_narrow_elementwise,
+    .as_layer = as_layer,
 };

@@ -1,4 +1,6 @@
 /* Any function of one 8-bit code, as a table. */
+#include "ops/chain/elementwise.h"
+#include "ops/chain/stage.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
 
@@ -19,6 +21,19 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     return clq_check_table(&operands[TABLE], status);
 }
 
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    (void)result;
+    layer->descriptor.kind = CLQ_ELEMENTWISE_LAYER;
+    clq_describe_table(&arguments->operands[TABLE], layer);
+    layer->constant_bytes = CLQ_TABLE_BYTES;
+    layer->constant_parts = 1;
+    if (!clq_describe_pieces(&arguments->operands[X], CLQ_PIECE, layer)) return false;
+    layer->cycles = layer->descriptor.x.channels / 2;
+    return true;
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     return clq_plan_lookup(plan, &arguments->operands[X], &arguments->operands[TABLE], results);
 }
@@ -35,4 +50,5 @@ const clq_operator clq_op_nn_lookup = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

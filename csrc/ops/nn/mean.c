@@ -50,6 +50,32 @@ static bool plan_matrices(clq_plan *plan, const clq_arguments *arguments, clq_te
     return true;
 }
 
+/* A mean over neighbouring axes is a pool whose window is a whole row of [outer, addends, columns].
+ * A few columns would leave most of each line unused. */
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_option *options = arguments->options;
+    int first = 0;
+    while (first < x->shape.ndim && !is_summed(arguments, first)) first++;
+    int end = first;
+    while (end < x->shape.ndim && is_summed(arguments, end)) end++;
+    if (first == 0) return false;
+    const int64_t image[3] = {clq_shape_product(&x->shape, 1, first),
+                              clq_shape_product(&x->shape, first, end),
+                              clq_shape_product(&x->shape, end, x->shape.ndim)};
+    const int64_t pooled[3] = {image[0], 1, image[2]};
+    if (image[2] < 8 || clq_count(result) != x->shape.size[0] * image[0] * image[2]) return false;
+    clq_descriptor *row = &layer->descriptor;
+    row->taps = (clq_taps){.size = {1, (int)image[1]}, .stride = {1, 1}};
+    row->pool = (clq_pooling){
+        CLQ_MEAN, .floating = {(float)options[SCALE].floating, (float)options[OFFSET].floating}};
+    for (int i = 0; i < 4; i++) row->pool.fixed[i] = (int)options[FIXED_POINT + i].integer;
+    const int least = -clq_sign_bit(x->dtype);
+    return clq_describe_pool(x, image, pooled, least, least + UINT8_MAX, layer);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
     clq_tensor matrices, sums = clq_vector_of(CLQ_INT32, clq_count(&results[0]));
@@ -87,4 +113,5 @@ const clq_operator clq_op_nn_mean = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -19,6 +19,30 @@ bool clq_check_table(const clq_tensor *table, clq_status *status) {
                     clq_shape_text(&table->shape).text);
 }
 
+bool clq_describe_pool(const clq_tensor *x, const int64_t image[3], const int64_t pooled[3],
+                       int64_t low, int64_t high, clq_layer *layer) {
+    enum { LINE = 64 };
+    const int64_t pixels = clq_times(pooled[0], pooled[1]);
+    if (clq_count(x) == 0 || clq_count(x) / x->shape.size[0] > CLQ_LARGEST_IMAGE ||
+        clq_times(pixels, pooled[2]) > CLQ_LARGEST_IMAGE) {
+        return false;
+    }
+    clq_descriptor *row = &layer->descriptor;
+    const int sign_bit = clq_sign_bit(x->dtype);
+    row->kind = CLQ_POOL_LAYER;
+    row->x = (clq_image){(int)image[0], (int)image[1], (int)image[2]};
+    row->result = (clq_image){(int)pooled[0], (int)pooled[1], (int)pooled[2]};
+    row->stage = (clq_layer_stage){
+        .zero_point = sign_bit, .low = (int)low + sign_bit, .high = (int)high + sign_bit};
+    row->rows = (int)pixels;
+    row->columns = (int)clq_divide_up(pooled[2], LINE);
+    const int64_t area = (int64_t)row->taps.size[0] * row->taps.size[1];
+    layer->x = *x;
+    layer->cycles =
+        pixels * row->columns * (row->pool.method == CLQ_MAX_POOL ? 10 + 2 * area : 50 + 7 * area);
+    return true;
+}
+
 void clq_cut_placed(clq_tensor *tensor, int axis, int64_t origin, const clq_window *window) {
     const int64_t start = clq_max(window->start[axis] - origin, 0);
     const int64_t stop = clq_min(window->stop[axis] - origin, tensor->shape.size[axis]);

@@ -2,7 +2,7 @@
 #ifndef CLQ_OPS_NN_NN_H
 #define CLQ_OPS_NN_NN_H
 
-#include "plan/operator.h"
+#include "ops/chain/layer.h"
 
 /* What can be moved bit for bit. Placement would round a float64 result. */
 #define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64))
@@ -22,6 +22,11 @@ bool clq_check_table(const clq_tensor *table, clq_status *status);
 /* All three are dense and on the device. */
 bool clq_plan_lookup(clq_plan *plan, const clq_tensor *x, const clq_tensor *table,
                      const clq_tensor *result);
+
+/* Finishes a layer that pools x, once its descriptor has the taps, the method and its numbers.
+ * `image` and `pooled` are a height, a width and the channels, and the limits are codes. */
+bool clq_describe_pool(const clq_tensor *x, const int64_t image[3], const int64_t pooled[3],
+                       int64_t low, int64_t high, clq_layer *layer);
 
 /* Keeps what lies within the window of an axis that begins at `origin` in the result. */
 void clq_cut_placed(clq_tensor *tensor, int axis, int64_t origin, const clq_window *window);

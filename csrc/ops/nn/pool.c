@@ -55,6 +55,22 @@ static void pass_pair(clq_launch *launch, const clq_option *first) {
     clq_pass(launch, pair, sizeof pair);
 }
 
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor *x = &arguments->operands[0];
+    const clq_option *options = arguments->options;
+    clq_descriptor *row = &layer->descriptor;
+    for (int side = 0; side < 2; side++) {
+        row->taps.size[side] = (int)options[SIZE + side].integer;
+        row->taps.stride[side] = (int)options[STRIDE + side].integer;
+        row->taps.before[side] = (int)options[BEFORE + side].integer;
+    }
+    row->pool.method = options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL;
+    return clq_describe_pool(x, &x->shape.size[1], &result->shape.size[1], options[LIMITS].integer,
+                             options[LIMITS + 1].integer, layer);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *x = &arguments->operands[0];
     const clq_option *options = arguments->options;
@@ -93,4 +109,5 @@ const clq_operator clq_op_nn_pool = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -1,5 +1,6 @@
 /* Softmax along the last axis. The type of the table of exponentials chooses the arithmetic.
  * Only the one in floats reads the result's scale and zero point. */
+#include "ops/chain/elementwise.h"
 #include "ops/common/checks.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
@@ -13,6 +14,24 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     results[0] = clq_tensor_of(dtype->given ? (clq_dtype)dtype->integer : x->dtype, &x->shape);
     return clq_check_axes("x", x, 1, "[..., classes]", status) &&
            clq_check_table(&arguments->operands[TABLE], status);
+}
+
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor *x = &arguments->operands[X], *table = &arguments->operands[TABLE];
+    const int64_t length = clq_shape_size(&x->shape, -1);
+    if (clq_item_size(result) != 1 || !clq_describe_pieces(x, length, layer)) return false;
+    clq_descriptor *row = &layer->descriptor;
+    row->kind = CLQ_SOFTMAX_LAYER;
+    row->softmax =
+        (clq_softmax){table->dtype == CLQ_FLOAT32, (int)arguments->options[ZERO_POINT].integer,
+                      clq_sign_bit(result->dtype), (float)arguments->options[SCALE].floating};
+    layer->sources[CLQ_SOURCE_TABLE] = *table;
+    layer->constant_bytes = clq_byte_count(table);
+    layer->constant_parts = 1;
+    layer->cycles = row->rows * (50 + 8 * length);
+    return true;
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
@@ -50,4 +69,5 @@ const clq_operator clq_op_nn_softmax = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -1,4 +1,5 @@
 #include "ops/quantize/quantize.h"
+#include "ops/chain/elementwise.h"
 
 #include "ops/common/checks.h"
 #include "ops/quantize/channels.h"
@@ -37,6 +38,30 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
            clq_check_channels(&operands[X].shape, &operands[SCALE], arguments->options, status);
 }
 
+static bool is_one_on_host(const clq_tensor *parameter) {
+    return parameter->host && clq_count(parameter) == 1;
+}
+
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor *scale = &arguments->operands[SCALE], *zero = &arguments->operands[ZERO_POINT];
+    const clq_option *options = arguments->options;
+    if (!is_one_on_host(scale) || !is_one_on_host(zero) ||
+        options[ROUNDING].integer > CLQ_HALF_AWAY)
+        return false;
+    const union {
+        uint32_t bits;
+        float value;
+    } divisor = {(uint32_t)clq_scalar_bits(scale)};
+    const int sign_bit = clq_sign_bit(zero->dtype);
+    const clq_code_stage codes = {result->dtype, 0,
+                                  ((int)clq_scalar_bits(zero) ^ sign_bit) - sign_bit,
+                                  (int)options[LOW].integer, (int)options[HIGH].integer};
+    const clq_quantizing how = {true, options[ROUNDING].integer == CLQ_HALF_AWAY, divisor.value};
+    return clq_describe_quantizing(&arguments->operands[X], how, &codes, layer);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
     const clq_option *options = arguments->options;
@@ -68,4 +93,5 @@ const clq_operator clq_op_quantize = {
     .check = check,
     .plan = plan_call,
     .narrow = clq_narrow_channels,
+    .as_layer = as_layer,
 };

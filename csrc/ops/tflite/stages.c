@@ -1,5 +1,6 @@
 /* Two ways to 8-bit codes that only LiteRT takes. Its reference FULLY_CONNECTED multiplies sums in
  * float64, and its delegate's QUANTIZE multiplies by a reciprocal instead of dividing. */
+#include "ops/chain/elementwise.h"
 #include "ops/common/checks.h"
 #include "plan/segments.h"
 
@@ -44,6 +45,16 @@ const clq_operator clq_op_requantize_float64 = {
     .plan = plan_sums,
 };
 
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_option *options = arguments->options;
+    const clq_code_stage codes = {result->dtype, 0, (int)options[ZERO_POINT].integer,
+                                  (int)options[LOW].integer, (int)options[HIGH].integer};
+    const clq_quantizing how = {.scale = (float)options[FACTOR].floating};
+    return clq_describe_quantizing(&arguments->operands[DATA], how, &codes, layer);
+}
+
 static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const float factor = (float)arguments->options[FACTOR].floating;
     clq_launch launch = {.path = "tflite/quantize_by_factor.cl"};
@@ -60,4 +71,5 @@ const clq_operator clq_op_quantize_by_factor = {
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_floats,
+    .as_layer = as_layer,
 };

@@ -66,10 +66,25 @@ DEFINE_UNPACKING(vpunpckhbw, char64, ALTERNATE_BYTES, 16, 8)
 DEFINE_UNPACKING(vpunpcklwd, short32, ALTERNATE_SHORTS, 8, 0)
 DEFINE_UNPACKING(vpunpckhwd, short32, ALTERNATE_SHORTS, 8, 4)
 
+INLINE int16 vpmaxub(int16 a, int16 b) {
+    const uchar64 left = AS_TYPE(uchar64, a), right = AS_TYPE(uchar64, b);
+    return AS_TYPE(int16, left > right ? left : right);
+}
+
 /* a's byte where the top bit of the chooser's is clear, and b's elsewhere. */
 INLINE int16 vpblendvb(int16 a, int16 b, int16 chooser) {
     return AS_TYPE(int16,
                    AS_TYPE(char64, chooser) < (char)0 ? AS_TYPE(char64, b) : AS_TYPE(char64, a));
+}
+
+/* The sign of each lane, as a bit. */
+INLINE int signs_of(int16 values) {
+#if X86_BITS == 512
+    return __builtin_ia32_cvtd2mask512(values);
+#else
+    return __builtin_ia32_movmskps256(as_float8(values.lo)) |
+           __builtin_ia32_movmskps256(as_float8(values.hi)) << 8;
+#endif
 }
 
 /* Rounds half to even. What does not fit becomes INT_MIN. */
