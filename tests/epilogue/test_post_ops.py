@@ -7,9 +7,10 @@ one stage and both post-ops, since each other choice is another program.
 import clquant as clq
 import numpy as np
 import pytest
+from clquant import _core
 from clquant._runtime._call import Call, find_operator
 
-from tests.support import any_layout, assert_same, codes
+from tests.support import any_layout, assert_same, codes, on_device_reversed
 
 METHODS = {
     "sum": ("add", "reference"),
@@ -112,6 +113,24 @@ CONVOLUTIONS = {
 def test_each_kind_of_convolution(random, kind, each_context):
     x, w, options = CONVOLUTIONS[kind]
     check(random, "conv2d", x, w, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "w"), [("matmul", (400, 40), (40, 48)), ("conv2d", (40, 5, 7, 16), (24, 3, 3, 16))]
+)
+def test_a_call_in_parts_cuts_its_residual(random, name, x, w, each_context):
+    """The dense copy of a reversed operand is a workspace that grows with the result."""
+    zero_point = {"a_zero_point" if name == "matmul" else "x_zero_point": -5}
+    operands = codes(random, x, np.int8), codes(random, w, np.int8)
+    call, expected = with_post_ops(random, name, *operands, **zero_point)
+    call.arguments["a" if name == "matmul" else "x"] = on_device_reversed(operands[0])
+    call.arguments["residual"] = np.ascontiguousarray(call.arguments["residual"])
+    handle = clq.current_context()._handle
+    usual = _core.swap_workspace_limit(handle, 1024)
+    try:
+        assert_same(call.run(), expected)
+    finally:
+        _core.swap_workspace_limit(handle, usual)
 
 
 @pytest.mark.parametrize(
