@@ -1,5 +1,6 @@
 #include "graph/build.h"
 
+#include "graph/chains.h"
 #include "graph/constants.h"
 #include "graph/fuse.h"
 #include "ops/operators.h"
@@ -33,10 +34,9 @@ static const struct {
     clq_pass_function *run;
     bool fuses;
 } PASSES[] = {
-    {clq_fold_nodes, false},
-    {clq_fuse, true},
+    {clq_fold_nodes, false}, {clq_fuse, true},
     {clq_fold_nodes, true}, /* the tables that fusion has composed */
-    {copy_outputs, false},
+    {clq_form_chains, true}, {copy_outputs, false},
 };
 
 bool clq_graph_rewrite(clq_graph *graph, clq_context *context, bool fuses, clq_status *status) {

@@ -43,7 +43,7 @@ static __attribute__((noinline)) void finish_tile(dense_block *block, const int1
     int places[16];
     line others[4], codes[4];
     columns_row columns[4];
-    FOR_EACH_QUARTER(i) columns[i] = columns_of(block, vector + (i & (width - 1)));
+    FOR_EACH_QUARTER (i) columns[i] = columns_of(block, vector + (i & (width - 1)));
     for (int i = 0; i < count; i++) {
         places[i] = (block->first_row + top + (i >> (width >> 1))) * length +
                     first_column_of(layer, vector + (i & (width - 1)));
@@ -68,90 +68,116 @@ INLINE words spread_quad(__global const uchar *at) {
     return (words)(((__global const quad *)at)->bytes);
 }
 
-/* `rows` and `width` are constants wherever these are inlined. */
-INLINE void sum_tile(int16 *sums, const dense_block *block, int top, int vector, int rows,
-                     int width) {
+/* What a panel's tiles share. Its rows and width are constants wherever it is used. */
+typedef struct {
+    int rows, width;
+    bool is_ones;
+    long quads;
+    __global const uchar *x;
+    __global const int *offsets;
+    __global const words *weights;
+    __global const uint16 *factors; /* null if no row sums are added */
+    columns_row columns;
+} panel;
+
+/* A compiler unrolls a loop before it inlines the function, unless the bound is a literal. */
+#define FOR_EACH_BELOW(i, count) \
+    UNROLLED for (int i = 0; i < 16; i++) \
+        if (i < (count))
+#define FOR_EACH_REGISTER(r) UNROLLED for (int r = 0; r < REGISTERS; r++)
+
+INLINE panel panel_at(const dense_block *block, int vector, int rows, int width) {
     __global const clq_dense *dense = &block->layer->dense;
     __global const uchar *constants = block->own->constants;
-    __global const int *offsets = (__global const int *)(constants + CLQ_TABLE_BYTES);
-    const long quads = dense->quads;
-    __global const words *weights =
-        (__global const words *)(constants + (vector == ONES
-                                                  ? dense->ones_at
-                                                  : dense->weights_at + vector * quads * LINE));
-    __global const uchar *x[8];
-    words held[16][REGISTERS];
-    UNROLLED for (int row = 0; row < rows; row++)
-        x[row] = block->own->x + block->starts[top + row];
-    UNROLLED for (int i = 0; i < rows * width; i++) {
-        const int16 bias =
-            width == 1 && vector == ONES ? (int16)(0) : columns_of(block, vector + i % width)->bias;
-        UNROLLED for (int r = 0; r < REGISTERS; r++)
-            held[i][r] = register_of(bias, r);
+    const bool is_ones = width == 1 && vector == ONES;
+    const int at = is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * LINE;
+    __global const uint16 *factors = (__global const uint16 *)(constants + dense->factors_at);
+    const panel made = {rows,
+                        width,
+                        is_ones,
+                        dense->quads,
+                        block->own->x,
+                        (__global const int *)(constants + CLQ_TABLE_BYTES),
+                        (__global const words *)(constants + at),
+                        dense->factors_at && !is_ones ? factors + vector : 0,
+                        columns_of(block, is_ones ? 0 : vector)};
+    return made;
+}
+
+INLINE void add_quad(words held[16][REGISTERS], const panel *of, __global const uchar *const *x,
+                     long quad) {
+    const long offset = of->offsets[quad];
+    dot_operand weights[4][REGISTERS];
+    FOR_EACH_BELOW (i, of->width) {
+        FOR_EACH_REGISTER (r)
+            weights[i][r] = signed_operand(of->weights[(i * of->quads + quad) * REGISTERS + r]);
     }
-    long quad = 0;
-    NOT_UNROLLED do {
-        const long offset = offsets[quad];
-        dot_operand factors[4][REGISTERS];
-        UNROLLED for (int i = 0; i < width; i++) {
-            UNROLLED for (int r = 0; r < REGISTERS; r++)
-                factors[i][r] = signed_operand(weights[(i * quads + quad) * REGISTERS + r]);
-        }
-        UNROLLED for (int row = 0; row < rows; row++) {
-            const dot_operand codes = unsigned_operand(spread_quad(x[row] + offset));
-            UNROLLED for (int i = 0; i < width; i++) {
-                UNROLLED for (int r = 0; r < REGISTERS; r++)
-                    held[row * width + i][r] =
-                        add_dot(held[row * width + i][r], codes, factors[i][r]);
+    FOR_EACH_BELOW (row, of->rows) {
+        const dot_operand codes = unsigned_operand(spread_quad(x[row] + offset));
+        FOR_EACH_QUARTER (i) {
+            words *sums = held[row * of->width + i];
+            FOR_EACH_REGISTER (r) {
+                if (i < of->width) sums[r] = add_dot(sums[r], codes, weights[i][r]);
             }
         }
-    } while (++quad < quads);
-    UNROLLED for (int i = 0; i < rows * width; i++)
-        sums[i] = joined(held[i]);
-    if (!dense->factors_at || vector == ONES) return;
-    __global const uint16 *factors =
-        (__global const uint16 *)(constants + dense->factors_at) + vector;
-    UNROLLED for (int i = 0; i < rows * width; i++) {
-        sums[i] = as_int16(as_uint16(sums[i]) +
-                           as_uint16(block->row_sums[top + i / width]) * factors[i % width]);
+    }
+}
+
+INLINE void sum_tile(int16 sums[16], const panel *of, const dense_block *block, int top) {
+    /* If these were loaded as a vector, each pointer would have to be taken out of it. */
+    const volatile int *starts = block->starts + top;
+    __global const uchar *x[8];
+    words held[16][REGISTERS];
+    FOR_EACH_BELOW (row, of->rows) x[row] = of->x + starts[row];
+    FOR_EACH_BELOW (i, of->rows * of->width) {
+        const int16 bias = of->is_ones ? (int16)(0) : of->columns[i % of->width].bias;
+        FOR_EACH_REGISTER (r) held[i][r] = register_of(bias, r);
+    }
+    long quad = 0;
+    NOT_UNROLLED do
+        add_quad(held, of, x, quad);
+    while (++quad < of->quads);
+    FOR_EACH_BELOW (i, of->rows * of->width) sums[i] = joined(held[i]);
+    if (!of->factors) return;
+    FOR_EACH_BELOW (i, of->rows * of->width) {
+        const uint16 row_sum = as_uint16(block->row_sums[top + i / of->width]);
+        sums[i] = as_int16(as_uint16(sums[i]) + row_sum * of->factors[i % of->width]);
     }
 }
 
 INLINE void multiply_panel(dense_block *block, int vector, int rows, int width) {
     const layer_row layer = block->layer;
-    const long length = row_length(layer);
-    const bool is_plain = has_plain_stage(layer) && length >= 16 && vector != ONES;
+    const panel of = panel_at(block, vector, rows, width);
+    const long length = row_length(layer), count = block->rows;
+    const bool is_plain = has_plain_stage(layer) && length >= 16 && !of.is_ones;
     const bool has_whole_lines = width == 4 ? 16 * vector + LINE <= length : length == 16 * width;
     const line_stage stage = plain_stage_of(layer);
-    __global uchar *result =
-        block->own->result + block->first_row * length + first_column_of(layer, vector);
-    const int last_column =
-        first_column_of(layer, vector + width - 1) - first_column_of(layer, vector);
-    const int count = block->rows;
+    const int first_column = first_column_of(layer, vector);
+    const long last_column = first_column_of(layer, vector + width - 1) - first_column;
+    __global uchar *result = block->own->result + block->first_row * length + first_column;
     columns_row columns[4];
-    FOR_EACH_QUARTER(i) columns[i] = columns_of(block, max(vector, 0) + i % width);
-    NOT_UNROLLED for (int top = 0; top < count; top += rows) {
+    FOR_EACH_QUARTER (i) columns[i] = of.columns + i % width;
+    NOT_UNROLLED for (long top = 0; top < count; top += rows) {
         int16 sums[16];
-        sum_tile(sums, block, top, vector, rows, width);
+        sum_tile(sums, &of, block, top);
         if (!is_plain) {
             int16 spilled[16];
-            UNROLLED for (int i = 0; i < rows * width; i++)
-                spilled[i] = sums[i];
+            FOR_EACH_BELOW (i, rows * width) spilled[i] = sums[i];
             finish_tile(block, spilled, top, rows, vector, width);
             continue;
         }
         line codes[4];
-        UNROLLED for (int i = 0; i < rows * width / 4; i++)
-            codes[i] = plain_line(stage, sums + 4 * i, columns);
+        FOR_EACH_BELOW (i, rows * width / 4) codes[i] = plain_line(stage, sums + 4 * i, columns);
+        __global uchar *at = result + top * length;
         if (has_whole_lines && top + rows <= count) {
-            UNROLLED for (int i = 0; i < rows * width / 4; i++)
-                write_line(result + (top + 4 * i / width) * length, codes[i]);
+            FOR_EACH_BELOW (i, rows * width / 4) write_line(at + 4 * i / width * length, codes[i]);
             continue;
         }
-        UNROLLED for (int i = 0; i < rows * width; i++) {
-            const int column = i % width == width - 1 ? last_column : i % width * 16;
-            WRITE_ANYWHERE(uchar16, result + min(top + i / width, count - 1) * length + column,
-                           quarter_of(codes[i / 4], i % 4));
+        FOR_EACH_BELOW (i, rows * width) {
+            const bool ends_row = i % width == width - 1;
+            const long column = ends_row ? last_column : i % width * 16;
+            WRITE_ANYWHERE(uchar16, at + column, quarter_of(codes[i / 4], i % 4));
+            if (ends_row) at += top + i / width + 1 < count ? length : 0;
         }
     }
 }

@@ -27,7 +27,19 @@ static uint pack_lane(layer_row layer, __global const uchar *filter, long4 strid
         NOT_UNROLLED for (int x = 0; x < layer->taps.size[1]; x++) {
             __global const uchar *tap = filter + y * strides.s1 + x * strides.s2;
             const uint first = depth_of(layer, pixel, y, x), channels = layer->x.channels;
-            NOT_UNROLLED for (uint channel = 0; channel < channels; channel++) {
+            uint channel = 0;
+            if (strides.s3 == 1 && first % 4 == 0) {
+                int16 sums = 0;
+                NOT_UNROLLED for (; channel + 16 <= channels; channel += 16) {
+                    const uchar16 codes = vload16(0, tap + channel) ^ (uchar)flip;
+                    __global int *to = (__global int *)(lane + (first + channel) / 4 * LINE);
+                    const int4 quads = as_int4(codes);
+                    to[0] = quads.x, to[16] = quads.y, to[32] = quads.z, to[48] = quads.w;
+                    sums += convert_int16(as_char16(codes));
+                }
+                sum += sum_of_lanes(sums);
+            }
+            NOT_UNROLLED for (; channel < channels; channel++) {
                 const uchar code = tap[channel * strides.s3] ^ flip;
                 lane[(first + channel) / 4 * LINE + (first + channel) % 4] = code;
                 sum += as_char(code);

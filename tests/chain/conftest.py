@@ -2,7 +2,7 @@ import clquant as clq
 import pytest
 
 
-@pytest.fixture
-def cpu():
+@pytest.fixture(autouse=True)
+def _on_a_cpu():
     if clq.current_context().device.kind != "cpu":
         pytest.skip("only a CPU runs chains")

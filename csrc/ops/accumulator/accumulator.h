@@ -25,6 +25,11 @@ typedef struct {
     clq_summing summing;
 } clq_accumulator;
 
+/* Whether plain, wrapping int32 gives the result. Any 33025 products of up to 255 * 255 fit it. */
+static inline bool clq_may_wrap(clq_summing summing, int64_t depth) {
+    return summing == CLQ_AS_INT32 || (summing == CLQ_CHECKED && clq_round_up(depth, 16) <= 33025);
+}
+
 /* Turns the stage's type into the result's. */
 bool clq_check_accumulator(const clq_option *options, clq_dtype *dtype, clq_status *status);
 

@@ -3,6 +3,12 @@
 #include <assert.h>
 #include <stdlib.h>
 
+clq_chain clq_chain_begin(clq_plan *plan, const clq_variant *variant, const clq_layer *first) {
+    return (clq_chain){.plan = plan, .variant = variant, .batch = first->x.shape.size[0]};
+}
+
+void clq_chain_release(clq_chain *chain) { free(chain->links); }
+
 /* One image of a view. Unless it is to have a border, its axes are merged. */
 static clq_tensor image_of(const clq_tensor *view, bool is_bordered) {
     clq_tensor image = *view;

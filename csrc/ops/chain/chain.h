@@ -37,6 +37,10 @@ static inline int64_t clq_image_size(clq_image image) {
     return (int64_t)image.height * image.width * image.channels;
 }
 
+/* For the batch that the first layer has. */
+clq_chain clq_chain_begin(clq_plan *plan, const clq_variant *variant, const clq_layer *first);
+void clq_chain_release(clq_chain *chain);
+
 /* Whether a chain can bring the layer its operands. Its batch is then x's first size. */
 bool clq_chain_takes(const clq_layer *layer);
 

@@ -113,3 +113,52 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
                     ((int64_t)dense->quads * LINE / machine->products + CYCLES_TO_FINISH);
     return layer->constant_bytes <= CLQ_LARGEST_IMAGE;
 }
+
+bool clq_describe_product(const clq_variant *variant, const clq_product *product,
+                          clq_layer *layer) {
+    const clq_tensor *a = &product->a, *b = &product->b;
+    if (b->shape.ndim != 2 || clq_count(a) == 0 || clq_count(&product->a_zero_point) > 1)
+        return false;
+    const int64_t batch = a->shape.size[0], depth = b->shape.size[0], columns = b->shape.size[1];
+    const int64_t rows = clq_count(a) / batch / depth;
+    const clq_convolution convolution = {
+        .x = clq_tensor_of(a->dtype, &(clq_shape){4, {batch, 1, rows, depth}}),
+        .w = clq_tensor_of(b->dtype, &(clq_shape){4, {columns, 1, 1, depth}}),
+        .filters = columns,
+        .stride = {1, 1},
+        .dilation = {1, 1},
+        .pixels = {3, {batch, 1, rows}},
+    };
+    if (!clq_describe_dense(variant, &convolution, &product->a_zero_point, &product->b_zero_point,
+                            &product->output, layer)) {
+        return false;
+    }
+    layer->x = *a;
+    layer->sources[CLQ_SOURCE_WEIGHTS] = *b;
+    return true;
+}
+
+/* In cycles: to pack a weight, and for each core to end one launch and begin another. */
+static const double PACKING = 2, LAUNCH = 25000;
+
+/* The product's kernels pad the depth and the columns to 64, and spend this long on each. */
+static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6, AMX_PRODUCTS = 400;
+
+bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
+                    bool is_in_graph) {
+    const clq_descriptor *row = &layer->descriptor;
+    if (row->kind != CLQ_DENSE_LAYER) return true;
+    const clq_chain_machine *machine = variant->details;
+    const int64_t taps = (int64_t)row->taps.size[0] * row->taps.size[1];
+    const double batch = (double)layer->x.shape.size[0];
+    const double depth = (double)clq_round_up(taps * row->x.channels, 64);
+    const double columns = (double)clq_round_up(row->result.channels, 64);
+    const double rate = device->features & CLQ_X86_AMX ? AMX_PRODUCTS : machine->rival_products;
+    const double product =
+        batch * row->result.height * row->result.width *
+        (depth * columns / rate + PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns);
+    /* In a graph the weights are packed once, and a product would cut the chain in two. */
+    const double own = batch * (double)layer->cycles;
+    return is_in_graph ? own < product + 2 * LAUNCH * device->compute_units
+                       : own + PACKING * (double)layer->constant_bytes < product + LAUNCH;
+}

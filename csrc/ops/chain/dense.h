@@ -4,11 +4,20 @@
 
 #include "ops/chain/layer.h"
 #include "ops/conv/convolution.h"
-#include "ops/epilogue/epilogue.h"
+#include "ops/matmul/product.h"
 
 /* For a convolution of one group, whose result is channels last and whose sums may wrap. */
 bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convolution,
                         const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
                         const clq_output *output, clq_layer *layer);
+
+/* For a product with one matrix of weights, whose sums may wrap. The first axis of a is the batch.
+ */
+bool clq_describe_product(const clq_variant *variant, const clq_product *product, clq_layer *layer);
+
+/* False for a dense layer that the product's own kernels compute sooner. They pad thin layers, but
+ * take packed weights, use AMX, and share the weights among the rows of a batch. */
+bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
+                    bool is_in_graph);
 
 #endif

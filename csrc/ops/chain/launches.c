@@ -89,7 +89,7 @@ static bool plan_constants(const clq_chain *chain, int number, const clq_tensor 
     return clq_plan_launch(chain->plan, &launch, clq_min(groups, layer->constant_parts), 1);
 }
 
-static bool plan_steps(clq_chain *chain) {
+bool clq_plan_chain(clq_chain *chain) {
     clq_plan *plan = chain->plan;
     const int64_t size = chain->failed ? -1 : place_images(chain);
     if (size < 0) return clq_out_of_memory(plan->status);
@@ -118,17 +118,13 @@ static bool plan_steps(clq_chain *chain) {
     return clq_plan_launch(plan, &launch, schedule.groups, 1);
 }
 
-bool clq_plan_chain(clq_chain *chain) {
-    const bool ok = plan_steps(chain);
-    free(chain->links);
-    return ok;
-}
-
 bool clq_plan_layer(clq_plan *plan, const clq_variant *variant, const clq_layer *layer,
                     const clq_tensor *result) {
-    clq_chain chain = {.plan = plan, .variant = variant, .batch = layer->x.shape.size[0]};
+    clq_chain chain = clq_chain_begin(plan, variant, layer);
     const int image =
         clq_chain_add(&chain, layer, (clq_layer_inputs){CLQ_NO_IMAGE, CLQ_NO_IMAGE}, result->dtype);
     clq_chain_deliver(&chain, image, result);
-    return clq_plan_chain(&chain);
+    const bool ok = clq_plan_chain(&chain);
+    clq_chain_release(&chain);
+    return ok;
 }

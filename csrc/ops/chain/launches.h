@@ -4,7 +4,7 @@
 
 #include "ops/chain/chain.h"
 
-/* The layers' sources are placed. It releases the chain, even on failure. */
+/* The layers' sources are placed. */
 bool clq_plan_chain(clq_chain *chain);
 
 /* A chain of one layer, whose operands are on the device. */

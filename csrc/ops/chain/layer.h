@@ -8,9 +8,10 @@
 
 /* The `details` of a chain's variant. */
 typedef struct {
-    int words;     /* int32 lanes in a register */
-    int dot_shift; /* as in kernels/chain/dot.h */
-    int products;  /* of bytes, that a core makes in a cycle */
+    int words;          /* int32 lanes in a register */
+    int dot_shift;      /* as in kernels/chain/dot.h */
+    int products;       /* of bytes, that a core makes in a cycle */
+    int rival_products; /* the same in the product's own kernel */
 } clq_chain_machine;
 
 /* In the order of `sources` in kernels/chain/layer.h. */
@@ -49,6 +50,13 @@ static inline clq_layer_stage clq_unsigned_stage(const clq_code_stage *codes) {
                              .zero_point = codes->zero_point + sign_bit,
                              .low = codes->low + sign_bit,
                              .high = codes->high + sign_bit};
+}
+
+/* For an operator that only makes x dense. */
+static inline bool clq_describe_copy(const clq_tensor *x, clq_layer *layer) {
+    layer->descriptor.kind = CLQ_COPY_LAYER;
+    layer->x = *x;
+    return true;
 }
 
 /* Offsets within an image and within a layer's constants are ints. */

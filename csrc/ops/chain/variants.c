@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ops/chain/dense.h"
 #include "ops/chain/launches.h"
 #include "ops/common/checks.h"
 #include "ops/operators.h"
@@ -14,12 +15,12 @@
     }
 
 static const clq_variant VARIANTS[] = {
-    {VARIANT("x86_avx512_vnni", CLQ_X86_AVX512_VNNI, 16, 0, 64)},
-    {VARIANT("x86_avx_vnni", CLQ_X86_AVX_VNNI, 8, 0, 48)},
-    {VARIANT("x86_avx512", CLQ_X86_AVX512, 16, 0, 24)},
-    {VARIANT("x86_avx2", CLQ_X86_AVX2, 8, 0, 16)},
-    {VARIANT("aarch64_sdot", CLQ_AARCH64_SDOT, 4, 128, 24), .emulable = true, .untried = true},
-    {VARIANT("portable", 0, 4, 0, 6)},
+    {VARIANT("x86_avx512_vnni", CLQ_X86_AVX512_VNNI, 16, 0, 64, 64)},
+    {VARIANT("x86_avx_vnni", CLQ_X86_AVX_VNNI, 8, 0, 48, 56)},
+    {VARIANT("x86_avx512", CLQ_X86_AVX512, 16, 0, 24, 32)},
+    {VARIANT("x86_avx2", CLQ_X86_AVX2, 8, 0, 18, 26)},
+    {VARIANT("aarch64_sdot", CLQ_AARCH64_SDOT, 4, 128, 24, 28), .emulable = true, .untried = true},
+    {VARIANT("portable", 0, 4, 0, 6, 4)},
 };
 
 static bool plan_known_case(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
@@ -86,16 +87,30 @@ const clq_variant *clq_chain_variant(clq_context *context, const clq_variant *as
     return NULL;
 }
 
+const clq_variant *clq_likely_chain_variant(const clq_context *context) {
+    const clq_variant *variant = VARIANTS;
+    while (!clq_variant_is_offered(context, variant)) variant++;
+    return variant;
+}
+
+static bool describe_call(const clq_plan *plan, clq_layer_describer *describe,
+                          const clq_variant *variant, const clq_arguments *arguments,
+                          const clq_tensor *result, clq_layer *layer) {
+    *layer = (clq_layer){0};
+    return describe(variant, arguments, result, layer) && clq_chain_takes(layer) &&
+           clq_layer_pays(layer, variant, clq_plan_device(plan), plan->hints.keeps_derived);
+}
+
 const clq_variant *clq_call_as_layer(clq_plan *plan, clq_layer_describer *describe,
                                      const clq_arguments *arguments, const clq_tensor *result,
                                      clq_layer *layer) {
-    *layer = (clq_layer){0};
-    /* A variant's check builds its program, so first see whether the call could be a layer. */
-    const bool may_be = clq_plan_device(plan)->kind == CLQ_CPU &&
-                        describe(&VARIANTS[CLQ_COUNT(VARIANTS) - 1], arguments, result, layer) &&
-                        clq_chain_takes(layer);
-    const clq_variant *variant =
-        may_be ? clq_chain_variant(plan->context, plan->variant, plan->status) : NULL;
-    *layer = (clq_layer){0};
-    return variant && describe(variant, arguments, result, layer) ? variant : NULL;
+    /* Choosing a variant builds its program, so first see whether there is any use for one. */
+    if (clq_plan_device(plan)->kind != CLQ_CPU ||
+        !describe_call(plan, describe, clq_likely_chain_variant(plan->context), arguments, result,
+                       layer)) {
+        return NULL;
+    }
+    const clq_variant *variant = clq_chain_variant(plan->context, plan->variant, plan->status);
+    return variant && describe_call(plan, describe, variant, arguments, result, layer) ? variant
+                                                                                       : NULL;
 }

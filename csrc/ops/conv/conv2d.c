@@ -17,9 +17,6 @@ enum { STAGE_OPTIONS = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT };
 enum { POST_OPTIONS = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT };
 enum { ROW_SCALE = STAGE + CLQ_STAGE_ROW_SCALE, POST = END, RESIDUAL = POST + CLQ_POST_RESIDUAL };
 
-/* The most products, each up to 255 * 255, whose sum surely fits int32. */
-enum { SAFE_DEPTH = 33025 };
-
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     if (!clq_check_convolution(arguments, status)) return false;
@@ -179,8 +176,7 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
 
 static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
                        bool wraps, const clq_tensor *computed) {
-    const bool checked =
-        !wraps && clq_round_up(clq_convolution_depth(convolution), 16) > SAFE_DEPTH;
+    const bool checked = !wraps && !clq_may_wrap(CLQ_CHECKED, clq_convolution_depth(convolution));
     return clq_suits_direct(convolution) && !checked
                ? plan_direct(plan, arguments, convolution, computed)
                : plan_products(plan, arguments, convolution, checked, computed);
@@ -233,10 +229,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_tensor *operands = own.operands;
     const clq_summing summing =
         clq_accumulator_of(&own.options[ACCUMULATOR], depth, &operands[BIAS]).summing;
-    if (convolution.channels_first || summing >= CLQ_FOLDED ||
-        (summing == CLQ_CHECKED && clq_round_up(depth, 16) > SAFE_DEPTH)) {
-        return false;
-    }
+    if (convolution.channels_first || !clq_may_wrap(summing, depth)) return false;
     const clq_output output = output_of(&own, &convolution, result);
     return (convolution.groups == 1 ? clq_describe_dense : clq_describe_depthwise)(
         variant, &convolution, &operands[X_ZERO_POINT], &operands[W_ZERO_POINT], &output, layer);

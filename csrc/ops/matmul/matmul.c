@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "ops/accumulator/stepping.h"
+#include "ops/chain/dense.h"
 #include "ops/common/checks.h"
 
 enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE, POST = STAGE + CLQ_STAGE_OPERAND_COUNT };
@@ -31,26 +32,45 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     return clq_check_post_ops(&operands[POST], results, status);
 }
 
-static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+static clq_accumulator accumulator_of(const clq_arguments *arguments) {
+    const clq_tensor *operands = arguments->operands;
+    return clq_accumulator_of(&arguments->options[ACCUMULATOR],
+                              clq_shape_size(&operands[A].shape, -1), &operands[BIAS]);
+}
+
+static clq_product product_of(clq_arguments *arguments, const clq_tensor *result) {
     clq_tensor *operands = arguments->operands;
-    if (!clq_plan_residual(plan, &operands[RESIDUAL])) return false;
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
-    const clq_accumulator accumulator = clq_accumulator_of(
-        &arguments->options[ACCUMULATOR], clq_shape_size(&matrices.a.shape, -1), &operands[BIAS]);
-    clq_product product = {
+    return (clq_product){
         .a = matrices.a,
         .b = matrices.b,
         .a_zero_point = operands[A_ZERO_POINT],
         .b_zero_point = operands[B_ZERO_POINT],
         .batches = matrices.batches,
-        .wraps = accumulator.summing != CLQ_CHECKED,
+        .wraps = accumulator_of(arguments).summing != CLQ_CHECKED,
         .output = {.stage = {&operands[STAGE], &arguments->options[STAGE_OPTIONS]},
                    .bias = operands[BIAS],
-                   .result = results[0],
+                   .result = *result,
                    .rows = matrices.rows,
                    .columns = matrices.columns,
                    .post = clq_post_ops_of(&operands[POST], &arguments->options[POST_OPTIONS])},
     };
+}
+
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    const clq_tensor *operands = arguments->operands;
+    clq_arguments own = *arguments;
+    const clq_product product = product_of(&own, result);
+    return operands[A].shape.ndim > 1 && operands[B].shape.ndim == 2 &&
+           clq_may_wrap(accumulator_of(arguments).summing, operands[B].shape.size[0]) &&
+           clq_describe_product(variant, &product, layer);
+}
+
+static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    if (!clq_plan_residual(plan, &arguments->operands[RESIDUAL])) return false;
+    const clq_accumulator accumulator = accumulator_of(arguments);
+    clq_product product = product_of(arguments, results);
     const clq_output output = product.output;
     return clq_begin_accumulation(plan, &accumulator, &product.output) &&
            (accumulator.summing == CLQ_STEPPED
@@ -88,4 +108,5 @@ const clq_operator clq_op_matmul = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

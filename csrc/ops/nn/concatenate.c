@@ -1,5 +1,6 @@
 /* Joins arrays along an axis, each through a table of its own if there are tables. With a single
  * array it is a dense copy, which is all that a transpose needs. */
+#include "ops/chain/layer.h"
 #include "ops/nn/nn.h"
 #include "plan/copy.h"
 
@@ -70,6 +71,14 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
     }
 }
 
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    (void)result;
+    return part_count(arguments) == 1 && !clq_is_given(&arguments->operands[TABLES]) &&
+           clq_describe_copy(&arguments->operands[0], layer);
+}
+
 #define PART(index) {"x" #index, CLQ_OPTIONAL | CLQ_MOVABLE, CLQ_STRIDED}
 
 const clq_operator clq_op_nn_concatenate = {
@@ -89,4 +98,5 @@ const clq_operator clq_op_nn_concatenate = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -1,6 +1,7 @@
 /* Constant padding, as copies: of the value into each margin, and of x into what is left. */
 #include <inttypes.h>
 
+#include "ops/chain/layer.h"
 #include "ops/nn/nn.h"
 #include "plan/copy.h"
 
@@ -64,6 +65,25 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
     }
 }
 
+/* A border round [N, H, W, C] images. */
+static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
+                     const clq_tensor *result, clq_layer *layer) {
+    (void)variant;
+    const clq_tensor *x = &arguments->operands[X], *value = &arguments->operands[VALUE];
+    const int64_t *size = result->shape.size;
+    if (x->shape.ndim != 4 || size[0] != x->shape.size[0] || size[3] != x->shape.size[3] ||
+        !value->host || clq_item_size(x) != 1 ||
+        clq_shape_product(&result->shape, 1, 4) > CLQ_LARGEST_IMAGE) {
+        return false;
+    }
+    clq_descriptor *row = &layer->descriptor;
+    row->x = row->result = (clq_image){(int)size[1], (int)size[2], (int)size[3]};
+    for (int i = 0; i < 2; i++) row->taps.before[i] = (int)arguments->options[1 + i].integer;
+    row->x_zero_point = (int)clq_scalar_bits(value) ^ clq_sign_bit(x->dtype);
+    layer->is_bordered = true;
+    return clq_describe_copy(x, layer);
+}
+
 #define WIDTH(side, axis) CLQ_INTEGER_OPTION(side #axis)
 #define FOUR(side, a, b, c, d) WIDTH(side, a), WIDTH(side, b), WIDTH(side, c), WIDTH(side, d)
 #define WIDTHS(side) \
@@ -78,4 +98,5 @@ const clq_operator clq_op_nn_pad = {
     .check = check,
     .plan = plan_call,
     .narrow = narrow,
+    .as_layer = as_layer,
 };

@@ -1,0 +1,34 @@
+"""Small networks, written over `ops` so that the reference computes them too."""
+
+import clquant as clq
+import numpy as np
+
+from tests.support import codes
+
+CODINGS = {"a_scale": 0.03, "b_scale": 0.02, "out_scale": 0.04, "match": "xnnpack"}
+
+
+def _constants(shape, dtype):
+    random = np.random.default_rng(shape)
+    scale = np.float32(0.012 / np.sqrt(np.prod(shape[1:])))
+    stage = clq.Requantize(scale, zero_point=5, dtype=dtype, rounding="half_even")
+    bias = random.integers(-999, 999, shape[0])
+    return codes(random, shape, np.int8), {"bias": bias, "output": stage}
+
+
+def conv(ops, x, filters, side=1, dtype=np.int8, **options):
+    w, terms = _constants((filters, side, side, x.shape[3]), dtype)
+    return ops.conv2d(x, w, padding="same", x_zero_point=5, **terms, **options)
+
+
+def dense(ops, x, columns):
+    w, terms = _constants((columns, x.shape[-1]), np.int8)
+    return ops.matmul(x, w.T, a_zero_point=5, **terms)
+
+
+def residual_network(ops, x):
+    x = conv(ops, conv(ops, x, 8, 3, stride=2), 24)
+    for _ in range(2):
+        x = ops.nn.add(x, conv(ops, conv(ops, x, 80, 3), 24), **CODINGS)
+    x = conv(ops, conv(ops, x, 4, dtype=np.uint8), 2, stride=3)
+    return dense(ops, x.reshape(len(x), -1), 10)

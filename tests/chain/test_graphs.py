@@ -1,0 +1,88 @@
+"""A graph's runs of layers become chains, however their cores share the work."""
+
+from functools import partial
+
+import clquant as clq
+import numpy as np
+import pytest
+
+from tests.chain.networks import CODINGS, conv, dense, residual_network
+from tests.support import any_layout, assert_same, codes, run_python
+
+
+def labels_of(random, network, *shapes):
+    """Checks the graph's results too, in more than one run."""
+    graph = clq.capture(partial(network, clq), *(clq.Spec(each, np.int8) for each in shapes))
+    for _ in range(2):
+        xs = [codes(random, each, np.int8) for each in shapes]
+        assert_same(graph(*(any_layout(random, x) for x in xs)), network(clq.reference, *xs))
+    return [node.label for node in graph.nodes]
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 4, 3), (1, 62, 50, 3), (3, 40, 40, 1), (16, 9, 9, 3)])
+def test_a_network_is_one_launch(random, shape):
+    assert labels_of(random, residual_network, shape) == ["chain"]
+
+
+def views(ops, x):
+    x = conv(ops, x, 16)
+    x = conv(ops, x[:, ::-1, 1:-1, 3:], 16, 3)
+    x = ops.nn.pad(x, ((0, 0), (1, 2), (3, 0), (0, 0)), -77)
+    return dense(ops, conv(ops, ops.nn.transpose(x, (0, 2, 1, 3)), 20).reshape(len(x), -1, 10), 33)
+
+
+def many_results(ops, x):
+    first = conv(ops, x, 16)
+    second = conv(ops, first, 16, 3)
+    third = conv(ops, second, 16)
+    return first, second, conv(ops, third, 8)
+
+
+def many_operands(ops, *xs):
+    total = xs[0]
+    for x in xs[1:]:
+        total = ops.nn.add(conv(ops, total, 16), x, **CODINGS)
+    return total
+
+
+def across_images(ops, x):
+    return conv(ops, conv(ops, conv(ops, conv(ops, x, 16), 16)[::-1], 16), 16)
+
+
+def varying_filters(ops, x):
+    x = conv(ops, conv(ops, x, 16), 16)
+    x = ops.conv2d(x, x[:, :1, :1], output=clq.Requantize(0.001))
+    return conv(ops, conv(ops, x, 16), 16)
+
+
+@pytest.mark.parametrize(
+    ("network", "inputs", "labels"),
+    [
+        (views, 1, "chain"),
+        (many_results, 1, "chain chain"),
+        (many_operands, 6, "chain chain"),
+        (across_images, 1, "chain chain"),
+        (varying_filters, 1, "chain conv2d chain"),
+    ],
+)
+def test_where_a_chain_ends(random, network, inputs, labels):
+    assert labels_of(random, network, *[(2, 7, 6, 16)] * inputs) == labels.split()
+
+
+def test_a_team_needs_no_core_for_each_member():
+    """Eight threads share one core, so members lose it in the middle of their shares."""
+    script = """
+    import os
+    from tests.chain.networks import residual_network
+    from tests.support import assert_same, codes
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    x = codes(np.random.default_rng(0), (1, 200, 200, 3), np.int8)
+    expected = residual_network(clq.reference, x)
+    graph = clq.capture(lambda x: residual_network(clq, x), x)
+    for _ in range(50):
+        assert_same(graph(x), expected)
+    print(graph.launches[0].global_size)
+    """
+    threads = {"POCL_MAX_PTHREAD_COUNT": 8, "POCL_CPU_MAX_CU_COUNT": 8}
+    assert run_python(script, timeout=120, **threads) == "8"
