@@ -48,15 +48,31 @@ static PyObject *new_executable(const clq_graph *graph, PyObject *inputs) {
     return capsule;
 }
 
+/* The caller frees the list, whose buffers last as long as the siblings. */
+static bool gather_constants(PyObject *siblings, clq_constants *all) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(siblings); i++) {
+        const executable *sibling = PyCapsule_GetPointer(PyTuple_GetItem(siblings, i), EXECUTABLE);
+        if (!sibling) return false;
+        const clq_constants *more = &sibling->core.constants;
+        clq_constant *each =
+            realloc(all->each, (size_t)(all->count + more->count + 1) * sizeof *each);
+        if (!each) return PyErr_NoMemory() != NULL;
+        all->each = each;
+        for (int at = 0; at < more->count; at++) each[all->count++] = more->each[at];
+    }
+    return true;
+}
+
 static PyObject *build_graph(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context;
-    PyObject *description, *inputs;
+    PyObject *description, *inputs, *siblings;
     int fuses;
+    clq_constants offered = {0};
     clq_graph graph = {0};
     PyObject *capsule =
-        PyArg_ParseTuple(args, "O&O!O!p", clq_unwrap_context, &context, &PyTuple_Type, &description,
-                         &PyTuple_Type, &inputs, &fuses) &&
-                clq_read_graph(description, &graph)
+        PyArg_ParseTuple(args, "O&O!O!pO!", clq_unwrap_context, &context, &PyTuple_Type,
+                         &description, &PyTuple_Type, &inputs, &fuses, &PyTuple_Type, &siblings) &&
+                gather_constants(siblings, &offered) && clq_read_graph(description, &graph)
             ? new_executable(&graph, inputs)
             : NULL;
     if (capsule) {
@@ -64,10 +80,11 @@ static PyObject *build_graph(PyObject *Py_UNUSED(module), PyObject *args) {
         clq_status status = {0};
         PyThreadState *thread = clq_enter_core(&status);
         const bool ok = clq_graph_rewrite(&graph, context, fuses, &status) &&
-                        clq_graph_lower(&graph, context, &own->core, &status);
+                        clq_graph_lower(&graph, context, &offered, &own->core, &status);
         clq_leave_core(thread);
         if (!clq_report(ok, LABEL, &status)) Py_CLEAR(capsule);
     }
+    free(offered.each);
     clq_graph_release(&graph);
     return capsule;
 }

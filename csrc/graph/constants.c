@@ -82,6 +82,16 @@ static bool sort_steps(const clq_plan *plan, slot_state *states, bool *folds) {
     return is_settled;
 }
 
+/* What the steps leave unwritten is then the same in each graph: see graph/sharing.h. */
+static bool clear(clq_buffer *buffer, clq_status *status) {
+    clq_tensor device = clq_vector_of(CLQ_UINT8, buffer->size), zeros = device;
+    device.buffer = buffer;
+    zeros.host = calloc(1, (size_t)buffer->size);
+    const bool ok = zeros.host ? clq_upload(&zeros, &device, status) : clq_out_of_memory(status);
+    free(zeros.host);
+    return ok;
+}
+
 static bool give_memory(clq_plan *plan, const slot_state *states, clq_status *status) {
     for (int slot = 0; slot < plan->slot_count; slot++) {
         if (!states[slot].is_folded) continue;
@@ -92,6 +102,7 @@ static bool give_memory(clq_plan *plan, const slot_state *states, clq_status *st
         if (!buffer) return false;
         clq_buffer_release(*held);
         *held = buffer;
+        if (states[slot].varies_by_now && !clear(buffer, status)) return false;
     }
     return true;
 }

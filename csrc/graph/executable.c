@@ -18,6 +18,7 @@ bool clq_executable_run(const clq_executable *executable, const clq_location *lo
 void clq_executable_release(clq_executable *executable) {
     clq_unbound_plan_destroy(executable->plan);
     clq_context_release(executable->context);
+    free(executable->constants.each);
     free(executable->nodes);
     free(executable->launches);
     free(executable->guards);

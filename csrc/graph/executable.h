@@ -3,6 +3,7 @@
 #ifndef CLQ_GRAPH_EXECUTABLE_H
 #define CLQ_GRAPH_EXECUTABLE_H
 
+#include "graph/sharing.h"
 #include "plan/report.h"
 #include "plan/unbound.h"
 
@@ -30,6 +31,7 @@ typedef struct {
     clq_unbound_plan *plan; /* its ports are the inputs, the outputs, and the flags if it has any */
     int alignment;          /* that an array on the device needs to be bound to a port */
     int64_t arena_size;
+    clq_constants constants; /* that a sibling may share */
     clq_node_report *nodes;
     clq_launch_report *launches;
     clq_late_guard *guards;

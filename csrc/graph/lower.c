@@ -112,6 +112,23 @@ static clq_buffer *value_of_port(const lowering *all, int index) {
     return all->values[output < 0 ? index + 1 : all->graph->outputs[output].value];
 }
 
+static bool note_constant(lowering *all, clq_buffer *buffer, int64_t size) {
+    clq_constants *constants = &all->executable->constants;
+    const clq_constant constant = {buffer, size};
+    return clq_plan_hold(&all->held, clq_buffer_retain(buffer), false) &&
+           APPEND(constants->each, constants->count, &constant, all->status);
+}
+
+static bool note_derived(lowering *all, const clq_plan *plan) {
+    bool ok = true;
+    for (int slot = 0; ok && slot < plan->slot_count; slot++) {
+        clq_buffer *buffer = plan->slots[slot].buffer;
+        if (plan->lifetimes[slot] == CLQ_DERIVED && buffer->memory && !buffer->pooled)
+            ok = note_constant(all, buffer, buffer->size);
+    }
+    return ok;
+}
+
 /* Nodes that share a constant share its copy on the device. */
 static bool upload_once(lowering *all, const clq_tensor *host, clq_tensor *device) {
     for (const upload *each = all->uploads; each < all->uploads + all->upload_count; each++) {
@@ -121,7 +138,11 @@ static bool upload_once(lowering *all, const clq_tensor *host, clq_tensor *devic
     }
     if (!clq_place_sent(&all->held, device)) return false;
     const upload sent = {host, *device};
-    return APPEND(all->uploads, all->upload_count, &sent, all->status);
+    int64_t size = clq_dtypes[device->dtype].size;
+    for (int axis = 0; axis < device->shape.ndim; axis++)
+        size *= device->stride[axis] ? device->shape.size[axis] : 1;
+    return APPEND(all->uploads, all->upload_count, &sent, all->status) &&
+           note_constant(all, device->buffer, clq_min(size, clq_byte_count(device)));
 }
 
 static bool place_arguments(lowering *all, const clq_node *node, clq_call *call) {
@@ -193,8 +214,8 @@ static bool lower_node(lowering *all, const clq_node *node) {
     const bool ok = clq_may_go_on(status) && place_arguments(all, node, &call) &&
                     clq_call_check(&call, status) &&
                     clq_call_prepare(&call, all->whole.context, status) &&
-                    clq_fold_steps(&call, status) && join_steps(all, &call.plan) &&
-                    report(all, node, &call.plan);
+                    clq_fold_steps(&call, status) && note_derived(all, &call.plan) &&
+                    join_steps(all, &call.plan) && report(all, node, &call.plan);
     clq_call_release(&call);
     return ok || clq_blame(node->label, status);
 }
@@ -220,8 +241,8 @@ static int plan_whole(lowering *all) {
     return ok ? port_count : -1;
 }
 
-bool clq_graph_lower(const clq_graph *graph, clq_context *context, clq_executable *executable,
-                     clq_status *status) {
+bool clq_graph_lower(const clq_graph *graph, clq_context *context, const clq_constants *offered,
+                     clq_executable *executable, clq_status *status) {
     executable->context = clq_context_retain(context);
     executable->alignment = CLQ_PLANNED_ALIGNMENT;
     lowering all = {
@@ -237,7 +258,7 @@ bool clq_graph_lower(const clq_graph *graph, clq_context *context, clq_executabl
     clq_plan laid = clq_plan_begin(context, status);
     const int ports =
         (all.values && all.ports) || clq_out_of_memory(status) ? plan_whole(&all) : -1;
-    if (ports >= 0 &&
+    if (ports >= 0 && clq_share_constants(&all.whole, &executable->constants, offered) &&
         clq_place_in_arena(&all.whole, all.times, all.ports, ports, &laid, &executable->arena_size))
         executable->plan = clq_plan_unbind(&laid, ports, status);
     clq_plan_release(&laid);

@@ -9,8 +9,9 @@
 #include "graph/executable.h"
 #include "graph/graph.h"
 
-/* `executable` starts as zeros. Release it even if this fails. */
-bool clq_graph_lower(const clq_graph *graph, clq_context *context, clq_executable *executable,
-                     clq_status *status);
+/* `executable` starts as zeros. Release it even if this fails. `offered` are the constants of its
+ * siblings: see graph/sharing.h. */
+bool clq_graph_lower(const clq_graph *graph, clq_context *context, const clq_constants *offered,
+                     clq_executable *executable, clq_status *status);
 
 #endif

@@ -194,7 +194,12 @@ GraphData: TypeAlias = tuple[
 ]
 
 def build_graph(
-    context: ContextHandle, graph: GraphData, inputs: tuple[View, ...], fuses: bool, /
+    context: ContextHandle,
+    graph: GraphData,
+    inputs: tuple[View, ...],
+    fuses: bool,
+    siblings: tuple[ExecutableHandle, ...],
+    /,
 ) -> ExecutableHandle: ...
 
 # of the nodes that are left by the passes that need no device

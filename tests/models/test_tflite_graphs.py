@@ -13,7 +13,7 @@ from clquant.tflite import _runner
 
 from tests.support import LAYOUTS, ROOT, assert_same, codes, cuda, run_python, stand_in_driver
 from tests.support.mobile_network import Block, mobile_network
-from tests.support.tflite_builder import Op, Tensor, build, run
+from tests.support.tflite_builder import Op, Tensor, build, constant, run
 from tests.support.tflite_cases import classifier, integers
 from tests.support.tflite_checks import MATCHES, assert_like_litert_on_random_inputs
 
@@ -59,6 +59,21 @@ def test_recent_shapes_keep_their_graphs(model, images, expected, built, monkeyp
     for size in (1, 2, 1, 3, 1, 2):
         assert_same(model(images[:size]), expected[:size])
     assert built == [1, 2, 3, 2]
+
+
+def test_graphs_share_their_weights(random):
+    x, y = Tensor((1, 500), np.int8, 0.1), Tensor((1, 300), np.int8, 50.0)
+    weights = constant(codes(random, (300, 500), np.int8), 0.1)
+    content = build(Op("FULLY_CONNECTED", [x, weights, None], [y], "FullyConnectedOptions"))
+    rows, held = codes(random, (3, 500), np.int8), []
+    with clq.Context(launcher="opencl") as context:
+        model = tflite.load(content)
+    for size in (2, 3):
+        model(rows[:size])
+        held.append(clq._core.drain_pool(context._handle))
+    assert held[1] - held[0] < weights.data.size / 4 < held[0]
+    model._runner.kept.popitem(last=False)
+    assert_same(model(rows), np.concatenate([run(content, row[None])[0] for row in rows]))
 
 
 def test_a_result_is_the_callers_own(model, images, expected):

@@ -93,12 +93,21 @@ def _lowered(arrays: Sequence[NDArray[Any] | Array]) -> tuple[Any, ...]:
 class Executable:
     """Making one plans and compiles each node, prepares the constants and allocates the arena."""
 
-    def __init__(self, recording: Recording, context: Context, *, fuse: bool = True) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        context: Context,
+        *,
+        fuse: bool = True,
+        siblings: Sequence[Executable] = (),
+    ) -> None:
+        """It shares those of its constants on the device that one of `siblings` has too."""
         self.recording, self.context = recording, context  # the constants may be on loan
         inputs = tuple(each._view for each in recording.inputs)
+        others = tuple(each._handle for each in siblings)
         with context:  # for constants from a pickle
             self._handle = _core.build_graph(
-                context._handle, recording.lowered(context), inputs, fuse
+                context._handle, recording.lowered(context), inputs, fuse, others
             )
 
     @property

@@ -27,6 +27,14 @@ def _bare(view: View) -> View:
     return view._replace(buffer=None)
 
 
+def _never_changes(array: NDArray[Any]) -> bool:
+    """Whether it is a view of `bytes`, as the weights in a model's file are."""
+    owner: Any = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return type(owner) is bytes and not array.flags.writeable
+
+
 class Traced(Array):
     """Stands for an array while a function is recorded. It has a shape and a type only."""
 
@@ -203,6 +211,8 @@ class Tracer:
         broadcast ones once. Equal constants share it, and so their memory on the device."""
         if array.size <= 1:
             return array.copy()
+        if _never_changes(array):
+            return array
         once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
         order = np.argsort([-abs(stride) for stride in once.strides], kind="stable")
         walk = once.transpose(order)

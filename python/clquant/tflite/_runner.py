@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ from clquant.tflite._graph import Tensor
 from clquant.tflite._program import Programs
 
 Arrays: TypeAlias = Sequence[np.ndarray | Array]
-Run: TypeAlias = Callable[[Arrays], list[Any]]
+Run: TypeAlias = Executable | InParts
 Key: TypeAlias = tuple[Any, ...]  # what is traced, then each array's shape, type and context
 
 _KEPT_GRAPHS = 8
@@ -109,7 +109,8 @@ class Runner:
         """Arrays stay in their context. Host arrays go where launches cost least, if that works."""
         context = batch.context or self.home(batch)
         fastest = batch.context or context_for_host_arrays(context)
+        siblings = [run.graph if isinstance(run, InParts) else run for run in [*self.kept.values()]]
         if fastest is not context:
             with contextlib.suppress(_core.DeviceError):
-                return Executable(recording, fastest, fuse=fuse)
-        return Executable(recording, context, fuse=fuse)
+                return Executable(recording, fastest, fuse=fuse, siblings=siblings)
+        return Executable(recording, context, fuse=fuse, siblings=siblings)
