@@ -16,7 +16,7 @@ from typing import Any
 import clquant as clq
 import torch
 from parts.races import SHAPES, Race
-from timing import limit_pocl_threads, timed_blocks
+from timing import let_threads_rest, limit_pocl_threads, timed_blocks
 
 FORMAT_VERSION = 1
 MODULES = {
@@ -38,7 +38,10 @@ MODULES = {
 
 def measured(race: Race, blocks: int, on_cpu: bool) -> dict[str, Any]:
     contenders = [race.ours, *race.peers, *race.others]
-    times = timed_blocks(contenders, blocks, *((0.05, 0.05) if on_cpu else (0.01, 0)))
+    block_seconds, pause = (0.02, 0.1) if on_cpu else (0.01, 0)
+    if race.is_long:
+        blocks, block_seconds = min(blocks, 3), 0
+    times = timed_blocks(contenders, blocks, block_seconds, pause, let_threads_rest)
     quartiles = {
         contender.name: [
             round(each * 1e6, 2) for each in statistics.quantiles(seconds, method="inclusive")
@@ -57,7 +60,8 @@ def run_part(part: str, options: argparse.Namespace) -> None:
     device = clq.current_context().device
     print(f"{part} on {device.name}")
     module = importlib.import_module(f"parts.{MODULES[part]}")
-    shapes = [each for each in options.shape or SHAPES if 2 * math.prod(each) <= options.most_work]
+    wanted = map(tuple, options.shape or SHAPES)
+    shapes = [each for each in wanted if 2 * math.prod(each) <= options.most_work]
     rows: list[dict[str, Any]] = []
     results = {
         "version": FORMAT_VERSION,

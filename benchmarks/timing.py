@@ -45,15 +45,29 @@ def fastest(contenders: list[Contender]) -> Contender:
     return min(zip(contenders, times, strict=True), key=lambda each: min(each[1]))[0]
 
 
+def let_threads_rest(longest: float) -> None:
+    """Waits until the last contender's threads have stopped spinning, or for so many seconds."""
+    step = 0.002
+    for _ in range(round(longest / step)):
+        busy = time.process_time()
+        time.sleep(step)
+        if time.process_time() - busy < step / 4:
+            return
+
+
 def timed_blocks(
-    contenders: list[Contender], blocks: int, block_seconds: float, pause: float
+    contenders: list[Contender],
+    blocks: int,
+    block_seconds: float,
+    pause: float,
+    rest: Callable[[float], None] = time.sleep,
 ) -> list[list[float]]:
-    """Each one's seconds a call, block by block."""
-    starts = [starts_lasting(block_seconds, each) for each in contenders]
+    """Each one's seconds a call, block by block. A block of no seconds is one call, unwarmed."""
+    starts = [starts_lasting(block_seconds, each) if block_seconds else 1 for each in contenders]
     times: list[list[float]] = [[] for _ in contenders]
     for _ in range(blocks):
         for contender, count, measured in zip(contenders, starts, times, strict=True):
-            time.sleep(pause)  # lets the last one's threads stop spinning
+            rest(pause)  # lets the last one's threads stop spinning
             measured.append(seconds_per_call(contender, count))
     return times
 

@@ -39,6 +39,7 @@ class Race:
     ours: Contender
     peers: list[Contender]
     others: list[Contender] = field(default_factory=list)
+    is_long: bool = False  # one call makes a block, and three blocks will do
 
 
 def name_of(shape: Sequence[int]) -> str:
