@@ -68,9 +68,11 @@ char *clq_direct_address(const clq_link *link, clq_stream stream, clq_range rang
     return start ? start + range.offset : NULL;
 }
 
-clq_entry_point clq_entry_point_hold(uint64_t address) {
+clq_entry_point clq_entry_point_hold(uint64_t address, const clq_dispatch *dispatch) {
+    const size_t size = (size_t)dispatch->count * sizeof *dispatch->values;
     clq_entry_point entry = {NULL, clq_library_holding(address)};
     if (entry.library) memcpy((void *)&entry.function, &address, sizeof entry.function);
+    if (entry.function && entry.function(1, 3, NULL) != 3 * size + 1) entry.function = NULL;
     return entry;
 }
 

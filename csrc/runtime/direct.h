@@ -39,8 +39,9 @@ typedef struct {
     void *library;
 } clq_entry_point;
 
-/* The function is NULL unless the address lies in a library. */
-clq_entry_point clq_entry_point_hold(uint64_t address);
+/* The function is NULL unless the address lies in a library, and a call of it shows that both sides
+ * pass and lay out arguments alike. */
+clq_entry_point clq_entry_point_hold(uint64_t address, const clq_dispatch *dispatch);
 void clq_entry_point_release(const clq_entry_point *entry);
 
 /* False, with nothing done, if some buffer's address is not known. The stream must be idle. */

@@ -203,7 +203,7 @@ static bool ask_for_entry(clq_link *link, clq_stream stream, const clq_dispatch 
     opencl_kernel *own = (opencl_kernel *)dispatch->kernel;
     own->was_asked = enqueue_kernel(link, stream, dispatch, (uintptr_t)&own->answer, NULL, status);
     if (!own->was_asked || !CALL(Finish, QUEUE)) return false;
-    own->entry = clq_entry_point_hold(own->answer);
+    own->entry = clq_entry_point_hold(own->answer, dispatch);
     return true;
 }
 

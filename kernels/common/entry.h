@@ -60,7 +60,8 @@ extern __constant char HOST_ENTRY[] __asm__("clquant_entry");
 #define TYPED(type) arguments->
 size_t clquant_entry(size_t group, size_t groups, const void *values) {
     const host_arguments *arguments = values;
-    if (!arguments) return (size_t)HOST_ENTRY;
+    /* Without arguments it tells its address, or gives the host a known answer. */
+    if (!arguments) return groups ? groups * sizeof *arguments + group : (size_t)HOST_ENTRY;
     body(group, groups, PARAMETERS);
     return 0;
 }
