@@ -82,8 +82,9 @@ typedef struct {
     int period, period_strips;
     int strip_constants; /* their bytes */
     int band;            /* the rows of the result that a strip takes at a time */
-    int in_registers;    /* whether it is a 3 x 3 filter whose words are bytes */
-    int excess;          /* what each of those bytes lacks of its weight */
+    int in_registers;    /* for conv/cpu_depthwise_vnni.h */
+    int excess;          /* what each byte lacks of its weight, if they are 3 x 3 */
+    int words;
 } clq_depthwise;
 
 enum {

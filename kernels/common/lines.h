@@ -106,6 +106,12 @@ INLINE void weave(int16 quarters[4], line a, line b, line c, line d) {
         quarters[i] = i % 2 ? vpunpckhwd(ab[i / 2], cd[i / 2]) : vpunpcklwd(ab[i / 2], cd[i / 2]);
 }
 
+/* One line as all four woven quarters at once: each lane's byte j belongs to quarter j. */
+INLINE int16 woven_alone(line bytes) {
+    const int4 order = (int4)(0, 1, 2, 3) * 0x01010101 + 0x0c080400;
+    return vpshufb(bytes, (line)(order, order, order, order));
+}
+
 /* Unsigned bytes, to quarters in the native order. */
 INLINE void widen_line(int16 quarters[4], line bytes) { weave(quarters, bytes, 0, 0, 0); }
 #else

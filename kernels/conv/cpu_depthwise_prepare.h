@@ -2,33 +2,46 @@
 #pragma once
 #include "chain/stage_columns.h"
 
-/* Writes one channel's weights into its lane, and gives their sum. Taps beyond a row weigh 0. */
-INLINE int prepare_lane(layer_row layer, const sources *from, int channel, int quarter, int lane,
-                        __global uchar *weights) {
-    const int word_taps = layer->depthwise.word_taps;
-    const int row_words = layer->depthwise.row_words;
-    const int zero_point = value_at_uchar(from->weight_zero_point, channel) ^ from->weight_sign_bit;
+/* The tap, as (down, across), that has this place in a word. It may be beyond the filter. */
+INLINE int2 tap_at(layer_row layer, int word, int place, int quarter) {
+    const clq_depthwise own = layer->depthwise;
+    if (!own.in_registers)
+        return (int2)(word / own.row_words, word % own.row_words * own.word_taps + place);
+    if (word < 5) return (int2)(word, place);
+    return word == 5 ? (int2)(1 + place, 4) : (int2)(0, place == quarter ? 4 : 5);
+}
+
+/* Writes the weights of one quarter, and adds them up by lane. */
+INLINE int16 prepare_quarter(layer_row layer, const sources *from, const int channels[16],
+                             int quarter, __global uchar *words) {
+    const int word_taps = layer->depthwise.word_taps, excess = layer->depthwise.excess;
     const long4 strides = from->weight_strides;
-    int sum = 0;
-    NOT_UNROLLED for (int down = 0; down < layer->taps.size[0]; down++) {
-        NOT_UNROLLED for (int across = 0; across < row_words * word_taps; across++) {
-            int weight = 0, byte = 0;
-            if (across < layer->taps.size[1]) {
-                const long place = channel * strides.x + down * strides.y + across * strides.z;
-                weight = (from->weights[place] ^ from->weight_sign_bit) - zero_point;
-                byte = weight - layer->depthwise.excess;
-            }
-            const int word = down * row_words + across / word_taps;
-            const int index = ((word * 4 + quarter) * 16 + lane) * word_taps + across % word_taps;
-            if (word_taps == 4) {
-                weights[index] = (uchar)byte;
-            } else {
-                ((__global short *)weights)[index] = (short)weight;
-            }
-            sum += weight;
+    int zero_points[16];
+    NOT_UNROLLED for (int lane = 0; lane < 16; lane++)
+        zero_points[lane] = value_at_uchar(from->weight_zero_point, channels[lane]);
+    int16 sums = 0;
+    NOT_UNROLLED for (int word = 0; word < layer->depthwise.words; word++) {
+        uint16 packed = 0;
+        NOT_UNROLLED for (int place = 0; place < word_taps; place++) {
+            const int2 tap = tap_at(layer, word, place, quarter);
+            if (tap.y >= layer->taps.size[1]) continue;
+            __global const uchar *first = from->weights + tap.x * strides.y + tap.y * strides.z;
+            int codes[16];
+            NOT_UNROLLED for (int lane = 0; lane < 16; lane++)
+                codes[lane] = first[channels[lane] * strides.x];
+            const int16 weights = (vload16(0, codes) ^ from->weight_sign_bit) -
+                                  (vload16(0, zero_points) ^ from->weight_sign_bit);
+            packed |= word_taps == 4 ? as_uint16((weights - excess) & 0xff) << 8 * place
+                                     : as_uint16(weights & 0xffff) << 16 * place;
+            sums += weights;
+        }
+        if (word_taps == 1) {
+            ((__global ushort16 *)words)[4 * word + quarter] = convert_ushort16(packed);
+        } else {
+            ((__global uint16 *)words)[4 * word + quarter] = packed;
         }
     }
-    return sum;
+    return sums;
 }
 
 static __attribute__((noinline)) void prepare_depthwise(layer_row layer, const sources *from,
@@ -42,10 +55,10 @@ static __attribute__((noinline)) void prepare_depthwise(layer_row layer, const s
         NOT_UNROLLED for (int lane = 0; lane < 16; lane++) {
             const int byte = woven ? lane / 4 * 16 + 4 * quarter + lane % 4 : 16 * quarter + lane;
             channels[lane] = (in_period * LINE + byte) % layer->result.channels;
-            added[lane] =
-                -layer->x_zero_point * prepare_lane(layer, from, channels[lane], quarter, lane,
-                                                    (__global uchar *)(columns + 4));
         }
+        const int16 sums =
+            prepare_quarter(layer, from, channels, quarter, (__global uchar *)(columns + 4));
+        vstore16(-layer->x_zero_point * sums, 0, added);
         prepare_stage_columns(layer, from, columns + quarter, channels, added);
     }
 }

@@ -32,8 +32,8 @@ INLINE line packed_codes(line_stage stage, const int16 values[4], bool halved) {
     return AS_TYPE(line, (above < range ? above : range) + (uchar)stage.low);
 }
 
-INLINE int16 nearest_codes(float16 floats) {
-    return vcvtps2dq(floats < (float)FAR_OUT ? floats : (float)FAR_OUT);
+INLINE int16 nearest_codes(float16 floats, float most) {
+    return vcvtps2dq(floats < most ? floats : most);
 }
 #else
 INLINE line packed_codes(line_stage stage, const int16 values[4], bool halved) {
@@ -49,8 +49,8 @@ INLINE line packed_codes(line_stage stage, const int16 values[4], bool halved) {
     return (line)(codes[0], codes[1], codes[2], codes[3]);
 }
 
-INLINE int16 nearest_codes(float16 floats) {
-    return nearest_even(clamp_floats(floats, -FAR_OUT, FAR_OUT));
+INLINE int16 nearest_codes(float16 floats, float most) {
+    return nearest_even(clamp_floats(floats, -FAR_OUT, most));
 }
 #endif
 
@@ -71,9 +71,12 @@ INLINE int16 halves_of(int rounding, int16 sums, quarter_scales scale) {
 
 /* This and the other two take sums in the native order. */
 INLINE line half_even_line(line_stage stage, const int16 sums[4], const quarter_scales scale[4]) {
+    const float most = (float)(stage.high - stage.zero_point);
     int16 values[4];
     FOR_EACH_QUARTER (i)
-        values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor));
+        values[i] = nearest_codes(convert_float16(sums[i]) * as_float16(scale[i].factor), most);
+    stage.high =
+        stage.low + UCHAR_MAX; /* which costs nothing, now that the floats have the limit */
     return packed_codes(stage, values, false);
 }
 

@@ -7,24 +7,22 @@ import pytest
 from tests.epilogue.test_post_ops import METHODS, check
 from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, codes
 
-pytestmark = pytest.mark.usefixtures("cpu")
-
 # Several pixels to a strip, strips that cross pixels, and periods that are not whole lines.
 CHANNELS = [2, 8, 9, 16, 24, 32, 37, 64, 72, 96, 144, 333, 1100]
-TAPS = [(3, 3), (3, 3), (3, 3), (5, 5), (1, 1), (2, 7), (9, 2)]
+TAPS = [(3, 3), (3, 3), (3, 3), (5, 5), (5, 5), (1, 1), (2, 7), (9, 2)]
 
 
 def any_layer(random, channels):
     x_type, w_type = SIGN_PAIRS[random.integers(4)]
-    taps, dilation = random.choice(TAPS), random.choice([1, 1, 1, 1, 2], 2)
-    stride = random.choice([1, 1, 2, 2, 3, 4], 2)
+    taps, dilation = random.choice(TAPS), random.choice([1, 2], 2, p=[0.85, 0.15])
+    stride = np.resize(random.choice([1, 1, 2, 2, 3], random.choice([1, 1, 2])), 2)
     stride[1] = stride[1] if channels >= 8 else 1
     size = (taps - 1) * dilation + random.integers(1, 40 if channels < 100 else 8, 2)
     x = codes(random, (random.integers(1, 3), *size, channels), x_type)
     w = codes(random, (channels, *taps, 1), w_type)
     least = int(np.iinfo(w_type).min)
-    w_zero_points = [least + 128, least + 128, least, least + 1, least + 255, None]
-    w_zero_point = w_zero_points[random.integers(6)]
+    w_zero_points = [*[least + 128] * 4, least, least + 1, least + 255, None]
+    w_zero_point = w_zero_points[random.integers(8)]
     dtype = random.choice(["int8", "uint8"])
     least = int(np.iinfo(dtype).min)
     scale = random.uniform(0.002, 0.01, channels) / np.sqrt(w[0].size)
@@ -54,7 +52,7 @@ def any_layer(random, channels):
 def test_any_geometry_and_stage(random, variant):
     if variant and variant not in clq.variants(clq.conv2d):
         pytest.skip(f"this processor cannot run {variant}")
-    for channels in CHANNELS * (3 if variant else 12):
+    for channels in CHANNELS * (3 if variant else 20):
         x, w, options = any_layer(random, channels)
         expected = clq.reference.conv2d(x, w, **options)
         x, w = any_layout(random, x), any_layout(random, w)

@@ -37,20 +37,24 @@ static int zero_point_of(const clq_tensor *codes, const clq_tensor *zero_point) 
 }
 
 /* A weight less its zero point takes nine bits, so it is a short unless the zero point is in the
- * middle. In registers it may also be two bytes, of which all weights share one. */
+ * middle. A 3 x 3 filter may also split it into two bytes, of which all weights share one. */
 static void describe_words(const clq_variant *variant, int w_zero_point, clq_descriptor *row) {
     const clq_chain_machine *machine = variant->details;
     const bool has_vnni = variant->needs & (CLQ_X86_AVX512_VNNI | CLQ_X86_AVX_VNNI);
     const clq_taps *taps = &row->taps;
     clq_depthwise *own = &row->depthwise;
-    own->in_registers = has_vnni && w_zero_point > 0 && taps->size[0] == 3 && taps->size[1] == 3 &&
-                        taps->dilation[0] == 1 && taps->stride[0] <= 3;
+    const bool is_usual = taps->size[0] == taps->size[1] && taps->dilation[0] == 1 &&
+                          taps->stride[0] == taps->stride[1] && taps->stride[0] <= 2;
+    const bool is_3x3 = is_usual && taps->size[0] == 3 && w_zero_point > 0;
+    const bool is_5x5 =
+        is_usual && taps->size[0] == 5 && w_zero_point == 128 && machine->words == 16;
+    own->in_registers = has_vnni && (is_3x3 || is_5x5);
     own->excess = own->in_registers ? 128 - w_zero_point : 0;
     own->word_taps = machine->words < 8 ? 1 : 2;
     if (own->in_registers || (has_vnni && w_zero_point == 128)) own->word_taps = 4;
     own->row_words = (int)clq_divide_up(taps->size[1], own->word_taps);
-    own->strip_constants =
-        STAGE_CONSTANTS + taps->size[0] * own->row_words * LINE * (own->word_taps > 1 ? 4 : 2);
+    own->words = own->in_registers && is_5x5 ? 7 : taps->size[0] * own->row_words;
+    own->strip_constants = STAGE_CONSTANTS + own->words * LINE * (own->word_taps > 1 ? 4 : 2);
 }
 
 /* The period is whole lines if it can be, and otherwise long enough that its last strip, which is
@@ -78,7 +82,7 @@ static int rows_within(const clq_descriptor *row, int words) {
 static int64_t cycles_for_a_line(const clq_variant *variant, const clq_descriptor *row) {
     const clq_chain_machine *machine = variant->details;
     const clq_depthwise *own = &row->depthwise;
-    if (own->in_registers) return 24 + 8 * row->taps.stride[0];
+    if (own->in_registers) return 8 * own->words + 10 * row->taps.stride[0];
     const int words = own->row_words * (row->taps.size[0] + 2 * row->taps.stride[0]);
     return 30 + words * (machine->words == 16 ? 6 : 8);
 }
@@ -104,7 +108,9 @@ bool clq_describe_depthwise(const clq_variant *variant, const clq_convolution *c
     clq_depthwise *own = &row->depthwise;
     const int64_t tallest =
         clq_min(rows_within(row, CLQ_DEPTHWISE_BAND_WORDS), CLQ_DEPTHWISE_TALLEST_BAND);
-    own->band = (int)clq_min(clq_max(rows_within(row, WORDS_IN_CACHE), 8), tallest);
+    const int64_t wanted =
+        own->in_registers ? tallest : clq_max(rows_within(row, WORDS_IN_CACHE), 8);
+    own->band = (int)clq_min(wanted, tallest);
 
     layer->x = convolution->x;
     layer->sources[CLQ_SOURCE_WEIGHTS] = convolution->w;
