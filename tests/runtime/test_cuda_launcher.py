@@ -20,6 +20,7 @@ SCENES = [
     "foreign_streams",
     "constant_weights",
     "guards_on_foreign_streams",
+    "graphs",
     "failures",
     "other_registers",
     "a_fault_in_a_kernel",

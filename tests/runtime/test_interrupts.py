@@ -57,6 +57,7 @@ def waits():
     """The ways to wait, and a function that gives the further queue some work."""
     resident, queue = clq.to_device(ONES), clq.Queue()
     plan = clq.configure(clq.row_sums, resident)
+    graph = clq.capture(clq.row_sums, ONES)
     large = np.zeros(50 << 20, np.int8)  # more than the pinned blocks hold
     return {
         "finish": resident.context.finish,
@@ -66,11 +67,12 @@ def waits():
         "event": lambda: plan.event.wait(),
         "guard": lambda: clq.row_sums(resident, scalar=2**25),
         "host": lambda: clq.row_sums(ONES),
+        "graph": lambda: graph(ONES),
     }, lambda: plan.run(queue=queue)
 
 
 @pytest.mark.parametrize(
-    "name", ["finish", "numpy", "to_device", "queue", "event", "guard", "host"]
+    "name", ["finish", "numpy", "to_device", "queue", "event", "guard", "host", "graph"]
 )
 @pytest.mark.parametrize("earlier_calls", [1, 3], ids=["recording", "repeating"])
 def test_a_handler_that_raises_ends_a_long_wait(each_context, name, earlier_calls):

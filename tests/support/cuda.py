@@ -1,6 +1,7 @@
 """Scenes for the CUDA launcher, in a process whose driver is drivers/cuda_driver.c."""
 
 import contextlib
+import copy
 import ctypes
 import gc
 import os
@@ -11,6 +12,7 @@ import clquant as clq
 import numpy as np
 import pytest
 from clquant import _core
+from clquant._graph import context_for_host_arrays
 from clquant._runtime import _dlpack
 from clquant._runtime._call import find_operator
 from clquant._runtime._launching import Launchable, cuda_context, placeholder
@@ -255,6 +257,37 @@ def guards_on_foreign_streams():
         launchable(stream, *addresses)
 
 
+def graphs():
+    b = codes(random, (40, 40), np.int8)
+
+    def function(x):
+        y = clq.matmul(x, b, a_zero_point=3)
+        return y, clq.row_sums(x[::2], scalar=1 << 20)
+
+    graph = clq.capture(function, clq.Spec((9, 40), np.uint8))
+    inputs = [
+        place(codes(random, (9, 40), np.uint8) // 8) for place in (np.array, clq.to_device) * 2
+    ]
+    before = variable("launches").value, variable("graph_launches").value
+    results = [graph(x) for x in inputs]
+    assert variable("launches").value == before[0]
+    assert variable("graph_launches").value == before[1] + len(inputs)
+    with pytest.raises(OverflowError):
+        graph(np.full((9, 40), 255, np.uint8))
+    for x, result in zip(inputs, results, strict=True):
+        assert_same(result, function(x))
+
+    large = codes(random, (1 << 17, 40), np.uint8) // 8  # too large to copy, so read where it is
+    graph = clq.capture(lambda x: function(copy.deepcopy(x[-9:])), large)
+    assert graph.nbytes < 1 << 16
+    assert_same(graph(large), function(large[-9:]))
+
+    with clq.Context(launcher="opencl") as named:
+        assert context_for_host_arrays(named) is named
+        os.environ["CLQUANT_LAUNCHER"] = ""
+        assert context_for_host_arrays(clq.Context()).launcher == "cuda"
+
+
 def _whole_life():
     """In a context that is not shared, so that all of it is given back."""
     device = clq.devices()[0]
@@ -265,6 +298,8 @@ def _whole_life():
         plan = clq.configure(clq.row_sums, np.int8([[1, 2], [3, 4]]), scalar=1 << 24)
         assert plan.run(queue=clq.Queue(profiling=True)).numpy().tolist() == [3 << 24, 7 << 24]
         assert plan.event.seconds > 0
+        x = np.int8([[1, 2]])
+        assert clq.capture(lambda x: clq.row_sums(x, scalar=1 << 24), x)(x).tolist() == [3 << 24]
 
 
 def failures():

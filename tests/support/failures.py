@@ -149,6 +149,11 @@ def guarded_on_the_host():
     return tuple(clq.column_sums((A // 64)[::-1], scalar=2**24) // 2**24 for _ in range(3))
 
 
+def captured():
+    graph = clq.capture(lambda a: (clq.matmul(a, B), clq.column_sums(a, scalar=2**20)), A)
+    return graph(A)[0], graph(clq.to_device(A))[0].numpy()
+
+
 def after_long_work():
     add_backlog(clq.current_context())
     return clq.column_sums(A)
@@ -209,6 +214,7 @@ def sweep(thorough):
     os.environ["CLQUANT_CACHE"] = os.devnull  # which halves the time of a build
     cases = [
         (repeated_product, (PRODUCT,) * 3),
+        (captured, (PRODUCT,) * 2),
         (on_queues, SUMS),
         (shared_and_adopted, A),
         (adopted_from_elsewhere, A),

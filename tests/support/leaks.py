@@ -68,12 +68,17 @@ class Calls:
     """Each method that KINDS names makes one call, and checks its result."""
 
     KINDS = ("product", "into_out", "layer", "rows", "plan", "sums", "overflow", "refusal")
+    KINDS += ("graph", "capture")
 
     def __init__(self, context, random):
         self._context = context
         self._b, weight = codes(random, (64, 24), np.int8), floats(random, (24, 64))
         self._packed = clq.pack(self._b)
         self._layer, self._reference = clq.Linear(weight), clq.reference.Linear(weight)
+        self._graph = clq.capture(self._guarded, clq.Spec((1, 64), np.int8))
+
+    def _guarded(self, a):
+        return clq.matmul(a, self._b), clq.row_sums(a, scalar=2**24)
 
     def make(self, seed, count, sizes, kinds=KINDS):
         random, queue = np.random.default_rng(seed), clq.Queue(self._context)
@@ -111,3 +116,13 @@ class Calls:
     def refusal(self, a, place, **_):
         with pytest.raises(ValueError, match="did you mean"):
             clq.matmul(place(a), self._b.T)
+
+    def graph(self, a, place, **_):
+        assert_same(self._graph(place(a[:1] // 128))[0], (a[:1] // 128).astype(np.int32) @ self._b)
+        with pytest.raises(OverflowError):
+            self._graph(place(np.full_like(a[:1], 99)))
+
+    def capture(self, a, place, **_):
+        graph = clq.capture(self._guarded, a)
+        assert_same(graph(place(a // 128))[0], (a // 128).astype(np.int32) @ self._b)
+        assert repr(graph)

@@ -65,7 +65,8 @@ def checked_arrays(
     arrays: Sequence[Any], specs: Sequence[Spec], what: str = "argument"
 ) -> list[NDArray[Any] | Array]:
     if len(arrays) != len(specs):
-        raise TypeError(f"graph: it takes {len(specs)} {what}s, but was given {len(arrays)}")
+        wanted = f"{len(specs)} {what}{'s' * (len(specs) != 1)}"
+        raise TypeError(f"graph: it takes {wanted}, but was given {len(arrays)}")
     checked: list[NDArray[Any] | Array] = []
     for place, (value, spec) in enumerate(zip(arrays, specs, strict=True)):
         name = f"graph: {what} {place}"
