@@ -20,7 +20,7 @@ from tests.support import ROOT
         "docs/guides/first-layer.md",
         *(
             f"docs/guides/{name}.md"
-            for name in ["accumulators", "calibration", "explain", "plans", "tuning"]
+            for name in ["accumulators", "calibration", "explain", "graphs", "plans", "tuning"]
         ),
         *(
             f"docs/reference/{name}.md"

@@ -73,7 +73,7 @@ typedef struct {
     X(StreamGetCaptureInfo, _v2, (clq_cu_stream, int *, uint64_t *, void *, void *, size_t *)) \
     X(StreamBeginCapture, _v2, (clq_cu_stream, int)) \
     X(StreamEndCapture, , (clq_cu_stream, clq_cu_graph *)) \
-    X(GraphInstantiateWithFlags, , (clq_cu_graph_exec *, clq_cu_graph, unsigned long long)) \
+    X(GraphInstantiate, WithFlags, (clq_cu_graph_exec *, clq_cu_graph, unsigned long long)) \
     X(GraphDestroy, , (clq_cu_graph)) \
     X(GraphLaunch, , (clq_cu_graph_exec, clq_cu_stream)) \
     X(GraphExecDestroy, , (clq_cu_graph_exec)) \

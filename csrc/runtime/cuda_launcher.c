@@ -366,7 +366,7 @@ static clq_replay end_replay(clq_link *link, clq_stream stream, clq_status *stat
     clq_cu_graph graph = NULL;
     clq_cu_graph_exec ready = NULL;
     const bool ok =
-        CALL(StreamEndCapture, STREAM, &graph) && CALL(GraphInstantiateWithFlags, &ready, graph, 0);
+        CALL(StreamEndCapture, STREAM, &graph) && CALL(GraphInstantiate, &ready, graph, 0);
     if (graph) clq_cu.GraphDestroy(graph);
     close_stream(link, stream);
     return ok ? (clq_replay)ready : NULL;

@@ -116,7 +116,8 @@ def test_each_kind_of_convolution(random, kind, each_context):
 
 
 @pytest.mark.parametrize(
-    ("name", "x", "w"), [("matmul", (400, 40), (40, 48)), ("conv2d", (160, 5, 7, 16), (24, 3, 3, 16))]
+    ("name", "x", "w"),
+    [("matmul", (400, 40), (40, 48)), ("conv2d", (160, 5, 7, 16), (24, 3, 3, 16))],
 )
 def test_a_call_in_parts_cuts_its_residual(random, name, x, w, each_context):
     """The dense copy of a reversed operand is a workspace that grows with the result."""

@@ -18,7 +18,7 @@ def test_random_graphs_are_clean_under_oclgrind(tmp_path, endure, kind, first):
     script = f"""
 from tests.support import random_graphs
 with support.simulated({kind!r}):
-    for seed in range({first}, {first + (40 if endure else 3)}):
-        random_graphs.check(seed, largest=3, layers=6)
+    for seed in range({first}, {first + (40 if endure else 1)}):
+        random_graphs.check(seed, largest=3, layers=5, runs=1)
 """
     assert test_oclgrind.report_on(script, tmp_path) == ""

@@ -257,6 +257,29 @@ def guards_on_foreign_streams():
         launchable(stream, *addresses)
 
 
+def _each_call_of_a_graph_fails():
+    x, context = codes(random, (5, 40), np.uint8) // 8, clq.current_context()
+
+    def life():
+        graph = clq.capture(lambda x: clq.row_sums(x, scalar=1 << 20), x)
+        assert_same(graph(x), x.sum(1, np.int32) << 20)
+
+    def live():
+        life()  # so that pinned memory holds the same events
+        _core.drain_pool(context._handle)
+        return variable("live_objects").value
+
+    before, start = live(), variable("calls").value
+    life()
+    for number in range(1, variable("calls").value - start + 1):
+        live()
+        variable("failure_code").value = 1  # unlike a want of memory, it gets no second try
+        with setting(failing_call=variable("calls").value + number), pytest.raises(clq.DeviceError):
+            life()
+        gc.collect()
+        assert live() == before, number
+
+
 def graphs():
     b = codes(random, (40, 40), np.int8)
 
@@ -282,6 +305,7 @@ def graphs():
     assert graph.nbytes < 1 << 16
     assert_same(graph(large), function(large[-9:]))
 
+    _each_call_of_a_graph_fails()
     with clq.Context(launcher="opencl") as named:
         assert context_for_host_arrays(named) is named
         os.environ["CLQUANT_LAUNCHER"] = ""
@@ -298,8 +322,6 @@ def _whole_life():
         plan = clq.configure(clq.row_sums, np.int8([[1, 2], [3, 4]]), scalar=1 << 24)
         assert plan.run(queue=clq.Queue(profiling=True)).numpy().tolist() == [3 << 24, 7 << 24]
         assert plan.event.seconds > 0
-        x = np.int8([[1, 2]])
-        assert clq.capture(lambda x: clq.row_sums(x, scalar=1 << 24), x)(x).tolist() == [3 << 24]
 
 
 def failures():

@@ -126,7 +126,7 @@ class Network:
         return [self.made[-1], *(self.pick(*self.made) for _ in range(self.pick(0, 0, 1, 3)))]
 
 
-def check(seed, varied=False, largest=9, layers=10):
+def check(seed, varied=False, largest=9, layers=10, runs=2):
     """Gives the labels of the fused graph's nodes."""
     random = np.random.default_rng([seed, 1])
     dtype = np.uint8 if varied and seed % 3 == 0 else np.int8
@@ -136,7 +136,7 @@ def check(seed, varied=False, largest=9, layers=10):
     traced = [tracer.input(clq.Spec(shape, dtype)) for _ in range(count)]
     recording = tracer.finish(Network(seed, varied)(*traced, layers=layers))
     graphs = [Executable(recording, clq.current_context(), fuse=each) for each in (False, True)]
-    for layout in (lambda _, x: x, any_layout):
+    for layout in (lambda _, x: x, *[any_layout] * (runs - 1)):
         inputs = [codes(random, shape, dtype) for _ in range(count)]
         expected = tuple(Network(seed, varied)(*map(clq.to_device, inputs), layers=layers))
         for graph in graphs:

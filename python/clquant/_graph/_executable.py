@@ -134,8 +134,11 @@ class Executable:
     ) -> list[Any]:
         """The results are on the device if any input is. `out` must not overlap the inputs, and a
         run that fails may have written to it."""
-        if out is None and (results := _core.run_graph(self._handle, tuple(arrays), True)):
-            return results
+        if out is None:
+            on_device = Array in map(type, arrays)
+            given = _lowered(arrays) if on_device else tuple(arrays)
+            if results := _core.run_graph(self._handle, given, not on_device):
+                return [Array(view, self.context) for view in results] if on_device else results
         inputs = checked_arrays(arrays, self.recording.inputs)
         if out is not None:
             return self._run_into(inputs, out)
