@@ -54,6 +54,19 @@ def test_a_mobile_network(random, match):
     assert_like_litert_on_random_inputs(random, mobile_network(26, blocks, [48, 10]), match)
 
 
+@pytest.mark.parametrize(("scale", "nodes"), [(7.3, 1), (8.0, 2)])
+def test_float64_rounding_is_an_output_stage_if_no_sum_can_tell(scale, nodes):
+    """With a power of two, negative sums fall on ties."""
+    x, y = Tensor((256, 1), np.int8, 1.0), Tensor((256, 9), np.int8, scale, 3)
+    bias = constant(np.arange(-1024, 1025, 256, np.int32), 1.0)
+    operands = [x, constant(np.ones((9, 1), np.int8), 1.0), bias]
+    content = build(Op("FULLY_CONNECTED", operands, [y], "FullyConnectedOptions"))
+    model, ramp = tflite.load(content), np.arange(-128, 128, dtype=np.int8)[:, None]
+    assert_same(model(ramp), run(content, ramp)[0])
+    [graph] = model._runner.kept.values()
+    assert len(graph.recording.labels()) == nodes
+
+
 def test_recent_shapes_keep_their_graphs(model, images, expected, built, monkeypatch):
     monkeypatch.setattr(_runner, "_KEPT_GRAPHS", 2)
     for size in (1, 2, 1, 3, 1, 2):

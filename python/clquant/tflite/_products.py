@@ -14,7 +14,7 @@ from clquant._explain import Explanation, explain
 from clquant._ops.epilogue import Requantize, requantize
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
-from clquant.nn._fixed_point import split
+from clquant.nn._fixed_point import split, times
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._graph import BYTES, Node, Tensor, require_types
 from clquant.tflite._steps import Clamp, Kernels, Prepare, Step, fused_clamp, in_groups
@@ -45,6 +45,20 @@ def _rounding(node: Node, kernels: Kernels) -> str:
     return "double_up_in_eights" if weights.dtype == np.int8 else "double"
 
 
+def _single_is_float64(scale: float, steps: range) -> bool:
+    """Whether "single" gives each of these steps from the very same sums as float64 does.
+
+    Both roundings only rise with the sum. So they agree on all sums if they agree round each tie.
+    """
+    if not 2.0**-31 < scale < 0.5:
+        return False
+    ties = np.rint((np.arange(steps.start, steps.stop - 1) + 0.5) / scale)
+    sums = np.clip(ties[:, None] + (-1, 0, 1), *_dtypes.limits("int32")).astype(np.int64)
+    fractions, whole = np.modf(sums * scale)
+    multiplier, shift = split(scale)
+    return np.array_equal(times(sums, multiplier, 31 - shift), whole + np.trunc(2 * fractions))
+
+
 def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
     scaling: dict[str, Any]
     if rounding == "half_even":
@@ -64,6 +78,11 @@ def _to_codes(
     rounding = _rounding(node, kernels)
     scales, clamp = _scales(node, sums.weight_scales, kernels), fused_clamp(node, kernels)
     output = node.output
+    steps = range(clamp.low - output.zero_point, clamp.high - output.zero_point + 1)
+    if rounding == "float64" and all(
+        _single_is_float64(each, steps) for each in set(scales.tolist())
+    ):
+        rounding = "single"  # which is an output stage, and needs no kernel of its own
     if rounding == "float64":
         arguments = {
             "scale_bits": scales.view(np.uint64),
