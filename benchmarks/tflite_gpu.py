@@ -1,12 +1,15 @@
 """Times MobileNetV2 on an NVIDIA GPU against torchvision's. Needs torch with CUDA, and torchvision.
 
-The peer runs in float16 with the channels last, cuDNN's fastest algorithms and batch norm folded
-into its convolutions, as a CUDA graph. Its weights are random, which does not change its time.
-clquant's results are first compared with those of the unfused model on the CPU. A ratio is torch's
-time over clquant's, so above 1 clquant is faster.
+The peer runs in float16 with the channels last and cuDNN's fastest algorithms, as a CUDA graph. Its
+weights are random, which does not change its time. It runs with its batch norms as they are, and
+folded into the convolutions' biases, which torch then adds in a kernel of their own.
+
+clquant's results are first compared with those of the unfused model on the CPU. A ratio is the
+faster peer's time over clquant's, so above 1 clquant is faster.
 """
 
 import argparse
+import copy
 import functools
 import itertools
 from pathlib import Path
@@ -22,14 +25,14 @@ from timing import Contender, median_seconds
 DIFFERENT_IMAGES = 4
 
 
-def folded_network() -> torch.nn.Module:
-    network = torchvision.models.mobilenet_v2().eval()
+def folded(network: torch.nn.Module) -> torch.nn.Module:
+    network = copy.deepcopy(network)
     for block in [each for each in network.modules() if isinstance(each, torch.nn.Sequential)]:
         for at, (conv, norm) in enumerate(itertools.pairwise(list(block))):
             if isinstance(norm, torch.nn.BatchNorm2d):
                 block[at] = torch.nn.utils.fuse_conv_bn_eval(conv, norm)
                 block[at + 1] = torch.nn.Identity()
-    return network.cuda().half().to(memory_format=torch.channels_last)
+    return network
 
 
 @torch.no_grad()
@@ -82,19 +85,23 @@ def main() -> None:
         expected = judge.trace(images)[judge.outputs[0].index]
 
     torch.backends.cudnn.benchmark = True
-    network = folded_network()
+    plain = torchvision.models.mobilenet_v2().eval()
+    form = {"device": "cuda", "dtype": torch.float16, "memory_format": torch.channels_last}
+    networks = [each.to(**form) for each in (plain, folded(plain))]
     with clq.Context("NVIDIA", launcher=options.launcher) as context:
         model = tflite.load(options.model, match=options.match)
         print(f"{context.device.name}, cuDNN {torch.backends.cudnn.version()}, {options.match}")
-        print(f"{'':32}{'clquant, us':>12}{'torch, us':>12}{'ratio':>8}")
+        print(f"{'':36}{'clquant, us':>12}{'torch':>12}{'folded':>12}{'ratio':>8}")
         for batch in options.batches:
             chosen = np.arange(batch) % DIFFERENT_IMAGES
             ours = entrants(model, images[chosen], expected[chosen])
             places = ("on the device", "NumPy in and out")
-            for place, *pair in zip(places, ours, peers(network, batch), strict=True):
-                own, peer = median_seconds(pair, options.blocks, 0.03, pause=0)
-                times = f"{own * 1e6:12.1f}{peer * 1e6:12.1f}{peer / own:8.2f}"
-                print(f"{f'a batch of {batch}, {place}':32}{times}", flush=True)
+            theirs = [peers(network, batch) for network in networks]
+            for place, *field in zip(places, ours, *theirs, strict=True):
+                seconds = median_seconds(field, options.blocks, 0.03, pause=0)
+                times = "".join(f"{each * 1e6:12.1f}" for each in seconds)
+                times += f"{min(seconds[1:]) / seconds[0]:8.2f}"
+                print(f"{f'a batch of {batch}, {place}':36}{times}", flush=True)
 
 
 if __name__ == "__main__":
