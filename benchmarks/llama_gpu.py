@@ -178,21 +178,21 @@ def settled_memory() -> int:
     return torch.cuda.memory_allocated()
 
 
-def tokens_a_second(model: Any, count: int = 24) -> float:
-    """Greedy decoding of one sequence, after a prompt of 32 tokens."""
-    prompt, seconds = torch.randint(1000, (1, 32), device="cuda"), 0.0
-    for length in (2, count):  # the first warms it
+def tokens_a_second(model: Any, count: int = 24, runs: int = 3) -> list[float]:
+    """Greedy decoding of one sequence, after a prompt of 32 tokens. The slowest run comes first."""
+    prompt, rates = torch.randint(1000, (1, 32), device="cuda"), []
+    for length in (2, *[count] * runs):  # the first warms it
         began = time.perf_counter()
         model.generate(prompt, min_new_tokens=length, max_new_tokens=length, pad_token_id=0).cpu()
-        seconds = time.perf_counter() - began
-    return count / seconds
+        rates.append(length / (time.perf_counter() - began))
+    return sorted(rates[1:])
 
 
 def whole_model() -> None:
     original = llama()
     linears = [each for each in original.model.modules() if isinstance(each, nn.Linear)]
     float_bytes = sum(each.weight.nbytes for each in linears)
-    tokens_a_second(original)  # attention makes a plan for each length, which all then use
+    tokens_a_second(original, runs=1)  # attention makes a plan for each length, which all then use
     print(f"{'Llama 8B':16}{'to quantize':>14}{'linear layers':>24}{'generate':>20}")
     for name, quantize in quantizers().items():
         model = copy.deepcopy(original)
@@ -201,9 +201,10 @@ def whole_model() -> None:
         torch.cuda.synchronize()
         seconds = time.perf_counter() - began
         held = float_bytes + settled_memory() - before
+        slowest, median, fastest = tokens_a_second(model)
         print(
             f"{name:16}{seconds:12.1f} s{held / 1e9:13.2f} GB {held / float_bytes:6.3f}x"
-            f"{tokens_a_second(model):11.1f} tokens/s",
+            f"{median:11.1f} tokens/s ({slowest:.0f} to {fastest:.0f})",
             flush=True,
         )
         del model
