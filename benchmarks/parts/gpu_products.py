@@ -183,8 +183,10 @@ def linear_race(shape: Shape, compiled: Callable[..., torch.Tensor] | None) -> R
             functools.partial(linear, a, (b * c[:, None]).half()) for a, b, c in tensors
         ]
     }
-    if compiled:
+    if compiled and torch.allclose(compiled(*tensors[0]), w8a8(*tensors[0]), 0.02, 0.1):
         calls["torch W8A8"] = [functools.partial(compiled, *each) for each in tensors]
+    elif compiled:
+        print(f"{races.name_of(shape)}: torch's compiled W8A8 differs from its eager one; left out")
     with cuda_context(0):
         layers = [clq.Linear.from_quantized(codes, scales) for _ in sets]
         ours, peers, result = layer_race(x, layers, calls)
