@@ -23,7 +23,7 @@ typedef struct {
 /* Takes a code to the scale that both operands share, which has 20 more bits and is too fine for
  * requantize_double's cut-off. The factor is a half at most. */
 INLINE intv on_shared_scale(intv centred, int multiplier, int shift) {
-    const intv high = high_product(centred * (1 << 20), fixed_point(multiplier, shift));
+    const intv high = rounded_high_half(centred * (1 << 20), (intv)(multiplier));
     return (high + AS(int)(((1u << -shift) + AS(uint)(high >> 31)) >> 1)) >> -shift;
 }
 

@@ -43,8 +43,8 @@ static __attribute__((noinline)) void combine_lines(const binary_rule *rule, lin
 INLINE line looked_up_line(__global const uchar *table, line codes) {
     line found[8];
     UNROLLED for (int i = 0; i < 8; i++) {
-        const int4 low = ((__global const int4 *)table)[i];
-        const int4 high = ((__global const int4 *)table)[i + 8];
+        const int4 low = as_int4(vload16(i, table));
+        const int4 high = as_int4(vload16(i + 8, table));
         found[i] = vpshufb((line)(low, low, low, low), codes) |
                    vpshufb((line)(high, high, high, high), codes ^ (int)0x80808080);
     }
@@ -57,7 +57,7 @@ INLINE line looked_up_line(__global const uchar *table, line codes) {
 }
 #endif
 
-/* In place. The table is aligned to 16 bytes. */
+/* In place. */
 static __attribute__((noinline)) void look_up_lines(__global const uchar *table, line *codes,
                                                     int count) {
 #if X86_BITS

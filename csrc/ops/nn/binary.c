@@ -34,13 +34,23 @@ static int first_varying_axis(const clq_tensor *view) {
     return axis;
 }
 
+static void swap_operands(clq_binary_rule *rule) {
+    const clq_binary_rule was = *rule;
+    for (int i = 0; i < 4; i++) rule->inputs[i] = was.inputs[i ^ 2];
+    for (int i = 0; i < 2; i++) rule->codes[i] = was.codes[i ^ 1];
+}
+
 /* If b repeats within an image, as a factor for each channel does, one piece of it serves. Any
  * other broadcast is written out. */
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
-    const clq_tensor a = clq_broadcast_to(&arguments->operands[A], &result->shape);
-    clq_tensor b = clq_broadcast_to(&arguments->operands[B], &result->shape);
+    const clq_tensor *operands = arguments->operands;
+    const int64_t method = arguments->options[CLQ_BINARY_METHOD].integer;
+    const bool swaps =
+        method != CLQ_DIFFERENCE && clq_count(&operands[A]) < clq_count(&operands[B]);
+    const clq_tensor a = clq_broadcast_to(&operands[swaps ? B : A], &result->shape);
+    clq_tensor b = clq_broadcast_to(&operands[swaps ? A : B], &result->shape);
     if (!clq_describe_pieces(&a, CLQ_PIECE, layer)) return false;
     clq_descriptor *row = &layer->descriptor;
     const int first = first_varying_axis(&b);
@@ -55,9 +65,9 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     }
     row->kind = CLQ_ELEMENTWISE_LAYER;
     clq_describe_rule(arguments->options, result->dtype, layer);
+    if (swaps) swap_operands(&row->stage.rule);
     layer->other = b;
-    layer->cycles = (int64_t)row->x.channels *
-                    (arguments->options[CLQ_BINARY_METHOD].integer < CLQ_PRODUCT ? 4 : 1);
+    layer->cycles = (int64_t)row->x.channels * (method < CLQ_PRODUCT ? 3 : 1);
     return true;
 }
 
