@@ -99,6 +99,7 @@ static bool make_values(lowering *all) {
 static bool make_port(lowering *all, int index, clq_buffer *own, bool written) {
     clq_use *port = &all->ports[index];
     *port = (clq_use){own, written};
+    if (!clq_fits_a_buffer(own->context, own->size, all->status)) return false;
     if (!clq_has_replays(own->context) || own->size == 0 || own->size > LARGEST_STAGED_PORT)
         return true;
     port->buffer = new_placeholder(all, own->size);

@@ -55,16 +55,19 @@ static bool try_to_create(clq_context *context, clq_host_use use, int64_t size, 
     return *memory != NULL;
 }
 
+bool clq_fits_a_buffer(const clq_context *context, int64_t size, clq_status *status) {
+    if (size <= context->device.max_buffer) return true;
+    clq_status_set(status, CLQ_MEMORY_ERROR,
+                   "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
+                   " in one buffer. Work on it in parts",
+                   size, context->device.name, context->device.max_buffer);
+    status->lacks_room = true;
+    return false;
+}
+
 static bool create_memory(clq_context *context, clq_host_use use, int64_t size, void *host,
                           clq_memory *memory, clq_status *status) {
-    if (size > context->device.max_buffer) {
-        clq_status_set(status, CLQ_MEMORY_ERROR,
-                       "an array of %" PRId64 " bytes is needed, but %s holds at most %" PRId64
-                       " in one buffer. Work on it in parts",
-                       size, context->device.name, context->device.max_buffer);
-        status->lacks_room = true;
-        return false;
-    }
+    if (!clq_fits_a_buffer(context, size, status)) return false;
     return try_to_create(context, use, size, host, memory, status) ||
            (clq_pool_make_room(context, status) &&
             try_to_create(context, use, size, host, memory, status)) ||

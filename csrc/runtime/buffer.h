@@ -5,6 +5,9 @@
 
 #include "runtime/context.h"
 
+/* Fails with a MemoryError if the device has no buffer so large. */
+bool clq_fits_a_buffer(const clq_context *context, int64_t size, clq_status *status);
+
 /* Each gives the caller one reference. */
 clq_buffer *clq_buffer_allocate(clq_context *context, int64_t size, clq_status *status);
 /* For data that stays: its size is not rounded up, and it goes back to the driver, not the pool. */

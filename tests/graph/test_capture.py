@@ -140,6 +140,20 @@ def test_constants_are_prepared_once_and_frozen(each_context, random):
     assert_same(graph(x), expected)
 
 
+def test_stages_may_hold_traced_arrays_and_weights_keep_their_order(random):
+    weights = clq.to_device(floats(random, (7, 40))).T
+
+    def function(x):
+        q, scales = clq.quantize_rows(x)
+        stage = clq.Dequantize(scales[0], row_scale=scales)
+        return clq.matmul(q, B, output=stage), clq.gemm(x, weights)
+
+    x = floats(random, X.shape)
+    graph = clq.capture(function, x)
+    assert_same(graph(x), function(clq.to_device(x)))
+    assert graph._recording.nodes[-1].arguments["b"].flags.f_contiguous
+
+
 def test_calls_on_constants_are_folded_and_need_no_device_to_trace():
     tracer = Tracer()
     x, b = tracer.input(X), nn.transpose(tracer.constant(B))

@@ -29,6 +29,10 @@ def test_the_context_outlives_a_full_device(on_a_small_device):
     on_a_small_device("filled()", 1 << 18, 1 << 20)
 
 
+def test_an_arena_has_several_banks_or_does_not_fit(on_a_small_device):
+    on_a_small_device("graphs()", 1 << 18, 1 << 20)
+
+
 def test_every_operator_is_right_in_parts_or_refuses(on_a_small_device, endure):
     """All of them build many programs, so the quick form takes three."""
     quick = {128: ["nn.max_pool2d"], 512: ["nn.add"], 2048: ["gemm"]}

@@ -112,6 +112,22 @@ def filled():
     assert clq.empty(1 << 18, np.int8).shape == (1 << 18,)
 
 
+def graphs():
+    def function(x):
+        parts = [clq.nn.lookup(x[::-1], table) for table in tables]
+        return [clq.row_sums(each[at:]) for at in (0, 1) for each in parts]
+
+    x, tables = codes(random, (2000, 64), np.int8), codes(random, (4, 256), np.int8)
+    graph = clq.capture(function, x)
+    assert graph.nbytes > 1 << 18  # so it has several banks
+    assert_same(graph(x), tuple(function(x)))
+    with pytest.raises(MemoryError, match="in one buffer"):
+        clq.capture(clq.row_sums, clq.Spec((5000, 64), np.int8))
+    with pytest.raises(MemoryError, match="bytes are needed"):
+        _ = [clq.capture(function, x) for _ in range(2)]
+    assert_same(graph(x), tuple(function(x)))
+
+
 def operators(largest_buffer, names):
     """Prints those that had an array of more than one buffer, and gave a result."""
     for name in names or _operators:

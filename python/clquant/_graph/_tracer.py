@@ -119,8 +119,8 @@ class Tracer:
         out = arguments.get("out")
         if out is not None and not isinstance(out, Traced):
             raise TypeError(
-                f"{label}: a captured function cannot write to an array from outside it. Leave "
-                "out= away, or make the array in the function with clq.empty"
+                f"{label}: a captured function cannot write to an array from outside it. Return "
+                "the result, or make the array in the function with clq.empty"
             )
         checked = Call(op, arguments, label).check()
         specs = checked if isinstance(checked, tuple) else (checked,)
@@ -198,7 +198,7 @@ class Tracer:
             if isinstance(value, Traced):
                 kept[name], reads[name] = _bare(value._view), self._own(value._view, label).value
             elif isinstance(value, Array | np.ndarray):
-                kept[name] = self._frozen(np.asarray(value))
+                kept[name] = self._frozen(value)
             elif isinstance(value, Spec):
                 raise TypeError(f"{label}: {name} is a Spec, which holds no data. Pass an array")
             elif value is not None:
@@ -206,16 +206,20 @@ class Tracer:
         writes = tuple(each._storage.value for each in results)
         self._nodes.append(Node(op, label, kept, reads, writes))
 
-    def _frozen(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _frozen(self, array: NDArray[Any] | Array) -> NDArray[Any]:
         """A copy of the values as they are now, in the order that they lie in memory and with
         broadcast ones once. Equal constants share it, and so their memory on the device."""
-        if array.size <= 1:
-            return array.copy()
-        if _never_changes(array):
+        if math.prod(array.shape) <= 1:
+            return np.array(array)
+        if isinstance(array, np.ndarray) and _never_changes(array):
             return array
-        once = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-        order = np.argsort([-abs(stride) for stride in once.strides], kind="stable")
-        walk = once.transpose(order)
+        strides = array._view.strides if isinstance(array, Array) else array.strides
+        once = array[tuple(slice(None if stride else 1) for stride in strides)]
+        order = np.argsort([-abs(stride) for stride in strides], kind="stable")
+        if isinstance(once, Array):
+            walk = once._viewed(once._geometry().transpose(order)).numpy()
+        else:
+            walk = once.transpose(order)
         contents = walk.tobytes()
         flat = np.frombuffer(self._contents.setdefault(contents, contents), array.dtype)
         return np.broadcast_to(flat.reshape(walk.shape).transpose(np.argsort(order)), array.shape)

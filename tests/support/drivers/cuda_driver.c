@@ -194,7 +194,7 @@ typedef struct {
     size_t global, local, size;
     void *to;
     const void *from;
-    long parameters[48][2];
+    long parameters[64][2];
 } command;
 
 typedef struct {
