@@ -83,6 +83,7 @@ def values():
         "acl.GEMMKernelInfo": clq.acl.GEMMKernelInfo(4, 5, 6, output_stage=stage),
         "reference.QLSTM": _lstm(clq.reference),
         "tflite.Comparison": model.compare(x, wrong),
+        "tflite.Model": model,
         "tflite.Tensor": model.tensors,
     }
     for prefix, library in (("", clq), ("reference.", clq.reference)):
@@ -112,6 +113,8 @@ def _uses(value):
         return clq.matmul(CODES, CODES[0, 0].T, accumulator=value)
     if kind == "QLSTM":
         return value(CODES[0])
+    if kind == "Model":
+        return value(np.ones(value.inputs[0].shape, value.inputs[0].dtype))
     if kind == "Spec":
         return [value.shape, value.dtype, value == clq.Spec(value.shape, value.dtype)]
     if isinstance(value, Exception):

@@ -67,8 +67,10 @@ def test_float64_rounding_is_an_output_stage_if_no_sum_can_tell(scale, nodes):
     assert len(graph.recording.labels()) == nodes
 
 
-def test_recent_shapes_keep_their_graphs(model, images, expected, built, monkeypatch):
-    monkeypatch.setattr(_runner, "_KEPT_GRAPHS", 2)
+@pytest.mark.parametrize("limits", [{"GRAPHS": 2}, {"LARGE_GRAPHS": 2, "BYTES": 1}])
+def test_recent_shapes_keep_their_graphs(model, images, expected, built, monkeypatch, limits):
+    for name, limit in limits.items():
+        monkeypatch.setattr(_runner, f"_KEPT_{name}", limit)
     for size in (1, 2, 1, 3, 1, 2):
         assert_same(model(images[:size]), expected[:size])
     assert built == [1, 2, 3, 2]

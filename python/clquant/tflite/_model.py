@@ -102,8 +102,8 @@ class Model:
     (2, 10)
     """
 
-    def __init__(self, stored: _Stored) -> None:
-        self._stored = stored
+    def __init__(self, program: _Stored) -> None:
+        self._stored = program
 
     @functools.cached_property
     def _runner(self) -> Runner:

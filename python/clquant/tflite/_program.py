@@ -190,7 +190,7 @@ class Program:
             values[tensor] = joined.reshape(count, *tensor.shape)
 
         def value(tensor: Tensor) -> Array:
-            if tensor._known is None:
+            if tensor in values or tensor._known is None:
                 return values[tensor]
             constant = tracer.constant(tensor._known)
             return constant._viewed(np.broadcast_to(constant._geometry(), (count, *tensor.shape)))

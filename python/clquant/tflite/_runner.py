@@ -23,8 +23,9 @@ Arrays: TypeAlias = Sequence[np.ndarray | Array]
 Run: TypeAlias = Executable | InParts
 Key: TypeAlias = tuple[Any, ...]  # what is traced, then each array's shape, type and context
 
-_KEPT_GRAPHS = 8
 _PART_BYTES = 512 << 20  # a larger part is no faster, and each kept graph holds its arena
+# Building a graph costs many runs of a small model, so more are kept while the arenas are small.
+_KEPT_GRAPHS, _KEPT_LARGE_GRAPHS, _KEPT_BYTES = 32, 4, 256 << 20
 
 
 def as_arrays(inputs: Sequence[Any]) -> Arrays:
@@ -100,16 +101,26 @@ class Runner:
             graph if is_direct and part == batch.size else InParts(batch, wanted, graph, part)
         )
         results = run(arrays)
-        self.kept[key] = run
-        if len(self.kept) > _KEPT_GRAPHS:
-            self.kept.popitem(last=False)
+        self._keep(key, run)
         return results
+
+    def _graphs(self) -> list[Executable]:
+        runs = list(self.kept.values())  # at once, since other threads reorder them
+        return [each.graph if isinstance(each, InParts) else each for each in runs]
+
+    def _keep(self, key: Key, run: Run) -> None:
+        self.kept[key] = run
+        while len(self.kept) > _KEPT_GRAPHS or (
+            len(self.kept) > _KEPT_LARGE_GRAPHS
+            and sum(each.nbytes for each in self._graphs()) > _KEPT_BYTES
+        ):
+            self.kept.popitem(last=False)
 
     def _placed(self, recording: Recording, batch: Batch, fuse: bool) -> Executable:
         """Arrays stay in their context. Host arrays go where launches cost least, if that works."""
         context = batch.context or self.home(batch)
         fastest = batch.context or context_for_host_arrays(context)
-        siblings = [run.graph if isinstance(run, InParts) else run for run in [*self.kept.values()]]
+        siblings = self._graphs()
         if fastest is not context:
             with contextlib.suppress(_core.DeviceError):
                 return Executable(recording, fastest, fuse=fuse, siblings=siblings)
