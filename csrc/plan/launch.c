@@ -27,6 +27,14 @@ void clq_pass(clq_launch *launch, const void *value, size_t size) {
 
 void clq_pass_long(clq_launch *launch, int64_t value) { clq_pass(launch, &value, sizeof value); }
 
+void clq_pass_divisor(clq_launch *launch, int64_t divisor) {
+    int shift = 0;
+    while (INT64_C(1) << shift < divisor) shift++;
+    const int64_t multiplier = clq_divide_up(INT64_C(1) << (31 + shift), divisor);
+    const uint32_t parts[4] = {(uint32_t)divisor, (uint32_t)multiplier, (uint32_t)shift};
+    clq_pass(launch, parts, sizeof parts);
+}
+
 void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor) {
     if (tensor->buffer) launch->arguments.buffers |= (uint64_t)1 << launch->arguments.count;
     clq_pass(launch, (const void *)&tensor->buffer, sizeof(clq_memory));

@@ -40,6 +40,9 @@ void clq_define_type(clq_launch *launch, const char *name, clq_dtype dtype);
 void clq_pass(clq_launch *launch, const void *value, size_t size);
 void clq_pass_long(clq_launch *launch, int64_t value);
 
+/* For kernels/common/divisor.h. It is from 1 to INT32_MAX. */
+void clq_pass_divisor(clq_launch *launch, int64_t divisor);
+
 /* For a plain pointer to the start of a workspace, or null if the tensor has no buffer. */
 void clq_pass_buffer(clq_launch *launch, const clq_tensor *tensor);
 

@@ -11,13 +11,18 @@ int clq_natural_group(const clq_plan *plan) {
     return group;
 }
 
+int64_t clq_resident_items(const clq_plan *plan) {
+    enum { ITEMS_TO_A_UNIT = 640, SIMULATED = 32 }; /* few, so that small tests have long walks */
+    if (plan->context->simulating) return SIMULATED;
+    return (int64_t)clq_plan_device(plan)->compute_units * ITEMS_TO_A_UNIT;
+}
+
 void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes) {
     clq_define(launch, "LANES", lanes);
     clq_define(launch, "ON_CPU", clq_plans_for_cpu(plan));
     if (lanes > 1 && clq_plan_device(plan)->features & CLQ_NVIDIA_MMA)
         clq_define(launch, "ON_AMPERE", 1);
-    if (lanes > 1 && clq_plan_device(plan)->features & CLQ_NVIDIA_WGMMA)
-        clq_define(launch, "ON_HOPPER", 1);
+    if (clq_plan_device(plan)->features & CLQ_NVIDIA_WGMMA) clq_define(launch, "ON_HOPPER", 1);
 }
 
 /* A power of two. Up to a warp, a wider team means wider memory accesses. */

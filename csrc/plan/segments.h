@@ -42,6 +42,9 @@ static inline bool clq_plans_for_cpu(const clq_plan *plan) {
 int clq_natural_lanes(const clq_plan *plan);
 int clq_natural_group(const clq_plan *plan);
 
+/* About as many as a GPU runs at once, if each takes many registers. */
+int64_t clq_resident_items(const clq_plan *plan);
+
 /* Defines what kernels/common/vectors.h needs. */
 void clq_define_lanes(const clq_plan *plan, clq_launch *launch, int lanes);
 

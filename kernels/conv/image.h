@@ -28,6 +28,12 @@ INLINE bool is_within(int2 place, int2 size) {
     return (uint)place.x < (uint)size.x && (uint)place.y < (uint)size.y;
 }
 
+/* A bit for each of the places from `start` on that lies within an axis. */
+#define MOST_REACH 15
+INLINE int bits_within(int start, int size) {
+    return (1 << clamp(size - start, 0, MOST_REACH)) - (1 << clamp(-start, 0, MOST_REACH));
+}
+
 INLINE long pixel_index(int image, int2 place, int2 size) {
     return ((long)image * size.x + place.x) * size.y + place.y;
 }

@@ -20,10 +20,16 @@ typedef struct {
 #define BINARY_METHOD (by->output.w)
 #endif
 
-/* Takes a code to the scale that both operands share, which has 20 more bits and is too fine for
- * requantize_double's cut-off. The factor is a half at most. */
-INLINE intv on_shared_scale(intv centred, int multiplier, int shift) {
-    const intv high = rounded_high_half(centred * (1 << 20), (intv)(multiplier));
+/* requantize_double without its cut-off, for values below 2**30 and a factor below 1. */
+INLINE intv small_scaled_down(intv values, int multiplier, int shift) {
+#ifdef ON_AMPERE
+    int lanes[LANES];
+    VSTORE(2 * values, 0, lanes);
+    FOR_EACH_LANE (lane) lanes[lane] = madc_hi(lanes[lane], multiplier, (int2)(INT_MIN, 0));
+    const intv high = VLOAD(0, lanes);
+#else
+    const intv high = rounded_high_half(values, (intv)(multiplier));
+#endif
     return (high + AS(int)(((1u << -shift) + AS(uint)(high >> 31)) >> 1)) >> -shift;
 }
 
@@ -35,10 +41,12 @@ INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
     if (BINARY_METHOD == FLOAT_PRODUCT) return round_half_even(CONVERT(float)(a * b) * by->scale);
     intv exact = a * b;
     if (BINARY_METHOD != PRODUCT_OF_CODES) {
-        a = on_shared_scale(a, inputs.x, inputs.y);
-        b = on_shared_scale(b, inputs.z, inputs.w);
+        /* The scale that both share has 20 more bits, and the factors are a half at most. */
+        a = small_scaled_down(a * (1 << 20), inputs.x, inputs.y);
+        b = small_scaled_down(b * (1 << 20), inputs.z, inputs.w);
         exact = BINARY_METHOD == SUM ? a + b : a - b;
     }
+    if (output.y <= 0) return small_scaled_down(exact, output.x, output.y);
     return requantize_double(exact, fixed_point(output.x, output.y));
 }
 

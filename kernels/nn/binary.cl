@@ -1,4 +1,5 @@
 /* Add, subtract and multiply, on codes that broadcast. */
+#include "arch/nvidia/dependent_launch.h"
 #include "common/axes.h"
 #include "epilogue/binary.h"
 #include "nn/codes.h"
@@ -35,6 +36,7 @@ KERNEL run(CODES(a), INPUT(uchar, b), OUTPUT(uchar, result), long2 steps, INPUT(
            long outer_axes, BINARY_RULE, SEGMENTS) {
     const binary_rule rule = THIS_BINARY_RULE;
     const segment seg = THIS_SEGMENT;
+    griddepcontrol_wait_and_launch();
     const long2 start = outer_offsets(TENSOR(outer), outer_axes, seg.row);
 #ifdef IN_LINES
     UNROLLED for (int method = SHIFTED_SUM; method <= FLOAT_PRODUCT; method++) {

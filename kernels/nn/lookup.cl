@@ -1,8 +1,10 @@
+#include "arch/nvidia/dependent_launch.h"
 #include "epilogue/lookup.h"
 #include "nn/codes.h"
 
 KERNEL run(CODES(x), INPUT(uchar, table), OUTPUT(uchar, result), SEGMENTS) {
     const segment seg = THIS_SEGMENT;
+    griddepcontrol_wait_and_launch();
 #ifdef IN_LINES
     for (long index = seg.begin; index < seg.end; index += LINE) {
         const line codes =

@@ -1,4 +1,5 @@
 /* A team takes a whole row. */
+#include "arch/nvidia/dependent_launch.h"
 #include "common/segments.h"
 #include "nn/softmax.h"
 
@@ -17,6 +18,7 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
     const segment seg = THIS_SEGMENT;
     __global const uchar *row = TENSOR(x) + seg.row * row_length;
     __global STORED(RESULT) *shares = TENSOR(result) + seg.row * row_length;
+    griddepcontrol_wait_and_launch();
 
     int greatest = 0;
     FOR_EACH_STEP (column, seg) greatest = max(greatest, row[column] ^ x_sign_bit);

@@ -112,7 +112,7 @@ def test_more_tiles_than_a_gpu_holds_at_once(random, filters):
 
 
 def test_a_first_layer_that_outgrows_the_workspace(random):
-    x, w = codes(random, (43, 224, 224, 3), np.uint8), codes(random, (8, 7, 7, 3), np.int8)
+    x, w = codes(random, (43, 224, 224, 3), np.uint8), codes(random, (8, 11, 9, 3), np.int8)
     options = {"stride": 2, "padding": 3, "x_zero_point": 200}
     assert_same(clq.conv2d(x, w, **options)[::21], clq.reference.conv2d(x[::21], w, **options))
 

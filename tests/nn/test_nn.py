@@ -103,6 +103,16 @@ def test_pooling(each_context, random, op):
     assert both(op, np.zeros((0, 4, 4, 3), np.int8), 2).shape == (0, 2, 2, 3)
 
 
+def test_items_share_large_windows(each_context, random):
+    for dtype in BYTES:
+        for shape in [(1, 25, 5, 64), (2, 7, 7, 12), (1, 40, 33, 4)]:
+            x = codes(random, shape, dtype)
+            both(nn.average_pool2d, x, shape[1:3], stride=6, padding="same")
+            both(nn.max_pool2d, x // 3 - 40, shape[1:3], stride=6, padding="same")
+            for match in ("reference", "xnnpack"):
+                both(nn.mean, x, (1, 2), match=match, **some_coding(random, dtype, "x", "out"))
+
+
 def test_padding_takes_no_part_in_a_pool():
     x = np.int8([[-1, -2, -7], [-3, -4, -8]]).reshape(1, 2, 3, 1)
     assert both(nn.average_pool2d, x, 2, padding="same").ravel().tolist() == [-3, -8]

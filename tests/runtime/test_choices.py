@@ -99,9 +99,9 @@ def test_results_that_start_anywhere_leave_their_neighbours_alone(random, offset
 @pytest.mark.parametrize(
     ("image", "options"),
     [
-        ((6, 56, 56, 16), {"padding": "same"}),
+        ((6, 56, 56, 32), {"padding": "same"}),
         ((2, 9, 11, 80), {"padding": ((3, 0), (1, 4)), "stride": (2, 3), "dilation": (1, 2)}),
-        ((3, 5, 2, 3), {"padding": 4}),
+        ((3, 5, 2, 23), {"padding": 4}),
     ],
     ids=["many tiles", "deep", "narrow"],
 )

@@ -21,6 +21,10 @@ ROWS_ON_HOPPER = (
     "FLOAT=dtype_bfloat16 CODE=dtype_int8 ROUND=round_half_even BY_RECIPROCAL=0 SMOOTHS=0 "
     "HELD_VECTORS=4 AMAX_ACROSS_GROUPS=0 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"
 )
+HELD_FILTERS = (
+    f"{MIXED} RESULT=dtype_int8 REQUANTIZE=requantize_double BYTES RAGGED=0 W_ZERO_POINTS=1 "
+    "DOT_nvidia_dp4a GROUP=128 ON_AMPERE ON_HOPPER"
+)
 ARM_ACCUMULATE = "cl_arm_integer_dot_product_accumulate_int8"
 SPIR = ("--target=spir64", "-emit-llvm")
 
@@ -110,6 +114,12 @@ def called(code, pattern):
         (
             "matmul/nvidia/few_rows",
             f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",
+            "m16n8k32.row.col.s32.s8.u8.s32",
+        ),
+        ("conv/depthwise", f"{HELD_FILTERS} TAPS=3 STRIDE=2 PIXELS=2 AHEAD=2", "dp4a.u32.s32"),
+        (
+            "conv/thin_nvidia_mma",
+            f"{HELD_FILTERS} CHUNK=8 UNIT=1 GATHERS=1 ONE_STEP=0 SHARES=4",
             "m16n8k32.row.col.s32.s8.u8.s32",
         ),
         ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),

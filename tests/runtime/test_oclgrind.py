@@ -41,8 +41,9 @@ def test_skinny_kernels_are_clean(tmp_path, kind):
     assert report_on(script, tmp_path) == ""
 
 
-def test_nn_kernels_are_clean(tmp_path):
-    script = "with support.simulated('gpu'): small_calls.nn_kernels()"
+@pytest.mark.parametrize("part", ["nn_kernels", "mobile_layers"])
+def test_kernels_of_networks_are_clean(tmp_path, part):
+    script = f"with support.simulated('gpu'): small_calls.{part}()"
     assert report_on(script, tmp_path) == ""
 
 

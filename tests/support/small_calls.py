@@ -103,6 +103,25 @@ def convolutions():
     )
 
 
+def mobile_layers():
+    random = np.random.default_rng(3)
+    stage = clq.Requantize(0.002)
+    for x_shape, w_shape, options in [
+        ((2, 6, 5, 8), (8, 3, 3, 1), {"groups": 8, "stride": 2, "padding": 1}),
+        ((1, 5, 6, 3), (7, 3, 3, 3), {"padding": ((2, 0), (1, 3))}),
+        ((1, 3, 3, 24), (12, 1, 1, 24), {}),
+    ]:
+        x, w = codes(random, x_shape, np.uint8), codes(random, w_shape, np.uint8)
+        options |= {"x_zero_point": 9, "w_zero_point": 131, "variant": "portable_tiled"}
+        assert_as_reference("conv2d", x, w, output=stage, **options)
+    x = codes(random, (2, 7, 9, 12), np.int8)
+    for op, keywords in [
+        (clq.nn.max_pool2d, {"size": 3, "stride": 2, "padding": "same"}),
+        (clq.nn.mean, {"axis": (1, 2)}),
+    ]:
+        assert_same(op(x, **keywords), reference_of(op)(x, **keywords))
+
+
 def nn_kernels():
     for op, keywords in nn_calls(np.random.default_rng(3)):
         assert_same(op(**keywords), reference_of(op)(**keywords))

@@ -5,6 +5,7 @@
 #include "ops/chain/variants.h"
 #include "ops/common/checks.h"
 #include "ops/conv/depthwise_cpu.h"
+#include "ops/conv/held_filters.h"
 #include "ops/conv/implicit_gemm.h"
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
@@ -52,6 +53,13 @@ static clq_output output_of(clq_arguments *arguments, const clq_convolution *con
                         convolution->pixels,
                         convolution->filters,
                         post_ops_of(arguments)};
+}
+
+static clq_held_layer held_layer_of(clq_arguments *arguments, const clq_convolution *convolution,
+                                    const clq_tensor *computed) {
+    return (clq_held_layer){*convolution, arguments->operands[X_ZERO_POINT],
+                            arguments->operands[W_ZERO_POINT],
+                            output_of(arguments, convolution, computed)};
 }
 
 static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
@@ -176,6 +184,12 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
 
 static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
                        bool wraps, const clq_tensor *computed) {
+    clq_held_layer layer = held_layer_of(arguments, convolution, computed);
+    if (clq_suits_gpu_depthwise(plan, convolution)) return clq_plan_gpu_depthwise(plan, &layer);
+    if (clq_suits_thin(plan, &layer))
+        return clq_plan_thin(plan, &layer, &arguments->operands[PACKED]);
+    if (!clq_plan_dense(plan, &layer.convolution.x, convolution->x.dtype)) return false;
+    convolution = &layer.convolution;
     const bool checked = !wraps && !clq_may_wrap(CLQ_CHECKED, clq_convolution_depth(convolution));
     return clq_suits_direct(convolution) && !checked
                ? plan_direct(plan, arguments, convolution, computed)
@@ -190,11 +204,16 @@ static bool plan_bare_sums(clq_plan *plan, const clq_arguments *arguments,
     return plan_int32(plan, &bare, convolution, true, sums);
 }
 
+static clq_accumulator accumulator_of(const clq_arguments *arguments,
+                                      const clq_convolution *convolution) {
+    return clq_accumulator_of(&arguments->options[ACCUMULATOR], clq_convolution_depth(convolution),
+                              &arguments->operands[BIAS]);
+}
+
 static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
                       const clq_tensor *computed) {
     const clq_tensor *operands = arguments->operands;
-    const clq_accumulator accumulator = clq_accumulator_of(
-        &arguments->options[ACCUMULATOR], clq_convolution_depth(convolution), &operands[BIAS]);
+    const clq_accumulator accumulator = accumulator_of(arguments, convolution);
     if (accumulator.summing < CLQ_FOLDED) {
         return plan_int32(plan, arguments, convolution, accumulator.summing == CLQ_AS_INT32,
                           computed);
@@ -240,6 +259,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     const clq_variant *variant = clq_call_as_layer(plan, as_layer, arguments, results, &layer);
     if (variant) return clq_plan_layer(plan, variant, &layer, results);
     clq_convolution convolution = clq_convolution_of(arguments);
+    convolution.keeps_strides = accumulator_of(arguments, &convolution).summing <= CLQ_FOLDED;
     clq_tensor computed;
     return clq_begin_convolution(plan, &convolution, &results[0], &computed) &&
            plan_residual(plan, &convolution, &arguments->operands[RESIDUAL]) &&

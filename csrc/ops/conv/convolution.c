@@ -165,7 +165,8 @@ bool clq_begin_convolution(clq_plan *plan, clq_convolution *convolution, const c
                            clq_tensor *computed) {
     const clq_shape shape = clq_shape_with(&convolution->pixels, convolution->filters);
     *computed = convolution->channels_first ? clq_tensor_of(result->dtype, &shape) : *result;
-    return clq_plan_dense(plan, &convolution->x, clq_computed_type(convolution->x.dtype)) &&
+    return (convolution->keeps_strides ||
+            clq_plan_dense(plan, &convolution->x, clq_computed_type(convolution->x.dtype))) &&
            (!convolution->channels_first || clq_plan_allocate(plan, computed));
 }
 

@@ -29,6 +29,7 @@ enum {
 typedef struct {
     clq_tensor x, w; /* views as [N, H, W, C] and [O, KH, KW, C / groups], whatever the layout */
     bool channels_first;
+    bool keeps_strides; /* x is read as it lies, or made dense by whoever computes with it */
     int64_t groups, filters;
     int64_t stride[2], dilation[2], before[2];
     clq_shape pixels; /* the result's: [N, H, W] */

@@ -93,6 +93,11 @@ bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes) {
     return CLQ_BYTES & CLQ_ONLY(codes->dtype) && codes->rounding < FIRST_QUANTIZE_DOWN;
 }
 
+bool clq_is_fixed_point(const clq_option *options) {
+    clq_code_stage codes;
+    return clq_code_stage_of(options, &codes) && codes.rounding < FIXED_POINT_ROUNDINGS;
+}
+
 bool clq_is_nonzero(const clq_tensor *zero_point) {
     return zero_point->buffer || (zero_point->host && clq_scalar_bits(zero_point) != 0);
 }

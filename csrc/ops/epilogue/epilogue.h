@@ -50,6 +50,9 @@ typedef struct {
 /* False unless the stage makes 8-bit codes, in one of the roundings of requantize.h. */
 bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes);
 
+/* Whether it does so with a multiplier and a shift. */
+bool clq_is_fixed_point(const clq_option *options);
+
 /* `rows` is the shape of the result less its columns. Gives the result's type. */
 bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
                      int64_t columns, clq_dtype *dtype, clq_status *status);

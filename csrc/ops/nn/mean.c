@@ -1,4 +1,5 @@
 /* The mean over any axes: the sums of columns, and a kernel that scales them. */
+#include "ops/nn/gpu_windows.h"
 #include "ops/nn/nn.h"
 #include "ops/reduce/sums.h"
 #include "plan/copy.h"
@@ -50,13 +51,19 @@ static bool plan_matrices(clq_plan *plan, const clq_arguments *arguments, clq_te
     return true;
 }
 
+static clq_pooling pooling_of(const clq_option *options) {
+    clq_pooling pool = {
+        CLQ_MEAN, .floating = {(float)options[SCALE].floating, (float)options[OFFSET].floating}};
+    for (int i = 0; i < 4; i++) pool.fixed[i] = (int)options[FIXED_POINT + i].integer;
+    return pool;
+}
+
 /* A mean over neighbouring axes is a pool whose window is a whole row of [outer, addends, columns].
  * A few columns would leave most of each line unused. */
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
     const clq_tensor *x = &arguments->operands[0];
-    const clq_option *options = arguments->options;
     int first = 0;
     while (first < x->shape.ndim && !is_summed(arguments, first)) first++;
     int end = first;
@@ -69,26 +76,39 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     if (image[2] < 8 || clq_count(result) != x->shape.size[0] * image[0] * image[2]) return false;
     clq_descriptor *row = &layer->descriptor;
     row->taps = (clq_taps){.size = {1, (int)image[1]}, .stride = {1, 1}};
-    row->pool = (clq_pooling){
-        CLQ_MEAN, .floating = {(float)options[SCALE].floating, (float)options[OFFSET].floating}};
-    for (int i = 0; i < 4; i++) row->pool.fixed[i] = (int)options[FIXED_POINT + i].integer;
+    row->pool = pooling_of(arguments->options);
     const int least = -clq_sign_bit(x->dtype);
     return clq_describe_pool(x, image, pooled, least, least + UINT8_MAX, layer);
+}
+
+/* Each matrix is an image of one row, and the window is all of it. */
+static clq_windows windows_of(const clq_option *options, const clq_tensor *matrices,
+                              const clq_tensor *result) {
+    const int64_t *size = matrices->shape.size;
+    const int32_t low = -clq_sign_bit(result->dtype);
+    return (clq_windows){
+        .x = clq_reshaped(matrices, &(clq_shape){4, {size[0], 1, size[1], size[2]}}),
+        .result = clq_reshaped(result, &(clq_shape){4, {size[0], 1, 1, size[2]}}),
+        .size = {1, size[1]},
+        .pool = pooling_of(options),
+        .low = low,
+        .high = low + UINT8_MAX,
+    };
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
     clq_tensor matrices, sums = clq_vector_of(CLQ_INT32, clq_count(&results[0]));
-    if (!plan_matrices(plan, arguments, &matrices) || !clq_plan_allocate(plan, &sums) ||
-        !clq_plan_column_sums(plan, &matrices, &sums)) {
+    if (!plan_matrices(plan, arguments, &matrices)) return false;
+    const clq_windows windows = windows_of(options, &matrices, &results[0]);
+    if (clq_suit_gpu_windows(plan, &windows)) return clq_plan_gpu_windows(plan, &windows);
+    if (!clq_plan_allocate(plan, &sums) || !clq_plan_column_sums(plan, &matrices, &sums))
         return false;
-    }
-    const float floating[] = {(float)options[SCALE].floating, (float)options[OFFSET].floating};
     clq_launch launch = {.path = "nn/mean.cl"};
     clq_pass_tensor(&launch, &sums);
     clq_pass_codes(&launch, &results[0]);
-    clq_pass_int4(&launch, &options[FIXED_POINT]);
-    clq_pass(&launch, floating, sizeof floating);
+    clq_pass(&launch, windows.pool.fixed, sizeof windows.pool.fixed);
+    clq_pass(&launch, windows.pool.floating, sizeof windows.pool.floating);
     return clq_plan_vectors(plan, &launch, 1, clq_count(&sums));
 }
 

@@ -1,6 +1,7 @@
 /* Average and max pooling of [N, H, W, C] codes. */
 #include <inttypes.h>
 
+#include "ops/nn/gpu_windows.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
 
@@ -71,9 +72,26 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                              options[LIMITS + 1].integer, layer);
 }
 
+static clq_windows windows_of(const clq_arguments *arguments, const clq_tensor *result) {
+    const clq_option *options = arguments->options;
+    clq_windows windows = {.x = arguments->operands[0],
+                           .result = *result,
+                           .pool = {options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL},
+                           .low = (int32_t)options[LIMITS].integer,
+                           .high = (int32_t)options[LIMITS + 1].integer};
+    for (int side = 0; side < 2; side++) {
+        windows.size[side] = options[SIZE + side].integer;
+        windows.stride[side] = options[STRIDE + side].integer;
+        windows.before[side] = options[BEFORE + side].integer;
+    }
+    return windows;
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *x = &arguments->operands[0];
     const clq_option *options = arguments->options;
+    const clq_windows windows = windows_of(arguments, &results[0]);
+    if (clq_suit_gpu_windows(plan, &windows)) return clq_plan_gpu_windows(plan, &windows);
     clq_launch launch = {.path = "nn/pool.cl"};
     clq_pass_codes(&launch, x);
     clq_pass_tensor(&launch, &results[0]);

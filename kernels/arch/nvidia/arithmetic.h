@@ -51,3 +51,28 @@ INLINE uint opaque_bit(int bit) {
     __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(bit));
     return mask;
 }
+
+/* The upper half of a * b + addend. ptxas makes three instructions of mad.wide, and one of this. */
+INLINE int madc_hi(int a, int b, int2 addend) {
+    int upper;
+    __asm__("{.reg .b32 lower; mad.lo.cc.s32 lower, %1, %2, %3; madc.hi.s32 %0, %1, %2, %4;}"
+            : "=r"(upper)
+            : "r"(a), "r"(b), "r"(addend.x), "r"(addend.y));
+    return upper;
+}
+
+/* address + a * b. The compiler would keep a 64-bit address for each value of `a`. */
+INLINE ulong mad_wide(ulong address, int a, int b) {
+    __asm__("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(a), "r"(b));
+    return address;
+}
+
+/* Four values, each brought within 0 to 255, as the bytes of a word. */
+INLINE uint cvt_pack_sat_u8(int first, int second, int third, int fourth) {
+    uint word;
+    __asm__("{.reg .b32 top; cvt.pack.sat.u8.s32.b32 top, %4, %3, 0; "
+            "cvt.pack.sat.u8.s32.b32 %0, %2, %1, top;}"
+            : "=r"(word)
+            : "r"(first), "r"(second), "r"(third), "r"(fourth));
+    return word;
+}

@@ -10,7 +10,7 @@ import functools
 from clquant.rig._case import Case
 from clquant.rig._cases import _acl, _layers, _nn, _products, _quantizing
 
-VERSION = 1
+VERSION = 2
 """Rises when the set changes, and with it the digest."""
 
 

@@ -56,6 +56,10 @@ def _windows_and_layouts() -> Iterator[Case]:
             d = Draw(f"nn.{op}", dtype)
             x, quick = d.codes(_IMAGE, dtype), dtype == "int8"
             yield d.case(x=x, size=(2, 3), stride=(2, 1), padding="same", quick=quick)
+        d = Draw(f"nn.{op}", "words")  # of four channels, which a GPU's items share
+        yield d.case(x=d.codes((2, 13, 11, 24)), size=(7, 5), stride=4, padding="same")
+    d = Draw("nn.mean", "words")
+    yield d.case(x=d.codes((2, 13, 11, 24)), axis=(1, 2), **_SOURCE, **_TARGET)
     d = Draw("nn.pad", "tails")
     yield d.case(x=d.codes((7, 9, 37)), widths=((4, 5), (0, 2), (1, 0)), value=-5, quick=True)
     for dtype in ("int8", "int32"):

@@ -140,4 +140,27 @@ def _conv2d() -> Iterator[Case]:
     yield d.case(x=x, w=w, padding=1, algorithm="winograd")
 
 
-MAKERS = (_matmul, _conv2d, _gemm, _accumulators, _sums_and_packing)
+def _mobile_layers() -> Iterator[Case]:
+    """The shapes for which a GPU has kernels of their own."""
+    forms: dict[str, tuple[tuple[int, ...], tuple[int, ...], dict[str, Any]]] = {
+        "depthwise_3x3": ((2, 13, 11, 24), (24, 3, 3, 1), {"groups": 24, "padding": 1}),
+        "depthwise_5x5": ((2, 13, 11, 8), (8, 5, 5, 1), {"groups": 8, "padding": 2, "stride": 2}),
+        "first": ((2, 23, 19, 3), (16, 3, 3, 3), {"stride": 2, "padding": "same"}),
+        "expansion": ((2, 13, 11, 24), (144, 1, 1, 24), {}),
+        "projection": ((1, 7, 7, 576), (24, 1, 1, 576), {}),
+    }
+    for name, (image, filters, geometry) in forms.items():
+        d, count = Draw("conv2d", "mobile", name), filters[0]
+        dtype, w_zero_point = ("uint8", 131) if name in ("depthwise_5x5", "first") else ("int8", 0)
+        yield d.case(
+            x=d.codes(image, dtype),
+            w=d.codes(filters, dtype),
+            x_zero_point=77,
+            w_zero_point=w_zero_point,
+            bias=d.integers(count, -9999, 9999),
+            output=requantizing(d, count, (-12, -7), zero_point=-3),
+            **geometry,
+        )
+
+
+MAKERS = (_matmul, _conv2d, _mobile_layers, _gemm, _accumulators, _sums_and_packing)

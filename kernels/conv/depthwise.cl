@@ -1,0 +1,187 @@
+/* Depthwise convolution on a GPU, with TAPS x TAPS filters and a STRIDE. w is [C, TAPS, TAPS].
+ *
+ * An item keeps four channels and PIXELS neighbouring columns, and walks down a strip of rows. A
+ * word of x holds four channels of a pixel. Each row is turned into words that hold three
+ * neighbouring pixels of a channel, and one dot4 adds such a word to each result that it lies
+ * under. So a row is loaded and turned once for all the results that are open. */
+#include "arch/nvidia/dependent_launch.h"
+#include "common/divisor.h"
+#include "conv/held_filters.h"
+#include "conv/image.h"
+
+#define SPAN ((PIXELS - 1) * STRIDE + TAPS) /* the columns of x that an item reads */
+#define PAIRS ((SPAN + 1) / 2)
+#define TRIPLES ((TAPS + 2) / 3)
+#define OPEN ((TAPS + STRIDE - 1) / STRIDE) /* rows of results */
+/* A step reads STRIDE rows, the last of which completes a result. The first has this many spare. */
+#define SPARE (OPEN * STRIDE - TAPS)
+
+typedef struct {
+    uint taps[LANES][TAPS][TRIPLES]; /* the spare bytes are 0 */
+    uint zero_points[LANES];         /* in every byte */
+    int start[LANES];                /* of each sum */
+} filter_words;
+
+INLINE uint taps_mask(int triple) { return 0xffffffu >> 8 * max(3 * triple + 3 - TAPS, 0); }
+
+INLINE void load_filters(filter_words *filters, __global const uint *w, intv w_zero, int x_zero,
+                         uintv bias) {
+    uint words[TAPS * TAPS];
+    UNROLLED for (int i = 0; i < TAPS * TAPS; i++)
+        words[i] = w[i];
+    int zero[LANES], totals[LANES];
+    VSTORE(w_zero, 0, zero);
+    FOR_EACH_LANE (lane) {
+        filters->zero_points[lane] = repeated(zero[lane]);
+        totals[lane] = -TAPS * TAPS * zero[lane];
+        UNROLLED for (int i = 0; i < TAPS * TRIPLES; i++) {
+            const int row = i / TRIPLES, triple = i % TRIPLES;
+            const int at = (lane * TAPS + row) * TAPS + 3 * triple;
+            const uint taps = picked_bytes(words[at / 4], words[min(at / 4 + 1, TAPS * TAPS - 1)],
+                                           0x3210 + at % 4 * 0x1111);
+            filters->taps[lane][row][triple] = taps & taps_mask(triple);
+            totals[lane] = dot4(ONES, filters->taps[lane][row][triple], totals[lane]);
+        }
+    }
+    VSTORE(AS(int)(bias - AS(uint)(x_zero * VLOAD(0, totals))), 0, filters->start);
+}
+
+/* The item's part of x. */
+typedef struct {
+    __global const uchar *place; /* of the next row, which may lie outside the image */
+    int row, rows;               /* that row's place among those that are to be read */
+    int columns;                 /* a bit for each that lies within the image */
+    int row_size, channels;
+    uint padding;
+} strip;
+
+typedef struct {
+    uint of[STRIDE][SPAN];
+} step_words;
+
+INLINE void load_step(step_words *words, strip *from) {
+    UNROLLED for (int row = 0; row < STRIDE; row++) {
+        const int within = (uint)from->row++ < (uint)from->rows ? from->columns : 0;
+        UNROLLED for (int i = 0; i < SPAN; i++) {
+            words->of[row][i] = from->padding;
+            if (within >> i & 1)
+                words->of[row][i] = *(__global const uint *)STEPPED(from->place, i, from->channels);
+        }
+        from->place += from->row_size;
+    }
+}
+
+/* Two neighbouring pixels of two channels in each word, a channel to each half. */
+typedef struct {
+    uint of[PAIRS][LANES / 2];
+} row_pairs;
+
+INLINE void pair_up(row_pairs *pairs, const uint words[SPAN]) {
+    UNROLLED for (int i = 0; i < PAIRS; i++) {
+        const uint4 both = shifted((uint4)(words[2 * i], words[min(2 * i + 1, SPAN - 1)], 0, 0));
+        pairs->of[i][0] = picked_bytes(both.x, both.y, 0x5140);
+        pairs->of[i][1] = picked_bytes(both.x, both.y, 0x7362);
+    }
+}
+
+/* Three pixels of a channel, and any fourth byte. */
+INLINE uint triple_at(const row_pairs *pairs, int column, int lane) {
+    return picked_bytes(pairs->of[column / 2][lane / 2],
+                        pairs->of[min(column / 2 + 1, PAIRS - 1)][lane / 2],
+                        (column % 2 ? 0x5541 : 0x5410) + lane % 2 * 0x2222);
+}
+
+/* `sums` are one column's and one channel's, the youngest first. */
+INLINE void add_row(int sums[OPEN], const row_pairs *pairs, const filter_words *filters, int row,
+                    int pixel, int lane) {
+    uint codes[TRIPLES];
+    int excess = 0;
+    UNROLLED for (int i = 0; i < TRIPLES; i++) {
+        codes[i] = triple_at(pairs, pixel * STRIDE + 3 * i, lane);
+        if (W_ZERO_POINTS)
+            excess = dot4(codes[i], filters->zero_points[lane] & taps_mask(i), excess);
+    }
+    UNROLLED for (int age = 0; age < OPEN; age++) {
+        const int tap = age * STRIDE + row - SPARE;
+        if (tap < 0) continue;
+        sums[age] = as_int((uint)sums[age] - (uint)excess);
+        UNROLLED for (int i = 0; i < TRIPLES; i++)
+            sums[age] = dot4(codes[i], filters->taps[lane][tap][i], sums[age]);
+    }
+}
+
+/* Opens a row of results, and completes the oldest. */
+INLINE void take_step(int sums[PIXELS][LANES][OPEN], const row_pairs pairs[STRIDE],
+                      const filter_words *filters, held_pixels *done) {
+    UNROLLED for (int pixel = 0; pixel < PIXELS; pixel++) {
+        int oldest[LANES];
+        FOR_EACH_LANE (lane) {
+            int *own = sums[pixel][lane];
+            UNROLLED for (int age = OPEN - 1; age > 0; age--)
+                own[age] = own[age - 1];
+            own[0] = filters->start[lane];
+            UNROLLED for (int row = 0; row < STRIDE; row++)
+                add_row(own, &pairs[row], filters, row, pixel, lane);
+            oldest[lane] = own[OPEN - 1];
+        }
+        done->sums[pixel] = VLOAD(0, oldest);
+    }
+}
+
+/* Items go along the channels, the columns, the strips and the images. `sizes` is the count of
+ * items, and of the rows in a strip. */
+KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, int4 tiles_across,
+           int4 strips, ZERO_POINTS, EPILOGUE) {
+    const epilogue stage = THIS_EPILOGUE;
+    const geometry shape = THIS_IMAGE;
+    int image = (int)(get_group_id(0) * GROUP + get_local_id(0));
+    const bool exists = image < sizes.x;
+    const int channels = vectors.x * LANES, channel = take_remainder(&image, vectors) * LANES;
+    const int column = take_remainder(&image, tiles_across) * PIXELS;
+    const int row = take_remainder(&image, strips) * sizes.y;
+    const int rows = min(sizes.y, shape.outputs.x - row);
+    const int2 corner = (int2)(row, column) * STRIDE - shape.before;
+    griddepcontrol_wait_and_launch();
+    if (!exists) return;
+
+    const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
+    const int top = max(corner.x, 0);
+    const int bottom = min(corner.x + (rows - 1) * STRIDE + TAPS, shape.size.x);
+    const long first_pixel = pixel_index(image, corner - (int2)(SPARE, 0), shape.size);
+    strip from = {TENSOR(x) + first_pixel * channels + channel,
+                  corner.x - SPARE - top,
+                  max(bottom - top, 0),
+                  bits_within(corner.y, shape.size.y),
+                  shape.size.y * channels,
+                  channels,
+                  repeated(x_zero)};
+    step_words ahead[AHEAD];
+    UNROLLED for (int i = 0; i < AHEAD; i++)
+        load_step(&ahead[i], &from);
+
+    held_filters held;
+    hold_filters(&held, &stage, channel, channels);
+    filter_words filters;
+    load_filters(&filters, (__global const uint *)(TENSOR(w) + (long)channel * (TAPS * TAPS)),
+                 load_w_zero_points(PARAMETER_OF(w_zero_point), &held), x_zero + A_SHIFT,
+                 held.bias);
+
+    int sums[PIXELS][LANES][OPEN] = {{{0}}};
+    held_pixels done;
+    done.row = (image * shape.outputs.x + row) * shape.outputs.y + column;
+    done.apart = 1;
+    NOT_UNROLLED for (int step = 1 - OPEN; step < rows; step += AHEAD) {
+        UNROLLED for (int i = 0; i < AHEAD; i++) {
+            if (step + i >= rows) break;
+            row_pairs pairs[STRIDE];
+            UNROLLED for (int each = 0; each < STRIDE; each++)
+                pair_up(&pairs[each], ahead[i].of[each]);
+            load_step(&ahead[i], &from);
+            take_step(sums, pairs, &filters, &done);
+            if (step + i < 0) continue;
+            done.end = done.row + (shape.outputs.y - column);
+            finish_pixels(&stage, &held, &done);
+            done.row += shape.outputs.y;
+        }
+    }
+}
