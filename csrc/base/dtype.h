@@ -19,6 +19,18 @@ typedef enum {
     CLQ_FLOAT16,
     CLQ_BFLOAT16,
     CLQ_FLOAT64,
+    /* The small floats of ml_dtypes, one to a byte. base/format.h says what their bits mean. */
+    CLQ_FLOAT8_E4M3FN,
+    CLQ_FLOAT8_E5M2,
+    CLQ_FLOAT8_E4M3FNUZ,
+    CLQ_FLOAT8_E5M2FNUZ,
+    CLQ_FLOAT8_E4M3,
+    CLQ_FLOAT8_E3M4,
+    CLQ_FLOAT8_E4M3B11FNUZ,
+    CLQ_FLOAT6_E2M3FN,
+    CLQ_FLOAT6_E3M2FN,
+    CLQ_FLOAT4_E2M1FN,
+    CLQ_FLOAT8_E8M0FNU,
     CLQ_DTYPE_COUNT,
 } clq_dtype;
 
@@ -29,6 +41,8 @@ typedef unsigned clq_dtype_set;
 #define CLQ_CODES (CLQ_BYTES | CLQ_ONLY(CLQ_INT16) | CLQ_ONLY(CLQ_UINT16))
 #define CLQ_FLOATS (CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16) | CLQ_ONLY(CLQ_BFLOAT16))
 #define CLQ_ANY_FLOAT (CLQ_FLOATS | CLQ_ONLY(CLQ_FLOAT64))
+#define CLQ_SMALL_FLOATS (CLQ_ONLY(CLQ_FLOAT8_E8M0FNU) - CLQ_ONLY(CLQ_FLOAT8_E4M3FN))
+#define CLQ_BYTE_FLOATS (CLQ_SMALL_FLOATS | CLQ_ONLY(CLQ_FLOAT8_E8M0FNU))
 #define CLQ_ANY_DTYPE (CLQ_ONLY(CLQ_DTYPE_COUNT) - 1U - CLQ_OPTIONAL)
 
 typedef struct {
@@ -43,6 +57,10 @@ extern const clq_dtype_info clq_dtypes[CLQ_DTYPE_COUNT];
 /* Kernels never use double. */
 static inline clq_dtype clq_computed_type(clq_dtype dtype) {
     return dtype == CLQ_FLOAT64 ? CLQ_FLOAT32 : dtype;
+}
+
+static inline bool clq_is_from_ml_dtypes(clq_dtype dtype) {
+    return (CLQ_ONLY(dtype) & (CLQ_BYTE_FLOATS | CLQ_ONLY(CLQ_BFLOAT16))) != 0;
 }
 
 /* The unsigned type of the same size. */

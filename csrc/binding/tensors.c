@@ -1,19 +1,19 @@
 /* Between descriptions and their Python forms: a NumPy array, or a View tuple. */
 #include "binding/binding.h"
 
-static bool is_bfloat16(const PyArray_Descr *descr) {
-    if (descr->type_num < NPY_USERDEF) return false;
+static clq_dtype added_dtype_of(const PyArray_Descr *descr) {
     PyObject *name = PyObject_GetAttrString((PyObject *)descr->typeobj, "__name__");
-    const bool matches = name && PyUnicode_CompareWithASCIIString(name, "bfloat16") == 0;
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    const clq_dtype dtype = text ? clq_dtype_named(text) : CLQ_ABSENT;
     Py_XDECREF(name);
     PyErr_Clear();
-    return matches;
+    return clq_is_from_ml_dtypes(dtype) ? dtype : CLQ_ABSENT;
 }
 
 static clq_dtype dtype_of(PyArrayObject *array) {
     const PyArray_Descr *descr = PyArray_DESCR(array);
-    if (is_bfloat16(descr)) return CLQ_BFLOAT16;
-    for (int dtype = CLQ_BOOL; dtype < CLQ_DTYPE_COUNT && descr->type_num < NPY_USERDEF; dtype++) {
+    if (descr->type_num >= NPY_USERDEF) return added_dtype_of(descr);
+    for (int dtype = CLQ_BOOL; dtype < CLQ_DTYPE_COUNT; dtype++) {
         if (clq_dtypes[dtype].kind == descr->kind &&
             clq_dtypes[dtype].size == PyArray_ITEMSIZE(array)) {
             return (clq_dtype)dtype;
@@ -79,7 +79,7 @@ bool clq_read_tensor(PyObject *object, const char *label, const char *name, clq_
 }
 
 PyArray_Descr *clq_numpy_type(clq_dtype dtype) {
-    if (dtype == CLQ_BFLOAT16) { /* importing it teaches NumPy the name */
+    if (clq_is_from_ml_dtypes(dtype)) { /* importing it teaches NumPy the name */
         PyObject *module = PyImport_ImportModule("ml_dtypes");
         if (!module) return NULL;
         Py_DECREF(module);

@@ -44,6 +44,17 @@
 #define dtype_bfloat16_stored ushort
 #define dtype_float32_stored float
 #define dtype_float64_stored ulong
+#define dtype_float8_e4m3fn_stored uchar
+#define dtype_float8_e5m2_stored uchar
+#define dtype_float8_e4m3fnuz_stored uchar
+#define dtype_float8_e5m2fnuz_stored uchar
+#define dtype_float8_e4m3_stored uchar
+#define dtype_float8_e3m4_stored uchar
+#define dtype_float8_e4m3b11fnuz_stored uchar
+#define dtype_float6_e2m3fn_stored uchar
+#define dtype_float6_e3m2fn_stored uchar
+#define dtype_float4_e2m1fn_stored uchar
+#define dtype_float8_e8m0fnu_stored uchar
 
 #define IS_SIGNED(dtype) JOIN(dtype, _is_signed)
 #define dtype_int8_is_signed 1

@@ -18,6 +18,7 @@ Examples
 from clquant import _moved, acl, nn, reference
 from clquant._core import BuildError, DeviceError, NoDeviceError
 from clquant._explain import Explanation, explain
+from clquant._formats._format import Format
 from clquant._graph import Graph, capture
 from clquant._layers.linear import Linear
 from clquant._layers.lstm import QLSTM
@@ -64,6 +65,7 @@ __all__ = [
     "DeviceError",
     "Event",
     "Explanation",
+    "Format",
     "Graph",
     "Linear",
     "NoDeviceError",

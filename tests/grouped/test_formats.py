@@ -3,17 +3,15 @@
 import clquant as clq
 import numpy as np
 import pytest
-from clquant._formats._elements import ELEMENTS
-from clquant._formats._format import Block, Format, Scale
+from clquant._formats._elements import INTEGERS
 from clquant._runtime._call import Call
 
 from tests.support import assert_same
 
-INT8, UINT3 = ELEMENTS["int8"], ELEMENTS["uint3"]
-BY_ROW = Format(INT8, Block(), block_scale=Scale("amax"))
+BY_ROW, BY_TENSOR = clq.Format("int8"), clq.Format("int8", per_tensor=True)
 
 
-@pytest.mark.parametrize("element", ELEMENTS.values(), ids=ELEMENTS)
+@pytest.mark.parametrize("element", INTEGERS.values(), ids=INTEGERS)
 def test_every_code_of_an_element_is_held_and_given_back(element):
     codes = np.arange(element.low, element.high + 1).astype(element.dtype)[None]
     assert codes.size == 2**element.bits
@@ -30,12 +28,12 @@ def test_every_code_of_an_element_is_held_and_given_back(element):
         ({}, BY_ROW, BY_ROW),
         (
             {"per_tensor": True, "input_scale": 0.5},
-            Format(INT8, Block(), tensor_scale=Scale("amax")),
-            Format(INT8, Block(), tensor_scale=Scale("static")),
+            BY_TENSOR,
+            BY_TENSOR,
         ),
         (
             {"weights": "uint3", "group_size": 2, "symmetric": False, "inputs": "float"},
-            Format(UINT3, Block(1, 2), block_scale=Scale("range"), offset="zero_point"),
+            clq.Format("uint3", group_size=2, symmetric=False),
             None,
         ),
     ],

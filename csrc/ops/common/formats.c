@@ -3,7 +3,14 @@
 clq_format clq_format_from(const clq_option *options) {
     const clq_option *element = &options[CLQ_FORMAT_ELEMENT];
     return (clq_format){.element = element->given ? &clq_elements[element->integer] : NULL,
-                        .group_size = options[CLQ_FORMAT_GROUP_SIZE].integer};
+                        .group_size = options[CLQ_FORMAT_GROUP_SIZE].integer,
+                        .group_rows = options[CLQ_FORMAT_GROUP_ROWS].integer,
+                        .per_tensor = options[CLQ_FORMAT_PER_TENSOR].integer != 0,
+                        .scale_dtype = (clq_dtype)options[CLQ_FORMAT_SCALE_DTYPE].integer,
+                        .rule = (clq_scale_rule)options[CLQ_FORMAT_RULE].integer,
+                        .match = (clq_match)options[CLQ_FORMAT_MATCH].integer,
+                        .rounding = (int)options[CLQ_FORMAT_ROUNDING].integer,
+                        .seed = options[CLQ_FORMAT_SEED].integer};
 }
 
 bool clq_check_held_format(const clq_option *options, clq_status *status) {

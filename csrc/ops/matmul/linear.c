@@ -92,7 +92,7 @@ static clq_gemv as_gemv(const clq_tensor *operands, const clq_output *output) {
                               .columns = output->columns,
                               .depth = depth,
                               .group_size = clq_round_up(depth, CLQ_GEMV_SPAN),
-                              .weights = {&clq_elements[CLQ_ELEMENT_int8], 0},
+                              .weights = {.element = &clq_elements[CLQ_ELEMENT_int8]},
                               .input = CLQ_INT8,
                               .has_zero_points = clq_is_given(&operands[WEIGHT_ZERO_POINT])},
                       .weights = {.packed = operands[WEIGHTS],

@@ -5,7 +5,7 @@
 #include "ops/chain/layer.h"
 
 /* What can be moved bit for bit. Placement would round a float64 result. */
-#define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64))
+#define CLQ_MOVABLE (CLQ_ANY_DTYPE - CLQ_ONLY(CLQ_FLOAT64) - CLQ_BYTE_FLOATS)
 
 /* The most 8-bit codes, less their zero point, whose sum is sure to fit int32. */
 enum { CLQ_MOST_ADDENDS = 1 << 23 };

@@ -3,21 +3,38 @@
 from __future__ import annotations
 
 import functools
-import importlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clquant._base import _extras
+
 FLOATS = ("float32", "float16", "bfloat16")
 CODES = ("int8", "uint8", "int16", "uint16")
-STORABLE = ("bool", *CODES, "int32", "uint32", "int64", "uint64", *FLOATS, "float64")
+SMALL_FLOATS = (
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float8_e4m3fnuz",
+    "float8_e5m2fnuz",
+    "float8_e4m3",
+    "float8_e3m4",
+    "float8_e4m3b11fnuz",
+    "float6_e2m3fn",
+    "float6_e3m2fn",
+    "float4_e2m1fn",
+)
+E8M0 = "float8_e8m0fnu"
+BYTE_FLOATS = (*SMALL_FLOATS, E8M0)
+FROM_ML_DTYPES = ("bfloat16", *BYTE_FLOATS)
+PLAIN = ("bool", *CODES, "int32", "uint32", "int64", "uint64", *FLOATS, "float64")
+STORABLE = (*PLAIN, *BYTE_FLOATS)
 
 
 @functools.cache
 def named(name: str) -> np.dtype[Any]:
-    if name == "bfloat16":
-        importlib.import_module("ml_dtypes")  # teaches NumPy the name
+    if name in FROM_ML_DTYPES:  # importing it teaches NumPy the name
+        _extras.require("ml_dtypes", "bfloat16", f"an array of {name}")
     return np.dtype(name)
 
 

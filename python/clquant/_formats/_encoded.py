@@ -42,7 +42,7 @@ def _within_range(values: Input, element: Element, what: str) -> NDArray[Any]:
 def _by_block(
     values: NDArray[Any], format: Format, matrix: tuple[int, int], what: str, *, may_be_one: bool
 ) -> NDArray[Any]:
-    shape = format.block.counts(matrix)
+    shape = (matrix[0], format._scales_shape(matrix)[1])
     if values.shape == shape or (may_be_one and values.shape in ((), (1,), (1, 1))):
         return np.broadcast_to(values, shape)
     if (*values.shape, 1) == shape:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from clquant._formats._elements import ELEMENTS
-from clquant._formats._format import Block, Format, Scale
+from clquant._formats._elements import INTEGERS
+from clquant._formats._format import Format
 from clquant._runtime import _arguments
 
 
@@ -23,19 +23,13 @@ def _checked_group_size(group_size: object, per_tensor: bool, label: str) -> int
 def weight_format(
     label: str, weights: object, group_size: object, *, symmetric: bool, per_tensor: bool
 ) -> Format:
-    if not isinstance(weights, str) or weights not in ELEMENTS:
+    if not isinstance(weights, str) or weights not in INTEGERS:
         raise ValueError(
             f'{label}: weights must be one of "int2" to "int8" or "uint2" to "uint8", '
             f"not {weights!r:.60}"
         )
-    scale = Scale("amax" if symmetric else "range")
-    return Format(
-        ELEMENTS[weights],
-        Block(columns=_checked_group_size(group_size, per_tensor, label)),
-        block_scale=None if per_tensor else scale,
-        tensor_scale=scale if per_tensor else None,
-        offset=None if symmetric else "zero_point",
-    )
+    size = _checked_group_size(group_size, per_tensor, label)
+    return Format(weights, group_size=size, symmetric=bool(symmetric), per_tensor=bool(per_tensor))
 
 
 def input_format(label: str, inputs: object, *, static: bool) -> Format | None:
@@ -52,9 +46,7 @@ def input_format(label: str, inputs: object, *, static: bool) -> Format | None:
                 "they are. Leave out one of the two"
             )
         return None
-    if static:
-        return Format(ELEMENTS[inputs], Block(), tensor_scale=Scale("static"))
-    return Format(ELEMENTS[inputs], Block(), block_scale=Scale("amax"))
+    return Format(inputs, per_tensor=static)
 
 
 def input_name(inputs: Format | None) -> str:

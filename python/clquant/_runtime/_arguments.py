@@ -62,10 +62,11 @@ def float_data(value: Input | Described) -> Operand:
 def host_numbers(value: Any, what: str) -> NDArray[Any]:
     array = host_array(value, what)
     huge_integers = array.dtype == object and all(isinstance(item, int) for item in array.ravel())
+    is_added = _dtypes.name_of(array.dtype) in _dtypes.FROM_ML_DTYPES
+    if array.dtype.kind == "b" or huge_integers or is_added:
+        return array.astype(np.float64)
     if array.dtype.kind in "iuf":
         return array
-    if array.dtype.kind == "b" or huge_integers or _dtypes.name_of(array.dtype) == "bfloat16":
-        return array.astype(np.float64)
     raise TypeError(f"{what} must be a number or an array of numbers, not {value!r:.60}")
 
 

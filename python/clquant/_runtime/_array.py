@@ -89,7 +89,7 @@ class Spec(Described):
     shape : int or sequence of int
         The size of each axis.
     dtype : dtype
-        bool, an integer type, float16, bfloat16, float32 or float64.
+        bool, an integer type, float16, float32, float64, or one of ml_dtypes' floats.
 
     Raises
     ------
@@ -460,7 +460,7 @@ def empty(shape: int | Sequence[int], dtype: DTypeLike) -> Array:
     shape : int or sequence of int
         The size of each axis.
     dtype : dtype
-        bool, an integer type, float16, bfloat16, float32 or float64.
+        bool, an integer type, float16, float32, float64, or one of ml_dtypes' floats.
 
     Returns
     -------

@@ -16,6 +16,16 @@ from clquant._runtime._context import Context
 VERSION = (1, 0)
 _LEGACY_STREAM = 1
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
+_FLOAT8_CODES = {
+    "e3m4": 7,
+    "e4m3": 8,
+    "e4m3b11fnuz": 9,
+    "e4m3fn": 10,
+    "e4m3fnuz": 11,
+    "e5m2": 12,
+    "e5m2fnuz": 13,
+    "e8m0fnu": 14,
+}
 
 
 class DeviceType(enum.IntEnum):
@@ -63,7 +73,17 @@ def _element_of(dtype: str) -> Element:
     return Element(_CODES[kind], int(dtype.removeprefix(kind) or 8))
 
 
-ELEMENTS = {dtype: _element_of(dtype) for dtype in _dtypes.STORABLE}
+ELEMENTS = {dtype: _element_of(dtype) for dtype in _dtypes.PLAIN}
+ELEMENTS |= {f"float8_{name}": Element(code, 8) for name, code in _FLOAT8_CODES.items()}
+
+
+def _lent_element(dtype: str) -> Element:
+    if dtype not in ELEMENTS:
+        raise BufferError(
+            f"__dlpack__: other libraries pack {dtype}, but an Array has one to a byte. "
+            'Cast it to "float8_e4m3fn", which holds every value'
+        )
+    return ELEMENTS[dtype]
 
 
 def place_of(context: Context) -> Place:
@@ -83,7 +103,7 @@ def _capsule(tensor: Tensor, max_version: tuple[int, int] | None) -> object:
 
 def host_capsule(copy: NDArray[Any], max_version: tuple[int, int] | None) -> object:
     strides = tuple(each // copy.itemsize for each in copy.strides)
-    element = ELEMENTS[copy.dtype.name]
+    element = _lent_element(copy.dtype.name)
     tensor = Tensor(copy, copy.ctypes.data, HOST, element, copy.shape, strides, Flags.COPIED)
     return _capsule(tensor, max_version)
 
@@ -109,10 +129,11 @@ def device_capsule(
         )
     if stream is not None and (not isinstance(stream, int) or stream < -1):
         raise ValueError(f"__dlpack__: stream must be a CUDA stream's handle, not {stream!r:.60}")
+    element = _lent_element(dtype)
     start, read_only = _core.lend_buffer(buffer, stream or _LEGACY_STREAM)
-    steps = tuple(abs(each) * 8 // ELEMENTS[dtype].bits for each in strides)
+    steps = tuple(abs(each) * 8 // element.bits for each in strides)
     flags = Flags.READ_ONLY * read_only | Flags.COPIED * is_copy
-    tensor = Tensor(buffer, start + offset, place_of(context), ELEMENTS[dtype], shape, steps, flags)
+    tensor = Tensor(buffer, start + offset, place_of(context), element, shape, steps, flags)
     return _capsule(tensor, max_version)
 
 

@@ -22,7 +22,7 @@ from clquant.nn import _codes, _tables
 # Under a name of its own, since a plan takes each `Input` for one array.
 Several: TypeAlias = Sequence[Input]
 
-_MOVABLE = tuple(name for name in _dtypes.STORABLE if name not in ("bool", "float64"))
+_MOVABLE = tuple(name for name in _dtypes.PLAIN if name not in ("bool", "float64"))
 _MOST_PARTS = 9
 _JOINING = "nn.concatenate"
 

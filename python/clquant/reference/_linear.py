@@ -33,8 +33,8 @@ class Linear(LinearBase):
             floats = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
         element = weights.element
         keywords: dict[str, Any] = {"dtype": element.dtype, "bits": element.bits}
-        keywords |= weights.sharing()
-        chosen = choose_params(floats, symmetric=weights.scale.rule == "amax", **keywords)
+        keywords |= weights._sharing()
+        chosen = choose_params(floats, symmetric=weights.symmetric, **keywords)
         scales, zero_points = (
             np.broadcast_to(each.T, self._recipe.blocks[::-1]).T for each in chosen
         )

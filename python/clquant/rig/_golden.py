@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from clquant._base import _writing
+from clquant._base import _dtypes, _writing
 from clquant.rig._case import Case, Values, arrays_in, bits_of, is_float, mapped
 from clquant.rig._expectation import Expectation
 
@@ -53,7 +53,7 @@ def _files(case: Case, arrays: dict[str, Values]) -> dict[str, dict[str, bytes]]
     header = _c_header("clq_" + re.sub(r"\W", "_", case.id), arrays)
     files = {"c": {_HEADER: header.encode()}, "npy": {}, "readmemh": {}}
     for name, values in arrays.items():
-        storable = bits_of(values) if values.dtype.name == "bfloat16" else values
+        storable = bits_of(values) if values.dtype.name in _dtypes.FROM_ML_DTYPES else values
         np.save(stored := io.BytesIO(), np.array(storable, order="C"), allow_pickle=False)
         files["npy"][f"{name}.npy"] = stored.getvalue()
         lines = [f"// {values.dtype.name} {list(values.shape)}", *_hex_words(values), ""]

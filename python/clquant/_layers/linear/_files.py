@@ -68,7 +68,7 @@ def _forms(recipe: Recipe) -> dict[str, _Form]:
     paired = _Form("uint8", (outputs, (inputs + 1) // 2))
     forms = {
         "codes": paired if _is_paired(element) else _Form(element.dtype, recipe.shape),
-        "scales": _Form(weights.scale.dtype, recipe.blocks),
+        "scales": _Form(weights.scale_dtype, recipe.blocks),
     }
     if not weights.symmetric:
         forms["zero_points"] = _Form(element.dtype, recipe.blocks)

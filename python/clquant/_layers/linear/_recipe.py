@@ -41,7 +41,7 @@ class Recipe:
     @property
     def blocks(self) -> tuple[int, int]:
         """The shape of the weight's scales and zero points."""
-        return self.weights.block.counts(self.shape)
+        return self.shape[0], self.weights._scales_shape(self.shape)[1]
 
     @property
     def is_plain(self) -> bool:
@@ -71,8 +71,8 @@ class Recipe:
         options = {"input_scale": self.input_scale, **activation_arguments(self.activation)}
         if self.is_plain:
             return options
-        inputs = self.inputs.options("input") if self.inputs else {}
-        return options | self.weights.options("weight") | inputs
+        inputs = self.inputs._options("input") if self.inputs else {}
+        return options | self.weights._options("weight") | inputs
 
     def dry_call(self, x: Input, out: Output, variant: str | None = None) -> Call:
         weights = Spec(self.shape[::-1], self.weights.element.held.dtype)
@@ -86,7 +86,7 @@ class Recipe:
     def summary(self) -> str:
         weights, inputs = self.weights, input_name(self.inputs)
         if self.inputs:
-            inputs = f"{'static' if self.inputs.scale.rule == 'static' else 'dynamic'} {inputs}"
+            inputs = f"{'static' if self.inputs.per_tensor else 'dynamic'} {inputs}"
         sharing = "per tensor" if weights.per_tensor else "per output"
         phrases = [
             f"{self.shape[1]} -> {self.shape[0]}",

@@ -121,12 +121,12 @@ class DeviceWeight:
         if self.recipe.is_plain:
             packed: Packed = pack(codes.T, variant=self.variant)
             return packed
-        return _packed_groups(codes, layout, self.recipe.weights.options("weight"))
+        return _packed_groups(codes, layout, self.recipe.weights._options("weight"))
 
     def _packed(self, view: View) -> Packed:
         if self.recipe.is_plain:
             return Packed(view, self.context)
-        return _PackedGroups(view, self.context, self.recipe.weights.options("weight"))
+        return _PackedGroups(view, self.context, self.recipe.weights._options("weight"))
 
     def _use(self, views: dict[str, View]) -> None:
         """As bare views, the layer's own arrays do not keep a result on the device."""
@@ -159,12 +159,12 @@ class DeviceWeight:
             packing = Call("pack", {"b": Spec(shape, dtype), "layout": layout})
         else:
             packing = _packing(
-                Spec(shape[::-1], dtype), layout, self.recipe.weights.options("weight")
+                Spec(shape[::-1], dtype), layout, self.recipe.weights._options("weight")
             )
         return math.prod(packing.check().shape)
 
     def _held_codes(self) -> Array:
-        packed, options = self._array("weights"), self.recipe.weights.options("weight")
+        packed, options = self._array("weights"), self.recipe.weights._options("weight")
         if self.recipe.is_plain:
             unpacking = Call("unpack", {"b": packed}, "Linear")
         else:
@@ -204,14 +204,14 @@ class DeviceWeight:
 
 def quantized(recipe: Recipe, weight: Operand, variant: str | None) -> DeviceWeight:
     weights = recipe.weights
-    keywords: dict[str, Any] = {"bits": weights.element.bits, **weights.sharing()}
+    keywords: dict[str, Any] = {"bits": weights.element.bits, **weights._sharing()}
     keywords["dtype"] = weights.element.held.dtype
     with weight.context if isinstance(weight, Array) else current_context():
         floats = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
         if recipe.smoothing is not None:
             floats = Call("scale_columns", {"x": floats, "factors": recipe.smoothing}).run()
         choice = find_operator("choose_params").describe(
-            floats, symmetric=weights.scale.rule == "amax", **keywords
+            floats, symmetric=weights.symmetric, **keywords
         )
         choice.label = f"Linear: weight{'' if recipe.smoothing is None else ' * smoothing'}"
         choice.arguments["must_be_finite"] = True
