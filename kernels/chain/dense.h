@@ -29,38 +29,6 @@ INLINE columns_row columns_of(const dense_block *block, int vector) {
     return (columns_row)(block->own->constants + block->layer->dense.stage_at) + vector;
 }
 
-/* Any end of a tile. Its sums go by row, and then by vector. */
-static __attribute__((noinline)) void finish_tile(dense_block *block, const int16 *sums, int top,
-                                                  int rows, int vector, int width) {
-    if (vector == ONES) {
-        NOT_UNROLLED for (int row = 0; row < rows; row++)
-            block->row_sums[top + row] = sums[row];
-        return;
-    }
-    const layer_row layer = block->layer;
-    const share *own = block->own;
-    const int length = row_length(layer), count = min(rows, block->rows - top) * width;
-    int places[16];
-    line others[4], codes[4];
-    columns_row columns[4];
-    FOR_EACH_QUARTER (i) columns[i] = columns_of(block, vector + (i & (width - 1)));
-    for (int i = 0; i < count; i++) {
-        places[i] = (block->first_row + top + (i >> (width >> 1))) * length +
-                    first_column_of(layer, vector + (i & (width - 1)));
-    }
-    NOT_UNROLLED for (int i = 0; layer->stage.combines && i < count; i++)
-        ((uchar16 *)others)[i] = vload16(0, own->other + places[i]);
-    finish_lines(layer, own->constants, sums, columns, false, others, codes, (count + 3) / 4);
-    NOT_UNROLLED for (int i = 0; i < count; i++) {
-        if (length >= 16) {
-            WRITE_ANYWHERE(uchar16, own->result + places[i], ((const uchar16 *)codes)[i]);
-            continue;
-        }
-        NOT_UNROLLED for (int lane = 0; lane < length; lane++)
-            own->result[places[i] + lane] = ((const uchar *)codes)[16 * i + lane];
-    }
-}
-
 INLINE words spread_quad(__global const uchar *at) {
     typedef struct __attribute__((packed)) {
         int bytes;
@@ -145,40 +113,126 @@ INLINE void sum_tile(int16 sums[16], const panel *of, const dense_block *block, 
     }
 }
 
+/* Where a panel's codes lie among the block's. A tile's vectors go by row, four to a line. */
+typedef struct {
+    int rows, width;
+    long length, count; /* of the block's rows */
+    long first, last_column;
+    bool has_whole_lines;
+} panel_places;
+
+INLINE panel_places places_of(const dense_block *block, int vector, int rows, int width) {
+    const int length = row_length(block->layer), column = first_column_of(block->layer, vector);
+    const panel_places made = {rows,
+                               width,
+                               length,
+                               block->rows,
+                               (long)block->first_row * length + column,
+                               first_column_of(block->layer, vector + width - 1) - column,
+                               width == 4 ? 16 * vector + LINE <= length : length == 16 * width};
+    return made;
+}
+
+INLINE bool is_in_lines(const panel_places *at, long top) {
+    return at->has_whole_lines && top + at->rows <= at->count;
+}
+
+/* Moves on from the tile's vector i to the next. Rows beyond the last repeat it. */
+INLINE long step_after(const panel_places *at, long top, int i) {
+    const int last = at->width - 1, column = i % at->width;
+    if (column < last) return column + 1 < last ? 16 : at->last_column - 16 * column;
+    return (top + i / at->width + 1 < at->count ? at->length : 0) - at->last_column;
+}
+
+INLINE void read_tile(line codes[4], __global const uchar *image, const panel_places *at,
+                      long top) {
+    __global const uchar *from = image + at->first + top * at->length;
+    if (is_in_lines(at, top)) {
+        FOR_EACH_BELOW (i, at->rows * at->width / 4)
+            codes[i] = read_line(from + 4 * i / at->width * at->length);
+        return;
+    }
+    int4 quarters[16];
+    FOR_EACH_BELOW (i, at->rows * at->width) {
+        quarters[i] = as_int4(vload16(0, from));
+        from += step_after(at, top, i);
+    }
+    FOR_EACH_BELOW (i, at->rows * at->width / 4) {
+        const int4 *four = quarters + 4 * i;
+        codes[i] = (line)(four[0], four[1], four[2], four[3]);
+    }
+}
+
+static __attribute__((noinline)) void write_short_rows(__global uchar *to, const line *codes,
+                                                       int rows, int length) {
+    NOT_UNROLLED for (int row = 0; row < rows; row++) {
+        NOT_UNROLLED for (int i = 0; i < length; i++)
+            *to++ = ((const uchar *)codes)[16 * row + i];
+    }
+}
+
+INLINE void write_tile(__global uchar *image, const panel_places *at, long top,
+                       const line codes[4]) {
+    __global uchar *to = image + at->first + top * at->length;
+    if (is_in_lines(at, top)) {
+        FOR_EACH_BELOW (i, at->rows * at->width / 4)
+            write_line(to + 4 * i / at->width * at->length, codes[i]);
+    } else if (at->width > 1 || at->length >= 16) {
+        FOR_EACH_BELOW (i, at->rows * at->width) {
+            WRITE_ANYWHERE(uchar16, to, quarter_of(codes[i / 4], i % 4));
+            to += step_after(at, top, i);
+        }
+    } else {
+        const line spilled[2] = {codes[0], codes[at->rows / 8]};
+        write_short_rows(to, spilled, min((long)at->rows, at->count - top), at->length);
+    }
+}
+
+/* Null sums stand for a stage that is done. */
+static __attribute__((noinline)) void finish_tile(const dense_block *block, const int16 *sums,
+                                                  columns_row first, int width, const line *others,
+                                                  line *codes, int count) {
+    columns_row columns[4];
+    FOR_EACH_QUARTER (i) columns[i] = first + (i & (width - 1));
+    if (sums) {
+        finish_lines(block->layer, block->own->constants, sums, columns, false, others, codes,
+                     count);
+    } else {
+        follow_stage(block->layer, block->own->constants, codes, others, count);
+    }
+}
+
 INLINE void multiply_panel(dense_block *block, int vector, int rows, int width) {
     const layer_row layer = block->layer;
     const panel of = panel_at(block, vector, rows, width);
-    const long length = row_length(layer), count = block->rows;
-    const bool is_plain = has_plain_stage(layer) && length >= 16 && !of.is_ones;
-    const bool has_whole_lines = width == 4 ? 16 * vector + LINE <= length : length == 16 * width;
-    const line_stage stage = plain_stage_of(layer);
-    const int first_column = first_column_of(layer, vector);
-    const long last_column = first_column_of(layer, vector + width - 1) - first_column;
-    __global uchar *result = block->own->result + block->first_row * length + first_column;
+    const panel_places at = places_of(block, vector, rows, width);
+    const bool is_plain = has_plain_stage(layer), is_half_even = layer->stage.rounding == HALF_EVEN;
+    const line_stage stage = flipped_stage(layer, is_plain ? layer->flip : 0);
+    __global uchar *result = block->own->result;
+    const int lines = rows * width / 4;
     columns_row columns[4];
     FOR_EACH_QUARTER (i) columns[i] = of.columns + i % width;
-    NOT_UNROLLED for (long top = 0; top < count; top += rows) {
-        int16 sums[16];
+    NOT_UNROLLED for (long top = 0; top < at.count; top += rows) {
+        int16 sums[16], spilled_sums[16];
+        line codes[4] = {0}, spilled[4], others[4];
         sum_tile(sums, &of, block, top);
+        if (of.is_ones) {
+            FOR_EACH_BELOW (row, rows) block->row_sums[top + row] = sums[row];
+            continue;
+        }
+        if (is_half_even) {
+            FOR_EACH_BELOW (i, lines) codes[i] = plain_line(stage, sums + 4 * i, columns);
+        } else {
+            FOR_EACH_BELOW (i, 4 * lines) spilled_sums[i] = sums[i];
+        }
         if (!is_plain) {
-            int16 spilled[16];
-            FOR_EACH_BELOW (i, rows * width) spilled[i] = sums[i];
-            finish_tile(block, spilled, top, rows, vector, width);
-            continue;
+            FOR_EACH_BELOW (i, lines) spilled[i] = codes[i];
+            if (layer->stage.combines) read_tile(others, block->own->other, &at, top);
+            finish_tile(block, is_half_even ? 0 : spilled_sums, of.columns, width, others, spilled,
+                        lines);
+            FOR_EACH_BELOW (i, lines) codes[i] = spilled[i];
         }
-        line codes[4];
-        FOR_EACH_BELOW (i, rows * width / 4) codes[i] = plain_line(stage, sums + 4 * i, columns);
-        __global uchar *at = result + top * length;
-        if (has_whole_lines && top + rows <= count) {
-            FOR_EACH_BELOW (i, rows * width / 4) write_line(at + 4 * i / width * length, codes[i]);
-            continue;
-        }
-        FOR_EACH_BELOW (i, rows * width) {
-            const bool ends_row = i % width == width - 1;
-            const long column = ends_row ? last_column : i % width * 16;
-            WRITE_ANYWHERE(uchar16, at + column, quarter_of(codes[i / 4], i % 4));
-            if (ends_row) at += top + i / width + 1 < count ? length : 0;
-        }
+        write_tile(result, &at, top, codes);
     }
 }
 

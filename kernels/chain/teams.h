@@ -22,8 +22,9 @@ typedef struct {
     uint phase, target; /* the count of finished shares at which the phase is over */
 } team;
 
-INLINE team join_team(COUNTER counters, int size, int patience) {
-    const team joined = {counters, size, atomic_inc(counters + ARRIVALS), patience, 0, 0};
+INLINE team join_team(COUNTER counters, int size, int seat, int patience) {
+    atomic_inc(counters + ARRIVALS);
+    const team joined = {counters, size, seat, patience, 0, 0};
     return joined;
 }
 

@@ -88,7 +88,7 @@ KERNEL run(INPUT(uchar, table), INPUT(uchar, constants), int4 sizes, OUTPUT(ucha
                         TENSOR(fourth), TENSOR(fifth), TENSOR(sixth)},
                        sizes.x};
     if (is_team) {
-        walk_as_team(&job, sizes.y, join_team(counters, groups, sizes.w));
+        walk_as_team(&job, sizes.y, join_team(counters, groups, get_group_id(0), sizes.w));
     } else {
         walk_alone(&job, sizes.y, counters);
     }

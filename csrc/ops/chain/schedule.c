@@ -5,7 +5,7 @@
 enum { MEETING = 500, MEMBER = 100, SHARE = 200, WAKING = 10000 };
 
 /* Bytes that come in a cycle from the shared cache, or from another core's. */
-enum { SHARED_CACHE_RATE = 16, OTHER_CORE_RATE = 12 };
+enum { SHARED_CACHE_RATE = 16, OTHER_CORE_RATE = 3 };
 
 /* A member's work in a long layer is cut up, so that others can take some over. */
 enum { LONG_SHARE = 60000, MOST_SHARES_EACH = 8 };
