@@ -77,14 +77,14 @@ typedef struct {
  * constants: four stage_columns, then four quarters of weights for each *word* of each row of taps.
  * A word is as many neighbouring taps as one lane multiplies at once. */
 typedef struct {
-    int word_taps; /* 4 bytes or 2 shorts, woven; or 1 short, in the plain order */
-    int row_words;
+    int word_taps; /* 4 bytes, or 2 shorts on x86 and 1 elsewhere */
+    int row_words, words;
+    int is_woven, dot_shift; /* as in common/lines.h and chain/dot.h */
     int period, period_strips;
     int strip_constants; /* their bytes */
     int band;            /* the rows of the result that a strip takes at a time */
     int in_registers;    /* for conv/cpu_depthwise_vnni.h */
     int excess;          /* what each byte lacks of its weight, if they are 3 x 3 */
-    int words;
 } clq_depthwise;
 
 enum {

@@ -98,7 +98,7 @@ INLINE uchar16 quarter_of(line bytes, int quarter) {
 }
 
 #if X86_BITS
-/* Four lines as woven quarters, with a byte of each in every lane. */
+/* Four lines as quarters in the native order, with a byte of each in every lane. */
 INLINE void weave(int16 quarters[4], line a, line b, line c, line d) {
     const line ab[2] = {vpunpcklbw(a, b), vpunpckhbw(a, b)};
     const line cd[2] = {vpunpcklbw(c, d), vpunpckhbw(c, d)};
@@ -115,6 +115,24 @@ INLINE int16 woven_alone(line bytes) {
 /* Unsigned bytes, to quarters in the native order. */
 INLINE void widen_line(int16 quarters[4], line bytes) { weave(quarters, bytes, 0, 0, 0); }
 #else
+INLINE uchar16 zipped_bytes(uchar8 a, uchar8 b) { return ((uchar16)(a, b)).s08192a3b4c5d6e7f; }
+INLINE int4 zipped_shorts(uchar8 a, uchar8 b) {
+    return as_int4(((ushort8)(as_ushort4(a), as_ushort4(b))).s04152637);
+}
+
+INLINE int8 zipped(uchar8 a, uchar8 b, uchar8 c, uchar8 d) {
+    const uchar16 ab = zipped_bytes(a, b), cd = zipped_bytes(c, d);
+    return (int8)(zipped_shorts(ab.lo, cd.lo), zipped_shorts(ab.hi, cd.hi));
+}
+
+INLINE void weave(int16 quarters[4], line a, line b, line c, line d) {
+    FOR_EACH_QUARTER (i) {
+        const uchar16 w = quarter_of(a, i), x = quarter_of(b, i), y = quarter_of(c, i),
+                      z = quarter_of(d, i);
+        quarters[i] = (int16)(zipped(w.lo, x.lo, y.lo, z.lo), zipped(w.hi, x.hi, y.hi, z.hi));
+    }
+}
+
 INLINE void widen_line(int16 quarters[4], line bytes) {
     FOR_EACH_QUARTER (i) quarters[i] = convert_int16(quarter_of(bytes, i));
 }

@@ -11,8 +11,8 @@
 
 #define ROWS_AT_ONCE (X86_BITS == 512 ? 4 : 1)
 
-/* `words` is [rows of x, words of a row]. */
-INLINE void spread_band(layer_row layer, const strip *at, word *words, int word_taps) {
+/* `band` is [rows of x, words of a row]. */
+INLINE void spread_band(layer_row layer, const strip *at, word *band, int word_taps) {
     const int row_words = layer->depthwise.row_words;
     const int rows = (at->rows - 1) * layer->taps.stride[0] +
                      (layer->taps.size[0] - 1) * layer->taps.dilation[0] + 1;
@@ -24,18 +24,18 @@ INLINE void spread_band(layer_row layer, const strip *at, word *words, int word_
         NOT_UNROLLED for (int row = 0; row < rows; row++) {
             line taps[MOST_TAPS_READ];
             read_taps(taps, &reader, at, top + row);
-            spread(words[row * row_words + each].of, taps, word_taps);
+            spread(&band[row * row_words + each], taps, word_taps);
         }
     }
 }
 
-/* For `rows` rows of the result, which is a constant. `words` and `sums` are those of the first. */
-INLINE void multiply_words(layer_row layer, const strip *at, const word *words, int16 *sums,
+/* For `rows` rows of the result, which is a constant. `band` and `sums` are those of the first. */
+INLINE void multiply_words(layer_row layer, const strip *at, const word *band, int16 *sums,
                            int rows, int word_taps) {
     const int row_words = layer->depthwise.row_words;
     const long row_step = row_words * layer->taps.stride[0];
     const long to_next_taps = row_words * (layer->taps.dilation[0] - 1);
-    __global const word_quarter *weights = (__global const word_quarter *)(at->columns + 4);
+    __global const line *weights = (__global const line *)(at->columns + 4);
     int16 held[ROWS_AT_ONCE][4];
     UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++)
         held[i / 4][i % 4] = at->columns[i % 4].bias;
@@ -44,11 +44,11 @@ INLINE void multiply_words(layer_row layer, const strip *at, const word *words, 
         UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++) {
             const int row = i / 4, quarter = i % 4;
             if (row >= rows) continue;
-            held[row][quarter] = multiply_add(held[row][quarter], words[row * row_step].of[quarter],
-                                              weights[quarter], word_taps);
+            held[row][quarter] = multiply_add(held[row][quarter], &band[row * row_step],
+                                              (__global const word *)weights, quarter, word_taps);
         }
-        weights += 4;
-        words += --left_in_row ? 1 : 1 + to_next_taps;
+        weights += word_taps > 1 ? 4 : 2;
+        band += --left_in_row ? 1 : 1 + to_next_taps;
         if (!left_in_row) left_in_row = row_words;
     }
     UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++) {
@@ -56,25 +56,24 @@ INLINE void multiply_words(layer_row layer, const strip *at, const word *words, 
     }
 }
 
-INLINE void sum_by_words(layer_row layer, const strip *at, word *words, int16 *sums,
-                         int word_taps) {
-    spread_band(layer, at, words, word_taps);
+INLINE void sum_by_words(layer_row layer, const strip *at, word *band, int16 *sums, int word_taps) {
+    spread_band(layer, at, band, word_taps);
     const int step = layer->depthwise.row_words * layer->taps.stride[0];
     int row = 0;
     NOT_UNROLLED for (; ROWS_AT_ONCE > 1 && row + ROWS_AT_ONCE <= at->rows; row += ROWS_AT_ONCE)
-        multiply_words(layer, at, words + row * step, sums + 4 * row, ROWS_AT_ONCE, word_taps);
+        multiply_words(layer, at, band + row * step, sums + 4 * row, ROWS_AT_ONCE, word_taps);
     NOT_UNROLLED for (; row < at->rows; row++)
-        multiply_words(layer, at, words + row * step, sums + 4 * row, 1, word_taps);
+        multiply_words(layer, at, band + row * step, sums + 4 * row, 1, word_taps);
 }
 
 HOLDS_ASSEMBLY void run_any_filter(layer_row layer, const share *own) {
-    word words[CLQ_DEPTHWISE_BAND_WORDS];
+    word band[CLQ_DEPTHWISE_BAND_WORDS];
     int16 sums[4 * CLQ_DEPTHWISE_TALLEST_BAND];
     FOR_EACH_STRIP (at, layer, own) {
-        if (HAS_VNNI && layer->depthwise.word_taps == 4) {
-            sum_by_words(layer, &at, words, sums, 4);
+        if (HAS_DOT && layer->depthwise.word_taps == 4) {
+            sum_by_words(layer, &at, band, sums, 4);
         } else {
-            sum_by_words(layer, &at, words, sums, X86_BITS ? 2 : 1);
+            sum_by_words(layer, &at, band, sums, SHORTS_IN_A_WORD);
         }
         finish_strip(layer, own, at.columns, place_in_result(layer, &at), at.rows, at.bytes, sums);
     }

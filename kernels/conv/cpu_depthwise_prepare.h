@@ -49,7 +49,7 @@ static __attribute__((noinline)) void prepare_depthwise(layer_row layer, const s
     __global stage_columns *columns =
         (__global stage_columns *)(constants + CLQ_TABLE_BYTES +
                                    (long)in_period * layer->depthwise.strip_constants);
-    const bool woven = layer->depthwise.word_taps > 1;
+    const bool woven = layer->depthwise.is_woven;
     NOT_UNROLLED for (int quarter = 0; quarter < 4; quarter++) {
         int channels[16], added[16];
         NOT_UNROLLED for (int lane = 0; lane < 16; lane++) {
@@ -58,7 +58,7 @@ static __attribute__((noinline)) void prepare_depthwise(layer_row layer, const s
         }
         const int16 sums =
             prepare_quarter(layer, from, channels, quarter, (__global uchar *)(columns + 4));
-        vstore16(-layer->x_zero_point * sums, 0, added);
+        vstore16((layer->depthwise.dot_shift - layer->x_zero_point) * sums, 0, added);
         prepare_stage_columns(layer, from, columns + quarter, channels, added);
     }
 }

@@ -32,7 +32,7 @@ INLINE void put_row(outlet *to, const strip *at, const int16 sums[4]) {
 }
 
 INLINE void add_word(int16 sums[4], const int16 x[4], __global const word *weights) {
-    FOR_EACH_QUARTER (i) sums[i] = multiply_add(sums[i], x[i], weights->of[i], 4);
+    FOR_EACH_QUARTER (i) sums[i] = add_bytes(sums[i], x[i], weights->of[i]);
 }
 
 /* Moves a window of three rows of words down, to end at this row of x. */
@@ -62,10 +62,10 @@ INLINE void sum_3x3(layer_row layer, const strip *at, outlet to, int stride) {
         int16 sums[4];
         FOR_EACH_QUARTER (i) sums[i] = at->columns[i].bias;
         UNROLLED for (int i = 0; i < 12; i++)
-            sums[i % 4] = multiply_add(sums[i % 4], window[i], weights[i], 4);
+            sums[i % 4] = add_bytes(sums[i % 4], window[i], weights[i]);
         if (excess) {
             UNROLLED for (int i = 0; i < 12; i++)
-                sums[i % 4] = multiply_add(sums[i % 4], window[i], excess, 4);
+                sums[i % 4] = add_bytes(sums[i % 4], window[i], excess);
         }
         put_row(&to, at, sums);
     }

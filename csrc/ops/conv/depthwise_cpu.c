@@ -50,8 +50,11 @@ static void describe_words(const clq_variant *variant, int w_zero_point, clq_des
         is_usual && taps->size[0] == 5 && w_zero_point == 128 && machine->words == 16;
     own->in_registers = has_vnni && (is_3x3 || is_5x5);
     own->excess = own->in_registers ? 128 - w_zero_point : 0;
-    own->word_taps = machine->words < 8 ? 1 : 2;
-    if (own->in_registers || (has_vnni && w_zero_point == 128)) own->word_taps = 4;
+    own->is_woven = machine->words >= 8;
+    const bool has_dot = has_vnni || variant->needs & CLQ_AARCH64_SDOT;
+    const bool in_bytes = own->in_registers || (has_dot && w_zero_point == 128);
+    own->word_taps = in_bytes ? 4 : 1 + own->is_woven;
+    own->dot_shift = in_bytes ? machine->dot_shift : 0;
     own->row_words = (int)clq_divide_up(taps->size[1], own->word_taps);
     own->words = own->in_registers && is_5x5 ? 7 : taps->size[0] * own->row_words;
     own->strip_constants = STAGE_CONSTANTS + own->words * LINE * (own->word_taps > 1 ? 4 : 2);
