@@ -1,15 +1,19 @@
 /* Depthwise convolution as a layer of a chain. chain/descriptor.h has the method.
  *
  * Any filter takes three passes over a band of a strip: x is spread into words, the words are
- * multiplied, and the sums go through the stage. With VNNI, the usual ones take a single pass. */
+ * multiplied, and the sums go through the stage. With AVX-512 VNNI, the usual ones take only one.
+ */
 #pragma once
 #include "conv/cpu_strips.h"
 #include "conv/cpu_words.h"
-#ifdef CHAIN_VNNI
+#if defined(CHAIN_VNNI) && WORDS == 16
+#define IN_REGISTERS
 #include "conv/cpu_depthwise_vnni.h"
 #endif
 
-#define ROWS_AT_ONCE (X86_BITS == 512 ? 4 : 1)
+/* The quarters of sums that the registers hold. They are taken from four rows where there are so
+ * many, since rows share their weights. */
+#define HELD_SUMS (X86_BITS == 512 ? 16 : 4)
 
 /* `band` is [rows of x, words of a row]. */
 INLINE void spread_band(layer_row layer, const strip *at, word *band, int word_taps) {
@@ -29,30 +33,30 @@ INLINE void spread_band(layer_row layer, const strip *at, word *band, int word_t
     }
 }
 
-/* For `rows` rows of the result, which is a constant. `band` and `sums` are those of the first. */
+/* For some rows of the result and the quarters from `first` on, whose counts are constants. `band`
+ * and `sums` are those of the first row. */
 INLINE void multiply_words(layer_row layer, const strip *at, const word *band, int16 *sums,
-                           int rows, int word_taps) {
+                           int rows, int first, int quarters, int word_taps) {
     const int row_words = layer->depthwise.row_words;
     const long row_step = row_words * layer->taps.stride[0];
     const long to_next_taps = row_words * (layer->taps.dilation[0] - 1);
     __global const line *weights = (__global const line *)(at->columns + 4);
-    int16 held[ROWS_AT_ONCE][4];
-    UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++)
-        held[i / 4][i % 4] = at->columns[i % 4].bias;
+    int16 held[HELD_SUMS];
+    UNROLLED for (int i = 0; i < HELD_SUMS; i++)
+        held[i] = at->columns[first + i % quarters].bias;
     int left_in_row = row_words;
-    NOT_UNROLLED for (int left = layer->taps.size[0] * row_words; left; left--) {
-        UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++) {
-            const int row = i / 4, quarter = i % 4;
-            if (row >= rows) continue;
-            held[row][quarter] = multiply_add(held[row][quarter], &band[row * row_step],
-                                              (__global const word *)weights, quarter, word_taps);
+    NOT_UNROLLED for (int left = layer->depthwise.words; left; left--) {
+        UNROLLED for (int i = 0; i < HELD_SUMS; i++) {
+            if (i >= rows * quarters) continue;
+            held[i] = multiply_add(held[i], &band[i / quarters * row_step],
+                                   (__global const word *)weights, first + i % quarters, word_taps);
         }
         weights += word_taps > 1 ? 4 : 2;
         band += --left_in_row ? 1 : 1 + to_next_taps;
         if (!left_in_row) left_in_row = row_words;
     }
-    UNROLLED for (int i = 0; i < 4 * ROWS_AT_ONCE; i++) {
-        if (i < 4 * rows) sums[i] = held[i / 4][i % 4];
+    UNROLLED for (int i = 0; i < HELD_SUMS; i++) {
+        if (i < rows * quarters) sums[i / quarters * 4 + first + i % quarters] = held[i];
     }
 }
 
@@ -60,10 +64,14 @@ INLINE void sum_by_words(layer_row layer, const strip *at, word *band, int16 *su
     spread_band(layer, at, band, word_taps);
     const int step = layer->depthwise.row_words * layer->taps.stride[0];
     int row = 0;
-    NOT_UNROLLED for (; ROWS_AT_ONCE > 1 && row + ROWS_AT_ONCE <= at->rows; row += ROWS_AT_ONCE)
-        multiply_words(layer, at, band + row * step, sums + 4 * row, ROWS_AT_ONCE, word_taps);
+    NOT_UNROLLED for (; row + 4 <= at->rows; row += 4) {
+        NOT_UNROLLED for (int first = 0; first < 4; first += HELD_SUMS / 4) {
+            multiply_words(layer, at, band + row * step, sums + 4 * row, 4, first, HELD_SUMS / 4,
+                           word_taps);
+        }
+    }
     NOT_UNROLLED for (; row < at->rows; row++)
-        multiply_words(layer, at, band + row * step, sums + 4 * row, 1, word_taps);
+        multiply_words(layer, at, band + row * step, sums + 4 * row, 1, 0, 4, word_taps);
 }
 
 HOLDS_ASSEMBLY void run_any_filter(layer_row layer, const share *own) {
@@ -81,7 +89,7 @@ HOLDS_ASSEMBLY void run_any_filter(layer_row layer, const share *own) {
 
 INLINE void run_depthwise(layer_row layer, const share *own) {
     if (own->first_column == own->end_column) return;
-#ifdef CHAIN_VNNI
+#ifdef IN_REGISTERS
     if (layer->depthwise.in_registers) {
         run_in_registers(layer, own);
         return;

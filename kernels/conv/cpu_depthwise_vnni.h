@@ -1,5 +1,5 @@
-/* 3 x 3 and 5 x 5 depthwise filters in registers, with VNNI. The stride is 1 or 2 along both axes,
- * and is a constant wherever a function that takes it is inlined. */
+/* 3 x 3 and 5 x 5 depthwise filters in registers, with AVX-512 VNNI. The stride is 1 or 2 along
+ * both axes, and is a constant wherever a function that takes it is inlined. */
 #pragma once
 #include "conv/cpu_strips.h"
 #include "conv/cpu_words.h"

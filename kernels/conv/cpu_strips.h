@@ -139,11 +139,21 @@ static __attribute__((noinline)) void finish_strip(layer_row layer, const share 
                                                    int bytes, const int16 *sums) {
     const int step = row_bytes_of(layer->result);
     const columns_row columns[4] = {first, first + 1, first + 2, first + 3};
+    __global uchar *result = own->result + place;
+    if (has_plain_stage(layer)) {
+        const line_stage stage = plain_stage_of(layer);
+        quarter_scales scale[4];
+        FOR_EACH_QUARTER (i) scale[i] = first[i].scale;
+        NOT_UNROLLED for (int row = 0; row < rows; row++, result += step) {
+            FETCH_EARLY(result, 2 * LINE);
+            write_up_to(result, bytes, half_even_line(stage, sums + 4 * row, scale));
+        }
+        return;
+    }
     line others[CLQ_DEPTHWISE_TALLEST_BAND], codes[CLQ_DEPTHWISE_TALLEST_BAND];
     NOT_UNROLLED for (int row = 0; layer->stage.combines && row < rows; row++)
         others[row] = read_line(own->other + place + row * step);
     finish_lines(layer, own->constants, sums, columns, true, others, codes, rows);
-    __global uchar *result = own->result + place;
     NOT_UNROLLED for (int row = 0; row < rows; row++)
         write_up_to(result + row * step, bytes, codes[row]);
 }

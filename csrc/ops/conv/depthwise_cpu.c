@@ -40,18 +40,17 @@ static int zero_point_of(const clq_tensor *codes, const clq_tensor *zero_point) 
  * middle. A 3 x 3 filter may also split it into two bytes, of which all weights share one. */
 static void describe_words(const clq_variant *variant, int w_zero_point, clq_descriptor *row) {
     const clq_chain_machine *machine = variant->details;
-    const bool has_vnni = variant->needs & (CLQ_X86_AVX512_VNNI | CLQ_X86_AVX_VNNI);
     const clq_taps *taps = &row->taps;
     clq_depthwise *own = &row->depthwise;
     const bool is_usual = taps->size[0] == taps->size[1] && taps->dilation[0] == 1 &&
                           taps->stride[0] == taps->stride[1] && taps->stride[0] <= 2;
     const bool is_3x3 = is_usual && taps->size[0] == 3 && w_zero_point > 0;
-    const bool is_5x5 =
-        is_usual && taps->size[0] == 5 && w_zero_point == 128 && machine->words == 16;
-    own->in_registers = has_vnni && (is_3x3 || is_5x5);
+    const bool is_5x5 = is_usual && taps->size[0] == 5 && w_zero_point == 128;
+    own->in_registers = variant->needs & CLQ_X86_AVX512_VNNI && (is_3x3 || is_5x5);
     own->excess = own->in_registers ? 128 - w_zero_point : 0;
     own->is_woven = machine->words >= 8;
-    const bool has_dot = has_vnni || variant->needs & CLQ_AARCH64_SDOT;
+    const bool has_dot =
+        variant->needs & (CLQ_X86_AVX512_VNNI | CLQ_X86_AVX_VNNI | CLQ_AARCH64_SDOT);
     const bool in_bytes = own->in_registers || (has_dot && w_zero_point == 128);
     own->word_taps = in_bytes ? 4 : 1 + own->is_woven;
     own->dot_shift = in_bytes ? machine->dot_shift : 0;
