@@ -12,7 +12,15 @@
 
 /* A block's rows of x stay in the first cache while the panels pass over them. */
 #define BLOCK_ROWS 128
-#define NARROW_TILE_ROWS (WORDS == 16 ? 8 : 4)
+
+/* A wider tile spends less on loading codes, if registers allow and that costs anything. */
+#if WORDS == 16
+#define WIDEST_PANEL 4
+#elif defined(CHAIN_PAIRS) || defined(CHAIN_SDOT)
+#define WIDEST_PANEL 2
+#else
+#define WIDEST_PANEL 1
+#endif
 
 typedef struct {
     layer_row layer;
@@ -27,13 +35,6 @@ typedef struct {
 
 INLINE columns_row columns_of(const dense_block *block, int vector) {
     return (columns_row)(block->own->constants + block->layer->dense.stage_at) + vector;
-}
-
-INLINE words spread_quad(__global const uchar *at) {
-    typedef struct __attribute__((packed)) {
-        int bytes;
-    } quad;
-    return (words)(((__global const quad *)at)->bytes);
 }
 
 /* What a panel's tiles share. Its rows and width are constants wherever it is used. */
@@ -57,8 +58,9 @@ typedef struct {
 INLINE panel panel_at(const dense_block *block, int vector, int rows, int width) {
     __global const clq_dense *dense = &block->layer->dense;
     __global const uchar *constants = block->own->constants;
-    const bool is_ones = width == 1 && vector == ONES;
-    const int at = is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * LINE;
+    const bool is_ones = WEIGHT_LINES == 1 && width == 1 && vector == ONES;
+    const int at =
+        is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * WEIGHT_LINES * LINE;
     __global const uint16 *factors = (__global const uint16 *)(constants + dense->factors_at);
     const panel made = {rows,
                         width,
@@ -67,27 +69,33 @@ INLINE panel panel_at(const dense_block *block, int vector, int rows, int width)
                         block->own->x,
                         (__global const int *)(constants + CLQ_TABLE_BYTES),
                         (__global const words *)(constants + at),
-                        dense->factors_at && !is_ones ? factors + vector : 0,
+                        WEIGHT_LINES == 1 && dense->factors_at && !is_ones ? factors + vector : 0,
                         columns_of(block, is_ones ? 0 : vector)};
     return made;
 }
 
+/* Whichever operand takes fewer registers is loaded first, and the other as it is needed. */
 INLINE void add_quad(words held[16][REGISTERS], const panel *of, __global const uchar *const *x,
                      long quad) {
     const long offset = of->offsets[quad];
-    dot_operand weights[4][REGISTERS];
-    FOR_EACH_BELOW (i, of->width) {
-        FOR_EACH_REGISTER (r)
-            weights[i][r] = signed_operand(of->weights[(i * of->quads + quad) * REGISTERS + r]);
-    }
-    FOR_EACH_BELOW (row, of->rows) {
-        const dot_operand codes = unsigned_operand(spread_quad(x[row] + offset));
-        FOR_EACH_QUARTER (i) {
-            words *sums = held[row * of->width + i];
-            FOR_EACH_REGISTER (r) {
-                if (i < of->width) sums[r] = add_dot(sums[r], codes, weights[i][r]);
-            }
+    const bool holds_codes = WORDS == 4 || of->rows <= of->width;
+    dot_codes codes[8];
+    dot_weights weights[4][REGISTERS];
+    FOR_EACH_BELOW (row, holds_codes ? of->rows : 0) codes[row] = load_codes(x[row] + offset);
+    FOR_EACH_BELOW (i, of->width * REGISTERS) {
+        const int vector = i / REGISTERS, r = i % REGISTERS;
+        const long at = (vector * of->quads + quad) * WEIGHT_LINES * REGISTERS + r;
+        weights[vector][r] = load_weights(of->weights + at);
+        FOR_EACH_QUARTER (row) {
+            words *sums = held[row * of->width + vector] + r;
+            if (holds_codes && row < of->rows)
+                *sums = add_dot(*sums, codes[row], weights[vector][r]);
         }
+    }
+    FOR_EACH_BELOW (i, holds_codes ? 0 : of->rows * of->width) {
+        const int row = i / of->width, vector = i % of->width;
+        if (vector == 0) codes[row] = load_codes(x[row] + offset);
+        FOR_EACH_REGISTER (r) held[i][r] = add_dot(held[i][r], codes[row], weights[vector][r]);
     }
 }
 
@@ -237,18 +245,16 @@ INLINE void multiply_panel(dense_block *block, int vector, int rows, int width) 
 }
 
 HOLDS_ASSEMBLY void multiply_one_vector(dense_block *block, int vector) {
-    multiply_panel(block, vector, NARROW_TILE_ROWS, 1);
+    multiply_panel(block, vector, WORDS == 16 ? 8 : 4, 1);
 }
 
-#if WORDS == 16
 HOLDS_ASSEMBLY void multiply_two_vectors(dense_block *block, int vector) {
-    multiply_panel(block, vector, NARROW_TILE_ROWS, 2);
+    multiply_panel(block, vector, WORDS == 16 ? 8 : 2, 2);
 }
 
 HOLDS_ASSEMBLY void multiply_four_vectors(dense_block *block, int vector) {
     multiply_panel(block, vector, 4, 4);
 }
-#endif
 
 /* Each store goes beyond its line of the result, and the next line's puts that right. */
 INLINE void find_starts(dense_block *block) {
@@ -282,10 +288,10 @@ static __attribute__((noinline)) void run_dense(layer_row layer, const share *ow
         find_starts(&block);
         if (dense->ones_at) multiply_one_vector(&block, ONES);
         int vector = own->first_column * dense->unit[1];
-#if WORDS == 16
-        for (; vector + 4 <= end; vector += 4) multiply_four_vectors(&block, vector);
-        for (; vector + 2 <= end; vector += 2) multiply_two_vectors(&block, vector);
-#endif
+        for (; WIDEST_PANEL >= 4 && vector + 4 <= end; vector += 4)
+            multiply_four_vectors(&block, vector);
+        for (; WIDEST_PANEL >= 2 && vector + 2 <= end; vector += 2)
+            multiply_two_vectors(&block, vector);
         for (; vector < end; vector++) multiply_one_vector(&block, vector);
     }
 }

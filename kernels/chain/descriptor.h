@@ -64,8 +64,8 @@ typedef struct {
     int steps[2];              /* in x, from line to line and from row to row */
     int run, run_quads, quads; /* a run's bytes and quads, and a row's quads */
     int vectors;
-    int unit[2]; /* the rows and the vectors in which shares count */
-    int dot_shift;
+    int unit[2];                 /* the rows and the vectors in which shares count */
+    int weight_lines, dot_shift; /* as in clq_chain_machine */
     int stage_at, factors_at, ones_at, weights_at; /* among the constants; 0 for none */
 } clq_dense;
 

@@ -1,8 +1,10 @@
-/* Dot products of four unsigned bytes by four signed ones, in each of a register's WORDS lanes.
+/* Dot products of a quad of unsigned codes with four weights, in each of a register's WORDS lanes.
  *
- * An operand is first brought into the form that the machine multiplies, so that a tile pays for
- * that once. Each unsigned byte counts less DOT_SHIFT, which a bias makes up for. Sums wrap. All of
- * this belongs in functions that are HOLDS_ASSEMBLY. */
+ * Both are first loaded in the form that the machine multiplies, so that a tile pays for that once.
+ * With a dot product of bytes, 16 lanes' weights are a line of signed bytes. Otherwise they are two
+ * lines of shorts: each lane's even weights, and then its odd ones. Each code counts less
+ * DOT_SHIFT, which the bias makes up for. Sums wrap. All this belongs in functions that are
+ * HOLDS_ASSEMBLY. */
 #pragma once
 #include "common/types.h"
 
@@ -18,66 +20,76 @@ typedef JOIN(int, WORDS) words;
 #define DOT_SHIFT 0
 #endif
 
-#if defined(CHAIN_VNNI)
-typedef words dot_operand;
-INLINE dot_operand unsigned_operand(words bytes) { return bytes; }
-INLINE dot_operand signed_operand(words bytes) { return bytes; }
-INLINE words add_dot(words sums, dot_operand a, dot_operand b) { return vpdpbusd(sums, a, b); }
+/* The registers of 16 lanes. */
+#define REGISTERS (16 / WORDS)
 
-#elif defined(CHAIN_SDOT)
-#include "arch/arm/sdot_vectors.h"
-typedef words dot_operand;
-INLINE dot_operand unsigned_operand(words bytes) { return bytes ^ (int)0x80808080; }
-INLINE dot_operand signed_operand(words bytes) { return bytes; }
-INLINE words add_dot(words sums, dot_operand a, dot_operand b) { return sdot(sums, b, a); }
-
-#else
-/* Bytes become shorts where they lie: the even ones, and the odd ones. */
-typedef short shorts __attribute__((ext_vector_type(2 * WORDS)));
-typedef ushort ushorts __attribute__((ext_vector_type(2 * WORDS)));
-typedef struct {
-    shorts even, odd;
-} dot_operand;
-
-INLINE dot_operand unsigned_operand(words bytes) {
-    const ushorts pairs = __builtin_astype(bytes, ushorts);
-    const dot_operand widened = {__builtin_astype(pairs & (ushort)255, shorts),
-                                 __builtin_astype(pairs >> (ushort)8, shorts)};
-    return widened;
+INLINE int read_quad(__global const uchar *at) {
+    typedef struct __attribute__((packed)) {
+        int bytes;
+    } quad;
+    return ((__global const quad *)at)->bytes;
 }
 
-INLINE dot_operand signed_operand(words bytes) {
-    const shorts raised = __builtin_astype(__builtin_astype(bytes, ushorts) << (ushort)8, shorts);
-    const dot_operand widened = {raised >> (short)8, __builtin_astype(bytes, shorts) >> (short)8};
-    return widened;
+#if defined(CHAIN_VNNI) || defined(CHAIN_SDOT)
+#define WEIGHT_LINES 1
+typedef words dot_codes, dot_weights;
+
+INLINE dot_weights load_weights(__global const words *at) { return *at; }
+
+#ifdef CHAIN_VNNI
+INLINE dot_codes load_codes(__global const uchar *at) { return (words)(read_quad(at)); }
+INLINE words add_dot(words sums, dot_codes a, dot_weights b) { return vpdpbusd(sums, a, b); }
+#else
+#include "arch/arm/sdot_vectors.h"
+INLINE dot_codes load_codes(__global const uchar *at) {
+    return as_int4(as_uchar16((words)(read_quad(at))) ^ (uchar)DOT_SHIFT);
+}
+INLINE words add_dot(words sums, dot_codes a, dot_weights b) { return sdot(sums, b, a); }
+#endif
+
+#else
+#define WEIGHT_LINES 2
+typedef struct {
+    words even, odd;
+} dot_weights;
+
+INLINE dot_weights load_weights(__global const words *at) {
+    const dot_weights both = {at[0], at[REGISTERS]};
+    return both;
 }
 
 #ifdef CHAIN_PAIRS
 #include "arch/x86/avx2.h"
-INLINE words add_dot(words sums, dot_operand a, dot_operand b) {
-    VPMADDWD_VPADDD(sums, __builtin_astype(a.even, words), __builtin_astype(b.even, words))
-    VPMADDWD_VPADDD(sums, __builtin_astype(a.odd, words), __builtin_astype(b.odd, words))
+typedef dot_weights dot_codes;
+
+INLINE dot_codes load_codes(__global const uchar *at) {
+    typedef ushort ushorts __attribute__((ext_vector_type(2 * WORDS)));
+    const ushorts pairs = __builtin_astype((words)(read_quad(at)), ushorts);
+    const dot_codes widened = {__builtin_astype(pairs & (ushort)255, words),
+                               __builtin_astype(pairs >> (ushort)8, words)};
+    return widened;
+}
+
+INLINE words add_dot(words sums, dot_codes a, dot_weights b) {
+    VPMADDWD_VPADDD(sums, a.even, b.even)
+    VPMADDWD_VPADDD(sums, a.odd, b.odd)
     return sums;
 }
 #else
-/* A product fits a short. */
-INLINE uint4 sums_of_pairs(short8 products) {
-    const int4 pairs = as_int4(products);
-    return as_uint4((as_int4(as_uint4(pairs) << 16) >> 16) + (pairs >> 16));
+typedef uint4 dot_codes;
+
+INLINE dot_codes load_codes(__global const uchar *at) {
+    return convert_uint4(as_uchar4(read_quad(at)));
 }
 
-INLINE words add_dot(words sums, dot_operand a, dot_operand b) {
-    return as_int4(as_uint4(sums) + sums_of_pairs(a.even * b.even) + sums_of_pairs(a.odd * b.odd));
+INLINE uint4 low_shorts(words pairs) { return as_uint4(as_int4(as_uint4(pairs) << 16) >> 16); }
+
+INLINE words add_dot(words sums, dot_codes a, dot_weights b) {
+    return as_int4(as_uint4(sums) + a.xxxx * low_shorts(b.even) + a.yyyy * low_shorts(b.odd) +
+                   a.zzzz * as_uint4(b.even >> 16) + a.wwww * as_uint4(b.odd >> 16));
 }
 #endif
 #endif
-
-INLINE words dot_words(words sums, words unsigned_bytes, words signed_bytes) {
-    return add_dot(sums, unsigned_operand(unsigned_bytes), signed_operand(signed_bytes));
-}
-
-/* The registers of 16 lanes. */
-#define REGISTERS (16 / WORDS)
 
 INLINE words register_of(int16 lanes, int which) {
 #if WORDS == 16

@@ -61,14 +61,14 @@ static int64_t describe_constants(clq_dense *dense, bool has_zero_point) {
     int64_t size = CLQ_TABLE_BYTES + clq_round_up(4 * (int64_t)dense->quads, LINE);
     dense->stage_at = (int)size;
     size += (int64_t)dense->vectors * STAGE_COLUMNS_SIZE;
-    if (has_zero_point) {
+    if (has_zero_point && dense->weight_lines == 1) {
         dense->factors_at = (int)size;
         size += (int64_t)dense->vectors * LINE;
         dense->ones_at = (int)size;
         size += (int64_t)dense->quads * LINE;
     }
     dense->weights_at = (int)size;
-    return size + (int64_t)dense->vectors * dense->quads * LINE;
+    return size + (int64_t)dense->vectors * dense->quads * dense->weight_lines * LINE;
 }
 
 /* The kernel's weights are signed, which moves the zero point of unsigned ones. */
@@ -95,6 +95,7 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     row->x_zero_point = (x_zero_point->host ? (int)clq_scalar_bits(x_zero_point) : 0) ^
                         clq_sign_bit(convolution->x.dtype);
     describe_rows(row);
+    dense->weight_lines = machine->weight_lines;
     dense->dot_shift = machine->dot_shift;
     dense->unit[0] = machine->words == LANES && dense->vectors % 4 != 0 ? 8 : 4;
     dense->unit[1] = machine->words == LANES ? 4 : 2;

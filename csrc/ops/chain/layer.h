@@ -9,7 +9,8 @@
 /* The `details` of a chain's variant. */
 typedef struct {
     int words;          /* int32 lanes in a register */
-    int dot_shift;      /* as in kernels/chain/dot.h */
+    int weight_lines;   /* of 64 bytes, for a quad of 16 columns: see kernels/chain/dot.h */
+    int dot_shift;      /* what each code counts less there */
     int products;       /* of bytes, that a core makes in a cycle */
     int rival_products; /* the same in the product's own kernel */
 } clq_chain_machine;
