@@ -2,7 +2,6 @@
 
 import clquant as clq
 import numpy as np
-import pytest
 
 from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, codes
 
@@ -40,27 +39,16 @@ def any_layer(random, filters):
     return x, w, options
 
 
-def check_layers(random, rounds, **more):
+def test_any_geometry_and_stage(random, machine, endure):
     chained = []
-    for filters in FILTERS * rounds:
+    for filters in FILTERS * (2 if machine and not endure else 8):
         x, w, options = any_layer(random, filters)
         expected = clq.reference.conv2d(x, w, **options)
         x, w = any_layout(random, x), any_layout(random, w)
-        plan = clq.configure(clq.conv2d, x, w, **options, **more)
+        plan = clq.configure(clq.conv2d, x, w, **options, variant=machine)
         chained.append(any(each.kernel.startswith("chain/") for each in plan.launches))
         assert_same(plan.run(), expected)
     assert np.mean(chained) > 0.8, "the product's kernels take a layer only where they are faster"
-
-
-def test_any_geometry_and_stage(random):
-    check_layers(random, 8)
-
-
-@pytest.mark.parametrize("variant", ["x86_avx2", "portable"])
-def test_narrower_machines(random, variant):
-    if variant not in clq.variants(clq.conv2d):
-        pytest.skip(f"this processor cannot run {variant}")
-    check_layers(random, 2, variant=variant)
 
 
 def test_a_picture_in_planes(random):

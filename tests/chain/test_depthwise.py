@@ -48,15 +48,12 @@ def any_layer(random, channels):
     return x, w, options
 
 
-@pytest.mark.parametrize("variant", [None, "x86_avx2", "portable"])
-def test_any_geometry_and_stage(random, variant):
-    if variant and variant not in clq.variants(clq.conv2d):
-        pytest.skip(f"this processor cannot run {variant}")
-    for channels in CHANNELS * (3 if variant else 20):
+def test_any_geometry_and_stage(random, machine):
+    for channels in CHANNELS * (8 if machine else 20):
         x, w, options = any_layer(random, channels)
         expected = clq.reference.conv2d(x, w, **options)
         x, w = any_layout(random, x), any_layout(random, w)
-        plan = clq.configure(clq.conv2d, x, w, variant=variant, **options)
+        plan = clq.configure(clq.conv2d, x, w, variant=machine, **options)
         assert any(each.kernel.startswith("chain/") for each in plan.launches)
         assert_same(plan.run(), expected)
 

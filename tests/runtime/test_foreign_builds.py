@@ -16,6 +16,8 @@ SHIFTED_TO = {
     "int8": "A=dtype_uint8 B=dtype_int8 A_SHIFT=-128",
     "uint8": "A=dtype_int8 B=dtype_uint8 A_SHIFT=128",
 }
+# The back end has no convention for calling kernels. PoCL too makes them plain functions.
+AARCH64 = ("--target=aarch64-linux-gnu", "-D__kernel=", "-Dreqd_work_group_size(...)=used")
 CPU_SHAPE = "GROUP=1 TILE_ROWS=128 TILE_COLUMNS=256 LANES=16 ON_CPU=1"
 ROWS_ON_HOPPER = (
     "FLOAT=dtype_bfloat16 CODE=dtype_int8 ROUND=round_half_even BY_RECIPROCAL=0 SMOOTHS=0 "
@@ -197,12 +199,15 @@ def test_x86_variants_assemble(variant, instruction):
 )
 def test_aarch64_sdot_assembles(dtype, instruction, processor):
     """PoCL compiles for "generic" on a processor that it does not know."""
-    target = ("--target=aarch64-linux-gnu", f"-mcpu={processor}")
-    # The back end has no convention for calling kernels. PoCL too makes them plain functions.
-    target += ("-D__kernel=", "-Dreqd_work_group_size(...)=used")
-    code = clang("matmul/aarch64_sdot", f"{SHIFTED_TO[dtype]} {CPU_SHAPE}", *target)
+    defines = f"{SHIFTED_TO[dtype]} {CPU_SHAPE}"
+    code = clang("matmul/aarch64_sdot", defines, *AARCH64, f"-mcpu={processor}")
     found = set(re.findall(r"(\wdot)\tv\d+\.4s, v\d+\.16b, v\d+\.4b\[(\d)\]", code))
     assert found == {(instruction, word) for word in "0123"}
+
+
+def test_a_chain_assembles_for_aarch64():
+    code = clang("chain/aarch64_sdot", CPU_SHAPE, *AARCH64, "-mcpu=generic", "-O1")
+    assert re.search(r"sdot\tv\d+\.4s, v\d+\.16b, v\d+\.16b", code)
 
 
 def clang_for(chip):

@@ -45,26 +45,32 @@ static void set_operand(clq_call *call, const char *name, clq_dtype dtype, clq_s
     call->arguments.operands[i].host = elements;
 }
 
-/* A 1 x 1 convolution with panels of each width, whose sums are divided by 1024. */
-static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
-    enum { PIXELS = 19, FILTERS = 110, DEPTH = 22, HALF_EVEN = 3 };
-    int8_t codes[PIXELS + FILTERS][DEPTH], expected[PIXELS][FILTERS];
+/* Over a row of pixels, with filters that are one tap high. The sums are divided by 1024. */
+static bool convolves_rightly(clq_context *context, const clq_variant *variant, int taps, int depth,
+                              clq_status *status) {
+    enum { PIXELS = 19, FILTERS = 110, HALF_EVEN = 3 };
+    const int groups = depth > 1 ? 1 : FILTERS, channels = groups * depth;
+    int8_t codes[2 * PIXELS * FILTERS], expected[PIXELS][FILTERS];
+    int8_t *w = codes + (ptrdiff_t)(PIXELS + taps) * channels;
     float scale = 0x1p-10F;
-    clq_fill_with_pattern(codes[0], sizeof codes);
+    clq_fill_with_pattern(codes, sizeof codes);
     for (int i = 0; i < PIXELS * FILTERS; i++) {
+        const int pixel = i / FILTERS, filter = i % FILTERS;
         int sum = 1 << 20;
-        for (int k = 0; k < DEPTH; k++)
-            sum += codes[i / FILTERS][k] * codes[PIXELS + i % FILTERS][k];
+        for (int k = 0; k < taps * depth; k++) {
+            sum += codes[(pixel + k / depth) * channels + filter % groups + k % depth] *
+                   w[filter * taps * depth + k];
+        }
         const int code = (sum + 511 + sum / 1024 % 2) / 1024 - 1024;
-        expected[i / FILTERS][i % FILTERS] = (int8_t)clq_max(clq_min(code, 127), -128);
+        expected[pixel][filter] = (int8_t)clq_max(clq_min(code, 127), -128);
     }
     clq_operator op = *clq_operator_named("conv2d");
     op.plan = plan_known_case;
     clq_call call = {.op = &op, .unchecked_variant = variant};
-    set_operand(&call, "x", CLQ_INT8, (clq_shape){4, {1, 1, PIXELS, DEPTH}}, codes[0]);
-    set_operand(&call, "w", CLQ_INT8, (clq_shape){4, {FILTERS, 1, 1, DEPTH}}, codes[PIXELS]);
+    set_operand(&call, "x", CLQ_INT8, (clq_shape){4, {1, 1, PIXELS + taps - 1, channels}}, codes);
+    set_operand(&call, "w", CLQ_INT8, (clq_shape){4, {FILTERS, 1, taps, depth}}, w);
     set_operand(&call, "scale", CLQ_FLOAT32, (clq_shape){0}, &scale);
-    set_option(&call, "groups", 1);
+    set_option(&call, "groups", groups);
     set_option(&call, "stride", 1);
     set_option(&call, "dilation", 1);
     set_option(&call, "dtype", CLQ_INT8);
@@ -72,6 +78,13 @@ static bool known_answer(clq_context *context, const clq_variant *variant, clq_s
     set_option(&call, "low", -128);
     set_option(&call, "high", 127);
     return clq_call_expect(&call, context, expected, status);
+}
+
+/* A dense layer with panels of each width, and a depthwise one, whose lanes are in the order that
+ * the host expects only if the compiler targets the variant's instructions. */
+static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
+    return convolves_rightly(context, variant, 1, 22, status) &&
+           convolves_rightly(context, variant, 5, 1, status);
 }
 
 const clq_variant_table clq_chain_variants = {VARIANTS, CLQ_COUNT(VARIANTS), known_answer};
