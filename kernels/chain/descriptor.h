@@ -3,7 +3,8 @@
  * A layer maps one image to one image, each a dense [height, width, channels]. What it reads lies
  * in the chain's workspace, where every code is unsigned: an int8 code is held as code + 128, and
  * the zero points and limits here count in the same way. */
-#pragma once
+#ifndef CLQ_CHAIN_DESCRIPTOR_H
+#define CLQ_CHAIN_DESCRIPTOR_H
 
 enum {
     CLQ_COPY_LAYER,
@@ -148,3 +149,5 @@ typedef struct {
 
 /* The most cores that share the layers of one image. Each needs a line of the work counters. */
 enum { CLQ_LARGEST_TEAM = 32 };
+
+#endif

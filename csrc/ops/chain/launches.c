@@ -9,7 +9,9 @@
 #include "plan/segments.h"
 
 /* Cores fetch lines in pairs, so their workspaces lie at least that far apart. */
-enum { ALIGNMENT = 64, APART = 128, CYCLES_IN_A_NANOSECOND = 8 };
+enum { ALIGNMENT = 64, APART = 128 };
+
+static const double CYCLES_IN_A_NANOSECOND = 8;
 
 /* Gives the size of one workspace, or -1. */
 static int64_t place_images(clq_chain *chain) {

@@ -2,18 +2,20 @@
 
 /* In cycles: for a team to meet after a layer, for one more member in that, to begin a share, and
  * to wake another thread. */
-enum { MEETING = 500, MEMBER = 100, SHARE = 200, WAKING = 10000 };
+static const double MEETING = 500, MEMBER = 100, SHARE = 200, WAKING = 10000;
 
 /* Bytes that come in a cycle from the shared cache, or from another core's. */
-enum { SHARED_CACHE_RATE = 16, OTHER_CORE_RATE = 3 };
+static const double SHARED_CACHE_RATE = 16, OTHER_CORE_RATE = 3;
 
 /* A member's work in a long layer is cut up, so that others can take some over. */
-enum { LONG_SHARE = 60000, MOST_SHARES_EACH = 8 };
+static const double LONG_SHARE = 60000;
+enum { MOST_SHARES_EACH = 8 };
 
 /* A kernel counts the layers of all images in 24 bits. */
 enum { MOST_PHASES = 1 << 22 };
 
-enum { CYCLES_IN_A_PAUSE = 50, LEAST_PATIENCE = 10000 };
+static const double CYCLES_IN_A_PAUSE = 50;
+enum { LEAST_PATIENCE = 10000 };
 
 typedef struct {
     int rows, columns;
