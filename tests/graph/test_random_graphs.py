@@ -8,8 +8,11 @@ from tests.support import random_graphs
 
 def test_random_graphs_match_their_calls(each_context, endure):
     count = 40 if each_context._simulated_kind else 120
+    labels = set()
     for seed in range(count * (8 if endure else 1)):
-        random_graphs.check(seed, varied=endure, largest=9 if seed % 8 else 40)
+        labels.update(random_graphs.check(seed, varied=endure, largest=9 if seed % 8 else 40))
+    for fused in ("nn.pad+conv2d", "conv2d+nn.add", "conv2d+requantize", "+nn.lookup"):
+        assert any(fused in label for label in labels), fused
 
 
 @pytest.mark.skipif(not test_oclgrind.DRIVER.exists(), reason="Oclgrind is not installed")

@@ -65,9 +65,18 @@ class Network:
             wide, (3, 3), x.shape[3], groups, padding="valid", x_zero_point=zero_point
         )
 
+    def channels_first(self, x):
+        w = codes(self.random, (8, x.shape[1], 1, 1), np.int8)
+        return clq.conv2d(x, w, layout="nchw", **self.terms(x, 8, x.shape[1]))
+
+    def staged_apart(self, x):
+        w = codes(self.random, (8, 1, 1, x.shape[3]), np.int8)
+        terms = self.terms(x, 8, x.shape[3])
+        return clq.requantize(clq.conv2d(x, w, bias=terms["bias"]), terms["output"])
+
     def combined(self, a, b):
         zero_points = {f"{name}_zero_point": self.code(a) // 2 for name in ("a", "b", "out")}
-        op, match = self.vary(nn.add, nn.sub), self.vary("xnnpack", "reference")
+        op, match = self.vary(nn.add, nn.sub, nn.mul), self.vary("xnnpack", "reference")
         return op(a, b, a_scale=0.03, b_scale=0.02, out_scale=0.04, match=match, **zero_points)
 
     def residual(self, x):
@@ -84,8 +93,22 @@ class Network:
     def table(self, x):
         return nn.lookup(x, codes(self.random, 256, x.dtype))
 
+    def gated(self, x):
+        return self.combined(x, self.table(x))
+
+    def softmax(self, x):
+        return nn.softmax(x, x_scale=0.05, match=self.vary("xnnpack", "reference"))
+
+    def through_floats(self, x):
+        values = clq.dequantize(x, 0.1, self.code(x))
+        return clq.quantize(values, 0.13, self.code(x), dtype=x.dtype)
+
     def pooled(self, x):
-        return self.vary(nn.average_pool2d, nn.max_pool2d)(x, 2, stride=1, padding="same")
+        padding = self.pick("same", "valid")
+        if padding == "valid":
+            value = self.pick(np.iinfo(x.dtype).min, self.code(x))
+            x = nn.pad(x, [(0, 0), (1, 0), (1, 1), (0, 0)], value)
+        return self.vary(nn.max_pool2d, nn.average_pool2d)(x, 2, stride=1, padding=padding)
 
     def mean(self, x):
         return nn.mean(x, axis=(1, 2), keepdims=True, match=self.vary("xnnpack", "reference"))
@@ -116,6 +139,7 @@ class Network:
     LAYERS = (
         *(dense, dense, depthwise, depthwise, padded, residual, residual, skip, broadcast, table),
         *(table, pooled, mean, product, transposed, viewed, reshaped, joined, assigned),
+        *(channels_first, staged_apart, gated, softmax, through_floats),
     )
 
     def __call__(self, *inputs, layers):
@@ -127,7 +151,7 @@ class Network:
 
 
 def check(seed, varied=False, largest=9, layers=10, runs=2):
-    """Gives the labels of the fused graph's nodes."""
+    """Gives the labels of the nodes after the fusion that all devices have."""
     random = np.random.default_rng([seed, 1])
     dtype = np.uint8 if varied and seed % 3 == 0 else np.int8
     sides = random.integers(1, largest, 2, endpoint=True)
@@ -144,4 +168,4 @@ def check(seed, varied=False, largest=9, layers=10, runs=2):
                 assert_same(graph([layout(random, x) for x in inputs]), expected)
             except AssertionError as error:
                 raise AssertionError(seed, [node.label for node in graph.nodes]) from error
-    return [node.label for node in graphs[1].nodes]
+    return recording.labels()
