@@ -19,8 +19,8 @@ static bool read_value(const clq_graph *graph, PyObject *number, int *value) {
 static bool read_assignment(clq_graph *graph, PyObject *arguments, clq_call *call) {
     clq_status status = {0};
     clq_tensor *part = clq_graph_allocate(graph, sizeof *part, &status);
-    if (!part) return clq_report(false, "assignment", &status);
     call->op = &clq_op_assign;
+    if (!part) return clq_report(false, "assignment", &status);
     call->arguments.details = part;
     PyObject *view = PyMapping_GetItemString(arguments, "part");
     const bool ok = view && clq_read_tensor(view, "assignment", "part", part) &&

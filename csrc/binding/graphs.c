@@ -171,7 +171,7 @@ static bool allocate_run(const executable *own, run_memory *run) {
     const size_t ports = (size_t)own->input_count + (size_t)own->output_count + 1;
     const size_t flags = (size_t)clq_round_up(4 * (int64_t)own->core.guard_count, 16);
     run->flags = calloc(1, flags + ports * (sizeof *run->locations + sizeof *run->made));
-    if (!run->flags) return PyErr_NoMemory() != NULL;
+    if (!run->flags) return false;
     run->locations = (clq_location *)(run->flags + flags);
     run->made = (clq_buffer **)(run->locations + ports);
     run->locations[ports - 1].host = run->flags;
@@ -218,7 +218,7 @@ static PyObject *run_graph(PyObject *Py_UNUSED(module), PyObject *const *args, P
     const bool has_out = args[2] == Py_None;
     const int wanted = own->input_count + (has_out ? own->output_count : 0);
     run_memory run;
-    if (!allocate_run(own, &run)) return NULL;
+    if (!allocate_run(own, &run)) return PyErr_NoMemory();
     bool is_direct = PyTuple_Size(args[1]) == wanted;
     for (int i = 0; is_direct && i < wanted; i++)
         is_direct = locate(own, i, PyTuple_GetItem(args[1], i), &run.locations[i]);

@@ -37,9 +37,9 @@ typedef struct {
 
 /* Adds an element to an array that grows, and leaves the array as it was on failure. */
 static bool append(void *array, int *count, const void *element, size_t size, clq_status *status) {
-    void *elements;
-    memcpy((void *)&elements, array, sizeof elements);
-    elements = realloc(elements, ((size_t)*count + 1) * size);
+    void *before;
+    memcpy((void *)&before, array, sizeof before);
+    void *elements = realloc(before, ((size_t)*count + 1) * size);
     if (!elements) return clq_out_of_memory(status);
     memcpy(array, (const void *)&elements, sizeof elements);
     memcpy((char *)elements + (size_t)(*count)++ * size, element, size);

@@ -407,7 +407,8 @@ void clq_unbound_plan_destroy(clq_unbound_plan *unbound) {
         if (!unbound->was_captured) clq_buffer_release(unbound->sources[slot].kept);
         free(unbound->sources[slot].host);
     }
-    for (int i = 0; i < unbound->result_count; i++) free(unbound->results[i].placed);
+    for (int i = 0; unbound->results && i < unbound->result_count; i++)
+        free(unbound->results[i].placed);
     clq_plan_free_replays(&unbound->plan);
     free(unbound->results);
     free(unbound->plan.steps);

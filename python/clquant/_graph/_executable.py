@@ -107,7 +107,7 @@ class Executable:
         inputs = tuple(each._view for each in recording.inputs)
         others = tuple(each._handle for each in siblings)
         with context:  # for constants from a pickle
-            self._handle = _core.build_graph(
+            self._handle: _core.ExecutableHandle = _core.build_graph(
                 context._handle, recording.lowered(context), inputs, fuse, others
             )
 

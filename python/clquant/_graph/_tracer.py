@@ -193,7 +193,8 @@ class Tracer:
         return storage
 
     def _add(self, op: str, label: str, arguments: dict[str, Any], results: list[Traced]) -> None:
-        kept, reads = {}, {}
+        kept: dict[str, Any] = {}
+        reads = {}
         for name, value in arguments.items():
             if isinstance(value, Traced):
                 kept[name], reads[name] = _bare(value._view), self._own(value._view, label).value

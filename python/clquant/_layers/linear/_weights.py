@@ -81,7 +81,7 @@ class _UnpickledGroups(Unpickled, _PackedGroups):  # type: ignore[override]
         super().__init__(values)
         self._options = options
 
-    def _put_on_device(self, values: NDArray[Any]) -> Packed:  # type: ignore[override]
+    def _put_on_device(self, values: NDArray[Any]) -> Packed:
         _, layout = _core.choose_variant(
             current_context()._handle, "grouped_linear", "Linear", None
         )

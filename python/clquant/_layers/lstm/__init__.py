@@ -180,7 +180,7 @@ class QLSTM(LSTMLayer):
         if isinstance(last_output, Array):
             last_output = copy.deepcopy(last_output)
         elif isinstance(outputs, Array):
-            last_output = copied(last_output, outputs.context)
+            last_output = copied(np.asarray(last_output), outputs.context)
         else:
             last_output = np.array(last_output)
         return OutputsAndState(outputs, LastState(last_output, last_cell))
