@@ -13,10 +13,11 @@ static PyObject *opencl_handles(PyObject *Py_UNUSED(module), PyObject *capsule) 
         return NULL;
     }
     clq_direct_end(&context->link);
-    return Py_BuildValue("NNNN", PyLong_FromVoidPtr(context->device.platform),
+    return Py_BuildValue("NNNNN", PyLong_FromVoidPtr(context->device.platform),
                          PyLong_FromVoidPtr(context->link.opencl),
                          PyLong_FromVoidPtr(context->queue.stream),
-                         PyBool_FromLong(clq_suits_any_loader(context)));
+                         PyBool_FromLong(clq_suits_any_loader(context)),
+                         PyBool_FromLong(clq_predates_loader(context)));
 }
 
 static PyObject *share_buffer(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -108,9 +108,26 @@ clq_buffer *clq_buffer_at_address(clq_context *context, uint64_t address, bool r
     return one_for_the_memory(made, true, status);
 }
 
-bool clq_suits_any_loader(const clq_context *context) {
+/* Under cl_khr_icd 2.0 the table begins with a tag, and a loader calls through the handle's second
+ * word instead. It sets that in the platforms that it lists, and later objects inherit it. */
+static bool lacks_loader_data(const void *handle) {
+    const void *const *words = (const void *const *)handle;
+    const uint64_t tag = sizeof(void *) == 8 ? 0x4F50454E434C3331U : 0x434C3331U;
+    return *(const uintptr_t *)words[0] == tag && !words[1];
+}
+
+static bool has_function_tables(const clq_context *context) {
     char extensions[16384] = "";
     context->device.cl->GetPlatformInfo(context->device.platform, CLQ_CL_PLATFORM_EXTENSIONS,
                                         sizeof extensions, extensions, NULL);
     return strstr(extensions, "cl_khr_icd") != NULL;
+}
+
+bool clq_suits_any_loader(const clq_context *context) {
+    return has_function_tables(context) && !lacks_loader_data(context->queue.stream);
+}
+
+bool clq_predates_loader(const clq_context *context) {
+    return has_function_tables(context) && lacks_loader_data(context->queue.stream) &&
+           !lacks_loader_data(context->device.platform);
 }

@@ -22,4 +22,7 @@ clq_buffer *clq_buffer_at_address(clq_context *context, uint64_t address, bool r
 /* Whether the context's handles carry their driver's function table, as any loader needs. */
 bool clq_suits_any_loader(const clq_context *context);
 
+/* Whether a loader has since taken up the driver, and can call only the objects made after that. */
+bool clq_predates_loader(const clq_context *context);
+
 #endif

@@ -187,8 +187,11 @@ def test_without_pyopencl_the_error_names_the_extra(monkeypatch):
 
 def test_a_driver_that_pyopencl_cannot_call_is_refused(monkeypatch):
     handles = clq._core.opencl_handles(clq.current_context()._handle)
-    monkeypatch.setattr(clq._core, "opencl_handles", lambda _: (1, *handles[1:3], False))
+    monkeypatch.setattr(clq._core, "opencl_handles", lambda _: (1, *handles[1:3], False, False))
     with pytest.raises(clq.DeviceError, match="lacks cl_khr_icd"):
+        clq.to_device(ONES).to_pyopencl()
+    monkeypatch.setattr(clq._core, "opencl_handles", lambda _: (*handles[:4], True))
+    with pytest.raises(clq.DeviceError, match=r"Call pyopencl\.get_platforms\(\) before"):
         clq.to_device(ONES).to_pyopencl()
 
 

@@ -21,6 +21,7 @@ class Handles(NamedTuple):
     context: int
     queue: int
     suits_any_loader: bool
+    predates_loader: bool
 
 
 def handles_of(context: _core.ContextHandle) -> Handles:
@@ -33,17 +34,29 @@ def pyopencl() -> Any:
     return sys.modules["pyopencl"]
 
 
+def _lists(cl: Any, platform: int) -> bool:
+    try:
+        return any(each.int_ptr == platform for each in cl.get_platforms())
+    except cl.LogicError:  # it has found no driver at all
+        return False
+
+
 def queue_of(context: _core.ContextHandle, device_name: str) -> CommandQueue:
     cl = pyopencl()
     handles = handles_of(context)
     # PyOpenCL may bring its own loader, which would crash on a handle with no function table.
-    if not handles.suits_any_loader and all(
-        each.int_ptr != handles.platform for each in cl.get_platforms()
-    ):
+    if not handles.suits_any_loader and not _lists(cl, handles.platform):
         raise _core.DeviceError(
             f"PyOpenCL cannot reach {device_name}: it uses another OpenCL library than "
-            "clquant, and this driver lacks cl_khr_icd. Build PyOpenCL against the driver's "
-            "library, or copy the array through NumPy"
+            "clquant, and this driver lacks cl_khr_icd or serves only loaders that list it. Build "
+            "PyOpenCL against the driver's library, name the driver in OCL_ICD_VENDORS, or copy "
+            "the array through NumPy"
+        )
+    if handles_of(context).predates_loader:
+        raise _core.DeviceError(
+            f"PyOpenCL cannot reach this context of {device_name}, which was made before its "
+            "loader took up the driver. Call pyopencl.get_platforms() before clquant's first "
+            "call, or make the arrays in a new clq.Context()"
         )
     queue: CommandQueue = cl.CommandQueue.from_int_ptr(handles.queue)
     return queue
