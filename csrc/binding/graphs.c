@@ -115,10 +115,10 @@ static PyObject *describe_graph(PyObject *Py_UNUSED(module), PyObject *capsule) 
     PyObject *nodes = own ? PyList_New(0) : NULL;
     for (int i = 0; nodes && i < own->core.node_count; i++) {
         const clq_node_report *each = &own->core.nodes[i];
-        add_item(&nodes,
-                 Py_BuildValue("sNssi", each->label.text,
-                               clq_tuple_of(each->shape.size, each->shape.ndim),
-                               clq_dtypes[each->dtype].name, each->variant, each->launch_count));
+        add_item(&nodes, Py_BuildValue("sNssis", each->label,
+                                       clq_tuple_of(each->shape.size, each->shape.ndim),
+                                       clq_dtypes[each->dtype].name, each->variant,
+                                       each->launch_count, each->members));
     }
     if (!nodes) return NULL;
     PyObject *launches = PyList_New(0);
@@ -146,6 +146,26 @@ static bool locate(const executable *own, int port, PyObject *array, clq_locatio
     if (given.host) return !written || PyArray_ISWRITEABLE((PyArrayObject *)array);
     return given.buffer && given.buffer->memory && given.buffer->context == own->core.context &&
            !(written && given.buffer->read_only) && clq_is_aligned(&given, own->core.alignment);
+}
+
+static clq_tensor bound_port(const executable *own, const clq_location *locations, int port) {
+    clq_tensor tensor = own->ports[port];
+    tensor.buffer = locations[port].buffer;
+    tensor.offset = locations[port].offset;
+    tensor.host = locations[port].host;
+    return tensor;
+}
+
+/* The caller's outputs are written while the inputs are still read, and before any guard is. */
+static bool may_write_in_place(const executable *own, const clq_location *locations) {
+    for (int port = own->input_count; port < own->input_count + own->output_count; port++) {
+        const clq_tensor output = bound_port(own, locations, port);
+        for (int i = 0; i < own->input_count; i++) {
+            const clq_tensor input = bound_port(own, locations, i);
+            if (clq_may_overlap(&input, &output)) return false;
+        }
+    }
+    return own->core.guard_count == 0;
 }
 
 static PyObject *new_host_result(executable *own, int index, clq_location *location) {
@@ -223,7 +243,7 @@ static PyObject *run_graph(PyObject *Py_UNUSED(module), PyObject *const *args, P
     for (int i = 0; is_direct && i < wanted; i++)
         is_direct = locate(own, i, PyTuple_GetItem(args[1], i), &run.locations[i]);
     PyObject *results = NULL;
-    if (is_direct) {
+    if (is_direct && (!has_out || may_write_in_place(own, run.locations))) {
         results = run_at(own, &run, args[1], args[2] == Py_True);
     } else if (!PyErr_Occurred() || !PyErr_ExceptionMatches(PyExc_MemoryError)) {
         PyErr_Clear();

@@ -68,6 +68,7 @@ static bool put_text(clq_key *key, PyObject *value) {
 
 /* A plan can be bound anywhere in a buffer, but it knows how arrays that share one lie in it. */
 static bool put_location(clq_key *key, PyObject *capsule, PyObject *offset) {
+    if (!PyCapsule_CheckExact(capsule)) return false; /* a traced array */
     const clq_location location = {clq_unwrap_buffer(capsule), PyLong_AsLongLong(offset), NULL};
     if (!location.buffer || !location.buffer->memory || location.offset < 0 ||
         key->array_count == CLQ_KEY_ARRAYS)

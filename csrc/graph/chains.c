@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "ops/chain/dense.h"
 #include "ops/chain/launches.h"
@@ -163,6 +164,15 @@ static chain_details longest_chain_from(const survey *all, int first) {
     return details;
 }
 
+static const char *labels_of(clq_graph *graph, int first, int count, clq_status *status) {
+    size_t size = 1, used = 0;
+    for (int at = first; at < first + count; at++) size += strlen(graph->nodes[at].label) + 1;
+    char *text = clq_graph_allocate(graph, size, status);
+    for (int at = first; text && at < first + count; at++)
+        used += (size_t)snprintf(text + used, size - used, "%s\n", graph->nodes[at].label);
+    return text;
+}
+
 static bool replace(clq_graph *graph, int first, const chain_details *found,
                     const clq_variant *variant, clq_status *status) {
     chain_details *details = clq_graph_allocate(graph, sizeof *details, status);
@@ -171,7 +181,9 @@ static bool replace(clq_graph *graph, int first, const chain_details *found,
     clq_node node = {.op = &CHAIN,
                      .label = "chain",
                      .arguments.details = details,
-                     .variant_name = variant->name};
+                     .variant_name = variant->name,
+                     .members = labels_of(graph, first, details->count, status)};
+    if (!node.members) return false;
     for (int i = 0; i < details->result_count; i++)
         node.writes[i] = graph->nodes[first + details->delivered[i]].writes[0];
     for (int i = 0; i < details->count; i++) {

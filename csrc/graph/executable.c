@@ -8,8 +8,8 @@ bool clq_executable_run(const clq_executable *executable, const clq_location *lo
     for (int i = 0; i < executable->guard_count; i++) {
         const clq_late_guard *guard = &executable->guards[i];
         if (flags[i]) {
-            return clq_fail(status, guard->code, "%s: %s",
-                            executable->nodes[guard->node].label.text, guard->message);
+            return clq_fail(status, guard->code, "%s: %s", executable->nodes[guard->node].label,
+                            guard->message);
         }
     }
     return true;
@@ -19,6 +19,10 @@ void clq_executable_release(clq_executable *executable) {
     clq_unbound_plan_destroy(executable->plan);
     clq_context_release(executable->context);
     free(executable->constants.each);
+    for (int i = 0; i < executable->node_count; i++) {
+        free(executable->nodes[i].label);
+        free(executable->nodes[i].members);
+    }
     free(executable->nodes);
     free(executable->launches);
     free(executable->guards);

@@ -8,11 +8,7 @@
 #include "plan/unbound.h"
 
 typedef struct {
-    char text[64];
-} clq_label;
-
-typedef struct {
-    clq_label label;
+    char *label, *members; /* its own copies of the node's */
     const char *variant;
     clq_dtype dtype; /* of its first result */
     clq_shape shape;

@@ -26,6 +26,7 @@ typedef struct {
     clq_tensor results[CLQ_MAX_RESULTS]; /* from `check` */
     const char *variant_name;            /* the user's or a tuned one; NULL for the best */
     clq_choice choice;
+    const char *members; /* a chain's: the labels of the nodes that it stands for, one to a line */
 } clq_node;
 
 typedef struct {

@@ -1,6 +1,5 @@
 #include "graph/lower.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -197,14 +196,17 @@ static bool report(const lowering *all, const clq_node *node, const clq_plan *pl
     clq_node_report row = {.variant = plan->variant->name,
                            .dtype = node->results[0].dtype,
                            .shape = node->results[0].shape};
-    snprintf(row.label.text, sizeof row.label.text, "%s", node->label);
     for (int step = 0; step < plan->step_count; step++) {
         clq_launch_report launch;
         if (!clq_plan_report(plan, step, &launch)) continue;
         if (!APPEND(made->launches, made->launch_count, &launch, all->status)) return false;
         row.launch_count++;
     }
-    return APPEND(made->nodes, made->node_count, &row, all->status);
+    if (!APPEND(made->nodes, made->node_count, &row, all->status)) return false;
+    clq_node_report *added = &made->nodes[made->node_count - 1];
+    added->label = strdup(node->label);
+    added->members = strdup(node->members ? node->members : "");
+    return (added->label && added->members) || clq_out_of_memory(all->status);
 }
 
 static bool lower_node(lowering *all, const clq_node *node) {

@@ -71,8 +71,9 @@ def swap_workspace_limit(context: ContextHandle, limit: int, /) -> int: ...
 def allocate(context: ContextHandle, size: int, exactly: bool = False, /) -> BufferHandle: ...
 def buffer_size(buffer: BufferHandle, /) -> int: ...
 
-# the cl_platform_id, cl_context and cl_command_queue, and whether any ICD loader can use them
-def opencl_handles(context: ContextHandle, /) -> tuple[int, int, int, bool]: ...
+# the cl_platform_id, cl_context and cl_command_queue, whether any ICD loader can use them, and
+# whether one that came later cannot
+def opencl_handles(context: ContextHandle, /) -> tuple[int, int, int, bool, bool]: ...
 
 # its cl_mem, which never returns to the pool
 def share_buffer(buffer: BufferHandle | None, /) -> int: ...
@@ -205,15 +206,17 @@ def build_graph(
 # of the nodes that are left by the passes that need no device
 def graph_labels(graph: GraphData, fuses: bool, /) -> list[str]: ...
 
-# each node's label, shape, type, variant and count of launches; the launches; the arena's size
+# each node's label, shape, type, variant, count of launches and members, one to a line; the
+# launches; the arena's size
 def describe_graph(
     executable: ExecutableHandle, /
 ) -> tuple[
-    list[tuple[str, tuple[int, ...], str, str, int]], list[tuple[str, str, int, int]], int
+    list[tuple[str, tuple[int, ...], str, str, int, str]], list[tuple[str, str, int, int]], int
 ]: ...
 
 # `arrays` are NumPy's or views: the inputs, and then the outputs' places if `to_host` is None. It
 # gives the new results, or None with nothing done unless each array is dense and fits its port.
+# It also declines outputs' places that overlap an input, or that a guard must leave untouched.
 def run_graph(
     executable: ExecutableHandle, arrays: tuple[Any, ...], to_host: bool | None, /
 ) -> list[Any] | None: ...

@@ -24,6 +24,12 @@ def test_a_network_is_one_launch(random, shape):
     assert labels_of(random, residual_network, shape) == ["chain"]
 
 
+def test_a_chain_names_its_layers():
+    graph = clq.capture(lambda x: conv(clq, conv(clq, x, 8), 8), clq.Spec((1, 4, 4, 3), np.int8))
+    assert [node.members for node in graph.nodes] == [["conv2d", "conv2d"]]
+    assert "<td>chain of 2 conv2d</td>" in graph._repr_html_()
+
+
 def views(ops, x):
     x = conv(ops, x, 16)
     x = conv(ops, x[:, ::-1, 1:-1, 3:], 16, 3)

@@ -56,6 +56,15 @@ def test_every_operator_can_be_captured(name):
         assert_same(clq.capture(function, *arrays)(*arrays), function(*arrays))
 
 
+def test_overflows_are_counted_in_a_graph():
+    def function(x):
+        return clq.count_overflows(clq.matmul, x, B, accumulator=clq.Accumulator(16, "saturate"))
+
+    counts = clq.capture(function, X)(B[:5])
+    assert_same(counts, function(B[:5]))
+    assert counts.any()
+
+
 def test_layers_are_captured_and_pickled(random):
     weight, recurrent = floats(random, (5, 32)), lstm(random)
     plain = clq.Linear(weight, floats(random, 5))
@@ -138,6 +147,14 @@ def test_constants_are_prepared_once_and_frozen(each_context, random):
     assert not any("pack" in each.kernel or "multiplier" in each.kernel for each in graph.launches)
     b[...], scales[...] = 0, 0.5
     assert_same(graph(x), expected)
+
+
+def test_a_read_only_view_is_frozen_too():
+    b = pickle.loads(pickle.dumps(B, 4))  # its memory is a `bytes` that it may write to
+    graph = clq.capture(lambda x: clq.matmul(x, np.broadcast_to(b, b.shape)), X)
+    b[...] = 0
+    for each in (graph, pickle.loads(pickle.dumps(graph))):
+        assert_same(each(B[:5]), clq.matmul(B[:5], B))
 
 
 def test_stages_may_hold_traced_arrays_and_weights_keep_their_order(random):
@@ -249,13 +266,47 @@ def test_threads_share_a_graph(each_context, random):
 
 
 def test_results_go_into_slices(each_context, random):
-    graph, x = clq.capture(two_products, X)._built(), codes(random, X.shape, np.int8)
+    graph, x = clq.capture(two_products, X), codes(random, X.shape, np.int8)
     for place in (np.asarray, clq.to_device):
         whole = place(np.zeros((21, 40), np.int32))
         for cut in (np.s_[:5], np.s_[5:10], np.s_[19:9:-2]):
-            graph([x], out=[whole[cut]])
+            out = whole[cut]
+            assert graph(x, out=out) is out
             assert_same(whole[cut], two_products(x))
         assert not np.asarray(whole)[10::2].any()
+    swapped = np.zeros(X.shape, np.dtype(np.int32).newbyteorder())
+    assert (graph(clq.to_device(x), out=swapped) == two_products(x)).all()
+    outer = clq.capture(lambda x: graph(x, out=clq.empty(X.shape, np.int32)[::-1]), X)
+    assert_same(outer(x), two_products(x))
+
+
+def test_out_may_overlap_an_argument(each_context, random):
+    values = codes(random, (96, 64), np.int8)
+    graph = clq.capture(lambda x: nn.transpose(x), values[:64])
+    for place in (np.array, clq.to_device):
+        for start in (0, 32):
+            whole = place(values)
+            assert_same(graph(whole[:64], out=whole[start : start + 64]), values[:64].T)
+
+
+def test_a_call_that_fails_leaves_out_untouched():
+    graph = clq.capture(lambda x: clq.row_sums(x, scalar=2**24), X)
+    large, sums = np.full(X.shape, 99, np.int8), np.zeros(5, np.int32)
+    for out, error, words in [
+        (sums, OverflowError, "row_sums"),
+        (clq.to_device(sums), OverflowError, "row_sums"),
+        (sums[1:], ValueError, r"out must have the result's shape \(5,\), not \(4,\)"),
+        (sums.view(np.uint32), TypeError, "out must have the result's type int32, not uint32"),
+        (np.broadcast_to(sums, 5), ValueError, "out is read-only"),
+        ([0] * 5, TypeError, "out must be a NumPy array"),
+    ]:
+        with pytest.raises(error, match=words):
+            graph(large, out=out)
+        assert not np.any(np.asarray(out))
+    with pytest.raises(TypeError, match="out must be a NumPy array"):
+        graph(large, out=clq.Spec(5, np.int32))
+    with pytest.raises(TypeError, match="returns a tuple, and out is only for one array"):
+        clq.capture(lambda x: (x,), X)(large, out=large)
 
 
 @pytest.mark.parametrize(
@@ -269,6 +320,7 @@ def test_results_go_into_slices(each_context, random):
         lambda x: clq.Linear(clq.dequantize(x, 1.0)),
         lambda x: clq.matmul(x, B, bias=x[0]),
         lambda x: clq.configure(clq.row_sums, x),
+        lambda x: clq.configure(clq.row_sums, B[:5]).run(a=x),
         lambda x: clq.to_device(B).__setitem__(np.s_[:5], x),
         lambda x: clq.Calibrator().update(clq.dequantize(x, 1.0)),
     ],
@@ -330,3 +382,12 @@ def test_a_graph_shows_itself():
     assert "<td>row_sums</td><td>(5,)</td>" in graph._repr_html_()
     assert graph.launches == graph.nodes[0].launches
     assert copy.deepcopy(graph) is graph
+
+
+def test_no_label_is_cut_short():
+    def function(x):
+        for _ in range(9):
+            x = nn.lookup(x, B.reshape(-1)[:256])
+        return x
+
+    assert labels(clq.capture(function, X)) == ["+".join(["nn.lookup"] * 9)]

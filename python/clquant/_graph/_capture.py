@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,26 +75,30 @@ class Graph:
                     )
             return self._executable
 
-    def __call__(self, *arrays: ArrayLike | Array) -> Any:
+    def __call__(self, *arrays: ArrayLike | Array, out: np.ndarray | Array | None = None) -> Any:
         """Run the graph.
 
         Parameters
         ----------
         *arrays : array_like or Array
             One for each example, with its shape and type and any strides.
+        out : ndarray or Array, optional
+            Where to write the result, if the function returns one array. It may overlap an
+            argument.
 
         Returns
         -------
         ndarray, Array or a collection of them
-            What the function returns, bit for bit. The arrays are new, and they are on the device
-            if any argument is.
+            What the function returns, bit for bit. It is `out` if that is given. Otherwise the
+            arrays are new, and they are on the device if any argument is.
 
         Raises
         ------
         TypeError
-            If the number of arrays or a type is not the examples'.
+            If the number of arrays or a type is not the examples', or `out` does not suit the
+            result.
         ValueError
-            If a shape is not the example's, or an `Array` belongs to another context.
+            If a shape is not the example's or the result's, or an `Array` is in another context.
         OverflowError
             If one of the function's calls would raise it for these values.
 
@@ -103,9 +108,15 @@ class Graph:
         >>> graph(clq.to_device(np.int8([[1, 2]]))).numpy().tolist()
         [3]
         """
-        results = (self._executable or self._built(arrays))(arrays)
+        executable = self._executable or self._built([*arrays, out])
         if type(self._form) is _Result:
-            return results[0]
+            return executable(arrays, None if out is None else [out])[0]
+        if out is not None:
+            raise TypeError(
+                f"graph: its function returns a {type(self._form).__name__}, and out is only for "
+                "one array. Assign the results instead"
+            )
+        results = executable(arrays)
         return _mapped(
             self._form, lambda each: results[each.index] if type(each) is _Result else each
         )
@@ -156,15 +167,9 @@ class Graph:
     def _rows(self) -> Iterator[list[object]]:
         for at, node in enumerate(self.nodes if self._executable else []):
             kernels = ", ".join(dict.fromkeys(each.kernel for each in node.launches))
-            yield [
-                at,
-                node.label,
-                node.shape,
-                node.dtype,
-                node.variant,
-                len(node.launches),
-                kernels,
-            ]
+            members = ", ".join(f"{n} {label}" for label, n in Counter(node.members).items())
+            label = f"{node.label} of {members}" if members else node.label
+            yield [at, label, node.shape, node.dtype, node.variant, len(node.launches), kernels]
 
     def _repr_html_(self) -> str:
         header = ["", "node", "shape", "dtype", "variant", "launches", "kernels"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +28,8 @@ class GraphNode(NamedTuple):
     Attributes
     ----------
     label : str
-        Its operator, or those that were fused into it.
+        Its operator, or those that were fused into it. On a CPU, "chain" is a run of layers that
+        one kernel takes an image through.
     shape : tuple of int
         Its first result's.
     dtype : dtype
@@ -36,6 +38,8 @@ class GraphNode(NamedTuple):
         The variant that it runs.
     launches : list of Launch
         Its kernels, in order.
+    members : list of str
+        The labels of a chain's layers, in order. Other nodes have none.
 
     Examples
     --------
@@ -49,6 +53,7 @@ class GraphNode(NamedTuple):
     dtype: np.dtype[Any]
     variant: str
     launches: list[Launch]
+    members: list[str]
 
 
 def context_for_host_arrays(context: Context) -> Context:
@@ -61,15 +66,13 @@ def context_for_host_arrays(context: Context) -> Context:
         return context
 
 
-def checked_arrays(
-    arrays: Sequence[Any], specs: Sequence[Spec], what: str = "argument"
-) -> list[NDArray[Any] | Array]:
+def _checked_arguments(arrays: Sequence[Any], specs: Sequence[Spec]) -> list[NDArray[Any] | Array]:
     if len(arrays) != len(specs):
-        wanted = f"{len(specs)} {what}{'s' * (len(specs) != 1)}"
+        wanted = f"{len(specs)} argument{'s' * (len(specs) != 1)}"
         raise TypeError(f"graph: it takes {wanted}, but was given {len(arrays)}")
     checked: list[NDArray[Any] | Array] = []
     for place, (value, spec) in enumerate(zip(arrays, specs, strict=True)):
-        name = f"graph: {what} {place}"
+        name = f"graph: argument {place}"
         if isinstance(value, Described) and not isinstance(value, Array):
             raise TypeError(f"{name} must be a NumPy array or a clq.Array, not {value!r}")
         array = value if isinstance(value, Array) else host_array(value, name)
@@ -85,6 +88,16 @@ def checked_arrays(
             )
         checked.append(array)
     return checked
+
+
+def _check_out(out: Any, spec: Spec) -> None:
+    if isinstance(out, Described) and not isinstance(out, Array):
+        raise TypeError(f"graph: out must be a NumPy array or a clq.Array, not {out!r}")
+    _arguments.writable(out, "graph: out")
+    if out.shape != spec.shape:
+        raise ValueError(f"graph: out must have the result's shape {spec.shape}, not {out.shape}")
+    if _dtypes.name_of(out.dtype) != spec._view.dtype:
+        raise TypeError(f"graph: out must have the result's type {spec.dtype}, not {out.dtype}")
 
 
 def _lowered(arrays: Sequence[NDArray[Any] | Array]) -> tuple[Any, ...]:
@@ -113,13 +126,13 @@ class Executable:
 
     @property
     def nodes(self) -> list[GraphNode]:
-        launches = iter(self.launches)
-        return [
-            GraphNode(
-                label, shape, _dtypes.named(dtype), variant, [next(launches) for _ in range(n)]
+        nodes, launches = [], iter(self.launches)
+        for label, shape, dtype, variant, count, members in _core.describe_graph(self._handle)[0]:
+            own = list(itertools.islice(launches, count))
+            nodes.append(
+                GraphNode(label, shape, _dtypes.named(dtype), variant, own, members.splitlines())
             )
-            for label, shape, dtype, variant, n in _core.describe_graph(self._handle)[0]
-        ]
+        return nodes
 
     @property
     def launches(self) -> list[Launch]:
@@ -132,14 +145,13 @@ class Executable:
     def __call__(
         self, arrays: Sequence[Any], out: Sequence[NDArray[Any] | Array] | None = None
     ) -> list[Any]:
-        """The results are on the device if any input is. `out` must not overlap the inputs, and a
-        run that fails may have written to it."""
+        """The results are on the device if any input is. `out` has a place for each output."""
         if out is None:
             on_device = Array in map(type, arrays)
             given = _lowered(arrays) if on_device else tuple(arrays)
             if results := _core.run_graph(self._handle, given, not on_device):
                 return [Array(view, self.context) for view in results] if on_device else results
-        inputs = checked_arrays(arrays, self.recording.inputs)
+        inputs = _checked_arguments(arrays, self.recording.inputs)
         if out is not None:
             return self._run_into(inputs, out)
         return self._run(inputs, to_host=not any(isinstance(each, Array) for each in inputs))
@@ -171,8 +183,8 @@ class Executable:
         self, inputs: list[NDArray[Any] | Array], out: Sequence[NDArray[Any] | Array]
     ) -> list[Any]:
         if _core.run_graph(self._handle, _lowered([*inputs, *out]), None) is None:
-            for each in checked_arrays(out, self.recording.outputs, "out"):
-                _arguments.writable(each, "graph: out")
+            for place, spec in zip(out, self.recording.outputs, strict=True):
+                _check_out(place, spec)
             to_host = not any(isinstance(each, Array) for each in out)
             for place, result in zip(out, self._run(inputs, to_host=to_host), strict=True):
                 place[...] = result

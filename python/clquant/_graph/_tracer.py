@@ -28,11 +28,12 @@ def _bare(view: View) -> View:
 
 
 def _never_changes(array: NDArray[Any]) -> bool:
-    """Whether it is a view of `bytes`, as the weights in a model's file are."""
+    """Whether it is a view of `bytes`, as the weights in a model's file are. So is an unpickled
+    array, but NumPy lets that one write to them."""
     owner: Any = array
-    while isinstance(owner, np.ndarray):
+    while isinstance(owner, np.ndarray) and not owner.flags.writeable:
         owner = owner.base
-    return type(owner) is bytes and not array.flags.writeable
+    return type(owner) is bytes
 
 
 class Traced(Array):
