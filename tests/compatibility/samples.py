@@ -50,11 +50,25 @@ def _build_error():
     return error
 
 
+def _network(x):
+    """A graph's pickle names the core's operators and their arguments, so it calls many."""
+    stage = clq.Requantize(0.004, zero_point=3, rounding="half_even")
+    image = clq.quantize(x, 0.1, 3).reshape(1, 2, 1, 6)
+    padded = clq.nn.pad(image, [(0, 0), (1, 0), (0, 1), (0, 0)], 3)
+    filters = np.resize(CODES, (6, 2, 2, 6))
+    branch = clq.conv2d(padded, filters, x_zero_point=3, bias=np.arange(6), output=stage)
+    joined = clq.nn.add(branch, image, a_scale=0.1, b_scale=0.1, out_scale=0.15, match="xnnpack")
+    pooled = clq.nn.max_pool2d(clq.nn.logistic(joined, x_scale=0.05), (2, 1))
+    sums = clq.empty((2, 2), np.int32)
+    sums[0], sums[1] = 7, clq.matmul(pooled.reshape(6), clq.pack(CODES[0, 0].T))
+    return {"sums": sums, "rows": clq.quantize_rows(x), "others": [x.T, None]}
+
+
 def values():
     from clquant import tflite
 
     stage = clq.acl.GEMMLowpOutputStageInfo("quantize_down", 3, 5, 2, output_data_type=np.int8)
-    model = tflite.load(Path(__file__).with_name("dense.tflite"))
+    model = tflite.load(Path(__file__).with_name("dense.tflite").read_bytes())
     x = np.zeros(model.inputs[0].shape, model.inputs[0].dtype)
     wrong = {index: each ^ 1 for index, each in model.trace(x).items() if index == 3}
     samples = {
@@ -72,6 +86,7 @@ def values():
         "Gate": clq.QLSTM.Gate(
             input_weights=(CODES[0, 0], 0.5), recurrent_weights=(CODES[0, 0], 1)
         ),
+        "Graph": clq.capture(_network, X),
         "launches": clq.configure(clq.row_sums, CODES).launches,
         "NoDeviceError": clq.NoDeviceError("there is none"),
         "Packed": clq.pack(CODES[0, 0].T),
@@ -113,6 +128,8 @@ def _uses(value):
         return clq.matmul(CODES, CODES[0, 0].T, accumulator=value)
     if kind == "QLSTM":
         return value(CODES[0])
+    if kind == "Graph":
+        return value(X)
     if kind == "Model":
         return value(np.ones(value.inputs[0].shape, value.inputs[0].dtype))
     if kind == "Spec":
