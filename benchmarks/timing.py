@@ -47,7 +47,7 @@ def fastest(contenders: list[Contender]) -> Contender:
 
 def let_threads_rest(longest: float) -> None:
     """Waits until the last contender's threads have stopped spinning, or for so many seconds."""
-    step = 0.002
+    step = 0.011  # other threads' time is counted only at the clock's ticks, up to 10 ms apart
     for _ in range(round(longest / step)):
         busy = time.process_time()
         time.sleep(step)
