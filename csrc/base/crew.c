@@ -4,6 +4,7 @@
 #if CLQ_HAS_CREW
 #include <fenv.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -22,10 +23,10 @@ static struct {
 } board;
 
 static struct {
-    clq_mutex turn; /* is the leader's, and guards the next four */
+    clq_mutex turn; /* is the leader's, and guards the next five */
     pthread_t helpers[CPU_SETSIZE];
     int count;
-    cpu_set_t processors;
+    cpu_set_t processors, given; /* the second is what the helpers were last left with */
     int leaders_processor;
     clq_mutex sleep_lock;
     pthread_cond_t alarm;
@@ -85,19 +86,30 @@ static void *help(void *nothing) {
     return nothing;
 }
 
+/* Helpers inherit this mask, so they take no signal that the program's own threads wait for. */
+static void block_signals_but_faults(sigset_t *earlier) {
+    static const int FAULTS[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof FAULTS / sizeof *FAULTS; i++) sigdelset(&blocked, FAULTS[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, earlier);
+}
+
 void clq_crew_hire(int threads) {
+    sigset_t callers_mask;
+    block_signals_but_faults(&callers_mask);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     clq_lock(&crew.turn);
-    if (crew.count == 0) sched_getaffinity(0, sizeof crew.processors, &crew.processors);
     while (crew.count + 1 < clq_min(threads, CPU_SETSIZE) &&
            pthread_create(&crew.helpers[crew.count], &attributes, help, NULL) == 0) {
-        crew.count++;
+        pthread_setname_np(crew.helpers[crew.count++], "clquant-crew");
     }
     crew.leaders_processor = -1;
     clq_unlock(&crew.turn);
     pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &callers_mask, NULL);
 }
 
 bool clq_crew_may_lead(void) {
@@ -112,15 +124,20 @@ bool clq_crew_may_lead(void) {
     return left >= STACK_SIZE && left <= size;
 }
 
-/* Linux likes to wake a thread on its waker's processor, even while others idle. */
+/* Linux likes to wake a thread on its waker's processor, even while others idle. A mask that the
+ * helpers have inherited, or been given since by someone else, stays their limit. */
 static void keep_helpers_off_this_processor(void) {
     const int here = sched_getcpu();
     if (here == crew.leaders_processor || here < 0) return;
     crew.leaders_processor = here;
-    cpu_set_t others = crew.processors;
-    CPU_CLR((size_t)here, &others);
+    cpu_set_t mask;
+    if (crew.count == 0 || pthread_getaffinity_np(crew.helpers[0], sizeof mask, &mask) != 0) return;
+    if (!CPU_EQUAL(&mask, &crew.given)) crew.processors = mask;
+    mask = crew.processors;
+    if (CPU_COUNT(&mask) > 1) CPU_CLR((size_t)here, &mask);
     for (int i = 0; i < crew.count; i++)
-        pthread_setaffinity_np(crew.helpers[i], sizeof others, &others);
+        pthread_setaffinity_np(crew.helpers[i], sizeof mask, &mask);
+    crew.given = mask;
 }
 
 static void wake_helpers(int wanted) {

@@ -75,10 +75,10 @@ static PyObject *cuda_ordinal(PyObject *Py_UNUSED(module), PyObject *index) {
 }
 
 static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
-    int index, calls_directly;
+    int index, direct_processors;
     const char *launcher, *cache_folder, *simulated;
     long long cache_limit;
-    if (!PyArg_ParseTuple(args, "ispyLz", &index, &launcher, &calls_directly, &cache_folder,
+    if (!PyArg_ParseTuple(args, "isiyLz", &index, &launcher, &direct_processors, &cache_folder,
                           &cache_limit, &simulated))
         return NULL;
     const clq_device_kind kind = simulated && strcmp(simulated, "cpu") == 0 ? CLQ_CPU : CLQ_GPU;
@@ -90,8 +90,10 @@ static PyObject *create_context(PyObject *Py_UNUSED(module), PyObject *args) {
     clq_context *context =
         clq_context_create(device, by_cuda ? &clq_cuda_launcher : &clq_opencl_launcher,
                            cache_folder, cache_limit, simulated ? &kind : NULL, &status);
+    if (context && direct_processors && context->writes_in_place &&
+        context->device.has_callable_kernels)
+        clq_direct_begin(&context->link, context->queue.stream, direct_processors);
     clq_leave_core(thread);
-    if (context && !calls_directly) clq_direct_end(&context->link);
     return clq_report(context != NULL, "Context", &status) ? clq_wrap_context(context) : NULL;
 }
 
@@ -121,6 +123,12 @@ static PyObject *buffers_made(PyObject *Py_UNUSED(module), PyObject *capsule) {
     clq_context *context;
     if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
     return PyLong_FromLongLong(context->pool.last_serial);
+}
+
+static PyObject *direct_calls_made(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    clq_context *context;
+    if (!clq_unwrap_context(capsule, (void *)&context)) return NULL;
+    return PyLong_FromLongLong(context->link.direct.calls);
 }
 
 static PyObject *drain_pool(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -168,6 +176,7 @@ PyMethodDef clq_device_functions[] = {
     {"is_lost", is_lost, METH_O, NULL},
     {"program_count", program_count, METH_O, NULL},
     {"buffers_made", buffers_made, METH_O, NULL},
+    {"direct_calls_made", direct_calls_made, METH_O, NULL},
     {"drain_pool", drain_pool, METH_O, NULL},
     {"swap_workspace_limit", swap_workspace_limit, METH_VARARGS, NULL},
     {"allocate", allocate, METH_VARARGS, NULL},

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "runtime/direct.h"
 #include "runtime/drivers.h"
 
 static atomic_bool any_lost;
@@ -112,8 +111,6 @@ clq_context *clq_context_create(const clq_device *device, const clq_launcher *la
     if (CLQ_LAUNCHER(&context->link, open, status) &&
         clq_queue_open(&context->queue, context, false, status)) {
         context->writes_in_place = writes_in_place(context);
-        if (context->writes_in_place && context->device.has_callable_kernels)
-            clq_direct_begin(&context->link, context->queue.stream);
         if (clq_context_usable(context, status)) return context;
     }
     clq_context_release(context);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/crew.h"
+#include "base/size.h"
 #include "base/system.h"
 
 static void free_with_buffer(cl_mem buffer, void *memory) {
@@ -33,8 +34,8 @@ cl_mem clq_direct_allocate(const clq_link *link, cl_ulong flags, int64_t size, c
     return NULL;
 }
 
-void clq_direct_begin(clq_link *link, clq_stream own) {
-    clq_crew_hire(link->device->compute_units);
+void clq_direct_begin(clq_link *link, clq_stream own, int processors) {
+    clq_crew_hire((int)clq_min(link->device->compute_units, processors));
     link->direct.stream = own;
 }
 
@@ -91,8 +92,7 @@ static void call_for_group(const void *argument, int64_t group) {
     own->function((size_t)group, own->groups, own->arguments);
 }
 
-bool clq_direct_call(const clq_link *link, const clq_entry_point *entry,
-                     const clq_dispatch *dispatch) {
+bool clq_direct_call(clq_link *link, const clq_entry_point *entry, const clq_dispatch *dispatch) {
     call own;
     own.function = entry->function;
     own.groups = dispatch->global_size;
@@ -106,5 +106,6 @@ bool clq_direct_call(const clq_link *link, const clq_entry_point *entry,
     }
     clq_crew_run(
         &(clq_crew_job){call_for_group, &own, (int64_t)own.groups, link->device->compute_units});
+    link->direct.calls++;
     return true;
 }

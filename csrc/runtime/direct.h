@@ -16,8 +16,9 @@
 cl_mem clq_direct_allocate(const clq_link *link, cl_ulong flags, int64_t size, const void *contents,
                            clq_status *status);
 
-/* Direct calls must end for good before anyone else may enqueue on that stream. */
-void clq_direct_begin(clq_link *link, clq_stream own);
+/* Direct calls must end for good before anyone else may enqueue on that stream. The crew spins, so
+ * it has no more threads than the processors that this process can keep busy. */
+void clq_direct_begin(clq_link *link, clq_stream own, int processors);
 void clq_direct_end(clq_link *link);
 
 /* The first follows any command that later ones must wait for. The others go round any wait that
@@ -45,7 +46,6 @@ clq_entry_point clq_entry_point_hold(uint64_t address, const clq_dispatch *dispa
 void clq_entry_point_release(const clq_entry_point *entry);
 
 /* False, with nothing done, if some buffer's address is not known. The stream must be idle. */
-bool clq_direct_call(const clq_link *link, const clq_entry_point *entry,
-                     const clq_dispatch *dispatch);
+bool clq_direct_call(clq_link *link, const clq_entry_point *entry, const clq_dispatch *dispatch);
 
 #endif

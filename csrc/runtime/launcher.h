@@ -27,7 +27,7 @@ typedef struct {
     void *state;       /* the launcher's own */
     struct {
         _Atomic clq_stream stream; /* NULL if there are to be none */
-        _Atomic int64_t commands, over;
+        _Atomic int64_t commands, over, calls;
     } direct; /* see runtime/direct.h */
 } clq_link;
 

@@ -139,6 +139,23 @@ def test_a_driver_that_gives_no_device(command, driver, fault, code):
     assert len({problem["cure"] for problem in report["problems"][:5]}) == 5
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="direct calls are made on Linux")
+def test_the_doctor_shows_direct_calls_and_blames_them_only_for_their_own_faults(
+    command, capsys, monkeypatch
+):
+    monkeypatch.setattr("clquant.rig._doctor._TABLES", [])
+    for setting in ("on", "off"):
+        code, report = command("doctor", CLQUANT_DIRECT_CALLS=setting)
+        assert (code, report["devices"][0]["direct_calls"]) == (0, setting)
+        assert f"direct calls: {setting}" in capsys.readouterr().out
+    for fault in ("entry", "build"):
+        code, report = command("doctor", CLQUANT_DIRECT_CALLS="on", FAULT=fault)
+        (problem,) = report["problems"]
+        assert (code, "CLQUANT_DIRECT_CALLS=off" in problem["cure"]) == (1, fault == "entry")
+    monkeypatch.setenv("CLQUANT_DIRECT_CALLS", "2")
+    assert main(["doctor"]) == 2
+
+
 def test_the_doctor_names_a_variant_that_is_set_aside(command, capsys, monkeypatch):
     monkeypatch.setattr("clquant.rig._doctor._TABLES", ["gemm"])
     code, report = command("doctor", FAULT="build", FAULT_IN="gemm/cpu_blocks.cl")

@@ -9,7 +9,7 @@ import threading
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from clquant import _core
-from clquant._runtime import _installation
+from clquant._runtime import _installation, _processors
 from clquant._runtime._devices import Device
 
 Launcher: TypeAlias = Literal["opencl", "cuda"]
@@ -68,7 +68,8 @@ def cuda_ordinal(device: Device) -> int:
 
 def _open(device: Device, launcher: Launcher, simulated_kind: str | None) -> Opened:
     cache = _installation.cache_folder(), _installation.cache_limit()
-    handle = _core.create_context(device._index, launcher, calls_directly(), *cache, simulated_kind)
+    processors = _processors.usable() if calls_directly() else 0
+    handle = _core.create_context(device._index, launcher, processors, *cache, simulated_kind)
     return Opened(handle, _core.create_memo(handle))
 
 

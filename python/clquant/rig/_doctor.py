@@ -9,7 +9,7 @@ from argparse import Namespace
 from typing import Any
 
 from clquant._base import _display
-from clquant._runtime import _devices, _installation, _pocl_cache, _winners
+from clquant._runtime import _devices, _installation, _launchers, _pocl_cache, _winners
 from clquant.rig import _cases, _console, _jobs, _reports, _runs
 from clquant.rig._endings import CommandError, Exit
 from clquant.rig._expectation import expectation_of
@@ -97,6 +97,19 @@ def _cache_problems(devices: list[dict[str, Any]]) -> list[dict[str, str]]:
     return problems
 
 
+def _has_direct_calls(device: dict[str, Any]) -> bool:
+    """Whether it may have: they are made only where they prove possible."""
+    return device["kind"] == "cpu" and _devices.is_pocl(device["platform_version"])
+
+
+def _passes_through_the_queue(device: dict[str, Any], run: Run, timeout: float) -> bool:
+    if not _has_direct_calls(device) or not _launchers.calls_directly():
+        return False
+    with Worker(timeout) as worker:
+        worker.call(_jobs.turn_direct_calls_off)
+        return not _runs.attempt(worker, device["index"], run, expectation_of(run.case)).failed
+
+
 def _cure_for_first_case(device: dict[str, Any], message: str) -> str:
     """PoCL may crash, as well as fail a build, for want of a folder or a linker."""
     is_pocl = _devices.is_pocl(device["platform_version"])
@@ -129,9 +142,16 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
         outcome = _runs.attempt(worker, device["index"], run, expectation_of(case))
         if outcome.failed:
             cure = _cure_for_first_case(device, outcome.message)
+            if _passes_through_the_queue(device, run, timeout):
+                cure = "set CLQUANT_DIRECT_CALLS=off, since it passes without direct calls"
             is_excused = not outcome.observed and _runs.machine_fault(device)
             status = "machine" if is_excused else outcome.status
             return [_problem(status, f"{name} fails {case.id}: {outcome.message}", cure)]
+        if _has_direct_calls(device):
+            unmade = "unavailable" if _launchers.calls_directly() else "off"
+            device["direct_calls"] = (
+                "on" if worker.call(_jobs.has_called_directly).value else unmade
+            )
         device["variants"] = {table: dict.fromkeys(offered[table], "usable") for table in _TABLES}
         for table, variant in [(op, each) for op in _TABLES for each in offered[op]]:
             reply = worker.call(_jobs.check_variant, device["index"], table, variant)
@@ -205,6 +225,7 @@ def _device_lines(device: dict[str, Any]) -> list[str]:
         + ", ".join(
             each + " (in use)" * (each == device["launcher"]) for each in device["launchers"]
         ),
+        *([f"  direct calls: {device['direct_calls']}"] if "direct_calls" in device else []),
         f"  features: {' '.join(device['features']) or 'none'}",
         *(
             f"  {table} variants: "

@@ -57,6 +57,14 @@ def check_cuda_launcher(index: int) -> None:
             raise _core.DeviceError("it gave a wrong answer to a known case")
 
 
+def has_called_directly() -> bool:
+    return _core.direct_calls_made(current_context()._handle) > 0
+
+
+def turn_direct_calls_off() -> None:
+    os.environ["CLQUANT_DIRECT_CALLS"] = "off"
+
+
 def check_variant(wanted: int | str | None, table: str | None, variant: str) -> None:
     """The core gives the reason for setting one aside in a warning."""
     open_device(wanted, [])

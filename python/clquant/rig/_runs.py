@@ -38,6 +38,7 @@ def check_settings() -> None:
     try:
         _installation.cache_limit()
         _launchers.preferred()
+        _launchers.calls_directly()
     except ValueError as error:
         raise CommandError(Exit.USAGE, str(error)) from error
 

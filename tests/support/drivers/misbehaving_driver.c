@@ -5,6 +5,7 @@
  *   overrun   the byte after the last one that a kernel changes is changed too
  *   idle      kernels do nothing
  *   build     programs do not compile
+ *   entry     a kernel that is called directly does nothing
  *   flush     programs are built to flush subnormals
  *   crash     a launch raises SIGSEGV
  *   hang      a launch never returns. It first makes the file FAULT_MARK, if that is set
@@ -51,7 +52,13 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
                                  const size_t *lengths, cl_int *code) {
     const char *broken = "#error this compiler is young\n";
     if (fault_is("build") && is_chosen(sources[0])) sources = &broken;
-    return honest.clCreateProgramWithSource(context, count, sources, lengths, code);
+    char *call = fault_is("entry") ? strstr(sources[0], "body(group, groups,") : NULL;
+    char *spoiled = call ? strdup(sources[0]) : NULL;
+    if (spoiled) memcpy(spoiled + (call - sources[0]), "return 0; //", 12);
+    cl_program program = honest.clCreateProgramWithSource(
+        context, count, spoiled ? (const char **)&spoiled : sources, lengths, code);
+    free(spoiled);
+    return program;
 }
 
 static cl_int build(cl_program program, cl_uint count, const cl_device_id *devices,
