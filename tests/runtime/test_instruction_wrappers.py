@@ -13,6 +13,8 @@ INSTRUCTION = re.compile(
     r"|(?:arm|amd|intel|__nvvm|__nv)_\w+|dot_(?:acc_sat|4x8packed)\w*|\w*sub_group_\w+)\s*"
     r"(?:volatile\s*)?\(|#pragma OPENCL EXTENSION cl_(?:arm|amd|intel|nv)_"
 )
+# Nor is the label that gives a declaration its symbol.
+SYMBOL_LABEL = re.compile(r'^extern [\w ]+(?:\[\])? __asm__\("\w+"\);$', re.MULTILINE)
 
 
 def sources():
@@ -23,7 +25,7 @@ def sources():
 
 
 def test_instructions_are_under_arch_and_each_vendor_has_some():
-    users = [path for path, code in sources() if INSTRUCTION.search(code)]
+    users = [path for path, code in sources() if INSTRUCTION.search(SYMBOL_LABEL.sub("", code))]
     assert [path for path in users if path.parts[0] != "arch"] == []
     assert {path.parts[1] for path in users} == VENDORS | {"cpu.h"}
 
