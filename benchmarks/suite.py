@@ -26,12 +26,14 @@ MODULES = {
     "gpu_four_bits": "gpu_products",
     "gpu_recipes": "layer_products",
     "gpu_streaming": "streaming",
+    "gpu_formats": "formats",
     "gpu_calls": "overheads",
     "gpu_growth": "overheads",
     "cpu_matmul": "cpu_products",
     "cpu_linear": "cpu_products",
     "cpu_streaming": "streaming",
     "cpu_streaming_small": "streaming",
+    "cpu_formats": "formats",
     "cpu_growth": "overheads",
 }
 

@@ -143,6 +143,7 @@ typedef struct {
     clq_match match;
     int rounding;
     int64_t seed;
+    int64_t first_index; /* among the random numbers, for a part of a tensor */
 } clq_format;
 
 /* The blocks in a row of this length, and the length of the longest. */

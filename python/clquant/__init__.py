@@ -25,7 +25,9 @@ from clquant._layers.lstm import QLSTM
 from clquant._ops.accumulator import Accumulator, accumulator_bits, count_overflows
 from clquant._ops.acl import fill_border
 from clquant._ops.calibrate import Calibrator, smoothing_factors
+from clquant._ops.cast import cast
 from clquant._ops.conv import conv2d
+from clquant._ops.encoded import Encoded, encode, fake_quantize
 from clquant._ops.epilogue import Activation, Dequantize, Requantize, accumulate_biases, requantize
 from clquant._ops.gemm import gemm
 from clquant._ops.matmul import fully_connected_hybrid, matmul
@@ -63,6 +65,7 @@ __all__ = [
     "Dequantize",
     "Device",
     "DeviceError",
+    "Encoded",
     "Event",
     "Explanation",
     "Format",
@@ -79,6 +82,7 @@ __all__ = [
     "accumulator_bits",
     "acl",
     "capture",
+    "cast",
     "choose_params",
     "column_sums",
     "configure",
@@ -88,7 +92,9 @@ __all__ = [
     "dequantize",
     "devices",
     "empty",
+    "encode",
     "explain",
+    "fake_quantize",
     "fill_border",
     "from_dlpack",
     "from_pyopencl",

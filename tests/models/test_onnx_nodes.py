@@ -112,10 +112,13 @@ def test_the_package_has_integer_cases(operator):
     )
 
 
+def test_the_package_has_float_cases():
+    found = {name for case in CASES for name in float_code_types(case)}
+    assert found >= {"float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"}
+
+
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node(case):
-    if names := float_code_types(case):
-        pytest.skip(f"clquant's codes are integers, and these are {names[0]}")
     (node,) = case.model.graph.node
     attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
     assert case.data_sets

@@ -7,18 +7,18 @@ import numpy as np
 import pytest
 from clquant._runtime._call import _operators
 
-from tests.support import assert_same, codes, floats, run_python
+from tests.support import arrays_of, assert_same, codes, floats, run_python
 from tests.support.example_calls import calls_of, reference_of
 
 IN_PLACE = {clq.accumulate_biases: "accum", clq.fill_border: "x"}
-WHOLE_ONLY = (clq.fill_border, clq.pack)
+WHOLE_ONLY = (clq.encode, clq.fill_border, clq.pack)
 every_operator = pytest.mark.parametrize(
     "op", [each.function for each in _operators.values()], ids=list(_operators)
 )
 
 
 def each_of(result):
-    return list(result) if isinstance(result, tuple) else [result]
+    return list(arrays_of(result))
 
 
 def on_host(result):

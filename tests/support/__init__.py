@@ -115,6 +115,8 @@ def any_layout(random, x):
 
 
 def _bits(x):
+    if x.dtype.name.startswith("float") and x.itemsize == 1:  # even a NaN's bits are defined
+        return x.view(np.uint8)
     if x.dtype.kind != "f" and x.dtype != BFLOAT16:
         return x
     with np.errstate(invalid="ignore"):
@@ -122,8 +124,18 @@ def _bits(x):
     return canonical.astype(x.dtype.type).view(f"u{x.itemsize}")
 
 
+def arrays_of(result):
+    """An operator's result as a tuple."""
+    if isinstance(result, clq.Encoded):
+        return tuple(each for each in result._parts if each is not None)
+    return result if isinstance(result, tuple) else (result,)
+
+
 def assert_same(observed, expected):
     """The same type, shape and bits, except for a NaN's payload."""
+    if isinstance(expected, clq.Encoded):
+        assert (observed.format, observed.shape) == (expected.format, expected.shape)
+        observed, expected = arrays_of(observed), arrays_of(expected)
     if isinstance(expected, tuple):
         for each, other in zip(observed, expected, strict=True):
             assert_same(each, other)

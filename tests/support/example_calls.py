@@ -27,6 +27,14 @@ def _quantizing(random):
         yield clq.choose_params, {"x": x, **groups}
         yield clq.quantize, {"x": x, **parameters, **groups}
         yield clq.dequantize, {"q": q, **parameters, **groups}
+    for format in ("nvfp4", clq.Format("e3m2", group_size=4, group_rows=2)):
+        yield clq.encode, {"x": x, "format": format}
+        yield clq.fake_quantize, {"x": x, "format": format}
+    at_random = {"rounding": "stochastic", "seed": 3}
+    format = clq.Format("nf4", per_tensor=True, **at_random)
+    yield clq.fake_quantize, {"x": x, "format": format, "global_scale": random.uniform(1, 2, 1)}
+    yield clq.cast, {"x": x, "dtype": "float8_e4m3fn"}
+    yield clq.cast, {"x": x, "dtype": "float8_e5m2", **at_random}
     yield clq.quantize_bias, {"bias": floats(random, (5, 1)), "scale": random.uniform(0.1, 1, 6)}
     yield clq.quantize_multiplier, {"scale": random.random((5, 6))}
     yield clq.smoothing_factors, {"x": x, "weight": floats(random, (3, 10)), "alpha": 0.7}

@@ -2,10 +2,10 @@
 #include "ops/chain/elementwise.h"
 
 #include "ops/common/checks.h"
-#include "ops/quantize/channels.h"
+#include "ops/quantize/cast.h"
 
 enum { X, SCALE, ZERO_POINT };
-enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, ROUNDING, LOW, HIGH };
+enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, ROUNDING, LOW, HIGH, OVERFLOWS };
 
 const char *const clq_roundings[] = {"half_even", "half_away", "half_up",
                                      "floor",     "truncate",  NULL};
@@ -45,6 +45,7 @@ static bool is_one_on_host(const clq_tensor *parameter) {
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
+    if (clq_element_of(result->dtype)) return false;
     const clq_tensor *scale = &arguments->operands[SCALE], *zero = &arguments->operands[ZERO_POINT];
     const clq_option *options = arguments->options;
     if (!is_one_on_host(scale) || !is_one_on_host(zero) ||
@@ -65,11 +66,15 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
     const clq_option *options = arguments->options;
+    clq_channels channels;
+    if (!clq_channels_of(&operands[X].shape, options, &channels, plan->status)) return false;
+    if (clq_element_of(results[0].dtype)) {
+        return clq_plan_scaled_cast(plan, &operands[X], &results[0], &channels, &operands[SCALE],
+                                    (int)options[ROUNDING].integer, !options[OVERFLOWS].integer);
+    }
     clq_launch launch = launch_of(&operands[X], &results[0], options[ROUNDING].integer,
                                   options[LOW].integer, options[HIGH].integer);
-    clq_channels channels;
-    return clq_channels_of(&operands[X].shape, options, &channels, plan->status) &&
-           clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
+    return clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
                              &operands[X], &results[0]);
 }
 
@@ -79,15 +84,16 @@ const clq_operator clq_op_quantize = {
         {
             {"x", CLQ_ANY_FLOAT, CLQ_DENSE},
             {"scale", CLQ_ONLY(CLQ_FLOAT32), CLQ_PARAMETER},
-            {"zero_point", CLQ_CODES, CLQ_PARAMETER},
+            {"zero_point", CLQ_OPTIONAL | CLQ_CODES, CLQ_PARAMETER},
         },
     .options =
         {
             CLQ_CHANNEL_OPTIONS,
-            {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_CODES},
+            {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_CODES | CLQ_SMALL_FLOATS},
             {.name = "rounding", .kind = CLQ_WORD, .words = clq_roundings},
             {.name = "low", .kind = CLQ_INTEGER},
             {.name = "high", .kind = CLQ_INTEGER},
+            {.name = "overflows", .kind = CLQ_INTEGER},
         },
     .variants = &clq_only_portable,
     .check = check,

@@ -44,7 +44,7 @@ class Element(NamedTuple):
         return _values(self)
 
     def operand(self) -> NDArray[np.float32] | None:
-        """A table for the kernels: values by code, the distinct ones in order, and their codes."""
+        """A table's values by code, the distinct ones in order, their codes and their midpoints."""
         return _operand(self) if self.table else None
 
     @property
@@ -104,7 +104,9 @@ def _values(element: Element) -> NDArray[np.float32]:
 def _operand(element: Element) -> NDArray[np.float32]:
     ordered = np.unique(element.table, return_index=True)
     padded = [np.pad(each, (0, 256 - each.size), "edge") for each in ordered]
-    return _read_only(np.stack([element.values(), *padded]))
+    values = np.float32(padded[0])
+    midpoints = (values + np.append(values[1:], values[-1])) / np.float32(2)
+    return _read_only(np.stack([element.values(), *padded, midpoints]))
 
 
 def table_of(values: Any, what: str) -> Element:

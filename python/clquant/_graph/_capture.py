@@ -31,14 +31,14 @@ class _Result:
 
 
 def _mapped(nest: Any, change: Callable[[Any], Any]) -> Any:
-    """The same tuples, lists and dicts, with each leaf changed."""
+    """The same tuples, lists, dicts and `Encoded`s, with each leaf changed."""
     if type(nest) is dict:
         return {key: _mapped(each, change) for key, each in nest.items()}
     if type(nest) in (tuple, list):
         return type(nest)([_mapped(each, change) for each in nest])
     if isinstance(nest, tuple) and hasattr(nest, "_fields"):
         return tuple.__new__(type(nest), [_mapped(each, change) for each in nest])
-    return change(nest)
+    return nest._with_parts(change) if hasattr(nest, "_with_parts") else change(nest)
 
 
 def _counted(count: int, one: str, many: str) -> str:

@@ -125,6 +125,11 @@ def choose_params(
     return Call("choose_params", arguments)
 
 
+def _check_no_zero_point(zero_point: Input, dtype: str, label: str) -> None:
+    if _arguments.is_nonzero(zero_point):
+        raise ValueError(f"{label}: zero_point must be 0 for codes of {dtype}, as in ONNX")
+
+
 @operator("quantize")
 def quantize(
     x: Input,
@@ -137,12 +142,14 @@ def quantize(
     group_size: int | None = None,
     rounding: str = "half_even",
     clamp: tuple[int, int] | None = None,
+    saturate: bool = True,
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
     """Turn floats into the codes `clamp(round(x / scale) + zero_point)`.
 
-    Infinities saturate, and a NaN counts as 0.
+    Infinities saturate, and a NaN counts as 0. With a small float as `dtype`, the codes are
+    `cast(x / scale, dtype)`, as in ONNX.
 
     Parameters
     ----------
@@ -151,9 +158,9 @@ def quantize(
     scale : float, array_like or Array
         Positive and finite: a scalar, or as many as `axis` and `group_size` ask for.
     zero_point : int, array_like or Array, default 0
-        The code that stands for 0: a scalar, or one for each scale.
+        The code that stands for 0: a scalar, or one for each scale. Float codes take only 0.
     dtype : dtype, default np.int8
-        The codes' type: int8, uint8, int16 or uint16.
+        The codes' type: int8, uint8, int16, uint16, or one of ml_dtypes' signed small floats.
     bits : int, optional
         Use only this many of the type's bits, from 2 up.
     axis : int, optional
@@ -166,6 +173,8 @@ def quantize(
         "half_even", "half_away", "half_up", "floor" or "truncate".
     clamp : (int, int), optional
         The least and the greatest code, which narrow the range further.
+    saturate : bool, default True
+        With False, float codes overflow to infinity or NaN, as in `cast`. Integers always saturate.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -191,19 +200,29 @@ def quantize(
     >>> clq.quantize([[1.0, 9.0], [1.0, 9.0]], [1.0, 3.0], axis=0, bits=4).tolist()
     [[1, 7], [0, 3]]
     """
-    name = _dtypes.one_of(dtype, _dtypes.CODES, "quantize: dtype")
-    codes = _arguments.code_range(name, bits, "quantize")
-    low, high = _arguments.clamped(codes, clamp, "quantize")
+    name = _dtypes.one_of(dtype, (*_dtypes.CODES, *_dtypes.SMALL_FLOATS), "quantize: dtype")
+    if name in _dtypes.SMALL_FLOATS:
+        if bits is not None or clamp is not None:
+            raise ValueError(f"quantize: bits and clamp are for integer codes, not for {name}")
+        _check_no_zero_point(zero_point, name, "quantize")
+        of_codes: dict[str, Any] = {"overflows": not saturate}
+    else:
+        if not saturate:
+            raise ValueError(
+                f"quantize: saturate=False is for float codes, since {name} always does"
+            )
+        codes = _arguments.code_range(name, bits, "quantize")
+        low, high = _arguments.clamped(codes, clamp, "quantize")
+        zero_points = _arguments.integers(zero_point, name, "quantize: zero_point", codes)
+        of_codes = {"zero_point": zero_points, "low": low, "high": high}
     arguments = {
         "x": _arguments.float_data(x),
         "scale": _arguments.positive_scales(scale, "quantize: scale"),
-        "zero_point": _arguments.integers(zero_point, name, "quantize: zero_point", codes),
+        **of_codes,
         "dtype": name,
         "axis": axis,
         "group_size": group_size,
         "rounding": str(rounding),
-        "low": low,
-        "high": high,
         "out": _arguments.destination(out, "quantize: out"),
         "variant": variant,
     }
@@ -227,7 +246,7 @@ def dequantize(
     Parameters
     ----------
     q : array_like or Array
-        Codes of 8 or 16 bits, or int32 sums, of any shape.
+        Integer codes of 8 or 16 bits, ml_dtypes' signed small floats, or int32 sums, of any shape.
     scale : float, array_like or Array
         A scalar, or as many as `axis` and `group_size` ask for. It may be 0, infinity or NaN, as
         `quantize_rows` can give.
@@ -265,6 +284,8 @@ def dequantize(
     [0.0, 1.0]
     """
     codes = _arguments.operand(q)
+    if (name := _dtypes.name_of(codes.dtype)) in _dtypes.SMALL_FLOATS:
+        _check_no_zero_point(zero_point, name, "dequantize")
     arguments = {
         "q": codes,
         "scale": _arguments.output_scales(scale, "dequantize: scale"),

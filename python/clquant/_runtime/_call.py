@@ -190,22 +190,24 @@ class operator_giving(Generic[Results]):
     """Make a public operator of a function that describes its call of the core's `op`.
 
     `Results` is a callable that tells a type checker what it returns, as in `_results`. `record`
-    is the named tuple that holds two results.
+    is the named tuple that holds two results. A call that has `present` is never repeated by the
+    core, so a `shortcut` with the same parameters may run it in another way.
     """
 
     op: str
     prefix: str = ""
     record: type[tuple[Any, ...]] | None = None
+    shortcut: Callable[..., Any] | None = None
 
     def __call__(self, describe: Callable[Parameters, Call]) -> Checked[Parameters] | Results:
         record = self.record
 
-        @functools.wraps(describe)
-        def function(*args: Any, **kwargs: Any) -> Any:
+        def usual(*args: Any, **kwargs: Any) -> Any:
             if record is None:
                 return perform(describe, args, kwargs)
             return tuple.__new__(record, perform(describe, args, kwargs))
 
+        function = functools.wraps(describe)(self.shortcut or usual)
         signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
         vars(function)["__signature__"] = signature
         _operators[self.prefix + describe.__name__] = _Operator(function, describe, self.op, record)

@@ -15,7 +15,9 @@ from clquant.reference import acl as acl
 from clquant.reference import nn as nn
 from clquant.reference._acl import *
 from clquant.reference._calibrate import *
+from clquant.reference._cast import *
 from clquant.reference._conv import *
+from clquant.reference._encode import *
 from clquant.reference._epilogue import *
 from clquant.reference._gemm import *
 from clquant.reference._hybrid import *

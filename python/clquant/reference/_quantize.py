@@ -8,6 +8,7 @@ import numpy as np
 from clquant._base import _dtypes
 from clquant._ops import quantize as device
 from clquant._ops.quantize_results import FixedPoint, Params, QuantizedRows
+from clquant.reference._cast import cast
 from clquant.reference._operator import (
     Values,
     float32,
@@ -107,10 +108,15 @@ def quantize(
     group_size: int | None,
     rounding: str,
     clamp: Any,
+    saturate: bool,
 ) -> Any:
     x = float32(x)
-    steps = rounded(x / _spread(float32(scale), x.shape, axis, group_size), rounding)
-    codes = steps + _spread(int64_or_zero(zero_point), x.shape, axis, group_size)
+    steps = np.copysign(x / _spread(float32(scale), x.shape, axis, group_size), x)
+    if (name := _dtypes.one_of(dtype, _dtypes.STORABLE, "dtype")) in _dtypes.SMALL_FLOATS:
+        if not name.startswith("float8"):  # ONNX adds the zero point to these
+            steps = np.where(steps == 0, np.float32(0), steps)
+        return cast(steps, dtype, rounding=rounding, saturate=saturate)
+    codes = rounded(steps, rounding) + _spread(int64_or_zero(zero_point), x.shape, axis, group_size)
     return np.clip(codes, *code_limits(dtype, bits, clamp)).astype(dtype)
 
 
@@ -118,8 +124,10 @@ def quantize(
 def dequantize(
     q: Any, scale: Any, zero_point: Any, dtype: Any, axis: int | None, group_size: int | None
 ) -> Any:
-    q = int64(q)
-    steps = float32(q - _spread(int64_or_zero(zero_point), q.shape, axis, group_size))
+    q = np.asarray(on_host(q))
+    if q.dtype.name not in _dtypes.SMALL_FLOATS:
+        q = int64(q) - _spread(int64_or_zero(zero_point), q.shape, axis, group_size)
+    steps = float32(q)
     return (steps * _spread(float32(scale), q.shape, axis, group_size)).astype(float_type(dtype))
 
 

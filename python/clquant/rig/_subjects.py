@@ -12,7 +12,9 @@ import numpy as np
 import clquant
 from clquant import acl, reference
 from clquant._ops import accumulator as _overflows
+from clquant._ops import encoded
 from clquant._runtime._call import Call, _operators
+from clquant.reference._encode import core_results
 from clquant.rig._case import Case, Values, mapped
 
 _OBJECTS: dict[str, Callable[..., Any]] = {
@@ -21,6 +23,7 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
         clquant.Accumulator,
         clquant.Activation,
         clquant.Dequantize,
+        clquant.Format,
         clquant.Requantize,
         clquant.QLSTM.Gate,
         acl.GEMMKernelInfo,
@@ -30,7 +33,7 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     )
 }
 _LAYERS = ("Linear", "QLSTM", "Calibrator")
-NAMES = (*_operators, "count_overflows", "accumulator_bits", *_LAYERS)
+NAMES = (*_operators, "count_overflows", "accumulator_bits", "Encoded", *_LAYERS)
 
 
 def built(tree: Any, pack: Callable[..., Any] = lambda b: b) -> Any:
@@ -68,6 +71,11 @@ def described(op: str, arguments: dict[str, Any], variant: str | None) -> Call |
         x, (output, cell) = given.pop("x"), given.pop("state")
         weights = clquant.QLSTM(**given)._arguments
         return Call("lstm", {**weights, "x": x, "output": output, "cell": cell}, op)
+    if op == "encode":
+        return encoded.describe_results(**given)
+    if op == "Encoded":
+        decoding = {"dtype": given.pop("dtype", "float32"), "variant": given.pop("variant")}
+        return clquant.Encoded(**given)._describe(**decoding)
     if op == "count_overflows":
         return _overflows.describe_count(given.pop("op"), **given)
     if op == "accumulator_bits":
@@ -84,6 +92,11 @@ def reference_results(op: str, tree: dict[str, Any]) -> tuple[Values, ...]:
     elif op == "Linear":
         x = arguments.pop("x")
         results = _linear(reference.Linear, **arguments)(x)
+    elif op == "encode":
+        results = core_results(reference.encode(**arguments)._parts)
+    elif op == "Encoded":
+        dtype = arguments.pop("dtype", "float32")
+        results = reference.Encoded(**arguments).decode(dtype)
     elif op == "QLSTM":
         x, state = arguments.pop("x"), arguments.pop("state")
         outputs, (_, cell) = reference.QLSTM(**arguments)(x, state, return_state=True)

@@ -28,7 +28,8 @@ class Draw:
         self, *, quick: bool = False, place: str = "device", libm: bool = False, **arguments: Any
     ) -> Case:
         """`libm` marks a result that depends on the host's C library."""
-        portable = not libm and "bfloat16" not in self._id  # which not every host has
+        # Not every host has ml_dtypes.
+        portable = not libm and not any(name in self._id for name in _dtypes.FROM_ML_DTYPES)
         return Case(self._id, self._op, arguments, place, quick, portable)
 
     def integers(self, shape: Shape, low: int, high: int, dtype: str = "int32") -> Values:
