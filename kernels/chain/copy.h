@@ -1,5 +1,5 @@
 /* Copies an image of any strides. It lies `taps.before` within the result, whose other pixels hold
- * x's zero point. This layer alone reads operands where they lie, so it reads nothing beyond them.
+ * x's zero point. It reads operands where they lie, so it reads nothing beyond them.
  *
  * A share is rows of the result, or pieces of the only one. */
 #pragma once
@@ -72,9 +72,9 @@ static __attribute__((noinline)) void run_copy(layer_row layer, const share *own
     const int flips = as_int((uint)layer->flip * 0x01010101u);
     const int border = as_int((uint)layer->x_zero_point * 0x01010101u) ^ flips;
     const int channels = layer->x.channels, width = layer->result.width;
-    if (layer->columns > 1) {
-        const int start = own->first_column * CLQ_COPY_PIECE;
-        const int end = min(own->end_column * CLQ_COPY_PIECE, channels);
+    if (layer->piece) {
+        const int start = own->first_row * layer->piece;
+        const int end = min(own->end_row * layer->piece, channels);
         copy_run(own->result + start, own->x + start, end - start, flips);
         return;
     }

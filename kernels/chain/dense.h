@@ -69,7 +69,8 @@ INLINE panel panel_at(const dense_block *block, int vector, int rows, int width)
                         block->own->x,
                         (__global const int *)(constants + CLQ_TABLE_BYTES),
                         (__global const words *)(constants + at),
-                        WEIGHT_LINES == 1 && dense->factors_at && !is_ones ? factors + vector : 0,
+                        WEIGHT_LINES == 1 && dense->factors_at != 0 && !is_ones ? factors + vector
+                                                                                : 0,
                         columns_of(block, is_ones ? 0 : vector)};
     return made;
 }
@@ -185,7 +186,9 @@ INLINE void write_tile(__global uchar *image, const panel_places *at, long top,
     if (is_in_lines(at, top)) {
         FOR_EACH_BELOW (i, at->rows * at->width / 4)
             write_line(to + 4 * i / at->width * at->length, codes[i]);
-    } else if (at->width > 1 || at->length >= 16) {
+    } else if (at->width > 1 || at->length >= 16 ||
+               (at->count - top - at->rows + 1) * at->length >= 16) {
+        /* The block's later rows mend what goes beyond a short one. */
         FOR_EACH_BELOW (i, at->rows * at->width) {
             WRITE_ANYWHERE(uchar16, to, quarter_of(codes[i / 4], i % 4));
             to += step_after(at, top, i);

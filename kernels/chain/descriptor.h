@@ -17,7 +17,7 @@ enum {
 };
 
 /* A layer may read this many bytes before and after an image, and must ignore them. It writes
- * nothing outside its share of the result. */
+ * only within the result, and two shares that overlap write the same bytes. */
 enum { CLQ_CHAIN_SLACK = 256 };
 
 /* A layer with a stage keeps the start of its constants for the table. */
@@ -118,9 +118,6 @@ typedef struct {
     float scale;
 } clq_quantizing;
 
-/* The bytes of a copy's row that count as a column, if it has several. */
-enum { CLQ_COPY_PIECE = 1024 };
-
 typedef struct {
     int kind;
     clq_image x, result;
@@ -133,7 +130,7 @@ typedef struct {
     clq_pooling pool;
     clq_softmax softmax;
     clq_quantizing quantize;
-    int piece;         /* the elements in a row, for ops/chain/elementwise.h */
+    int piece;         /* the elements in a row, if the image is taken as one run */
     int other_repeats; /* whether an elementwise layer's `other` is one piece, for every row */
 
     /* The result is cut into shares along these two axes, whose units the kind chooses: rows or

@@ -23,11 +23,12 @@ typedef JOIN(int, WORDS) words;
 /* The registers of 16 lanes. */
 #define REGISTERS (16 / WORDS)
 
+typedef struct __attribute__((packed, may_alias)) {
+    int bytes;
+} unaligned_quad;
+
 INLINE int read_quad(__global const uchar *at) {
-    typedef struct __attribute__((packed)) {
-        int bytes;
-    } quad;
-    return ((__global const quad *)at)->bytes;
+    return ((__global const unaligned_quad *)at)->bytes;
 }
 
 #if defined(CHAIN_VNNI) || defined(CHAIN_SDOT)
@@ -64,7 +65,9 @@ typedef dot_weights dot_codes;
 
 INLINE dot_codes load_codes(__global const uchar *at) {
     typedef ushort ushorts __attribute__((ext_vector_type(2 * WORDS)));
-    const ushorts pairs = __builtin_astype((words)(read_quad(at)), ushorts);
+    words quads;
+    VBROADCASTSS(quads, *(__global const unaligned_quad *)at);
+    const ushorts pairs = __builtin_astype(quads, ushorts);
     const dot_codes widened = {__builtin_astype(pairs & (ushort)255, words),
                                __builtin_astype(pairs >> (ushort)8, words)};
     return widened;

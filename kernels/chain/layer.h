@@ -1,7 +1,7 @@
 /* What a kind of layer is given. It has up to two functions, neither of them inlined:
  *
- *     void prepare_<kind>(layer_row layer, const sources *from, __global uchar *constants, int
- * part) void run_<kind>(layer_row layer, const share *own)
+ *     prepare_<kind>(layer, sources, constants, part)
+ *     run_<kind>(layer, share)
  *
  * The first writes one part of the layer's constants, once. The second computes one share. */
 #pragma once
@@ -20,7 +20,7 @@ typedef struct {
 } sources;
 
 /* The pointers are to whole images. Those into the workspace, and the constants, are aligned to 64
- * bytes. A result that leaves the chain may lie anywhere. */
+ * bytes. An operand that is read in place, and a result that leaves the chain, may lie anywhere. */
 typedef struct {
     __global const uchar *x, *other; /* `other` is a second operand or a residual */
     __global uchar *result;

@@ -27,14 +27,10 @@ static bool can_copy(const clq_tensor *view, bool is_bordered) {
            (view->shape.size[0] == 1 || llabs(view->stride[0]) <= INT32_MAX);
 }
 
-/* No layer makes floats, so they are always an operand. */
-static bool reads_in_place(const clq_layer *layer) {
-    return layer->descriptor.kind == CLQ_QUANTIZE_LAYER;
-}
-
 bool clq_chain_takes(const clq_layer *layer) {
     const clq_tensor *other = &layer->other;
-    return (reads_in_place(layer) || can_copy(&layer->x, layer->is_bordered)) &&
+    return (layer->descriptor.kind == CLQ_QUANTIZE_LAYER ||
+            can_copy(&layer->x, layer->is_bordered)) &&
            layer->x.shape.size[0] <= INT32_MAX / 2 &&
            clq_image_size(layer->descriptor.result) <= CLQ_LARGEST_IMAGE &&
            (!clq_is_given(other) ||
@@ -82,9 +78,11 @@ static int add_copy(clq_chain *chain, clq_layer *copy, int from) {
     const bool has_runs = row->x_strides[2] == 1 && row->x_strides[1] == row->x.channels;
     const int64_t size = clq_image_size(row->result);
     row->rows = row->result.height;
-    if (has_runs && row->rows == 1 && row->result.width == 1 && !copy->is_bordered)
-        row->columns = (int)clq_divide_up(size, CLQ_COPY_PIECE);
     copy->cycles = 20 * (int64_t)row->rows + (has_runs ? size / 24 : size / 4);
+    if (has_runs && row->rows == 1 && row->result.width == 1 && !copy->is_bordered) {
+        row->piece = CLQ_PIECE;
+        row->rows = (int)clq_divide_up(size, CLQ_PIECE);
+    }
     return append(chain, copy, (clq_layer_inputs){from, CLQ_NO_IMAGE}, copy->x.dtype);
 }
 
@@ -116,18 +114,19 @@ static int bring(clq_chain *chain, const clq_tensor *view, int from, const clq_l
 
 int clq_chain_add(clq_chain *chain, const clq_layer *layer, clq_layer_inputs inputs,
                   clq_dtype result_type) {
-    if (reads_in_place(layer)) {
-        clq_layer placed = *layer;
+    clq_layer placed = *layer;
+    if (layer->reads_in_place && inputs.x == CLQ_NO_IMAGE) {
         placed.descriptor.x_place = place_on_device(chain, &layer->x, layer->x.stride[0]);
-        return append(chain, &placed, inputs, result_type);
+    } else {
+        const bool only_copies = layer->descriptor.kind == CLQ_COPY_LAYER;
+        inputs.x =
+            bring(chain, &layer->x, inputs.x, layer->is_bordered ? layer : NULL, only_copies);
+        if (only_copies) return inputs.x;
     }
-    const bool only_copies = layer->descriptor.kind == CLQ_COPY_LAYER;
-    inputs.x = bring(chain, &layer->x, inputs.x, layer->is_bordered ? layer : NULL, only_copies);
-    if (only_copies) return inputs.x;
     inputs.other = clq_is_given(&layer->other)
                        ? bring(chain, &layer->other, inputs.other, NULL, false)
                        : CLQ_NO_IMAGE;
-    return append(chain, layer, inputs, result_type);
+    return append(chain, &placed, inputs, result_type);
 }
 
 void clq_chain_deliver(clq_chain *chain, int image, const clq_tensor *result) {

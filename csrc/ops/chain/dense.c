@@ -104,6 +104,8 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     row->columns = (int)clq_divide_up(dense->vectors, dense->unit[1]);
 
     layer->x = convolution->x;
+    layer->reads_in_place = convolution->x.dtype == CLQ_UINT8 && clq_is_dense(&convolution->x) &&
+                            !layer->is_bordered && dense->run % 4 == 0;
     layer->sources[CLQ_SOURCE_WEIGHTS] = convolution->w;
     layer->sources[CLQ_SOURCE_WEIGHT_ZERO_POINT] = *w_zero_point;
     layer->sources[CLQ_SOURCE_BIAS] = output->bias;
@@ -135,15 +137,20 @@ bool clq_describe_product(const clq_variant *variant, const clq_product *product
         return false;
     }
     layer->x = *a;
+    layer->reads_in_place &= clq_is_dense(a);
     layer->sources[CLQ_SOURCE_WEIGHTS] = *b;
     return true;
 }
 
-/* In cycles: to pack a weight, and for each core to end one launch and begin another. */
-static const double PACKING = 2, LAUNCH = 25000;
+/* In cycles: to pack a weight, to copy a code, and for each core to end one launch and begin
+ * another. */
+static const double PACKING = 2, COPYING = 0.1, LAUNCH = 25000;
 
 /* The product's kernels pad the depth and the columns to 64, and spend this long on each. */
 static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6, AMX_PRODUCTS = 400;
+
+/* A product in a graph sends the batch through memory twice, and needs a program of its own. */
+static const double CUTTING = 1.3;
 
 bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
                     bool is_in_graph) {
@@ -160,6 +167,7 @@ bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const cl
         (depth * columns / rate + PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns);
     /* In a graph the weights are packed once, and a product would cut the chain in two. */
     const double own = batch * (double)layer->cycles;
-    return is_in_graph ? own < product + 2 * LAUNCH * device->compute_units
-                       : own + PACKING * (double)layer->constant_bytes < product + LAUNCH;
+    if (is_in_graph) return own < CUTTING * product + 2 * LAUNCH * device->compute_units;
+    const double copied = layer->reads_in_place ? 0 : (double)clq_count(&layer->x);
+    return own + PACKING * (double)layer->constant_bytes + COPYING * copied < product + LAUNCH;
 }

@@ -22,6 +22,7 @@ bool clq_describe_quantizing(const clq_tensor *x, clq_quantizing how, const clq_
     row->kind = CLQ_QUANTIZE_LAYER;
     row->quantize = how;
     row->stage = clq_unsigned_stage(codes);
+    layer->reads_in_place = true;
     layer->cycles = row->x.channels;
     return true;
 }

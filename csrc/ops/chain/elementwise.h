@@ -4,9 +4,6 @@
 
 #include "ops/chain/layer.h"
 
-/* A good length for a piece. */
-enum { CLQ_PIECE = 1024 };
-
 /* Makes each of x's images one run of elements, whose rows are pieces of that many. False unless x
  * has an axis of images and another, and some elements. */
 bool clq_describe_pieces(const clq_tensor *x, int64_t piece, clq_layer *layer);

@@ -35,6 +35,7 @@ struct clq_layer {
     /* The layer wants its padding written out. x is then [images, height, width, channels], and
      * lies `taps.before` within the descriptor's. */
     bool is_bordered;
+    bool reads_in_place; /* x is as the layer wants it, and it reads nothing beyond */
     clq_tensor sources[CLQ_SOURCE_COUNT];
     int64_t constant_bytes;
     int constant_parts; /* which cores prepare side by side; 0 if there are no constants */
@@ -62,5 +63,8 @@ static inline bool clq_describe_copy(const clq_tensor *x, clq_layer *layer) {
 
 /* Offsets within an image and within a layer's constants are ints. */
 enum { CLQ_LARGEST_IMAGE = 1 << 28 };
+
+/* A good length for the pieces of an image that is one run of elements. */
+enum { CLQ_PIECE = 1024 };
 
 #endif
