@@ -43,7 +43,8 @@ INLINE void write_part(__global uchar *at, int count, line bytes) {
     masked_store(at, first_bytes(count), bytes);
 }
 #else
-/* In two moves of the largest size that fits, which may overlap. */
+/* In two moves of the largest size that fits, which may overlap. Inlined, they would make a line
+ * one integer of 512 bits, which Oclgrind lacks. */
 #define MOVE_IF_FITS(type, to_space, to, from_space, from, count) \
     if ((count) >= (int)sizeof(type)) { \
         typedef struct __attribute__((packed, may_alias)) { \
@@ -56,7 +57,8 @@ INLINE void write_part(__global uchar *at, int count, line bytes) {
         return; \
     }
 #define DEFINE_MOVE(name, to_space, from_space) \
-    static void name(to_space uchar *to, from_space const uchar *from, int count) { \
+    static __attribute__((noinline)) void name(to_space uchar *to, from_space const uchar *from, \
+                                               int count) { \
         MOVE_IF_FITS(int8, to_space, to, from_space, from, count) \
         MOVE_IF_FITS(int4, to_space, to, from_space, from, count) \
         MOVE_IF_FITS(long, to_space, to, from_space, from, count) \

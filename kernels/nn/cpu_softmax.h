@@ -9,7 +9,7 @@ INLINE void prepare_softmax(const sources *from, __global uchar *constants) {
 }
 
 INLINE void softmax_of_row(clq_softmax how, __global const int *powers, __global const uchar *x,
-                           __global uchar *restrict shares, int length, int flip) {
+                           __global uchar *shares, int length, int flip) {
     uchar greatest = 0;
     NOT_UNROLLED for (int i = 0; i < length; i++)
         greatest = max(greatest, x[i]);

@@ -32,3 +32,13 @@ def residual_network(ops, x):
         x = ops.nn.add(x, conv(ops, conv(ops, x, 80, 3), 24), **CODINGS)
     x = conv(ops, conv(ops, x, 4, dtype=np.uint8), 2, stride=3)
     return dense(ops, x.reshape(len(x), -1), 10)
+
+
+def every_kind(ops, x):
+    """From floats through each kind of layer, with sizes that leave all edges ragged."""
+    x = conv(ops, ops.quantize(x, 0.02, 5), 13, 3)
+    w, terms = _constants((13, 5, 5, 1), np.int8)
+    y = ops.conv2d(x, w, groups=13, padding="same", x_zero_point=5, **terms)
+    y = ops.nn.max_pool2d(ops.nn.add(x, y, **CODINGS), 2)
+    y = conv(ops, ops.nn.add(y, y[:, :1, :1], **CODINGS), 37)
+    return ops.nn.softmax(ops.nn.mean(y, axis=(1, 2)), x_scale=0.05)

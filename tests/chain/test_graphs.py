@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.chain.networks import CODINGS, conv, dense, residual_network
+from tests.runtime import test_oclgrind
 from tests.support import any_layout, assert_same, codes, run_python
 
 
@@ -92,3 +93,22 @@ def test_a_team_needs_no_core_for_each_member():
     """
     threads = {"POCL_MAX_PTHREAD_COUNT": 8, "POCL_CPU_MAX_CU_COUNT": 8}
     assert run_python(script, timeout=120, **threads) == "8"
+
+
+@pytest.mark.skipif(not test_oclgrind.DRIVER.exists(), reason="Oclgrind is not installed")
+def test_chains_are_clean_under_oclgrind(tmp_path):
+    """A dense layer reads unsigned codes where they lie, unless its last quad would go beyond."""
+    script = """
+from tests.chain.networks import conv, every_kind
+random = np.random.default_rng(0)
+cases = [(every_kind, np.float32(random.normal(size=(1, 9, 7, 3))))]
+for channels in (7, 8):
+    x = support.codes(random, (2, 5, 7, channels), np.uint8)
+    cases.append((lambda ops, x: conv(ops, conv(ops, x, 5), 3), x))
+with support.simulated("cpu"):
+    for network, x in cases:
+        graph = clq.capture(lambda x: network(clq, x), x)
+        assert [node.label for node in graph.nodes] == ["chain"]
+        support.assert_same(graph(x), network(clq.reference, x))
+"""
+    assert test_oclgrind.report_on(script, tmp_path) == ""
