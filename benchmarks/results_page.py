@@ -21,6 +21,7 @@ PARTS = {
     ),
     "gpu_few_rows": ("int8 matmul of few rows", "copy bandwidth"),
     "gpu_four_bits": ("W4A16 Linear", "torch's int4 kernel for one row, and its bfloat16 for 16"),
+    "gpu_fp8": ("FP8 gemm", "torch._scaled_mm in the same mode, both as CUDA graphs"),
     "gpu_recipes": ("weight-only and grouped Linear", "torch's float16, both as CUDA graphs"),
     "gpu_streaming": ("memory-bound operators", "copy bandwidth"),
     "gpu_calls": ("small calls", "torch's"),

@@ -24,6 +24,7 @@ MODULES = {
     "gpu_linear": "gpu_products",
     "gpu_few_rows": "gpu_products",
     "gpu_four_bits": "gpu_products",
+    "gpu_fp8": "fp8_products",
     "gpu_recipes": "layer_products",
     "gpu_streaming": "streaming",
     "gpu_formats": "formats",

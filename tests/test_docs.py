@@ -18,6 +18,7 @@ from tests.support import ROOT
         "README.md",
         "docs/index.md",
         "docs/guides/first-layer.md",
+        "docs/reference/tensor-cores.md",
         *(
             f"docs/guides/{name}.md"
             for name in ["accumulators", "calibration", "explain", "graphs", "plans", "tuning"]

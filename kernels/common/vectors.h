@@ -73,6 +73,7 @@ DEFINE_ACCESS(float)
 #define WIDEN_ONE(dtype) JOIN(widen_one_, dtype)
 INLINE float widen_one_dtype_float32(float stored) { return stored; }
 INLINE float widen_one_dtype_float16(ushort stored) { return vload_half(0, (const half *)&stored); }
+INLINE float widen_one_dtype_bfloat16(ushort stored) { return as_float((uint)stored << 16); }
 
 INLINE floatv widen_dtype_float32(floatv stored) { return stored; }
 INLINE floatv narrow_dtype_float32(floatv floats) { return floats; }

@@ -2,42 +2,73 @@
  *
  * It has the names of epilogue/epilogue.h, so that a kernel can serve both kinds of product. Sums
  * arrive as their bits. With HALF_STEPS, every step ahead of the activation is rounded to float16.
- */
+ * With SCALED, the sum is scaled first: see scaling.h. */
 #pragma once
 #include "epilogue/activations.h"
 
+#ifdef SCALED
+#include "epilogue/scaling.h"
+#define AND_SCALING , SCALING
+#define AND_THIS_SCALING , THIS_SCALING
+#else
+#define AND_SCALING
+#define AND_THIS_SCALING
+#endif
+
+#ifndef ADDEND
+#define ADDEND FLOAT
+#endif
+
 typedef struct {
     __global STORED(FLOAT) *result;
-    __global const STORED(FLOAT) *addend; /* null for none */
-    uint addend_rows;                     /* after which they repeat */
+    __global const STORED(ADDEND) *addend; /* null for none */
+    uint addend_rows;                      /* after which they repeat */
     long columns;
     float4 factors; /* alpha, beta, and the activation's a and b */
+#ifdef SCALED
+    scaling scales;
+#endif
 } epilogue;
 
 /* A result may be its own addend only by way of a copy, so both can be `restrict`. */
 #define EPILOGUE \
-    OUTPUT(STORED(FLOAT), result), INPUT(STORED(FLOAT), addend), long addend_rows, \
-        long addend_columns, float4 factors
-#define THIS_EPILOGUE {TENSOR(result), TENSOR(addend), (uint)addend_rows, addend_columns, factors}
+    OUTPUT(STORED(FLOAT), result), INPUT(STORED(ADDEND), addend), long addend_rows, \
+        long addend_columns, float4 factors AND_SCALING
+#define THIS_EPILOGUE \
+    {TENSOR(result), TENSOR(addend), (uint)addend_rows, addend_columns, factors AND_THIS_SCALING}
 
 typedef struct {
     uint addend_row;
+#ifdef SCALED
+    float scale;
+    uint row;
+#endif
 } row_terms;
 
 typedef struct {
     int column;
+#ifdef SCALED
+    floatv scales;
+#endif
 } column_terms;
 
 typedef VECTOR(STORED(FLOAT)) results;
 
 INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
-    const row_terms terms = {stage->addend_rows > 1 ? (uint)row % stage->addend_rows : 0};
+    row_terms terms = {stage->addend_rows > 1 ? (uint)row % stage->addend_rows : 0};
+#ifdef SCALED
+    terms.scale = VALUE_AT(float)(stage->scales.rows, a_row);
+    terms.row = (uint)row;
+#endif
     return terms;
 }
 
 INLINE column_terms load_column_terms(const epilogue *stage, long batch, long column, long b_column,
                                       long count) {
-    const column_terms terms = {(int)column};
+    column_terms terms = {(int)column};
+#ifdef SCALED
+    terms.scales = VALUES_AT(float)(stage->scales.columns, b_column, count);
+#endif
     return terms;
 }
 
@@ -51,13 +82,25 @@ INLINE floatv to_half_precision(floatv x) { return widen_dtype_float16(narrow_dt
 
 INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv bits, long count) {
-    floatv floats = STEP(STEP(AS(float)(bits)) * STEP((floatv)(stage->factors.x)));
+    floatv floats = AS(float)(bits);
+#ifdef ADDS_INITIAL_LAST
+    floats +=
+        READ(float)(stage->scales.initial + row->row * stage->columns + columns->column, count);
+#endif
+#ifdef SCALED
+    floats *= row->scale * columns->scales;
+#endif
+    floats = STEP(STEP(floats) * STEP((floatv)(stage->factors.x)));
     if (stage->addend) {
         const floatv addend = LOAD_FLOATS(
-            FLOAT, stage->addend + row->addend_row * stage->columns + columns->column, count);
+            ADDEND, stage->addend + row->addend_row * stage->columns + columns->column, count);
         floats = STEP(floats + STEP(addend * STEP((floatv)(stage->factors.y))));
     }
-    return JOIN(narrow_, FLOAT)(ACTIVATE(floats, stage->factors.z, stage->factors.w));
+    floats = ACTIVATE(floats, stage->factors.z, stage->factors.w);
+#if defined(SCALED) && !defined(ON_AMPERE) /* NVIDIA's arithmetic gives this NaN by itself */
+    floats = isnan(floats) ? (floatv)(as_float(INT_MAX)) : floats;
+#endif
+    return NARROW(FLOAT)(floats);
 }
 
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,

@@ -28,7 +28,7 @@ typedef struct {
 } micro_tile;
 
 INLINE float16 read_floats(__global const uchar *line, int first, int length) {
-    return LOAD_FLOATS(FLOAT, (__global const STORED(FLOAT) *)line + first, length - first);
+    return LOAD_FLOATS(A, (__global const STORED(A) *)line + first, length - first);
 }
 
 INLINE void pack_b(b_panel *panels, const product *job, tile at, int count, int k, int depth) {

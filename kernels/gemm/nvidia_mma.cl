@@ -1,2 +1,2 @@
-/* float16 on tensor cores from Ampere on. b's columns are contiguous. */
+/* 16-bit floats on tensor cores from Ampere on. b's columns are contiguous. */
 #include "matmul/nvidia/mma_product.h"

@@ -6,7 +6,7 @@
 #define PITCH 68 /* against bank conflicts */
 
 INLINE float4 read_floats(__global const uchar *line, int first, int length) {
-    return LOAD_FLOATS(FLOAT, (__global const STORED(FLOAT) *)line + first, length - first);
+    return LOAD_FLOATS(A, (__global const STORED(A) *)line + first, length - first);
 }
 
 /* Four values of k from one line. */

@@ -5,16 +5,16 @@
 #include "matmul/unpacked.h"
 
 INLINE void sum_slice(floatv sums[TILE_ROWS], const product *job, tile at, int first, int end) {
-    __global const STORED(FLOAT) *rows[TILE_ROWS];
+    __global const STORED(A) *rows[TILE_ROWS];
     UNROLLED for (int row = 0; row < TILE_ROWS; row++) {
-        rows[row] = (__global const STORED(FLOAT) *)a_row(job, at, row);
+        rows[row] = (__global const STORED(A) *)a_row(job, at, row);
         sums[row] = 0;
     }
     for (int k = first; k < end; k++) {
 #pragma OPENCL FP_CONTRACT ON
-        const floatv weights = WIDEN(FLOAT)(read_unpacked(job, at, k));
+        const floatv weights = WIDEN(A)(read_unpacked(job, at, k));
         UNROLLED for (int row = 0; row < TILE_ROWS; row++)
-            sums[row] += WIDEN_ONE(FLOAT)(rows[row][k]) * weights;
+            sums[row] += WIDEN_ONE(A)(rows[row][k]) * weights;
     }
 }
 

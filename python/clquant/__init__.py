@@ -42,6 +42,7 @@ from clquant._ops.quantize import (
     scale_factor,
 )
 from clquant._ops.reduce import column_sums, row_sums
+from clquant._ops.tensor_core import TensorCore
 from clquant._runtime._array import Array, Packed, Spec, empty, to_device
 from clquant._runtime._border import BorderSize
 from clquant._runtime._call import validate, variants
@@ -77,6 +78,7 @@ __all__ = [
     "Queue",
     "Requantize",
     "Spec",
+    "TensorCore",
     "Tuning",
     "accumulate_biases",
     "accumulator_bits",

@@ -72,6 +72,7 @@ def values():
     x = np.zeros(model.inputs[0].shape, model.inputs[0].dtype)
     wrong = {index: each ^ 1 for index, each in model.trace(x).items() if index == 3}
     samples = {
+        "TensorCore": clq.TensorCore("h100", promote_every=128),
         "Accumulator": clq.Accumulator(16, "saturate", block=4, block_bits=12),
         "Activation": clq.Activation("lu_bounded_relu", 3, -1),
         "Array": clq.to_device(X).T,

@@ -144,6 +144,12 @@ def called(code, pattern):
             f"{float_options('float16')} {ring(256)}",
             "m64n256k16.f32.f16",
         ),
+        (
+            "gemm/nvidia_wgmma",
+            f"{float_options('float32')} {ring(128)} A=dtype_float8_e4m3fn B=dtype_float8_e5m2 "
+            "B_BY_ROWS=0 SCALED PROMOTES=128 STARTS=1 SCALES_RUNS=1",
+            "m64n128k32.f32.e4m3.e5m2",
+        ),
     ],
     ids=lambda each: each if "/" in each else "",
 )

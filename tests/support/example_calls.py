@@ -66,6 +66,8 @@ def _products(random):
     left, right = (random.integers(-4, 5, each.shape).astype(np.float32) for each in (a, b))
     yield clq.gemm, {"a": left, "b": right, "c": floats(random, (9, 11)), "beta": 2}
     yield clq.gemm, {"a": left[0, 0, 0], "b": right, "c": floats(random, (3, 1)), "beta": 2}
+    ruled = {"accumulator": clq.TensorCore("h100"), "initial": floats(random, (9, 11))}
+    yield clq.gemm, {"a": left, "b": right, **ruled}
     yield clq.accumulate_biases, {"accum": x, "biases": floats(random, 20)}
     yield clq.fill_border, {"x": x, "border": (1, 2), "mode": "replicate"}
 

@@ -30,6 +30,8 @@ typedef struct {
     int64_t depth, result_size; /* in bytes: of a row of a, and of one result */
     bool ragged;        /* some row of the result does not start on a multiple of 16 bytes */
     bool implicit_gemm; /* a is an image, and stands for its im2col matrix */
+    /* For a product with totals beside its sums: bit i allows tiles of 64 * i columns. Else 0. */
+    unsigned promoted_tiles;
 } clq_product_size;
 
 /* With one b for all of them, a's matrices can be one tall matrix, which `stacks` asks for. */

@@ -58,6 +58,9 @@ static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice
     enum { LARGEST_PING_PONG_TILE = 128 * 128 };
     const int64_t processors = clq_plan_device(plan)->compute_units;
     const bool has_waves = units_of(size, choice) > processors;
+    if (size->promoted_tiles && (!(size->promoted_tiles >> choice.columns / 64 & 1) ||
+                                 overlap_of(choice) || !has_form(choice, ONE_CONSUMER)))
+        return false;
     if (cluster_of(choice) > 1 &&
         (!clq_plan_may_form_clusters(plan) || size->implicit_gemm || size->rows <= choice.rows)) {
         return false;

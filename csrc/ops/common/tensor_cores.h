@@ -8,7 +8,7 @@
 clq_schedule clq_ampere_codes;
 clq_schedule clq_hopper_codes;
 
-/* For float16. It never uses split-K, so the sums have one order. */
+/* For floats. It never uses split-K, so the sums have one order. */
 clq_schedule clq_hopper_halves;
 
 #endif

@@ -55,9 +55,9 @@ static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor 
     const float_product *self = (float_product *)base;
     const clq_tensor columns = clq_transposed(&self->w);
     const clq_matrices matrices = clq_matrices_of(im2col, &columns);
-    const clq_float_output output = {self->whole->options, self->bias, result->shape,
-                                     matrices.columns,     *result,    false};
-    return clq_plan_gemm(plan, &matrices, &output);
+    const clq_float_output output = {
+        self->whole->options, self->bias, result->shape, matrices.columns, *result, false, NULL};
+    return clq_plan_gemm(plan, plan->variant, &matrices, &output);
 }
 
 static bool plan_sums(clq_plan *plan, const clq_convolution *convolution, int64_t algorithm,

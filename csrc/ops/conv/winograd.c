@@ -140,7 +140,7 @@ static bool plan_tiles(clq_plan *plan, const void *work, int64_t start, int64_t 
     clq_launch back = launch_of("conv/winograd_out.cl", &job->tiles, OF_SUMS, &sums, start);
     return plan_forwards(plan, &job->tiles, OF_INPUTS, &job->tiles.convolution->x, start,
                          &inputs) &&
-           clq_plan_gemm(plan, &matrices, &plain) &&
+           clq_plan_gemm(plan, plan->variant, &matrices, &plain) &&
            clq_plan_float_epilogue(plan, &back, job->output) &&
            clq_plan_vectors(plan, &back, sums.shape.size[1], sums.shape.size[2]);
 }

@@ -23,6 +23,27 @@ static bool plan_addend(clq_plan *plan, const clq_float_output *output, clq_tens
     return clq_plan_dense(plan, addend, addend->dtype);
 }
 
+static void pass_runs(clq_launch *launch, const clq_run_scales *runs) {
+    const int64_t steps[2] = {runs->line_step, runs->run_step};
+    const int64_t groups[2] = {runs->matrix_step,
+                               clq_max(clq_min(runs->group_lines, INT32_MAX), 1)};
+    clq_pass_tensor(launch, &runs->scales);
+    clq_pass(launch, steps, sizeof steps);
+    clq_pass(launch, groups, sizeof groups);
+}
+
+static void pass_scaling(clq_launch *launch, const clq_scaling *scaling) {
+    enum { BITS_OF_ONE = 0x3f800000 };
+    clq_define(launch, "SCALED", 1);
+    if (scaling->adds_initial_last) clq_define(launch, "ADDS_INITIAL_LAST", 1);
+    clq_pass_parameter(launch, &scaling->rows, BITS_OF_ONE);
+    clq_pass_parameter(launch, &scaling->columns, BITS_OF_ONE);
+    clq_pass_tensor(launch, &scaling->initial);
+    pass_runs(launch, &scaling->a);
+    pass_runs(launch, &scaling->b);
+    clq_pass_long(launch, scaling->interval);
+}
+
 bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float_output *output) {
     const clq_option *options = output->options;
     const float factors[4] = {(float)options[ALPHA].floating, (float)options[BETA].floating,
@@ -32,6 +53,7 @@ bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float
     if (clq_is_given(&output->addend) && factors[1] != 0) {
         addend = output->addend;
         if (!plan_addend(plan, output, &addend)) return false;
+        if (addend.dtype != output->result.dtype) clq_define_type(launch, "ADDEND", addend.dtype);
     }
     clq_define_type(launch, "FLOAT", output->result.dtype);
     clq_define_word(launch, "ACTIVATE", "activate_", clq_activations[options[ACTIVATION].integer]);
@@ -41,5 +63,6 @@ bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float
     clq_pass_long(launch, clq_max(clq_count(&addend) / output->columns, 1));
     clq_pass_long(launch, output->columns);
     clq_pass(launch, factors, sizeof factors);
+    if (output->scaling) pass_scaling(launch, output->scaling);
     return true;
 }

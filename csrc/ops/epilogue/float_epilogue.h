@@ -13,13 +13,28 @@ enum { CLQ_FLOAT_OUTPUT_OPTION_COUNT = 5 };
     {.name = "alpha", .kind = CLQ_FLOATING}, {.name = "beta", .kind = CLQ_FLOATING}, \
         CLQ_ACTIVATION_OPTIONS
 
+/* See kernels/epilogue/scaling.h. Steps count elements, and any tensor may be absent. */
+typedef struct {
+    clq_tensor scales;
+    int64_t line_step, run_step, matrix_step, group_lines;
+} clq_run_scales;
+
+typedef struct {
+    clq_tensor rows, columns; /* float32 parameters */
+    clq_tensor initial;       /* dense float32, in the result's shape */
+    bool adds_initial_last;   /* in the epilogue, for kernels that start from zero */
+    clq_run_scales a, b;
+    int64_t interval;
+} clq_scaling;
+
 typedef struct {
     const clq_option *options;
     clq_tensor addend; /* on the device with any strides, or absent; it broadcasts to `shape` */
     clq_shape shape;   /* the result's, with its rows along as many axes as the addend needs */
     int64_t columns;
     clq_tensor result;
-    bool half_steps; /* each step is rounded to float16 */
+    bool half_steps;            /* each step is rounded to float16 */
+    const clq_scaling *scaling; /* NULL for none */
 } clq_float_output;
 
 /* The operands are of one type, once float64 is rounded, and it is the result's. */

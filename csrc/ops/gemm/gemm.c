@@ -6,26 +6,8 @@
 #include "ops/gemm/blocks.h"
 #include "plan/copy.h"
 
-enum { A, B, C };
 /* The tiled kernels count a line's bytes in 32 bits. */
 enum { ALIGNMENT = 16, LONGEST_LINE = 1 << 28 };
-
-static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
-    const clq_tensor *operands = arguments->operands;
-    clq_dtype dtype;
-    clq_shape shape;
-    if (!clq_check_float_types(&operands[A], &operands[B], "a", "b", &dtype, status) ||
-        !clq_check_matrices(&operands[A], &operands[B], &shape, status)) {
-        return false;
-    }
-    if (!clq_shape_broadcasts_to(&operands[C].shape, &shape)) {
-        return clq_fail(status, CLQ_VALUE_ERROR,
-                        "c must broadcast to the result's shape, %s, but has shape %s",
-                        clq_shape_text(&shape).text, clq_shape_text(&operands[C].shape).text);
-    }
-    results[0] = clq_tensor_of(dtype, &shape);
-    return true;
-}
 
 bool clq_plan_aligned_lines(clq_plan *plan, clq_tensor *lines, int64_t *pitch) {
     if (*pitch % ALIGNMENT == 0 && clq_is_dense(lines) && clq_is_aligned(lines, ALIGNMENT))
@@ -102,9 +84,10 @@ static bool plan_skinny(clq_plan *plan, const clq_gemm_kernel *kernel, const clq
     return clq_plan_skinny(plan, &launch, &size);
 }
 
-bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_float_output *output) {
-    const clq_gemm_kernel *kernels = plan->variant->details;
-    const clq_gemm_kernel *kernel = &kernels[output->result.dtype == CLQ_FLOAT16];
+bool clq_plan_gemm(clq_plan *plan, const clq_variant *variant, const clq_matrices *matrices,
+                   const clq_float_output *output) {
+    const clq_gemm_kernel *kernels = variant->details;
+    const clq_gemm_kernel *kernel = &kernels[matrices->a.dtype != CLQ_FLOAT32];
     const int64_t depth = clq_shape_size(&matrices->a.shape, -1);
     const bool suits = depth > 0 && clq_max(depth, matrices->columns) <= LONGEST_LINE;
     if (!kernel->path || !suits) return plan_in_blocks(plan, matrices, output);
@@ -113,32 +96,3 @@ bool clq_plan_gemm(clq_plan *plan, const clq_matrices *matrices, const clq_float
                ? plan_skinny(plan, kernel, matrices, output)
                : plan_kernel(plan, kernel, matrices, output);
 }
-
-static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    const clq_tensor *operands = arguments->operands;
-    const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
-    const clq_float_output output = {arguments->options, operands[C], results[0].shape,
-                                     matrices.columns,   results[0],  false};
-    return clq_plan_gemm(plan, &matrices, &output);
-}
-
-static void narrow(clq_arguments *arguments, clq_window *window) {
-    clq_narrow_matrices(&arguments->operands[A], &arguments->operands[B], window);
-    clq_narrow(&arguments->operands[C], 0, window, 0);
-}
-
-const clq_operator clq_op_gemm = {
-    .name = "gemm",
-    .operands =
-        {
-            {"a", CLQ_PRODUCT_FLOATS, CLQ_DENSE},
-            {"b", CLQ_PRODUCT_FLOATS, CLQ_MATRICES},
-            {"c", CLQ_OPTIONAL | CLQ_ONLY(CLQ_FLOAT32) | CLQ_ONLY(CLQ_FLOAT16), CLQ_STRIDED},
-        },
-    .options = {CLQ_FLOAT_OUTPUT_OPTIONS},
-    .variants = &clq_gemm_variants,
-    .elementwise = 1U << C,
-    .check = check,
-    .plan = plan_call,
-    .narrow = narrow,
-};

@@ -4,7 +4,7 @@
 
 #include "ops/common/schedules.h"
 
-/* A variant's `details` are two of these: for float32, and for float16. */
+/* A variant's `details` are two of these: for float32, and for 16-bit floats. */
 typedef struct {
     const char *path; /* NULL for the kernel of ops/gemm/blocks.h */
     clq_tiling tile;

@@ -158,8 +158,12 @@ INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.syn
     "%" tens "5, %" tens "6, %" tens "7, %" tens "8, %" tens "9, "
 
 #ifdef FLOAT
-#define WGMMA_FORM "k16.f32.f16.f16"
+#define WGMMA_FORM "k" TEXT(MMA_DEPTH(A)) ".f32" PTX_FLOAT(A) PTX_FLOAT(B)
+#if MMA_DEPTH(A) == 16
 #define WGMMA_OPTIONS ", 1, 1, 0, " TEXT(B_BY_ROWS)
+#else
+#define WGMMA_OPTIONS ", 1, 1"
+#endif
 #else
 #define WGMMA_FORM "k32.s32" PTX_SIGN(A) "8" PTX_SIGN(B) "8"
 #define WGMMA_OPTIONS ""
@@ -207,8 +211,18 @@ INLINE void wgmma(int sums[SUMS], ulong a, ulong b, int adds) {
         " {" SUM_REGISTERS "}, " OTHER_REGISTERS ", adds" WGMMA_OPTIONS "; }"
         : ALL_SUMS : "l"(a), "l"(b), "r"(adds));
 }
+
+/* The same for 128 columns, whatever the tile. */
+INLINE void wgmma_n128(int sums[64], ulong a, ulong b, int adds) {
+    __asm__ volatile(
+        SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %66, 0; "
+        "wgmma.mma_async.sync.aligned.m64n128" WGMMA_FORM
+        " {" SIXTY "%60, %61, %62, %63}, %64, %65, adds" WGMMA_OPTIONS "; }"
+        : SUMS_64(0) : "l"(a), "l"(b), "r"(adds));
+}
 /* clang-format on */
 
 /* Keeps the compiler from reading the sums ahead of the wait that finishes them. */
 INLINE void wgmma_settle(int sums[SUMS]) { __asm__ volatile("" : ALL_SUMS); }
+INLINE void wgmma_settle_n128(int sums[64]) { __asm__ volatile("" : SUMS_64(0)); }
 #endif

@@ -9,6 +9,19 @@
 #define dtype_int8_ptx_sign ".s"
 #define dtype_uint8_ptx_sign ".u"
 
+#define PTX_FLOAT(dtype) JOIN(dtype, _ptx_float)
+#define dtype_float32_ptx_float ".tf32"
+#define dtype_float16_ptx_float ".f16"
+#define dtype_bfloat16_ptx_float ".bf16"
+#define dtype_float8_e4m3fn_ptx_float ".e4m3"
+#define dtype_float8_e5m2_ptx_float ".e5m2"
+
+/* The elements of k that a matrix instruction takes, in its 32 bytes. */
+#define MMA_DEPTH(dtype) JOIN(STORED(dtype), _mma_depth)
+#define float_mma_depth 8
+#define ushort_mma_depth 16
+#define uchar_mma_depth 32
+
 #define TEXT_EXPANDED(value) #value
 #define TEXT(value) TEXT_EXPANDED(value)
 

@@ -18,7 +18,7 @@ INLINE floatv fma_in_half(floatv a, floatv b, floatv c) {
 
 INLINE intv multiply_add(STORED(A) a, VECTOR(STORED(B)) b, intv sums, int2 code_offsets) {
 #ifdef FLOAT
-    return AS(int)(FMA((floatv)(WIDEN_ONE(FLOAT)(a)), JOIN(widen_, FLOAT)(b), AS(float)(sums)));
+    return AS(int)(FMA((floatv)(WIDEN_ONE(A)(a)), WIDEN(B)(b), AS(float)(sums)));
 #else
     const uintv columns = AS(uint)(CONVERT(int)(b)) + (uint)code_offsets.y;
     return AS(int)(AS(uint)(sums) + columns * ((uint)(int)a + (uint)code_offsets.x));

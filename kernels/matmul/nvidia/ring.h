@@ -17,7 +17,7 @@
 #include "matmul/product.h"
 
 #ifdef FLOAT
-#define ELEMENT_SIZE 2
+#define ELEMENT_SIZE (32 / MMA_DEPTH(A))
 #else
 #define ELEMENT_SIZE 1
 #endif

@@ -1,4 +1,4 @@
-/* The product of codes or of float16 on Hopper's warpgroup tensor cores.
+/* The product of codes or of floats on Hopper's warpgroup tensor cores.
  *
  * One group stays on each multiprocessor and works through its units. Its first warpgroup is the
  * producer: it keeps the ring full, and runs ahead into the next unit during an epilogue. The
@@ -61,6 +61,10 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
     }
 }
 
+#ifdef PROMOTES
+#include "matmul/nvidia/promotion.h"
+#endif
+
 typedef struct {
     unit own;
     tile_terms terms;
@@ -100,7 +104,11 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
         const bool has_another = DEFERS && following < work->units;
         if (CONSUMERS > 1)
             mbarrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
+#ifdef PROMOTES
+        run_promoted(sums, job, own.at, top, shared, steps, turn);
+#else
         start_products(sums, shared, steps, warp / 4 * 64, turn, &kept, exchange);
+#endif
         if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
         /* The last products hide these, whose divisions take hundreds of cycles. */

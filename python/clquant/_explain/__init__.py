@@ -8,6 +8,9 @@ from clquant._explain._evidence import Evidence
 from clquant._explain._operands import Operands
 from clquant._explain._report import report
 from clquant._explain._search import search
+from clquant._explain._sums import explain_sums, name_of
+from clquant._ops.encoded import Encoded
+from clquant._ops.tensor_core import FloatAccumulator
 from clquant._runtime._arguments import Input
 
 __all__ = ["Explanation", "explain"]
@@ -27,6 +30,9 @@ class Explanation:
     causes : list of str
         If no rounding matches, the faults that reproduce every code. Each is an alternative to the
         others, and "x + y" means two faults at once.
+    accumulators : tuple of TensorCore or str
+        For a float product, those that reproduce it, as `gemm` takes them. `matches` has their
+        names.
 
     Examples
     --------
@@ -41,27 +47,32 @@ class Explanation:
     forms: dict[str, list[str]]
     causes: list[str]
     _report: str
+    accumulators: tuple[FloatAccumulator, ...] = ()
 
     def __repr__(self) -> str:
         return self._report
 
 
 def explain(
-    acc: Input,
-    observed: Input,
-    scale: Input | tuple[Input, Input, Input],
+    acc: Input | None = None,
+    observed: Input | None = None,
+    scale: Input | tuple[Input, Input, Input] | None = None,
     zero_point: int = 0,
     *,
     clamp: tuple[int, int] | None = None,
-    a: Input | None = None,
-    b: Input | None = None,
+    a: Input | Encoded | None = None,
+    b: Input | Encoded | None = None,
     a_zero_point: Input = 0,
     b_zero_point: Input = 0,
+    initial: Input | None = None,
 ) -> Explanation:
     """Find the roundings that turn exact sums into the observed codes, or else the fault that does.
 
     This is a diagnostic and not an operator. It runs in NumPy, on `clq.reference`, and needs no
     driver.
+
+    With no `acc`, it names the chip and the promotion interval behind a float product instead:
+    `a` and `b` are `gemm`'s operands, and `observed` is someone's result.
 
     Parameters
     ----------
@@ -85,6 +96,8 @@ def explain(
         the input, in the order in which the other runtime's kernel sums it.
     a_zero_point, b_zero_point : int or array_like, default 0
         The zero points of `a` and `b`, as in `matmul`.
+    initial : array_like or Array, optional
+        The starting sum of a float product, as in `gemm`.
 
     Returns
     -------
@@ -105,7 +118,20 @@ def explain(
     ['half_even']
     >>> clq.explain([5, -6, 10, -10], np.int8([-8, -12, -7, -13]), 0.25, 10).causes
     ['zero_point_sign']
+    >>> x = clq.encode([[448.0] + [1.0] * 63], "float8_e4m3fn")
+    >>> clq.explain(a=x, b=x.T, observed=[[200736.0]]).matches
+    ["TensorCore('ada', promote_every=32)", "TensorCore('h100', promote_every=32)"]
     """
+    if acc is None and scale is None and not (a is None or b is None or observed is None):
+        accumulators, text = explain_sums(a, b, observed, initial)
+        return Explanation(list(map(name_of, accumulators)), {}, [], text, accumulators)
+    if acc is None or observed is None or scale is None or initial is not None:
+        raise TypeError(
+            "explain takes acc, observed and scale for integer codes, or else a=, b=, observed= "
+            "and any initial= for a float product"
+        )
+    if isinstance(a, Encoded) or isinstance(b, Encoded):
+        raise TypeError("explain: with acc, a and b must be 8-bit codes, not an Encoded")
     evidence = Evidence(acc, observed, scale, zero_point, clamp)
     operands = Operands.if_given(evidence, a, b, a_zero_point, b_zero_point)
     findings = search(evidence, operands)

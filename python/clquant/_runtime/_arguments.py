@@ -160,9 +160,15 @@ def finite_number(value: Any, what: str) -> float:
 
 def floats_like(value: Input, data: Operand, what: str) -> Operand:
     """Any numbers, rounded to the type of float16 or float32 data."""
-    dtype = "float16" if data.dtype.name == "float16" else "float32"
-    with np.errstate(over="ignore"):
-        return _parameter(value, (dtype,), lambda values: values.astype(dtype, copy=False), what)
+    return floats_of(value, "float16" if data.dtype.name == "float16" else "float32", what)
+
+
+def floats_of(value: Input, dtype: str, what: str) -> Operand:
+    def convert(values: NDArray[Any]) -> NDArray[Any]:
+        with np.errstate(over="ignore"):
+            return values.astype(_dtypes.named(dtype), copy=False)
+
+    return _parameter(value, (dtype,), convert, what)
 
 
 def _is_usual_scale(value: Input) -> bool:

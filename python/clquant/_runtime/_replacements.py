@@ -22,8 +22,17 @@ def _takes_an_array(parameter: inspect.Parameter) -> bool:
 def _without_data(value: Any) -> Any:
     if isinstance(value, Packed):
         return value  # packed weights have no Spec
+    if hasattr(value, "_with_parts"):  # an Encoded
+        return value._with_parts(_without_data)
     array = _arguments.operand(value)
     return Spec(array.shape, array.dtype if array.dtype.name in _dtypes.STORABLE else np.float64)
+
+
+def _encoding_of(value: Any) -> tuple[Any, ...] | None:
+    """What an Encoded tells a call besides its parts' shapes and data."""
+    if not hasattr(value, "_with_parts"):
+        return None
+    return value.format, value._transposed, value.permutation is None
 
 
 def refuse_host_result(arguments: dict[str, Any], label: str) -> None:
@@ -68,6 +77,11 @@ class Template:
                 )
             if isinstance(value, Spec):
                 raise TypeError(f"{self._label}: a Spec holds no data. Pass an array")
+            if _encoding_of(value) != _encoding_of(self.arguments.get(name)):
+                raise ValueError(
+                    f"{self._label}: {name} was configured as {self.arguments.get(name)!r}, and "
+                    "cannot be replaced by one that is encoded otherwise. Configure another plan"
+                )
 
     def _stays(self, name: str, described: Any) -> bool:
         """An array that stays is a `Spec`, but packed weights have none."""

@@ -157,8 +157,10 @@ class _Bench:
         self._expected = self._outcome(plainest.handle)
         self._scrambled = [copied(_scrambled(each), context) for each in self._expected]
         self._tolerance = 0.0
-        if call.op in _FLOAT_SUMS or given.get("activation"):
+        if (call.op in _FLOAT_SUMS and "sums" not in given) or given.get("activation"):
             self._tolerance = _TOLERANCES.get(self._expected[0].dtype.name, 0.0)
+            if call.op == "gemm" and given["a"].dtype.itemsize == 1:  # FP8 sums may have 13 bits
+                self._tolerance = max(self._tolerance, _TOLERANCES["float16"])
 
     def configured(self, variant: str | None, choice: _core.Choice = NO_CHOICE) -> Configured:
         call = replace(self._call, arguments={**self._call.arguments, "variant": variant})

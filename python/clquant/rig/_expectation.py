@@ -105,6 +105,8 @@ def _bound(case: Case, result: Values) -> Values | None:
     if case.op == "Linear" and arguments.get("inputs") == "float":
         return _weight_only_bound(arguments)
     if case.op == "gemm":
+        if "accumulator" in arguments:  # with None, the data of these cases sums exactly
+            return None
         depth = arguments["a"].shape[-1]
     elif case.op == "acl.gemm" and arguments.get("kernel") == "mmul":
         depth = arguments["info"]["k"]

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 
 from clquant.rig._case import Case
-from clquant.rig._cases import _acl, _formats, _layers, _nn, _products, _quantizing
+from clquant.rig._cases import _acl, _formats, _layers, _nn, _products, _quantizing, _tensor_cores
 
 VERSION = 2
 """Rises when the set changes, and with it the digest."""
@@ -16,5 +16,5 @@ VERSION = 2
 
 @functools.cache
 def all_cases() -> list[Case]:
-    families = (_products, _layers, _quantizing, _acl, _nn, _formats)
+    families = (_products, _layers, _quantizing, _acl, _nn, _formats, _tensor_cores)
     return [case for family in families for maker in family.MAKERS for case in maker()]
