@@ -2,7 +2,7 @@
 
 #include "base/size.h"
 
-const char clq_offset_binary[] = "offset_binary";
+const char clq_offset_binary[] = "offset_binary", clq_raw_bits[] = "raw_bits";
 
 #define INTEGER(id, type, width, least, greatest, point, holder, decoded_by) \
     {.name = #id, \
@@ -25,15 +25,18 @@ const char clq_offset_binary[] = "offset_binary";
      .mantissa_bits = (M), \
      .bias = (excess), \
      .specials = (extras), \
-     .held_as = CLQ_ELEMENT_##id},
+     .held_as = CLQ_ELEMENT_##id, \
+     .decoder = clq_raw_bits},
+#define TABLE(id, width) \
+    {.name = #id, \
+     .kind = CLQ_TABLE_ELEMENT, \
+     .dtype = CLQ_UINT8, \
+     .bits = (width), \
+     .high = (1 << (width)) - 1, \
+     .held_as = CLQ_ELEMENT_##id, \
+     .decoder = clq_raw_bits},
 const clq_element clq_elements[CLQ_ELEMENT_COUNT] = {
-    [CLQ_ELEMENT_table] = {.name = "table",
-                           .kind = CLQ_TABLE_ELEMENT,
-                           .dtype = CLQ_UINT8,
-                           .bits = 8,
-                           .high = 255,
-                           .held_as = CLQ_ELEMENT_table},
-    [0] = CLQ_INTEGER_ELEMENTS(INTEGER) CLQ_FLOAT_ELEMENTS(FLOAT)};
+    CLQ_INTEGER_ELEMENTS(INTEGER) CLQ_FLOAT_ELEMENTS(FLOAT) TABLE(table16, 4) TABLE(table, 8)};
 
 #define NAME(name, ...) #name,
 const char *const clq_element_names[] = {CLQ_ELEMENTS(NAME) NULL};

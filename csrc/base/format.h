@@ -30,7 +30,7 @@
     ROW(uint6, CLQ_UINT8, 6, 0, 63, 0, int8, NULL) \
     ROW(uint7, CLQ_UINT8, 7, 0, 127, 0, int8, NULL) \
     ROW(uint8, CLQ_UINT8, 8, 0, 255, 0, int8, NULL) \
-    ROW(mxint8, CLQ_INT8, 8, -128, 127, 6, int8, NULL)
+    ROW(mxint8, CLQ_INT8, 8, -128, 127, 6, mxint8, clq_offset_binary)
 
 /* What a float has besides finite values. kernels/common/small_floats.h has the same numbers. */
 typedef enum {
@@ -70,8 +70,9 @@ typedef enum {
 #define CLQ_PLAIN_FLOAT(ROW, E, M) ROW(e##E##m##M, CLQ_UINT8, E, M, (1 << (E)) / 2 - 1, CLQ_ALL_FINITE)
 // clang-format on
 
-/* A table's code is an index, and its values are an operand. */
-#define CLQ_ELEMENTS(ROW) CLQ_INTEGER_ELEMENTS(ROW) CLQ_FLOAT_ELEMENTS(ROW) ROW(table, CLQ_UINT8)
+/* A table's code is an index, and its values are an operand. One of up to 16 is held as table16. */
+#define CLQ_ELEMENTS(ROW) \
+    CLQ_INTEGER_ELEMENTS(ROW) CLQ_FLOAT_ELEMENTS(ROW) ROW(table16, CLQ_UINT8) ROW(table, CLQ_UINT8)
 
 #define CLQ_ELEMENT_INDEX(name, ...) CLQ_ELEMENT_##name,
 typedef enum { CLQ_ELEMENTS(CLQ_ELEMENT_INDEX) CLQ_ELEMENT_COUNT } clq_element_index;
@@ -95,8 +96,10 @@ typedef struct {
 extern const clq_element clq_elements[CLQ_ELEMENT_COUNT];
 extern const char *const clq_element_names[]; /* in the same order, ending with NULL */
 
-/* The decoder of integers, which kernels with byte arithmetic of their own rely on. */
-extern const char clq_offset_binary[];
+/* The decoders of integers, and of all else. */
+extern const char clq_offset_binary[], clq_raw_bits[];
+
+static inline int clq_field_bits(const clq_element *element) { return element->bits <= 4 ? 4 : 8; }
 
 /* The row of one of CLQ_BYTE_FLOATS, and NULL for any other type. */
 const clq_element *clq_element_of(clq_dtype dtype);

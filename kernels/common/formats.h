@@ -6,8 +6,9 @@
  * bytes, and byte i holds k = i in its low half and k = i + 16 in its high half. So one shift and
  * one mask turn a word into four bytes of consecutive k.
  *
- * DECODER gives the meaning. It is the prefix of five names, of which `offset_binary` below is the
- * model. A zero point reaches them as the field that holds it. */
+ * DECODER says how a code becomes a field: `offset_binary` for integers, and `raw_bits` for all
+ * else. Kernels that scale sums take only integers, and a zero point reaches them as the field that
+ * holds it. grouped/scaled_weights.h gives the others their values. */
 #pragma once
 #include "common/types.h"
 
@@ -37,30 +38,26 @@ INLINE uint4 four_fields(uint word) {
 /* Integers. A field is its code plus half the range, so no field is negative. */
 #define offset_binary_field(codes) ((codes) + (1 << (FIELD_BITS - 1)))
 #define offset_binary_code(fields) ((fields) - (1 << (FIELD_BITS - 1)))
-#define offset_binary_lanes(fields, zero_points) (CONVERT(float)(AS(int)(fields)) - (zero_points))
 
-INLINE float4 offset_binary_four(uint4 fields, int4 zero_points) {
-    return convert_float4(as_int4(fields) - zero_points);
-}
-
-/* Floats from 2**23 on are one apart, so a field in their low bits needs no conversion. */
-INLINE float4 offset_binary_four_of_group(uint4 fields, int zero_point) {
-    return as_float4(fields | 0x4b000000u) - as_float(0x4b000000 | zero_point);
-}
+/* A small float's bits, or an index into a table. */
+#define raw_bits_field(codes) ((codes) & (int)FIELD_MASK)
+#define raw_bits_code(fields) (fields)
 
 /* Between codes and fields, as int or as vectors of int. */
 #define FIELD_OF(codes) JOIN(DECODER, _field)(codes)
 #define CODE_OF(fields) JOIN(DECODER, _code)(fields)
 
-/* The rest give values less their zero points, as exact floats. This takes LANES words, each with a
- * field in its lowest bits, and the zero points' fields as floats. */
-#define DECODE_LANES(words, zero_points) JOIN(DECODER, _lanes)((words) & FIELD_MASK, zero_points)
+/* The rest give integers less their zero points, as exact floats. This takes LANES words, each with
+ * a field in its lowest bits, and the zero points' fields as floats. */
+#define DECODE_LANES(words, zero_points) \
+    (CONVERT(float)(AS(int)((words) & FIELD_MASK)) - (zero_points))
 
 /* These take a word as `four_fields` does. */
 INLINE float4 decode_four(uint word, int4 zero_points) {
-    return JOIN(DECODER, _four)(four_fields(word), zero_points);
+    return convert_float4(as_int4(four_fields(word)) - zero_points);
 }
 
+/* Floats from 2**23 on are one apart, so a field in their low bits needs no conversion. */
 INLINE float4 decode_four_of_group(uint word, int zero_point) {
-    return JOIN(DECODER, _four_of_group)(four_fields(word), zero_point);
+    return as_float4(four_fields(word) | 0x4b000000u) - as_float(0x4b000000 | zero_point);
 }

@@ -1,8 +1,9 @@
-/* For GPUs, when x has too few rows to fill a tile and groups are whole chunks.
+/* For GPUs, when x has too few rows to fill a tile and groups are whole chunks, or with
+ * SCALES_WEIGHTS whole halves of one.
  *
  * Items split k as well as the columns, and leave each chunk's sum and scale in local memory. Then
  * one item for each row and 4 columns takes them in order, as the arithmetic demands. */
-#include "grouped/product.h"
+#include "grouped/scaled_weights.h"
 
 #define COLUMN_ITEMS (GROUP / TILE_COLUMNS)
 #define ITEM_CHUNKS 4 /* so that an item reads 64 bytes or more on end */
@@ -18,27 +19,40 @@ INLINE float add_products(float sum, __global const float *x, float4 weights) {
 }
 
 INLINE void sum_chunk(__local float (*results)[TILE_COLUMNS], int count, const grouped_product *job,
-                      tile at, int line, int chunk, int group) {
+                      const weight_meaning *meaning, tile at, int line, int chunk, int group) {
     const int k = chunk * CHUNK;
+#ifdef SCALES_WEIGHTS
+    weight_terms terms[2];
+    UNROLLED for (int i = 0; i < 2; i++) {
+        const int own = min(k + i * CHUNK / 2, job->depth - 1) / job->group_size;
+        terms[i] = terms_of_group(job, meaning, own, at.column + line);
+    }
+#else
     const int zero_point = zero_point_field(job, group, at.column + line);
+#endif
     __global const uint4 *source = (__global const uint4 *)column_of(job, at.column + line);
     uint words[CHUNK_WORDS];
     UNROLLED for (int i = 0; i < CHUNK_WORDS / 4; i++)
         vstore4(source[chunk * (CHUNK_WORDS / 4) + i], i, words);
     float sums[TILE_ROWS] = {0.0f};
     UNROLLED for (int step = 0; step < CHUNK; step += 4) {
-        const float4 weights =
-            decode_four_of_group(words[word_of(step)] >> shift_of(step), zero_point);
+        const uint word = words[word_of(step)] >> shift_of(step);
+#ifdef SCALES_WEIGHTS
+        const float4 weights = SCALED(four_values(meaning->values, word), terms[2 * step / CHUNK]);
+#else
+        const float4 weights = decode_four_of_group(word, zero_point);
+#endif
         FOR_EACH_ROW (row, count)
             sums[row] = add_products(sums[row], x_row(job, at.row + row) + k + step, weights);
     }
     FOR_EACH_ROW (row, count) results[row][line] = sums[row];
 }
 
-KERNEL run(GROUPED_PRODUCT) {
+KERNEL run(GROUPED_PRODUCT ANY_WEIGHT_MEANING) {
     __local float sums[ROUND_CHUNKS][TILE_ROWS][TILE_COLUMNS] __attribute__((aligned(16)));
     __local float factors[ROUND_CHUNKS][TILE_COLUMNS] __attribute__((aligned(16)));
-    const grouped_product job = THIS_GROUPED_PRODUCT;
+    const grouped_product given = THIS_GROUPED_PRODUCT, job = as_summed(given);
+    DECLARE_MEANING(meaning);
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int self = (int)get_local_id(0);
     const int line = self % TILE_COLUMNS, first = self / TILE_COLUMNS * ITEM_CHUNKS;
@@ -55,9 +69,9 @@ KERNEL run(GROUPED_PRODUCT) {
             const int group = (base + i) / group_chunks;
             factors[i][line] = scale_of_group(&job, group, at.column + line);
             if (count == 1) {
-                sum_chunk(sums[i], 1, &job, at, line, base + i, group);
+                sum_chunk(sums[i], 1, &given, &meaning, at, line, base + i, group);
             } else {
-                sum_chunk(sums[i], TILE_ROWS, &job, at, line, base + i, group);
+                sum_chunk(sums[i], TILE_ROWS, &given, &meaning, at, line, base + i, group);
             }
         }
         barrier(CLK_LOCAL_MEM_FENCE);

@@ -6,7 +6,8 @@
  *   panels, for CPUs:  [N / 16][words][16]. N is padded to 16, and K to 32.
  *
  * Scales are float32 [groups][N] and zero points are int8 [groups][N], with no padding and nothing
- * added. Either may be null, for ones or for zeros.
+ * added. Either may be null, for ones or for zeros. Scales that are bytes, E8M0 or E4M3, lie four
+ * groups to a word, from its lowest bits on: [groups / 4][N], with zeros after the last group.
  *
  * x is [M][K padded with zeros to 128], and its rows start on multiples of 16 bytes. */
 #pragma once

@@ -14,6 +14,7 @@
 #pragma once
 #include "arch/nvidia/dependent_launch.h"
 #include "grouped/nvidia_held_x.h"
+#include "grouped/nvidia_small_floats.h"
 
 #define LINE 128
 #define LINE_SPANS (8 / FIELD_BITS)
@@ -84,11 +85,27 @@ INLINE ulong group_terms_index(const grouped_product *job, const share *own, int
     return (ulong)group * (uint)job->columns + (uint)min(column, job->columns - 1);
 }
 
+/* With FOLDS_SCALES: the block in which this lane's 16 bytes of a line start. */
+INLINE uint own_block(const grouped_product *job, int2 step) {
+    const uint k = (step.x * LINE + lane_id() % 8 * 16) * LINE_SPANS;
+    return min(k, (uint)job->depth - 1) / BLOCK_SIZE;
+}
+
+INLINE __global const float *scale_word(const grouped_product *job, uint block, int column) {
+    return job->scales + (ulong)(block / 4) * (uint)job->columns +
+           (uint)min(column, job->columns - 1);
+}
+
 INLINE void prefetch_step(const grouped_product *job, const share *own, int2 step) {
     if (step.y >= own->columns) return;
     prefetch_global_l2(weights_at(job, own->column + step.y + lane_id() / 2, step.x * LINE));
     const ulong index = group_terms_index(job, own, step);
-    if (job->scales) prefetch_global_l2(job->scales + index);
+    if (FOLDS_SCALES) {
+        prefetch_global_l2(
+            scale_word(job, own_block(job, step), own->column + step.y + own_column()));
+    } else if (job->scales) {
+        prefetch_global_l2(job->scales + index);
+    }
     if (ZERO_POINTS) prefetch_global_l2(job->zero_points + index);
 }
 
@@ -96,6 +113,7 @@ typedef struct {
     uint4 words[4];
     float scale;
     int zero_point;
+    uint scale_words[4], first_scale; /* with FOLDS_SCALES: each column's, and a bit in them */
 } loaded_step;
 
 INLINE void load_step(loaded_step *loaded, const grouped_product *job, const share *own,
@@ -104,6 +122,14 @@ INLINE void load_step(loaded_step *loaded, const grouped_product *job, const sha
     UNROLLED for (int i = 0; i < 4; i++) {
         loaded->words[i] = ld_global_nc(weights_at(job, own->column + step.y + own_column() + i,
                                                    step.x * LINE + lane_id() % 8 * 16));
+    }
+    if (FOLDS_SCALES) {
+        const uint block = own_block(job, step);
+        const int column = own->column + step.y + own_column();
+        UNROLLED for (int i = 0; i < 4; i++)
+            loaded->scale_words[i] = as_uint(*scale_word(job, block, column + i));
+        loaded->first_scale = block % 4 * 8;
+        return;
     }
     const ulong index = group_terms_index(job, own, step);
     loaded->scale = SCALES_SPANS && job->scales ? job->scales[index] : 1.0f;
@@ -117,6 +143,15 @@ INLINE int4 in_own_columns(int value) {
 }
 
 /* The two registers of one column that meet the nth 8 bytes of the lane's x. */
+#ifdef WEIGHT_TRAITS
+INLINE uint2 operand_of(uint4 words, uint scale_bytes, int nth) {
+    const uint2 pair = nth / 2 % 2 ? words.hi : words.lo;
+    const uint fields = nth % 2 ? pair.y : pair.x;
+    const uint scales = scale_pair(scale_bytes, 4 * nth / BLOCK_SIZE);
+    return (uint2)(weight_pair(fields, 0, nth >= 4, scales),
+                   weight_pair(fields, 1, nth >= 4, scales));
+}
+#else
 INLINE uint2 operand_of(uint4 words, uint zero_point, int nth) {
     if (FIELD_BITS == 4) words = LOW_NIBBLES(nth < LANE_VECTORS ? words : words >> 4);
 #if X_IS(dtype_int8)
@@ -128,6 +163,7 @@ INLINE uint2 operand_of(uint4 words, uint zero_point, int nth) {
     return (uint2)(less_zero_point(fields, zero_point, 0), less_zero_point(fields, zero_point, 1));
 #endif
 }
+#endif
 
 /* Codes are multiplied with their zero points on, as SUMS_X explains. Those of 4 bits are too. */
 #define TAKES_ZERO_POINTS_LATE (X_IS(dtype_int8) && (FIELD_BITS == 4 || ZERO_POINTS))
@@ -146,7 +182,11 @@ INLINE four_sums sums_of_step(const loaded_step *loaded, uint own_x) {
 #else
     const int own_zero_point = as_int(spread_zero_point(loaded->zero_point));
 #endif
+#if FOLDS_SCALES /* which take the place of zero points */
+    const int4 zero_points = as_int4(vload4(0, loaded->scale_words) >> loaded->first_scale);
+#else
     const int4 zero_points = ZERO_POINTS ? in_own_columns(own_zero_point) : (int4)(own_zero_point);
+#endif
     sum sums[3][4] = {0};
     UNROLLED for (int vector = 0; vector < LANE_VECTORS; vector++) {
         const uint4 x = as_uint4(ld_shared_v4(own_x ^ 16 * vector));
@@ -182,7 +222,7 @@ INLINE void multiply_step(const loaded_step *loaded, const share *own, int2 step
                        held_place(lane_id() % 8 * LANE_VECTORS);
     const four_sums sums = sums_of_step(loaded, own_x + step.x * LINE * LANE_VECTORS);
     int4 partials = as_int4(sums);
-    if (SCALES_SPANS)
+    if (SCALES_SPANS && !FOLDS_SCALES)
         partials = as_int4(convert_float4(sums) * as_float4(in_own_columns(as_int(loaded->scale))));
     const int span = own_span(step);
     if (own_row() < TILE_ROWS && (LINE_SPANS == 2 ? span < own->spans : !own_half()))

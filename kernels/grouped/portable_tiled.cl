@@ -1,6 +1,6 @@
 /* Through local memory, for any GPU and any group size. 16 x 16 items share a tile of 64 x 64, and
  * each holds 4 x 4 results. Both operands are put there as floats, a chunk of k at a time. */
-#include "grouped/product.h"
+#include "grouped/scaled_weights.h"
 
 #define PITCH (64 + 4) /* against bank conflicts */
 
@@ -16,6 +16,20 @@ INLINE void stash(__local local_chunk *chunk, int line, int first, float4 values
     chunk->of[first + 3][line] = values.w;
 }
 
+#ifdef SCALES_WEIGHTS
+INLINE float4 weights_along(const grouped_product *job, const weight_meaning *meaning, int column,
+                            int k) {
+    const uint word = column_of(job, column)[word_of(k)] >> shift_of(k);
+    const int last = job->depth - 1, size = job->group_size;
+    const float4 values = four_values(meaning->values, word);
+    float4 weights = 0.0f;
+    NOT_UNROLLED for (int i = 0; i < (size % 4 ? 4 : 1); i++) {
+        const weight_terms terms = terms_of_group(job, meaning, min(k + i, last) / size, column);
+        weights = (int4)(0, 1, 2, 3) >= i ? SCALED(values, terms) : weights;
+    }
+    return weights;
+}
+#else
 INLINE int4 zero_points_along(const grouped_product *job, int column, int k) {
     if (!job->zero_points) return (int4)(FIELD_OF(0));
     const int last = job->depth - 1, size = job->group_size;
@@ -26,10 +40,12 @@ INLINE int4 zero_points_along(const grouped_product *job, int column, int k) {
     return vload4(0, each);
 }
 
-INLINE float4 weights_along(const grouped_product *job, int column, int k) {
+INLINE float4 weights_along(const grouped_product *job, const weight_meaning *meaning, int column,
+                            int k) {
     const uint word = column_of(job, column)[word_of(k)] >> shift_of(k);
     return decode_four(word, zero_points_along(job, column, k));
 }
+#endif
 
 INLINE void add_products(float4 *sums, __local const float *x, __local const float *weights) {
 #pragma OPENCL FP_CONTRACT ON
@@ -40,9 +56,10 @@ INLINE void add_products(float4 *sums, __local const float *x, __local const flo
     sums[3] += down.w * across;
 }
 
-KERNEL run(GROUPED_PRODUCT) {
+KERNEL run(GROUPED_PRODUCT ANY_WEIGHT_MEANING) {
     __local local_chunk inputs, weights;
-    const grouped_product job = THIS_GROUPED_PRODUCT;
+    const grouped_product given = THIS_GROUPED_PRODUCT, job = as_summed(given);
+    DECLARE_MEANING(meaning);
     const tile at = tile_at(&job, (long)get_group_id(0));
     const int self = (int)get_local_id(0), line = self / 4;
     const int top = self / 16 * 4, left = self % 16 * 4;
@@ -60,7 +77,8 @@ KERNEL run(GROUPED_PRODUCT) {
             const int first = half_chunk + self % 4 * 4;
             stash(&inputs, line, first,
                   *(__global const float4 *)(x_row(&job, at.row + line) + chunk + first));
-            stash(&weights, line, first, weights_along(&job, at.column + line, chunk + first));
+            stash(&weights, line, first,
+                  weights_along(&given, &meaning, at.column + line, chunk + first));
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         for (int k = chunk; k < min(chunk + CHUNK, job.depth);) {

@@ -140,7 +140,10 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(TO, result), OUTPUT(uchar, scales),
 #endif
     if (f.rule == TWO_LEVEL && s.pass == WHOLE_BLOCKS) {
         if (s.ranges) s.tensor_scale = global_scale_of(as_float(s.ranges[1]), f);
-        if (global_scale_buffer && get_global_id(0) == 0) *TENSOR(global_scale) = s.tensor_scale;
+        if (global_scale_buffer && get_global_id(0) == 0) {
+            const bool inverts = f.leaves_out_global && f.match == COMPRESSED_TENSORS;
+            *TENSOR(global_scale) = inverts ? divide(1.0f, s.tensor_scale) : s.tensor_scale;
+        }
     }
 #if HELD_VECTORS
     uint amax[HELD_TILES];

@@ -21,6 +21,25 @@ RECIPES = {
 }
 
 
+def newer_layers(library):
+    """From release 0.2.0 on. Each has a file of version 2."""
+    codes, scales = np.abs(CODES.reshape(8, 6)[:4]) % 8, WEIGHT[:, :2] * [1, 0]
+    recipes = {
+        "mxfp4": {"weights": "mxfp4", "inputs": "mxfp4"},
+        "nvfp4": {"weights": "nvfp4", "inputs": "nvfp4", "input_scale": 0.004},
+        "nf4": {"weights": "nf4", "inputs": "float", "smoothing": np.arange(1, 7)},
+        "fp8_block": {"weights": clq.Format("fp8_block", group_rows=3), "inputs": "fp8_block"},
+        "table": {"weights": clq.Format([-1, 0, 1], per_tensor=True), "inputs": "nf4"},
+        "w4a4": {"weights": clq.Format("int4", full_range=True), "inputs": "int4"},
+    }
+    layers = {name: library.Linear(WEIGHT, X[0, :4], **each) for name, each in recipes.items()}
+    given = {"weights": "uint4", "offsets": WEIGHT[:, 2:4], "permutation": [5, 0, 3, 1, 2, 4]}
+    return layers | {
+        "signed": library.Linear.from_quantized(codes - 8, scales, weights="int4", group_size=4),
+        "offsets": library.Linear.from_quantized(codes, scales, group_size=4, **given),
+    }
+
+
 def _lstm(library):
     def gate(at):
         return library.QLSTM.Gate(

@@ -82,6 +82,9 @@ def store_winners(folder):
 def store_layer(folder):
     first_release = RELEASES[0].values[0]
     clq.Linear.load(first_release / "layer.safetensors").save(folder / "layer.safetensors")
+    (folder / "layers").mkdir(exist_ok=True)
+    for name, layer in samples.newer_layers(clq).items():
+        layer.save(folder / "layers" / f"{name}.safetensors")
 
 
 def store_reports(folder):

@@ -51,8 +51,10 @@ def test_keywords_stand_for_formats(keywords, weights, inputs):
         ({"weight_element": "int9"}, "weight_element must be int2, int3"),
         ({"weight_element": "uint3"}, "holds uint3 codes as int4"),
         ({"weight_group_size": 0}, "group_size must be 1 or more"),
-        ({"input_element": "int4"}, "inputs must be floats, or int8"),
-        ({"input_group_size": 32}, "inputs must be floats, or int8 with no groups"),
+        ({"weight_element": "table"}, "a table's codes need its values"),
+        ({"weight_scale_dtype": "float8_e8m0fnu"}, "group_scales are words of bytes"),
+        ({"permutation": np.int32([1, 0])}, r"permutation must have shape \(3,\)"),
+        ({"input_group_size": -1}, "blocks of 1 or more"),
     ],
 )
 def test_the_core_refuses_a_format_that_no_kernel_reads(change, message):

@@ -79,6 +79,9 @@ def many_rows(dtype, rows, grouping):
     return f"{grouped(dtype)} {ring_slots} GROUP=384 TILE_ROWS={rows} TILE_COLUMNS=128 LANES=2"
 
 
+NVFP4 = "DECODER=raw_bits ZERO_POINTS=0 WEIGHT_TRAITS=0x11021 SCALE_TRAITS=0x71143 BLOCK_SIZE=16"
+
+
 def product_and_sums(variant, shape, dtype, *flags, **keywords):
     yield clang(f"matmul/{variant}", f"{shape} {SHIFTED_TO[dtype]}", *flags, **keywords)
     sums = f"CODE=dtype_{dtype} GROUP=256 LANES=16 ON_CPU=0"
@@ -130,6 +133,11 @@ def called(code, pattern):
         ("grouped/wgmma/many_rows", many_rows("int8", 128, 0), "m64n128k32.s32.s8.s8"),
         ("grouped/wgmma/many_rows", many_rows("bfloat16", 256, 3), "m64n256k16.f32.bf16.bf16"),
         (
+            "grouped/wgmma/many_rows",
+            f"{many_rows('bfloat16', 256, 2)} {NVFP4} GROUP_CHUNKS=2",
+            "fma.rn.bf16x2",
+        ),
+        (
             "gemm/nvidia_fma",
             f"{float_options('float32')} GROUP=128 TILE_COLUMNS=128",
             "cp.async.ca",
@@ -171,6 +179,7 @@ def test_nvidia_variants_assemble(tmp_path, kernel, shape, instruction):
         ("nvidia_mma_gemv", gemv("int8")),
         ("nvidia_mma_gemv", gemv("float16")),
         ("nvidia_mma_gemv", f"{gemv('bfloat16')} X_TERMS=2"),
+        ("nvidia_mma_gemv", f"{gemv('bfloat16')} {NVFP4}"),
         ("split_inputs", "FLOAT=dtype_float16 GROUP=256 ON_AMPERE"),
     ],
     ids=lambda each: "" if " " in each else each,

@@ -18,6 +18,7 @@ RECIPES = {
     "plain": {},
     "grouped": {"weights": "uint4", "group_size": 5, "symmetric": False},
     "static": {"input_scale": 0.05, "smoothing": np.arange(1, 9)},
+    "nf4": {"weights": "nf4", "inputs": "mxfp4"},
 }
 
 

@@ -80,6 +80,7 @@ def test_recipes_and_types_survive(dtype, tmp_path):
     per_layer = {
         "*.mlp": {"weights": "uint4", "group_size": 5, "symmetric": False},
         "*.c_attn": {"smoothing_alpha": 0.5, "input_scale": "minmax"},
+        "lm_head": {"weights": "nvfp4", "inputs": "nvfp4", "input_scale": "minmax"},
     }
     model = quantize_model(gpt2(), calibration=[TOKENS], per_layer=per_layer, skip="*.attn.c_proj")
     model.to(dtype).save_pretrained(tmp_path)

@@ -20,7 +20,8 @@ from torch import nn  # noqa: E402
 X = torch.arange(24.0).reshape(3, 8) * 7 % 11 - 5
 FOUR_BITS = {"weights": "uint4", "group_size": 5, "symmetric": False}
 STATIC = {"input_scale": 0.05, "smoothing": np.arange(1, 9)}
-RECIPES = {"plain": {}, "grouped": FOUR_BITS, "static": STATIC}
+NVFP4 = {"weights": "nvfp4", "inputs": "nvfp4"}
+RECIPES = {"plain": {}, "grouped": FOUR_BITS, "static": STATIC, "nvfp4": NVFP4}
 
 
 def fresh(**options):

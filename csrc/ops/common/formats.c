@@ -25,6 +25,6 @@ bool clq_check_held_format(const clq_option *options, clq_status *status) {
 }
 
 void clq_define_format(clq_launch *launch, const clq_format *format) {
-    clq_define(launch, "FIELD_BITS", format->element->bits);
+    clq_define(launch, "FIELD_BITS", clq_field_bits(format->element));
     clq_define_word(launch, "DECODER", "", format->element->decoder);
 }

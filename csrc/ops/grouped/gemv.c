@@ -17,26 +17,32 @@ static bool is_for_hopper(const clq_plan *plan) { return plan->variant->needs & 
 
 /* Every few rows read all the weights again. */
 static int most_rows(const clq_grouped_case *job) {
-    return job->weights.element->bits == 4 ? 32 : 16;
+    return clq_field_bits(job->weights.element) == 4 ? 32 : 16;
+}
+
+static bool has_decoder(const clq_grouped_case *job) {
+    if (clq_has_byte_scales(&job->weights)) return clq_suits_small_floats(job);
+    return (clq_has_whole_weights(job) || clq_suits_small_floats(job)) &&
+           job->input != CLQ_FLOAT32 && job->group_size % SPAN == 0;
 }
 
 static bool can_run(const clq_plan *plan, const clq_gemv *gemv) {
     const clq_grouped_case *job = &gemv->job;
     return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) &&
-           job->rows <= most_rows(job) && job->weights.element->decoder == clq_offset_binary &&
-           job->input != CLQ_FLOAT32 && job->group_size % SPAN == 0 && job->depth > 0 &&
-           job->depth % 8 == 0 && job->columns <= MOST_COLUMNS && clq_count(gemv->input_scale) <= 1;
+           job->rows <= most_rows(job) && has_decoder(job) && !job->x_is_decoded &&
+           job->depth > 0 && job->depth % 8 == 0 && job->columns <= MOST_COLUMNS &&
+           clq_count(gemv->input_scale) <= 1;
 }
 
 static int64_t lines_of(const clq_grouped_case *job) {
-    return clq_divide_up(job->depth * job->weights.element->bits, (int64_t)8 * LINE);
+    return clq_divide_up(job->depth * clq_field_bits(job->weights.element), (int64_t)8 * LINE);
 }
 
 /* The most steps' worth of columns that a group has room for, and items to finish. */
 static int64_t most_across(const clq_plan *plan, const clq_grouped_case *job, int rows) {
     const int room = (is_for_hopper(plan) ? HOPPER_SHARED : AMPERE_SHARED) - HEAD;
-    const int64_t held_row =
-        lines_of(job) * LINE * 8 / job->weights.element->bits * clq_dtypes[job->input].size;
+    const int64_t held_row = lines_of(job) * LINE * 8 / clq_field_bits(job->weights.element) *
+                             clq_dtypes[job->input].size;
     const int64_t partials = 4 * clq_divide_up(job->depth, SPAN);
     return clq_min((room / rows - held_row) / partials, 2 * WARP * WARPS / rows) / STEP_COLUMNS;
 }
@@ -58,7 +64,7 @@ static int64_t cost_of(const clq_grouped_case *job, int64_t waves, clq_choice ch
  */
 static int64_t cost_of_others(const clq_grouped_case *job, int64_t processors) {
     const int64_t rounds = rounds_of(job, WARP * clq_divide_up(job->columns, WARP * processors));
-    const int64_t round = job->weights.element->bits == 4 ? 2000 + 20 * job->rows : 1350;
+    const int64_t round = clq_field_bits(job->weights.element) == 4 ? 2000 + 20 * job->rows : 1350;
     return (job->input == CLQ_INT8 || job->in_terms ? 5800 : 3500) + round * rounds;
 }
 
@@ -76,7 +82,9 @@ clq_choice clq_choose_gemv(const clq_plan *plan, const clq_gemv *gemv) {
         const int64_t steps = clq_divide_up(across, waves * processors / down);
         const clq_choice choice = {rows, (int)steps * STEP_COLUMNS, WARPS, GEMV};
         const int64_t cost = cost_of(job, waves, choice);
-        if (cost < cost_of_others(job, processors)) clq_offer(&chooser, choice, (double)cost);
+        const bool has_rival = is_for_hopper(plan) || clq_has_whole_weights(job);
+        if (!has_rival || cost < cost_of_others(job, processors))
+            clq_offer(&chooser, choice, (double)cost);
     }
     return chooser.best;
 }
@@ -113,6 +121,7 @@ bool clq_plan_gemv(clq_plan *plan, const clq_gemv *gemv, clq_choice choice) {
     clq_define_lanes(plan, &launch, 2);
     clq_define(&launch, "SPAN_IS_GROUP", job->group_size == SPAN);
     clq_define(&launch, "ZERO_POINTS", job->has_zero_points);
+    clq_define_small_floats(&launch, &job->weights);
     if (job->input == CLQ_INT8 || job->in_terms) {
         clq_define_type(&launch, "FLOAT", gemv->x->dtype);
         clq_define(&launch, "SMOOTHS", clq_is_given(gemv->smoothing));
@@ -128,7 +137,7 @@ bool clq_plan_gemv(clq_plan *plan, const clq_gemv *gemv, clq_choice choice) {
     clq_pass_tensor(&launch, &smoothing);
     const int64_t down = clq_divide_up(job->rows, choice.rows);
     const uint32_t reciprocals[4] = {reciprocal_of(down), reciprocal_of(lines_of(job)),
-                                     reciprocal_of(job->group_size / SPAN)};
+                                     reciprocal_of(clq_divide_up(job->group_size, SPAN))};
     clq_pass(&launch, reciprocals, sizeof reciprocals);
     clq_pass_long(&launch, choice.columns);
     return clq_plan_launch(plan, &launch, down * clq_divide_up(job->columns, choice.columns),

@@ -30,13 +30,21 @@ typedef struct {
     bool counts_chunks; /* it is built for the chunks in a group, up to 4 */
     /* In place of `schedule`, if that needs the whole case. */
     bool (*schedule_case)(clq_plan *plan, clq_launch *launch, const clq_grouped_case *job);
-    bool joins_terms; /* it takes cases that are `in_terms` */
+    bool joins_terms;    /* it takes cases that are `in_terms` */
+    bool scales_weights; /* as kernels/grouped/scaled_weights.h describes */
 } clq_grouped_kernel;
 
 extern const clq_variant_table clq_grouped_variants;
 
-/* The places of grouped_linear's own arguments, for the known-answer check. */
-enum { CLQ_GROUPED_ZERO_POINTS = CLQ_LINEAR_OPERAND_COUNT, CLQ_GROUPED_SCALES };
+/* The places of grouped_linear's own arguments. */
+enum {
+    CLQ_GROUPED_ZERO_POINTS = CLQ_LINEAR_OPERAND_COUNT,
+    CLQ_GROUPED_SCALES,
+    CLQ_GROUPED_OFFSETS,
+    CLQ_GROUPED_WEIGHT_TABLE,
+    CLQ_GROUPED_INPUT_TABLE,
+    CLQ_GROUPED_PERMUTATION,
+};
 enum {
     CLQ_GROUPED_WEIGHT_FORMAT,
     CLQ_GROUPED_INPUT_FORMAT = CLQ_GROUPED_WEIGHT_FORMAT + CLQ_FORMAT_OPTION_COUNT,

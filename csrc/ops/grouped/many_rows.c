@@ -20,7 +20,7 @@ static int consumers_of(clq_choice choice) {
 }
 
 static grouping grouping_of(const clq_grouped_case *job, clq_choice choice) {
-    if (job->group_size >= job->depth) return ONE_GROUP;
+    if (job->group_size >= job->depth || clq_has_byte_scales(&job->weights)) return ONE_GROUP;
     if (choice.rows > MOST_ROWS_WITH_TOTALS) return RESCALED;
     return job->group_size > SPAN ? OVER_SLOTS : WITHIN_SLOTS;
 }
@@ -31,17 +31,19 @@ static int64_t tiles_of(const clq_grouped_case *job, clq_choice choice) {
 
 static int64_t operands_size(const clq_grouped_case *job, clq_choice choice, int depth) {
     return (int64_t)depth * (choice.rows * clq_dtypes[job->input].size +
-                             choice.columns * job->weights.element->bits / 8);
+                             choice.columns * clq_field_bits(job->weights.element) / 8);
 }
 
 /* The products stop at the end of each ring slot, so it is as deep as leaves room for four. The
  * least is what fills a box: 128 bytes of x, and 64 of weights. */
 static int slot_depth(const clq_grouped_case *job, clq_choice choice) {
     const grouping way = grouping_of(job, choice);
-    const bool may_halve = !has_codes(job) && job->weights.element->bits == 8 && way >= ONE_GROUP;
+    const bool folds = clq_has_byte_scales(&job->weights);
+    const bool may_halve =
+        !has_codes(job) && !folds && clq_field_bits(job->weights.element) == 8 && way >= ONE_GROUP;
     int depth = 4 * SPAN;
     for (; depth > (may_halve ? SPAN / 2 : SPAN); depth /= 2) {
-        const int64_t groups = way == WITHIN_SLOTS ? depth / job->group_size : 1;
+        const int64_t groups = way == WITHIN_SLOTS || folds ? depth / job->group_size : 1;
         const int64_t size =
             operands_size(job, choice, depth) + groups * choice.columns * COLUMN_TERMS_SIZE;
         const bool divides =
@@ -55,7 +57,9 @@ static int slot_depth(const clq_grouped_case *job, clq_choice choice) {
  * products, so it pays to decode for many rows. A consumer that is alone also waits for them. */
 static double cost_of(const clq_grouped_case *job, int64_t processors, clq_choice choice) {
     const double rows = choice.rows;
-    const double decoding = has_codes(job) ? 75 : job->weights.element->bits == 4 ? 180 : 280;
+    const double decoding = has_codes(job)                              ? 75
+                            : clq_field_bits(job->weights.element) == 4 ? 180
+                                                                        : 280;
     const double own = consumers_of(choice) == 2 ? decoding + 3.4 * rows
                        : has_codes(job)          ? decoding + 55 + 3.5 * rows
                                                  : decoding + 40 + 5 * rows;
@@ -70,6 +74,7 @@ static double cost_of(const clq_grouped_case *job, int64_t processors, clq_choic
 /* Each of two consumers that split K needs a ring slot, and sums of codes have one order. */
 static bool can_run(const clq_grouped_case *job, clq_choice choice) {
     const grouping way = grouping_of(job, choice);
+    if (job->x_is_decoded && (way == RESCALED || choice.split_k > 1)) return false;
     if (choice.rows > MOST_ROWS_WITH_TOTALS) {
         return choice.columns > CONSUMER_COLUMNS &&
                (way == ONE_GROUP || (!has_codes(job) && job->group_size >= SPAN));

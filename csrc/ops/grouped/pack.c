@@ -17,7 +17,7 @@ static int64_t padded_columns(const clq_tensor *packed) {
 int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format) {
     const int step =
         packed->packing == CLQ_GROUPED_PANELS ? CLQ_GROUPED_CHUNK : CLQ_GROUPED_PADDING;
-    return clq_round_up(packed->shape.size[0], step) / (32 / format->element->bits);
+    return clq_round_up(packed->shape.size[0], step) / (32 / clq_field_bits(format->element));
 }
 
 static clq_tensor bytes_of(const clq_tensor *packed, const clq_format *format) {

@@ -7,6 +7,7 @@
 #include "ops/grouped/ring.h"
 #include "ops/operators.h"
 #include "plan/call.h"
+#include "plan/segments.h"
 
 enum { FEW_ROWS = 16 };
 
@@ -14,17 +15,39 @@ static bool has_whole_chunks(const clq_grouped_case *job) {
     return job->group_size % CLQ_GROUPED_CHUNK == 0;
 }
 
-/* The portable kernels take any decoder. The others decode many fields in one instruction. */
-static bool has_offset_binary(const clq_grouped_case *job) {
-    return job->weights.element->decoder == clq_offset_binary;
+static bool suits_byte_products(const clq_grouped_case *job) {
+    return clq_has_whole_weights(job) && job->input == CLQ_INT8 && has_whole_chunks(job);
 }
 
-static bool suits_byte_products(const clq_grouped_case *job) {
-    return has_offset_binary(job) && job->input == CLQ_INT8 && has_whole_chunks(job);
+static bool may_split_k(const clq_grouped_case *job) {
+    return job->rows <= FEW_ROWS && !job->x_is_decoded;
 }
 
 static bool has_few_rows(const clq_grouped_case *job) {
-    return job->rows <= FEW_ROWS && has_whole_chunks(job);
+    return may_split_k(job) && has_whole_chunks(job) && clq_has_whole_weights(job);
+}
+
+static bool needs_scaled_weights(const clq_grouped_case *job) {
+    return !clq_has_whole_weights(job);
+}
+
+static bool has_few_rows_to_scale(const clq_grouped_case *job) {
+    return may_split_k(job) && job->group_size % (CLQ_GROUPED_CHUNK / 2) == 0 &&
+           needs_scaled_weights(job);
+}
+
+/* On a CPU that way is the faster one too. Other float inputs keep the bits that they had. */
+static bool suits_scaled_panels(const clq_grouped_case *job) {
+    return needs_scaled_weights(job) || job->x_is_decoded;
+}
+
+/* A GPU's items have little private memory. */
+static bool plan_scaled_panels(clq_plan *plan, clq_launch *launch, const clq_grouped_case *job) {
+    const clq_tiling tile =
+        clq_plans_for_cpu(plan) ? (clq_tiling){258, 64, 0} : (clq_tiling){6, 16, 0};
+    return clq_item_per_tile(
+        plan, launch, &tile,
+        &(clq_product_size){.batches = 1, .rows = job->rows, .columns = job->columns});
 }
 
 /* Within the limit, the kernel finds a group by multiplying with a reciprocal. */
@@ -35,23 +58,39 @@ static bool has_even_groups(const clq_grouped_case *job) {
 }
 
 static bool suits_tensor_cores(const clq_grouped_case *job) {
-    return has_offset_binary(job) && has_even_groups(job) && job->input != CLQ_FLOAT32;
+    return clq_has_whole_weights(job) && has_even_groups(job) && job->input != CLQ_FLOAT32;
+}
+
+static bool suits_ring(const clq_grouped_case *job) {
+    return suits_tensor_cores(job) && !job->x_is_decoded;
 }
 
 static bool suits_wgmma(const clq_grouped_case *job) {
-    return suits_tensor_cores(job) && job->rows > FEW_ROWS;
+    if (clq_has_whole_weights(job)) return suits_tensor_cores(job) && !may_split_k(job);
+    clq_grouped_case by_words = *job;
+    if (clq_has_byte_scales(&job->weights)) by_words.group_size = CLQ_GROUPED_PADDING;
+    return clq_suits_small_floats(job) && has_even_groups(&by_words);
 }
 
 #define RING(path, schedule) \
-    {path, suits_tensor_cores, .counts_chunks = true, .schedule_case = (schedule), \
-     .joins_terms = true}
-#define SPLIT_ROWS \
-    {"grouped/few_rows.cl", has_few_rows, true, {4, 32, 256}, .schedule = clq_group_per_tile}
+    {path, suits_ring, .counts_chunks = true, .schedule_case = (schedule), .joins_terms = true}
+#define SPLIT_ROWS(suits, scales) \
+    {"grouped/few_rows.cl",     suits, true, {4, 32, 256}, .schedule = clq_group_per_tile, \
+     .scales_weights = (scales)}
+#define TILED(suits, scales) \
+    {"grouped/portable_tiled.cl", suits, true, {64, 64, 256}, .schedule = clq_group_per_tile, \
+     .scales_weights = (scales)}
 
 /* A variant's list ends with the one of these that reads its layout. */
-#define TILED \
-    {"grouped/portable_tiled.cl", NULL, true, {64, 64, 256}, .schedule = clq_group_per_tile}
-#define PORTABLE {"grouped/portable.cl", NULL, true, {5, 16, 0}, .schedule = clq_item_per_tile}
+#define ON_COLUMNS \
+    SPLIT_ROWS(has_few_rows, false), SPLIT_ROWS(has_few_rows_to_scale, true), \
+        TILED(needs_scaled_weights, true), TILED(NULL, false)
+#define ON_PANELS \
+    {"grouped/portable_scaled.cl", suits_scaled_panels, true, .schedule_case = plan_scaled_panels, \
+     .scales_weights = true}, \
+    { \
+        "grouped/portable.cl", NULL, true, {5, 16, 0}, .schedule = clq_item_per_tile \
+    }
 
 static const clq_variant VARIANTS[] = {
     {
@@ -64,8 +103,7 @@ static const clq_variant VARIANTS[] = {
                 {"grouped/wgmma/many_rows.cl", suits_wgmma, .counts_chunks = true,
                  .schedule_case = clq_plan_many_rows, .joins_terms = true},
                 RING("grouped/nvidia_hopper.cl", clq_plan_hopper_ring),
-                SPLIT_ROWS,
-                TILED,
+                ON_COLUMNS,
             },
     },
     {
@@ -76,8 +114,7 @@ static const clq_variant VARIANTS[] = {
         .details =
             (const clq_grouped_kernel[]){
                 RING("grouped/nvidia_mma.cl", clq_plan_ampere_ring),
-                SPLIT_ROWS,
-                TILED,
+                ON_COLUMNS,
             },
     },
     {
@@ -91,7 +128,7 @@ static const clq_variant VARIANTS[] = {
                  false,
                  {4, 64, 0},
                  .schedule = clq_item_per_tile},
-                PORTABLE,
+                ON_PANELS,
             },
     },
     {
@@ -101,14 +138,13 @@ static const clq_variant VARIANTS[] = {
         .layout = CLQ_GROUPED_COLUMNS,
         .details =
             (const clq_grouped_kernel[]){
-                SPLIT_ROWS,
-                TILED,
+                ON_COLUMNS,
             },
     },
     {
         .name = "portable",
         .layout = CLQ_GROUPED_PANELS,
-        .details = (const clq_grouped_kernel[]){PORTABLE},
+        .details = (const clq_grouped_kernel[]){ON_PANELS},
     },
 };
 

@@ -176,13 +176,14 @@ bool clq_plan_encode(clq_plan *plan, const clq_format *format, const clq_tensor 
 
 bool clq_plan_fake_quantize(clq_plan *plan, const clq_format *format, const clq_tensor *x,
                             const clq_tensor *static_scale, const clq_tensor *table,
-                            bool keeps_global, const clq_tensor *result) {
+                            const clq_tensor *left_out, const clq_tensor *result) {
     encoding job = {.format = format,
                     .x = x,
                     .static_scale = static_scale,
                     .to = {.codes = *result},
                     .writes_floats = true,
-                    .keeps_global = keeps_global};
+                    .keeps_global = !left_out};
+    if (left_out) job.to.global_scale = *left_out;
     if (table) job.to.table = *table;
     return plan_encoding(plan, &job);
 }

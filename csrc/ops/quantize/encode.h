@@ -29,10 +29,11 @@ bool clq_check_encoding(const clq_format *format, const clq_tensor *table,
 bool clq_plan_encode(clq_plan *plan, const clq_format *format, const clq_tensor *x,
                      const clq_tensor *static_scale, const clq_encoded *to);
 
-/* The result may be of any float type. Unless it `keeps_global`, it lacks the global scale. */
+/* The result may be of any float type. Where a two-level format is given a place for it, the
+ * factor of the whole tensor is written there and left out of the result. */
 bool clq_plan_fake_quantize(clq_plan *plan, const clq_format *format, const clq_tensor *x,
                             const clq_tensor *static_scale, const clq_tensor *table,
-                            bool keeps_global, const clq_tensor *result);
+                            const clq_tensor *left_out, const clq_tensor *result);
 
 /* An absent global scale is 1. */
 bool clq_plan_decode(clq_plan *plan, const clq_format *format, const clq_encoded *from,

@@ -87,7 +87,7 @@ static bool plan_fake(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     format.first_index = arguments->options[FIRST_INDEX].integer;
     return plan_global_scale(plan, arguments) &&
            clq_plan_fake_quantize(plan, &format, &operands[X], &operands[GLOBAL_SCALE],
-                                  &operands[TABLE], true, results);
+                                  &operands[TABLE], NULL, results);
 }
 
 static void align_to_blocks(const clq_format *format, clq_window *window) {

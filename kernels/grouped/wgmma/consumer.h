@@ -13,7 +13,7 @@
 
 /* With two sets of sums, one is scaled while the other's products are under way. */
 #define MOST_ROWS_IN_TWO_SETS (!X_IS_CODES ? 64 : CONSUMERS == 2 ? 96 : 128)
-#define SUM_SETS (SLOT_GROUPS > 1 && TILE_ROWS <= MOST_ROWS_IN_TWO_SETS ? 2 : 1)
+#define SUM_SETS (SLOT_GROUPS > 1 && !FOLDS_SCALES && TILE_ROWS <= MOST_ROWS_IN_TWO_SETS ? 2 : 1)
 
 typedef struct {
     wgmma_sum sums[SUM_SETS][WGMMA_SUMS];
@@ -63,8 +63,9 @@ INLINE void multiply_slot(progress *held, uint ring_slot, lane_offsets own, bool
         uint4 operands[STEP_PRODUCTS];
         UNROLLED for (int i = 0; i < STEP_PRODUCTS; i++)
             operands[i] =
-                settled_operand(operand_of(&held->fields[step][i / X_BYTES], i % X_BYTES, words));
-        if (SUM_SETS == 1 && starts_run && run > 0) {
+                settled_operand(operand_of(&held->fields[step][i / X_BYTES], i % X_BYTES,
+                                           words_of_product(words, step * STEP_PRODUCTS + i)));
+        if (SUM_SETS == 1 && !FOLDS_SCALES && starts_run && run > 0) {
             WGMMA_WAIT(0);
             scale_run(held, run - 1);
         }

@@ -19,7 +19,14 @@
 #define IN_EACH_BYTE(value) ((uint)(value) * 0x01010101u)
 #define IN_EACH_HALF(value) ((uint)(value) * 0x00010001u)
 
-#if X_IS_CODES && FIELD_BITS == 4 && !ZERO_POINTS && GROUPING == WITHIN_SLOTS
+#ifdef WEIGHT_TRAITS
+/* With FOLDS_SCALES the term is the block's scale instead: see `operand_of`. */
+INLINE uint raw_bits_term(int zero_point) { return 0; }
+INLINE uint raw_bits_operand(uint bytes, bool upper, uint term) {
+    return weight_pair(bytes, 0, upper, term);
+}
+
+#elif X_IS_CODES && FIELD_BITS == 4 && !ZERO_POINTS && GROUPING == WITHIN_SLOTS
 /* In the upper half of a byte, a code has its sign in place. */
 #define OPERAND_GAIN 16
 INLINE uint offset_binary_term(int zero_point) { return 0; }

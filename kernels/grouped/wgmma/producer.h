@@ -66,7 +66,7 @@ INLINE void copy_terms(const grouped_product *job, uint terms, long index, int c
 
 /* With small tiles, the consumers would wait for a longer loop than this. */
 INLINE void load_terms(const grouped_product *job, int tiles, uint shared, bool is_aligned) {
-    const int group_slots = GROUPING == WITHIN_SLOTS ? 1 : job->group_size / SLOT_DEPTH;
+    const int group_slots = TERMS_WITHIN_SLOTS ? 1 : job->group_size / SLOT_DEPTH;
     const long end = ((job->depth - 1) / job->group_size + 1) * (long)job->columns;
     ring_place place = {shared, 0, 0};
     FOR_EACH_TILE (index, tiles) {
@@ -88,7 +88,7 @@ INLINE void load_terms(const grouped_product *job, int tiles, uint shared, bool 
             cp_async_mbarrier_arrive(filled(place));
             bar_warp_sync();
             if (lane_id() == 0) mbarrier_arrive(filled(place));
-            if (GROUPING != ONE_GROUP && ++in_group == group_slots) {
+            if ((GROUPING != ONE_GROUP || FOLDS_SCALES) && ++in_group == group_slots) {
                 first += SLOT_GROUPS * (long)job->columns;
                 in_group = 0;
             }

@@ -7,12 +7,15 @@
  *   WITHIN_SLOTS  A ring slot has whole groups of GROUP_CHUNKS chunks. Each is added to the totals.
  *   OVER_SLOTS    The same for groups of one or more whole ring slots.
  *   ONE_GROUP     The sums are scaled at the end, so the totals take no registers of their own.
- *   RESCALED      Nor do they here, for floats and groups of whole ring slots: see totals.h. */
+ *   RESCALED      Nor do they here, for floats and groups of whole ring slots: see totals.h.
+ * With FOLDS_SCALES it is ONE_GROUP, but a word of four scales is loaded as if it were a group's.
+ */
 #pragma once
 #define WGMMA_TYPE X
 #define WGMMA_LINES TILE_ROWS
 #include "arch/nvidia/dependent_launch.h"
 #include "arch/nvidia/wgmma_registers.h"
+#include "grouped/nvidia_small_floats.h"
 #include "grouped/product.h"
 
 #define WITHIN_SLOTS 0
@@ -30,7 +33,8 @@
 #define SPLIT_K (CONSUMERS * 64 > TILE_COLUMNS)
 
 #define SLOT_CHUNKS (SLOT_DEPTH / CHUNK)
-#define SLOT_GROUPS (GROUPING == WITHIN_SLOTS ? SLOT_CHUNKS / GROUP_CHUNKS : 1)
+#define TERMS_WITHIN_SLOTS (GROUPING == WITHIN_SLOTS || FOLDS_SCALES)
+#define SLOT_GROUPS (TERMS_WITHIN_SLOTS ? SLOT_CHUNKS / GROUP_CHUNKS : 1)
 
 /* In bytes. A box is lines of 128 bytes, or of 64 for weights that have no more in a ring slot. */
 #define X_BOX_SIZE (TILE_ROWS * 128)

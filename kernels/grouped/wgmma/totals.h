@@ -35,7 +35,8 @@ INLINE void add_group(float totals[WGMMA_SUMS], wgmma_sum sums[WGMMA_SUMS], floa
  * them a tile can have twice the rows, so each weight is decoded half as often.
  *
  * Scales that lie far apart would take the sums out of float32's range. Before that can happen, the
- * sums are scaled and set aside in private memory, and they start anew. */
+ * sums are scaled and set aside in private memory, and they start anew. A scale of zero is far
+ * from every scale, itself too. */
 #define WIDEST_SPREAD 0x1p24f
 
 typedef struct {
@@ -56,7 +57,7 @@ INLINE void change_units(float sums[WGMMA_SUMS], units *own, float2 scales, floa
     own->least = fmin(own->least, fabs(scales));
     own->greatest = fmax(own->greatest, fabs(scales));
     const float2 limits = own->least * WIDEST_SPREAD;
-    if (vote_any((own->greatest.x > limits.x) | (own->greatest.y > limits.y))) {
+    if (vote_any((own->greatest.x >= limits.x) | (own->greatest.y >= limits.y))) {
         NOT_UNROLLED for (int i = own->any_aside ? WGMMA_SUMS : 0; i < WGMMA_SUMS; i++)
             aside[i] = 0.0f;
         UNROLLED for (int i = 0; i < WGMMA_SUMS; i++)

@@ -40,7 +40,10 @@ INLINE group_terms load_group_terms(uint ring_slot, lane_offsets own, int group)
     const int first = ZERO_POINTS ? ld_shared_s8(start + own.zero_point) : 0,
               second = ZERO_POINTS ? ld_shared_s8(start + (own.zero_point ^ 1)) : 0;
     group_terms terms = {as_float2(scales), (uint2)(DECODER_TERM(first), DECODER_TERM(second))};
-#if ZERO_POINT_PRODUCT
+#if FOLDS_SCALES
+    terms.words = scales;
+    terms.scales = 1.0f;
+#elif ZERO_POINT_PRODUCT
     terms.scales *= (float2)(is_negated(terms.words.x) ? -1.0f : 1.0f,
                              is_negated(terms.words.y) ? -1.0f : 1.0f);
 #endif
@@ -74,6 +77,15 @@ INLINE chunk_fields load_chunk(uint own, int chunk) {
 INLINE uint2 decode_columns(uint2 bytes, bool upper, uint2 words) {
     return (uint2)(DECODE_OPERAND(bytes.x, upper, words.x),
                    DECODE_OPERAND(bytes.y, upper, words.y));
+}
+
+/* The words for a ring slot's nth product. */
+INLINE uint2 words_of_product(uint2 words, int nth) {
+#if FOLDS_SCALES
+    const int block = nth * 16 / BLOCK_SIZE % 4;
+    words = (uint2)(scale_pair(words.x, block), scale_pair(words.y, block));
+#endif
+    return words;
 }
 
 /* A chunk is one product of codes, or two of 16-bit floats. */

@@ -120,9 +120,11 @@ def table_of(values: Any, what: str) -> Element:
             f"not {np.abs(table).max()}"
         )
     last = table.size - 1
-    return _TABLE._replace(bits=last.bit_length(), high=last, table=tuple((table + 0).tolist()))
+    own = tuple((table + 0).tolist())
+    held_as = _SMALL_TABLE.name if last <= _SMALL_TABLE.high else _TABLE.name
+    return _TABLE._replace(bits=last.bit_length(), high=last, held_as=held_as, table=own)
 
 
 ELEMENTS = {row["name"]: Element(**row) for row in _core.elements()}
-_TABLE = ELEMENTS.pop("table")
+_TABLE, _SMALL_TABLE = ELEMENTS.pop("table"), ELEMENTS.pop("table16")
 INTEGERS = {name: each for name, each in ELEMENTS.items() if name.startswith(("int", "uint"))}

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from clquant._formats._elements import INTEGERS
-from clquant._formats._format import Format
+from clquant._formats._format import Format, FormatLike, as_format
 from clquant._runtime import _arguments
 
 
-def _checked_group_size(group_size: object, per_tensor: bool, label: str) -> int | None:
-    if group_size is None:
-        return None
+def _checked_group_size(group_size: object, per_tensor: bool, label: str) -> int:
     size = _arguments.whole_number(group_size, f"{label}: group_size")
     if size < 1:
         raise ValueError(
@@ -20,34 +20,80 @@ def _checked_group_size(group_size: object, per_tensor: bool, label: str) -> int
     return size
 
 
+def _format_of(value: FormatLike, what: str, others: str) -> Format:
+    if isinstance(value, Format):
+        return value
+    try:
+        return Format(value)
+    except (TypeError, ValueError) as error:
+        reason = str(error).removeprefix("Format: ")
+        raise ValueError(
+            f'{what} must be {others}one of "int2" to "int8" or "uint2" to "uint8", or another '
+            f"format, not {value!r:.60}: {reason}"
+        ) from None
+
+
+def with_fields(format: Format, label: str, **fields: Any) -> Format:
+    try:
+        return Format(format, **fields) if fields else format
+    except ValueError as error:
+        raise ValueError(f"{label}: {str(error).removeprefix('Format: ')}") from None
+
+
 def weight_format(
-    label: str, weights: object, group_size: object, *, symmetric: bool, per_tensor: bool
+    label: str, weights: FormatLike, group_size: object, *, symmetric: bool, per_tensor: bool
 ) -> Format:
-    if not isinstance(weights, str) or weights not in INTEGERS:
+    """A keyword that has its default leaves a name's own field as it is."""
+    format = _format_of(weights, f"{label}: weights", "")
+    fields: dict[str, Any] = {} if symmetric else {"symmetric": False}
+    if per_tensor:
+        fields["per_tensor"] = True
+    if group_size is not None:
+        fields["group_size"] = _checked_group_size(group_size, per_tensor, label)
+    if fields and isinstance(weights, Format):
+        name = next(iter(fields))
         raise ValueError(
-            f'{label}: weights must be one of "int2" to "int8" or "uint2" to "uint8", '
-            f"not {weights!r:.60}"
+            f"{label}: weights is a Format, which has its own {name}. Leave out {name}, or pass "
+            f"clq.Format(weights, {name}={fields[name]})"
         )
-    size = _checked_group_size(group_size, per_tensor, label)
-    return Format(weights, group_size=size, symmetric=bool(symmetric), per_tensor=bool(per_tensor))
+    return with_fields(format, label, **fields)
 
 
-def input_format(label: str, inputs: object, *, static: bool) -> Format | None:
+def input_format(label: str, inputs: FormatLike, *, static: bool) -> Format | None:
     """None for floats that stay as they are."""
-    if not isinstance(inputs, str) or inputs not in ("int8", "float"):
-        raise ValueError(
-            f'{label}: inputs must be "int8", or "float" for inputs of any float type that stay '
-            f"as they are, not {inputs!r:.60}"
-        )
-    if inputs == "float":
+    if isinstance(inputs, str) and inputs == "float":
         if static:
             raise ValueError(
                 f'{label}: input_scale quantizes the inputs, but inputs="float" leaves them as '
                 "they are. Leave out one of the two"
             )
         return None
-    return Format(inputs, per_tensor=static)
+    others = '"float" for inputs of any float type that stay as they are, '
+    format = _format_of(inputs, f"{label}: inputs", others)._for_inputs()
+    if not static or format._two_level:
+        return format
+    if format.group_size is not None or not format.symmetric:
+        raise ValueError(
+            f"{label}: input_scale is one symmetric scale for all of x, which {format!r} does not "
+            'have. Leave it out, or name an element such as "float8_e4m3fn", or "nvfp4"'
+        )
+    return with_fields(format, label, per_tensor=True)
 
 
-def input_name(inputs: Format | None) -> str:
-    return "float" if inputs is None else inputs.element.name
+def has_keywords(weights: Format) -> bool:
+    """Whether release 0.1.0's keywords can write this format of a weight."""
+    name = weights.element.name
+    fields = {each: getattr(weights, each) for each in ("group_size", "symmetric", "per_tensor")}
+    return name in INTEGERS and weights == Format(name, **fields)
+
+
+def input_name(inputs: Format | None, *, static: bool) -> str | None:
+    """The same for inputs: release 0.1.0's name, or None if it has none."""
+    if inputs is None:
+        return "float"
+    usual = as_format("int8", "inputs")
+    return "int8" if inputs == (Format(usual, per_tensor=True) if static else usual) else None
+
+
+def short_name(format: Format) -> str:
+    return format.name if format.name != "table" and not format._given else repr(format)

@@ -105,7 +105,7 @@ def _codes(values: Any, format: Format, what: str) -> Any:
     return _arguments.integers(array, element.stored, what, (element.low, element.high))
 
 
-def _rounded_scales(numbers: NDArray[Any], dtype: str) -> tuple[NDArray[Any], NDArray[Any]]:
+def rounded_scales(numbers: NDArray[Any], dtype: str) -> tuple[NDArray[Any], NDArray[Any]]:
     """As they are stored, and the values that those have."""
     if dtype not in _dtypes.BYTE_FLOATS:
         with np.errstate(over="ignore"):
@@ -124,7 +124,7 @@ def _scales(values: Any, format: Format, what: str) -> Any:
     if stored == "float32" and _dtype_of(array) != "uint8":
         return _arguments.floats(array, what)
     numbers = _arguments.host_numbers(array, what)
-    scales, kept = _rounded_scales(numbers, format.scale_dtype)
+    scales, kept = rounded_scales(numbers, format.scale_dtype)
     if _dtype_of(array) == "uint8" or not np.array_equal(kept, numbers, equal_nan=True):
         raise ValueError(
             f"{what} must be values of {format.scale_dtype}, and these {_dtype_of(array)} are not. "
@@ -151,7 +151,7 @@ def _by_block(array: Any, format: Format, shape: tuple[int, ...], what: str) -> 
     )
 
 
-def _permutation(values: Any, length: int, what: str) -> Any:
+def checked_permutation(values: Any, length: int, what: str) -> Any:
     columns = _arguments.integers(values, "int32", what)
     is_wrong = isinstance(columns, np.ndarray) and np.any(
         np.sort(columns, None) != range(columns.size)
@@ -205,5 +205,5 @@ def checked_parts(format: Format, given: Parts, label: str) -> Parts:
         rest["global_scale"] = scale.reshape(()) if scale.ndim else scale
     if given.permutation is not None:
         what = f"{label}: permutation"
-        rest["permutation"] = _permutation(given.permutation, codes.shape[-1], what)
+        rest["permutation"] = checked_permutation(given.permutation, codes.shape[-1], what)
     return _together(Parts(codes, **rest))

@@ -4,15 +4,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from clquant._formats._encoded import Encoded
+from clquant._formats._keywords import has_keywords
 from clquant._layers import linear as device
 from clquant._layers.linear._base import LinearBase
-from clquant._ops.epilogue import Dequantize
+from clquant._layers.linear._host_weight import HostWeight, weight_of
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._array import Array
 from clquant._runtime._context import Context
 from clquant._runtime._results import Out
+from clquant.reference._encode import Encoded, encode, fake_quantize
 from clquant.reference._epilogue import activated
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
@@ -23,14 +24,19 @@ __all__ = ["Linear"]
 
 @documented_as(device.Linear)
 class Linear(LinearBase):
-    """With float inputs it sums in float64. It has no `variant`, `context` or plans."""
+    """It sums floats in float64. It has no `variant`, `context` or plans."""
 
-    _weight: Encoded
+    _weight: HostWeight
+    _encoded_type = Encoded
 
     def _quantize(self, weight: Operand, variant: str | None) -> None:
         weights = self._recipe.weights
         with np.errstate(all="ignore"):
             floats = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
+        if not has_keywords(weights):
+            choose_params(floats, symmetric=True, axis=0)  # which refuses what is not finite
+            self._receive(weight_of(self._recipe, encode(floats, weights)._parts))
+            return
         element = weights.element
         keywords: dict[str, Any] = {"dtype": element.dtype, "bits": element.bits}
         keywords |= weights._sharing()
@@ -38,18 +44,18 @@ class Linear(LinearBase):
         scales, zero_points = (
             np.broadcast_to(each.T, self._recipe.blocks[::-1]).T for each in chosen
         )
-        self._receive(Encoded(quantize(floats, *chosen, **keywords), scales, zero_points))
+        self._receive(HostWeight(quantize(floats, *chosen, **keywords), scales, zero_points))
 
-    def _adopt(self, weight: Encoded, variant: str | None, context: Context | None) -> None:
+    def _adopt(self, weight: HostWeight, variant: str | None, context: Context | None) -> None:
         self._receive(weight)
 
-    def _receive(self, weight: Encoded) -> None:
+    def _receive(self, weight: HostWeight) -> None:
         self._weight = weight.copied()
 
     @property
     def nbytes(self) -> int:
         """The size of its NumPy arrays."""
-        arrays = (*self._weight, self.bias, self.smoothing)
+        arrays = (*self._weight, self.bias, self.smoothing, self.permutation)
         return sum(each.nbytes for each in arrays if each is not None)
 
     def _groups(self) -> list[slice]:
@@ -61,30 +67,71 @@ class Linear(LinearBase):
             float32(totals if self.bias is None else totals + self.bias), self.activation
         )
 
-    def _on_floats(self, x: Values) -> Values:
-        weight = self.codes.astype(np.float64)
+    def _by_output(self, values: Values) -> Values:
+        return values[np.arange(self.out_features) // self._recipe.weights.group_rows]
+
+    def _matrix(self) -> Values:
+        """The float64 weight, in the order of the codes' columns."""
+        format, parts = self._recipe.weights, self._weight
+        weight = format.element.values()[parts.codes.view(np.uint8)].astype(np.float64)
         for group, inputs in enumerate(self._groups()):
-            weight[:, inputs] -= self.zero_points[:, group, None]
-            weight[:, inputs] *= self.scales[:, group, None]
-        return self._biased(x @ weight.T)
+            weight[:, inputs] -= self._by_output(parts.zero_points)[:, group, None]
+            weight[:, inputs] *= self._by_output(parts.scales)[:, group, None]
+            if parts.offsets is not None:  # as `decode` rounds, since the two may cancel
+                offsets = self._by_output(parts.offsets)[:, group, None]
+                weight[:, inputs] = float32(weight[:, inputs]) + offsets
+        if parts.global_scale is None:
+            return weight
+        divides = format.match == "compressed-tensors"
+        return np.asarray(weight / parts.global_scale if divides else weight * parts.global_scale)
+
+    def _arranged(self, x: Input) -> Values:
+        floats = float32(_arguments.float_data(x))
+        if self.smoothing is not None:
+            floats = floats / self.smoothing
+        return floats if self.permutation is None else floats[..., self.permutation]
+
+    def _floats_of(self, x: Values) -> Values:
+        """What the weight's columns meet, unless the sums are of integers."""
+        inputs = self._recipe.inputs
+        return x if inputs is None else fake_quantize(x, inputs, global_scale=self.input_scale)
+
+    def _bound(self, x: Input) -> Values | None:
+        """How far a device's value may lie from the exact one, or None if its bits are defined."""
+        if self._recipe.multiplies_codes:
+            return None
+        sizes = abs(self._floats_of(self._arranged(x))) @ abs(self._matrix()).T
+        steps = self.in_features + (4 if self._recipe.version == 1 else 8)
+        return np.asarray(steps * 2.0**-22 * (sizes + abs(0 if self.bias is None else self.bias)))
+
+    def _codes_of(self, x: Values) -> tuple[Values, Values]:
+        """They are less their zero point, and each row has a scale."""
+        inputs = self._recipe.inputs
+        if inputs is not None and not self._recipe.input_name:
+            parts = encode(x, inputs, global_scale=self.input_scale)._parts
+            codes = parts.codes.astype(np.int16) - inputs.element.middle
+            return codes.astype(np.int8), np.broadcast_to(parts.scales[..., 0], x.shape[:-1])
+        if self.input_scale is None:
+            return quantize_rows(x)
+        return quantize(x, self.input_scale), float32(self.input_scale)
+
+    def _on_floats(self, x: Values) -> Values:
+        return self._biased(self._floats_of(x) @ self._matrix().T)
 
     def _on_codes(self, x: Values) -> Values:
-        if self.input_scale is None:
-            codes, row_scale = quantize_rows(x)
-        else:
-            codes, row_scale = quantize(x, self.input_scale), float32(self.input_scale)
-        if self.group_size is None:
-            stage = Dequantize(
-                self.scales[:, 0], row_scale=row_scale, bias=self.bias, activation=self.activation
-            )
-            return matmul(codes, self.codes.T, b_zero_point=self.zero_points[:, 0], output=stage)
+        codes, row_scale = self._codes_of(x)
+        weight, (scales, zero_points) = self.codes, map(self._by_output, self._weight[1:3])
+        point = np.float32(2.0**-self._recipe.weights.element.mantissa_bits)
+        if self.group_size is None and point == 1:
+            sums = matmul(codes, weight.T, b_zero_point=zero_points[:, 0])
+            return self._biased(float32(sums) * (row_scale[..., None] * scales[:, 0]))
         totals = np.zeros((*x.shape[:-1], self.out_features), np.float32)
         for group, inputs in enumerate(self._groups()):
             sums = matmul(
-                codes[..., inputs], self.codes[:, inputs].T, b_zero_point=self.zero_points[:, group]
+                codes[..., inputs], weight[:, inputs].T, b_zero_point=zero_points[:, group]
             )
-            totals += float32(sums) * self.scales[:, group]
-        return self._biased(totals * row_scale[..., None])
+            totals += float32(sums) * scales[:, group]
+        return self._biased(totals * (row_scale[..., None] * point))
 
     @overload
     def __call__(self, x: Input, *, out: Out) -> Out: ...
@@ -93,11 +140,8 @@ class Linear(LinearBase):
     def __call__(self, x: Input, *, out: Output = None) -> np.ndarray | Array:
         dtype = self._recipe.dry_call(x, out).check().dtype
         with np.errstate(all="ignore"):
-            floats = float32(_arguments.float_data(x))
-            if self.smoothing is not None:
-                floats = floats / self.smoothing
-            arithmetic = self._on_codes if self._recipe.inputs else self._on_floats
-            result = arithmetic(floats).astype(dtype)
+            arithmetic = self._on_codes if self._recipe.multiplies_codes else self._on_floats
+            result = arithmetic(self._arranged(x)).astype(dtype)
         if out is None:
             return result
         out[...] = result

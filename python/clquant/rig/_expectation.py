@@ -75,14 +75,11 @@ def _magnitudes(case: Case) -> Values:
     return _subjects.reference_results(case.op, mapped(case.arguments, size))[0].astype("f8")
 
 
-def _weight_only_bound(arguments: dict[str, Any]) -> Values:
-    options = dict(arguments)
+def _layer_bound(arguments: dict[str, Any]) -> Values | None:
+    options = _subjects.built(arguments)
     x = options.pop("x")
-    layer = reference.Linear(**options)
-    groups = np.arange(layer.in_features) // (layer.group_size or layer.in_features)
-    weight = (layer.codes.astype("f8") - layer.zero_points[:, groups]) * layer.scales[:, groups]
-    sizes = abs(x.astype("f8")) @ abs(weight).T + (0 if layer.bias is None else abs(layer.bias))
-    return np.asarray((layer.in_features + 4) * 2 * _ULP * sizes)
+    layer: reference.Linear = _subjects.linear(reference.Linear, **options)
+    return layer._bound(x)
 
 
 def _activation_bound(arguments: dict[str, Any]) -> Values | None:
@@ -102,8 +99,8 @@ def _bound(case: Case, result: Values) -> Values | None:
     arguments = case.arguments
     if case.op == "requantize":
         return _activation_bound(arguments)
-    if case.op == "Linear" and arguments.get("inputs") == "float":
-        return _weight_only_bound(arguments)
+    if case.op == "Linear":
+        return _layer_bound(arguments)
     if case.op == "gemm":
         if "accumulator" in arguments:  # with None, the data of these cases sums exactly
             return None

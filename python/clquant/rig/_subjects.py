@@ -49,7 +49,7 @@ def built(tree: Any, pack: Callable[..., Any] = lambda b: b) -> Any:
     return makers[tree["make"]](**fields) if "make" in tree else fields
 
 
-def _linear(kind: Any, **options: Any) -> Any:
+def linear(kind: Any, **options: Any) -> Any:
     return (kind.from_quantized if "codes" in options else kind)(**options)
 
 
@@ -67,7 +67,7 @@ def described(op: str, arguments: dict[str, Any], variant: str | None) -> Call |
         return _calibrated(clquant.Calibrator, **arguments)
     if op == "Linear":
         x = given.pop("x")
-        call: Call = _linear(clquant.Linear, **given)._describe(x)
+        call: Call = linear(clquant.Linear, **given)._describe(x)
         return call
     if op == "QLSTM":
         x, (output, cell) = given.pop("x"), given.pop("state")
@@ -93,7 +93,7 @@ def reference_results(op: str, tree: dict[str, Any]) -> tuple[Values, ...]:
         results = _calibrated(reference.Calibrator, **arguments)
     elif op == "Linear":
         x = arguments.pop("x")
-        results = _linear(reference.Linear, **arguments)(x)
+        results = linear(reference.Linear, **arguments)(x)
     elif op == "encode":
         results = core_results(reference.encode(**arguments)._parts)
     elif op == "Encoded":
@@ -128,7 +128,7 @@ def variant_table(case: Case) -> str | None:
     """The operator of the core whose variants apply, or None if only "portable" does."""
     if case.op == "Linear":
         options = {name: value for name, value in case.arguments.items() if name != "x"}
-        return str(_linear(reference.Linear, **built(options))._recipe.op)
+        return str(linear(reference.Linear, **built(options))._recipe.op)
     if case.op == "QLSTM":
         return "lstm"
     if case.op == "Calibrator" or case.arguments.get("kernel", "mmul") != "mmul":

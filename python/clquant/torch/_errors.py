@@ -219,6 +219,16 @@ def _decibels(energies: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
 
 
+def _clipped(x: torch.Tensor, inputs: str | clq.Format, scale: float) -> int:
+    if inputs == "int8":
+        wide_codes = _gpus.tensor_of(clq.quantize(_gpus.operand_of(x), scale, dtype=np.int16))
+        return int(((wide_codes < -128) | (wide_codes > 127)).count_nonzero())
+    most = np.finfo(np.float32).max
+    ends = np.array([-most, most])
+    low, high = clq.fake_quantize(ends, inputs, global_scale=scale).tolist()
+    return int(((x < low) | (x > high)).count_nonzero())
+
+
 class _Tally:
     def __init__(self, original: nn.Module, quantized: QuantizedLinear) -> None:
         self.original, self.quantized = original, quantized
@@ -231,9 +241,7 @@ class _Tally:
         self.inputs.update(_gpus.operand_of(x))
         self.energies += _energies(exact, self.quantized.forward(x))
         if layer.input_scale is not None:
-            values = _gpus.operand_of(smoothed(x, layer.smoothing))
-            wide_codes = _gpus.tensor_of(clq.quantize(values, layer.input_scale, dtype=np.int16))
-            self.clipped += int(((wide_codes < -128) | (wide_codes > 127)).count_nonzero())
+            self.clipped += _clipped(smoothed(x, layer.smoothing), layer.inputs, layer.input_scale)
 
     def result(self, name: str) -> LayerError:
         channels, bounds = _decibels(self.energies), self.inputs.range

@@ -13,7 +13,6 @@ import torch
 
 import clquant as clq
 from clquant import _core
-from clquant._formats._encoded import Encoded
 from clquant._layers.linear import _weights
 from clquant._layers.linear._block import BlockLayout
 from clquant._layers.linear._weights import DeviceWeight
@@ -87,7 +86,7 @@ class GpuLayer(clq.Linear):
         """As an unpickled layer, it takes no device's memory until it is used."""
         layer = clq.Linear.__new__(clq.Linear)
         layer._recipe = self._recipe
-        layer._receive(_encoded(self))
+        layer._receive(self._on_host())
         return layer
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,19 +146,15 @@ class GpuLayer(clq.Linear):
         return aligned(bias if bias.device == self.device else bias.to(self.device))
 
 
-def _encoded(layer: clq.Linear) -> Encoded:
-    return Encoded(layer.codes, layer.scales, layer.zero_points)
-
-
 def _weight_in(layer: clq.Linear, context: clq.Context) -> DeviceWeight:
     weight = layer._weight
     if not isinstance(weight, DeviceWeight):
-        return _weights.placed(layer._recipe, _encoded(layer), None, context)
+        return _weights.placed(layer._recipe, layer._on_host(), None, context)
     if context._shares_arrays_with(weight.context):
         return weight
     forced = weight.arguments["variant"]
     variant = forced if forced in _core.variants(context._handle, layer._op) else None
-    return _weights.placed(layer._recipe, _encoded(layer), variant, context)
+    return _weights.placed(layer._recipe, layer._on_host(), variant, context)
 
 
 def placed(layer: _stored.Layer, device: torch.device, former: object = None) -> _stored.Layer:

@@ -29,7 +29,8 @@ def checked_layer(
             "float model, then call quantize_model"
         )
     if RECIPE in given:
-        ours, theirs = _terms(own), _terms(_stored.description_in(given, label))
+        stored = _stored.description_in(given, label)
+        ours, theirs = _terms(own), _terms(stored)
         if differences := [
             f"{name} is {theirs.get(name)} there and {ours.get(name)} here"
             for name in ours | theirs
@@ -39,6 +40,7 @@ def checked_layer(
                 f"{label} is of another recipe: {'; '.join(differences)}. Give quantize_model the "
                 "options that the saved model had"
             )
+        own = stored  # whose version may differ, with the signs of its scales
     if absent := [name for name in (*own["tensors"], RECIPE) if name not in given]:
         raise ValueError(
             f"{label} lacks {', '.join(absent)}. A quantized layer's keys load all together"

@@ -262,6 +262,8 @@ class QuantizedLinear(nn.Module):
     def _matrix(self) -> torch.Tensor:
         """The `[out, in]` float32 weight that the codes stand for, with any smoothing undone."""
         layer = self._settled().layer
+        if layer._recipe.version > 1:
+            return smoothed(torch.from_numpy(layer.encoded.decode()), layer.smoothing)
         if isinstance(layer, GpuLayer):
             return smoothed(_gpus.exported(layer._placed().dequantized()), layer.smoothing)
         size = layer.group_size or max(self.in_features, 1)

@@ -13,6 +13,8 @@ import torch
 from torch import nn
 
 import clquant as clq
+from clquant._formats._keywords import input_format, input_name
+from clquant._layers.linear._host_weight import scale_values
 from clquant._ops.calibrate import clippable_share
 from clquant.torch import _gpus, _replacing
 from clquant.torch._batches import blamed_on, check_batches, check_model, shown, watch
@@ -55,7 +57,11 @@ def _check_values(recipe: _Recipe, inputs: int) -> None:
     if method is not None:
         clippable_share(method, recipe.percentile, "input_scale, if it is no number,")
         options["input_scale"] = 1.0
-    clq.reference.Linear(row, **options)
+    format = clq.reference.Linear(row, **options)._recipe.inputs
+    if method == "mse" and format and format.element.kind != "integer":
+        raise ValueError(
+            f'input_scale="mse" is for integer inputs. With {format!r} use "minmax" or "percentile"'
+        )
 
 
 def _check_calibration(recipes: Iterable[_Recipe], calibration: Any) -> None:
@@ -104,6 +110,22 @@ def _calibrated(
     return calibrators
 
 
+def _static_scale(recipe: _Recipe, calibrator: clq.Calibrator) -> Any:
+    """A format other than int8 gets its own scale for the magnitude that the method covers."""
+    inputs = input_format(_LABEL, recipe.options.get("inputs", "int8"), static=True)
+    assert inputs is not None
+    bits = inputs.element.bits if inputs.element.kind == "integer" else 8
+    scale, _ = calibrator.choose_params(
+        str(recipe.method), percentile=recipe.percentile, bits=bits, symmetric=True
+    )
+    if input_name(inputs, static=True):
+        return scale
+    parts = clq.encode(np.full(1, scale * (2 ** (bits - 1) - 1), np.float32), inputs)._parts
+    if parts.global_scale is not None:
+        return parts.global_scale
+    return scale_values(parts.scales, inputs.scale_dtype).astype(np.float32)
+
+
 def _calibrate(
     model: nn.Module, recipes: Mapping[str, _Recipe], batches: Iterable[Any], progress: bool
 ) -> None:
@@ -125,9 +147,7 @@ def _calibrate(
             lambda recipe: clq.Calibrator(histogram=recipe.method != "minmax"),
         )
         for name, recipe in static.items():
-            recipe.options["input_scale"], _ = tensors[name].choose_params(
-                str(recipe.method), percentile=recipe.percentile, symmetric=True
-            )
+            recipe.options["input_scale"] = _static_scale(recipe, tensors[name])
 
 
 def quantize_model(
@@ -158,9 +178,9 @@ def quantize_model(
     progress : bool, optional
         Whether to show progress bars. By default only a call with `calibration` does.
     **options
-        Keywords of `clq.Linear`, and two that are worked out from `calibration`.
-        `smoothing_alpha=0.5` applies SmoothQuant. `input_scale="minmax"`, `"percentile"` (with
-        `percentile=`) or `"mse"` gives static scales.
+        Keywords of `clq.Linear`, such as `weights="mxfp4"`, and two that are worked out from
+        `calibration`. `smoothing_alpha=0.5` applies SmoothQuant. `input_scale="minmax"`,
+        `"percentile"` (with `percentile=`) or, for integers, `"mse"` gives static scales.
 
     Returns
     -------

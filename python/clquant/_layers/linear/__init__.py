@@ -7,9 +7,9 @@ from typing import Any, overload
 
 import numpy as np
 
-from clquant._formats._encoded import Encoded
 from clquant._layers.linear import _weights
 from clquant._layers.linear._base import LinearBase
+from clquant._layers.linear._host_weight import HostWeight
 from clquant._layers.linear._recipe import linear_call
 from clquant._layers.linear._weights import DeviceWeight, UnpickledWeight
 from clquant._runtime._arguments import Input, Operand, Output
@@ -31,20 +31,21 @@ class Linear(LinearBase, Layer):
         Floats `[out, in]`. The layer lives in the context of an `Array`, or else the current one.
     bias : array_like or Array, optional
         One float for each output, which is kept as float32.
-    weights : str, default "int8"
-        The type of the weight's codes: "int2" to "int8", or "uint2" to "uint8".
-    inputs : {"int8", "float"}, default "int8"
-        "int8" quantizes each row of x with its own scale, or with `input_scale` if that is given.
-        "float" leaves x as it is.
+    weights : str or Format, default "int8"
+        The weight's format: "int2" to "uint8", a name such as "mxfp4" or "nf4", or any `Format`. A
+        `Format` has its own `group_size`, `symmetric` and `per_tensor`.
+    inputs : str or Format, default "int8"
+        The format that each call gives x. "int8" quantizes each row with its own scale, or with
+        `input_scale` if that is given. "float" leaves x as it is.
     group_size : int, optional
         How many neighbouring inputs of an output share a scale. The last group may be short. By
-        default each output has one scale.
+        default that is the format's own number, or else all of them.
     symmetric : bool, default True
         False gives each scale a zero point of its own.
     per_tensor : bool, default False
         Whether the whole weight has one scale.
     input_scale : float, optional
-        One static scale for x.
+        One static scale for x. For "nvfp4" it is the global scale.
     smoothing : array_like or Array, optional
         Positive factors, `[in]`, that multiply the weight's columns and divide x's.
     activation : Activation or str, optional
@@ -76,6 +77,8 @@ class Linear(LinearBase, Layer):
     [[0.5, 32258.0]]
     >>> clq.Linear([[7.0, -1.0, 3.0, 70.0]], weights="int4", group_size=2).codes.tolist()
     [[7, -1, 0, 7]]
+    >>> clq.Linear([[6.0, 0.9]], weights="mxfp4", inputs="mxfp4")(np.float32([1, 2.9])).tolist()
+    [9.0]
     """
 
     _weight: DeviceWeight | UnpickledWeight
@@ -83,10 +86,10 @@ class Linear(LinearBase, Layer):
     def _quantize(self, weight: Operand, variant: str | None) -> None:
         self._hold(_weights.quantized(self._recipe, weight, variant))
 
-    def _adopt(self, weight: Encoded, variant: str | None, context: Context | None) -> None:
+    def _adopt(self, weight: HostWeight, variant: str | None, context: Context | None) -> None:
         self._hold(_weights.placed(self._recipe, weight, variant, context))
 
-    def _receive(self, weight: Encoded) -> None:
+    def _receive(self, weight: HostWeight) -> None:
         self._hold(UnpickledWeight(self._recipe, weight))
 
     def _hold(self, weight: DeviceWeight | UnpickledWeight) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import functools
 import os
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar
@@ -12,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._base import _dtypes
-from clquant._formats._encoded import Encoded, checked_encoded
-from clquant._formats._keywords import input_name, weight_format
+from clquant._formats._format import Format, FormatLike
+from clquant._formats._keywords import has_keywords, weight_format, with_fields
 from clquant._layers.linear import _files
+from clquant._layers.linear._host_weight import HostWeight, checked_weight, encoded_of
 from clquant._layers.linear._recipe import FLOATS, Recipe, checked_recipe
+from clquant._ops.encoded import Encoded
 from clquant._ops.epilogue import Activation
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand
@@ -26,7 +27,7 @@ Self = TypeVar("Self", bound="LinearBase")
 
 
 class Weight(Protocol):
-    """Whatever can give the fields of an `Encoded`."""
+    """Whatever can give the fields of `HostWeight`."""
 
     @property
     def codes(self) -> NDArray[Any]: ...
@@ -34,6 +35,10 @@ class Weight(Protocol):
     def scales(self) -> NDArray[np.float32]: ...
     @property
     def zero_points(self) -> NDArray[Any]: ...
+    @property
+    def offsets(self) -> NDArray[np.float32] | None: ...
+    @property
+    def global_scale(self) -> NDArray[np.float32] | None: ...
 
 
 def _matrix(values: Operand, what: str) -> Operand:
@@ -44,17 +49,37 @@ def _matrix(values: Operand, what: str) -> Operand:
     return values
 
 
+def _widest(label: str, format: Format, zero_points: Input | None, offsets: Input | None) -> Format:
+    """The format that has room for what was given."""
+    if offsets is None and zero_points is None:
+        return format
+    if offsets is not None and zero_points is not None:
+        raise ValueError(f"{label}: give zero_points or offsets, not both")
+    offset = "zero_point" if offsets is None else "float"
+    return with_fields(format, label, offset=offset, symmetric=False, full_range=False)
+
+
+def _narrowest(recipe: Recipe, named: Format, weight: HostWeight, *, has_one_scale: bool) -> Recipe:
+    """What the values show: zero points that say nothing, and scales that 0.1.0 would refuse."""
+    is_centred = weight.offsets is None and np.all(weight.zero_points == named.element.middle)
+    format = named if is_centred else recipe.weights
+    if has_one_scale and not format._two_level and format.group_rows == 1:
+        format = Format(format, per_tensor=True)
+    return replace(recipe, weights=format, least_version=1 if np.all(weight.scales > 0) else 2)
+
+
 class LinearBase(abc.ABC):
     _recipe: Recipe
     _weight: Weight
+    _encoded_type: type[Encoded] = Encoded
 
     def __init__(
         self,
         weight: Input,
         bias: Input | None = None,
         *,
-        weights: str = "int8",
-        inputs: str = "int8",
+        weights: FormatLike = "int8",
+        inputs: FormatLike = "int8",
         group_size: int | None = None,
         symmetric: bool = True,
         per_tensor: bool = False,
@@ -88,9 +113,12 @@ class LinearBase(abc.ABC):
         zero_points: Input | None = None,
         bias: Input | None = None,
         *,
-        weights: str = "int8",
-        inputs: str = "int8",
+        weights: FormatLike = "int8",
+        inputs: FormatLike = "int8",
         group_size: int | None = None,
+        offsets: Input | None = None,
+        global_scale: Input | None = None,
+        permutation: Input | None = None,
         input_scale: Input | None = None,
         smoothing: Input | None = None,
         activation: Activation | str | None = None,
@@ -101,19 +129,28 @@ class LinearBase(abc.ABC):
         Parameters
         ----------
         codes : array_like or Array
-            `[out, in]`, one to an element, of any numeric type.
+            `[out, in]`, one to an element. Integers and a table's indexes are of any numeric type.
+            Small floats are of their own type, or integers that hold their bits.
         scales : array_like or Array
-            Positive floats, `[out, groups]`. With no groups they may be `[out]` or a scalar.
+            Finite values of the format's `scale_dtype`, `[out, groups]`, with `out` divided by any
+            `group_rows`. With no groups they may be `[out]` or a scalar. Where they are E8M0 or
+            E4M3, uint8 are their bits.
         zero_points : array_like or Array, optional
             Shaped as `scales`, or one for all groups. The default is the middle of the range.
         bias : array_like or Array, optional
             One float for each output.
-        weights : str, default "int8"
-            The type that the codes were made for: "int2" to "int8", or "uint2" to "uint8".
-        inputs : {"int8", "float"}, default "int8"
-            Whether a call quantizes x or leaves it as it is.
+        weights : str or Format, default "int8"
+            The format that the codes were made for.
+        inputs : str or Format, default "int8"
+            The format that a call gives x, or "float" to leave it as it is.
         group_size : int, optional
-            How many neighbouring inputs of an output share a scale. The default is all of them.
+            How many neighbouring inputs of an output share a scale. The default is the format's.
+        offsets : array_like or Array, optional
+            Floats, shaped as `scales`, that unsigned codes add: `codes * scales + offsets`.
+        global_scale : float, optional
+            The scale of the whole weight, which "nvfp4" has and no other format does.
+        permutation : array_like or Array, optional
+            `[in]`. Column j of the codes meets input `permutation[j]`.
         input_scale : float, optional
             One static scale for x.
         smoothing : array_like or Array, optional
@@ -134,8 +171,8 @@ class LinearBase(abc.ABC):
         TypeError
             If an array does not hold numbers.
         ValueError
-            If a code or zero point is not a whole number in the range of `weights`, a scale is not
-            positive and finite, a shape does not suit the codes', or `Linear` refuses a keyword.
+            If a code or zero point is not a whole number in the range of `weights`, a value is not
+            finite, a shape does not suit the codes', or `Linear` refuses a keyword.
         OverflowError
             If so many inputs share a scale that their sum might not fit int32.
 
@@ -147,17 +184,17 @@ class LinearBase(abc.ABC):
         """
         label = "Linear.from_quantized"
         shape = _matrix(_arguments.operand(codes), f"{label}: codes").shape
-        named = functools.partial(weight_format, label, weights, group_size)
-        widest = named(symmetric=False, per_tensor=False)
+        named = weight_format(label, weights, group_size, symmetric=True, per_tensor=False)
+        widest = _widest(label, named, zero_points, offsets)
         vectors = {"bias": bias, "input_scale": input_scale, "smoothing": smoothing}
+        vectors["permutation"] = permutation
         recipe = checked_recipe(label, shape, widest, inputs, activation=activation, **vectors)
-        weight = checked_encoded(label, widest, recipe.shape, codes, scales, zero_points)
-        found = named(
-            symmetric=bool(np.all(weight.zero_points == widest.element.middle)),
-            per_tensor=np.ndim(scales) == np.ndim(zero_points) == 0,  # type: ignore[arg-type]
-        )
+        recipe = replace(recipe, least_version=2)
+        weight = checked_weight(label, recipe, codes, scales, zero_points, offsets, global_scale)
+        axes = [np.ndim(each) for each in (scales, zero_points, offsets)]  # type: ignore[arg-type]
+        recipe = _narrowest(recipe, named, weight, has_one_scale=not any(axes))
         context = codes.context if isinstance(codes, Array) else None
-        return cls._of(replace(recipe, weights=found), weight, variant, context)
+        return cls._of(recipe, weight, variant, context)
 
     @classmethod
     def load(cls: type[Self], path: str | os.PathLike[str], *, variant: str | None = None) -> Self:
@@ -220,7 +257,7 @@ class LinearBase(abc.ABC):
     def _of(
         cls: type[Self],
         recipe: Recipe,
-        weight: Encoded,
+        weight: HostWeight,
         variant: str | None,
         context: Context | None,
     ) -> Self:
@@ -233,8 +270,12 @@ class LinearBase(abc.ABC):
         recipe.check(variant)
         self._recipe = recipe
 
+    def _on_host(self) -> HostWeight:
+        weight = self._weight
+        return HostWeight(*(getattr(weight, name) for name in HostWeight._fields))
+
     def _stored(self) -> _files.Stored:
-        return _files.stored(self._recipe, Encoded(self.codes, self.scales, self.zero_points))
+        return _files.stored(self._recipe, self._on_host())
 
     def __getstate__(self) -> dict[str, Any]:
         return self._stored()._asdict()
@@ -254,26 +295,47 @@ class LinearBase(abc.ABC):
     def _quantize(self, weight: Operand, variant: str | None) -> None: ...
 
     @abc.abstractmethod
-    def _adopt(self, weight: Encoded, variant: str | None, context: Context | None) -> None: ...
+    def _adopt(self, weight: HostWeight, variant: str | None, context: Context | None) -> None: ...
 
     @abc.abstractmethod
-    def _receive(self, weight: Encoded) -> None:
+    def _receive(self, weight: HostWeight) -> None:
         """As `_adopt`, for a pickle's weight. It must not use a device."""
 
     @property
     def codes(self) -> NDArray[Any]:
-        """The quantized weight, `[out, in]`: int8, or uint8 for unsigned weights."""
-        return self._weight.codes
+        """The quantized weight, `[out, in]`: int8, uint8, or a small float's own type."""
+        return self._weight.codes.view(_dtypes.named(self._recipe.weights.element.dtype))
 
     @property
     def scales(self) -> NDArray[np.float32]:
-        """The weight's scales, `[out, groups]`."""
+        """The scales as float32, `[out, groups]`, with `out` divided by any `group_rows`."""
         return self._weight.scales
 
     @property
     def zero_points(self) -> NDArray[Any]:
         """`[out, groups]`, of the codes' type; the middle of their range if it is symmetric."""
         return self._weight.zero_points
+
+    @property
+    def offsets(self) -> NDArray[np.float32] | None:
+        """The floats that are added to each group's weights, shaped as the scales, or None."""
+        return self._weight.offsets
+
+    @property
+    def global_scale(self) -> float | None:
+        """The scale of the whole weight in "nvfp4", or None."""
+        scale = self._weight.global_scale
+        return None if scale is None else float(scale)
+
+    @property
+    def permutation(self) -> NDArray[np.int32] | None:
+        """The input that each column of the codes meets, `[in]` and read-only, or None."""
+        return self._recipe.permutation
+
+    @property
+    def encoded(self) -> Encoded:
+        """The quantized weight on the host. Its `decode()` gives the floats that it stands for."""
+        return encoded_of(self._encoded_type, self._recipe, self._on_host())
 
     @property
     def out_features(self) -> int:
@@ -286,14 +348,15 @@ class LinearBase(abc.ABC):
         return self._recipe.shape[1]
 
     @property
-    def weights(self) -> str:
-        """The type of the weight's codes, such as "int4"."""
-        return self._recipe.weights.element.name
+    def weights(self) -> str | Format:
+        """The weight's format: a name such as "int4" if the layer's keywords say the rest."""
+        weights = self._recipe.weights
+        return weights.element.name if has_keywords(weights) else weights
 
     @property
-    def inputs(self) -> str:
-        """What a call multiplies the weight by: "int8" codes of x, or its "float" values."""
-        return input_name(self._recipe.inputs)
+    def inputs(self) -> str | Format:
+        """What a call multiplies the weight by: x's "float" values, "int8" codes or a `Format`."""
+        return self._recipe.input_name or self._recipe.inputs or "float"
 
     @property
     def group_size(self) -> int | None:

@@ -13,16 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._base import _extras, _writing
+from clquant._base import _dtypes, _extras, _writing
 from clquant._formats._elements import Element
-from clquant._formats._encoded import Encoded, checked_encoded
-from clquant._formats._keywords import input_name, weight_format
+from clquant._formats._format import Format
+from clquant._formats._keywords import has_keywords, weight_format
+from clquant._layers.linear._host_weight import HostWeight, checked_weight, scale_bytes
 from clquant._layers.linear._recipe import Recipe, checked_recipe
 from clquant._ops.epilogue import Activation
 
 FORMAT = "clquant.Linear"
-VERSION = 1
-_VECTORS = ("bias", "input_scale", "smoothing")
+VERSION = 2
+_VECTORS = ("bias", "input_scale", "smoothing", "permutation")
 _SAFETENSORS_TYPES = ("F32", "I8", "U8")
 
 
@@ -33,15 +34,15 @@ class Stored(NamedTuple):
 
 class Restored(NamedTuple):
     recipe: Recipe
-    weight: Encoded
+    weight: HostWeight
 
 
 class _Settings(NamedTuple):
     """The recipe's JSON, in the words of the layer's keywords."""
 
     shape: list[int]
-    weights: str
-    inputs: str
+    weights: str | dict[str, Any]  # from version 2 on, a `Format`'s keywords
+    inputs: str | dict[str, Any]
     group_size: int | None
     symmetric: bool
     per_tensor: bool
@@ -61,22 +62,30 @@ def _is_paired(element: Element) -> bool:
     return element.bits <= 4
 
 
+def _has_byte_scales(recipe: Recipe) -> bool:
+    return recipe.weights.scale_dtype in _dtypes.BYTE_FLOATS
+
+
 def _forms(recipe: Recipe) -> dict[str, _Form]:
     """Every tensor of a layer with this recipe."""
     weights, (outputs, inputs) = recipe.weights, recipe.shape
     element = weights.element
     paired = _Form("uint8", (outputs, (inputs + 1) // 2))
     forms = {
-        "codes": paired if _is_paired(element) else _Form(element.dtype, recipe.shape),
-        "scales": _Form(weights.scale_dtype, recipe.blocks),
+        "codes": paired if _is_paired(element) else _Form(element.stored, recipe.shape),
+        "scales": _Form("uint8" if _has_byte_scales(recipe) else "float32", recipe.blocks),
     }
-    if not weights.symmetric:
-        forms["zero_points"] = _Form(element.dtype, recipe.blocks)
+    if weights.offset == "zero_point":
+        forms["zero_points"] = _Form(element.stored, recipe.blocks)
+    if weights.offset == "float":
+        forms["offsets"] = _Form("float32", recipe.blocks)
+    if weights._two_level:
+        forms["global_scale"] = _Form("float32", ())
     vectors = _vectors(recipe).items()
     return forms | {name: _Form(each.dtype.name, each.shape) for name, each in vectors}
 
 
-def _vectors(recipe: Recipe) -> dict[str, NDArray[np.float32]]:
+def _vectors(recipe: Recipe) -> dict[str, NDArray[Any]]:
     return {name: each for name in _VECTORS if (each := getattr(recipe, name)) is not None}
 
 
@@ -102,25 +111,27 @@ def _checksum(tensors: dict[str, NDArray[Any]], settings: str) -> str:
 
 def _header(recipe: Recipe) -> dict[str, str]:
     """The metadata, less the checksum."""
-    weights = recipe.weights
+    weights, inputs = recipe.weights, recipe.inputs
     settings = json.dumps(
         _Settings(
             shape=list(recipe.shape),
-            weights=weights.element.name,
-            inputs=input_name(recipe.inputs),
+            weights=weights.element.name if has_keywords(weights) else weights._keywords(),
+            inputs=recipe.input_name or (inputs._keywords() if inputs else "float"),
             group_size=weights.group_size,
             symmetric=weights.symmetric,
             per_tensor=weights.per_tensor,
             activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
         )._asdict()
     )
-    return {"format": FORMAT, "format_version": str(VERSION), "recipe": settings}
+    return {"format": FORMAT, "format_version": str(recipe.version), "recipe": settings}
 
 
-def stored(recipe: Recipe, weight: Encoded) -> Stored:
+def stored(recipe: Recipe, weight: HostWeight) -> Stored:
     given = weight._asdict() | _vectors(recipe)
     if _is_paired(recipe.weights.element):
         given["codes"] = _two_to_a_byte(weight.codes)
+    if _has_byte_scales(recipe):
+        given["scales"] = scale_bytes(weight.scales, recipe.weights.scale_dtype)
     tensors = {name: np.asarray(given[name], order="C") for name in _forms(recipe)}
     header = _header(recipe)
     return Stored(tensors, header | {"crc32": _checksum(tensors, header["recipe"])})
@@ -138,7 +149,7 @@ def _check_format(metadata: dict[str, str], label: str) -> None:
             f"{label} has format version {version}, which is newer than the {VERSION} that this "
             "clquant reads. Upgrade clquant"
         )
-    if version != str(VERSION):
+    if version not in ("1", str(VERSION)):
         raise ValueError(f"{label} is damaged: its format version is {version!r:.60}")
 
 
@@ -159,18 +170,33 @@ def _settings_in(text: str) -> _Settings:
     return settings
 
 
-def _recipe_in(text: str, tensors: dict[str, NDArray[Any]]) -> Recipe:
+def _format_in(keywords: dict[str, Any]) -> Format:
+    fields = dict(keywords)
+    return Format(fields.pop("name"), **fields)
+
+
+def _weights_in(settings: _Settings, label: str) -> Format:
+    size, symmetric, per_tensor = settings.group_size, settings.symmetric, settings.per_tensor
+    if not isinstance(settings.weights, dict):
+        return weight_format(
+            label, settings.weights, size, symmetric=symmetric, per_tensor=per_tensor
+        )
+    weights = _format_in(settings.weights)
+    if (weights.group_size, weights.symmetric, weights.per_tensor) != (size, symmetric, per_tensor):
+        raise ValueError(f"{label} contradicts its weights' format, {weights!r:.80}")
+    return weights
+
+
+def _recipe_in(text: str, tensors: dict[str, NDArray[Any]], version: int) -> Recipe:
     label, settings = "its recipe", _settings_in(text)
-    weights = weight_format(
-        label,
-        settings.weights,
-        settings.group_size,
-        symmetric=settings.symmetric,
-        per_tensor=settings.per_tensor,
-    )
+    weights = _weights_in(settings, label)
+    inputs = _format_in(settings.inputs) if isinstance(settings.inputs, dict) else settings.inputs
     activation = None if settings.activation is None else Activation(**settings.activation)
     shape, vectors = tuple(settings.shape), {name: tensors.get(name) for name in _VECTORS}
-    return checked_recipe(label, shape, weights, settings.inputs, activation=activation, **vectors)
+    recipe = checked_recipe(label, shape, weights, inputs, activation=activation, **vectors)
+    if recipe.version > version:
+        raise ValueError(f"{label} needs format version {recipe.version}, not {version}")
+    return dataclasses.replace(recipe, least_version=version)
 
 
 def _check_forms(tensors: dict[str, NDArray[Any]], recipe: Recipe) -> None:
@@ -183,16 +209,15 @@ def _check_forms(tensors: dict[str, NDArray[Any]], recipe: Recipe) -> None:
         raise ValueError(f"its recipe has no use for the tensor {min(unknown)!r:.60}")
 
 
-def _parsed(tensors: dict[str, NDArray[Any]], text: str) -> Restored:
-    recipe = _recipe_in(text, tensors)
+def _parsed(tensors: dict[str, NDArray[Any]], text: str, version: int) -> Restored:
+    recipe = _recipe_in(text, tensors, version)
     _check_forms(tensors, recipe)
     recipe.check()
     weights, codes = recipe.weights, tensors["codes"]
     if _is_paired(weights.element):
-        codes = _one_to_a_byte(codes, weights.element.dtype)[:, : recipe.shape[1]]
-    scales, zero_points = tensors["scales"], tensors.get("zero_points")
-    weight = checked_encoded("its weight", weights, recipe.shape, codes, scales, zero_points)
-    return Restored(recipe, weight)
+        codes = _one_to_a_byte(codes, weights.element.stored)[:, : recipe.shape[1]]
+    others = (tensors.get(name) for name in ("zero_points", "offsets", "global_scale"))
+    return Restored(recipe, checked_weight("its weight", recipe, codes, tensors["scales"], *others))
 
 
 def restored(contents: Stored, label: str) -> Restored:
@@ -200,7 +225,7 @@ def restored(contents: Stored, label: str) -> Restored:
     tensors, metadata = contents
     _check_format(metadata, label)
     try:
-        parsed = _parsed(tensors, metadata["recipe"])
+        parsed = _parsed(tensors, metadata["recipe"], int(metadata["format_version"]))
         if _checksum(tensors, metadata["recipe"]) != metadata["crc32"]:
             raise ValueError("its contents do not match its checksum")
     except KeyError as error:
@@ -224,8 +249,9 @@ def write(contents: Stored, path: str | os.PathLike[str]) -> None:
 def _tensor(file: Any, name: str, label: str) -> NDArray[Any]:
     """NumPy lacks some of the types and shapes that a file can name."""
     what = f"{label} is damaged: its tensor {name!r:.60}"
-    if (dtype := file.get_slice(name).get_dtype()) not in _SAFETENSORS_TYPES:
-        raise ValueError(f"{what} has the type {dtype}, which no layer holds")
+    types = ("I32",) if name == "permutation" else _SAFETENSORS_TYPES
+    if (dtype := file.get_slice(name).get_dtype()) not in types:
+        raise ValueError(f"{what} has the type {dtype}, which no layer gives it")
     try:
         return np.asarray(file.get_tensor(name))
     except (ValueError, OverflowError) as error:

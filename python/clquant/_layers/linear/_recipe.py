@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +11,10 @@ from numpy.typing import NDArray
 
 from clquant._base import _dtypes
 from clquant._base._host import host_array
-from clquant._formats._format import Format
-from clquant._formats._keywords import input_format, input_name
+from clquant._formats._elements import INTEGERS
+from clquant._formats._format import Format, FormatLike
+from clquant._formats._keywords import has_keywords, input_format, input_name, short_name
+from clquant._formats._parts import checked_permutation
 from clquant._ops.epilogue import Activation, activation_arguments
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
@@ -37,17 +40,54 @@ class Recipe:
     bias: NDArray[np.float32] | None
     input_scale: NDArray[np.float32] | None
     smoothing: NDArray[np.float32] | None
+    permutation: NDArray[np.int32] | None = None  # the input that each column of codes meets
+    least_version: int = 1  # 2 lets scales be zero or negative
+
+    @functools.cached_property
+    def input_name(self) -> str | None:
+        return input_name(self.inputs, static=self.input_scale is not None)
+
+    @functools.cached_property
+    def version(self) -> int:
+        """That of its file, which is the first that can hold it."""
+        is_released = has_keywords(self.weights) and self.input_name and self.permutation is None
+        return self.least_version if is_released else 2
 
     @property
     def blocks(self) -> tuple[int, int]:
-        """The shape of the weight's scales and zero points."""
-        return self.shape[0], self.weights._scales_shape(self.shape)[1]
+        """The shape of the weight's scales and zero points. One for the tensor is repeated."""
+        weights = self.weights
+        return -(-self.shape[0] // weights.group_rows), weights._scales_shape(self.shape)[1]
 
     @property
+    def has_whole_weights(self) -> bool:
+        return self.weights.element.kind == "integer" and self.weights.offset != "float"
+
+    @property
+    def multiplies_codes(self) -> bool:
+        """Whether its sums are of integers, and so exact."""
+        inputs = self.inputs
+        if inputs is None or not self.has_whole_weights:
+            return False
+        by_row = inputs.group_size is None and inputs.symmetric and inputs.scale_dtype == "float32"
+        return by_row and inputs.element.name in INTEGERS
+
+    @property
+    def packs_scales(self) -> bool:
+        """Whether a device holds the scales of groups as the bytes that they are."""
+        weights = self.weights
+        has_bytes = weights.scale_dtype in _dtypes.BYTE_FLOATS and weights.group_size is not None
+        return has_bytes and weights.element.kind != "integer"
+
+    @functools.cached_property
     def is_plain(self) -> bool:
         """Whether its product is `matmul`'s: of bytes, with one sum for each result."""
-        return self.weights.group_size is None and all(
-            each and each.element.held_as == "int8" for each in (self.weights, self.inputs)
+        weights = self.weights
+        return (
+            self.has_whole_weights
+            and (weights.group_size, weights.element.held_as) == (None, "int8")
+            and self.input_name == "int8"
+            and self.permutation is None
         )
 
     @property
@@ -71,39 +111,64 @@ class Recipe:
         options = {"input_scale": self.input_scale, **activation_arguments(self.activation)}
         if self.is_plain:
             return options
-        inputs = self.inputs._options("input") if self.inputs else {}
-        return options | self.weights._options("weight") | inputs
+        options |= self.weights._options("weight")
+        if self.packs_scales:
+            options["weight_scale_dtype"] = self.weights.scale_dtype
+        if self.inputs is None:
+            return options
+        is_released = self.input_name and self.multiplies_codes
+        return options | (self.inputs._options if is_released else self.inputs._encoding)("input")
+
+    def tables(self) -> dict[str, NDArray[np.float32]]:
+        sides = {"weight_table": self.weights, "input_table": self.inputs}
+        tables = {name: each.element.operand() for name, each in sides.items() if each}
+        return {name: each for name, each in tables.items() if each is not None}
 
     def dry_call(self, x: Input, out: Output, variant: str | None = None) -> Call:
-        weights = Spec(self.shape[::-1], self.weights.element.held.dtype)
-        arguments = {"weights": weights, "variant": variant, **self.options()}
-        return linear_call(self.op, x, out, arguments)
+        arguments = {"weights": Spec(self.shape[::-1], np.int8), "variant": variant}
+        blocks = (self.blocks[1], self.shape[0])
+        if self.packs_scales:
+            arguments["group_scales"] = Spec((-(-blocks[0] // 4), blocks[1]), np.int32)
+        if self.weights.offset == "float":
+            arguments["offsets"] = Spec(blocks, np.float32)
+        return linear_call(self.op, x, out, arguments | self.tables() | self.options())
 
     def check(self, variant: str | None = None) -> None:
         """What the core would refuse in every call, it refuses now."""
         self.dry_call(Spec(self.shape[1], np.float32), None, variant).check()
 
-    def summary(self) -> str:
-        weights, inputs = self.weights, input_name(self.inputs)
-        if self.inputs:
-            inputs = f"{'static' if self.inputs.per_tensor else 'dynamic'} {inputs}"
+    def _weights_phrase(self) -> str:
+        weights = self.weights
+        if not has_keywords(weights):
+            return f"{short_name(weights)} weights"
         sharing = "per tensor" if weights.per_tensor else "per output"
+        return f"{'' if weights.symmetric else 'asymmetric '}{weights.element.name} weights " + (
+            f"in groups of {weights.group_size}" if weights.group_size else sharing
+        )
+
+    def summary(self) -> str:
+        words = [] if self.smoothing is None else ["smoothed"]
+        words += [] if self.permutation is None else ["permuted"]
+        if self.inputs:
+            words.append("dynamic" if self.input_scale is None else "static")
+        words.append(
+            short_name(self.inputs) if self.inputs and not self.input_name else str(self.input_name)
+        )
         phrases = [
             f"{self.shape[1]} -> {self.shape[0]}",
-            f"{'' if weights.symmetric else 'asymmetric '}{weights.element.name} weights "
-            + (f"in groups of {weights.group_size}" if weights.group_size else sharing),
-            f"{'' if self.smoothing is None else 'smoothed '}{inputs} inputs",
+            self._weights_phrase(),
+            f"{' '.join(words)} inputs",
         ]
         return ", ".join(phrases + ([self.activation.name] if self.activation else []))
 
 
-def _own(values: Any) -> NDArray[np.float32]:
+def _own(values: Any) -> NDArray[Any]:
     copy = np.array(values)
     copy.flags.writeable = False
     return copy
 
 
-def _along(values: Any, shape: tuple[int, int], axis: int, what: str) -> NDArray[np.float32]:
+def _along(values: Any, shape: tuple[int, int], axis: int, what: str) -> NDArray[Any]:
     if values.shape != (shape[axis],):
         raise ValueError(
             f"{what} must be one per {('output', 'input')[axis]}, with shape {(shape[axis],)}, but "
@@ -124,12 +189,13 @@ def checked_recipe(
     label: str,
     shape: tuple[int, ...],
     weights: Format,
-    inputs: str,
+    inputs: FormatLike,
     *,
     bias: Input | None,
     input_scale: Input | None,
     smoothing: Input | None,
     activation: Activation | str | None,
+    permutation: Input | None = None,
 ) -> Recipe:
     of_input = input_format(label, inputs, static=input_scale is not None)
     matrix = (shape[0], shape[1])
@@ -144,4 +210,8 @@ def checked_recipe(
     if not isinstance(activation, Activation | None):
         activation = Activation(activation)
     static_scale = None if input_scale is None else _checked_input_scale(input_scale, label)
-    return Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors)
+    order = None
+    if permutation is not None:
+        what = f"{label}: permutation"
+        order = _own(checked_permutation(host_array(permutation, what), matrix[1], what))
+    return Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors, order)

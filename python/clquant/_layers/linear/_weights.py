@@ -11,8 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant import _core
-from clquant._formats._encoded import Encoded
+from clquant._formats._keywords import has_keywords
+from clquant._layers.linear._host_weight import (
+    HostWeight,
+    scale_bytes,
+    scale_values,
+    usual_zero_point,
+    weight_of,
+)
 from clquant._layers.linear._recipe import Recipe
+from clquant._ops.encoded import encode
 from clquant._ops.matmul_weights import pack
 from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._arguments import Operand
@@ -88,33 +96,70 @@ class _UnpickledGroups(Unpickled, _PackedGroups):  # type: ignore[override]
         return _packed_groups(to_device(values.T), layout, self._options)
 
 
+def _by_group(recipe: Recipe, values: NDArray[Any] | Array) -> NDArray[Any] | Array:
+    """`[groups, out]`, or what broadcasts to that. Outputs that share a block each get a copy."""
+    if recipe.weights.group_rows > 1:
+        values = np.asarray(values)[np.arange(recipe.shape[0]) // recipe.weights.group_rows]
+    return values.T
+
+
+def _scale_words(scales: NDArray[np.float32], dtype: str) -> NDArray[np.int32]:
+    """From `[groups, out]` to the words of kernels/grouped/layout.h."""
+    padded = np.pad(scale_bytes(scales, dtype), ((0, -len(scales) % 4), (0, 0))).astype(np.uint32)
+    return np.asarray(sum(padded[i::4] << 8 * i for i in range(4))).view(np.int32)
+
+
+def _scales_in(words: NDArray[np.int32], dtype: str) -> NDArray[np.float32]:
+    codes = np.stack([(words >> 8 * i).astype(np.uint8) for i in range(4)], axis=1)
+    return scale_values(codes.reshape(4 * len(words), words.shape[1]), dtype)
+
+
+def tensor_factor(recipe: Recipe, global_scale: NDArray[np.float32] | None) -> np.float32 | None:
+    """What multiplies every weight, besides its own block's scale."""
+    weights, element = recipe.weights, recipe.weights.element
+    if global_scale is not None:
+        scale = np.float32(global_scale)
+        return np.float32(1) / scale if weights.match == "compressed-tensors" else scale
+    has_point = element.kind == "integer" and element.mantissa_bits
+    return np.float32(2.0**-element.mantissa_bits) if has_point else None
+
+
+def _small_arrays(recipe: Recipe, weight: HostWeight) -> dict[str, Array]:
+    by_group = recipe.blocks[1], recipe.shape[0]
+    zero_points = None if recipe.weights.symmetric else weight.zero_points
+    parts = {"scales": weight.scales, "zero_points": zero_points, "offsets": weight.offsets}
+    blocks = {name: _by_group(recipe, each) for name, each in parts.items() if each is not None}
+    whole: dict[str, Any] = recipe.tables()
+    if recipe.packs_scales:
+        whole["scales"] = _scale_words(np.asarray(blocks.pop("scales")), recipe.weights.scale_dtype)
+    smoothing, order = recipe.smoothing, recipe.permutation
+    whole |= {"float_bias": recipe.bias, "permutation": order}
+    whole["smoothing"] = smoothing if smoothing is None or order is None else smoothing[order]
+    if (factor := tensor_factor(recipe, weight.global_scale)) is not None:
+        whole["scale"] = np.array(factor)
+    arrays = {name: _kept(each, by_group) for name, each in blocks.items()}
+    return arrays | {
+        name: _kept(each, each.shape) for name, each in whole.items() if each is not None
+    }
+
+
 class DeviceWeight:
     """The packed codes, and all else that a call reads. The current context must be the codes'.
 
-    `codes` and `zero_points` are of the element that holds the format's on a device. `scales` and
-    `zero_points` are `[out, groups]`, `[out]` or scalars.
+    The parts may lie on the device, as the codes must. They and the zero points are of the element
+    that holds the format's there, as int8. One scale or zero point may serve all outputs.
     """
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        codes: Array,
-        scales: NDArray[Any] | Array,
-        zero_points: NDArray[Any] | Array,
-        variant: str | None,
-    ) -> None:
-        self.recipe, self.context = recipe, codes.context
+    def __init__(self, recipe: Recipe, weight: HostWeight, variant: str | None) -> None:
+        codes: Any = weight.codes
+        self.recipe = recipe
+        self.context: Context = codes.context
         self.variant, layout = _core.choose_variant(
             self.context._handle, recipe.op, "Linear", variant
         )
-        self.options = {"variant": variant, **_proof(recipe, codes, zero_points)}
-        by_group = recipe.blocks[::-1]
-        arrays = {"weights": self._pack(codes, layout), "scales": _kept(scales.T, by_group)}
-        if not recipe.weights.symmetric:
-            arrays["zero_points"] = _kept(zero_points.T, by_group)
-        for name, values in (("float_bias", recipe.bias), ("smoothing", recipe.smoothing)):
-            if values is not None:
-                arrays[name] = _kept(values, values.shape)
+        self.options = {"variant": variant, **_proof(recipe, codes, weight.zero_points)}
+        self.global_scale = None if weight.global_scale is None else np.array(weight.global_scale)
+        arrays = {"weights": self._pack(codes, layout), **_small_arrays(recipe, weight)}
         self._use({name: each._view for name, each in arrays.items()})
 
     def _pack(self, codes: Array, layout: int) -> Resident:
@@ -132,7 +177,7 @@ class DeviceWeight:
         """As bare views, the layer's own arrays do not keep a result on the device."""
         self.views, recipe = views, self.recipe
         operands: dict[str, Any] = {**views, "weights": self._packed(views["weights"])}
-        if recipe.weights.group_size is None:
+        if recipe.weights.group_size is None and views.keys().isdisjoint({"scale", "offsets"}):
             del operands["scales"]
             operands["scale"] = self._array("scales")[0]._view
         else:
@@ -173,11 +218,14 @@ class DeviceWeight:
         return codes
 
     def dequantized(self) -> Array:
-        """The float32 `[out, in]` matrix that the codes stand for."""
+        """The float32 `[out, in]` matrix that the codes of a released recipe stand for."""
         size = self.recipe.weights.group_size or max(self.recipe.shape[1], 1)
         zero_points = self._array("zero_points").T if "zero_points" in self.views else 0
         scales = self._array("scales").T
         return dequantize(self._held_codes(), scales, zero_points, axis=1, group_size=size)
+
+    def _by_block(self, by_group: NDArray[Any]) -> NDArray[Any]:
+        return np.ascontiguousarray(by_group.T[:: self.recipe.weights.group_rows])
 
     @property
     def codes(self) -> NDArray[Any]:
@@ -185,14 +233,21 @@ class DeviceWeight:
 
     @property
     def scales(self) -> NDArray[np.float32]:
-        return self._array("scales").T.numpy()
+        recipe, scales = self.recipe, self._array("scales").numpy()
+        if recipe.packs_scales:
+            scales = _scales_in(scales, recipe.weights.scale_dtype)[: recipe.blocks[1]]
+        return self._by_block(scales)
 
     @property
     def zero_points(self) -> NDArray[Any]:
-        element = self.recipe.weights.element
+        weights = self.recipe.weights
         if "zero_points" not in self.views:
-            return np.full(self.recipe.blocks, element.middle, element.dtype)
-        return element.from_held(self._array("zero_points").T.numpy())
+            return np.full(self.recipe.blocks, usual_zero_point(weights), weights.element.stored)
+        return weights.element.from_held(self._by_block(self._array("zero_points").numpy()))
+
+    @property
+    def offsets(self) -> NDArray[np.float32] | None:
+        return self._by_block(self._array("offsets").numpy()) if "offsets" in self.views else None
 
     @property
     def nbytes(self) -> int:
@@ -202,46 +257,66 @@ class DeviceWeight:
         return sum(_core.buffer_size(buffer) for buffer in buffers if buffer is not None)
 
 
-def quantized(recipe: Recipe, weight: Operand, variant: str | None) -> DeviceWeight:
+def _finite_params(recipe: Recipe, floats: Array, **keywords: Any) -> tuple[Array, Array]:
+    choice = find_operator("choose_params").describe(floats, **keywords)
+    choice.label = f"Linear: weight{'' if recipe.smoothing is None else ' * smoothing'}"
+    choice.arguments["must_be_finite"] = True
+    params: tuple[Array, Array] = choice.run()
+    return params
+
+
+def _by_keywords(recipe: Recipe, floats: Array) -> HostWeight:
+    """The codes are made in the element that holds them, and nothing leaves the device."""
     weights = recipe.weights
     keywords: dict[str, Any] = {"bits": weights.element.bits, **weights._sharing()}
     keywords["dtype"] = weights.element.held.dtype
+    params: Any = _finite_params(recipe, floats, symmetric=weights.symmetric, **keywords)
+    codes: Any = quantize(floats, *params, **keywords)
+    return HostWeight(codes, *params)
+
+
+def _held(recipe: Recipe, weight: HostWeight) -> HostWeight:
+    element, codes = recipe.weights.element, weight.codes
+    held: Any
+    if isinstance(codes, Array) and element.middle == element.held.middle:
+        held = Array(codes._view._replace(dtype="int8"), codes.context)
+    else:
+        held = to_device(element.to_held(np.asarray(codes)).view(np.int8))
+    return weight._replace(codes=held, zero_points=element.to_held(weight.zero_points))
+
+
+def quantized(recipe: Recipe, weight: Operand, variant: str | None) -> DeviceWeight:
     with weight.context if isinstance(weight, Array) else current_context():
         floats = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
         if recipe.smoothing is not None:
             floats = Call("scale_columns", {"x": floats, "factors": recipe.smoothing}).run()
-        choice = find_operator("choose_params").describe(
-            floats, symmetric=weights.symmetric, **keywords
-        )
-        choice.label = f"Linear: weight{'' if recipe.smoothing is None else ' * smoothing'}"
-        choice.arguments["must_be_finite"] = True
-        scales, zero_points = choice.run()
-        codes = quantize(floats, scales, zero_points, **keywords)
-        return DeviceWeight(recipe, codes, scales, zero_points, variant)
+        if has_keywords(recipe.weights):
+            return DeviceWeight(recipe, _by_keywords(recipe, floats), variant)
+        _finite_params(recipe, floats, symmetric=True, axis=0)
+        parts = weight_of(recipe, encode(floats, recipe.weights)._parts)
+        return DeviceWeight(recipe, _held(recipe, parts), variant)
 
 
 def placed(
-    recipe: Recipe, weight: Encoded, variant: str | None, context: Context | None
+    recipe: Recipe, weight: HostWeight, variant: str | None, context: Context | None
 ) -> DeviceWeight:
-    element = recipe.weights.element
-    codes, zero_points = element.to_held(weight.codes), element.to_held(weight.zero_points)
     with context or current_context():
-        return DeviceWeight(recipe, to_device(codes), weight.scales, zero_points, variant)
+        return DeviceWeight(recipe, _held(recipe, weight), variant)
 
 
 class UnpickledWeight:
     """It stays on the host until its first use, as an unpickled array does. A pool's worker that
     met a device's error while it read its task would die, and leave the pool waiting."""
 
-    def __init__(self, recipe: Recipe, weight: Encoded) -> None:
+    def __init__(self, recipe: Recipe, weight: HostWeight) -> None:
         self._recipe = recipe
-        self._held: Encoded | DeviceWeight = weight.copied()
+        self._held: HostWeight | DeviceWeight = weight.copied()
         self._context = context_in_use()
         self._lock = threading.Lock()
 
     def placed(self) -> DeviceWeight:
         with self._lock:
-            if isinstance(self._held, Encoded):
+            if isinstance(self._held, HostWeight):
                 self._held = placed(self._recipe, self._held, None, self._context)
             return self._held
 
@@ -256,3 +331,11 @@ class UnpickledWeight:
     @property
     def zero_points(self) -> NDArray[Any]:
         return self._held.zero_points.copy()
+
+    @property
+    def offsets(self) -> NDArray[np.float32] | None:
+        return copy.copy(self._held.offsets)
+
+    @property
+    def global_scale(self) -> NDArray[np.float32] | None:
+        return copy.copy(self._held.global_scale)

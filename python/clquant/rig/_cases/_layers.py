@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from clquant.rig._case import Case, make
 from clquant.rig._cases._draw import Draw
 
@@ -44,6 +46,33 @@ def _linear() -> Iterator[Case]:
         yield d.case(
             x=x, weights=weights, weight_scale=scales, bias=bias, match=match, quick=match == "one"
         )
+
+
+_FORMATS: dict[str, dict[str, Any]] = {
+    "mxfp4": {"weights": "mxfp4", "inputs": "mxfp4"},
+    "nvfp4": {"weights": "nvfp4", "inputs": "nvfp4"},
+    "nvfp4-float": {"weights": "nvfp4", "inputs": "float"},
+    "nf4-float": {"weights": "nf4", "inputs": "float"},
+    "mxfp8-float": {"weights": "mxfp8", "inputs": "float"},
+    "int4-int4": {"weights": "int4", "group_size": 32, "inputs": "int4"},
+}
+
+
+def _linear_formats() -> Iterator[Case]:
+    for name, recipe in _FORMATS.items():
+        for rows in (3, 19) if name == "nvfp4-float" else (19,):
+            d = Draw("Linear", name, rows)
+            x, weight, bias = d.floats((rows, 392)), d.floats((67, 392), high=-1), d.floats(67)
+            yield d.case(x=x, weight=weight, bias=bias, **recipe)
+    d = Draw("Linear", "signed-permuted")
+    codes, scales = d.integers((37, 161), -8, 7, "int8"), d.floats((37, 6))
+    order = (np.arange(161, dtype=np.int32) * 37) % 161
+    given: dict[str, Any] = {"codes": codes, "scales": scales, "permutation": order}
+    yield d.case(x=d.floats((19, 161)), **given, weights="int4", group_size=32)
+    d = Draw("Linear", "offsets")
+    given = {"codes": d.integers((37, 161), 0, 15, "uint8"), "scales": d.floats((37, 6))}
+    given["offsets"] = d.floats((37, 6))
+    yield d.case(x=d.floats((19, 161)), **given, weights="uint4", group_size=32, inputs="float")
 
 
 def _gate(d: Draw, outputs: int, peephole: bool, normalized: bool) -> dict[str, Any]:
@@ -100,4 +129,4 @@ def _calibration() -> Iterator[Case]:
     yield d.case(x=d.floats((3, 7, 67)), weight=d.floats((19, 67)), alpha=0.7, quick=True)
 
 
-MAKERS = (_linear, _lstm, _calibration)
+MAKERS = (_linear, _linear_formats, _lstm, _calibration)
