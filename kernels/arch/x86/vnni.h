@@ -20,6 +20,7 @@ INLINE words vpdpbusd(words sums, words unsigned_bytes, words signed_bytes) {
     return sums;
 }
 
+#ifndef EMULATE
 /* Adds two products of shorts to each sum, and wraps. It has no stand-in. */
 INLINE words vpdpwssd(words sums, words a, words b) {
 #if WORDS == 16
@@ -29,3 +30,4 @@ INLINE words vpdpwssd(words sums, words a, words b) {
 #endif
     return sums;
 }
+#endif
