@@ -83,8 +83,7 @@ static const clq_operator CHAIN = {
 /* A describer passes views on, so a buffer that stands for an operand shows where that went. */
 static clq_buffer tags[CLQ_MAX_OPERANDS];
 
-static bool describe(const clq_node *node, const clq_variant *variant, const clq_device *device,
-                     member *made) {
+static bool describe(const clq_node *node, const clq_variant *variant, member *made) {
     if (!node->op->as_layer || node->variant_name || node->choice.rows) return false;
     clq_arguments arguments = node->arguments;
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
@@ -93,9 +92,8 @@ static bool describe(const clq_node *node, const clq_variant *variant, const clq
     *made = (member){.result = node->results[0]};
     clq_layer *layer = &made->layer;
     if (!node->op->as_layer(variant, &arguments, &node->results[0], layer) ||
-        !clq_chain_takes(layer) || !clq_layer_pays(layer, variant, device, true)) {
+        !clq_chain_takes(layer))
         return false;
-    }
     for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
         bool is_a_side = false;
         for (int side = 0; side < SIDES; side++) {
@@ -212,11 +210,24 @@ static void find_uses(const survey *all) {
         all->last_uses[graph->outputs[i].value] = graph->node_count;
 }
 
+/* The product's kernels take seconds to build, so they must save this share of the layers' time. */
+static const double WORTH_A_PROGRAM = 0.03;
+
 /* Gives whether two neighbours are layers. */
 static bool describe_all(const survey *all, const clq_variant *variant, const clq_device *device) {
+    double cycles = 0, lost = 0;
+    for (int at = 0; at < all->graph->node_count; at++) {
+        const clq_layer *layer = &all->members[at].layer;
+        all->are_layers[at] = describe(&all->graph->nodes[at], variant, &all->members[at]);
+        if (!all->are_layers[at]) continue;
+        cycles += (double)layer->cycles * (double)layer->x.shape.size[0];
+        lost += clq_cycles_lost(layer, variant, device, true);
+    }
     bool has_pair = false;
     for (int at = 0; at < all->graph->node_count; at++) {
-        all->are_layers[at] = describe(&all->graph->nodes[at], variant, device, &all->members[at]);
+        if (all->are_layers[at] && lost > WORTH_A_PROGRAM * cycles)
+            all->are_layers[at] =
+                clq_cycles_lost(&all->members[at].layer, variant, device, true) == 0;
         has_pair = has_pair || (at > 0 && all->are_layers[at] && all->are_layers[at - 1]);
     }
     return has_pair;

@@ -259,6 +259,10 @@ HOLDS_ASSEMBLY void multiply_four_vectors(dense_block *block, int vector) {
     multiply_panel(block, vector, 4, 4);
 }
 
+HOLDS_ASSEMBLY void multiply_one_row(dense_block *block, int vector) {
+    multiply_panel(block, vector, 1, 4);
+}
+
 /* Each store goes beyond its line of the result, and the next line's puts that right. */
 INLINE void find_starts(dense_block *block) {
     __global const clq_dense *dense = &block->layer->dense;
@@ -291,6 +295,7 @@ static __attribute__((noinline)) void run_dense(layer_row layer, const share *ow
         find_starts(&block);
         if (dense->ones_at) multiply_one_vector(&block, ONES);
         int vector = own->first_column * dense->unit[1];
+        for (; block.rows == 1 && vector + 4 <= end; vector += 4) multiply_one_row(&block, vector);
         for (; WIDEST_PANEL >= 4 && vector + 4 <= end; vector += 4)
             multiply_four_vectors(&block, vector);
         for (; WIDEST_PANEL >= 2 && vector + 2 <= end; vector += 2)

@@ -1,5 +1,7 @@
 """Convolutions as single layers of a chain, which is how a CPU runs thin ones."""
 
+from functools import partial
+
 import clquant as clq
 import numpy as np
 
@@ -56,3 +58,14 @@ def test_a_picture_in_planes(random):
     w, stage = codes(random, (8, 3, 3, 3), np.int8), clq.Requantize(0.001)
     options = {"stride": 2, "padding": 1, "x_zero_point": -14, "output": stage}
     assert_same(clq.conv2d(x, w, **options), clq.reference.conv2d(x, w, **options))
+
+
+def test_one_pixel(random, machine):
+    """It has a tile of its own, whose last vector may overlap or be left to a narrower one."""
+    for filters in [each for each in FILTERS if each >= 48] * 3:
+        x, w, options = any_layer(random, filters)
+        height, width = (np.array(w.shape[1:3]) - 1) * options["dilation"] + 1
+        x, options["padding"] = x[:, :height, :width], "valid"
+        graph = clq.capture(partial(clq.conv2d, w=w, **options, variant=machine), x)
+        assert [each.kernel.split("/")[0] for each in graph.launches] == ["chain"]
+        assert_same(graph(x), clq.reference.conv2d(x, w, **options))

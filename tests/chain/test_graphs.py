@@ -25,6 +25,18 @@ def test_a_network_is_one_launch(random, shape):
     assert labels_of(random, residual_network, shape) == ["chain"]
 
 
+def test_a_product_stays_in_a_chain_unless_it_is_much_of_the_work():
+    def labels(side):
+        def network(x):
+            return dense(clq, clq.nn.mean(conv(clq, x, 512, 3), axis=(1, 2)), 1000)
+
+        graph = clq.capture(network, clq.Spec((1024, side, side, 32), np.int8))
+        return [node.label for node in graph.nodes]
+
+    assert labels(2) == ["chain", "matmul"]
+    assert labels(32) == ["chain"]
+
+
 def test_a_chain_names_its_layers():
     graph = clq.capture(lambda x: conv(clq, conv(clq, x, 8), 8), clq.Spec((1, 4, 4, 3), np.int8))
     assert [node.members for node in graph.nodes] == [["conv2d", "conv2d"]]

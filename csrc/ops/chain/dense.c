@@ -1,5 +1,7 @@
 #include "ops/chain/dense.h"
 
+#include <math.h>
+
 #include "ops/chain/stage.h"
 
 enum { LANES = 16, LINE = 64, STAGE_COLUMNS_SIZE = 3 * LINE, CYCLES_TO_FINISH = 5 };
@@ -98,8 +100,8 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     dense->weight_lines = machine->weight_lines;
     dense->dot_shift = machine->dot_shift;
     dense->unit[0] = machine->words == LANES && dense->vectors % 4 != 0 ? 8 : 4;
-    dense->unit[1] = machine->words == LANES ? 4 : 2;
     const int64_t rows = (int64_t)row->result.height * row->result.width / dense->merged;
+    dense->unit[1] = machine->words == LANES || rows == 1 ? 4 : 2;
     row->rows = (int)clq_divide_up(rows, dense->unit[0]);
     row->columns = (int)clq_divide_up(dense->vectors, dense->unit[1]);
 
@@ -112,8 +114,10 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     layer->constant_bytes =
         describe_constants(dense, has_zero_point(&convolution->w, w_zero_point));
     layer->constant_parts = dense->vectors;
-    layer->cycles = clq_round_up(rows, 4) * (dense->vectors + (dense->ones_at != 0)) *
-                    ((int64_t)dense->quads * LINE / machine->products + CYCLES_TO_FINISH);
+    const int64_t tiled_rows = rows == 1 && dense->vectors >= 4 ? 1 : clq_round_up(rows, 4);
+    const int64_t each = (int64_t)dense->quads * LINE / machine->products + CYCLES_TO_FINISH;
+    layer->cycles = clq_max(tiled_rows * (dense->vectors + (dense->ones_at != 0)) * each,
+                            layer->constant_bytes / CLQ_SHARED_CACHE_RATE);
     return layer->constant_bytes <= CLQ_LARGEST_IMAGE;
 }
 
@@ -152,10 +156,10 @@ static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6, AMX_PRODUCTS = 40
 /* A product in a graph sends the batch through memory twice, and needs a program of its own. */
 static const double CUTTING = 1.3;
 
-bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
-                    bool is_in_graph) {
+double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
+                       bool is_in_graph) {
     const clq_descriptor *row = &layer->descriptor;
-    if (row->kind != CLQ_DENSE_LAYER) return true;
+    if (row->kind != CLQ_DENSE_LAYER) return 0;
     const clq_chain_machine *machine = variant->details;
     const int64_t taps = (int64_t)row->taps.size[0] * row->taps.size[1];
     const double batch = (double)layer->x.shape.size[0];
@@ -167,7 +171,8 @@ bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const cl
         (depth * columns / rate + PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns);
     /* In a graph the weights are packed once, and a product would cut the chain in two. */
     const double own = batch * (double)layer->cycles;
-    if (is_in_graph) return own < CUTTING * product + 2 * LAUNCH * device->compute_units;
+    if (is_in_graph) return fmax(own - CUTTING * product - 2 * LAUNCH * device->compute_units, 0);
     const double copied = layer->reads_in_place ? 0 : (double)clq_count(&layer->x);
-    return own + PACKING * (double)layer->constant_bytes + COPYING * copied < product + LAUNCH;
+    const double packed = (double)layer->constant_bytes;
+    return fmax(own + PACKING * packed + COPYING * copied - product - LAUNCH, 0);
 }

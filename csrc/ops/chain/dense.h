@@ -15,9 +15,9 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
  */
 bool clq_describe_product(const clq_variant *variant, const clq_product *product, clq_layer *layer);
 
-/* False for a dense layer that the product's own kernels compute sooner. They pad thin layers, but
+/* How much sooner the product's own kernels compute a dense layer, or 0. They pad thin layers, but
  * take packed weights, use AMX, and share the weights among the rows of a batch. */
-bool clq_layer_pays(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
-                    bool is_in_graph);
+double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
+                       bool is_in_graph);
 
 #endif

@@ -64,6 +64,9 @@ static inline bool clq_describe_copy(const clq_tensor *x, clq_layer *layer) {
 /* Offsets within an image and within a layer's constants are ints. */
 enum { CLQ_LARGEST_IMAGE = 1 << 28 };
 
+/* Bytes that come in a cycle from the cache that all cores share. */
+enum { CLQ_SHARED_CACHE_RATE = 16 };
+
 /* A good length for the pieces of an image that is one run of elements. */
 enum { CLQ_PIECE = 1024 };
 

@@ -4,8 +4,8 @@
  * to wake another thread. */
 static const double MEETING = 500, MEMBER = 100, SHARE = 200, WAKING = 10000;
 
-/* Bytes that come in a cycle from the shared cache, or from another core's. */
-static const double SHARED_CACHE_RATE = 16, OTHER_CORE_RATE = 3;
+/* Bytes that come in a cycle from another core's cache. */
+static const double OTHER_CORE_RATE = 3;
 
 /* A member's work in a long layer is cut up, so that others can take some over. */
 static const double LONG_SHARE = 60000;
@@ -32,7 +32,8 @@ static cut cut_into(const clq_layer *layer, int rows, int columns) {
         of_rows * of_columns * (1 - of_columns) * (double)clq_image_size(row->result);
     return (cut){rows, columns,
                  (double)layer->cycles * of_rows * of_columns + crossing / OTHER_CORE_RATE +
-                     (double)layer->constant_bytes * of_columns / SHARED_CACHE_RATE + SHARE};
+                     (double)layer->constant_bytes * of_columns / (double)CLQ_SHARED_CACHE_RATE +
+                     SHARE};
 }
 
 static cut best_cut(const clq_layer *layer, int team) {

@@ -112,7 +112,7 @@ static bool describe_call(const clq_plan *plan, clq_layer_describer *describe,
                           const clq_tensor *result, clq_layer *layer) {
     *layer = (clq_layer){0};
     return describe(variant, arguments, result, layer) && clq_chain_takes(layer) &&
-           clq_layer_pays(layer, variant, clq_plan_device(plan), plan->hints.keeps_derived);
+           clq_cycles_lost(layer, variant, clq_plan_device(plan), plan->hints.keeps_derived) == 0;
 }
 
 const clq_variant *clq_call_as_layer(clq_plan *plan, clq_layer_describer *describe,
