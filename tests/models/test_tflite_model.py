@@ -85,10 +85,12 @@ def test_a_model_stays_in_its_context(model, images):
     ("inputs", "error", "message"),
     [
         ([np.zeros((1, 8, 8, 3))], TypeError, r"clq.quantize\(x, 0.02, -1, dtype=np.int8\)"),
-        ([np.zeros((1, 8, 8, 3), np.uint8)], TypeError, "is int8, not uint8"),
-        ([np.zeros((8, 8, 3), np.int8)], ValueError, r"shape \(1, 8, 8, 3\), not \(8, 8, 3\)"),
+        ([np.zeros((1, 8, 8, 3), np.uint8)], TypeError, r"is int8, not uint8.*\(int\) - 128\)"),
+        ([np.zeros((1, 8, 8, 3), np.int64)], TypeError, "If its values are from -128 to 127"),
+        ([{"t0": np.zeros((1, 8, 8, 3), np.int8)}], TypeError, "for each of model.inputs"),
+        ([np.zeros((8, 8, 3), np.int8)], ValueError, r"\(1, 8, 8, 3\), not \(8, 8, 3\).*\[None\]"),
         ([np.ma.masked_all((1, 8, 8, 3), np.int8)], ValueError, "masked values"),
-        ([], TypeError, "takes 1 inputs, but got 0"),
+        ([], TypeError, "takes 1 input, but got 0"),
     ],
 )
 def test_wrong_inputs(model, inputs, error, message):
@@ -186,6 +188,8 @@ def test_compare_equal_dumps(model, images):
     comparison = model.compare(images, dumps)
     assert comparison.equal
     assert str(comparison) == "All 6 tensors that were compared are equal."
+    output = {model.outputs[0].index: model(images)}
+    assert str(model.compare(images, output)) == "The one tensor that was compared is equal."
 
 
 def test_compare_names_the_other_runtime(model, images):

@@ -21,15 +21,27 @@ class Batch(NamedTuple):
     context: Context | None  # that of its Arrays, if it has any
 
 
+def _cure_for_type(tensor: Tensor, given: np.dtype[Any]) -> str:
+    """A plain `astype` would wrap a picture's bright pixels, and the model would not tell."""
+    converted = f".astype(np.{tensor.dtype})"
+    if given.kind not in "biuf":
+        return "Give an array of numbers for each of model.inputs, in that order"
+    if given.kind == "f" and tensor.scales.size == 1:
+        coding = f"{tensor.scale!s}, {tensor.zero_point}, dtype=np.{tensor.dtype}"
+        return f"Use clq.quantize(x, {coding})"
+    if {given.name, tensor.dtype.name} == {"int8", "uint8"}:
+        sign = "-" if given == np.uint8 else "+"
+        return f"To move all 256 codes into its range, use (x.astype(int) {sign} 128){converted}"
+    if tensor.dtype.kind in "iu":
+        limits = np.iinfo(tensor.dtype)
+        return f"If its values are from {limits.min} to {limits.max}, convert it with {converted}"
+    return f"Convert it with {converted}"
+
+
 def _check_type(tensor: Tensor, x: np.ndarray | Array) -> None:
     types = x.dtype.name, tensor.dtype.name
     if types[0] != types[1] and types != ("float64", "float32"):
-        cure = f"Convert it with .astype(np.{tensor.dtype})"
-        if x.dtype.kind == "f" and tensor.scales.size == 1:
-            cure = (
-                f"Use clq.quantize(x, {tensor.scale!s}, {tensor.zero_point}, "
-                f"dtype=np.{tensor.dtype})"
-            )
+        cure = _cure_for_type(tensor, x.dtype)
         raise TypeError(f"model: the input {tensor} is {tensor.dtype}, not {x.dtype}. {cure}")
 
 
@@ -43,20 +55,19 @@ def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
     )
     if not fits or not each or first % each:
         stored = tensor.shape and (each, *wanted)
-        raise ValueError(
-            f"model: the input {tensor} has shape {stored}, not {shape}. Give one such "
-            "input, or several joined along the first axis"
-        )
+        cure = "Give one such input, or several joined along the first axis"
+        if (1, *shape) == tensor.shape:
+            cure = "Add the first axis with x[None]"
+        raise ValueError(f"model: the input {tensor} has shape {stored}, not {shape}. {cure}")
     return (first // each, *tensor.shape[:1], *given)
 
 
 def checked(programs: Programs, arrays: Sequence[np.ndarray | Array]) -> Batch:
     inputs = programs.graph.inputs
     if len(arrays) != len(inputs):
-        raise TypeError(
-            f"model: it takes {len(inputs)} inputs, but got {len(arrays)}: "
-            + ", ".join(map(str, inputs))
-        )
+        wanted = f"{len(inputs)} input{'s' * (len(inputs) != 1)}"
+        listed = ", ".join(map(str, inputs))
+        raise TypeError(f"model: it takes {wanted}, but got {len(arrays)}: {listed}")
     contexts = [x.context for x in arrays if isinstance(x, Array)]
     if not all(each._shares_arrays_with(contexts[0]) for each in contexts):
         raise ValueError("model: an input is in another context than the one before it")

@@ -178,4 +178,6 @@ def compare(
         if difference:
             report = f"The other's input is not x. In {tensor}, {difference.summary}."
             return Comparison(report, tensor.index, None, difference.values)
+    if len(dumps) == 1:
+        return Comparison("The one tensor that was compared is equal.")
     return Comparison(f"All {len(dumps)} tensors that were compared are equal.")
