@@ -5,11 +5,13 @@
 #include <string.h>
 
 #include "ops/chain/dense.h"
+#include "ops/chain/join.h"
 #include "ops/chain/launches.h"
 #include "ops/chain/variants.h"
 #include "plan/placement.h"
 
-enum { X, OTHER, SIDES, MOST_OPERANDS = CLQ_CHAIN_MEMORIES - CLQ_MAX_RESULTS };
+enum { X, OTHER, FURTHER, SIDES = FURTHER + CLQ_FURTHER_PARTS };
+enum { MOST_OPERANDS = CLQ_CHAIN_MEMORIES - CLQ_MAX_RESULTS };
 
 /* A node as a layer. Each side is a view of an earlier member's result, or one of the chain's
  * operands, or absent. */
@@ -26,7 +28,7 @@ typedef struct {
 } chain_details;
 
 static clq_tensor *side_of(clq_layer *layer, int side) {
-    return side == X ? &layer->x : &layer->other;
+    return side == X ? &layer->x : side == OTHER ? &layer->other : &layer->further[side - FURTHER];
 }
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
@@ -52,6 +54,12 @@ static bool add_member(clq_chain *chain, const clq_arguments *arguments, const m
     }
     images[number] = clq_chain_add(chain, &layer, (clq_layer_inputs){inputs[X], inputs[OTHER]},
                                    each->result.dtype);
+    for (int side = FURTHER; side < SIDES && clq_is_given(side_of(&layer, side)); side++) {
+        const clq_layer next = clq_join_further(&layer.descriptor, side_of(&layer, side));
+        images[number] = clq_chain_add(
+            chain, &next, (clq_layer_inputs){images[number], inputs[side]}, each->result.dtype);
+        layer.descriptor = next.descriptor;
+    }
     return true;
 }
 

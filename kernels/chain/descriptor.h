@@ -14,6 +14,7 @@ enum {
     CLQ_POOL_LAYER,
     CLQ_SOFTMAX_LAYER,
     CLQ_QUANTIZE_LAYER,
+    CLQ_JOIN_LAYER,
 };
 
 /* A layer may read this many bytes before and after an image, and must ignore them. It writes

@@ -5,6 +5,7 @@
 #include "chain/teams.h"
 #include "conv/cpu_depthwise.h"
 #include "nn/cpu_elementwise.h"
+#include "nn/cpu_join.h"
 #include "nn/cpu_pool.h"
 #include "nn/cpu_softmax.h"
 #include "quantize/cpu_quantize.h"
@@ -43,6 +44,7 @@ static __attribute__((noinline)) void run_share(const chain *job, layer_row laye
     case CLQ_POOL_LAYER: run_pool(layer, &own); break;
     case CLQ_SOFTMAX_LAYER: run_softmax(layer, &own); break;
     case CLQ_QUANTIZE_LAYER: run_quantize(layer, &own); break;
+    case CLQ_JOIN_LAYER: run_join(layer, &own); break;
     }
 }
 

@@ -40,5 +40,6 @@ def every_kind(ops, x):
     w, terms = _constants((13, 5, 5, 1), np.int8)
     y = ops.conv2d(x, w, groups=13, padding="same", x_zero_point=5, **terms)
     y = ops.nn.max_pool2d(ops.nn.add(x, y, **CODINGS), 2)
-    y = conv(ops, ops.nn.add(y, y[:, :1, :1], **CODINGS), 37)
+    y = ops.nn.concatenate([y, ops.nn.add(y, y[:, :1, :1], **CODINGS), y[..., :3]], 3)
+    y = conv(ops, y, 37)
     return ops.nn.softmax(ops.nn.mean(y, axis=(1, 2)), x_scale=0.05)

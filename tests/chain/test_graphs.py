@@ -68,6 +68,11 @@ def across_images(ops, x):
     return conv(ops, conv(ops, conv(ops, conv(ops, x, 16), 16)[::-1], 16), 16)
 
 
+def joined_images(ops, x):
+    x = conv(ops, x, 16)
+    return conv(ops, conv(ops, ops.nn.concatenate([x, conv(ops, x, 16)]), 16), 16)
+
+
 def varying_filters(ops, x):
     x = conv(ops, conv(ops, x, 16), 16)
     x = ops.conv2d(x, x[:, :1, :1], output=clq.Requantize(0.001))
@@ -81,6 +86,7 @@ def varying_filters(ops, x):
         (many_results, 1, "chain chain"),
         (many_operands, 6, "chain chain"),
         (across_images, 1, "chain chain"),
+        (joined_images, 1, "chain nn.concatenate chain"),
         (varying_filters, 1, "chain conv2d chain"),
     ],
 )

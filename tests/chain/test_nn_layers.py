@@ -57,6 +57,20 @@ def test_broadcasts(random, dtype, name):
             check(step, codes(random, whole, dtype), codes(random, other, dtype))
 
 
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_concatenation(random, dtype, axis):
+    for sizes in (1, 1), (64, 128), (70, 3, 33):
+        xs = [codes(random, np.insert([2, 31, 29], axis, size), dtype) for size in sizes]
+
+        def step(ops, x, *others):
+            x = ops.nn.max_pool2d(x, 1)  # a chain takes only four operands from outside
+            views = [x[:, ::-1], x] * (3 * (len(others) - 1))  # which make nine parts in all
+            return ops.nn.concatenate([*others, x, *views], axis)
+
+        check(step, *xs)
+        check(step, *(x[:1] for x in xs))
+
+
 @pytest.mark.parametrize("table_type", ["int8", "uint8"])
 def test_a_table(random, dtype, table_type):
     table = codes(random, 256, table_type)

@@ -27,14 +27,20 @@ static bool can_copy(const clq_tensor *view, bool is_bordered) {
            (view->shape.size[0] == 1 || llabs(view->stride[0]) <= INT32_MAX);
 }
 
+static bool can_bring(const clq_layer *layer, const clq_tensor *other) {
+    return !clq_is_given(other) ||
+           (can_copy(other, false) && other->shape.size[0] == layer->x.shape.size[0]);
+}
+
 bool clq_chain_takes(const clq_layer *layer) {
-    const clq_tensor *other = &layer->other;
+    for (int i = 0; i < CLQ_FURTHER_PARTS; i++) {
+        if (!can_bring(layer, &layer->further[i])) return false;
+    }
     return (layer->descriptor.kind == CLQ_QUANTIZE_LAYER ||
             can_copy(&layer->x, layer->is_bordered)) &&
            layer->x.shape.size[0] <= INT32_MAX / 2 &&
            clq_image_size(layer->descriptor.result) <= CLQ_LARGEST_IMAGE &&
-           (!clq_is_given(other) ||
-            (can_copy(other, false) && other->shape.size[0] == layer->x.shape.size[0]));
+           can_bring(layer, &layer->other);
 }
 
 static int append(clq_chain *chain, const clq_layer *layer, clq_layer_inputs inputs,

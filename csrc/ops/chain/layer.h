@@ -27,11 +27,14 @@ enum {
     CLQ_SOURCE_COUNT,
 };
 
+enum { CLQ_FURTHER_PARTS = 7 };
+
 struct clq_layer {
     clq_descriptor descriptor;
     /* Views of the operands that vary, whose first axis runs through the images. They may have any
      * strides, since the chain copies them into its workspace. `other` may be absent. */
     clq_tensor x, other;
+    clq_tensor further[CLQ_FURTHER_PARTS]; /* of the same kind: see ops/chain/join.h */
     /* The layer wants its padding written out. x is then [images, height, width, channels], and
      * lies `taps.before` within the descriptor's. */
     bool is_bordered;

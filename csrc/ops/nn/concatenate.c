@@ -1,6 +1,6 @@
 /* Joins arrays along an axis, each through a table of its own if there are tables. With a single
  * array it is a dense copy, which is all that a transpose needs. */
-#include "ops/chain/layer.h"
+#include "ops/chain/join.h"
 #include "ops/nn/nn.h"
 #include "plan/copy.h"
 
@@ -74,9 +74,11 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
-    (void)result;
-    return part_count(arguments) == 1 && !clq_is_given(&arguments->operands[TABLES]) &&
-           clq_describe_copy(&arguments->operands[0], layer);
+    const clq_tensor *parts = arguments->operands;
+    const int count = part_count(arguments), axis = (int)arguments->options[0].integer;
+    if (clq_is_given(&parts[TABLES])) return false;
+    return count == 1 ? clq_describe_copy(parts, layer)
+                      : clq_describe_join(parts, count, axis, result, layer);
 }
 
 #define PART(index) {"x" #index, CLQ_OPTIONAL | CLQ_MOVABLE, CLQ_STRIDED}
