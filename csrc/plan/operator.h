@@ -5,7 +5,7 @@
 #include "base/window.h"
 #include "plan/variant.h"
 
-enum { CLQ_MAX_OPERANDS = 16, CLQ_MAX_OPTIONS = 40, CLQ_MAX_RESULTS = 2 };
+enum { CLQ_MAX_OPERANDS = 16, CLQ_MAX_OPTIONS = 44, CLQ_MAX_RESULTS = 2 };
 
 /* The form in which `plan` receives an operand, on the device unless it says otherwise. */
 typedef enum {

@@ -30,6 +30,9 @@ def newer_layers(library):
         "nf4": {"weights": "nf4", "inputs": "float", "smoothing": np.arange(1, 7)},
         "fp8_block": {"weights": clq.Format("fp8_block", group_rows=3), "inputs": "fp8_block"},
         "table": {"weights": clq.Format([-1, 0, 1], per_tensor=True), "inputs": "nf4"},
+        "chip": {"weights": "e2m3", "inputs": "e3m2", "accumulator": clq.TensorCore("b200")},
+        "exact": {"weights": "mxfp4", "inputs": "nvfp4", "accumulator": "exact"},
+        "register": {"accumulator": clq.Accumulator(14, "saturate")},
         "w4a4": {"weights": clq.Format("int4", full_range=True), "inputs": "int4"},
     }
     layers = {name: library.Linear(WEIGHT, X[0, :4], **each) for name, each in recipes.items()}

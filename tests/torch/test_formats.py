@@ -66,6 +66,21 @@ def test_a_calibrated_scale_is_the_formats_own(device, inputs, scale):
     assert layer_errors(model, quantized, [batch * 2])["0"].clipped == 0.25
 
 
+def test_each_layer_may_have_its_own_accumulator(device):
+    model = nn.Sequential(nn.Linear(6, 40), nn.Linear(40, 3)).to(device)
+    fp8 = {"weights": "float8_e4m3fn", "inputs": "float8_e4m3fn"}
+    sums = clq.TensorCore("h100"), "exact"
+    own = {"1": {"accumulator": sums[1]}}
+    quantized = quantize_model(model, **fp8, accumulator=sums[0], per_layer=own)
+    expected = X
+    for each, accumulator in zip(model, sums, strict=True):
+        weight, bias = each.weight.numpy(force=True), each.bias.numpy(force=True)
+        expected = clq.reference.Linear(weight, bias, **fp8, accumulator=accumulator)(expected)
+    assert_same(quantized(torch.from_numpy(X).to(device)).cpu(), expected)
+    with pytest.raises(RuntimeError, match="accumulator"):
+        quantize_model(model, **fp8).load_state_dict(quantized.state_dict())
+
+
 def test_least_squares_is_refused_for_floats():
     with pytest.raises(ValueError, match='"mse" is for integer inputs'):
         quantize_model(nn.Linear(4, 3), inputs="nvfp4", input_scale="mse", calibration=[])

@@ -44,8 +44,8 @@ static bool plan_skinny(clq_plan *plan, const clq_accumulator *accumulator,
     return clq_plan_skinny(plan, &launch, &size);
 }
 
-bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
-                              const clq_product *product) {
+static bool plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
+                                 const clq_product *product) {
     const stepping_kernel *kernel = kernel_for(plan);
     /* The epilogue only carries the bias and the result's place. */
     clq_product sums = *product;
@@ -62,6 +62,15 @@ bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator
     if (!clq_pass_centred_product(plan, &launch, &sums, &stored)) return false;
     clq_pass_rule(&launch, accumulator);
     return kernel->schedule(plan, &launch, &kernel->tile, &size);
+}
+
+bool clq_plan_accumulated_product(clq_plan *plan, const clq_accumulator *accumulator,
+                                  clq_product product) {
+    const clq_output output = product.output;
+    return clq_begin_accumulation(plan, accumulator, &product.output) &&
+           (accumulator->summing == CLQ_STEPPED ? plan_stepped_product(plan, accumulator, &product)
+                                                : clq_plan_product(plan, &product)) &&
+           clq_end_accumulation(plan, accumulator, &product.output.result, &output);
 }
 
 typedef struct {
@@ -100,7 +109,7 @@ static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor 
     self->product.a = *im2col;
     self->product.output.result = *result;
     self->product.output.rows = clq_shape_without_last(&result->shape, 1);
-    return clq_plan_stepped_product(plan, self->accumulator, &self->product);
+    return plan_stepped_product(plan, self->accumulator, &self->product);
 }
 
 static bool plan_narrow_groups(clq_plan *plan, stepped_im2col *terms,

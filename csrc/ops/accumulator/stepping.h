@@ -1,5 +1,4 @@
-/* Products and convolutions for accumulators whose result depends on the order of the sum. Their
- * outputs come from clq_begin_accumulation, so they have no stage. */
+/* Products and convolutions for accumulators whose result depends on the order of the sum. */
 #ifndef CLQ_OPS_ACCUMULATOR_STEPPING_H
 #define CLQ_OPS_ACCUMULATOR_STEPPING_H
 
@@ -7,10 +6,11 @@
 #include "ops/conv/convolution.h"
 #include "ops/matmul/product.h"
 
-bool clq_plan_stepped_product(clq_plan *plan, const clq_accumulator *accumulator,
-                              const clq_product *product);
+/* From the codes to the output's stage, on whichever kernels the accumulator needs. */
+bool clq_plan_accumulated_product(clq_plan *plan, const clq_accumulator *accumulator,
+                                  clq_product product);
 
-/* The zero points are placed parameters. */
+/* The zero points are placed parameters. The output comes from clq_begin_accumulation. */
 bool clq_plan_stepped_convolution(clq_plan *plan, const clq_accumulator *accumulator,
                                   const clq_convolution *convolution,
                                   const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,

@@ -30,8 +30,8 @@ static bool can_run(const clq_plan *plan, const clq_gemv *gemv) {
     const clq_grouped_case *job = &gemv->job;
     return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) &&
            job->rows <= most_rows(job) && has_decoder(job) && !job->x_is_decoded &&
-           job->depth > 0 && job->depth % 8 == 0 && job->columns <= MOST_COLUMNS &&
-           clq_count(gemv->input_scale) <= 1;
+           job->accumulator.summing == CLQ_CHECKED && job->depth > 0 && job->depth % 8 == 0 &&
+           job->columns <= MOST_COLUMNS && clq_count(gemv->input_scale) <= 1;
 }
 
 static int64_t lines_of(const clq_grouped_case *job) {

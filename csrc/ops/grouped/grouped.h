@@ -5,6 +5,7 @@
 
 #include "ops/common/formats.h"
 #include "ops/common/schedules.h"
+#include "ops/gemm/rule.h"
 #include "ops/grouped/product.h"
 #include "ops/matmul/linear.h"
 
@@ -19,6 +20,10 @@ int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format);
 /* Packs dense [N, K] codes into `memory`, or into new memory if that is NULL. */
 bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_format *format,
                            int layout, const clq_tensor *memory, clq_tensor *packed);
+
+/* The reverse, into dense `codes` that have their memory. */
+bool clq_plan_grouped_unpack(clq_plan *plan, const clq_tensor *packed, const clq_format *format,
+                             const clq_tensor *codes);
 
 /* The `details` of a variant are a list of these, and the first that suits a case runs it. */
 typedef struct {
@@ -36,6 +41,9 @@ typedef struct {
 
 extern const clq_variant_table clq_grouped_variants;
 
+/* It takes the place of any variant's kernels where the sums are made in an accumulator. */
+extern const clq_grouped_kernel clq_grouped_stepping;
+
 /* The places of grouped_linear's own arguments. */
 enum {
     CLQ_GROUPED_ZERO_POINTS = CLQ_LINEAR_OPERAND_COUNT,
@@ -49,6 +57,8 @@ enum {
     CLQ_GROUPED_WEIGHT_FORMAT,
     CLQ_GROUPED_INPUT_FORMAT = CLQ_GROUPED_WEIGHT_FORMAT + CLQ_FORMAT_OPTION_COUNT,
     CLQ_GROUPED_STAGE_OPTIONS = CLQ_GROUPED_INPUT_FORMAT + CLQ_FORMAT_OPTION_COUNT,
+    CLQ_GROUPED_RULE = CLQ_GROUPED_STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT,
+    CLQ_GROUPED_ACCUMULATOR = CLQ_GROUPED_RULE + CLQ_RULE_OPTION_COUNT,
 };
 
 #endif

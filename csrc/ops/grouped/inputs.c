@@ -1,7 +1,14 @@
 #include "ops/grouped/inputs.h"
 
+#include "ops/grouped/grouped.h"
 #include "ops/quantize/quantize.h"
 #include "plan/segments.h"
+
+clq_input_format clq_input_format_of(clq_arguments *arguments) {
+    return (clq_input_format){clq_format_from(&arguments->options[CLQ_GROUPED_INPUT_FORMAT]),
+                              &arguments->operands[CLQ_LINEAR_INPUT_SCALE],
+                              &arguments->operands[CLQ_GROUPED_INPUT_TABLE]};
+}
 
 static bool has_row_scales(const clq_format *format) {
     const clq_element *element = format->element;

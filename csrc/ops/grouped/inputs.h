@@ -14,6 +14,9 @@ typedef struct {
     const clq_tensor *table;
 } clq_input_format;
 
+/* From grouped_linear's arguments. */
+clq_input_format clq_input_format_of(clq_arguments *arguments);
+
 /* Whether its codes are whole numbers with a float32 scale for each row, or one for all. */
 bool clq_has_whole_rows(const clq_format *format);
 

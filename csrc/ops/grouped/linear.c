@@ -2,8 +2,8 @@
  * stage's. Each stands for ones if it is absent, which changes no bit. */
 #include <inttypes.h>
 
+#include "ops/grouped/by_rule.h"
 #include "ops/grouped/gemv.h"
-#include "ops/grouped/grouped.h"
 #include "ops/grouped/inputs.h"
 #include "ops/quantize/quantize.h"
 #include "plan/copy.h"
@@ -64,6 +64,13 @@ static bool multiplies_codes(const clq_arguments *arguments) {
            !clq_is_given(&arguments->operands[CLQ_GROUPED_OFFSETS]);
 }
 
+static clq_accumulator accumulator_of(const clq_arguments *arguments) {
+    const clq_format weights = clq_format_from(&arguments->options[CLQ_GROUPED_WEIGHT_FORMAT]);
+    const int64_t length = clq_group_length(&weights, arguments->operands[WEIGHTS].shape.size[0]);
+    return clq_accumulator_of(&arguments->options[CLQ_GROUPED_ACCUMULATOR], length,
+                              &(clq_tensor){0});
+}
+
 /* Groups this long are no recipe's, so they are refused and no kernel has to watch its sums. */
 static bool check_sums_fit(const clq_format *weights, const clq_format *inputs, int64_t depth,
                            clq_status *status) {
@@ -77,6 +84,26 @@ static bool check_sums_fit(const clq_format *weights, const clq_format *inputs, 
                     length, longest);
 }
 
+/* The layer has told its user what an accumulator needs. This guards the kernels. */
+static bool check_sums(const clq_arguments *arguments, const clq_format *weights,
+                       const clq_format *inputs, clq_status *status) {
+    const clq_option *options = arguments->options;
+    const int64_t depth = arguments->operands[WEIGHTS].shape.size[0];
+    if (clq_rule_from(&options[CLQ_GROUPED_RULE]).kind != CLQ_FASTEST_SUMS) {
+        if (!inputs->element || clq_has_byte_scales(weights) ||
+            clq_is_given(&arguments->operands[CLQ_GROUPED_OFFSETS])) {
+            return clq_fail(status, CLQ_VALUE_ERROR,
+                            "a rule needs codes on both sides, float32 scales and no offsets");
+        }
+        return clq_check_sum_rule(&options[CLQ_GROUPED_RULE], status);
+    }
+    if (accumulator_of(arguments).summing != CLQ_CHECKED) {
+        return multiplies_codes(arguments) ||
+               clq_fail(status, CLQ_VALUE_ERROR, "an Accumulator needs integers on both sides");
+    }
+    return !multiplies_codes(arguments) || check_sums_fit(weights, inputs, depth, status);
+}
+
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     const clq_option *options = arguments->options;
@@ -86,28 +113,21 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
            clq_check_held_format(&options[CLQ_GROUPED_WEIGHT_FORMAT], status) &&
            check_formats(arguments, &weights, &inputs, status) &&
            check_groups(arguments, &weights, status) &&
-           (!multiplies_codes(arguments) ||
-            check_sums_fit(&weights, &inputs, operands[WEIGHTS].shape.size[0], status));
-}
-
-static clq_input_format inputs_of(clq_arguments *arguments) {
-    return (clq_input_format){clq_format_from(&arguments->options[CLQ_GROUPED_INPUT_FORMAT]),
-                              &arguments->operands[INPUT_SCALE],
-                              &arguments->operands[CLQ_GROUPED_INPUT_TABLE]};
+           check_sums(arguments, &weights, &inputs, status);
 }
 
 /* x becomes a matrix of the floats that the product takes, or that are to become its codes. */
 static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_output *output) {
     clq_tensor *operands = arguments->operands, *x = &operands[X];
-    const clq_input_format inputs = inputs_of(arguments);
+    const clq_input_format inputs = clq_input_format_of(arguments);
     *x = clq_reshaped(x, &(clq_shape){2, {output->rows.size[0], operands[WEIGHTS].shape.size[0]}});
     if (!clq_plan_permuted(plan, x, &operands[CLQ_GROUPED_PERMUTATION])) return false;
     if (!inputs.format.element) return true;
-    const bool as_codes = multiplies_codes(arguments);
-    if (as_codes && clq_is_plain_int8(&inputs.format)) return true;
+    const bool as_codes = multiplies_codes(arguments), by_rule = clq_sums_by_rule(plan, arguments);
+    if (as_codes && !by_rule && clq_is_plain_int8(&inputs.format)) return true;
     return clq_plan_parameter(plan, inputs.static_scale, &inputs.static_scale->shape) &&
            clq_plan_smoothed(plan, x, &operands[SMOOTHING]) &&
-           (as_codes || clq_plan_input_values(plan, &inputs, x, &operands[ROW_SCALE]));
+           (as_codes || by_rule || clq_plan_input_values(plan, &inputs, x, &operands[ROW_SCALE]));
 }
 
 static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output *output) {
@@ -130,12 +150,14 @@ static clq_grouped_case case_of(const clq_arguments *arguments, const clq_output
         .has_zero_points = clq_is_given(&operands[CLQ_GROUPED_ZERO_POINTS]),
         .has_offsets = clq_is_given(&operands[CLQ_GROUPED_OFFSETS]),
         .x_is_decoded = inputs.element && !as_codes,
+        .accumulator = accumulator_of(arguments),
     };
 }
 
 /* The first that suits the case, as it is or in terms. It changes `job` to the form that it takes.
  */
 static const clq_grouped_kernel *choose_kernel(const clq_variant *variant, clq_grouped_case *job) {
+    if (job->accumulator.summing != CLQ_CHECKED) return &clq_grouped_stepping;
     const clq_grouped_case split = clq_for_tensor_cores(job);
     const clq_grouped_kernel *kernel = variant->details;
     for (; kernel->suits && !kernel->suits(job); kernel++) {
@@ -175,7 +197,7 @@ static bool plan_inputs(clq_plan *plan, clq_arguments *arguments, const clq_grou
     clq_tensor *operands = arguments->operands;
     const clq_tensor *x = &operands[X];
     if (job->input == CLQ_INT8) {
-        const clq_input_format inputs = inputs_of(arguments);
+        const clq_input_format inputs = clq_input_format_of(arguments);
         return clq_plan_allocate(plan, rows) &&
                (clq_is_plain_int8(&inputs.format)
                     ? clq_plan_linear_codes(plan, operands, false, rows)
@@ -218,15 +240,16 @@ static bool plan_kernel(clq_plan *plan, clq_arguments *arguments, clq_grouped_ca
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
-    static const float one = 1;
-    clq_tensor *scale = &operands[CLQ_LINEAR_STAGE + CLQ_STAGE_SCALE];
-    if (!clq_is_given(scale)) *scale = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
-
     const clq_output output =
         clq_linear_output(operands, &arguments->options[CLQ_GROUPED_STAGE_OPTIONS], &results[0]);
     if (!plan_floats(plan, arguments, &output)) return false;
     const clq_grouped_case job = case_of(arguments, &output);
     if (!plan_weights(plan, &operands[WEIGHTS], &job.weights)) return false;
+    if (clq_sums_by_rule(plan, arguments)) return clq_plan_by_rule(plan, arguments, &output);
+
+    static const float one = 1;
+    clq_tensor *scale = &operands[CLQ_LINEAR_STAGE + CLQ_STAGE_SCALE];
+    if (!clq_is_given(scale)) *scale = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
     const clq_grouped_weights weights = {operands[WEIGHTS],
                                          clq_grouped_words(&operands[WEIGHTS], &job.weights),
                                          operands[CLQ_GROUPED_SCALES],
@@ -239,7 +262,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                            .input_scale = &operands[INPUT_SCALE],
                            .smoothing = &operands[SMOOTHING],
                            .output = &output};
-    const clq_input_format inputs = inputs_of(arguments);
+    const clq_input_format inputs = clq_input_format_of(arguments);
     const bool gemv_takes_x = job.input != CLQ_INT8 || clq_is_plain_int8(&inputs.format);
     const clq_choice choice = gemv_takes_x ? clq_choose_gemv(plan, &gemv) : (clq_choice){0};
     if (choice.rows) return clq_plan_gemv(plan, &gemv, choice);
@@ -247,7 +270,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
-    const clq_input_format inputs = inputs_of(arguments);
+    const clq_input_format inputs = clq_input_format_of(arguments);
     if (clq_ties_rows(&inputs.format, inputs.static_scale))
         *window = clq_whole_window(&window->whole);
     clq_window_widen(window, -1);
@@ -271,6 +294,8 @@ const clq_operator clq_op_grouped_linear = {
             CLQ_FORMAT_OPTIONS("weight"),
             CLQ_FORMAT_OPTIONS("input"),
             CLQ_STAGE_OPTIONS,
+            CLQ_RULE_OPTIONS,
+            CLQ_ACCUMULATOR_OPTIONS,
         },
     .variants = &clq_grouped_variants,
     .check = check,

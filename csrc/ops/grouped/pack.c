@@ -54,6 +54,12 @@ bool clq_plan_grouped_pack(clq_plan *plan, const clq_tensor *codes, const clq_fo
     return clq_plan_items(plan, &launch, padded_columns(packed), clq_grouped_words(packed, format));
 }
 
+bool clq_plan_grouped_unpack(clq_plan *plan, const clq_tensor *packed, const clq_format *format,
+                             const clq_tensor *codes) {
+    const clq_launch launch = launch_of("grouped/unpack.cl", codes, packed, format);
+    return clq_plan_items(plan, &launch, packed->shape.size[1], packed->shape.size[0]);
+}
+
 static bool check_layout(const clq_tensor *packed, const clq_option *options, clq_status *status) {
     if (packed->packing != CLQ_GROUPED_COLUMNS && packed->packing != CLQ_GROUPED_PANELS) {
         return clq_fail(status, CLQ_VALUE_ERROR, "there is no such weight layout");
@@ -99,10 +105,8 @@ static bool check_unpack(const clq_arguments *arguments, clq_tensor *results, cl
 }
 
 static bool plan_unpack(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    const clq_tensor *packed = &arguments->operands[0];
     const clq_format format = clq_format_from(&arguments->options[FORMAT]);
-    const clq_launch launch = launch_of("grouped/unpack.cl", &results[0], packed, &format);
-    return clq_plan_items(plan, &launch, packed->shape.size[1], packed->shape.size[0]);
+    return clq_plan_grouped_unpack(plan, &arguments->operands[0], &format, &results[0]);
 }
 
 const clq_operator clq_op_grouped_unpack = {

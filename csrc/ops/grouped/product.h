@@ -2,6 +2,7 @@
 #ifndef CLQ_OPS_GROUPED_PRODUCT_H
 #define CLQ_OPS_GROUPED_PRODUCT_H
 
+#include "ops/accumulator/accumulator.h"
 #include "ops/common/formats.h"
 
 /* What a kernel is chosen by. */
@@ -15,6 +16,7 @@ typedef struct {
      * order whatever the number of rows, so K is never split. */
     bool x_is_decoded;
     bool in_terms; /* each row of float32 inputs has become two of `rows`, in bfloat16 */
+    clq_accumulator accumulator; /* of each group's sum of codes */
 } clq_grouped_case;
 
 /* Whether the weights less their zero points are all integers, whose sums a kernel may scale. */

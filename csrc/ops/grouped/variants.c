@@ -50,6 +50,18 @@ static bool plan_scaled_panels(clq_plan *plan, clq_launch *launch, const clq_gro
         &(clq_product_size){.batches = 1, .rows = job->rows, .columns = job->columns});
 }
 
+static bool plan_stepping(clq_plan *plan, clq_launch *launch, const clq_grouped_case *job) {
+    const bool in_panels = plan->variant->layout == CLQ_GROUPED_PANELS;
+    clq_define(launch, "PANEL_LOG2", in_panels ? 4 : 0);
+    clq_pass_rule(launch, &job->accumulator);
+    return clq_item_per_tile(
+        plan, launch, &(clq_tiling){4, in_panels ? 16 : 4, 0},
+        &(clq_product_size){.batches = 1, .rows = job->rows, .columns = job->columns});
+}
+
+const clq_grouped_kernel clq_grouped_stepping = {"grouped/stepped.cl",
+                                                 .schedule_case = plan_stepping};
+
 /* Within the limit, the kernel finds a group by multiplying with a reciprocal. */
 static bool has_even_groups(const clq_grouped_case *job) {
     const bool even =

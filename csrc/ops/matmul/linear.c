@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 
+#include "ops/accumulator/stepping.h"
 #include "ops/common/checks.h"
 #include "ops/grouped/gemv.h"
 #include "ops/matmul/product.h"
@@ -12,7 +13,7 @@
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
 enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
-enum { MATCH, SUMS_FIT, STAGE_OPTIONS };
+enum { MATCH, SUMS_FIT, STAGE_OPTIONS, ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT };
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
 
@@ -82,7 +83,8 @@ bool clq_plan_linear_codes(clq_plan *plan, clq_tensor *operands, bool as_tflite,
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     return clq_check_linear(arguments->operands, &arguments->options[STAGE_OPTIONS], &results[0],
-                            status);
+                            status) &&
+           clq_check_accumulator(&arguments->options[ACCUMULATOR], &results[0].dtype, status);
 }
 
 /* As a grouped layer with one group, whose scale is the stage's. That gives the same bits. */
@@ -117,23 +119,27 @@ static bool has_gemv_form(const clq_tensor *operands, const clq_output *output) 
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
+    const clq_accumulator accumulator = clq_accumulator_of(
+        &arguments->options[ACCUMULATOR], operands[WEIGHTS].shape.size[0], &(clq_tensor){0});
+    const bool is_proved = arguments->options[SUMS_FIT].integer != 0; /* by the caller */
     clq_product product = {
         .b = operands[WEIGHTS],
         .b_zero_point = operands[WEIGHT_ZERO_POINT],
-        .wraps = arguments->options[SUMS_FIT].integer != 0, /* the caller has proved it */
+        .wraps = is_proved || accumulator.summing != CLQ_CHECKED,
         .output = clq_linear_output(operands, &arguments->options[STAGE_OPTIONS], &results[0]),
     };
     const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
     product.a = clq_tensor_of(CLQ_INT8, &codes);
     const bool as_tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
-    if (!as_tflite && has_gemv_form(operands, &product.output)) {
+    if (!as_tflite && accumulator.summing <= CLQ_AS_INT32 &&
+        has_gemv_form(operands, &product.output)) {
         const clq_gemv gemv = as_gemv(operands, &product.output);
         const clq_choice choice = clq_choose_gemv(plan, &gemv);
         if (choice.rows) return clq_plan_gemv(plan, &gemv, choice);
     }
     return clq_plan_allocate(plan, &product.a) &&
            clq_plan_linear_codes(plan, operands, as_tflite, &product.a) &&
-           clq_plan_product(plan, &product);
+           clq_plan_accumulated_product(plan, &accumulator, product);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
@@ -152,7 +158,8 @@ const clq_operator clq_op_linear = {
         },
     .options = {{.name = "match", .kind = CLQ_WORD, .words = MATCHES},
                 CLQ_INTEGER_OPTION("sums_fit"),
-                CLQ_STAGE_OPTIONS},
+                CLQ_STAGE_OPTIONS,
+                CLQ_ACCUMULATOR_OPTIONS},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

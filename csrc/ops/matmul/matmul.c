@@ -70,13 +70,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     if (!clq_plan_residual(plan, &arguments->operands[RESIDUAL])) return false;
     const clq_accumulator accumulator = accumulator_of(arguments);
-    clq_product product = product_of(arguments, results);
-    const clq_output output = product.output;
-    return clq_begin_accumulation(plan, &accumulator, &product.output) &&
-           (accumulator.summing == CLQ_STEPPED
-                ? clq_plan_stepped_product(plan, &accumulator, &product)
-                : clq_plan_product(plan, &product)) &&
-           clq_end_accumulation(plan, &accumulator, &product.output.result, &output);
+    return clq_plan_accumulated_product(plan, &accumulator, product_of(arguments, results));
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

@@ -1,5 +1,8 @@
 from __future__ import annotations
 
+import functools
+import math
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -7,19 +10,30 @@ import numpy as np
 from clquant._formats._keywords import has_keywords
 from clquant._layers import linear as device
 from clquant._layers.linear._base import LinearBase
-from clquant._layers.linear._host_weight import HostWeight, weight_of
+from clquant._layers.linear._host_weight import HostWeight, encoded_of, weight_of
+from clquant._ops import encoded as device_encoded
+from clquant._ops.accumulator import Accumulator
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._array import Array
 from clquant._runtime._context import Context
 from clquant._runtime._results import Out
-from clquant.reference._encode import Encoded, encode, fake_quantize
+from clquant.reference._encode import Encoded, block_scales, encode, fake_quantize
 from clquant.reference._epilogue import activated
+from clquant.reference._gemm import gemm
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
 from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
 __all__ = ["Linear"]
+
+_HOPPERS_FP8 = {"float8_e4m3fn", "float8_e5m2"}
+
+
+def _least_normal(encoded: device_encoded.Encoded) -> float:
+    """Of the block with the greatest scale."""
+    scale = np.max(abs(block_scales(encoded)), initial=0)
+    return float(scale * 2.0 ** (1 - encoded.format.element.bias))
 
 
 @documented_as(device.Linear)
@@ -98,11 +112,17 @@ class Linear(LinearBase):
 
     def _bound(self, x: Input) -> Values | None:
         """How far a device's value may lie from the exact one, or None if its bits are defined."""
-        if self._recipe.multiplies_codes:
+        recipe, inputs = self._recipe, self._recipe.inputs
+        if recipe.multiplies_codes or recipe.follows_gemm:
             return None
-        sizes = abs(self._floats_of(self._arranged(x))) @ abs(self._matrix()).T
-        steps = self.in_features + (4 if self._recipe.version == 1 else 8)
-        return np.asarray(steps * 2.0**-22 * (sizes + abs(0 if self.bias is None else self.bias)))
+        values, weight = abs(self._floats_of(self._arranged(x))), abs(self._matrix())
+        sizes = values @ weight.T + abs(0 if self.bias is None else self.bias)
+        bound = (self.in_features + (4 if recipe.version == 1 else 8)) * 2.0**-22 * sizes
+        if inputs and {inputs.element.name, recipe.weights.element.name} <= _HOPPERS_FP8:
+            codes = encode(self._arranged(x), inputs, global_scale=self.input_scale)
+            values = np.maximum(values, _least_normal(codes))
+            bound += 132 * 2.0**-13 * values @ np.maximum(weight, _least_normal(self.encoded)).T
+        return np.asarray(bound)
 
     def _codes_of(self, x: Values) -> tuple[Values, Values]:
         """They are less their zero point, and each row has a scale."""
@@ -121,17 +141,29 @@ class Linear(LinearBase):
     def _on_codes(self, x: Values) -> Values:
         codes, row_scale = self._codes_of(x)
         weight, (scales, zero_points) = self.codes, map(self._by_output, self._weight[1:3])
+        register = self.accumulator if isinstance(self.accumulator, Accumulator) else None
+        sums_of = functools.partial(matmul, accumulator=register)
         point = np.float32(2.0**-self._recipe.weights.element.mantissa_bits)
         if self.group_size is None and point == 1:
-            sums = matmul(codes, weight.T, b_zero_point=zero_points[:, 0])
+            sums = sums_of(codes, weight.T, b_zero_point=zero_points[:, 0])
             return self._biased(float32(sums) * (row_scale[..., None] * scales[:, 0]))
         totals = np.zeros((*x.shape[:-1], self.out_features), np.float32)
         for group, inputs in enumerate(self._groups()):
-            sums = matmul(
+            sums = sums_of(
                 codes[..., inputs], weight[:, inputs].T, b_zero_point=zero_points[:, group]
             )
             totals += float32(sums) * scales[:, group]
         return self._biased(totals * (row_scale[..., None] * point))
+
+    def _by_rule(self, x: Values) -> Values:
+        recipe = replace(self._recipe, permutation=None)
+        assert recipe.inputs is not None
+        rows = x.reshape(math.prod(x.shape[:-1]), self.in_features)
+        codes = encode(rows, recipe.inputs, global_scale=self.input_scale)
+        options: dict[str, Any] = {"accumulator": self.accumulator, "activation": self.activation}
+        weight = encoded_of(Encoded, recipe, self._weight)
+        results: Values = gemm(codes, weight.T, self.bias, beta=1, **options)
+        return results.reshape(*x.shape[:-1], self.out_features)
 
     @overload
     def __call__(self, x: Input, *, out: Out) -> Out: ...
@@ -140,7 +172,8 @@ class Linear(LinearBase):
     def __call__(self, x: Input, *, out: Output = None) -> np.ndarray | Array:
         dtype = self._recipe.dry_call(x, out).check().dtype
         with np.errstate(all="ignore"):
-            arithmetic = self._on_codes if self._recipe.multiplies_codes else self._on_floats
+            plainly = self._on_codes if self._recipe.multiplies_codes else self._on_floats
+            arithmetic = self._by_rule if self._recipe.follows_gemm else plainly
             result = arithmetic(self._arranged(x)).astype(dtype)
         if out is None:
             return result

@@ -178,9 +178,10 @@ def quantize_model(
     progress : bool, optional
         Whether to show progress bars. By default only a call with `calibration` does.
     **options
-        Keywords of `clq.Linear`, such as `weights="mxfp4"`, and two that are worked out from
-        `calibration`. `smoothing_alpha=0.5` applies SmoothQuant. `input_scale="minmax"`,
-        `"percentile"` (with `percentile=`) or, for integers, `"mse"` gives static scales.
+        Keywords of `clq.Linear`, such as `weights="mxfp4"` or `accumulator`, and two that are
+        worked out from `calibration`. `smoothing_alpha=0.5` applies SmoothQuant.
+        `input_scale="minmax"`, `"percentile"` (with `percentile=`) or, for integers, `"mse"` gives
+        static scales.
 
     Returns
     -------

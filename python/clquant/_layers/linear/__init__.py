@@ -50,13 +50,18 @@ class Linear(LinearBase, Layer):
         Positive factors, `[in]`, that multiply the weight's columns and divide x's.
     activation : Activation or str, optional
         The function that is applied after the bias.
+    accumulator : TensorCore, "exact" or Accumulator, optional
+        How the products are summed. The first two give the bits of `gemm` on the codes of x and
+        of the weight, on every device. An `Accumulator` holds each group's sum of integers. The
+        default is the fastest way.
     variant : str, optional
         The kernel to run, one of `clq.variants(layer)`. The default is the device's best.
 
     Raises
     ------
     TypeError
-        If `weight` does not hold floats, or `group_size` is not an integer.
+        If `weight` does not hold floats, `group_size` is not an integer, or the accumulator does
+        not take the formats.
     ValueError
         If a shape does not suit the weight's, a name is unknown, the weight is not finite, or a
         scale or factor is not positive. `per_tensor` with `group_size` is one too, and so is

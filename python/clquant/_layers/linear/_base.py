@@ -16,6 +16,7 @@ from clquant._formats._keywords import has_keywords, weight_format, with_fields
 from clquant._layers.linear import _files
 from clquant._layers.linear._host_weight import HostWeight, checked_weight, encoded_of
 from clquant._layers.linear._recipe import FLOATS, Recipe, checked_recipe
+from clquant._layers.linear._sums import LayerAccumulator
 from clquant._ops.encoded import Encoded
 from clquant._ops.epilogue import Activation
 from clquant._runtime import _arguments
@@ -86,6 +87,7 @@ class LinearBase(abc.ABC):
         input_scale: Input | None = None,
         smoothing: Input | None = None,
         activation: Activation | str | None = None,
+        accumulator: LayerAccumulator = None,
         variant: str | None = None,
     ) -> None:
         matrix = _arguments.float_data(weight)
@@ -101,6 +103,7 @@ class LinearBase(abc.ABC):
             input_scale=input_scale,
             smoothing=smoothing,
             activation=activation,
+            accumulator=accumulator,
         )
         self._follow(recipe, variant)
         self._quantize(matrix, variant)
@@ -122,6 +125,7 @@ class LinearBase(abc.ABC):
         input_scale: Input | None = None,
         smoothing: Input | None = None,
         activation: Activation | str | None = None,
+        accumulator: LayerAccumulator = None,
         variant: str | None = None,
     ) -> Self:
         """Make the layer whose weight is `(codes - zero_points) * scales`.
@@ -158,6 +162,8 @@ class LinearBase(abc.ABC):
             after it was smoothed.
         activation : Activation or str, optional
             The function that is applied after the bias.
+        accumulator : TensorCore, "exact" or Accumulator, optional
+            How the products are summed, as for `Linear`.
         variant : str, optional
             The kernel to run, one of `clq.variants(layer)`.
 
@@ -169,7 +175,7 @@ class LinearBase(abc.ABC):
         Raises
         ------
         TypeError
-            If an array does not hold numbers.
+            If an array does not hold numbers, or the accumulator does not take the formats.
         ValueError
             If a code or zero point is not a whole number in the range of `weights`, a value is not
             finite, a shape does not suit the codes', or `Linear` refuses a keyword.
@@ -188,7 +194,9 @@ class LinearBase(abc.ABC):
         widest = _widest(label, named, zero_points, offsets)
         vectors = {"bias": bias, "input_scale": input_scale, "smoothing": smoothing}
         vectors["permutation"] = permutation
-        recipe = checked_recipe(label, shape, widest, inputs, activation=activation, **vectors)
+        recipe = checked_recipe(
+            label, shape, widest, inputs, activation=activation, accumulator=accumulator, **vectors
+        )
         recipe = replace(recipe, least_version=2)
         weight = checked_weight(label, recipe, codes, scales, zero_points, offsets, global_scale)
         axes = [np.ndim(each) for each in (scales, zero_points, offsets)]  # type: ignore[arg-type]
@@ -388,6 +396,11 @@ class LinearBase(abc.ABC):
     def bias(self) -> NDArray[np.float32] | None:
         """The read-only float32 bias, `[out]`, or None."""
         return self._recipe.bias
+
+    @property
+    def accumulator(self) -> LayerAccumulator:
+        """How the products are summed, or None for the fastest way."""
+        return self._recipe.accumulator
 
     @property
     def activation(self) -> Activation | None:

@@ -17,6 +17,7 @@ from clquant._base import _dtypes, _extras, _writing
 from clquant._formats._elements import Element
 from clquant._formats._format import Format
 from clquant._formats._keywords import has_keywords, weight_format
+from clquant._layers.linear import _sums
 from clquant._layers.linear._host_weight import HostWeight, checked_weight, scale_bytes
 from clquant._layers.linear._recipe import Recipe, checked_recipe
 from clquant._ops.epilogue import Activation
@@ -47,6 +48,7 @@ class _Settings(NamedTuple):
     symmetric: bool
     per_tensor: bool
     activation: dict[str, Any] | None
+    accumulator: dict[str, Any] | str | None  # left out if there is none
 
 
 class _Form(NamedTuple):
@@ -112,18 +114,19 @@ def _checksum(tensors: dict[str, NDArray[Any]], settings: str) -> str:
 def _header(recipe: Recipe) -> dict[str, str]:
     """The metadata, less the checksum."""
     weights, inputs = recipe.weights, recipe.inputs
-    settings = json.dumps(
-        _Settings(
-            shape=list(recipe.shape),
-            weights=weights.element.name if has_keywords(weights) else weights._keywords(),
-            inputs=recipe.input_name or (inputs._keywords() if inputs else "float"),
-            group_size=weights.group_size,
-            symmetric=weights.symmetric,
-            per_tensor=weights.per_tensor,
-            activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
-        )._asdict()
-    )
-    return {"format": FORMAT, "format_version": str(recipe.version), "recipe": settings}
+    settings = _Settings(
+        shape=list(recipe.shape),
+        weights=weights.element.name if has_keywords(weights) else weights._keywords(),
+        inputs=recipe.input_name or (inputs._keywords() if inputs else "float"),
+        group_size=weights.group_size,
+        symmetric=weights.symmetric,
+        per_tensor=weights.per_tensor,
+        activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
+        accumulator=_sums.to_keywords(recipe.accumulator),
+    )._asdict()
+    if recipe.accumulator is None:
+        del settings["accumulator"]
+    return {"format": FORMAT, "format_version": str(recipe.version), "recipe": json.dumps(settings)}
 
 
 def stored(recipe: Recipe, weight: HostWeight) -> Stored:
@@ -160,6 +163,7 @@ def _settings_in(text: str) -> _Settings:
         raise ValueError("its recipe is not a JSON object")
     if unknown := fields.keys() - set(_Settings._fields):
         raise ValueError(f"its recipe has the unknown key {min(unknown)!r:.60}")
+    fields.setdefault("accumulator", None)
     settings = _Settings(*(fields[name] for name in _Settings._fields))
     shape = settings.shape
     if not isinstance(shape, list) or list(map(type, shape)) != [int, int] or min(shape) < 0:
@@ -193,7 +197,10 @@ def _recipe_in(text: str, tensors: dict[str, NDArray[Any]], version: int) -> Rec
     inputs = _format_in(settings.inputs) if isinstance(settings.inputs, dict) else settings.inputs
     activation = None if settings.activation is None else Activation(**settings.activation)
     shape, vectors = tuple(settings.shape), {name: tensors.get(name) for name in _VECTORS}
-    recipe = checked_recipe(label, shape, weights, inputs, activation=activation, **vectors)
+    accumulator = _sums.from_keywords(settings.accumulator)
+    recipe = checked_recipe(
+        label, shape, weights, inputs, activation=activation, accumulator=accumulator, **vectors
+    )
     if recipe.version > version:
         raise ValueError(f"{label} needs format version {recipe.version}, not {version}")
     return dataclasses.replace(recipe, least_version=version)

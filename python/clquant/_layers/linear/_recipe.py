@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from clquant._formats._elements import INTEGERS
 from clquant._formats._format import Format, FormatLike
 from clquant._formats._keywords import has_keywords, input_format, input_name, short_name
 from clquant._formats._parts import checked_permutation
+from clquant._layers.linear._sums import LayerAccumulator, checked_accumulator, sum_options
+from clquant._ops.accumulator import Accumulator
 from clquant._ops.epilogue import Activation, activation_arguments
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
@@ -42,6 +44,7 @@ class Recipe:
     smoothing: NDArray[np.float32] | None
     permutation: NDArray[np.int32] | None = None  # the input that each column of codes meets
     least_version: int = 1  # 2 lets scales be zero or negative
+    accumulator: LayerAccumulator = None
 
     @functools.cached_property
     def input_name(self) -> str | None:
@@ -51,7 +54,7 @@ class Recipe:
     def version(self) -> int:
         """That of its file, which is the first that can hold it."""
         is_released = has_keywords(self.weights) and self.input_name and self.permutation is None
-        return self.least_version if is_released else 2
+        return self.least_version if is_released and self.accumulator is None else 2
 
     @property
     def blocks(self) -> tuple[int, int]:
@@ -64,10 +67,15 @@ class Recipe:
         return self.weights.element.kind == "integer" and self.weights.offset != "float"
 
     @property
+    def follows_gemm(self) -> bool:
+        """Whether its sums are those of `gemm` with its accumulator."""
+        return not isinstance(self.accumulator, Accumulator | None)
+
+    @property
     def multiplies_codes(self) -> bool:
         """Whether its sums are of integers, and so exact."""
         inputs = self.inputs
-        if inputs is None or not self.has_whole_weights:
+        if inputs is None or not self.has_whole_weights or self.follows_gemm:
             return False
         by_row = inputs.group_size is None and inputs.symmetric and inputs.scale_dtype == "float32"
         return by_row and inputs.element.name in INTEGERS
@@ -77,14 +85,15 @@ class Recipe:
         """Whether a device holds the scales of groups as the bytes that they are."""
         weights = self.weights
         has_bytes = weights.scale_dtype in _dtypes.BYTE_FLOATS and weights.group_size is not None
-        return has_bytes and weights.element.kind != "integer"
+        return has_bytes and weights.element.kind != "integer" and not self.follows_gemm
 
     @functools.cached_property
     def is_plain(self) -> bool:
         """Whether its product is `matmul`'s: of bytes, with one sum for each result."""
-        weights = self.weights
+        weights, accumulator = self.weights, self.accumulator
         return (
-            self.has_whole_weights
+            self.multiplies_codes
+            and not (isinstance(accumulator, Accumulator) and accumulator.bits > 32)
             and (weights.group_size, weights.element.held_as) == (None, "int8")
             and self.input_name == "int8"
             and self.permutation is None
@@ -99,7 +108,7 @@ class Recipe:
     def takes_row_codes(self) -> bool:
         """Whether it is `quantize_rows` and then a `matmul` that needs no guard."""
         is_dynamic = self.input_scale is None and self.smoothing is None
-        return self.is_plain and is_dynamic and self.is_short
+        return self.is_plain and is_dynamic and self.is_short and self.accumulator is None
 
     @property
     def op(self) -> str:
@@ -109,9 +118,12 @@ class Recipe:
     def options(self) -> dict[str, Any]:
         """The operator's arguments that need no memory on the device."""
         options = {"input_scale": self.input_scale, **activation_arguments(self.activation)}
+        options |= sum_options(self.accumulator, self.inputs, self.weights, "Linear")
         if self.is_plain:
             return options
         options |= self.weights._options("weight")
+        if self.weights.group_rows > 1:
+            options["weight_group_rows"] = self.weights.group_rows
         if self.packs_scales:
             options["weight_scale_dtype"] = self.weights.scale_dtype
         if self.inputs is None:
@@ -159,6 +171,8 @@ class Recipe:
             self._weights_phrase(),
             f"{' '.join(words)} inputs",
         ]
+        if self.accumulator is not None:
+            phrases.append(f"{self.accumulator} sums")
         return ", ".join(phrases + ([self.activation.name] if self.activation else []))
 
 
@@ -195,6 +209,7 @@ def checked_recipe(
     input_scale: Input | None,
     smoothing: Input | None,
     activation: Activation | str | None,
+    accumulator: object,
     permutation: Input | None = None,
 ) -> Recipe:
     of_input = input_format(label, inputs, static=input_scale is not None)
@@ -214,4 +229,8 @@ def checked_recipe(
     if permutation is not None:
         what = f"{label}: permutation"
         order = _own(checked_permutation(host_array(permutation, what), matrix[1], what))
-    return Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors, order)
+    recipe = Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors, order)
+    sums = checked_accumulator(
+        accumulator, of_input, weights, label, of_integers=recipe.multiplies_codes
+    )
+    return replace(recipe, accumulator=sums)

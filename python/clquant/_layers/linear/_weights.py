@@ -47,7 +47,7 @@ def _kept(values: NDArray[Any] | Array, shape: tuple[int, ...]) -> Array:
 def _proof(recipe: Recipe, codes: Array, zero_points: NDArray[Any] | Array) -> dict[str, int]:
     """Tells the core if no input can make a sum overflow, where the sizes alone do not show that.
     A call then needs no guard, and does not wait."""
-    if not recipe.is_plain or recipe.is_short:
+    if not recipe.is_plain or recipe.is_short or recipe.accumulator is not None:
         return {}
     steps = codes.numpy() - np.asarray(zero_points, np.int16).reshape(-1, 1)
     up, down = (np.maximum(each, 0).sum(1, dtype=np.int64) for each in (steps, -steps))
@@ -120,7 +120,7 @@ def tensor_factor(recipe: Recipe, global_scale: NDArray[np.float32] | None) -> n
     if global_scale is not None:
         scale = np.float32(global_scale)
         return np.float32(1) / scale if weights.match == "compressed-tensors" else scale
-    has_point = element.kind == "integer" and element.mantissa_bits
+    has_point = element.kind == "integer" and element.mantissa_bits and not recipe.follows_gemm
     return np.float32(2.0**-element.mantissa_bits) if has_point else None
 
 

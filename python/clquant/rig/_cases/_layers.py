@@ -75,6 +75,22 @@ def _linear_formats() -> Iterator[Case]:
     yield d.case(x=d.floats((19, 161)), **given, weights="uint4", group_size=32, inputs="float")
 
 
+def _linear_accumulators() -> Iterator[Case]:
+    forms = {
+        "h100": ("float8_e4m3fn", make("TensorCore", chip="h100")),
+        "h100-blocks": ("fp8_block", make("TensorCore", chip="h100")),
+        "b200-mxfp4": ("mxfp4", make("TensorCore", chip="b200")),
+        "b200-nvfp4": ("nvfp4", make("TensorCore", chip="b200")),
+        "exact-mxfp8": ("mxfp8", "exact"),
+        "saturating-int4": ("int4", make("Accumulator", bits=8, overflow="saturate")),
+    }
+    for name, (format, accumulator) in forms.items():
+        d = Draw("Linear", name)
+        x, weight, bias = d.floats((19, 300)), d.floats((131, 300), high=-1), d.floats(131)
+        recipe: dict[str, Any] = {"weights": format, "inputs": format, "accumulator": accumulator}
+        yield d.case(x=x, weight=weight, bias=bias, **recipe)
+
+
 def _gate(d: Draw, outputs: int, peephole: bool, normalized: bool) -> dict[str, Any]:
     gate = make(
         "Gate",
@@ -129,4 +145,4 @@ def _calibration() -> Iterator[Case]:
     yield d.case(x=d.floats((3, 7, 67)), weight=d.floats((19, 67)), alpha=0.7, quick=True)
 
 
-MAKERS = (_linear, _linear_formats, _lstm, _calibration)
+MAKERS = (_linear, _linear_formats, _linear_accumulators, _lstm, _calibration)
