@@ -164,7 +164,9 @@ INLINE block block_for(uint2 range, float global_scale, format f) {
                         : f.rule == FULL_RANGE ? divide(above, levels * 0.5f)
                                                : divide(above + below, levels);
     const bool finite = (as_uint(exact) & ~SIGN_BIT) < INFINITY_BITS;
-    const float for_zero = f.match == BITSANDBYTES ? 0.0f : 1.0f;
+    const float for_zero = f.match == BITSANDBYTES         ? 0.0f
+                           : f.match == COMPRESSED_TENSORS ? FLT_EPSILON
+                                                           : 1.0f;
     block made = divided_by(!finite         ? NOT_A_NUMBER
                             : exact == 0.0f ? for_zero
                                             : storable(exact, f.scale_type),

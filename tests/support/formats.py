@@ -11,7 +11,7 @@ FORMATS = [
     *map(F, NAMED),
     *(F("mxfp4", scale_rule=rule) for rule in ("ceil", "even", "rceil")),
     *(F("mxint8", scale_rule=rule, group_size=8) for rule in ("even", "rceil")),
-    *(F(name, match="compressed-tensors") for name in ("nvfp4", "mxfp8", "mxfp6_e3m2")),
+    *(F(name, match="compressed-tensors") for name in ("nvfp4", "mxfp8", "mxfp6_e3m2", "int4")),
     F("nvfp4", match="modelopt", group_rows=16),
     F("fp8_block", scale_rule="rceil", group_size=16, group_rows=4),
     *map(F, ("float8_e4m3fn", "float8_e5m2fnuz", "float8_e3m4", "e7m0", "e1m6", "e5m1", "uint3")),

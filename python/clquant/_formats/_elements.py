@@ -81,7 +81,7 @@ def _float_values(element: Element) -> NDArray[np.float64]:
         values[magnitudes > sign - unit] = np.nan
     elif element.specials != "none":
         values[codes == sign if element.specials == "zero_nan" else magnitudes == sign - 1] = np.nan
-    return np.where(codes < sign, values, -values)
+    return np.asarray(np.where(codes < sign, values, -values))
 
 
 def _read_only(values: NDArray[Any]) -> NDArray[np.float32]:
@@ -104,7 +104,7 @@ def _values(element: Element) -> NDArray[np.float32]:
 def _operand(element: Element) -> NDArray[np.float32]:
     ordered = np.unique(element.table, return_index=True)
     padded = [np.pad(each, (0, 256 - each.size), "edge") for each in ordered]
-    values = np.float32(padded[0])
+    values = padded[0].astype(np.float32)
     midpoints = (values + np.append(values[1:], values[-1])) / np.float32(2)
     return _read_only(np.stack([element.values(), *padded, midpoints]))
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from clquant._base import _dtypes
-from clquant._formats._elements import ELEMENTS, Element, table_of
+from clquant._formats._elements import ELEMENTS, INTEGERS, Element, table_of
 from clquant._runtime import _arguments
 
 SCALE_RULES = ("floor", "ceil", "even", "rceil")
@@ -138,7 +138,11 @@ def _check_integers(element: Element, fields: dict[str, Any], given: dict[str, A
     if not offset and not fields["full_range"]:
         return
     field = "full_range" if fields["full_range"] else "a zero point or an offset"
-    if element.kind != "integer" or fields["scale_rule"] or fields["scale_dtype"] == _dtypes.E8M0:
+    if (
+        element.name not in INTEGERS
+        or fields["scale_rule"]
+        or fields["scale_dtype"] == _dtypes.E8M0
+    ):
         _refuse(f"{field} is for integers, 'int2' to 'uint8', whose scales are not powers of two")
     if offset and fields["full_range"]:
         _refuse("full_range is for symmetric formats. Others use the full range already")
@@ -146,7 +150,9 @@ def _check_integers(element: Element, fields: dict[str, Any], given: dict[str, A
         _refuse(f"offset='float' is for unsigned codes. Use 'uint{element.bits}'")
 
 
-def _check_scales(name: str, element: Element, fields: dict[str, Any]) -> None:
+def _check_scales(
+    name: str, element: Element, fields: dict[str, Any], given: dict[str, Any]
+) -> None:
     rule = word(fields["scale_rule"], (None, *SCALE_RULES), "Format: scale_rule")
     dtype = fields["scale_dtype"]
     libraries: tuple[str | None, ...] = (None,)
@@ -158,8 +164,10 @@ def _check_scales(name: str, element: Element, fields: dict[str, Any]) -> None:
         libraries = (None, *NVFP4_LIBRARIES[:2])
     elif name == "nf4" and not rule:
         libraries = ("bitsandbytes",)
+    elif dtype == "float32" and not (rule or fields["offset"] or element.table or name == "mxint8"):
+        libraries = (None, "compressed-tensors")
     if fields["match"] and libraries == (None,):
-        _refuse(f"match is for nvfp4 and the MX formats, not for {name} with these scales")
+        _refuse("match is for nvfp4, MX, and symmetric formats with plain float32 scales")
     match = fields["match"] = word(fields["match"] or libraries[0], libraries, "Format: match")
     if dtype == _dtypes.E8M0:
         if match == "compressed-tensors" and rule not in (None, "even"):
@@ -167,6 +175,10 @@ def _check_scales(name: str, element: Element, fields: dict[str, Any]) -> None:
         rule = fields["scale_rule"] = rule or ("even" if match == "compressed-tensors" else "floor")
     elif rule and dtype != "float32":
         _refuse(f"scale_rule needs a scale_dtype of {_dtypes.E8M0} or float32, not {dtype}")
+    elif match == "compressed-tensors" and element.kind == "integer":
+        if not given.get("full_range", True):
+            _refuse("compressed-tensors' integers use the full range. Leave out full_range=False")
+        fields["full_range"] = True
     if element.kind == "table" and rule == "even":
         _refuse("a table has no mantissa for scale_rule='even'. Use 'floor', 'ceil' or 'rceil'")
 
@@ -179,7 +191,7 @@ def resolved(source: Any, keywords: dict[str, Any]) -> dict[str, Any]:
     if fields["per_tensor"] and (fields["group_size"] or fields["group_rows"] > 1):
         _refuse("per_tensor leaves no groups. Leave out it, or group_size and group_rows")
     _check_integers(element, fields, given)
-    _check_scales(name, element, fields)
+    _check_scales(name, element, fields, given)
     checked_seed(fields["rounding"], fields["seed"], "Format")
     if element.kind == "table" and fields["rounding"] not in ("half_even", "stochastic"):
         _refuse("a table rounds to the nearest value, or with rounding='stochastic'")

@@ -43,7 +43,8 @@ class Format:
         - `scale_dtype`: float32, float16, bfloat16, float8_e4m3fn or float8_e8m0fnu.
         - `scale_rule`: "floor", "ceil", "even" or "rceil", for scales that are powers of two.
         - `match`: whose order of operations to follow. "nvfp4" takes "torchao",
-          "compressed-tensors" or "modelopt", and MX takes the first two.
+          "compressed-tensors" or "modelopt". MX takes the first two, and symmetric formats with
+          float32 scales take the second.
         - `rounding`: "half_even", another of `quantize`'s, or "stochastic", which needs a `seed`.
 
     Raises

@@ -95,7 +95,8 @@ def from_results(format: Format, codes: Any, rest: Any) -> Parts:
 
 
 def _codes(values: Any, format: Format, what: str) -> Any:
-    element, array = format.element, _arguments.operand(values)
+    element = format.element
+    array: Any = _arguments.operand(values)
     dtype = _dtype_of(array)
     if dtype == element.dtype != element.stored:
         array = retyped(array, element.stored)
@@ -118,7 +119,8 @@ def rounded_scales(numbers: NDArray[Any], dtype: str) -> tuple[NDArray[Any], NDA
 
 
 def _scales(values: Any, format: Format, what: str) -> Any:
-    array, stored = _arguments.operand(values), stored_scale(format)
+    array: Any = _arguments.operand(values)
+    stored = stored_scale(format)
     if _dtype_of(array) in (format.scale_dtype, stored) and array.dtype.isnative:
         return retyped(array, stored)
     if stored == "float32" and _dtype_of(array) != "uint8":

@@ -35,7 +35,7 @@ def whole(x: Values, rounding: str, seed: int | None) -> Values:
     below = np.floor(np.abs(x))
     rest = np.abs(x) - below
     if rounding == "stochastic":
-        return np.copysign(below + (rest > uniforms(seed, x.shape)), x)
+        return np.asarray(np.copysign(below + (rest > uniforms(seed, x.shape)), x))
     is_up = {
         "half_even": (rest > 0.5) | ((rest == 0.5) & (below % 2 == 1)),
         "half_away": rest >= 0.5,
@@ -43,7 +43,7 @@ def whole(x: Values, rounding: str, seed: int | None) -> Values:
         "floor": (rest > 0) & (x < 0),
         "truncate": False,
     }[rounding]
-    return np.copysign(below + is_up, x)
+    return np.asarray(np.copysign(below + is_up, x))
 
 
 def _on_grid(x: Values, precision: int, least: int, rounding: str, seed: int | None) -> Values:

@@ -28,6 +28,7 @@ from clquant.reference._quantize import float_type
 __all__ = ["Encoded", "encode", "fake_quantize"]
 
 _ONE, _NAN = np.float32(1), np.float32(np.nan)
+_FOR_ZERO: dict[str | None, float] = {"bitsandbytes": 0, "compressed-tensors": 2.0**-23}
 _SCALE_LIMITS = {
     "float16": (2.0**-24, 65504),
     "bfloat16": (2.0**-126, 255 * 2.0**120),
@@ -138,7 +139,7 @@ def _blocks(x: Values, format: Format, given: Any) -> _Blocks:
         exact = amax / np.float32(levels / 2 if format.full_range else element.largest)
     else:
         exact = (_greatest(x, format) + below) / levels
-    finite, for_zero = np.isfinite(exact), np.float32(format.match != "bitsandbytes")
+    finite, for_zero = np.isfinite(exact), np.float32(_FOR_ZERO.get(format.match, 1))
     scales = np.where(exact == 0, for_zero, _storable(exact, format.scale_dtype))
     scales = np.where(finite, scales, _NAN)
     if format.match == "bitsandbytes":
