@@ -25,7 +25,7 @@ from tests.support import ROOT
         ),
         *(
             f"docs/reference/{name}.md"
-            for name in ["api", "arithmetic", "compute-library", "layers", "nn", "qlstm"]
+            for name in ["api", "arithmetic", "compute-library", "formats", "layers", "nn", "qlstm"]
         ),
     ],
 )

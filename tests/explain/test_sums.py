@@ -65,5 +65,5 @@ def test_refusals():
         clq.explain(a=a, b=a, observed=a)
     with pytest.raises(TypeError, match="observed must be float32"):
         clq.explain(a=a, b=a.T, observed=np.ones((2, 2), np.int8))
-    with pytest.raises(TypeError, match="or else a=, b=, observed="):
+    with pytest.raises(TypeError, match="; a=, b=, observed="):
         clq.explain(a=a, observed=a)

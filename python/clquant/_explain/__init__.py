@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from clquant._explain._codes import explain_codes
 from clquant._explain._evidence import Evidence
 from clquant._explain._operands import Operands
 from clquant._explain._report import report
 from clquant._explain._search import search
 from clquant._explain._sums import explain_sums, name_of
+from clquant._formats._format import Format, FormatLike
 from clquant._ops.encoded import Encoded
 from clquant._ops.tensor_core import FloatAccumulator
 from clquant._runtime._arguments import Input
@@ -33,6 +35,8 @@ class Explanation:
     accumulators : tuple of TensorCore or str
         For a float product, those that reproduce it, as `gemm` takes them. `matches` has their
         names.
+    formats : tuple of Format
+        For values and their codes, those that reproduce them. `matches` has their names.
 
     Examples
     --------
@@ -48,6 +52,7 @@ class Explanation:
     causes: list[str]
     _report: str
     accumulators: tuple[FloatAccumulator, ...] = ()
+    formats: tuple[Format, ...] = ()
 
     def __repr__(self) -> str:
         return self._report
@@ -55,7 +60,7 @@ class Explanation:
 
 def explain(
     acc: Input | None = None,
-    observed: Input | None = None,
+    observed: Input | Encoded | None = None,
     scale: Input | tuple[Input, Input, Input] | None = None,
     zero_point: int = 0,
     *,
@@ -65,6 +70,8 @@ def explain(
     a_zero_point: Input = 0,
     b_zero_point: Input = 0,
     initial: Input | None = None,
+    x: Input | None = None,
+    format: FormatLike | None = None,
 ) -> Explanation:
     """Find the roundings that turn exact sums into the observed codes, or else the fault that does.
 
@@ -72,7 +79,8 @@ def explain(
     driver.
 
     With no `acc`, it names the chip and the promotion interval behind a float product instead:
-    `a` and `b` are `gemm`'s operands, and `observed` is someone's result.
+    `a` and `b` are `gemm`'s operands, and `observed` is someone's result. With `x`, it names the
+    scale rule or the library that turned those floats into `observed`.
 
     Parameters
     ----------
@@ -98,6 +106,11 @@ def explain(
         The zero points of `a` and `b`, as in `matmul`.
     initial : array_like or Array, optional
         The starting sum of a float product, as in `gemm`.
+    x : array_like or Array, optional
+        Floats that someone quantized. `observed` is then an `Encoded`, its codes alone, or the
+        floats that they stand for.
+    format : Format or str, optional
+        With `x`, the element and the blocks. By default the usual ones are all tried.
 
     Returns
     -------
@@ -121,17 +134,32 @@ def explain(
     >>> x = clq.encode([[448.0] + [1.0] * 63], "float8_e4m3fn")
     >>> clq.explain(a=x, b=x.T, observed=[[200736.0]]).matches
     ["TensorCore('ada', promote_every=32)", "TensorCore('h100', promote_every=32)"]
+    >>> clq.explain(x=[[5.0, 0.5]], observed=[[4.0, 0.0]], format="mxfp4").matches
+    ["Format('mxfp4', scale_rule='ceil')"]
     """
-    if acc is None and scale is None and not (a is None or b is None or observed is None):
+    named = {
+        "acc": acc,
+        "scale": scale,
+        "a": a,
+        "b": b,
+        "initial": initial,
+        "x": x,
+        "format": format,
+    }
+    given = {name for name, value in named.items() if value is not None}
+    if observed is not None and given - {"format"} == {"x"}:
+        formats, causes, text = explain_codes(x, observed, format)
+        return Explanation(list(map(repr, formats)), {}, causes, text, formats=formats)
+    if observed is not None and given - {"initial"} == {"a", "b"}:
         accumulators, text = explain_sums(a, b, observed, initial)
         return Explanation(list(map(name_of, accumulators)), {}, [], text, accumulators)
-    if acc is None or observed is None or scale is None or initial is not None:
+    if acc is None or observed is None or scale is None or given & {"initial", "x", "format"}:
         raise TypeError(
-            "explain takes acc, observed and scale for integer codes, or else a=, b=, observed= "
-            "and any initial= for a float product"
+            "explain takes acc, observed and scale for integer codes; a=, b=, observed= and any "
+            "initial= for a float product; or x=, observed= and any format= for a format's codes"
         )
-    if isinstance(a, Encoded) or isinstance(b, Encoded):
-        raise TypeError("explain: with acc, a and b must be 8-bit codes, not an Encoded")
+    if isinstance(a, Encoded) or isinstance(b, Encoded) or isinstance(observed, Encoded):
+        raise TypeError("explain: with acc, a, b and observed must be codes, not an Encoded")
     evidence = Evidence(acc, observed, scale, zero_point, clamp)
     operands = Operands.if_given(evidence, a, b, a_zero_point, b_zero_point)
     findings = search(evidence, operands)
