@@ -15,9 +15,9 @@ INLINE void scatter(__global STORED(RESULT) *row, long length, __global const in
 KERNEL run(INPUT(uchar, codes), OUTPUT(STORED(RESULT), result), INPUT(uchar, scales),
            INPUT(uchar, shifts), PARAMETER(global_scale), INPUT(int, permutation), long by_row,
            FORMAT, TILES) {
-    const format f = THIS_FORMAT;
-    for (long nth = 0; nth < run_length; nth++) {
-        const tile t = TILE_AT(nth, run_length);
+    const format f = FORMAT_WITH(TENSOR(table));
+    for (int nth = 0; nth < run_length; nth++) {
+        const tile t = TILE_AT(nth, (int)run_length);
         if (!t.seg.exists) return;
         const long index = by_row ? t.seg.row : t.seg.index;
         block b = divided_by(load_scale(TENSOR(scales), index, f.scale_type), f);

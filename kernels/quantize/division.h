@@ -38,8 +38,9 @@ INLINE bool are_moderate(floatv values) {
     return is_moderate(as_float(max_of_lanes(bits))) && is_moderate(as_float(~max_of_lanes(~bits)));
 }
 
+/* In this order of signs, -0 stays -0. */
 INLINE floatv corrected(floatv estimate, floatv x, divisor by) {
-    return fma(fma(estimate, -by.value, x), by.reciprocal, estimate);
+    return fma(fma(estimate, by.value, -x), -by.reciprocal, estimate);
 }
 
 /* For quotients known to be within FAR_OUT. */

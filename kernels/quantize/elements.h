@@ -8,13 +8,26 @@
 enum { HALF_EVEN, HALF_AWAY, HALF_UP, DOWNWARDS, TRUNCATE, STOCHASTIC };
 
 /* The rows of a table's operand. All but the first are in the order of the values. */
-enum { VALUES_BY_CODE = 0, ORDERED_VALUES = 256, ORDERED_CODES = 512, MIDPOINTS = 768 };
+enum {
+    VALUES_BY_CODE = 0,
+    ORDERED_VALUES = 256,
+    ORDERED_CODES = 512,
+    MIDPOINTS = 768,
+    TABLE_SIZE = 1024
+};
+
+/* A GPU searches a copy in local memory with half the instructions. */
+#ifdef LOCAL_TABLE
+#define TABLE_SPACE __local
+#else
+#define TABLE_SPACE __global
+#endif
 
 typedef struct {
     int traits, low, high;
     int rounding;
     ulong key; /* of the random numbers */
-    __global const float *table;
+    TABLE_SPACE const float *table;
 } element;
 
 /* SplitMix64's outputs from `index` on, as multiples of 2**-24 below 1. */
@@ -65,36 +78,47 @@ INLINE uintv float_codes(floatv x, element e, long index, bool saturate) {
                              saturate);
 }
 
-INLINE floatv looked_up(__global const float *row, uintv places) {
+/* A place in a row counts bytes, so that an address takes no product. */
+enum { ENTRY_BYTES = sizeof(float) };
+
+INLINE floatv looked_up(TABLE_SPACE const float *row, uintv places) {
     uint indexes[LANES];
     float found[LANES];
     VSTORE(places, 0, indexes);
     UNROLLED for (int lane = 0; lane < LANES; lane++)
-        found[lane] = row[indexes[lane]];
+        found[lane] = *(TABLE_SPACE const float *)((TABLE_SPACE const uchar *)row + indexes[lane]);
     return VLOAD(0, found);
 }
 
-/* How many of a table's ascending `bounds` lie below each value. */
-INLINE uintv ranks(floatv x, __global const float *bounds, element e) {
-    const bool few = e.table[ORDERED_VALUES + 15] == e.table[ORDERED_VALUES + 255];
-    uintv found = 0;
-    if (ON_CPU && few) {
-        UNROLLED for (uint i = 0; i < 15; i++)
-            found = x > bounds[i] ? (uintv)(i + 1) : found;
-        return found;
-    }
-    NOT_UNROLLED for (uint step = few ? 8 : 128; step > 8; step /= 2)
-        found = x > looked_up(bounds + step - 1, found) ? found + step : found;
+INLINE uintv bisected(floatv x, TABLE_SPACE const float *bounds, uintv found, uint step) {
+    return x > looked_up(bounds + step - 1, found) ? found + step * ENTRY_BYTES : found;
+}
+
+INLINE uintv among_sixteen(floatv x, TABLE_SPACE const float *bounds, uintv found) {
     UNROLLED for (uint step = 8; step > 0; step /= 2)
-        found = x > looked_up(bounds + step - 1, found) ? found + step : found;
+        found = bisected(x, bounds, found, step);
     return found;
 }
 
-INLINE uintv table_ranks(floatv x, element e, long index) {
+/* The place of the first of a table's ascending `bounds` that is not below each value. */
+INLINE uintv places_among(floatv x, TABLE_SPACE const float *bounds, element e) {
+    uintv found = 0;
+    if (e.table[ORDERED_VALUES + 15] != e.table[ORDERED_VALUES + 255]) {
+        NOT_UNROLLED for (uint step = 128; step > 8; step /= 2)
+            found = bisected(x, bounds, found, step);
+        return among_sixteen(x, bounds, found);
+    }
+    if (!ON_CPU) return among_sixteen(x, bounds, found);
+    UNROLLED for (uint i = 0; i < 15; i++)
+        found = x > bounds[i] ? (uintv)((i + 1) * ENTRY_BYTES) : found;
+    return found;
+}
+
+INLINE uintv table_places(floatv x, element e, long index) {
     const bool at_random = e.rounding == STOCHASTIC;
-    const uintv found = ranks(x, e.table + (at_random ? ORDERED_VALUES + 1 : MIDPOINTS), e);
+    const uintv found = places_among(x, e.table + (at_random ? ORDERED_VALUES + 1 : MIDPOINTS), e);
     if (!at_random) return found;
-    const uintv next = min(found + 1u, (uintv)(255u));
+    const uintv next = min(found + (uint)ENTRY_BYTES, (uintv)(255u * ENTRY_BYTES));
     const floatv below = looked_up(e.table + ORDERED_VALUES, found);
     const floatv gap = looked_up(e.table + ORDERED_VALUES, next) - below;
     return divide_lanes(x - below, gap) > uniforms(e.key, index) ? next : found;
@@ -106,7 +130,7 @@ INLINE uintv codes_of(floatv steps, int zero_point, element e, long index) {
     steps = steps == steps ? steps : (floatv)(as_float(has_nan ? QUIET_NAN_BITS : 0u));
     if (KIND(e.traits) == FLOAT_ELEMENT) return float_codes(steps, e, index, true);
     if (KIND(e.traits) == TABLE_ELEMENT)
-        return CONVERT(uint)(looked_up(e.table + ORDERED_CODES, table_ranks(steps, e, index)));
+        return CONVERT(uint)(looked_up(e.table + ORDERED_CODES, table_places(steps, e, index)));
     const floatv sizes =
         fmin(fabs(steps) * power_of_two(MANTISSA_BITS(e.traits)), (floatv)(512.0f));
     const floatv whole = with_signs_of(steps, whole_magnitudes(sizes, steps, e, index));
@@ -115,7 +139,8 @@ INLINE uintv codes_of(floatv steps, int zero_point, element e, long index) {
 
 INLINE floatv values_of(uintv codes, int zero_point, element e) {
     if (KIND(e.traits) == FLOAT_ELEMENT) return small_float_values(codes, e.traits);
-    if (KIND(e.traits) == TABLE_ELEMENT) return looked_up(e.table + VALUES_BY_CODE, codes);
+    if (KIND(e.traits) == TABLE_ELEMENT)
+        return looked_up(e.table + VALUES_BY_CODE, codes * (uint)ENTRY_BYTES);
     const int sign = e.low < 0 ? 128 : 0;
     const intv integers = ((AS(int)(codes) & 255) ^ sign) - (sign + zero_point);
     return CONVERT(float)(integers) * power_of_two(-MANTISSA_BITS(e.traits));

@@ -20,12 +20,12 @@ enum { WHOLE_BLOCKS, MEASURING, MEASURED };
 #define TO STORED(RESULT)
 #define FROM_CODES(codes, b, f) \
     NARROW(RESULT)(scaled(values_of(codes, (b).zero_point, (f).element), b, f))
-#define QUICKLY(steps, x, b, f) \
-    NARROW(RESULT)(scaled(quick_values(steps, x, (b).zero_point, (f).element), b, f))
+#define QUICKLY(steps, b, f) \
+    NARROW(RESULT)(scaled(quick_values(steps, (b).zero_point, (f).element), b, f))
 #else
 #define TO uchar
 #define FROM_CODES(codes, b, f) CONVERT(uchar)(codes)
-#define QUICKLY(steps, x, b, f) quick_codes(steps, x, (b).zero_point, (f).element)
+#define QUICKLY(steps, b, f) quick_codes(steps, (b).zero_point, (f).element)
 #endif
 
 /* compressed-tensors adds a zero point of 0, and so has no -0. */
@@ -36,7 +36,7 @@ INLINE floatv shifted(floatv x, block b, format f) {
 
 INLINE VECTOR(TO) written_quickly(floatv x, divisor by, block b, format f) {
     x = shifted(x, b, f);
-    return QUICKLY(b.divides ? near_quotient(x, by) : x * b.by, x, b, f);
+    return QUICKLY(b.divides ? near_quotient(x, by) : x * b.by, b, f);
 }
 
 INLINE VECTOR(TO) written_with_care(floatv x, block b, format f, long index) {
@@ -107,7 +107,8 @@ INLINE uint2 team_range(uint2 own, segment seg, surroundings s, __local uint *sc
 
 INLINE block chosen_block(uint2 range, segment seg, surroundings s, format f) {
     if (s.pass == MEASURED && !s.ranges) return divided_by(s.tensor_scale, f);
-    return block_for(s.pass == MEASURED ? vload2(seg.row, s.ranges) : range, s.tensor_scale, f);
+    if (s.pass == MEASURED && seg.exists) range = vload2(seg.row, s.ranges);
+    return block_for(range, s.tensor_scale, f);
 }
 
 INLINE void store_block(block b, segment seg, surroundings s, format f) {
@@ -120,23 +121,61 @@ INLINE void store_block(block b, segment seg, surroundings s, format f) {
 #endif
 }
 
+/* Choosing a short tile's scale takes as many instructions as an item's share of its values. So
+ * where items can read each other's registers, SHARERS of a team choose one scale each. */
+#if defined(ON_AMPERE) && defined(ROW_LENGTH) && GROUP >= 32
+#define SHARERS (1 << TEAM_LOG2 < HELD_TILES ? 1 << TEAM_LOG2 : HELD_TILES)
+#define FROM_SHARER(nth, value) \
+    as_float(shfl_idx(as_int(value), ((int)get_local_id(0) & -SHARERS) + (nth)))
+#define FOR_ANY_SHARER vote_any
+#else
+#define SHARERS 1
+#define FROM_SHARER(nth, value) (value)
+#define FOR_ANY_SHARER
+#endif
+
+INLINE void write_held(const held_floats *held, __global TO *result, own_vectors own, block b,
+                       divisor by, int sharer, format f) {
+    if (!has_quick_form(f.element)) return;
+    b.by = FROM_SHARER(sharer, b.by);
+#ifdef RESULT
+    b.factor = FROM_SHARER(sharer, b.factor);
+#endif
+    by.value = b.by;
+    if (b.divides) by.reciprocal = FROM_SHARER(sharer, by.reciprocal.x);
+    UNROLLED_ON_GPUS for (int i = 0; i < HELD_VECTORS; i++) {
+        if (has_vector(own, i))
+            PUT(TO)(result + vector_at(own, i),
+                    written_quickly(WIDEN(FLOAT)(held[i].lanes), by, b, f), false);
+    }
+}
+
 #define OR_NULL(name) (name##_buffer ? TENSOR(name) : 0)
 
 KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(TO, result), OUTPUT(uchar, scales),
            OUTPUT(uchar, shifts), OUTPUT(float, global_scale), OUTPUT(uint, ranges),
            PARAMETER(given_scale), long pass, FORMAT, TILES) {
     __local uint scratch[HELD_TILES][(1 + RANGED) * GROUP];
-    const format f = THIS_FORMAT;
     surroundings s = {PASS, OR_NULL(scales), TENSOR(shifts), OR_NULL(ranges),
                       value_at_float(PARAMETER_OF(given_scale), 0)};
 #if HELD_VECTORS
+    tile tiles[HELD_TILES];
     held_floats held[HELD_TILES][HELD_VECTORS];
-    UNROLLED_ON_GPUS for (int nth = 0; nth < HELD_TILES * HELD_VECTORS; nth++) {
-        long at;
-        const bool own =
-            find_own(TILE_AT(nth / HELD_VECTORS, HELD_TILES), ONE_ROW, nth % HELD_VECTORS, &at);
-        held[nth / HELD_VECTORS][nth % HELD_VECTORS] = HOLD(STORED(FLOAT))(TENSOR(x) + at, own);
+    UNROLLED_ON_GPUS for (int nth = 0; nth < HELD_TILES; nth++) {
+        tiles[nth] = TILE_AT(nth, HELD_TILES);
+        const own_vectors own = own_vectors_of(tiles[nth], ONE_ROW);
+        UNROLLED_ON_GPUS for (int i = 0; i < HELD_VECTORS; i++) {
+            held[nth][i] = HOLD(STORED(FLOAT))(TENSOR(x) + vector_at(own, i), has_vector(own, i));
+        }
     }
+#endif
+#ifdef LOCAL_TABLE
+    __local float table[TABLE_SIZE];
+    for (int i = (int)get_local_id(0); i < TABLE_SIZE; i += GROUP) table[i] = TENSOR(table)[i];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const format f = FORMAT_WITH(table);
+#else
+    const format f = FORMAT_WITH(TENSOR(table));
 #endif
     if (f.rule == TWO_LEVEL && s.pass == WHOLE_BLOCKS) {
         if (s.ranges) s.tensor_scale = global_scale_of(as_float(s.ranges[1]), f);
@@ -146,27 +185,30 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(TO, result), OUTPUT(uchar, scales),
         }
     }
 #if HELD_VECTORS
-    uint amax[HELD_TILES];
-    bool needs_care = false;
+    uint amax[HELD_TILES], own_amax[HELD_TILES / SHARERS] = {0};
+    const int turn = (int)get_local_id(0) & (SHARERS - 1);
     UNROLLED_ON_GPUS for (int nth = 0; nth < HELD_TILES; nth++) {
-        const tile t = TILE_AT(nth, HELD_TILES);
         running_amax found = 0;
         UNROLLED_ON_GPUS for (int i = 0; i < HELD_VECTORS; i++) found =
             raised(found, held[nth][i], 0, LANES);
-        const uint2 range = team_range((uint2)(0, bits_of(found)), t.seg, s, scratch[nth]);
-        if (s.pass == MEASURING) continue;
-        const block b = chosen_block(range, t.seg, s, f);
-        const divisor by = divisor_of(b.by);
-        store_block(b, t.seg, s, f);
-        amax[nth] = range.y;
-        needs_care |= !is_ordinary_block(range, b, f);
-        UNROLLED_ON_GPUS for (int i = 0; i < HELD_VECTORS; i++) {
-            long at;
-            if (!has_quick_form(f.element) || !find_own(t, ONE_ROW, i, &at)) continue;
-            PUT(TO)(TENSOR(result) + at,
-                    written_quickly(WIDEN(FLOAT)(held[nth][i].lanes), by, b, f), false);
-        }
+        amax[nth] = team_range((uint2)(0, bits_of(found)), tiles[nth].seg, s, scratch[nth]).y;
+        if (nth % SHARERS == turn) own_amax[nth / SHARERS] = amax[nth];
     }
+    if (s.pass == MEASURING) return;
+    bool needs_care = false;
+    UNROLLED_ON_GPUS for (int first = 0; first < HELD_TILES; first += SHARERS) {
+        segment seg = SHARERS == 1 ? tiles[first].seg : TILE_AT(first + turn, HELD_TILES).seg;
+        seg.member -= turn;
+        const uint2 range = (uint2)(0, own_amax[first / SHARERS]);
+        const block b = chosen_block(range, seg, s, f);
+        const divisor by = divisor_of(b.by);
+        store_block(b, seg, s, f);
+        needs_care |= !is_ordinary_block(range, b, f);
+        UNROLLED for (int i = 0; i < SHARERS; i++)
+            write_held(held[first + i], TENSOR(result), own_vectors_of(tiles[first + i], ONE_ROW),
+                       b, by, i, f);
+    }
+    needs_care = FOR_ANY_SHARER(needs_care);
     /* The amaxes move up, since an index that varies would take them out of the registers. */
     NOT_UNROLLED for (int nth = 0; needs_care && nth < HELD_TILES; nth++) {
         const tile t = TILE_AT(nth, HELD_TILES);
@@ -176,8 +218,8 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(TO, result), OUTPUT(uchar, scales),
             amax[i - 1] = amax[i];
     }
 #else
-    const long run = GROUP == 1 ? run_length : 1;
-    for (long nth = 0; nth < run; nth++) {
+    const int run = GROUP == 1 ? (int)run_length : 1;
+    for (int nth = 0; nth < run; nth++) {
         const tile t = TILE_AT(nth, run);
         if (GROUP == 1 && !t.seg.exists) return;
         const uint2 range = team_range(own_range(TENSOR(x), t), t.seg, s, scratch[0]);

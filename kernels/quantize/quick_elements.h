@@ -1,5 +1,5 @@
 /* The same results as elements.h in fewer instructions, for finite steps that are rounded to
- * nearest even. `x` has the steps' signs, which a quotient by a reciprocal loses at zero. */
+ * nearest even. */
 #pragma once
 #include "quantize/elements.h"
 
@@ -11,12 +11,17 @@ INLINE floatv no_more_than(floatv x, float limit) {
     return ON_CPU ? (x < limit ? x : (floatv)(limit)) : fmin(x, (floatv)(limit));
 }
 
+INLINE floatv no_less_than(floatv x, float limit) {
+    return ON_CPU ? (x > limit ? x : (floatv)(limit)) : fmax(x, (floatv)(limit));
+}
+
 /* As `rounding_addends`, but their low bits have the exponent's share of the code. So a sum with
  * one has the whole code in its low byte. */
 INLINE floatv coding_addends(floatv sizes, int traits) {
     const uint least = 128 - BIAS(traits), unit = 1u << MANTISSA_BITS(traits);
     const uint rest = ((23u - MANTISSA_BITS(traits)) << 23) - least * unit;
-    return AS(float)(max(AS(uint)(sizes) >> 23, (uintv)(least)) * (0x800000u + unit) + rest);
+    const uintv exponents = AS(uint)(no_less_than(sizes, as_float(least << 23))) >> 23;
+    return AS(float)(exponents * (0x800000u + unit) + rest);
 }
 
 /* ROUNDING_ADDEND plus each code less its zero point. */
@@ -63,28 +68,44 @@ INLINE VECTOR(uchar) signed_bytes(uintv codes, floatv x, int traits) {
 }
 #endif
 
-INLINE VECTOR(uchar) quick_codes(floatv steps, floatv x, int zero_point, element e) {
+#ifdef ON_HOPPER
+INLINE VECTOR(uchar) fp8_codes(floatv steps, int traits) {
+    float lanes[LANES];
+    packed_bytes bytes;
+    VSTORE(steps, 0, lanes);
+    UNROLLED for (int i = 0; i < LANES / 4; i++) {
+        if (traits == E4M3FN_TRAITS) CVT_RN_SATFINITE_X4("e4m3", bytes.words[i], lanes + 4 * i);
+        if (traits == E5M2_TRAITS) CVT_RN_SATFINITE_X4("e5m2", bytes.words[i], lanes + 4 * i);
+    }
+    return bytes.all;
+}
+#endif
+
+INLINE VECTOR(uchar) quick_codes(floatv steps, int zero_point, element e) {
+#ifdef ON_HOPPER
+    if (e.traits == E4M3FN_TRAITS || e.traits == E5M2_TRAITS) return fp8_codes(steps, e.traits);
+#endif
     if (KIND(e.traits) == INTEGER_ELEMENT)
         return low_bytes(AS(uint)(integer_sums(steps, zero_point, e)) + (uint)zero_point);
     if (KIND(e.traits) == TABLE_ELEMENT) {
-        const uintv found = ranks(steps, e.table + MIDPOINTS, e);
+        const uintv found = places_among(steps, e.table + MIDPOINTS, e);
         return low_bytes(AS(uint)(looked_up(e.table + ORDERED_CODES, found) + ROUNDING_ADDEND));
     }
     const floatv sizes = no_more_than(fabs(steps), largest_value(e.traits));
     const uintv codes = AS(uint)(sizes + coding_addends(sizes, e.traits));
-    if (SPECIALS(e.traits) == ZERO_NAN) x = (codes & 255u) == 0u ? (floatv)(0.0f) : x;
-    return signed_bytes(codes, x, e.traits);
+    if (SPECIALS(e.traits) == ZERO_NAN) steps = (codes & 255u) == 0u ? (floatv)(0.0f) : steps;
+    return signed_bytes(codes, steps, e.traits);
 }
 
-INLINE floatv quick_values(floatv steps, floatv x, int zero_point, element e) {
+INLINE floatv quick_values(floatv steps, int zero_point, element e) {
     if (KIND(e.traits) == INTEGER_ELEMENT) {
         const floatv whole = integer_sums(steps, zero_point, e) - ROUNDING_ADDEND;
         return whole * power_of_two(-MANTISSA_BITS(e.traits));
     }
     if (KIND(e.traits) == TABLE_ELEMENT)
-        return looked_up(e.table + ORDERED_VALUES, ranks(steps, e.table + MIDPOINTS, e));
+        return looked_up(e.table + ORDERED_VALUES, places_among(steps, e.table + MIDPOINTS, e));
     const floatv sizes = no_more_than(fabs(steps), largest_value(e.traits));
     const floatv addends = rounding_addends(sizes, e.traits);
-    const floatv values = with_signs_of(x, sizes + addends - addends);
+    const floatv values = with_signs_of(steps, sizes + addends - addends);
     return SPECIALS(e.traits) == ZERO_NAN ? values + 0.0f : values;
 }

@@ -15,7 +15,7 @@ enum { SINGLE_SCALES, HALF_SCALES, BFLOAT16_SCALES, E4M3_SCALES, E8M0_SCALES };
 #define TRAITS numbers.x
 #define CHOICES numbers.y
 #endif
-#define THIS_FORMAT make_format(TRAITS, CHOICES, numbers.z, numbers.w, key, TENSOR(table))
+#define FORMAT_WITH(table) make_format(TRAITS, CHOICES, numbers.z, numbers.w, key, table)
 
 typedef struct {
     element element;
@@ -26,7 +26,7 @@ typedef struct {
 } format;
 
 INLINE format make_format(int traits, int choices, int low, int high, long key,
-                          __global const float *table) {
+                          TABLE_SPACE const float *table) {
     format made = {{traits, low, high, choices & 15, (ulong)key, table},
                    choices >> 4 & 15,
                    choices >> 8 & 15,

@@ -66,6 +66,17 @@ def test_blocks_of_every_size(each_context, random, shape, fields):
     assert_all_as_reference(x, clq.Format("float8_e4m3fn", **fields))
 
 
+def test_a_large_tensor_has_a_program_of_its_own(random):
+    x = rough(random, (1025, 1024), BFLOAT16)
+    x[:9] = extremes(random, 1024, BFLOAT16)[:9]
+    assert_as_reference("fake_quantize", x, "mxfp4")
+    assert_as_reference("encode", x[9:].repeat(2, 0), "nvfp4")
+
+
+def test_long_blocks_under_a_global_scale(each_context, random):
+    assert_all_as_reference(rough(random, (1, 70_000)), clq.Format("nvfp4", group_size=None))
+
+
 @pytest.mark.parametrize("shape", [(0,), (0, 5), (5, 0), (2, 0, 40)])
 @pytest.mark.parametrize("format", ["mxfp4", "nvfp4", "int8", "fp8_block"])
 def test_empty_tensors(format, shape):

@@ -23,6 +23,10 @@ ROWS_ON_HOPPER = (
     "FLOAT=dtype_bfloat16 CODE=dtype_int8 ROUND=round_half_even BY_RECIPROCAL=0 SMOOTHS=0 "
     "HELD_VECTORS=4 AMAX_ACROSS_GROUPS=0 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"
 )
+SHORT_TILES = (
+    "FLOAT=dtype_bfloat16 RANGED=0 HELD_VECTORS=1 HELD_TILES=4 ROW_LENGTH=32 ROW_SEGMENTS=1 "
+    "TEAM_LOG2=2 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"
+)
 HELD_FILTERS = (
     f"{MIXED} RESULT=dtype_int8 REQUANTIZE=requantize_double BYTES RAGGED=0 W_ZERO_POINTS=1 "
     "DOT_nvidia_dp4a GROUP=128 ON_AMPERE ON_HOPPER"
@@ -39,7 +43,7 @@ def run(command, text=None):
 
 def clang(kernel, defines, *flags, compiler="clang"):
     """The assembly for kernels/<kernel>.cl."""
-    stage = "" if "RESULT=" in defines else STAGE
+    stage = "" if "RESULT=" in defines or kernel == "quantize/encode" else STAGE
     options = [f"-D{each}" for each in f"{stage} {defines}".split()]
     common = ["-cl-std=CL1.2", "-O2", "-w", "-include", "opencl-c.h", f"-I{ROOT / 'kernels'}"]
     source = ROOT / "kernels" / f"{kernel}.cl"
@@ -111,6 +115,7 @@ def called(code, pattern):
         ),
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(64)} RESIDUAL LOOKUP", "prefetch.global.L2"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
+        ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),
         (
             "matmul/nvidia_wgmma",
             f"{MIXED} {ring(64, consumers=2, implicit_gemm=1)}",

@@ -79,7 +79,7 @@ typedef struct {
 } encoding;
 
 static clq_tiles tiles_of(const clq_plan *plan, const encoding *job, const clq_format *format,
-                          bool must_cut) {
+                          clq_cutting cutting) {
     const clq_tensor *x = job->x, *result = &job->to.codes;
     clq_tiles tiles = {.segments.segment_length = 1, .tile_rows = 1};
     if (clq_count(x)) {
@@ -92,7 +92,7 @@ static clq_tiles tiles_of(const clq_plan *plan, const encoding *job, const clq_f
     const bool may_hold = !is_ranged(format) && clq_item_size(result) <= clq_item_size(x) &&
                           is_in_vectors(x, &tiles.segments) &&
                           is_in_vectors(result, &tiles.segments);
-    clq_share_tiles(plan, &tiles, must_cut, may_hold);
+    clq_share_tiles(plan, &tiles, cutting, may_hold);
     return tiles;
 }
 
@@ -111,8 +111,8 @@ static bool plan_tiles(clq_plan *plan, clq_launch *launch, const clq_format *for
     const int choices = format->rounding | (int)format->rule << 4 | (int)format->match << 8 |
                         scale_type_of(format->scale_dtype) << 12 | !keeps_global << 16;
     const int32_t numbers[4] = {clq_element_traits(element), choices, element->low, element->high};
-    clq_define_known(plan, launch, "TRAITS", numbers[0]);
-    clq_define_known(plan, launch, "CHOICES", choices);
+    clq_define_for_tiles(plan, launch, tiles, "TRAITS", numbers[0]);
+    clq_define_for_tiles(plan, launch, tiles, "CHOICES", choices);
     clq_pass(launch, numbers, sizeof numbers);
     clq_pass_long(launch, clq_random_key(format->seed, format->first_index));
     clq_pass_tensor(launch, table);
@@ -127,7 +127,9 @@ static bool plan_pass(clq_plan *plan, const encoding *job, const clq_tiles *tile
     clq_define(&launch, "RANGED", is_ranged(job->format));
     clq_define(&launch, "HELD_VECTORS", tiles->held);
     clq_define(&launch, "HELD_TILES", tiles->held ? (int)tiles->teams.run : 1);
-    clq_define_known(plan, &launch, "PASS", (int)pass);
+    clq_define_for_tiles(plan, &launch, tiles, "PASS", (int)pass);
+    if (job->format->element->kind == CLQ_TABLE_ELEMENT && tiles->held)
+        clq_define_known(plan, &launch, "LOCAL_TABLE", 1);
     /* The last values that were measured are still in L2. */
     if (pass != MEASURING && job->ranges.buffer) clq_define_known(plan, &launch, "BACKWARDS", 1);
     clq_pass_tensor(&launch, job->x);
@@ -153,14 +155,14 @@ static bool plan_ranges(clq_plan *plan, encoding *job, const clq_tiles *tiles) {
 static bool plan_encoding(clq_plan *plan, encoding *job) {
     const clq_format *format = job->format;
     const bool is_static = job->static_scale && clq_is_given(job->static_scale);
-    const clq_tiles tiles = tiles_of(plan, job, format, is_static && format->per_tensor);
     if (format->rule != CLQ_RULE_TWO_LEVEL) {
-        if (tiles.is_cut && !(is_static && format->per_tensor) && !plan_ranges(plan, job, &tiles))
-            return false;
+        const clq_tiles tiles = tiles_of(plan, job, format, is_static ? CLQ_CUT_ALL : CLQ_CUT_LONG);
+        if (tiles.is_cut && !is_static && !plan_ranges(plan, job, &tiles)) return false;
         return plan_pass(plan, job, &tiles, tiles.is_cut ? MEASURED : WHOLE_BLOCKS);
     }
     const clq_format whole = {.element = format->element, .per_tensor = true};
-    const clq_tiles all = tiles_of(plan, job, &whole, true);
+    const clq_tiles all = tiles_of(plan, job, &whole, CLQ_CUT_ALL);
+    const clq_tiles tiles = tiles_of(plan, job, format, CLQ_CUT_NONE); /* `ranges` is taken */
     return (is_static || plan_ranges(plan, job, &all)) &&
            plan_pass(plan, job, &tiles, WHOLE_BLOCKS);
 }
@@ -193,7 +195,7 @@ bool clq_plan_decode(clq_plan *plan, const clq_format *format, const clq_encoded
     if (clq_count(result) == 0) return true;
     clq_tiles tiles = clq_block_tiles(format, &result->shape, clq_is_given(&from->permutation));
     tiles.segments.lanes = clq_stream_lanes(plan, result->dtype, result->dtype);
-    clq_share_tiles(plan, &tiles, false, false);
+    clq_share_tiles(plan, &tiles, CLQ_CUT_LONG, false);
     clq_launch launch = {.path = "quantize/decode.cl"};
     clq_define_type(&launch, "RESULT", result->dtype);
     clq_pass_tensor(&launch, &from->codes);

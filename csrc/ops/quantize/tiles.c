@@ -8,6 +8,8 @@ enum {
     FEW_HELD = 4,
     MANY_HELD = 8, /* vectors of one tile */
     NVIDIA_GROUP = 1024,
+    SHORT_ROW = 128,
+    CPU_PLENTY = 1 << 20,       /* elements */
     CPU_RUN = 1 << 15,          /* elements to an item */
     CPU_LONGEST_TILE = 1 << 20, /* that is worth reading again from a cache */
 };
@@ -34,8 +36,11 @@ clq_tiles clq_block_tiles(const clq_format *format, const clq_shape *shape, bool
     return tiles;
 }
 
-static bool may_be_cut(const clq_tiles *tiles) {
-    return tiles->tile_rows == 1 && tiles->segments.length == tiles->segments.segment_length;
+static bool is_to_be_cut(const clq_tiles *tiles, clq_cutting cutting, int64_t longest) {
+    if (cutting != CLQ_CUT_LONG) return cutting == CLQ_CUT_ALL;
+    const clq_segments *segments = &tiles->segments;
+    return tiles->tile_rows == 1 && segments->length == segments->segment_length &&
+           segments->length > longest;
 }
 
 static void cut(clq_tiles *tiles, int64_t length) {
@@ -43,12 +48,10 @@ static void cut(clq_tiles *tiles, int64_t length) {
     tiles->is_cut = true;
 }
 
-static void share_on_a_cpu(const clq_plan *plan, clq_tiles *tiles, bool must_cut) {
+static void share_on_a_cpu(const clq_plan *plan, clq_tiles *tiles, clq_cutting cutting) {
     const clq_segments *segments = &tiles->segments;
     const bool enough_rows = segments->rows >= clq_plan_device(plan)->compute_units;
-    if (must_cut ||
-        (may_be_cut(tiles) && segments->length > (enough_rows ? CPU_LONGEST_TILE : CPU_RUN)))
-        cut(tiles, CPU_RUN);
+    if (is_to_be_cut(tiles, cutting, enough_rows ? CPU_LONGEST_TILE : CPU_RUN)) cut(tiles, CPU_RUN);
     const int group = clq_natural_group(plan);
     const int64_t size = segments->segment_length * tiles->tile_rows;
     tiles->teams = (clq_teams){group, 1, group == 1 ? clq_divide_up(CPU_RUN, size) : 1};
@@ -62,13 +65,13 @@ static int power_of_two_from(int64_t least, int limit) {
 }
 
 /* A warp's loads are neighbours. It takes several short tiles, or a team takes one long tile. */
-static void share_on_a_gpu(const clq_plan *plan, clq_tiles *tiles, bool must_cut, bool may_hold) {
+static void share_on_a_gpu(const clq_plan *plan, clq_tiles *tiles, clq_cutting cutting,
+                           bool may_hold) {
     const int usual = clq_natural_group(plan), lanes = tiles->segments.lanes;
     const bool may_grow =
         clq_plan_device(plan)->features & CLQ_NVIDIA_MMA && !plan->hints.local_size;
     const int largest = may_grow && may_hold ? NVIDIA_GROUP : usual;
-    if (must_cut ||
-        (may_be_cut(tiles) && tiles->segments.length > (int64_t)largest * MANY_HELD * lanes))
+    if (is_to_be_cut(tiles, cutting, (int64_t)largest * MANY_HELD * lanes))
         cut(tiles, (int64_t)usual * FEW_HELD * lanes);
     const int64_t vectors = clq_divide_up(tiles->segments.segment_length, lanes);
     const bool one_row = tiles->tile_rows == 1;
@@ -85,21 +88,35 @@ static void share_on_a_gpu(const clq_plan *plan, clq_tiles *tiles, bool must_cut
     tiles->teams = (clq_teams){group, team, tiles->held == 1 ? SHORT_TILES : 1};
 }
 
-void clq_share_tiles(const clq_plan *plan, clq_tiles *tiles, bool must_cut, bool may_hold) {
+void clq_share_tiles(const clq_plan *plan, clq_tiles *tiles, clq_cutting cutting, bool may_hold) {
     if (clq_plans_for_cpu(plan)) {
-        share_on_a_cpu(plan, tiles, must_cut);
+        share_on_a_cpu(plan, tiles, cutting);
     } else {
-        share_on_a_gpu(plan, tiles, must_cut, may_hold);
+        share_on_a_gpu(plan, tiles, cutting, may_hold);
+    }
+}
+
+void clq_define_for_tiles(const clq_plan *plan, clq_launch *launch, const clq_tiles *tiles,
+                          const char *name, int value) {
+    const clq_segments *segments = &tiles->segments;
+    if (clq_plans_for_cpu(plan) && segments->segment_length <= SHORT_ROW &&
+        segments->rows * tiles->tile_rows * segments->length >= CPU_PLENTY) {
+        clq_define(launch, name, value);
+    } else {
+        clq_define_known(plan, launch, name, value);
     }
 }
 
 bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, const clq_tiles *tiles) {
     const int across_log2 = __builtin_ctz((unsigned)tiles->across);
-    clq_define_known(plan, launch, "ONE_ROW", tiles->tile_rows == 1);
+    clq_define_for_tiles(plan, launch, tiles, "ONE_ROW", tiles->tile_rows == 1);
     clq_define_known(plan, launch, "ACROSS_LOG2", across_log2);
     clq_define_known(plan, launch, "TEAM_LOG2", __builtin_ctz((unsigned)tiles->teams.team));
-    if (tiles->segments.length <= tiles->segments.segment_length)
-        clq_define_known(plan, launch, "ROW_SEGMENTS", 1);
+    if (tiles->segments.length <= tiles->segments.segment_length) {
+        clq_define_for_tiles(plan, launch, tiles, "ROW_SEGMENTS", 1);
+        if (tiles->held == 1 || clq_plans_for_cpu(plan))
+            clq_define_for_tiles(plan, launch, tiles, "ROW_LENGTH", (int)tiles->segments.length);
+    }
     clq_pass_long(launch, tiles->matrix_rows);
     clq_pass_long(launch, tiles->tile_rows);
     clq_pass_long(launch, tiles->tiles_down);

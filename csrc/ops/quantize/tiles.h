@@ -19,9 +19,16 @@ typedef struct {
  * row, unless rows must stay as they are. */
 clq_tiles clq_block_tiles(const clq_format *format, const clq_shape *shape, bool keeps_rows);
 
-/* Gives tiles their teams, once their lanes are set. It cuts blocks that are long rows, and with
- * `must_cut` it takes any rows as cut. */
-void clq_share_tiles(const clq_plan *plan, clq_tiles *tiles, bool must_cut, bool may_hold);
+/* Which of the blocks that are rows are cut into several tiles. */
+typedef enum { CLQ_CUT_NONE, CLQ_CUT_LONG, CLQ_CUT_ALL } clq_cutting;
+
+/* Gives tiles their teams, once their lanes are set. */
+void clq_share_tiles(const clq_plan *plan, clq_tiles *tiles, clq_cutting cutting, bool may_hold);
+
+/* As clq_define_known, but a CPU gets the value too if its tiles are so many and so short that
+ * the work for each one is worth a program of its own. */
+void clq_define_for_tiles(const clq_plan *plan, clq_launch *launch, const clq_tiles *tiles,
+                          const char *name, int value);
 
 /* Finishes the launch of a kernel whose parameters end with TILES. */
 bool clq_plan_tiles(clq_plan *plan, clq_launch *launch, const clq_tiles *tiles);

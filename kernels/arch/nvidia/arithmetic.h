@@ -6,6 +6,14 @@
 #define CVT_RN_X2(ptx_type, pair, low, high) \
     __asm__("cvt.rn." ptx_type "x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high))
 
+/* Rounds four floats to nearest even, with saturation, and sets `word` to their bytes. `ptx_type`
+ * is "e4m3" or "e5m2". Ampere does not have it. */
+#define CVT_RN_SATFINITE_X4(ptx_type, word, four) \
+    __asm__("{.reg .b16 low, high; cvt.rn.satfinite." ptx_type "x2.f32 low, %2, %1; " \
+            "cvt.rn.satfinite." ptx_type "x2.f32 high, %4, %3; mov.b32 %0, {low, high};}" \
+            : "=r"(word) \
+            : "f"((four)[0]), "f"((four)[1]), "f"((four)[2]), "f"((four)[3]))
+
 /* Subtracts pairs of floats of such a type. */
 #define SUB_RN_X2(ptx_type, difference, a, b) \
     __asm__("sub.rn." ptx_type "x2 %0, %1, %2;" : "=r"(difference) : "r"(a), "r"(b))
