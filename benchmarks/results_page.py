@@ -24,12 +24,14 @@ PARTS = {
     "gpu_fp8": ("FP8 gemm", "torch._scaled_mm in the same mode, both as CUDA graphs"),
     "gpu_recipes": ("weight-only and grouped Linear", "torch's float16, both as CUDA graphs"),
     "gpu_streaming": ("memory-bound operators", "copy bandwidth"),
+    "gpu_formats": ("encode and fake_quantize", "copy bandwidth"),
     "gpu_calls": ("small calls", "torch's"),
     "gpu_growth": ("ten times the rows", "ten calls"),
     "cpu_matmul": ("8-bit matmul", "the faster of ONNX Runtime and torch"),
     "cpu_linear": ("W8A8 Linear", "the faster of ONNX Runtime and torch"),
     "cpu_streaming": ("memory-bound operators", "a copy of the same size"),
     "cpu_streaming_small": ("memory-bound operators at 1 MB", "NumPy"),
+    "cpu_formats": ("fake_quantize", "torchao, at the faster of eager and compiled"),
     "cpu_growth": ("ten times the rows", "ten calls"),
 }
 INSTRUCTIONS = {

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from timing import Contender
 
-from parts.races import Race, name_of, random_floats
+from parts.races import Race, check_close, name_of, random_floats
 from parts.streaming import device_copy
 
 COLUMNS = 4096
@@ -75,7 +75,9 @@ def in_torchao(format: str) -> Callable[[Any], Any]:
 def cpu_formats() -> Iterator[Race]:
     """torchao runs both eagerly and compiled, and the faster counts."""
     import torch
+    from torch._inductor.codegen.cpp_utils import DTYPE_TO_CPP
 
+    DTYPE_TO_CPP.setdefault(torch.float8_e8m0fnu, "uint8_t")  # or MX does not compile for a CPU
     for format in ("mxfp4", "mxfp8", "nvfp4"):
         eager = in_torchao(format)
         compiled = torch.compile(eager, dynamic=False)
@@ -85,6 +87,7 @@ def cpu_formats() -> Iterator[Race]:
             ours = functools.partial(clq.fake_quantize, x, format)
             if dtype == torch.float32 or format != "nvfp4":  # which torchao scales in bfloat16
                 np.testing.assert_array_equal(np.float32(ours()), eager(tensor).float(), format)
+            check_close(format, compiled(tensor).float(), np.float32(ours()), 0.05)
             peers = [
                 Contender(f"torchao{how}", functools.partial(function, tensor))
                 for how, function in (("", eager), (", compiled", compiled))
