@@ -21,6 +21,11 @@ def conv(ops, x, filters, side=1, dtype=np.int8, **options):
     return ops.conv2d(x, w, padding="same", x_zero_point=5, **terms, **options)
 
 
+def depthwise(ops, x, side):
+    w, terms = _constants((x.shape[3], side, side, 1), np.int8)
+    return ops.conv2d(x, w, groups=len(w), padding="same", x_zero_point=5, **terms)
+
+
 def dense(ops, x, columns):
     w, terms = _constants((columns, x.shape[-1]), np.int8)
     return ops.matmul(x, w.T, a_zero_point=5, **terms)
@@ -37,9 +42,7 @@ def residual_network(ops, x):
 def every_kind(ops, x):
     """From floats through each kind of layer, with sizes that leave all edges ragged."""
     x = conv(ops, ops.quantize(x, 0.02, 5), 13, 3)
-    w, terms = _constants((13, 5, 5, 1), np.int8)
-    y = ops.conv2d(x, w, groups=13, padding="same", x_zero_point=5, **terms)
-    y = ops.nn.max_pool2d(ops.nn.add(x, y, **CODINGS), 2)
+    y = ops.nn.max_pool2d(ops.nn.add(x, depthwise(ops, x, 5), **CODINGS), 2)
     y = ops.nn.concatenate([y, ops.nn.add(y, y[:, :1, :1], **CODINGS), y[..., :3]], 3)
     y = conv(ops, y, 37)
     return ops.nn.softmax(ops.nn.mean(y, axis=(1, 2)), x_scale=0.05)

@@ -6,7 +6,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
-from tests.chain.networks import CODINGS, conv, dense, residual_network
+from tests.chain.networks import CODINGS, conv, dense, depthwise, residual_network
 from tests.runtime import test_oclgrind
 from tests.support import any_layout, assert_same, codes, run_python
 
@@ -26,15 +26,18 @@ def test_a_network_is_one_launch(random, shape):
 
 
 def test_a_product_stays_in_a_chain_unless_it_is_much_of_the_work():
-    def labels(side):
-        def network(x):
-            return dense(clq, clq.nn.mean(conv(clq, x, 512, 3), axis=(1, 2)), 1000)
+    """Depthwise layers are the rest of the work, since no processor leaves them out of a chain."""
+    if not {"x86_avx2", "aarch64_sdot"} & set(clq.current_context().device.features):
+        pytest.skip("the portable product is no faster than a chain")
 
-        graph = clq.capture(network, clq.Spec((1024, side, side, 32), np.int8))
-        return [node.label for node in graph.nodes]
+    def network(x):
+        for _ in range(4):
+            x = depthwise(clq, x, 5)
+        return dense(clq, clq.nn.mean(x, axis=(1, 2)), 1000)
 
-    assert labels(2) == ["chain", "matmul"]
-    assert labels(32) == ["chain"]
+    for side, labels in (1, ["chain", "matmul"]), (32, ["chain"]):
+        graph = clq.capture(network, clq.Spec((512, side, side, 512), np.int8))
+        assert [node.label for node in graph.nodes] == labels
 
 
 def test_a_chain_names_its_layers():
