@@ -12,6 +12,8 @@ void clq_text_append(clq_text *text, const char *format, ...) {
     va_end(values);
 }
 
+bool clq_text_is_full(const clq_text *text) { return strlen(text->text) + 1 == sizeof text->text; }
+
 void clq_text_list(clq_text *text, const char *item, int index, int count) {
     const char *separator = index == count - 1 ? " or " : ", ";
     clq_text_append(text, "%s%s", index == 0 ? "" : separator, item);

@@ -156,6 +156,10 @@ bool clq_plan_launch(clq_plan *plan, const clq_launch *launch, int64_t groups, i
     }
     clq_launch sized = *launch;
     clq_define(&sized, "GROUP", group_size);
+    if (clq_text_is_full(&sized.defines)) {
+        return clq_fail(plan->status, CLQ_BUILD_ERROR,
+                        "%s has too many build options, which is a bug in clquant", sized.path);
+    }
     number_buffers(plan, &sized.arguments);
     clq_program *program = clq_program_get(plan->context, sized.path, &sized.defines, plan->status);
     if (!program) return false;
