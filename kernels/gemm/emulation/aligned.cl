@@ -14,7 +14,7 @@ INLINE intv bits_toward_zero(intv sum) {
 #if ON_CPU
     const floatv nearest = CONVERT(float)(sum);
     const intv bits = AS(int)(nearest);
-    return abs(INTS(nearest)) > abs(sum) ? bits - 1 : bits;
+    return INTS(fabs(nearest)) > max(sum, -sum) ? bits - 1 : bits;
 #else
     return AS(int)(JOIN(CONVERT(float), _rtz)(sum));
 #endif
@@ -30,11 +30,7 @@ INLINE void take_step(floatv c[ROWS], panels at, const rule *unit) {
         }
         return;
     }
-    floatv held[ROWS]; /* only constant indices keep c in registers */
-    FOR_EACH_ROW (row) held[row] = c[row];
-    NOT_UNROLLED for (int row = 0; row < ROWS; row++)
-        held[row] = step_of_row(held[row], in_row(at, row), unit);
-    FOR_EACH_ROW (row) c[row] = held[row];
+    step_row_by_row(c, at, unit);
 }
 
 /* mma.sync sums FP8 in two steps from zero, and then adds the sum so far as any float is added. */

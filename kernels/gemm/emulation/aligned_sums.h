@@ -7,6 +7,8 @@
 #pragma once
 #include "gemm/emulation/terms.h"
 
+#define QUICK_EXPONENT 90 /* the greatest magnitude of a top that the quick way takes */
+
 typedef struct {
     longv sum;
     intv top;
@@ -76,7 +78,7 @@ INLINE bool add_products_quickly(intv sums[ROWS], intv top[ROWS], const floatv *
     FOR_EACH_ROW (row) {
         top[row] >>= EXPONENT_SHIFT;
         const intv used = top[row] < EXPONENT_OF_ZERO / 2 ? (intv)(0) : top[row];
-        reach = max(reach, AS(uint)(used + 90));
+        reach = max(reach, AS(uint)(used + QUICK_EXPONENT));
         scale[row] = powers_of_two(fraction_bits - used);
         if (start) top[row] = used; /* its sum is 0, in any unit that is a float */
         rough[row] = start ? start[row] * scale[row] : (floatv)(0);
@@ -93,5 +95,16 @@ INLINE bool add_products_quickly(intv sums[ROWS], intv top[ROWS], const floatv *
     }
     uintv largest = 0;
     FOR_EACH_ROW (row) largest = max(largest, AS(uint)(fabs(rough[row])));
-    return !any(reach > 190 | largest > as_uint(0x1.fp30f));
+    return !any(reach > 2 * QUICK_EXPONENT | largest > as_uint(0x1.fp30f));
+}
+
+/* The rule's own file defines it, for any values. */
+INLINE floatv step_of_row(floatv c, panels at, const rule *unit);
+
+INLINE void step_row_by_row(floatv c[ROWS], panels at, const rule *unit) {
+    floatv held[ROWS]; /* only constant indices keep c in registers */
+    FOR_EACH_ROW (row) held[row] = c[row];
+    NOT_UNROLLED for (int row = 0; row < ROWS; row++)
+        held[row] = step_of_row(held[row], in_row(at, row), unit);
+    FOR_EACH_ROW (row) c[row] = held[row];
 }

@@ -98,9 +98,30 @@ INLINE floatv sum_of_row(floatv start, panels first, int depth, const rule *unit
     return unless_special(rounded_once(total, (intv)(unit->floor), start), special);
 }
 
+/* For a run from zero whose sums a float holds exactly, such as a block of 4-bit elements. */
+INLINE bool add_in_floats(floatv sums[ROWS], panels at, int depth, const rule *unit) {
+    intv starts = 0;
+    FOR_EACH_ROW (row) starts |= AS(int)(sums[row]);
+    if ((long)depth << min(unit->fraction_bits, 25) > 1 << 24 || abs(unit->floor) > 100 ||
+        any(starts != 0))
+        return false;
+    _Pragma("unroll 4") for (int k = 0; k < depth; k++) {
+#pragma OPENCL FP_CONTRACT ON
+        const float4 a = as_float4(vload_rows(at, 2 * k + 1));
+        const float values[ROWS] = {a.x, a.y, a.z, a.w};
+        FOR_EACH_ROW (row) sums[row] += values[row] * b_floats(at, k);
+    }
+    FOR_EACH_ROW (row) sums[row] *= as_float((unit->floor + 127) << 23);
+    return true;
+}
+
 INLINE void add_run(floatv sums[ROWS], panels at, int depth, const rule *unit) {
+    if (add_in_floats(sums, at, depth, unit)) return;
+    floatv held[ROWS]; /* only constant indices keep the sums in registers */
+    FOR_EACH_ROW (row) held[row] = sums[row];
     NOT_UNROLLED for (int row = 0; row < ROWS; row++)
-        sums[row] = sum_of_row(sums[row], in_row(at, row), depth, unit);
+        held[row] = sum_of_row(held[row], in_row(at, row), depth, unit);
+    FOR_EACH_ROW (row) sums[row] = held[row];
 }
 
 #include "gemm/emulation/product.h"
