@@ -78,6 +78,15 @@ def test_bfloat16_and_a_result_of_another_type(random, variant):
     assert_same(result, np.float32(a @ b + c))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", E4M3])
+def test_torch_tensors_are_host_inputs(random, dtype):
+    torch = pytest.importorskip("torch")
+    x = normal(random, (4, 64), dtype)
+    tensor = torch.from_numpy(np.float32(x)).to(getattr(torch, dtype))
+    options = {"accumulator": H100, "dtype": "float32"}
+    assert_same_bits(clq.gemm(tensor, tensor.T, **options), clq.reference.gemm(x, x.T, **options))
+
+
 def test_a_starting_sum_and_a_narrow_result_with_no_accumulator(random):
     a, b, start = (random.integers(-4, 5, shape) for shape in ((9, 70), (70, 41), (9, 1)))
     result = clq.gemm(a.astype(FP4), b.astype(E4M3), initial=start, alpha=2, dtype="bfloat16")
