@@ -71,6 +71,7 @@ static void describe_nvidia(clq_device *device) {
     const cl_uint capability = 10 * query_uint(device, CLQ_CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV) +
                                query_uint(device, CLQ_CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV);
     snprintf(device->target, sizeof device->target, "sm_%u", capability);
+    device->nvidia_capability = (int)capability;
     if (capability >= 61) device->features |= CLQ_NVIDIA_DP4A;
     if (capability >= 80) device->features |= CLQ_NVIDIA_MMA;
     if (capability == 90) device->features |= CLQ_NVIDIA_WGMMA;

@@ -44,6 +44,7 @@ typedef struct {
     char target[32];
     clq_device_kind kind;
     unsigned features;
+    int nvidia_capability;     /* 90 for sm_90; 0 for other vendors */
     bool has_callable_kernels; /* see runtime/direct.h */
     int compute_units;
     int max_group_size;

@@ -19,6 +19,17 @@
 #define ADDEND FLOAT
 #endif
 
+/* A kernel that finishes many small vectors in a row is told which of these it has, since branches
+ * and loads between them are slow. Any other finds out as it runs. */
+#define NO_ADDEND 0
+#define ONE_ROW 1
+#define ANY_ADDEND 2
+#ifndef ADDEND_FORM
+#define ADDEND_FORM ANY_ADDEND
+#define ONE_COLUMN_SCALE 0
+#define UNIT_ALPHA 0
+#endif
+
 typedef struct {
     __global STORED(FLOAT) *result;
     __global const STORED(ADDEND) *addend; /* null for none */
@@ -47,8 +58,11 @@ typedef struct {
 
 typedef struct {
     int column;
-#ifdef SCALED
+#if defined(SCALED) && !ONE_COLUMN_SCALE
     floatv scales;
+#endif
+#if ADDEND_FORM == ONE_ROW
+    floatv addend; /* times beta */
 #endif
 } column_terms;
 
@@ -58,6 +72,7 @@ INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
     row_terms terms = {stage->addend_rows > 1 ? (uint)row % stage->addend_rows : 0};
 #ifdef SCALED
     terms.scale = VALUE_AT(float)(stage->scales.rows, a_row);
+    if (ONE_COLUMN_SCALE) terms.scale *= VALUE_AT(float)(stage->scales.columns, 0);
     terms.row = (uint)row;
 #endif
     return terms;
@@ -66,8 +81,11 @@ INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
 INLINE column_terms load_column_terms(const epilogue *stage, long batch, long column, long b_column,
                                       long count) {
     column_terms terms = {(int)column};
-#ifdef SCALED
+#if defined(SCALED) && !ONE_COLUMN_SCALE
     terms.scales = VALUES_AT(float)(stage->scales.columns, b_column, count);
+#endif
+#if ADDEND_FORM == ONE_ROW
+    terms.addend = LOAD_FLOATS(ADDEND, stage->addend + column, count) * stage->factors.y;
 #endif
     return terms;
 }
@@ -87,11 +105,16 @@ INLINE results results_of(const epilogue *stage, const row_terms *row, const col
     floats +=
         READ(float)(stage->scales.initial + row->row * stage->columns + columns->column, count);
 #endif
-#ifdef SCALED
+#if defined(SCALED) && ONE_COLUMN_SCALE
+    floats *= row->scale;
+#elif defined(SCALED)
     floats *= row->scale * columns->scales;
 #endif
-    floats = STEP(STEP(floats) * STEP((floatv)(stage->factors.x)));
-    if (stage->addend) {
+    if (!UNIT_ALPHA) floats = STEP(STEP(floats) * STEP((floatv)(stage->factors.x)));
+#if ADDEND_FORM == ONE_ROW
+    floats += columns->addend;
+#endif
+    if (ADDEND_FORM == ANY_ADDEND && stage->addend) {
         const floatv addend = LOAD_FLOATS(
             ADDEND, stage->addend + row->addend_row * stage->columns + columns->column, count);
         floats = STEP(floats + STEP(addend * STEP((floatv)(stage->factors.y))));

@@ -1,2 +1,2 @@
-/* 16-bit floats on tensor cores from Ampere on. b's columns are contiguous. */
+/* Floats on tensor cores from Ampere on. b's columns are contiguous. */
 #include "matmul/nvidia/mma_product.h"

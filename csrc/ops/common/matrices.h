@@ -30,7 +30,8 @@ typedef struct {
     int64_t depth, result_size; /* in bytes: of a row of a, and of one result */
     bool ragged;        /* some row of the result does not start on a multiple of 16 bytes */
     bool implicit_gemm; /* a is an image, and stands for its im2col matrix */
-    /* For a product with totals beside its sums: bit i allows tiles of 64 * i columns. Else 0. */
+    bool b_by_rows;     /* and so is read in boxes of 64 columns */
+    /* For a product with totals beside its sums: bit columns / 64 allows such tiles. Else 0. */
     unsigned promoted_tiles;
 } clq_product_size;
 

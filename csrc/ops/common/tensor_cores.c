@@ -90,7 +90,7 @@ static void offer_rings(clq_chooser *chooser, const clq_plan *plan, const clq_pr
     enum { LARGEST_SPLIT_K = 32 };
     const int64_t processors = clq_plan_device(plan)->compute_units;
     for (int rows = 128; rows >= 64; rows /= 2) {
-        for (int i = 0; i < CLQ_COUNT(COLUMNS) - !of_codes; i++) {
+        for (int i = 0; i < CLQ_COUNT(COLUMNS) - size->b_by_rows; i++) {
             for (int form = 0; form < CLQ_COUNT(FORMS); form++) {
                 const clq_choice whole = {rows, COLUMNS[i], 1, FORMS[form]};
                 if (suits(plan, size, whole))

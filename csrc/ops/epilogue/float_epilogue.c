@@ -44,13 +44,32 @@ static void pass_scaling(clq_launch *launch, const clq_scaling *scaling) {
     clq_pass_long(launch, scaling->interval);
 }
 
+static bool has_addend(const clq_float_output *output) {
+    return clq_is_given(&output->addend) && (float)output->options[BETA].floating != 0;
+}
+
+void clq_define_float_steps(clq_launch *launch, const clq_float_output *output) {
+    enum { NO_ADDEND, ONE_ROW, ANY_ADDEND };
+    const clq_scaling *scaling = output->scaling;
+    const int64_t count = clq_count(&output->addend);
+    const bool is_row = count == 1 || (count == output->columns &&
+                                       count == clq_shape_size(&output->addend.shape, -1));
+    clq_define(launch, "ADDEND_FORM",
+               !has_addend(output) ? NO_ADDEND
+               : is_row            ? ONE_ROW
+                                   : ANY_ADDEND);
+    clq_define(launch, "ONE_COLUMN_SCALE",
+               scaling && (!clq_is_given(&scaling->columns) || clq_count(&scaling->columns) == 1));
+    clq_define(launch, "UNIT_ALPHA", scaling && (float)output->options[ALPHA].floating == 1);
+}
+
 bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float_output *output) {
     const clq_option *options = output->options;
     const float factors[4] = {(float)options[ALPHA].floating, (float)options[BETA].floating,
                               (float)options[ACTIVATION_A].floating,
                               (float)options[ACTIVATION_B].floating};
     clq_tensor addend = {0};
-    if (clq_is_given(&output->addend) && factors[1] != 0) {
+    if (has_addend(output)) {
         addend = output->addend;
         if (!plan_addend(plan, output, &addend)) return false;
         if (addend.dtype != output->result.dtype) clq_define_type(launch, "ADDEND", addend.dtype);

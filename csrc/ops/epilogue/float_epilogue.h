@@ -44,4 +44,7 @@ bool clq_check_float_types(const clq_tensor *a, const clq_tensor *b, const char 
 /* Passes a kernel's EPILOGUE. */
 bool clq_plan_float_epilogue(clq_plan *plan, clq_launch *launch, const clq_float_output *output);
 
+/* Builds the kernel for just the steps that this output has. Not with `half_steps`. */
+void clq_define_float_steps(clq_launch *launch, const clq_float_output *output);
+
 #endif

@@ -39,9 +39,7 @@ static bool plan_panels(clq_plan *plan, const clq_scaled_job *job, int side, pan
 
 static bool plan_runs(clq_plan *plan, const clq_factor *factor, const clq_rule *rule,
                       clq_run_scales *runs) {
-    *runs = (clq_run_scales){.run_step = clq_line_count(factor)};
-    return clq_rule_takes_scales(rule) ||
-           clq_plan_run_scales(plan, factor, rule->interval, &runs->scales);
+    return clq_rule_takes_scales(rule) || clq_plan_run_scales(plan, factor, rule->interval, runs);
 }
 
 static void pass_rule(clq_launch *launch, const clq_rule *rule) {

@@ -126,11 +126,14 @@ bool clq_plan_line_scales(clq_plan *plan, const clq_factor *factor, clq_tensor *
 }
 
 bool clq_plan_run_scales(clq_plan *plan, const clq_factor *factor, int interval,
-                         clq_tensor *scales) {
-    *scales = (clq_tensor){0};
+                         clq_run_scales *runs) {
+    *runs = (clq_run_scales){.line_step = 1,
+                             .run_step = clq_line_count(factor),
+                             .matrix_step = clq_shape_size(&factor->codes.shape, -2),
+                             .group_lines = 1};
     if (!clq_has_block_scales(factor) || !interval || !depth_of(factor)) return true;
     clq_factor blocks = *factor;
     blocks.global_scale = (clq_tensor){0};
     return plan_expanded(plan, &blocks, interval, clq_divide_up(depth_of(factor), interval),
-                         scales);
+                         &runs->scales);
 }

@@ -3,6 +3,7 @@
 #define CLQ_OPS_GEMM_FACTOR_H
 
 #include "base/format.h"
+#include "ops/epilogue/float_epilogue.h"
 #include "plan/plan.h"
 
 /* A line is a row of a or a column of b. Any tensor but the codes may be absent. */
@@ -41,8 +42,8 @@ bool clq_plan_decoded(clq_plan *plan, clq_factor *factor, clq_dtype dtype);
 /* The float32 that multiplies each line's sums: a parameter, which is absent if they are all 1. */
 bool clq_plan_line_scales(clq_plan *plan, const clq_factor *factor, clq_tensor *scales);
 
-/* float32 [runs, lines]. Absent without block scales. */
+/* They are float32 [runs, lines], and absent without block scales. */
 bool clq_plan_run_scales(clq_plan *plan, const clq_factor *factor, int interval,
-                         clq_tensor *scales);
+                         clq_run_scales *runs);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "ops/common/border.h"
 #include "ops/common/skinny.h"
+#include "ops/common/tensor_cores.h"
 #include "ops/epilogue/float_epilogue.h"
 #include "ops/gemm/blocks.h"
 #include "plan/copy.h"
@@ -44,9 +45,11 @@ static bool plan_kernel(clq_plan *plan, const clq_gemm_kernel *kernel, const clq
         return false;
     }
     stored.b_matrix_size = stored.b_pitch * clq_shape_size(&b.shape, -2);
-    const clq_product_size size = clq_product_size_of(matrices, true, &output->result);
+    clq_product_size size = clq_product_size_of(matrices, true, &output->result);
+    size.b_by_rows = by_rows;
     clq_launch launch = {.path = kernel->path};
     clq_define(&launch, "B_BY_ROWS", by_rows);
+    if (kernel->schedule == clq_hopper_halves) clq_define_float_steps(&launch, output);
     return clq_pass_product(plan, &launch, matrices, &size, &stored) &&
            clq_plan_float_epilogue(plan, &launch, output) &&
            kernel->schedule(plan, &launch, &kernel->tile, &size);

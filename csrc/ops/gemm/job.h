@@ -21,8 +21,9 @@ static inline clq_matrices clq_matrices_of_job(const clq_scaled_job *job) {
 
 bool clq_plan_emulated(clq_plan *plan, clq_scaled_job *job);
 
-/* Whether wgmma can run it. This runs the instruction's known-answer check if that is due. */
-bool clq_suits_wgmma(clq_plan *plan, const clq_scaled_job *job);
-bool clq_plan_wgmma(clq_plan *plan, clq_scaled_job *job);
+/* CLQ_NVIDIA_WGMMA or CLQ_NVIDIA_MMA if that instruction can run it, and else 0. This runs the
+ * instruction's known-answer check if that is due. */
+unsigned clq_native_instruction(clq_plan *plan, const clq_scaled_job *job);
+bool clq_plan_native(clq_plan *plan, clq_scaled_job *job, unsigned feature);
 
 #endif

@@ -64,7 +64,8 @@ bool clq_plan_scaled_product(clq_plan *plan, const clq_variant *variant, const c
         !plan_scaling(plan, &job, initial)) {
         return false;
     }
-    if (clq_suits_wgmma(plan, &job)) return clq_plan_wgmma(plan, &job);
+    const unsigned native = clq_native_instruction(plan, &job);
+    if (native) return clq_plan_native(plan, &job, native);
     return rule->kind == CLQ_FASTEST_SUMS ? plan_decoded(plan, &job)
                                           : clq_plan_emulated(plan, &job);
 }

@@ -1,8 +1,8 @@
 /* Products of operands in any format, with their scales, whose sums follow a rule.
  *
- * There are three ways to run one. Hopper's own instruction serves where the rule is Hopper's, and
- * for the fastest sums of FP8. Any other rule is emulated. For all other fastest sums the operands
- * are decoded, and go to the plain float product. */
+ * There are three ways to run one. NVIDIA's own instructions serve where the rule is the device's,
+ * and for the fastest sums of FP8 on Hopper. Any other rule is emulated. For all other fastest sums
+ * the operands are decoded, and go to the plain float product. */
 #ifndef CLQ_OPS_GEMM_SCALED_H
 #define CLQ_OPS_GEMM_SCALED_H
 

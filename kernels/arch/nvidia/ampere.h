@@ -43,7 +43,7 @@ INLINE uint4 ldmatrix_x4(uint address) {
 
 #ifdef A
 #ifdef FLOAT
-#define MMA_FORM "m16n8k16.row.col.f32" PTX_FLOAT(A) PTX_FLOAT(B) ".f32"
+#define MMA_FORM "m16n8k" TEXT(MMA_DEPTH(A)) ".row.col.f32" PTX_FLOAT(A) PTX_FLOAT(B) ".f32"
 #elif defined(SWAPS_OPERANDS)
 #define MMA_FORM "m16n8k32.row.col.s32" PTX_SIGN(B) "8" PTX_SIGN(A) "8.s32"
 #else

@@ -1,5 +1,4 @@
-/* The product of codes or of 16-bit floats on tensor cores from Ampere on. b's columns are
- * contiguous.
+/* The product of codes or of floats on tensor cores from Ampere on. b's columns are contiguous.
  *
  * Eight warps, 2 x 4, share a 128 x 128 tile. Three ring slots of 64 bytes of k are in shared
  * memory or on their way there. A ring slot is 128 lines of a and then 128 of b, each of four

@@ -29,36 +29,51 @@ INLINE void load_initial(float totals[SUMS], const product *job, tile at, int to
     }
 }
 
-/* Where this lane finds the first run's scales. A part's columns share one. */
+/* SCALES_RUNS is 0 or one of these: a part's columns share b's scale, or each has its own. */
+#define BY_PART 1
+#define BY_COLUMN 2
+#define COLUMN_SCALES (SCALES_RUNS == BY_COLUMN ? SUMS / 2 : PARTS)
+
+/* Where this lane finds the first run's scales. */
 typedef struct {
     __global const float *upper, *lower, *columns[PARTS];
+    int columns_left;
 } scale_places;
 
 INLINE scale_places places_of(const product *job, tile at, int top) {
     const run_scales a = job->stage.scales.a, b = job->stage.scales.b;
     const long first = (long)at.a_batch * job->rows;
     const int row = top + lane_id() / 4;
+    const int own_column = at.column + (SCALES_RUNS == BY_COLUMN ? lane_id() % 4 * 2 : 0);
     scale_places places = {a.first + (first + row_within(job, at, row)) * a.line_step,
                            a.first + (first + row_within(job, at, row + 8)) * a.line_step};
     UNROLLED for (int part = 0; part < PARTS; part++) {
-        const int column = min(at.column + part * PART_COLUMNS, job->columns - 1);
+        const int column = min(own_column + part * PART_COLUMNS, job->columns - 1);
         places.columns[part] =
             b.first + at.b_batch * b.matrix_step + column / b.group_lines * b.line_step;
     }
+    places.columns_left = job->columns - own_column;
     return places;
 }
 
-/* The upper row's, the lower row's, and each part's. */
-INLINE float4 scales_of_run(const product *job, const scale_places *places, int run) {
+typedef struct {
+    float upper, lower, columns[COLUMN_SCALES];
+} lane_scales;
+
+INLINE lane_scales scales_of_run(const product *job, const scale_places *places, int run) {
     const run_scales a = job->stage.scales.a, b = job->stage.scales.b;
-    if (!SCALES_RUNS) return 1;
-    return (float4)(a.first ? places->upper[run * a.run_step] : 1.0f,
-                    a.first ? places->lower[run * a.run_step] : 1.0f,
-                    b.first ? places->columns[0][run * b.run_step] : 1.0f,
-                    b.first ? places->columns[PARTS - 1][run * b.run_step] : 1.0f);
+    lane_scales found = {SCALES_RUNS && a.first ? places->upper[run * a.run_step] : 1.0f,
+                         SCALES_RUNS && a.first ? places->lower[run * a.run_step] : 1.0f};
+    UNROLLED for (int i = 0; i < COLUMN_SCALES; i++) {
+        const int column = SCALES_RUNS == BY_COLUMN ? i / 2 * 8 + i % 2 : 0;
+        const bool exists =
+            SCALES_RUNS == BY_COLUMN ? column < places->columns_left : SCALES_RUNS && b.first;
+        found.columns[i] = exists ? places->columns[i % PARTS][run * b.run_step + column] : 1.0f;
+    }
+    return found;
 }
 
-INLINE void multiply_part(int sums[PART_SUMS], uint slot, int top, int part, int first, bool adds) {
+INLINE void start_part(int sums[PART_SUMS], uint slot, int top, int part, int first, bool adds) {
     const ulong a = matrix_descriptor(slot + top / 64 * 64 * SLOT_DEPTH, 16);
     const ulong b = matrix_descriptor(slot + A_SIZE + part * PART_COLUMNS * SLOT_DEPTH, B_BOX_SIZE);
     SETTLE_PART(sums);
@@ -66,16 +81,14 @@ INLINE void multiply_part(int sums[PART_SUMS], uint slot, int top, int part, int
     UNROLLED for (int k = first; k < first + PROMOTES; k += 32)
         MULTIPLY_PART(sums, a + k / 16, b + k * B_BYTES_PER_BYTE_OF_K / 16, k > first || adds);
     wgmma_commit();
-    WGMMA_WAIT(0);
-    SETTLE_PART(sums);
 }
 
-INLINE void promote(float totals[SUMS], const int sums[PART_SUMS], int part, float4 scales) {
-    const float2 both = scales.lo * (part ? scales.w : scales.z);
+INLINE void promote(float totals[SUMS], const int sums[PART_SUMS], int part, lane_scales scales) {
     UNROLLED for (int i = 0; i < PART_SUMS; i++) {
+        const float both = (i / 2 % 2 ? scales.lower : scales.upper) *
+                           scales.columns[SCALES_RUNS == BY_COLUMN ? i / 4 * 2 + i % 2 : part];
         float *total = &totals[part * PART_SUMS + i];
-        *total = SCALES_RUNS ? fma(as_float(sums[i]), i / 2 % 2 ? both.y : both.x, *total)
-                             : *total + as_float(sums[i]);
+        *total = SCALES_RUNS ? fma(as_float(sums[i]), both, *total) : *total + as_float(sums[i]);
     }
 }
 
@@ -84,6 +97,7 @@ INLINE void run_promoted(int finished[SUMS], const product *job, tile at, int to
                          int steps, uint turn) {
     const bool is_cut = !STARTS || job->stage.scales.interval;
     const int looks = job->stage.scales.interval / (PROMOTES / ELEMENT_SIZE); /* in a run */
+    const int runs = SCALES_RUNS ? divide_up(job->depth, job->stage.scales.interval) : 0;
     const scale_places places = places_of(job, at, top);
     float totals[SUMS];
     int sums[PART_SUMS], run = 0, look = !is_cut;
@@ -91,18 +105,22 @@ INLINE void run_promoted(int finished[SUMS], const product *job, tile at, int to
     UNROLLED for (int i = 0; i < PART_SUMS; i++)
         sums[i] = as_int(totals[i]);
     NOT_UNROLLED for (int step = 0; step < steps; step++, turn++) {
-        const float4 scales = scales_of_run(job, &places, run);
+        lane_scales scales = scales_of_run(job, &places, run);
         const bool is_last = step == steps - 1;
         mbarrier_wait(filled(shared, turn), lap_parity(turn));
         UNROLLED for (int i = 0; i < PARTS * SLOT_DEPTH / PROMOTES; i++) {
             const bool ends_slot = i + 1 == PARTS * SLOT_DEPTH / PROMOTES;
-            multiply_part(sums, ring_slot_of(shared, turn), top, i % PARTS, i / PARTS * PROMOTES,
-                          look > 0);
+            const bool is_within = !SCALES_RUNS || PROMOTES == SLOT_DEPTH || run < runs;
+            if (PARTS == 1 && i > 0 && is_within) scales = scales_of_run(job, &places, run);
+            start_part(sums, ring_slot_of(shared, turn), top, i % PARTS, i / PARTS * PROMOTES,
+                       look > 0);
+            WGMMA_WAIT(0);
+            SETTLE_PART(sums);
             if (ends_slot && !is_last) hand_back(shared, turn);
             if (PARTS > 1 || (is_cut && (++look == looks || (ends_slot && is_last)))) {
-                promote(totals, sums, i % PARTS, scales);
+                if (is_within) promote(totals, sums, i % PARTS, scales);
                 look = 0;
-                run += ends_slot;
+                run += PARTS == 1 || ends_slot;
             }
         }
     }

@@ -86,12 +86,14 @@ def _suitable(candidates: Iterable[FloatAccumulator], whole: Product) -> list[Fl
     return list(found.values())
 
 
-def _backing(accumulator: FloatAccumulator, whole: Product) -> Iterator[str]:
-    if isinstance(accumulator, TensorCore) and accumulator.chip:
-        a, b = whole.sides
-        form = _chips.form_for(accumulator.chip, accumulator.instruction, a.name, b.name)
+def _backing(matches: list[FloatAccumulator], whole: Product) -> Iterator[str]:
+    a, b = whole.sides
+    cores = (each for each in matches if isinstance(each, TensorCore))
+    for chip, instruction in dict.fromkeys((each.chip, each.instruction) for each in cores):
+        form = _chips.form_for(chip, instruction, a.name, b.name) if chip else None
         if form and not form.has_records:
-            yield f"{accumulator!r} follows a published model, which no hardware records back."
+            core = TensorCore(chip, instruction=instruction)
+            yield f"{core!r} follows a published model, which no hardware records back."
 
 
 def _verdict(matches: list[FloatAccumulator], sample: _Sample, total: int) -> Iterator[str]:
@@ -107,8 +109,7 @@ def _verdict(matches: list[FloatAccumulator], sample: _Sample, total: int) -> It
     if len(matches) > 1:
         cure = "" if dtype == "float32" else f" Results in float32 would tell more than {dtype}."
         yield f"The data cannot tell these apart.{cure}"
-    for each in matches:
-        yield from _backing(each, sample.product)
+    yield from _backing(matches, sample.product)
 
 
 def _table(candidates: list[FloatAccumulator], sample: _Sample) -> Iterator[str]:

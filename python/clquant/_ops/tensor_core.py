@@ -264,11 +264,14 @@ def _interval(cuts: dict[str, int | None], depth: int, label: str) -> int:
         return 0
     least = min(lengths, key=lengths.__getitem__)
     if lengths[least] % depth:
-        cure = ". Blocks must run along K, as in gemm(encode(x), encode(w).T)"
+        cure = 'accumulator="exact" and None take any block'
+        if least == "promote_every":
+            cure = f"Use {-(-lengths[least] // depth) * depth}"
+        elif lengths[least] == 1:
+            cure = "Blocks must run along K, as in gemm(encode(x), encode(w).T)"
         raise ValueError(
             f"{label}: this instruction takes {depth} elements of K at a time, so {least} must be "
-            f"a multiple of {depth}, not {lengths[least]}"
-            + (cure if lengths[least] == 1 and least != "promote_every" else "")
+            f"a multiple of {depth}, not {lengths[least]}. {cure}"
         )
     for name, length in lengths.items():
         if length % lengths[least]:
