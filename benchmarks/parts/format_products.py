@@ -105,4 +105,5 @@ def cpu_format_layers(shapes: list[Shape]) -> Iterator[Race]:
                 for kind, each in (("bfloat16", x), ("float32", x.float()))
             ]
             ours = Contender("clquant", functools.partial(layer, x))
-            yield Race(name, ours, peers, is_long=True)
+            plain = Contender("torch float32", functools.partial(linear, x.float(), weight.float()))
+            yield Race(name, ours, peers, [plain], is_long=True)
