@@ -222,7 +222,11 @@ static bool plan_kernel(clq_plan *plan, clq_arguments *arguments, clq_grouped_ca
     clq_launch launch = clq_variant_launch(plan, plan->variant);
     launch.path = kernel->path;
     launch.role = CLQ_MAIN;
-    if (!kernel->scales_weights) {
+    const clq_format meant = job.weights;
+    if (kernel->scales_weights) { /* which is built alike for all elements of one width */
+        const bool in_nibbles = clq_field_bits(meant.element) == 4;
+        job.weights.element = &clq_elements[in_nibbles ? CLQ_ELEMENT_table16 : CLQ_ELEMENT_table];
+    } else {
         clq_define_small_floats(&launch, &job.weights);
         /* Such a kernel loads a word of scales as it would one group's. */
         if (clq_has_byte_scales(&job.weights)) job.group_size = 4 * job.weights.group_size;
@@ -231,7 +235,7 @@ static bool plan_kernel(clq_plan *plan, clq_arguments *arguments, clq_grouped_ca
         clq_define(&launch, "GROUP_CHUNKS", (int)clq_min(job.group_size / CLQ_GROUPED_CHUNK, 4));
     clq_pass_grouped_product(&launch, &job, &rows, weights);
     if (!clq_plan_epilogue(plan, &launch, output, NULL)) return false;
-    if (kernel->scales_weights) clq_pass_weight_meaning(&launch, &job.weights, weights);
+    if (kernel->scales_weights) clq_pass_weight_meaning(&launch, &meant, weights);
     if (kernel->schedule_case) return kernel->schedule_case(plan, &launch, &job);
     return kernel->schedule(
         plan, &launch, &kernel->tile,

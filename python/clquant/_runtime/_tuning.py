@@ -133,6 +133,12 @@ def _agrees(observed: NDArray[Any], expected: NDArray[Any], tolerance: float) ->
     return np.allclose(observed, expected, 0, tolerance * float(largest), equal_nan=True)
 
 
+def _may_sum_fp8(op: str, arguments: dict[str, Any]) -> bool:
+    if op == "gemm":
+        return bool(arguments["a"].dtype.itemsize == 1)
+    return str(arguments.get("input_element")).startswith("float8")
+
+
 class _Bench:
     """A call on the device, with results of its own, and what the plainest variant makes of it."""
 
@@ -159,7 +165,7 @@ class _Bench:
         self._tolerance = 0.0
         if (call.op in _FLOAT_SUMS and "sums" not in given) or given.get("activation"):
             self._tolerance = _TOLERANCES.get(self._expected[0].dtype.name, 0.0)
-            if call.op == "gemm" and given["a"].dtype.itemsize == 1:  # FP8 sums may have 13 bits
+            if _may_sum_fp8(call.op, given):  # in 13 bits
                 self._tolerance = max(self._tolerance, _TOLERANCES["float16"])
 
     def configured(self, variant: str | None, choice: _core.Choice = NO_CHOICE) -> Configured:
