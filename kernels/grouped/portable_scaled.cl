@@ -2,15 +2,15 @@
  * tile's columns into floats that stay in L1, and all of the tile's rows meet them there. A sum has
  * the same steps whatever the number of rows. */
 #include "arch/cpu.h"
+#include "arch/x86/permute.h"
 #include "grouped/scaled_weights.h"
 
 #define PANELS (TILE_COLUMNS / PANEL)
-#define SLICE (ON_CPU ? 128 : CHUNK)
+#define SLICE (ON_CPU ? 64 : CHUNK)
 
 /* A micro-tile's sums, one k of its weights and one value of x fill the vector registers. */
 #define MR 6
 #ifdef __AVX512F__
-#include "arch/x86/permute.h"
 #define VECTORS PANELS
 #else
 #define VECTORS 1
@@ -35,7 +35,7 @@ INLINE floatv values_of(const weight_meaning *meaning, uintv fields) {
     return VLOAD(0, values);
 }
 
-/* With fields of 4 bits, `all_values` has every one's, and AVX-512 chooses in one instruction. */
+/* With fields of 4 bits, `all_values` has every one's, and x86 chooses among them in registers. */
 INLINE floatv weights_of(const weight_meaning *meaning, floatv all_values, uintv words,
                          const panel_terms *terms) {
 #if FIELD_BITS == 4 && defined(VPERMPS)
@@ -72,38 +72,32 @@ INLINE void decode_panel(floatv *slice, const grouped_product *job, const weight
             UNROLLED for (int word = 0; word < 4; word++) {
                 PREFETCH_TO_L2(first + (word + 2 * SLICE / WORD_FIELDS) * PANEL);
                 const uintv words = vload16(word, first) >> shift_of(k);
-                UNROLLED for (int i = 0; i < 4; i++, slice += PANELS)
+                UNROLLED for (int i = 0; i < 4; i++, slice++)
                     *slice = weights_of(meaning, all_values, words >> 8 * i, &terms);
             }
         }
-        NOT_UNROLLED for (; k < stop; k++, slice += PANELS) {
+        NOT_UNROLLED for (; k < stop; k++, slice++) {
             const uintv words = vload16(word_of(k), panel) >> shift_of(k);
             *slice = weights_of(meaning, all_values, words, &terms);
         }
     }
 }
 
-/* `count` is a constant, 1 or MR. */
-INLINE void multiply(across *totals, int count, __global const float *x, long pitch,
-                     const across *slice, int length, int panel) {
+#define FOR_EACH_SUM(i) \
+    UNROLLED for (int i = 0; i < MR * PANELS; i++) \
+        if (i / PANELS < count && i % PANELS < width)
+
+/* `count` rows meet `width` panels. Both are constants. */
+INLINE void multiply(across *totals, int count, int width, __global const float *x, long pitch,
+                     const floatv *slice, int length, int panel) {
 #pragma OPENCL FP_CONTRACT ON
-    floatv sums[MR][VECTORS];
-    UNROLLED for (int i = 0; i < MR * VECTORS; i++) {
-        if (i / VECTORS < count)
-            sums[i / VECTORS][i % VECTORS] = totals[i / VECTORS].of[panel + i % VECTORS];
-    }
+    floatv sums[MR * PANELS];
+    FOR_EACH_SUM (i) sums[i] = totals[i / PANELS].of[panel + i % PANELS];
     NOT_UNROLLED for (int k = 0; k < length; k++) {
-        if (count > 1) PREFETCH_TO_L2(x + (MR + k % 8) * pitch + k / 8 * 8);
-        UNROLLED for (int i = 0; i < MR * VECTORS; i++) {
-            if (i / VECTORS < count)
-                sums[i / VECTORS][i % VECTORS] +=
-                    x[i / VECTORS * pitch + k] * slice[k].of[panel + i % VECTORS];
-        }
+        FOR_EACH_SUM (i)
+            sums[i] += x[i / PANELS * pitch + k] * slice[(panel + i % PANELS) * SLICE + k];
     }
-    UNROLLED for (int i = 0; i < MR * VECTORS; i++) {
-        if (i / VECTORS < count)
-            totals[i / VECTORS].of[panel + i % VECTORS] = sums[i / VECTORS][i % VECTORS];
-    }
+    FOR_EACH_SUM (i) totals[i / PANELS].of[panel + i % PANELS] = sums[i];
 }
 
 KERNEL run(GROUPED_PRODUCT ANY_WEIGHT_MEANING) {
@@ -116,26 +110,28 @@ KERNEL run(GROUPED_PRODUCT ANY_WEIGHT_MEANING) {
     const floatv all_values =
         values_of(&meaning, (uintv)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15));
 
-    across totals[TILE_ROWS], slice[SLICE];
+    across totals[TILE_ROWS];
+    floatv slice[PANELS * SLICE];
     const across zeros = {{0.0f}};
     NOT_UNROLLED for (int row = 0; row < rows; row++)
         totals[row] = zeros;
-    NOT_UNROLLED for (int k = panels < PANELS ? 0 : SLICE; k < SLICE; k++)
-        slice[k] = zeros;
+    NOT_UNROLLED for (int k = panels * SLICE; k < PANELS * SLICE; k++)
+        slice[k] = 0.0f;
     for (int k = 0, length; k < job.depth; k += length) {
         length = min(job.depth - k, SLICE);
         NOT_UNROLLED for (int i = 0; i < panels; i++)
-            decode_panel((floatv *)slice + i, &job, &meaning, all_values, at.column + i * PANEL, k,
+            decode_panel(slice + i * SLICE, &job, &meaning, all_values, at.column + i * PANEL, k,
                          k + length);
         NOT_UNROLLED for (int row = 0; row < rows; row += rows - row >= MR ? MR : 1) {
             __global const float *x = x_row(&job, at.row + row) + k;
-            NOT_UNROLLED for (int i = 0; i < panels; i += VECTORS) {
-                if (rows - row >= MR) {
-                    multiply(totals + row, MR, x, job.x_pitch, slice, length, i);
-                } else {
-                    multiply(totals + row, 1, x, job.x_pitch, slice, length, i);
-                }
+            if (rows - row < MR) {
+                multiply(totals + row, 1, PANELS, x, job.x_pitch, slice, length, 0);
+                continue;
             }
+            UNROLLED for (int i = 0; i < MR * SLICE; i += 16)
+                PREFETCH_TO_L2(x + (MR + i / SLICE) * job.x_pitch + i % SLICE);
+            NOT_UNROLLED for (int i = 0; i < panels; i += VECTORS)
+                multiply(totals + row, MR, VECTORS, x, job.x_pitch, slice, length, i);
         }
     }
     NOT_UNROLLED for (int i = 0; i < rows * panels; i++) {
