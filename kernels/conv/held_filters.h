@@ -3,7 +3,7 @@
  *
  * A fixed-point stage that scales down is one product, one sum and one shift, even if it rounds
  * twice: the first rounding's half and the second's go into the same addend. The host defines
- * RELU if the clamp removes all negative values, which "double" would round otherwise. */
+ * RELU if the clamp begins at the zero point, so that no negative value needs its rounding. */
 #pragma once
 #include "conv/words.h"
 #include "epilogue/epilogue.h"
@@ -17,6 +17,8 @@
 #else
 #define FIRST_HALF 0
 #endif
+#elif defined(REQUANTIZE) && JOIN(REQUANTIZE, _clamps_early) && defined(BYTES)
+#define IN_FLOATS
 #endif
 
 /* A vector of results. A compiler may give each byte of one a register, so those are a word. */
@@ -72,6 +74,29 @@ INLINE intv load_w_zero_points(parameter zero_points, const held_filters *held) 
     return CONVERT(int)(VALUES_AT(STORED(B))(zero_points, held->first, held->count));
 }
 
+#ifdef BYTES
+/* Adds a code to each byte, where every sum is a code too. With the sign bits flipped, none carries
+ * into the next. The word may be a sum of shifted values that are negative. */
+INLINE uint added_to_bytes(uint word, int code) {
+    const uint sign = IS_SIGNED(RESULT) ? 128 : 0;
+    return (word + (uint)(code + sign) * ONES) ^ sign * ONES;
+}
+#endif
+
+#ifdef IN_FLOATS
+INLINE uint in_floats(const epilogue *stage, const held_filters *held, intv sums) {
+    const int zero_point = stage->codes.x, low = stage->codes.y, high = stage->codes.z;
+    const floatv floats = CONVERT(float)(sums) * held->columns.scale.as_float32;
+    const float least = (float)(low - zero_point), most = (float)(high - zero_point);
+#if defined(ON_AMPERE) && RELU
+    return added_to_bytes(cvt_rni_pack_sat_u8(fmin(floats, (floatv)(most))), zero_point);
+#else
+    const uint4 steps = as_uint4(nearest_even(clamp_floats(floats, least, most)));
+    return added_to_bytes(steps.x + (steps.y << 8) + (steps.z << 16) + (steps.w << 24), zero_point);
+#endif
+}
+#endif
+
 #ifdef IN_ONE_SHIFT
 INLINE uint in_one_shift(const epilogue *stage, const held_filters *held, intv sums) {
     const int zero_point = stage->codes.x, low = stage->codes.y, high = stage->codes.z;
@@ -80,17 +105,17 @@ INLINE uint in_one_shift(const epilogue *stage, const held_filters *held, intv s
     FOR_EACH_LANE (lane) {
         const int sum = above_low[lane];
         int2 addend = held->addend[lane];
-#if JOIN(REQUANTIZE, _is_twofold) == 1 && !defined(RELU)
+#if JOIN(REQUANTIZE, _is_twofold) == 1 && !RELU
         addend.y += (sum & ~addend.x) >> 31; /* less 2**31 if the sum is negative */
         addend.x ^= sum & INT_MIN;
 #endif
         const int top = upper_half(sum, held->multiplier[lane], addend);
-        above_low[lane] = min((top >> held->shift[lane]) + (zero_point - low), high - low);
+        above_low[lane] =
+            min((top >> held->shift[lane]) + (RELU ? 0 : zero_point - low), high - low);
     }
-#ifdef ON_AMPERE /* With the sign bits flipped, no byte carries into the next. */
-    const uint signs = IS_SIGNED(RESULT) ? 0x80808080u : 0;
-    const uint word = cvt_pack_sat_u8(above_low[0], above_low[1], above_low[2], above_low[3]);
-    return (word + (repeated(low) ^ signs)) ^ signs;
+#ifdef ON_AMPERE
+    return added_to_bytes(cvt_pack_sat_u8(above_low[0], above_low[1], above_low[2], above_low[3]),
+                          low);
 #else
     return as_uint(CONVERT(STORED(RESULT))(max(VLOAD(0, above_low), (intv)(0)) + low));
 #endif
@@ -129,6 +154,9 @@ INLINE void stage_pixels(held_results values[PIXELS], const epilogue *stage,
     if (!held->scales_down) round_ahead(stage, held, pixels->sums);
     UNROLLED for (int i = 0; i < PIXELS; i++)
         values[i] = in_one_shift(stage, held, pixels->sums[i]);
+#elif defined(IN_FLOATS)
+    UNROLLED for (int i = 0; i < PIXELS; i++)
+        values[i] = in_floats(stage, held, pixels->sums[i]);
 #else
     UNROLLED for (int i = 0; i < PIXELS; i++) {
         const int row = has_pixel(pixels, i) ? pixels->row + i * pixels->apart : 0;

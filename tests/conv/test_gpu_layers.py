@@ -129,6 +129,26 @@ def test_sums_of_every_size_meet_shifts_of_every_size(random):
                 run("depthwise", x, w, groups=filters, bias=bias, output=stage)
 
 
+def test_float_scales_of_every_size_meet_every_clamp(random):
+    """Scales on the device are not checked. Those that are not finite do as in `requantize`."""
+    filters = 256
+    x, w = codes(random, (1, 3, 4, filters), np.int8), np.zeros((filters, 3, 3, 1), np.int8)
+    for dtype, relu in some([(np.uint8, False), (np.int8, True), (np.uint8, True)], 1):
+        for _ in range(12):
+            low, zero_point, high = np.sort(codes(random, 3, dtype)).tolist()
+            scale = np.float32(random.choice([0.5, 0.25, 1.5, 1e-30, 1e30, 0.0123], filters))
+            bias = random.integers(-1100, 1100, filters, np.int32) * codes(
+                random, filters, np.int8
+            ).clip(0, 1)
+            limits = {"clamp": (zero_point if relu else low, high), "zero_point": zero_point}
+            stage = clq.Requantize(scale, **limits, dtype=dtype, rounding="half_even")
+            run("depthwise", x, w, groups=filters, bias=bias, output=stage)
+    scale[::3] = random.choice([np.inf, -np.inf, np.nan], len(scale[::3]))
+    stage = clq.Requantize(clq.to_device(scale), **limits, dtype=dtype, rounding="half_even")
+    found = np.asarray(clq.conv2d(x, w, groups=filters, bias=bias, output=stage))
+    assert_same(found[0, 0], np.asarray(clq.requantize(np.stack([bias, bias]), stage)))
+
+
 def test_instructions_that_take_one_sign(random, gpu):
     if not gpu._simulated_kind:
         pytest.skip("only a simulation emulates other vendors' instructions")

@@ -28,7 +28,7 @@ SHORT_TILES = (
     "TEAM_LOG2=2 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"
 )
 HELD_FILTERS = (
-    f"{MIXED} RESULT=dtype_int8 REQUANTIZE=requantize_double BYTES RAGGED=0 W_ZERO_POINTS=1 "
+    f"{MIXED} RESULT=dtype_int8 REQUANTIZE=requantize_double BYTES RELU=0 RAGGED=0 W_ZERO_POINTS=1 "
     "DOT_nvidia_dp4a GROUP=128 ON_AMPERE ON_HOPPER"
 )
 ARM_ACCUMULATE = "cl_arm_integer_dot_product_accumulate_int8"
@@ -127,6 +127,11 @@ def called(code, pattern):
             "m16n8k32.row.col.s32.s8.u8.s32",
         ),
         ("conv/depthwise", f"{HELD_FILTERS} TAPS=3 STRIDE=2 PIXELS=2 AHEAD=2", "dp4a.u32.s32"),
+        (
+            "conv/depthwise",
+            f"{HELD_FILTERS} TAPS=5 STRIDE=1 PIXELS=2 AHEAD=1 REQUANTIZE=requantize_half_even RELU",
+            "cvt.rni.s32.f32",
+        ),
         (
             "conv/thin_nvidia_mma",
             f"{HELD_FILTERS} CHUNK=8 UNIT=1 GATHERS=1 ONE_STEP=0 SHARES=4",

@@ -59,7 +59,7 @@ bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *lay
     clq_code_stage codes;
     if (clq_code_stage_of(output->stage.options, &codes)) {
         clq_define(launch, "BYTES", 1);
-        if (codes.low >= codes.zero_point) clq_define(launch, "RELU", 1);
+        clq_define(launch, "RELU", codes.low == codes.zero_point);
     }
     clq_pass_parameter(launch, &layer->x_zero_point, 0);
     clq_pass_parameter(launch, &layer->w_zero_point, 0);
