@@ -132,17 +132,18 @@ INLINE void take_step(int sums[PIXELS][LANES][OPEN], const row_pairs pairs[STRID
  * items, and of the rows in a strip. */
 KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, int4 tiles_across,
            int4 strips, ZERO_POINTS, EPILOGUE) {
+    __local uchar lookup[LOOKUP_SIZE];
     const epilogue stage = THIS_EPILOGUE;
     const geometry shape = THIS_IMAGE;
     int image = (int)(get_group_id(0) * GROUP + get_local_id(0));
     const bool exists = image < sizes.x;
+    image = min(image, sizes.x - 1);
     const int channels = vectors.x * LANES, channel = take_remainder(&image, vectors) * LANES;
     const int column = take_remainder(&image, tiles_across) * PIXELS;
     const int row = take_remainder(&image, strips) * sizes.y;
     const int rows = min(sizes.y, shape.outputs.x - row);
     const int2 corner = (int2)(row, column) * STRIDE - shape.before;
     griddepcontrol_wait_and_launch();
-    if (!exists) return;
 
     const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
     const int top = max(corner.x, 0);
@@ -165,6 +166,8 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, in
     load_filters(&filters, (__global const uint *)(TENSOR(w) + (long)channel * (TAPS * TAPS)),
                  load_w_zero_points(PARAMETER_OF(w_zero_point), &held), x_zero + A_SHIFT,
                  held.bias);
+    hold_lookup(lookup, &stage);
+    if (!exists) return;
 
     int sums[PIXELS][LANES][OPEN] = {{{0}}};
     held_pixels done;
@@ -180,7 +183,7 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, in
             take_step(sums, pairs, &filters, &done);
             if (step + i < 0) continue;
             done.end = done.row + (shape.outputs.y - column);
-            finish_pixels(&stage, &held, &done);
+            finish_pixels(&stage, &held, lookup, &done);
             done.row += shape.outputs.y;
         }
     }

@@ -183,15 +183,35 @@ INLINE void load_residual(held_results residual[PIXELS], const epilogue *stage,
 #endif
 }
 
-INLINE void finish_pixels(const epilogue *stage, const held_filters *held, held_pixels *pixels) {
+/* A post-op's table, by a code's byte. Local memory needs no 64-bit address for each code. The
+ * whole group must call this. */
+#ifdef LOOKUP
+#define LOOKUP_SIZE 256
+INLINE void hold_lookup(__local uchar *lookup, const epilogue *stage) {
+    for (int code = (int)get_local_id(0); code < LOOKUP_SIZE; code += GROUP)
+        lookup[code] = stage->post.table[code ^ 128 * IS_SIGNED(RESULT)];
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+#else
+#define LOOKUP_SIZE 1
+#define hold_lookup(lookup, stage)
+#endif
+
+INLINE void finish_pixels(const epilogue *stage, const held_filters *held,
+                          __local const uchar *lookup, held_pixels *pixels) {
     held_results values[PIXELS], residual[PIXELS] = {0};
     load_residual(residual, stage, held, pixels);
     stage_pixels(values, stage, held, pixels);
     __global uchar *first = STEPPED(stage->result + held->first, pixels->row, held->row_size);
     UNROLLED for (int i = 0; i < PIXELS; i++) {
-#ifdef POST_OPS
-        values[i] = held_form(post_ops_with(&stage->post, AS(STORED(RESULT))(values[i]),
+#ifdef RESIDUAL
+        values[i] = held_form(with_residual(&stage->post, AS(STORED(RESULT))(values[i]),
                                             AS(STORED(RESULT))(residual[i])));
+#endif
+#ifdef LOOKUP
+        const uint4 at_codes = convert_uint4(as_uchar4(values[i]));
+        values[i] = joined_bytes(lookup[at_codes.x], lookup[at_codes.y], lookup[at_codes.z],
+                                 lookup[at_codes.w]);
 #endif
         __global uchar *at = STEPPED(first, i * pixels->apart, held->row_size);
         if (!has_pixel(pixels, i)) continue;

@@ -161,6 +161,7 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), PARAMETER(w_sums), IMAGE, long imag
            EPILOGUE) {
     __local int2 table[TABLE_SIZE];
     __local intv exchange[SHARES > 1 ? GROUP * HELD : 1];
+    __local uchar lookup[LOOKUP_SIZE];
     const epilogue stage = THIS_EPILOGUE;
     source from = {TENSOR(x),  table, THIS_IMAGE, width,  height,
                    image_step, steps, sizes.x,    sizes.z};
@@ -192,6 +193,7 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), PARAMETER(w_sums), IMAGE, long imag
     const uintv w_total = AS(uint)(values_at_int(PARAMETER_OF(w_sums), filter, held.count));
     const uintv start =
         held.bias - (uint)(x_zero + A_SHIFT) * (w_total - AS(uint)(w_zero) * (uint)depth);
+    hold_lookup(lookup, &stage);
 
     NOT_UNROLLED for (int pixel = begin; pixel < end; pixel += TILE_PIXELS) {
         tile_sums sums;
@@ -218,7 +220,7 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), PARAMETER(w_sums), IMAGE, long imag
         done.row = pixel + first_held_pixel();
         done.end = wanted < filters ? end : 0;
         done.apart = TILE_PIXELS / HELD;
-        finish_pixels(&stage, &held, &done);
+        finish_pixels(&stage, &held, lookup, &done);
         if (SHARES > 1) break;
     }
 }

@@ -46,11 +46,17 @@ typedef struct {
 
 #define POST_OP_VALUES {RESIDUAL_VALUES LOOKUP_VALUES},
 
+#ifdef RESIDUAL
+INLINE results with_residual(const post_ops *post, results codes, results residual) {
+    return CONVERT(STORED(RESULT))(
+        combined(&post->rule, CONVERT(int)(codes), CONVERT(int)(residual)));
+}
+#endif
+
 /* For a kernel that loads the residual's codes itself. Without RESIDUAL they are not used. */
 INLINE results post_ops_with(const post_ops *post, results codes, results residual) {
 #ifdef RESIDUAL
-    codes =
-        CONVERT(STORED(RESULT))(combined(&post->rule, CONVERT(int)(codes), CONVERT(int)(residual)));
+    codes = with_residual(post, codes, residual);
 #endif
 #ifdef LOOKUP
     codes = AS(STORED(RESULT))(looked_up(post->table, AS(uchar)(codes), 128 * IS_SIGNED(RESULT)));

@@ -103,6 +103,15 @@ def test_pooling(each_context, random, op):
     assert both(op, np.zeros((0, 4, 4, 3), np.int8), 2).shape == (0, 2, 2, 3)
 
 
+def test_whole_words_broadcast(each_context, random):
+    pairs = [((3, 70, 24), (3, 1, 24)), ((5, 1, 8), (1, 9, 8)), ((12,), (7, 12)), ((4,), (4,))]
+    for dtype in BYTES:
+        for shapes in pairs:
+            a, b = (codes(random, shape, dtype) for shape in shapes)
+            for op in (nn.sub, nn.mul):
+                both(op, a, b, **some_coding(random, dtype, "a", "b", "out"))
+
+
 def test_items_share_large_windows(each_context, random):
     for dtype in BYTES:
         for shape in [(1, 25, 5, 64), (2, 7, 7, 12), (1, 40, 33, 4)]:

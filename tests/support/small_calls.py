@@ -118,6 +118,7 @@ def mobile_layers():
     for op, keywords in [
         (clq.nn.max_pool2d, {"size": 3, "stride": 2, "padding": "same"}),
         (clq.nn.mean, {"axis": (1, 2)}),
+        (clq.nn.add, {"b": x[:, :1, :1], "a_scale": 0.5, "b_scale": 0.3, "out_scale": 0.7}),
     ]:
         assert_same(op(x, **keywords), reference_of(op)(x, **keywords))
 

@@ -9,6 +9,9 @@
 
 enum { A, B };
 
+/* Of kernels/nn/gpu_binary.cl. */
+enum { WORD = 4, AT_ONCE = 4, WORD_AXES = 3, MOST_WORDS = 1 << 29 };
+
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *a = &arguments->operands[A], *b = &arguments->operands[B];
     if (a->dtype != b->dtype) {
@@ -71,10 +74,45 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     return true;
 }
 
+static bool is_in_words(const clq_tensor *view) {
+    const int last = view->shape.ndim - 1;
+    return last < WORD_AXES && view->stride[last] == 1 && view->shape.size[last] % WORD == 0 &&
+           clq_is_aligned(view, WORD) && clq_count(view) / WORD < MOST_WORDS;
+}
+
+/* An item takes several words only once the device is full. */
+static bool plan_words(clq_plan *plan, const clq_tensor *a, const clq_tensor *b,
+                       const clq_option *options, const clq_tensor *result) {
+    const int last = a->shape.ndim - 1, group = clq_natural_group(plan);
+    const int32_t count = (int32_t)(clq_count(a) / WORD);
+    int32_t steps[4] = {0};
+    for (int axis = 0; axis < last; axis++) {
+        steps[axis + 2 - last] = (int32_t)(a->stride[axis] / WORD);
+        steps[axis + 4 - last] = (int32_t)(b->stride[axis] / WORD);
+    }
+    clq_launch launch = {.path = "nn/gpu_binary.cl", .any_group = true};
+    clq_define_lanes(plan, &launch, WORD);
+    clq_pass_codes(&launch, a);
+    clq_pass_tensor(&launch, b);
+    clq_pass_tensor(&launch, result);
+    clq_pass(&launch, steps, sizeof steps);
+    clq_pass_divisor(&launch, a->shape.size[last] / WORD);
+    clq_pass_divisor(&launch, last ? a->shape.size[last - 1] : 1);
+    clq_pass(&launch, &count, sizeof count);
+    clq_pass_binary_rule(&launch, options);
+    const int64_t items =
+        clq_max(clq_divide_up(count, AT_ONCE), clq_min(count, clq_resident_items(plan)));
+    return clq_plan_launch(plan, &launch, clq_divide_up(items, group), group);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor a = clq_broadcast_to(&arguments->operands[A], &results[0].shape);
     clq_tensor b = clq_broadcast_to(&arguments->operands[B], &results[0].shape);
     clq_merge_axes(&a, &b);
+    if (!clq_plans_for_cpu(plan) && is_in_words(&a) && is_in_words(&b) &&
+        clq_is_aligned(results, WORD)) {
+        return plan_words(plan, &a, &b, arguments->options, results);
+    }
     const int last = a.shape.ndim - 1;
     clq_tensor outer;
     if (!clq_plan_axis_table(plan, &a, &b, last, &outer)) return false;
