@@ -29,11 +29,13 @@ static struct {
     cpu_set_t processors, given; /* the second is what the helpers were last left with */
     int leaders_processor;
     clq_mutex sleep_lock;
-    pthread_cond_t alarm;
+    pthread_cond_t alarm, leaders_alarm;
     atomic_int asleep;
+    atomic_bool leader_sleeps;
 } crew = {.turn = CLQ_MUTEX_INITIALIZER,
           .sleep_lock = CLQ_MUTEX_INITIALIZER,
-          .alarm = PTHREAD_COND_INITIALIZER};
+          .alarm = PTHREAD_COND_INITIALIZER,
+          .leaders_alarm = PTHREAD_COND_INITIALIZER};
 
 static int64_t nanoseconds(void) {
     struct timespec now;
@@ -51,6 +53,12 @@ static int64_t idle_since(int64_t start) {
     return waited;
 }
 
+static void wake(pthread_cond_t *alarm, int sleepers) {
+    clq_lock(&crew.sleep_lock); /* so that none is between its last look and its sleep */
+    clq_unlock(&crew.sleep_lock);
+    while (sleepers-- > 0) pthread_cond_signal(alarm);
+}
+
 static void do_tasks(const clq_crew_job *job, int64_t first, int64_t end) {
     for (int64_t task = first; task < end; task++) job->work(job->argument, task);
 }
@@ -60,7 +68,8 @@ static bool do_a_share(void) {
     if (left <= 0) return false;
     const int64_t share = board.shares - left, tasks = board.job.tasks;
     do_tasks(&board.job, share * tasks / board.shares, (share + 1) * tasks / board.shares);
-    atomic_fetch_sub(&board.unfinished, 1);
+    if (atomic_fetch_sub(&board.unfinished, 1) == 1 && crew.leader_sleeps)
+        wake(&crew.leaders_alarm, 1);
     return true;
 }
 
@@ -141,11 +150,21 @@ static void keep_helpers_off_this_processor(void) {
 }
 
 static void wake_helpers(int wanted) {
-    int missing = (int)clq_min(wanted, crew.count) - (crew.count - crew.asleep);
-    if (missing <= 0) return;
-    clq_lock(&crew.sleep_lock); /* so that none is between its last look and its sleep */
+    const int missing = (int)clq_min(wanted, crew.count) - (crew.count - crew.asleep);
+    if (missing > 0) wake(&crew.alarm, missing);
+}
+
+/* On a busy machine, a helper may lose its processor for milliseconds while it holds a share. */
+static void wait_for_helpers(void) {
+    const int64_t start = nanoseconds();
+    while (board.unfinished > 0 && idle_since(start) < NANOSECONDS_BEFORE_SLEEPING) {
+    }
+    if (board.unfinished == 0) return;
+    clq_lock(&crew.sleep_lock);
+    crew.leader_sleeps = true;
+    while (board.unfinished > 0) pthread_cond_wait(&crew.leaders_alarm, &crew.sleep_lock);
+    crew.leader_sleeps = false;
     clq_unlock(&crew.sleep_lock);
-    while (missing-- > 0) pthread_cond_signal(&crew.alarm);
 }
 
 static void lead(const clq_crew_job *job) {
@@ -158,7 +177,7 @@ static void lead(const clq_crew_job *job) {
     wake_helpers((int)clq_min(shares, job->threads) - 1);
     while (do_a_share()) {
     }
-    for (const int64_t start = nanoseconds(); board.unfinished > 0;) idle_since(start);
+    wait_for_helpers();
 }
 
 /* A caller that finds the crew at work does its job alone. */
