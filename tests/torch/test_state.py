@@ -64,7 +64,7 @@ def test_the_state_is_the_layers_file(options, dtype, tmp_path):
     assert recipe.dtype == torch.uint8
     assert json.loads(bytes(recipe)) == {
         "format": "clquant.Linear",
-        "format_version": "1",
+        "format_version": "2" if options is NVFP4 else "1",
         "recipe": settings,
         "tensors": sorted(tensors),
     }
@@ -146,7 +146,7 @@ def text(contents):
         ("codes", torch.Tensor.tolist, "a list for codes"),
         ("recipe", lambda recipe: recipe[:-1], "cannot be read"),
         ("recipe", lambda _: text(b"[" * 100_000), "cannot be read"),
-        ("recipe", lambda old: text(bytes(old).replace(b'"1"', b'"2"')), "Upgrade clquant"),
+        ("recipe", lambda old: text(bytes(old).replace(b'"1"', b'"3"')), "Upgrade clquant"),
     ],
 )
 def test_a_damaged_state_is_an_error(name, change, message):
