@@ -1,8 +1,8 @@
 /* For CPUs, in plain vectors. Each core takes blocks of the result from a shared counter, and k
  * goes by in slices. A slice of b is packed as panels that stay in L2. Each panel of a, of MR rows,
  * is packed for L1 and meets every panel of b. Packing widens float16. */
+#include "gemm/tickets.h"
 #include "matmul/product.h"
-#include "matmul/tickets.h"
 
 /* A micro-tile's sums, one row of b's panel and one value of a fill the vector registers. */
 #define MR 6

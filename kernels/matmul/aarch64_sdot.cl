@@ -1,6 +1,5 @@
 /* Arm CPUs' dot products on PoCL. MR rows of a meet a panel 16 columns at a time. */
-#define SLICE 256 /* a slice of a panel fills half of a small core's L1 */
-#define MR 4      /* 4 x 4 sums, 4 vectors of a and 4 of b take 24 of the 32 registers */
+#define MR 4 /* 4 x 4 sums, 4 vectors of a and 4 of b take 24 of the 32 registers */
 #define SHIFTS_A (IS_SIGNED(A) != IS_SIGNED(B))
 #include "arch/arm/sdot.h"
 #include "matmul/cpu_plain_rows.h"
@@ -26,7 +25,7 @@ INLINE void multiply_micro_tile(row_sums *sums, const workspace *packed, const p
     __global const int *weights = slice->weights + 16 * quarter;
     NOT_UNROLLED for (int step = 0; step < slice->depth / 16; step++, weights += 4 * PANEL) {
         UNROLLED for (int row = 0; row < MR; row++) {
-            if (row < rows) a[row] = vload4(step, packed->codes.of[top + row]);
+            if (row < rows) a[row] = vload4(step, codes_of(&packed->codes, top + row));
         }
         MULTIPLY_WORD(0);
         MULTIPLY_WORD(1);

@@ -28,14 +28,14 @@ INLINE void fill_codes(uchar *to, int count, const source *a) {
 }
 
 INLINE void fetch_rows(row_codes *codes, const product *job, const source *a, tile at, int rows,
-                       int k) {
-    const int count = min(job->a_depth - k, SLICE);
+                       int k, int depth) {
+    const int count = min(job->a_depth - k, depth);
     __global const uchar *from = a_row(job, at, 0) + k;
     /* The next slice, or after the last one the rows of the block that is likely next. */
-    const long ahead = k + SLICE < job->a_depth ? SLICE : (long)rows * job->a_depth - k;
+    const long ahead = k + depth < job->a_depth ? depth : (long)rows * job->a_depth - k;
     for (int row = 0; row < rows; row++, from += job->a_depth) {
         PREFETCH_TO_L2(from + ahead);
-        copy_codes((uchar *)codes->of[row], from, count, a);
+        copy_codes((uchar *)codes_of(codes, row), from, count, a);
     }
 }
 
@@ -77,10 +77,10 @@ INLINE void copy_at_border(uchar *to, __global const uchar *from, int2 place, in
 
 /* A run is a row of taps where those adjoin in the image, and otherwise one tap. */
 INLINE void fetch_im2col_rows(row_codes *codes, const product *job, const source *a,
-                              const im2col_row *im2col, int rows, int k) {
+                              const im2col_row *im2col, int rows, int k, int depth) {
     const geometry *shape = &a->shape;
     const int channels = job->a_depth, taps = shape->dilation.y == 1 ? shape->taps.y : 1;
-    const int run_size = taps * channels, end = min(job->depth - k, SLICE);
+    const int run_size = taps * channels, end = min(job->depth - k, depth);
     for (int done = 0, count; done < end; done += count) {
         const int run = (k + done) / run_size, first = k + done - run * run_size;
         const int2 moved =
@@ -89,7 +89,7 @@ INLINE void fetch_im2col_rows(row_codes *codes, const product *job, const source
         const int2 room = (int2)(shape->size.x, max(shape->size.y - taps + 1, 0));
         count = min(run_size - first, end - done);
         for (int row = 0; row < rows; row++) {
-            uchar *to = (uchar *)codes->of[row] + done;
+            uchar *to = (uchar *)codes_of(codes, row) + done;
             __global const uchar *from = im2col[row].pixel + offset;
             const int2 place = im2col[row].corner + moved;
             if (__builtin_expect(is_within(place, room), 1)) {

@@ -10,12 +10,13 @@ typedef struct {
     int16 of[PANEL / 16];
 } row_sums;
 
-/* A slice of each row of a. The spare line takes overlong copies, and spreads rows over the cache.
- */
-#define CODES_PITCH (SLICE / 4 + 16)
+/* A slice of each of a block's rows of a. Rows start on lines, and end in a spare one. */
 typedef struct {
-    int of[TILE_ROWS][CODES_PITCH] __attribute__((aligned(64)));
+    int *words;
+    long pitch;
 } row_codes;
+
+INLINE int *codes_of(const row_codes *codes, int row) { return codes->words + row * codes->pitch; }
 
 typedef struct __attribute__((packed, may_alias)) {
     int16 words;
@@ -27,4 +28,23 @@ typedef struct {
     int rows;
     int depth; /* a multiple of 64; a may have fewer codes left */
     bool first;
+    struct backlog *backlog; /* see matmul/cpu_backlog.h */
 } panel_slice;
+
+/* What to prefetch while some rows meet a slice: `step` bytes for each word of a. */
+typedef struct {
+    __global const uchar *from;
+    long step;
+} prefetching;
+
+/* Rows [top, end) bring their share of the next slice closer, so that memory is never idle. If they
+ * are all the rows, it is enough to stay a little ahead. */
+INLINE prefetching share_of_upcoming(const panel_slice *slice, int top, int end) {
+    const uint whole = 4 * PANEL, rows = slice->rows;
+    const uint first = whole * top / rows, step = whole * end / rows - first;
+    const prefetching share = {step == whole ? (__global const uchar *)slice->weights + 2048
+                                             : (__global const uchar *)slice->upcoming +
+                                                   first * (slice->depth / 4),
+                               step};
+    return share;
+}

@@ -1,5 +1,5 @@
-/* Packing for instructions that take a's codes as they are. The variant defines SLICE, and SHIFTS_A
- * if it wants the codes in the other sign. */
+/* Packing for instructions that take a's codes as they are. The variant defines SHIFTS_A, which
+ * says whether it wants the codes in the other sign. */
 #pragma once
 #include "matmul/cpu_panel.h"
 
@@ -9,9 +9,9 @@ typedef struct {
 
 INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
     for (int row = 0; SHIFTS_A && row < rows; row++) {
-        int16 *lines = (int16 *)packed->codes.of[row];
+        int16 *lines = (int16 *)codes_of(&packed->codes, row);
         for (int line = 0; line < depth / 64; line++) lines[line] ^= as_int(0x80808080u);
     }
 }
 
-INLINE int row_correction(const workspace *packed, int row) { return 0; }
+INLINE void correct_sums(row_sums *sums, const workspace *packed, int top, int end) {}

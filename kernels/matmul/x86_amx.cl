@@ -1,18 +1,29 @@
 /* AMX on PoCL. Of its eight tile registers, 2 x 2 hold sums (0 to 3), two hold rows of a (4, 5) and
  * two hold columns of b (6, 7). Rows beyond a block's last are multiplied as they happen to be, and
- * never finished. */
-#define SLICE 512 /* a slice of a panel stays in L1, and a streams past it */
+ * never finished.
+ *
+ * Loading and storing sums takes as long as 300 codes of k do, so slices are deep, and L2 feeds the
+ * tiles. It cannot quite keep up, so the start of a panel stays in L1 while all else streams by. */
 #define MR 32
 #define SHIFTS_A false
+#define FINISHES_LATE
+#define STEPS_IN_L1 6
 #include "arch/x86/amx.h"
+#include "matmul/cpu_backlog.h"
 #include "matmul/cpu_plain_rows.h"
 
-HOLDS_ASSEMBLY void pack_panel(workspace *packed, const panel_slice *slice) { ldtilecfg(); }
+INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
 
-/* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. Each step prefetches
- * `lines` lines from `upcoming` on. */
-INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const panel_slice *slice,
-                           __global const int *upcoming, int lines, bool wide) {
+#define LOAD_WEIGHTS(tile, from) \
+    if (stays) { \
+        TILE_LOAD(tile, from, PANEL); \
+    } else { \
+        TILE_STREAM(tile, from, PANEL); \
+    }
+
+/* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. */
+INLINE void multiply_tiles(int *sums, const int *a, long pitch, __global const int *b,
+                           const panel_slice *slice, prefetching share, bool wide) {
     DECLARE_TILES;
     int *other_sums = sums + (wide ? 32 : 16 * PANEL);
     if (slice->first) {
@@ -26,25 +37,35 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
         TILE_LOAD(2, other_sums, PANEL);
         TILE_LOAD(3, other_sums + 16, PANEL);
     }
-    NOT_UNROLLED for (int step = 0; step < slice->depth / 64; step++, a += 16, b += 16 * PANEL) {
-        NOT_UNROLLED for (int line = 0; line < lines; line += 4, upcoming += 64) {
-            UNROLLED for (int i = 0; i < 4; i++)
-                PREFETCH_TO_L2(upcoming + 16 * i);
-        }
-        TILE_STREAM(4, a, CODES_PITCH);
-        TILE_LOAD(6, b, PANEL);
+    backlog *waiting = slice->backlog;
+    const int steps = slice->depth / 64, rows_a_step = divide_up(16, steps);
+    NOT_UNROLLED for (int step = 0, due = 0; step < steps; step++, a += 16, b += 16 * PANEL) {
+        const bool stays = step < STEPS_IN_L1;
+        TILE_STREAM(4, a, pitch);
+        LOAD_WEIGHTS(6, b);
         TILE_DOT(0, 4, 6);
-        TILE_LOAD(7, b + 16, PANEL);
+        LOAD_WEIGHTS(7, b + 16);
         TILE_DOT(1, 4, 7);
         if (wide) {
-            TILE_LOAD(5, b + 32, PANEL);
+            LOAD_WEIGHTS(5, b + 32);
             TILE_DOT(2, 4, 5);
-            TILE_LOAD(6, b + 48, PANEL);
+            LOAD_WEIGHTS(6, b + 48);
             TILE_DOT(3, 4, 6);
         } else {
-            TILE_STREAM(5, a + 16 * CODES_PITCH, CODES_PITCH);
+            TILE_STREAM(5, a + 16 * pitch, pitch);
             TILE_DOT(2, 5, 6);
             TILE_DOT(3, 5, 7);
+        }
+        NOT_UNROLLED for (int byte = 0; byte < 16 * share.step; byte += 128) {
+            PREFETCH_TO_L2(share.from + byte);
+            PREFETCH_TO_L2(share.from + byte + 64);
+        }
+        share.from += 16 * share.step;
+        /* A pass finishes 16 rows of the micro-tile before, at an even pace. */
+        due -= 16;
+        if (due < 0 && waiting->row < waiting->end) {
+            work_off(waiting, rows_a_step);
+            due += rows_a_step * steps;
         }
     }
     TILE_STORE(0, sums, PANEL);
@@ -53,20 +74,18 @@ INLINE void multiply_tiles(int *sums, const int *a, __global const int *b, const
     TILE_STORE(3, other_sums + 16, PANEL);
 }
 
-/* A block's passes over this slice each prefetch their share of the next. A single pass stays only
- * a few steps ahead. */
 HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
-    const int passes = divide_up(slice->rows, 16), lines = 4 * divide_up(16, passes);
-    __global const int *upcoming = passes == 1 ? slice->weights + 32 * PANEL : slice->upcoming;
     for (int row = top; row < end; row += 16) {
-        const int pass = row / 16, upper = row / MR * MR, column = pass % 2 * 32;
-        const bool wide = end - upper <= 16;
-        const int share = pass * lines < 64 ? lines : 0;
-        multiply_tiles((int *)(sums + upper - top) + column, packed->codes.of[upper],
-                       slice->weights + column, slice, upcoming + pass * lines * (slice->depth / 4),
-                       share, wide);
+        const int upper = row / MR * MR, column = row % MR * 2;
+        multiply_tiles((int *)(sums + upper - top) + column, codes_of(&packed->codes, upper),
+                       packed->codes.pitch, slice->weights + column, slice,
+                       share_of_upcoming(slice, row, min(row + 16, end)), end - upper <= 16);
     }
 }
 
+#define BEFORE_PRODUCTS \
+    int16 earlier_shapes; \
+    take_tiles(&earlier_shapes)
+#define AFTER_PRODUCTS give_tiles_back(&earlier_shapes)
 #include "matmul/cpu_blocks.h"

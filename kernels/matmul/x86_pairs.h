@@ -11,12 +11,11 @@
  * The vpmaddwd that widens the pairs applies s for nothing. The sum of those a1 belongs to the row.
  * A word of a has two pairs, so it needs one of four forms of b's words. For many rows, all four
  * are written out and each row picks by address; for few, each row makes its own. */
-#define SLICE 64
 #include "arch/x86/avx2.h"
 #include "matmul/cpu_panel.h"
 
 #define MR 4
-#define QUADS (SLICE / 4)
+#define QUADS 16 /* in a slice, which is never deeper */
 #define VECTORS (PANEL / WORDS)
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
 #define ROWS_WORTH_ALL_FORMS 12
@@ -64,7 +63,7 @@ INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
 INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
     const int flip = IS_SIGNED(A) ? 0 : as_int(0x80808080u);
     for (int row = 0; row < rows; row++) {
-        const int8 *words = (const int8 *)packed->codes.of[row];
+        const int8 *words = (const int8 *)codes_of(&packed->codes, row);
         const int8 added = pack_words(&packed->of[row], 0, words[0] ^ flip) +
                            pack_words(&packed->of[row], 1, words[1] ^ flip);
         const int8 before = first ? (int8)(0) : packed->corrections[row];
@@ -72,10 +71,14 @@ INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
     }
 }
 
-INLINE int row_correction(const workspace *packed, int row) {
-    const uint8 all = as_uint8(packed->corrections[row]);
-    const uint4 half_sums = all.lo + all.hi;
-    return as_int(half_sums.x + half_sums.y + half_sums.z + half_sums.w);
+INLINE void correct_sums(row_sums *sums, const workspace *packed, int top, int end) {
+    for (int row = top; row < end; row++, sums++) {
+        const uint8 all = as_uint8(packed->corrections[row]);
+        const uint4 halves = all.lo + all.hi;
+        const uint correction = halves.x + halves.y + halves.z + halves.w;
+        UNROLLED for (int i = 0; i < PANEL / 16; i++)
+            sums->of[i] = as_int16(as_uint16(sums->of[i]) + correction);
+    }
 }
 
 INLINE void prefetch_quad(const panel_slice *slice, long quad) {

@@ -1,7 +1,6 @@
 /* VNNI on PoCL, in vectors of WORDS words. vpdpbusd multiplies unsigned by signed bytes without
  * saturating, so when a's sign is the same as b's, a is moved to the other one and the epilogue
  * makes up for it. */
-#define SLICE 512
 #define MR 6
 #define SHIFTS_A (IS_SIGNED(A) == IS_SIGNED(B))
 #include "arch/x86/vnni.h"
@@ -25,21 +24,21 @@ INLINE void multiply_pass(words *sums, const workspace *packed, const panel_slic
             if (row < rows) held[row][vector] = sums[row * ROW_VECTORS + vector];
         }
     }
-    /* Every four passes bring the whole of the next slice closer. With fewer, each does. */
-    const bool few = PASSES == 1 && slice->rows < 4 * MR;
-    __global const int *upcoming = slice->upcoming + (few ? 0 : (top / MR + pass) % 4 * 16);
+    const prefetching share = share_of_upcoming(slice, top, top + rows);
+    const bool hurries = share.step > 64;
+    __global const uchar *upcoming = share.from;
     __global const int *weights = slice->weights + pass * HELD_VECTORS * WORDS;
     const long quads = slice->depth / 4;
-    _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {
+    _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++, upcoming += share.step) {
         UNROLLED for (int line = 0; line < 4; line++) {
-            if (line == 0 || few) PREFETCH_TO_L2(upcoming + PANEL * quad + 16 * line);
+            if (line == 0 || hurries) PREFETCH_TO_L2(upcoming + 64 * line);
         }
         words b[HELD_VECTORS];
         UNROLLED for (int i = 0; i < HELD_VECTORS; i++)
             b[i] = JOIN(vload, WORDS)(ROW_VECTORS * quad + i, weights);
         UNROLLED for (int row = 0; row < MR; row++) {
             if (row >= rows) continue;
-            const words a = (words)(packed->codes.of[top + row][quad]);
+            const words a = (words)(codes_of(&packed->codes, top + row)[quad]);
             UNROLLED for (int i = 0; i < HELD_VECTORS; i++) {
                 held[row][i] = IS_SIGNED(B) ? vpdpbusd(held[row][i], a, b[i])
                                             : vpdpbusd(held[row][i], b[i], a);
@@ -63,8 +62,11 @@ HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const
     int row = top;
     for (; row + MR <= end; row += MR)
         multiply_micro_tile(sums + row - top, packed, slice, row, MR);
-    for (; row + 2 <= end; row += 2) multiply_micro_tile(sums + row - top, packed, slice, row, 2);
-    if (row < end) multiply_micro_tile(sums + row - top, packed, slice, row, 1);
+    UNROLLED for (int rows = 4; rows > 0; rows /= 2) {
+        if (row + rows > end) continue;
+        multiply_micro_tile(sums + row - top, packed, slice, row, rows);
+        row += rows;
+    }
 }
 
 #include "matmul/cpu_blocks.h"

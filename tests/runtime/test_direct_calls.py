@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import ctypes.util
+import os
 import platform
 import sys
 import threading
@@ -21,6 +22,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="direct calls ar
 A = codes(np.random.default_rng(1), (70, 160), np.int8)
 B = codes(np.random.default_rng(2), (160, 300), np.uint8)
 ON_THE_CPU = {
+    "CLQUANT_CACHE": os.devnull,  # filling it would compile each program again
     "CLQUANT_DEVICE": "cpu",
     "CLQUANT_DIRECT_CALLS": "on",
     "POCL_MAX_PTHREAD_COUNT": 2,

@@ -18,7 +18,7 @@ SHIFTED_TO = {
 }
 # The back end has no convention for calling kernels. PoCL too makes them plain functions.
 AARCH64 = ("--target=aarch64-linux-gnu", "-D__kernel=", "-Dreqd_work_group_size(...)=used")
-CPU_SHAPE = "GROUP=1 TILE_ROWS=128 TILE_COLUMNS=256 LANES=16 ON_CPU=1"
+CPU_SHAPE = "GROUP=1 TILE_ROWS=128 TILE_COLUMNS=256 CORE_BYTES=131072 LANES=16 ON_CPU=1"
 ROWS_ON_HOPPER = (
     "FLOAT=dtype_bfloat16 CODE=dtype_int8 ROUND=round_half_even BY_RECIPROCAL=0 SMOOTHS=0 "
     "HELD_VECTORS=4 AMAX_ACROSS_GROUPS=0 GROUP=256 LANES=8 ON_AMPERE ON_HOPPER"

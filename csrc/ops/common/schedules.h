@@ -21,10 +21,8 @@ clq_schedule clq_item_per_tile;
 clq_schedule clq_group_per_tile;
 
 /* One item to a core, each taking blocks from a counter. Blocks are no larger than the tile, and
- * small enough that a slow core does not hold up the rest. */
-clq_schedule clq_blocks_on_cores;
-
-/* The same for kernels that pack both operands, whose blocks are best kept square. */
+ * small enough that a slow core does not hold up the rest. The kernel packs both operands, so they
+ * are best kept square. */
 clq_schedule clq_squares_on_cores;
 
 void clq_define_tile(clq_launch *launch, int rows, int columns);

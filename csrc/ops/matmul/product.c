@@ -170,9 +170,10 @@ static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
         return false;
     }
     /* A CPU's kernel is one program for both kinds of a. */
-    if (size.implicit_gemm || kernel->schedule == clq_blocks_on_cores)
-        pass_source(&launch, product);
-    return kernel->schedule(plan, &launch, &tile, &size);
+    if (size.implicit_gemm || !kernel->schedule) pass_source(&launch, product);
+    if (kernel->schedule) return kernel->schedule(plan, &launch, &tile, &size);
+    const clq_cpu_kernel *on_a_cpu = plan->variant->details;
+    return clq_blocks_on_cores(plan, &launch, &tile, &on_a_cpu->core, &size);
 }
 
 static bool plan_wrapping(clq_plan *plan, const clq_product *product) {

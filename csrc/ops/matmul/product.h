@@ -5,6 +5,7 @@
 #include "ops/common/schedules.h"
 #include "ops/conv/convolution.h"
 #include "ops/epilogue/epilogue.h"
+#include "ops/matmul/cores.h"
 
 typedef struct {
     clq_tensor a;                          /* dense [..., M, K] */
@@ -45,6 +46,12 @@ typedef struct {
     clq_schedule *schedule;
     int implicit_gemm_channels; /* an image needs a multiple of this many; 0 for never */
 } clq_product_kernel;
+
+/* The `details` of a CPU's variant, which has no `schedule`. */
+typedef struct {
+    clq_product_kernel product;
+    clq_core_kernel core;
+} clq_cpu_kernel;
 
 extern const clq_variant_table clq_product_variants;
 

@@ -53,7 +53,8 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AMX,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){256, 512, false, NULL, clq_blocks_on_cores, 1},
+        .details = &(const clq_cpu_kernel){{512, 1024, false, NULL, NULL, 1},
+                                           {32, 32768, 1088 << 10, 768}},
     },
     {
         .name = "x86_avx512_vnni",
@@ -61,30 +62,32 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AVX512_VNNI,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details =
-            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores, 1},
+        .details = &(const clq_cpu_kernel){{264, 1024, false, to_the_other_sign, NULL, 1},
+                                           {6, 32768, 576 << 10, 64}},
     },
     {
         .name = "x86_avx_vnni",
         .path = "matmul/x86_avx_vnni.cl",
         .needs = CLQ_X86_AVX_VNNI,
         .layout = CLQ_QUADS_64,
-        .details =
-            &(const clq_product_kernel){132, 256, false, to_the_other_sign, clq_blocks_on_cores, 1},
+        .details = &(const clq_cpu_kernel){{132, 256, false, to_the_other_sign, NULL, 1},
+                                           {6, 512, 144 << 10, 64}},
     },
     {
         .name = "x86_avx512",
         .path = "matmul/x86_avx512.cl",
         .needs = CLQ_X86_AVX512,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores, 1},
+        .details =
+            &(const clq_cpu_kernel){{128, 256, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 40}},
     },
     {
         .name = "x86_avx2",
         .path = "matmul/x86_avx2.cl",
         .needs = CLQ_X86_AVX2,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_product_kernel){128, 256, false, to_signed, clq_blocks_on_cores, 1},
+        .details =
+            &(const clq_cpu_kernel){{128, 256, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 32}},
     },
     {
         .name = "aarch64_sdot",
@@ -93,8 +96,8 @@ static const clq_variant VARIANTS[] = {
         .emulable = true,
         .untried = true,
         .layout = CLQ_QUADS_64,
-        .details =
-            &(const clq_product_kernel){128, 256, false, to_the_same_sign, clq_blocks_on_cores, 1},
+        .details = &(const clq_cpu_kernel){{128, 256, false, to_the_same_sign, NULL, 1},
+                                           {4, 256, 120 << 10, 32}},
     },
     {
         .name = "intel_dpas_16",

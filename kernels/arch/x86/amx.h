@@ -2,6 +2,7 @@
  * name, hold 16 lines of 64 bytes each. TILE_DOT adds the product of 16 rows and 16 columns, each
  * 64 codes deep, to a tile of sums. Its uses belong in functions that are HOLDS_ASSEMBLY. */
 #pragma once
+#include "arch/cpu.h"
 #include "common/types.h"
 
 #ifdef EMULATE
@@ -24,7 +25,8 @@ static __attribute__((noinline)) void emulate_tile_dot(int16 *sums, const int *a
     }
 }
 
-INLINE void ldtilecfg(void) {}
+INLINE void take_tiles(int16 *earlier_shapes) {}
+INLINE void give_tiles_back(const int16 *earlier_shapes) {}
 #else
 #define LETTER(dtype) JOIN(dtype, _letter)
 #define dtype_int8_letter "s"
@@ -50,5 +52,13 @@ INLINE void ldtilecfg(void) {}
 __constant ushort TILE_SHAPES[32] = {1,  [8] = 64,      64,     64,     64,    64, 64, 64,
                                      64, [24] = 0x1010, 0x1010, 0x1010, 0x1010};
 
-INLINE void ldtilecfg(void) { __asm__ volatile("ldtilecfg (%0)" ::"r"(TILE_SHAPES) : "memory"); }
+/* The thread may be the user's, in which another library has set the tiles' shapes. */
+HOLDS_ASSEMBLY void take_tiles(int16 *earlier_shapes) {
+    __asm__ volatile("sttilecfg (%0)\n\tldtilecfg (%1)" ::"r"(earlier_shapes), "r"(TILE_SHAPES)
+                     : "memory");
+}
+
+HOLDS_ASSEMBLY void give_tiles_back(const int16 *earlier_shapes) {
+    __asm__ volatile("ldtilecfg (%0)" ::"r"(earlier_shapes) : "memory");
+}
 #endif
