@@ -31,6 +31,15 @@ void clq_in_parallel(void (*work)(const void *, int), const void *argument, int 
     while (started > 0) pthread_join(threads[--started], NULL);
 }
 
+int64_t clq_usual_stack_size(void) {
+    pthread_attr_t attributes;
+    size_t size = 0;
+    if (pthread_attr_init(&attributes) != 0) return 0;
+    pthread_attr_getstacksize(&attributes, &size);
+    pthread_attr_destroy(&attributes);
+    return (int64_t)size;
+}
+
 struct clq_errand {
     void (*work)(void *);
     void *argument;

@@ -19,6 +19,7 @@ static inline void clq_unlock(clq_mutex *mutex) { pthread_mutex_unlock(mutex); }
 enum { CLQ_MAX_PARTS = 8 };
 void clq_in_parallel(void (*work)(const void *, int), const void *argument, int parts);
 int clq_processor_count(void);
+int64_t clq_usual_stack_size(void); /* of a new thread; 0 if that is not known */
 
 /* Work on a thread of its own, which goes on if the errand is released first. */
 typedef struct clq_errand clq_errand;

@@ -8,7 +8,7 @@
 #pragma once
 #include "common/types.h"
 
-#define WORK_COUNTERS 1024
+#define WORK_COUNTERS 1024 /* CLQ_WORK_COUNTERS in csrc/runtime/context.h */
 
 typedef struct {
     COUNTER counters;

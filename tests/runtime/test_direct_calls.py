@@ -99,10 +99,9 @@ def test_a_thread_with_a_small_stack():
 
 
 def test_a_small_limit_on_stacks_leaves_every_variant_room_in_the_drivers_threads():
-    """New threads get this much from glibc when there is no limit."""
     script = """
         import os, resource, sys
-        resource.setrlimit(resource.RLIMIT_STACK, (2 << 20, 2 << 20))
+        resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, 1 << 20))
         os.execv(sys.executable, [sys.executable, "-c", sys.argv[1]])
     """
     within_the_limit = """if True:

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "base/system.h"
 #include "plan/segments.h"
 
 enum { PANEL = 64, LINE = 64, MOST_CORES = CLQ_WORK_COUNTERS / 2 - 1, FEWEST_ROWS = 24 };
@@ -17,6 +18,14 @@ typedef struct {
 } block;
 
 static int core_bytes(const clq_core_kernel *kernel) { return kernel->code_bytes / 2 * 3; }
+
+/* The driver's threads hold a core's bytes on their stacks, which `ulimit -s` may have cut. */
+static clq_core_kernel within_a_stack(clq_core_kernel kernel) {
+    enum { OTHER_FRAMES = 384 << 10, ALWAYS_THERE = 144 << 10 };
+    const int64_t room = clq_max((clq_usual_stack_size() - OTHER_FRAMES) / 3 * 2, ALWAYS_THERE);
+    kernel.code_bytes = (int)clq_min(kernel.code_bytes, room);
+    return kernel;
+}
 
 static int64_t padded_depth(const clq_product_size *size) {
     return clq_round_up(clq_max(size->depth, 1), LINE);
@@ -97,7 +106,8 @@ static block chosen_block(clq_plan *plan, const clq_tiling *tile, const clq_core
 }
 
 bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
-                         const clq_core_kernel *kernel, const clq_product_size *size) {
+                         const clq_core_kernel *wanted, const clq_product_size *size) {
+    const clq_core_kernel fitted = within_a_stack(*wanted), *kernel = &fitted;
     const int64_t cores = clq_min(clq_plan_device(plan)->compute_units, MOST_CORES);
     const block each = chosen_block(plan, tile, kernel, size, cores);
     assert(each.depth);

@@ -14,6 +14,6 @@ typedef struct {
 
 /* Blocks are no larger than the tile. Passes the kernel's last arguments, and adds the launch. */
 bool clq_blocks_on_cores(clq_plan *plan, clq_launch *launch, const clq_tiling *tile,
-                         const clq_core_kernel *kernel, const clq_product_size *size);
+                         const clq_core_kernel *wanted, const clq_product_size *size);
 
 #endif
