@@ -37,6 +37,18 @@ typedef struct {
     long step;
 } prefetching;
 
+INLINE void prefetch_step(prefetching *share) {
+    PREFETCH_TO_L2(share->from);
+    if (share->step > 64) {
+        PREFETCH_TO_L2(share->from + 64);
+        if (share->step > 128) {
+            PREFETCH_TO_L2(share->from + 128);
+            PREFETCH_TO_L2(share->from + 192);
+        }
+    }
+    share->from += share->step;
+}
+
 /* Rows [top, end) bring their share of the next slice closer, so that memory is never idle. If they
  * are all the rows, it is enough to stay a little ahead. */
 INLINE prefetching share_of_upcoming(const panel_slice *slice, int top, int end) {

@@ -18,13 +18,14 @@
 #define QUADS 16 /* in a slice, which is never deeper */
 #define VECTORS (PANEL / WORDS)
 #define FORM_SIZE 256 /* bytes in VECTORS vectors */
-#define ROWS_WORTH_ALL_FORMS 12
+#define ROWS_WORTH_ALL_FORMS 20
 
 typedef JOIN(int, WORDS) vector;
 
 typedef struct {
     int magnitudes[QUADS], signs[QUADS];
-    uint forms[QUADS]; /* as byte offsets among all quads' */
+    uint forms[QUADS]; /* as byte offsets among all quads', or if they are not written out as masks
+                        */
 } packed_row;
 
 typedef struct {
@@ -46,7 +47,7 @@ INLINE vector broadcast(const int *word) {
     return words;
 }
 
-INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
+INLINE int8 pack_words(packed_row *packed, int which, int8 words, bool has_forms) {
     const short16 pairs = as_short16(words);
     const short16 differ = (pairs << 8 ^ pairs) >> 15;
     const char32 codes = __builtin_astype(words, char32);
@@ -54,18 +55,20 @@ INLINE int8 pack_words(packed_row *packed, int which, int8 words) {
     vstore8(__builtin_astype(codes < (char)0 ? -codes : codes, int8), which, packed->magnitudes);
     vstore8(as_int8(pairs << 8 >> 15 | (short)1), which, packed->signs);
     const uint8 quads = ((uint8)(0, 1, 2, 3, 4, 5, 6, 7) + 8 * which) * 4 * FORM_SIZE;
-    vstore8((flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads, which, packed->forms);
+    const uint8 offsets = (flags & FORM_SIZE) | (flags >> 16 & 2 * FORM_SIZE) | quads;
+    vstore8(has_forms ? offsets : FORM_MASK(flags & 0xff00ff00u), which, packed->forms);
     const int8 correction = vpmaddwd(pairs >> 8, differ);
     if (IS_SIGNED(B)) return correction;
     return correction + vpmaddwd(vpmaddubsw((char32)(-128), codes), (short16)(1));
 }
 
 INLINE void pack_rows(workspace *packed, int rows, int depth, bool first) {
+    const bool has_forms = packed->has_forms = rows >= ROWS_WORTH_ALL_FORMS;
     const int flip = IS_SIGNED(A) ? 0 : as_int(0x80808080u);
     for (int row = 0; row < rows; row++) {
         const int8 *words = (const int8 *)codes_of(&packed->codes, row);
-        const int8 added = pack_words(&packed->of[row], 0, words[0] ^ flip) +
-                           pack_words(&packed->of[row], 1, words[1] ^ flip);
+        const int8 added = pack_words(&packed->of[row], 0, words[0] ^ flip, has_forms) +
+                           pack_words(&packed->of[row], 1, words[1] ^ flip, has_forms);
         const int8 before = first ? (int8)(0) : packed->corrections[row];
         packed->corrections[row] = as_int8(as_uint8(before) + as_uint8(added));
     }
@@ -88,7 +91,7 @@ INLINE void prefetch_quad(const panel_slice *slice, long quad) {
 
 /* Whether `forms` holds all four forms of the weights is known wherever this is inlined. */
 INLINE void multiply_row(vector *sums, const packed_row *row, const panel_slice *slice,
-                         const vector *forms, bool has_forms) {
+                         const vector *forms, bool has_forms, prefetching share) {
     __global const int *weights = slice->weights;
     vector held[VECTORS];
     UNROLLED for (int i = 0; i < VECTORS; i++)
@@ -103,8 +106,8 @@ INLINE void multiply_row(vector *sums, const packed_row *row, const panel_slice 
                 VPMADDUBSW_VPMADDWD(held[i], magnitudes, signs, "m", form[i])
             }
         } else {
-            prefetch_quad(slice, quad);
-            const int mask = as_int(FORM_MASKS[row->forms[quad] / FORM_SIZE % 4]);
+            prefetch_step(&share);
+            const vector mask = broadcast((const int *)&row->forms[quad]);
             UNROLLED for (int i = 0; i < VECTORS; i++) {
                 VPMADDUBSW_VPMADDWD(held[i], magnitudes, signs, "v",
                                     JOIN(vload, WORDS)(quad * VECTORS + i, weights) ^ mask)
@@ -116,10 +119,8 @@ INLINE void multiply_row(vector *sums, const packed_row *row, const panel_slice 
 }
 
 INLINE void pack_panel(workspace *packed, const panel_slice *slice) {
-    packed->has_forms = slice->rows >= ROWS_WORTH_ALL_FORMS;
     if (!packed->has_forms) return;
     NOT_UNROLLED for (int quad = 0; quad < QUADS; quad++) {
-        if (quad >= slice->rows) prefetch_quad(slice, quad);
         UNROLLED for (int i = 0; i < VECTORS; i++) {
             const vector words = JOIN(vload, WORDS)(quad * VECTORS + i, slice->weights);
             UNROLLED for (int form = 0; form < 4; form++) {
@@ -132,13 +133,16 @@ INLINE void pack_panel(workspace *packed, const panel_slice *slice) {
 HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
     const vector *forms = packed->forms[0][0];
+    const int step = divide_up(4 * PANEL, slice->rows);
     for (int row = top; row < end; row++) {
+        const prefetching share = {(__global const uchar *)slice->upcoming + row * step * QUADS,
+                                   step};
         vector *own = (vector *)(sums + row - top);
         if (packed->has_forms) {
             if (row < QUADS) prefetch_quad(slice, row); /* a burst would stall */
-            multiply_row(own, &packed->of[row], slice, forms, true);
+            multiply_row(own, &packed->of[row], slice, forms, true, share);
         } else {
-            multiply_row(own, &packed->of[row], slice, forms, false);
+            multiply_row(own, &packed->of[row], slice, forms, false, share);
         }
     }
 }

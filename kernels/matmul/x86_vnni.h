@@ -24,15 +24,11 @@ INLINE void multiply_pass(words *sums, const workspace *packed, const panel_slic
             if (row < rows) held[row][vector] = sums[row * ROW_VECTORS + vector];
         }
     }
-    const prefetching share = share_of_upcoming(slice, top, top + rows);
-    const bool hurries = share.step > 64;
-    __global const uchar *upcoming = share.from;
+    prefetching share = share_of_upcoming(slice, top, top + rows);
     __global const int *weights = slice->weights + pass * HELD_VECTORS * WORDS;
     const long quads = slice->depth / 4;
-    _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++, upcoming += share.step) {
-        UNROLLED for (int line = 0; line < 4; line++) {
-            if (line == 0 || hurries) PREFETCH_TO_L2(upcoming + 64 * line);
-        }
+    _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {
+        prefetch_step(&share);
         words b[HELD_VECTORS];
         UNROLLED for (int i = 0; i < HELD_VECTORS; i++)
             b[i] = JOIN(vload, WORDS)(ROW_VECTORS * quad + i, weights);

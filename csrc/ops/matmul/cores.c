@@ -8,7 +8,7 @@
 enum { PANEL = 64, LINE = 64, MOST_CORES = CLQ_WORK_COUNTERS / 2 - 1, FEWEST_ROWS = 24 };
 
 /* In cycles, and in bytes a cycle. */
-static const double BLOCK_CYCLES = 200, MEETING_CYCLES = 2000;
+static const double BLOCK_CYCLES = 200, SLICE_CYCLES = 100, MEETING_CYCLES = 2000;
 static const double ROW_BYTES = 4, WEIGHT_BYTES = 6, SUM_BYTES = 16;
 
 typedef struct {
@@ -48,17 +48,19 @@ static block block_of(const clq_core_kernel *kernel, const clq_product_size *siz
 }
 
 static double cycles_to_fetch(const clq_product_size *size, block each) {
-    return (double)(each.rows * padded_depth(size)) / ROW_BYTES;
+    const int64_t depth = padded_depth(size);
+    return (double)(each.rows * depth) / ROW_BYTES +
+           (double)clq_divide_up(depth, each.depth) * SLICE_CYCLES;
 }
 
-/* Weights stream in while products are made, and more slowly if slices jump between panels. */
+/* Weights stream in while products are made, and best if slices go round two to four panels. */
 static double cycles_to_multiply(const clq_core_kernel *kernel, const clq_product_size *size,
                                  block each) {
     const int64_t depth = padded_depth(size), across = clq_divide_up(size->columns, each.columns);
     const double width = (double)clq_round_up(size->columns, PANEL) / (double)across;
     const double products = (double)(each.rows * depth) * width / kernel->products;
-    const double jumps = each.is_whole || each.columns == PANEL ? 1 : 1.25;
-    const double weights = (double)depth * width / WEIGHT_BYTES * jumps;
+    const bool streams_well = each.is_whole || (each.columns > PANEL && each.columns / PANEL <= 4);
+    const double weights = (double)depth * width / WEIGHT_BYTES * (streams_well ? 1 : 1.15);
     const double sums = (double)(each.rows * 4 * ((depth - 1) / each.depth)) * width / SUM_BYTES;
     const double longer = products > weights ? products : weights;
     return BLOCK_CYCLES + sums + longer + (products + weights - longer) / 4;
@@ -83,22 +85,31 @@ static int64_t rows_within(const clq_core_kernel *kernel, const clq_product_size
     return clq_min(clq_round_up(even, kernel->micro_rows), size->rows);
 }
 
+/* All of it, three quarters, a half, three eighths, and so on. */
+static int part_of(int whole, int step) { return whole * (4 - step % 2) / 4 >> step / 2; }
+
+static void offer_widths(clq_chooser *chooser, const clq_tiling *tile,
+                         const clq_core_kernel *kernel, const clq_product_size *size, int64_t cores,
+                         int64_t rows) {
+    for (int step = 0; part_of(tile->columns, step) >= PANEL; step++) {
+        const int columns = part_of(tile->columns, step);
+        const bool narrower_will_do = columns > PANEL && part_of(tile->columns, step + 1) >=
+                                                             clq_round_up(size->columns, PANEL);
+        if (columns % PANEL || narrower_will_do) continue;
+        const block each = block_of(kernel, size, rows, columns);
+        if (each.depth)
+            clq_offer(chooser, (clq_choice){(int)rows, columns, 1, 0},
+                      cost_of(kernel, size, cores, each));
+    }
+}
+
 static block chosen_block(clq_plan *plan, const clq_tiling *tile, const clq_core_kernel *kernel,
                           const clq_product_size *size, int64_t cores) {
     clq_chooser chooser = clq_plan_chooser(plan);
     int64_t tried = 0;
-    /* The tile's rows, three quarters of them, half, and so on. */
-    for (int step = 0, most; (most = tile->rows * (4 - step % 2) / 4 >> step / 2) >= FEWEST_ROWS;
-         step++) {
-        const int64_t rows = rows_within(kernel, size, most);
-        for (int columns = PANEL; rows != tried && columns <= tile->columns &&
-                                  columns < 2 * clq_max(size->columns, PANEL);
-             columns *= 2) {
-            const block each = block_of(kernel, size, rows, columns);
-            if (each.depth)
-                clq_offer(&chooser, (clq_choice){(int)rows, columns, 1, 0},
-                          cost_of(kernel, size, cores, each));
-        }
+    for (int step = 0; part_of(tile->rows, step) >= FEWEST_ROWS; step++) {
+        const int64_t rows = rows_within(kernel, size, part_of(tile->rows, step));
+        if (rows != tried) offer_widths(&chooser, tile, kernel, size, cores, rows);
         tried = rows;
     }
     assert(chooser.best.rows > 0);

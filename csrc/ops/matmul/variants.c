@@ -79,7 +79,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AVX512,
         .layout = CLQ_QUADS_64,
         .details =
-            &(const clq_cpu_kernel){{128, 256, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 40}},
+            &(const clq_cpu_kernel){{128, 1024, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 40}},
     },
     {
         .name = "x86_avx2",
@@ -87,7 +87,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AVX2,
         .layout = CLQ_QUADS_64,
         .details =
-            &(const clq_cpu_kernel){{128, 256, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 32}},
+            &(const clq_cpu_kernel){{128, 1024, false, to_signed, NULL, 1}, {4, 64, 104 << 10, 32}},
     },
     {
         .name = "aarch64_sdot",
