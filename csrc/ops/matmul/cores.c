@@ -5,7 +5,8 @@
 #include "base/system.h"
 #include "plan/segments.h"
 
-enum { PANEL = 64, LINE = 64, MOST_CORES = CLQ_WORK_COUNTERS / 2 - 1, FEWEST_ROWS = 24 };
+enum { PANEL = 64, LINE = 64, MOST_CORES = CLQ_WORK_COUNTERS / 2 - 1 };
+enum { FEWEST_ROWS = 24, SHALLOWEST = 512 };
 
 /* In cycles, and in bytes a cycle. */
 static const double BLOCK_CYCLES = 200, SLICE_CYCLES = 100, MEETING_CYCLES = 2000;
@@ -42,7 +43,7 @@ static block block_of(const clq_core_kernel *kernel, const clq_product_size *siz
         return (block){rows, columns, depth, true};
     const int64_t beside_sums = (core_bytes(kernel) - 4 * PANEL) / padded_rows - 4 * columns;
     const int64_t room = (clq_min(for_codes, beside_sums) / LINE - 2) * LINE;
-    if (room < clq_min(kernel->deepest, 8 * LINE)) return (block){rows, columns, 0, false};
+    if (room < clq_min(kernel->deepest, SHALLOWEST)) return (block){rows, columns, 0, false};
     const int64_t slices = clq_divide_up(depth, clq_min(room, kernel->deepest));
     return (block){rows, columns, clq_round_up(clq_divide_up(depth, slices), LINE), false};
 }
@@ -61,7 +62,8 @@ static double cycles_to_multiply(const clq_core_kernel *kernel, const clq_produc
     const double products = (double)(each.rows * depth) * width / kernel->products;
     const bool streams_well = each.is_whole || (each.columns > PANEL && each.columns / PANEL <= 4);
     const double weights = (double)depth * width / WEIGHT_BYTES * (streams_well ? 1 : 1.15);
-    const double sums = (double)(each.rows * 4 * ((depth - 1) / each.depth)) * width / SUM_BYTES;
+    const int64_t later_slices = (depth - 1) / each.depth;
+    const double sums = (double)(each.rows * 4 * later_slices) * width / SUM_BYTES;
     const double longer = products > weights ? products : weights;
     return BLOCK_CYCLES + sums + longer + (products + weights - longer) / 4;
 }

@@ -53,7 +53,7 @@ static const clq_variant VARIANTS[] = {
         .needs = CLQ_X86_AMX,
         .emulable = true,
         .layout = CLQ_QUADS_64,
-        .details = &(const clq_cpu_kernel){{512, 1024, false, NULL, NULL, 1},
+        .details = &(const clq_cpu_kernel){{256, 1024, false, NULL, NULL, 1},
                                            {32, 32768, 1088 << 10, 768}},
     },
     {
