@@ -4,6 +4,7 @@ results_page.py turns those files into docs/reference/results.md and its chart.
 """
 
 import argparse
+import contextlib
 import importlib
 import json
 import math
@@ -16,7 +17,13 @@ from typing import Any
 import clquant as clq
 import torch
 from parts.races import SHAPES, Race
-from timing import let_threads_rest, limit_pocl_threads, timed_blocks
+from timing import (
+    let_threads_rest,
+    limit_pocl_threads,
+    own_threads,
+    peers_threads_apart,
+    timed_blocks,
+)
 
 FORMAT_VERSION = 1
 MODULES = {
@@ -47,7 +54,8 @@ def measured(race: Race, blocks: int, on_cpu: bool) -> dict[str, Any]:
     block_seconds, pause = (0.02, 0.1) if on_cpu else (0.01, 0)
     if race.is_long:
         blocks, block_seconds = min(blocks, 3), 0
-    times = timed_blocks(contenders, blocks, block_seconds, pause, let_threads_rest)
+    with peers_threads_apart() if on_cpu else contextlib.nullcontext():
+        times = timed_blocks(contenders, blocks, block_seconds, pause, let_threads_rest)
     quartiles = {
         contender.name: [
             round(each * 1e6, 2) for each in statistics.quantiles(seconds, method="inclusive")
@@ -64,6 +72,8 @@ def run_part(part: str, options: argparse.Namespace) -> None:
     on_cpu = part.startswith("cpu")
     clq.set_device("cpu" if on_cpu else "NVIDIA")
     device = clq.current_context().device
+    if on_cpu:
+        own_threads()
     print(f"{part} on {device.name}")
     module = importlib.import_module(f"parts.{MODULES[part]}")
     wanted = map(tuple, options.shape or SHAPES)

@@ -1,9 +1,12 @@
 """Times contenders in alternating blocks, so that all meet the same clocks and the same noise."""
 
+import contextlib
+import functools
 import os
 import statistics
+import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 
@@ -18,6 +21,33 @@ class Contender:
 def limit_pocl_threads(threads: int) -> None:
     for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT"):  # up to PoCL 3, and from 4 on
         os.environ[name] = str(threads)
+
+
+def threads_now() -> set[int]:
+    return set(map(int, os.listdir("/proc/self/task"))) if sys.platform == "linux" else set()
+
+
+@functools.cache
+def own_threads() -> set[int]:
+    """The first call must come after clquant has opened its context, and before any peer runs."""
+    return threads_now()
+
+
+@contextlib.contextmanager
+def peers_threads_apart() -> Iterator[None]:
+    """Linux often wakes a peer's thread on its caller's processor, which can cost it four times."""
+    if sys.platform != "linux":
+        yield
+        return
+    first, *others = sorted(os.sched_getaffinity(0))
+    for thread in threads_now() - own_threads():
+        with contextlib.suppress(ProcessLookupError):
+            os.sched_setaffinity(thread, others or [first])
+    os.sched_setaffinity(0, [first])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, [first, *others])
 
 
 def seconds_per_call(contender: Contender, starts: int) -> float:

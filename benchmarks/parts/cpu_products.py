@@ -15,7 +15,7 @@ import onnxruntime
 import torch
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from timing import Contender, fastest, let_threads_rest
+from timing import Contender, fastest, let_threads_rest, peers_threads_apart
 
 from parts import races
 from parts.races import Race, rotating
@@ -185,7 +185,8 @@ def race_of(shape: races.Shape, layer: Layer, floats: bool) -> Race:
     def best(kernels: list[Kernel]) -> Kernel:
         trials = [contender(each, TRIAL_ROWS) for each in kernels]
         let_threads_rest(0.1)
-        return kernels[trials.index(fastest(trials))]
+        with peers_threads_apart():
+            return kernels[trials.index(fastest(trials))]
 
     engines = [each for each in exact_kernels(floats) if each in TORCH]
     kernels = [each for each in exact_kernels(floats) if each not in TORCH]
