@@ -67,6 +67,14 @@ def test_a_layer_is_gemm_of_the_codes(chosen, random, weights, inputs, accumulat
     assert layer.accumulator == accumulator
 
 
+def test_a_global_scale_divides_a_rows_own(random):
+    """Its reciprocal would be rounded first."""
+    format = Format(DIVIDING, group_size=None)
+    options = {"weights": format, "inputs": "int8", "global_scale": 3, "accumulator": "exact"}
+    layer = clq.Linear.from_quantized(np.full((7, 1), 2), np.arange(9, 16), **options)
+    assert_same(layer(SINGLE([127])), 127 * (np.arange(9, 16, dtype=SINGLE) / 3))
+
+
 def test_chips_differ_by_hand():
     x = SINGLE([448] + [1] * 63)
     sums = [

@@ -84,6 +84,7 @@ static bool plan_weight_factor(clq_plan *plan, clq_arguments *arguments, clq_fac
                            .group_size = format.group_size,
                            .scales = by_block(&operands[CLQ_GROUPED_SCALES], lines),
                            .shifts = by_block(&operands[CLQ_GROUPED_ZERO_POINTS], lines),
+                           .divides = format.match == CLQ_MATCH_COMPRESSED_TENSORS,
                            .table = operands[CLQ_GROUPED_WEIGHT_TABLE]};
     if (clq_is_given(&factor->scales)) {
         factor->global_scale = *scale;

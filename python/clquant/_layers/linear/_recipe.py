@@ -124,6 +124,8 @@ class Recipe:
         options |= self.weights._options("weight")
         if self.weights.group_rows > 1:
             options["weight_group_rows"] = self.weights.group_rows
+        if self.follows_gemm and self.weights.match:
+            options["weight_match"] = self.weights.match
         if self.packs_scales:
             options["weight_scale_dtype"] = self.weights.scale_dtype
         if self.inputs is None:

@@ -117,10 +117,12 @@ def _scales_in(words: NDArray[np.int32], dtype: str) -> NDArray[np.float32]:
 def tensor_factor(recipe: Recipe, global_scale: NDArray[np.float32] | None) -> np.float32 | None:
     """What multiplies every weight, besides its own block's scale."""
     weights, element = recipe.weights, recipe.weights.element
+    if recipe.follows_gemm:  # which divides where it should, and knows an element's binary point
+        return None if global_scale is None else np.float32(global_scale)
     if global_scale is not None:
         scale = np.float32(global_scale)
         return np.float32(1) / scale if weights.match == "compressed-tensors" else scale
-    has_point = element.kind == "integer" and element.mantissa_bits and not recipe.follows_gemm
+    has_point = element.kind == "integer" and element.mantissa_bits
     return np.float32(2.0**-element.mantissa_bits) if has_point else None
 
 
