@@ -1,14 +1,15 @@
 """Times whole .tflite models on a CPU, from NumPy array to NumPy array, against LiteRT.
 
 The peer is LiteRT's default delegate on as many threads, and only its `invoke` is timed. A batch
-goes through it in a loop, or resized if the model allows that and it is faster. The results are
-compared first. A ratio is LiteRT's time over clquant's, so above 1 clquant is faster.
+goes the fastest of three ways: in a loop, resized, or shared among interpreters of one thread each.
+The results are compared first. A ratio is LiteRT's time over clquant's.
 """
 
 import argparse
 import functools
 import os
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import clquant as clq
@@ -16,6 +17,19 @@ import numpy as np
 from clquant import tflite
 from litert_models import LiteRT, varied_inputs
 from timing import Contender, limit_pocl_threads, median_seconds
+
+
+def side_by_side(interpreters: list[LiteRT], count: int) -> Contender:
+    """Each runs a long stream of inputs, so that waking its thread counts for little."""
+    pool = ThreadPoolExecutor(len(interpreters))
+
+    def stream(each: LiteRT) -> None:
+        for _ in range(count):
+            each.interpreter.invoke()
+
+    return Contender(
+        "side by side", lambda: list(pool.map(stream, interpreters)), calls=len(interpreters)
+    )
 
 
 def peers(
@@ -32,6 +46,10 @@ def peers(
     found = [Contender("in a loop", single.interpreter.invoke, calls=1 / count)]
     if count == 1:
         return found
+    team = [LiteRT(path, options.match) for _ in range(options.threads)]
+    for member in team:
+        np.testing.assert_equal(ours, tuple(member.run(inputs, indexes)))
+    found.append(side_by_side(team, count))
     try:
         resized = LiteRT(path, options.match, options.threads, shapes=[x.shape for x in inputs])
         results = resized.run(inputs, indexes)
