@@ -229,6 +229,7 @@ def test_a_fork_ctrl_c_and_the_exit_amid_direct_calls():
                     os._exit(0)
                 os._exit(1)
             assert os.waitpid(child, 0)[1] == 0
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         try:
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
             forever()

@@ -340,6 +340,7 @@ def failures():
 
 
 def other_registers():
+    os.environ["CLQUANT_CACHE"] = os.devnull  # where another scene may have left this program
     with setting(extra_register=5), pytest.raises(clq.BuildError, match="reads %envreg5"):
         clq.column_sums(np.uint8([[1]]))
 
