@@ -1,9 +1,13 @@
 """Builds the extension, with the kernels embedded. The metadata is in pyproject.toml."""
 
+import json
+import os
 import re
 import sys
 import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from setuptools import Extension, setup
@@ -48,8 +52,10 @@ def embedded_kernels() -> str:
     lines = ['#include "runtime/sources.h"', "const clq_source clq_sources[] = {"]
     for file in sorted(KERNELS.rglob("*.cl")):
         path = file.relative_to(KERNELS).as_posix()
-        text = ",".join(map(str, f"{program(path)}\0".encode()))
-        lines.append(f'{{"{path}", (const unsigned char[]){{{text}}}}},')
+        literal = json.dumps(program(path)).replace(
+            "?", r"\?"
+        )  # C has JSON's escapes, and trigraphs
+        lines.append(f'{{"{path}", {literal}}},')
     return "\n".join([*lines, "{0}};\n"])
 
 
@@ -71,7 +77,18 @@ class BuildWithTables(build_ext):
             table = Path(self.build_temp, name)
             table.write_text(source, "utf-8")
             ext.sources = [*ext.sources, str(table)]
+        self.compile_in_parallel()
         super().build_extension(ext)
+
+    def compile_in_parallel(self) -> None:
+        """setuptools does so only for separate extensions."""
+        in_turn = self.compiler.compile
+
+        def at_once(sources: list[str], **options: Any) -> list[str]:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                return list(pool.map(lambda source: in_turn([source], **options)[0], sources))
+
+        self.compiler.compile = at_once
 
 
 core = Extension(

@@ -15,7 +15,7 @@ static PyObject *open_journal(PyObject *Py_UNUSED(module), PyObject *bytes) {
 static PyObject *kernel_sources(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     PyObject *sources = PyDict_New();
     for (const clq_source *source = clq_sources; sources && source->path; source++) {
-        PyObject *text = PyUnicode_FromString((const char *)source->text);
+        PyObject *text = PyUnicode_FromString(source->text);
         if (!text || PyDict_SetItemString(sources, source->path, text) < 0) Py_CLEAR(sources);
         Py_XDECREF(text);
     }

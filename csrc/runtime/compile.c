@@ -19,7 +19,7 @@ typedef struct {
 static const char *source_at(const char *path) {
     const clq_source *source = clq_sources;
     while (source->path && strcmp(source->path, path) != 0) source++;
-    return (const char *)source->text;
+    return source->text;
 }
 
 static char *build_log(const clq_context *context, cl_program program) {

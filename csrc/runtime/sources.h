@@ -4,7 +4,7 @@
 
 typedef struct {
     const char *path; /* under kernels/ */
-    const unsigned char *text;
+    const char *text;
 } clq_source;
 
 /* Ends with a NULL path. */
