@@ -9,6 +9,7 @@
 #include "quantize/elements.h"
 
 #define dtype_uint8_is_small 1
+#define dtype_float16_is_half 1
 
 /* `numbers` are the source's traits, the result's, and the choices. The host may give constants. */
 #ifndef CHOICES
@@ -36,6 +37,9 @@ INLINE VECTOR(TO) converted(VECTOR(FROM) values, int source_traits, element e, i
     if (choices & IS_SCALED) x *= scales_at(map, column, count);
 #else
     floatv x = WIDEN(SOURCE)(values);
+#if JOIN(SOURCE, _is_half) /* NVIDIA's conversion drops a NaN's sign, which a code keeps */
+    x = AS(float)((AS(uint)(x) & ~SIGN_BIT) | (CONVERT(uint)(values) << 16 & SIGN_BIT));
+#endif
     /* ONNX adds the zero point only to FP4 and FP6. A NaN's sign must not depend on the device. */
     const float zero = SPECIALS(e.traits) == ALL_FINITE ? 0.0f : -0.0f;
     if (choices & IS_SCALED) x = x == x ? divide_lanes(x, scales_at(map, column, count)) + zero : x;

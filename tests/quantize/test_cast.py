@@ -25,6 +25,8 @@ def boundaries(name):
 
 @pytest.mark.parametrize("name", BYTE_FLOATS)
 def test_without_saturation_it_equals_ml_dtypes(random, name):
+    if np.float32([1.25 * 2.0**-127]).astype(name).view(np.uint8) == 1:
+        pytest.skip("ml_dtypes before 0.7 does not round subnormals to the nearest E8M0")
     singles = np.concatenate([boundaries(name), any_bits(random, 5000)])
     for x in (ALL_16_BITS.view(np.float16), ALL_16_BITS.view(BFLOAT16), singles):
         expected = x.astype(np.float32).astype(name)
