@@ -8,19 +8,17 @@
 enum { HALF_EVEN, HALF_AWAY, HALF_UP, DOWNWARDS, TRUNCATE, STOCHASTIC };
 
 /* The rows of a table's operand. All but the first are in the order of the values. */
-enum {
-    VALUES_BY_CODE = 0,
-    ORDERED_VALUES = 256,
-    ORDERED_CODES = 512,
-    MIDPOINTS = 768,
-    TABLE_SIZE = 1024
-};
+enum { VALUES_BY_CODE = 0, ORDERED_VALUES = 256, ORDERED_CODES = 512, MIDPOINTS = 768 };
+enum { TABLE_ROWS = 4, TABLE_LENGTH = 256 };
 
-/* A GPU searches a copy in local memory with half the instructions. */
+/* A GPU searches a copy in local memory with half the instructions. That has LOCAL_TABLE entries
+ * of each row. */
 #ifdef LOCAL_TABLE
 #define TABLE_SPACE __local
+#define LAST_ENTRY(e) (LOCAL_TABLE - 1)
 #else
 #define TABLE_SPACE __global
+#define LAST_ENTRY(e) (e).high
 #endif
 
 typedef struct {
@@ -91,7 +89,19 @@ INLINE floatv looked_up(TABLE_SPACE const float *row, uintv places) {
 }
 
 INLINE uintv bisected(floatv x, TABLE_SPACE const float *bounds, uintv found, uint step) {
-    return x > looked_up(bounds + step - 1, found) ? found + step * ENTRY_BYTES : found;
+    const floatv middles = looked_up(bounds + step - 1, found);
+#ifdef ON_AMPERE
+    float own[LANES], others[LANES];
+    uint places[LANES];
+    VSTORE(x, 0, own);
+    VSTORE(middles, 0, others);
+    VSTORE(found, 0, places);
+    UNROLLED for (int lane = 0; lane < LANES; lane++)
+        places[lane] = add_if_greater(places[lane], step * ENTRY_BYTES, own[lane], others[lane]);
+    return VLOAD(0, places);
+#else
+    return x > middles ? found + step * ENTRY_BYTES : found;
+#endif
 }
 
 INLINE uintv among_sixteen(floatv x, TABLE_SPACE const float *bounds, uintv found) {
@@ -103,7 +113,7 @@ INLINE uintv among_sixteen(floatv x, TABLE_SPACE const float *bounds, uintv foun
 /* The place of the first of a table's ascending `bounds` that is not below each value. */
 INLINE uintv places_among(floatv x, TABLE_SPACE const float *bounds, element e) {
     uintv found = 0;
-    if (e.table[ORDERED_VALUES + 15] != e.table[ORDERED_VALUES + 255]) {
+    if (LAST_ENTRY(e) > 15) {
         NOT_UNROLLED for (uint step = 128; step > 8; step /= 2)
             found = bisected(x, bounds, found, step);
         return among_sixteen(x, bounds, found);
@@ -118,7 +128,7 @@ INLINE uintv table_places(floatv x, element e, long index) {
     const bool at_random = e.rounding == STOCHASTIC;
     const uintv found = places_among(x, e.table + (at_random ? ORDERED_VALUES + 1 : MIDPOINTS), e);
     if (!at_random) return found;
-    const uintv next = min(found + (uint)ENTRY_BYTES, (uintv)(255u * ENTRY_BYTES));
+    const uintv next = min(found + (uint)ENTRY_BYTES, (uintv)((uint)LAST_ENTRY(e) * ENTRY_BYTES));
     const floatv below = looked_up(e.table + ORDERED_VALUES, found);
     const floatv gap = looked_up(e.table + ORDERED_VALUES, next) - below;
     return divide_lanes(x - below, gap) > uniforms(e.key, index) ? next : found;

@@ -170,8 +170,11 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(TO, result), OUTPUT(uchar, scales),
     }
 #endif
 #ifdef LOCAL_TABLE
-    __local float table[TABLE_SIZE];
-    for (int i = (int)get_local_id(0); i < TABLE_SIZE; i += GROUP) table[i] = TENSOR(table)[i];
+    __local float table[TABLE_ROWS * TABLE_LENGTH];
+    for (uint i = (uint)get_local_id(0); i < TABLE_ROWS * LOCAL_TABLE; i += GROUP) {
+        const uint at = i / LOCAL_TABLE * TABLE_LENGTH + i % LOCAL_TABLE;
+        table[at] = TENSOR(table)[at];
+    }
     barrier(CLK_LOCAL_MEM_FENCE);
     const format f = FORMAT_WITH(table);
 #else

@@ -35,7 +35,8 @@ INLINE format make_format(int traits, int choices, int low, int high, long key,
     if (KIND(traits) == FLOAT_ELEMENT) {
         made.largest = largest_value(traits);
     } else if (KIND(traits) == TABLE_ELEMENT) {
-        made.largest = fmax(-table[ORDERED_VALUES], table[ORDERED_VALUES + 255]);
+        made.largest =
+            fmax(-table[ORDERED_VALUES], table[ORDERED_VALUES + LAST_ENTRY(made.element)]);
     } else {
         made.largest = (float)((high - low) / 2) * power_of_two(-MANTISSA_BITS(traits));
         made.middle = made.rule == FLOAT_OFFSET ? 0 : (low + high + 1) / 2;

@@ -128,8 +128,9 @@ static bool plan_pass(clq_plan *plan, const encoding *job, const clq_tiles *tile
     clq_define(&launch, "HELD_VECTORS", tiles->held);
     clq_define(&launch, "HELD_TILES", tiles->held ? (int)tiles->teams.run : 1);
     clq_define_for_tiles(plan, &launch, tiles, "PASS", (int)pass);
-    if (job->format->element->kind == CLQ_TABLE_ELEMENT && tiles->held)
-        clq_define_known(plan, &launch, "LOCAL_TABLE", 1);
+    const clq_element *element = job->format->element;
+    if (element->kind == CLQ_TABLE_ELEMENT && tiles->held)
+        clq_define_known(plan, &launch, "LOCAL_TABLE", element->high + 1);
     /* The last values that were measured are still in L2. */
     if (pass != MEASURING && job->ranges.buffer) clq_define_known(plan, &launch, "BACKWARDS", 1);
     clq_pass_tensor(&launch, job->x);

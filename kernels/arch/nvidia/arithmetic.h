@@ -46,6 +46,14 @@ INLINE uint max_u16x2(uint a, uint b) {
     return greater;
 }
 
+/* Adds if a > b. The compiler would select an addend first. */
+INLINE uint add_if_greater(uint sum, uint addend, float a, float b) {
+    __asm__("{.reg .pred p; setp.gt.f32 p, %1, %2; @p add.u32 %0, %0, %3;}"
+            : "+r"(sum)
+            : "f"(a), "f"(b), "r"(addend));
+    return sum;
+}
+
 /* a * b + 2**30. The compiler would multiply all 64 bits of both. */
 INLINE long mad_wide_plus_half(int a, int b) {
     long product;

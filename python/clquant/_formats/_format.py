@@ -131,7 +131,7 @@ class Format:
         """All of CLQ_FORMAT_OPTIONS(side), less those that have the core's default."""
         rule = "two_level" if self._two_level else "full_range" if self.full_range else None
         options = {
-            "element": self.element.name,
+            "element": self.element.held_as if self.element.table else self.element.name,
             "group_size": self.group_size,
             "group_rows": self.group_rows > 1 and self.group_rows,
             "per_tensor": self.per_tensor,
