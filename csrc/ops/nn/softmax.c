@@ -48,8 +48,10 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_long(&launch, table->dtype == CLQ_FLOAT32);
     clq_pass(&launch, &scale, sizeof scale);
     clq_pass_long(&launch, arguments->options[ZERO_POINT].integer);
+    /* Larger teams end sooner, but only while the device has items to spare. */
+    const int per_item = clq_count(x) / 4 <= clq_resident_items(plan) ? 4 : 16;
     const clq_segments rows = {clq_count(x) / length, length, length, .lanes = 1,
-                               .vectors_per_item = 16};
+                               .vectors_per_item = per_item};
     return clq_plan_segments(plan, &launch, &rows);
 }
 
