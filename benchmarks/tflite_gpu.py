@@ -1,12 +1,14 @@
 """Times convolutional .tflite models on an NVIDIA GPU against torch. Needs torch with CUDA.
 
 The peer has the same layers in float16, with the channels last and cuDNN's fastest algorithms, as a
-CUDA graph. Its weights are random, which does not change its time. It runs with a batch norm after
-each convolution, as torchvision's models do, and with those folded into the convolutions' biases,
-which torch then adds in a kernel of their own.
+CUDA graph. Its weights are random, which does not change its time. It runs in three forms:
+
+    norms   a batch norm follows each convolution, as in torchvision's models
+    biases  those are folded into biases, which torch adds in a kernel of their own
+    bare    the biases are left out too, as if fusing them cost nothing
 
 clquant's results are first compared with those of the unfused model on the CPU. A ratio is the
-faster peer's time over clquant's, so above 1 clquant is faster.
+fastest peer's time over clquant's, so above 1 clquant is faster.
 """
 
 import argparse
@@ -19,7 +21,7 @@ import torch
 from clquant import tflite
 from litert_models import varied_inputs
 from timing import Contender, median_seconds
-from torch_networks import Network
+from torch_networks import FORMS, Network
 
 DIFFERENT_IMAGES = 4
 
@@ -66,9 +68,10 @@ def race(path: Path, options: argparse.Namespace) -> None:
         images = varied_inputs(judge.inputs[0], DIFFERENT_IMAGES)
         expected = judge.trace(images)[judge.outputs[0].index]
     model = tflite.load(path, match=options.match)
-    form = {"device": "cuda", "dtype": torch.float16, "memory_format": torch.channels_last}
-    networks = [Network(model, norms).to(**form) for norms in (True, False)]
-    print(f"\n{path.stem:42}{'clquant, us':>12}{'torch':>12}{'folded':>12}{'ratio':>8}")
+    kind = {"device": "cuda", "dtype": torch.float16, "memory_format": torch.channels_last}
+    networks = [Network(model, form).to(**kind) for form in FORMS]
+    forms = "".join(f"{form:>12}" for form in FORMS)
+    print(f"\n{path.stem:42}{'clquant, us':>12}{forms}{'ratio':>8}")
     for batch in options.batches:
         chosen = np.arange(batch) % DIFFERENT_IMAGES
         ours = entrants(model, images[chosen], expected[chosen])

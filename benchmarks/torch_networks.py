@@ -14,6 +14,7 @@ from torch import nn
 
 Layer = Callable[..., torch.Tensor]
 
+FORMS = ("norms", "biases", "bare")
 LEFT_OUT = ("PAD", "PADV2", "TRANSPOSE", "RESHAPE", "SQUEEZE", "QUANTIZE", "DEQUANTIZE")
 FUSED_ACTIVATIONS = {1: nn.ReLU, 2: nn.Hardtanh, 3: nn.ReLU6}
 WITHOUT_OPTIONS: dict[str, Layer] = {
@@ -37,13 +38,13 @@ def _geometry(node: Node, x: torch.Tensor, taps: tuple[int, ...]) -> dict[str, t
     return {"kernel_size": taps, "stride": stride, "padding": padding}
 
 
-def _layers(node: Node, x: torch.Tensor, norms: bool) -> list[Layer]:
+def _layers(node: Node, x: torch.Tensor, form: str) -> list[Layer]:
     channels = node.output.shape[-1]
     if node.name in ("CONV_2D", "DEPTHWISE_CONV_2D"):
         groups = 1 if node.name == "CONV_2D" else x.shape[1]
         geometry = _geometry(node, x, node.input(1).shape[1:3])
-        conv = nn.Conv2d(x.shape[1], channels, **geometry, groups=groups, bias=not norms)
-        return [conv, nn.BatchNorm2d(channels).eval()] if norms else [conv]
+        conv = nn.Conv2d(x.shape[1], channels, **geometry, groups=groups, bias=form == "biases")
+        return [conv, nn.BatchNorm2d(channels).eval()] if form == "norms" else [conv]
     if node.name in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
         taps = node.options["FilterHeight"], node.options["FilterWidth"]
         pool = nn.MaxPool2d if node.name == "MAX_POOL_2D" else nn.AvgPool2d
@@ -56,10 +57,10 @@ def _layers(node: Node, x: torch.Tensor, norms: bool) -> list[Layer]:
 
 
 class Network(nn.Module):
-    """With `norms`, a batch norm follows each convolution. Otherwise it is folded into a bias."""
+    """`form` is what follows each convolution: a batch norm, a bias, or nothing."""
 
     @torch.no_grad()
-    def __init__(self, model: tflite.Model, norms: bool) -> None:
+    def __init__(self, model: tflite.Model, form: str) -> None:
         super().__init__()
         nodes = model._runner.programs.graph.nodes
         [source], [result] = model.inputs, model.outputs
@@ -72,7 +73,7 @@ class Network(nn.Module):
         values = {self.source: torch.zeros(1, *self.image_shape)}
         for node in nodes:
             reads = [each.index for each in node.operands if each and each.index in values]
-            layers = _layers(node, values[reads[0]], norms)
+            layers = _layers(node, values[reads[0]], form)
             if activation := node.options["FusedActivationFunction"]:
                 layers.append(FUSED_ACTIVATIONS[activation](inplace=True))
             self.weights.extend(each for each in layers if isinstance(each, nn.Module))
