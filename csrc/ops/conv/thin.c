@@ -7,7 +7,7 @@
 
 /* The limits of kernels/conv/thin.h's table. */
 enum { TABLE_SIZE = 256, MOST_REACH = 15 };
-enum { LONGEST_RUN = 8, WAVES = 1, WARPS = 4 };
+enum { LONGEST_RUN = 4, WARPS = 4 };
 
 typedef struct {
     const char *path;
@@ -52,7 +52,7 @@ static bool is_within_limits(const clq_convolution *convolution) {
     const int64_t depth = clq_convolution_depth(convolution);
     const int64_t vectors = clq_divide_up(convolution->filters, CLQ_HELD_FILTERS);
     const int64_t pixels = clq_shape_count(&convolution->pixels);
-    if (depth == 0 || depth > TABLE_SIZE * 16 || pixels >= CLQ_HELD_INDEX_LIMIT ||
+    if (depth == 0 || depth > (int64_t)TABLE_SIZE * 16 || pixels >= CLQ_HELD_INDEX_LIMIT ||
         vectors > 1 << 20 || pixels * vectors >= (int64_t)CLQ_HELD_INDEX_LIMIT * 4) {
         return false;
     }
@@ -64,21 +64,23 @@ static bool is_within_limits(const clq_convolution *convolution) {
 
 /* This kernel loads its operands again for every 32 filters or pixels, so its cost for each result
  * grows with the depth. A product's is mostly its epilogue, and any pass ahead of it. The limits
- * are where the two met on an H100. */
+ * are where the two met on an H200. */
 static bool beats_tensor_core_product(const clq_plan *plan, const clq_held_layer *layer) {
     const clq_convolution *convolution = &layer->convolution;
     const int64_t depth = clq_convolution_depth(convolution), filters = convolution->filters;
     const int64_t products = clq_shape_count(&convolution->pixels) * filters * depth;
     const bool is_plain =
         convolution->x.shape.size[3] % 16 == 0 && !clq_is_nonzero(&layer->w_zero_point);
-    if (filters <= 96 && depth <= 1024 && products <= 1500000000) return true;
+    const bool is_fixed_point = clq_is_fixed_point(layer->output.stage.options);
+    const int few_filters = is_fixed_point && clq_is_given(&layer->output.post.residual) ? 160 : 96;
+    if (filters <= few_filters && depth <= 1024 && products <= 1500000000) return true;
     if (clq_is_pointwise(convolution)) {
         if (depth <= 1024 && products <= 100000000) return true;
-        if (depth <= 384 && !is_plain) return true;
+        if (depth <= 384 && (!is_plain || products <= 400000000)) return true;
     } else if (!is_plain || !(plan->variant->needs & CLQ_NVIDIA_WGMMA)) {
         if (filters <= 128) return true;
     }
-    return depth <= (clq_is_fixed_point(layer->output.stage.options) ? 192 : 96);
+    return depth <= (is_fixed_point ? 192 : 96);
 }
 
 bool clq_suits_thin(const clq_plan *plan, const clq_held_layer *layer) {
@@ -137,7 +139,7 @@ static thin_schedule schedule_of(const clq_plan *plan, const clq_convolution *co
     if (form == &MMA && made.steps >= WARPS && made.blocks * tiles * WARPS <= resident) {
         made.shares = WARPS;
     } else {
-        made.run = clq_max(clq_min(made.blocks * tiles / (WAVES * resident), LONGEST_RUN), 1);
+        made.run = clq_max(clq_min(made.blocks * tiles / resident, LONGEST_RUN), 1);
     }
     made.teams = made.blocks * clq_divide_up(tiles, made.run) * made.shares;
     return made;
