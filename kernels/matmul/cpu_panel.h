@@ -50,11 +50,11 @@ INLINE void prefetch_step(prefetching *share) {
 }
 
 /* Rows [top, end) bring their share of the next slice closer, so that memory is never idle. If they
- * are all the rows, it is enough to stay a little ahead. */
-INLINE prefetching share_of_upcoming(const panel_slice *slice, int top, int end) {
+ * are all the rows, it is enough to stay `lead` bytes ahead. */
+INLINE prefetching share_of_upcoming(const panel_slice *slice, int top, int end, int lead) {
     const uint whole = 4 * PANEL, rows = slice->rows;
     const uint first = whole * top / rows, step = whole * end / rows - first;
-    const prefetching share = {step == whole ? (__global const uchar *)slice->weights + 2048
+    const prefetching share = {step == whole ? (__global const uchar *)slice->weights + lead
                                              : (__global const uchar *)slice->upcoming +
                                                    first * (slice->depth / 4),
                                step};

@@ -8,6 +8,8 @@
 #define SHIFTS_A false
 #define FINISHES_LATE
 #define STEPS_IN_L1 6
+#define PAGE 4096
+#define PAGES_AT_ONCE 8
 #include "arch/x86/amx.h"
 #include "matmul/cpu_backlog.h"
 #include "matmul/cpu_plain_rows.h"
@@ -20,6 +22,23 @@ INLINE void pack_panel(workspace *packed, const panel_slice *slice) {}
     } else { \
         TILE_STREAM(tile, from, PANEL); \
     }
+
+/* Reorders pairs of lines so that they go round several pages. L2 then runs ahead in each, and a
+ * prefetch soon frees its fill buffer, which loads of tiles need too. */
+INLINE size_t round_pages(size_t address) {
+    const size_t within = address % (PAGES_AT_ONCE * PAGE), pair = within / 128;
+    return address - within + pair % PAGES_AT_ONCE * PAGE + pair / PAGES_AT_ONCE * 128;
+}
+
+INLINE void prefetch_weights(prefetching *share, bool is_only_pass) {
+    NOT_UNROLLED for (int byte = 0; byte < 16 * share->step; byte += 128) {
+        const size_t next = (size_t)share->from + byte;
+        const size_t pair = is_only_pass ? next : round_pages(next);
+        PREFETCH_TO_L2(pair);
+        PREFETCH_TO_L2(pair + 64);
+    }
+    share->from += 16 * share->step;
+}
 
 /* Four tiles of sums: 32 rows of 32 columns, or if `wide` 16 rows of 64. */
 INLINE void multiply_tiles(int *sums, const int *a, long pitch, __global const int *b,
@@ -56,11 +75,7 @@ INLINE void multiply_tiles(int *sums, const int *a, long pitch, __global const i
             TILE_DOT(2, 5, 6);
             TILE_DOT(3, 5, 7);
         }
-        NOT_UNROLLED for (int byte = 0; byte < 16 * share.step; byte += 128) {
-            PREFETCH_TO_L2(share.from + byte);
-            PREFETCH_TO_L2(share.from + byte + 64);
-        }
-        share.from += 16 * share.step;
+        prefetch_weights(&share, slice->rows <= 16);
         /* A pass finishes 16 rows of the micro-tile before, at an even pace. */
         due -= 16;
         if (due < 0 && waiting->row < waiting->end) {
@@ -76,11 +91,12 @@ INLINE void multiply_tiles(int *sums, const int *a, long pitch, __global const i
 
 HOLDS_ASSEMBLY void multiply_rows(row_sums *sums, const workspace *packed, const panel_slice *slice,
                                   int top, int end) {
+    const long pitch = slice->rows == 1 ? 0 : packed->codes.pitch; /* one line, not 16 */
     for (int row = top; row < end; row += 16) {
         const int upper = row / MR * MR, column = row % MR * 2;
-        multiply_tiles((int *)(sums + upper - top) + column, codes_of(&packed->codes, upper),
-                       packed->codes.pitch, slice->weights + column, slice,
-                       share_of_upcoming(slice, row, min(row + 16, end)), end - upper <= 16);
+        multiply_tiles((int *)(sums + upper - top) + column, codes_of(&packed->codes, upper), pitch,
+                       slice->weights + column, slice,
+                       share_of_upcoming(slice, row, min(row + 16, end), 8192), end - upper <= 16);
     }
 }
 

@@ -24,7 +24,7 @@ INLINE void multiply_pass(words *sums, const workspace *packed, const panel_slic
             if (row < rows) held[row][vector] = sums[row * ROW_VECTORS + vector];
         }
     }
-    prefetching share = share_of_upcoming(slice, top, top + rows);
+    prefetching share = share_of_upcoming(slice, top, top + rows, 2048);
     __global const int *weights = slice->weights + pass * HELD_VECTORS * WORDS;
     const long quads = slice->depth / 4;
     _Pragma("unroll 2") for (long quad = 0; quad < quads; quad++) {

@@ -28,6 +28,7 @@ def cpu_with(variant):
         ((2, 1, 70, 60), (3, 60, 200)),  # rows stay from block to block, and from b to b
         ((3, 33, 200), (3, 200, 130)),  # the same rows of another matrix do not
         ((270, 4200), (4200, 70)),  # the tallest blocks go in slices, and the others whole
+        ((1, 300), (300, 200)),
         ((17, 40000), (40000, 130)),  # deeper than any slice
     ],
     ids=str,
