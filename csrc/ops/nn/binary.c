@@ -6,6 +6,7 @@
 #include "ops/nn/nn.h"
 #include "plan/copy.h"
 #include "plan/segments.h"
+#include "plan/streams.h"
 
 enum { A, B };
 
@@ -92,6 +93,7 @@ static bool plan_words(clq_plan *plan, const clq_tensor *a, const clq_tensor *b,
     }
     clq_launch launch = {.path = "nn/gpu_binary.cl", .any_group = true};
     clq_define_lanes(plan, &launch, WORD);
+    clq_define_known(plan, &launch, "BINARY_METHOD", (int)options[CLQ_BINARY_METHOD].integer);
     clq_pass_codes(&launch, a);
     clq_pass_tensor(&launch, b);
     clq_pass_tensor(&launch, result);
