@@ -3,7 +3,8 @@
  * An item keeps four channels and PIXELS neighbouring columns, and walks down a strip of rows. A
  * word of x holds four channels of a pixel. Each row is turned into words that hold three
  * neighbouring pixels of a channel, and one dot4 adds such a word to each result that it lies
- * under. So a row is loaded and turned once for all the results that are open. */
+ * under. So a row is loaded and turned once for all the results that are open. The loads of
+ * AHEAD steps, three at most, are under way at once. */
 #include "arch/nvidia/dependent_launch.h"
 #include "common/divisor.h"
 #include "conv/held_filters.h"
@@ -128,6 +129,29 @@ INLINE void take_step(int sums[PIXELS][LANES][OPEN], const row_pairs pairs[STRID
     }
 }
 
+typedef struct {
+    int sums[PIXELS][LANES][OPEN];
+    int row, rows;      /* the strip's row that the next step completes, and their count */
+    int width, columns; /* of the result, and from the item's first on */
+    held_pixels done;
+} walk;
+
+/* Takes the step in `words`, and refills them AHEAD steps on. Says whether another is left. */
+INLINE bool go_on(walk *own, step_words *words, strip *from, const filter_words *filters,
+                  const epilogue *stage, const held_filters *held, __local const uchar *lookup) {
+    row_pairs pairs[STRIDE];
+    UNROLLED for (int row = 0; row < STRIDE; row++)
+        pair_up(&pairs[row], words->of[row]);
+    load_step(words, from);
+    take_step(own->sums, pairs, filters, &own->done);
+    if (own->row >= 0) {
+        own->done.end = own->done.row + own->columns;
+        finish_pixels(stage, held, lookup, &own->done);
+        own->done.row += own->width;
+    }
+    return ++own->row < own->rows;
+}
+
 /* Items go along the channels, the columns, the strips and the images. `sizes` is the count of
  * items, and of the rows in a strip. */
 KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, int4 tiles_across,
@@ -169,22 +193,11 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, in
     hold_lookup(lookup, &stage);
     if (!exists) return;
 
-    int sums[PIXELS][LANES][OPEN] = {{{0}}};
-    held_pixels done;
-    done.row = (image * shape.outputs.x + row) * shape.outputs.y + column;
-    done.apart = 1;
-    NOT_UNROLLED for (int step = 1 - OPEN; step < rows; step += AHEAD) {
-        UNROLLED for (int i = 0; i < AHEAD; i++) {
-            if (step + i >= rows) break;
-            row_pairs pairs[STRIDE];
-            UNROLLED for (int each = 0; each < STRIDE; each++)
-                pair_up(&pairs[each], ahead[i].of[each]);
-            load_step(&ahead[i], &from);
-            take_step(sums, pairs, &filters, &done);
-            if (step + i < 0) continue;
-            done.end = done.row + (shape.outputs.y - column);
-            finish_pixels(&stage, &held, lookup, &done);
-            done.row += shape.outputs.y;
-        }
-    }
+    walk own = {{{{0}}}, 1 - OPEN, rows, shape.outputs.y, shape.outputs.y - column};
+    own.done.row = (image * shape.outputs.x + row) * shape.outputs.y + column;
+    own.done.apart = 1;
+    /* NVIDIA's compiler will not unroll so long a body, and would index `ahead` in memory. */
+#define GOES_ON(i) \
+    (i >= AHEAD || go_on(&own, &ahead[i % AHEAD], &from, &filters, &stage, &held, lookup))
+    NOT_UNROLLED while (GOES_ON(0) && GOES_ON(1) && GOES_ON(2)) {}
 }

@@ -126,7 +126,7 @@ def called(code, pattern):
             f"{MIXED} GROUP=256 TILE_ROWS=16 TILE_COLUMNS=32 LANES=2",
             "m16n8k32.row.col.s32.s8.u8.s32",
         ),
-        ("conv/depthwise", f"{HELD_FILTERS} TAPS=3 STRIDE=2 PIXELS=2 AHEAD=2", "dp4a.u32.s32"),
+        ("conv/depthwise", f"{HELD_FILTERS} TAPS=3 STRIDE=2 PIXELS=2 AHEAD=3", "dp4a.u32.s32"),
         (
             "conv/depthwise",
             f"{HELD_FILTERS} TAPS=5 STRIDE=1 PIXELS=2 AHEAD=1 REQUANTIZE=requantize_half_even RELU",
