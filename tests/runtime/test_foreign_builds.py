@@ -165,7 +165,7 @@ def called(code, pattern):
         (
             "gemm/nvidia_wgmma",
             f"{float_options('float32')} {ring(128)} A=dtype_float8_e4m3fn B=dtype_float8_e5m2 "
-            "B_BY_ROWS=0 SCALED PROMOTES=128 STARTS=1 SCALES_RUNS=2",
+            "B_BY_ROWS=0 SCALED PROMOTES=128 RUN_IS_SLOT=1 STARTS=1 SCALES_RUNS=1",
             "m64n128k32.f32.e4m3.e5m2",
         ),
     ],

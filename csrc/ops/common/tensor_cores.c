@@ -47,6 +47,17 @@ static double ring_cost(const clq_product_size *size, int64_t processors, clq_ch
     return cluster_of(choice) > 1 ? 0.98 * cost + 400 : cost;
 }
 
+/* Floats have no split-K. A lone warpgroup with a wide tile leaves the tensor cores idle while it
+ * promotes, and the narrowest tiles pay only while most multiprocessors are free. A cluster gains
+ * most where it holds all the rows, so that b is fetched once. */
+static double float_cost(const clq_product_size *size, int64_t processors, clq_choice choice) {
+    double cost = ring_cost(size, processors, choice);
+    if (size->promoted_tiles && choice.rows == 64 && choice.columns > 128) cost *= 1.5;
+    if (choice.columns == 32 && 2 * units_of(size, choice) > processors) cost *= 1.3;
+    if (cluster_of(choice) == 1) return cost;
+    return size->rows <= 128 ? 0.96 * cost : 1.01 * cost + 500;
+}
+
 /* Each warp of a split-K tile needs a counter. */
 static bool can_split_k(const clq_product_size *size, int64_t processors, clq_choice choice) {
     const int64_t steps = steps_of(size);
@@ -94,7 +105,8 @@ static void offer_rings(clq_chooser *chooser, const clq_plan *plan, const clq_pr
             for (int form = 0; form < CLQ_COUNT(FORMS); form++) {
                 const clq_choice whole = {rows, COLUMNS[i], 1, FORMS[form]};
                 if (suits(plan, size, whole))
-                    clq_offer(chooser, whole, ring_cost(size, processors, whole));
+                    clq_offer(chooser, whole,
+                              (of_codes ? ring_cost : float_cost)(size, processors, whole));
             }
             clq_choice choice = {rows, COLUMNS[i], 1, ONE_CONSUMER};
             for (choice.split_k = 2; of_codes && choice.split_k <= LARGEST_SPLIT_K;

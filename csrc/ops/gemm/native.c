@@ -118,6 +118,7 @@ static bool plan_promotion(clq_plan *plan, clq_scaled_job *job, clq_launch *laun
     const int64_t interval_bytes = scaling->interval * clq_item_size(&job->a.codes);
     size->promoted_tiles = tiles_for(job, interval_bytes);
     clq_define(launch, "PROMOTES", stride_of(interval_bytes));
+    clq_define(launch, "RUN_IS_SLOT", interval_bytes == SLOT_DEPTH);
     clq_define(launch, "STARTS", has_initial_sums(scaling));
     clq_define(launch, "SCALES_RUNS", run_scales_of(job));
     return plan_runs(plan, job, false, &scaling->a) && plan_runs(plan, job, true, &scaling->b);

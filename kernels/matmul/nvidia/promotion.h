@@ -4,7 +4,8 @@
  * them to its totals. Meanwhile the tile's other warpgroup has the tensor cores.
  *
  * The widest tile has registers for the sums of only half of its columns, so it takes the halves in
- * turn. Each of its runs is one ring slot. */
+ * turn. Each of its runs is one ring slot. With such runs a narrow tile ALTERNATES between two sets
+ * of sums, and promotes one while the tensor cores fill the other. */
 #pragma once
 #include "matmul/nvidia/ring.h"
 
@@ -33,6 +34,8 @@ INLINE void load_initial(float totals[SUMS], const product *job, tile at, int to
 #define BY_PART 1
 #define BY_COLUMN 2
 #define COLUMN_SCALES (SCALES_RUNS == BY_COLUMN ? SUMS / 2 : PARTS)
+
+#define ALTERNATES (RUN_IS_SLOT && TILE_COLUMNS <= (SCALES_RUNS == BY_COLUMN ? 64 : 128))
 
 /* Where this lane finds the first run's scales. */
 typedef struct {
@@ -92,7 +95,52 @@ INLINE void promote(float totals[SUMS], const int sums[PART_SUMS], int part, lan
     }
 }
 
+#if ALTERNATES
+INLINE void start_run(int sums[SUMS], uint shared, int top, uint turn) {
+    mbarrier_wait(filled(shared, turn), lap_parity(turn));
+    start_part(sums, ring_slot_of(shared, turn), top, 0, 0, false);
+}
+
+INLINE void end_run(float totals[SUMS], int sums[SUMS], lane_scales scales) {
+    wgmma_settle(sums);
+    promote(totals, sums, 0, scales);
+}
+
+/* Starts the next run in `following`, and meanwhile promotes this one. */
+INLINE void pass_on(float totals[SUMS], int sums[SUMS], int following[SUMS], lane_scales scales,
+                    uint shared, int top, uint turn) {
+    start_run(following, shared, top, turn + 1);
+    WGMMA_WAIT(1);
+    hand_back(shared, turn);
+    end_run(totals, sums, scales);
+}
+
 /* Leaves the last ring slot for the caller to hand back. */
+INLINE void run_promoted(int finished[SUMS], const product *job, tile at, int top, uint shared,
+                         int steps, uint turn) {
+    const scale_places places = places_of(job, at, top);
+    float totals[SUMS];
+    int even[SUMS], odd[SUMS], run = 0;
+    load_initial(totals, job, at, top);
+    start_run(even, shared, top, turn);
+    NOT_UNROLLED for (; run + 2 < steps; run += 2) {
+        pass_on(totals, even, odd, scales_of_run(job, &places, run), shared, top, turn + run);
+        pass_on(totals, odd, even, scales_of_run(job, &places, run + 1), shared, top,
+                turn + run + 1);
+    }
+    const lane_scales last_scales = scales_of_run(job, &places, steps - 1);
+    if (run + 1 < steps) {
+        pass_on(totals, even, odd, scales_of_run(job, &places, run), shared, top, turn + run);
+        WGMMA_WAIT(0);
+        end_run(totals, odd, last_scales);
+    } else {
+        WGMMA_WAIT(0);
+        end_run(totals, even, last_scales);
+    }
+    UNROLLED for (int i = 0; i < SUMS; i++)
+        finished[i] = as_int(totals[i]);
+}
+#else
 INLINE void run_promoted(int finished[SUMS], const product *job, tile at, int top, uint shared,
                          int steps, uint turn) {
     const bool is_cut = !STARTS || job->stage.scales.interval;
@@ -127,3 +175,4 @@ INLINE void run_promoted(int finished[SUMS], const product *job, tile at, int to
     UNROLLED for (int i = 0; i < SUMS; i++)
         finished[i] = is_cut ? as_int(totals[i]) : sums[i % PART_SUMS];
 }
+#endif
