@@ -60,6 +60,7 @@ INLINE bool suits_int32(const rule *unit) {
 /* Unless it is null, `start` is one more term of each sum. */
 INLINE bool add_products_quickly(intv sums[ROWS], intv top[ROWS], const floatv *start, panels at,
                                  int terms, int fraction_bits) {
+    fetch_ahead(at, terms);
     const int none = EXPONENT_OF_ZERO * (1 << EXPONENT_SHIFT);
     FOR_EACH_ROW (row) {
         top[row] = none;

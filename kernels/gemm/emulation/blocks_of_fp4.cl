@@ -37,6 +37,7 @@ INLINE floatv step_of_row(floatv c, panels at, const rule *unit) {
 
 INLINE void add_run(floatv sums[ROWS], panels at, int depth, const rule *unit) {
     NOT_UNROLLED for (int k = 0; k < depth; k += BLOCK * BLOCKS) {
+        fetch_ahead(ahead(at, k), BLOCK * BLOCKS);
         NOT_UNROLLED for (int row = 0; row < ROWS; row++)
             sums[row] = step_of_row(sums[row], in_row(ahead(at, k), row), unit);
     }

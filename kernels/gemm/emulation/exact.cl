@@ -77,19 +77,30 @@ INLINE wide high_products(panels at, int terms) {
                 moved_up(widened(high), (longv)(2 * LIMB_BITS)));
 }
 
+INLINE longv plus_products(longv sums, int a, intv b) {
+#ifdef ON_AMPERE /* its compiler would multiply all 64 bits */
+    const ulongv bits = AS(ulong)(sums);
+    return AS(long)((ulongv)(mad_wide(bits.x, a, b.x), mad_wide(bits.y, a, b.y),
+                             mad_wide(bits.z, a, b.z), mad_wide(bits.w, a, b.w)));
+#else
+    return sums + (long)a * LONGS(b);
+#endif
+}
+
 INLINE floatv sum_of_row(floatv start, panels first, int depth, const rule *unit) {
     wide total = widened(0);
     floatv special = special_part(start);
     for (int done = 0; done < depth; done += STEP_DEPTH) {
         const panels at = ahead(first, done);
         const int terms = min(depth - done, STEP_DEPTH);
+        fetch_ahead(at, terms);
         floatv rough = 0;
         longv low = 0;
         for (int k = 0; k < terms; k++) rough += a_float(at, k) * b_floats(at, k);
         if (1l << min(unit->fraction_bits, 32) <= (1 << 24) / STEP_DEPTH) {
             low = LONGS(INTS(isfinite(rough) ? rough : (floatv)(0)));
         } else {
-            for (int k = 0; k < terms; k++) low += (long)a_word(at, k) * LONGS(b_words(at, k));
+            for (int k = 0; k < terms; k++) low = plus_products(low, a_word(at, k), b_words(at, k));
         }
         total = plus(total, widened(low));
         if (unit->has_high_limbs) total = plus(total, high_products(at, terms));
@@ -105,6 +116,7 @@ INLINE bool add_in_floats(floatv sums[ROWS], panels at, int depth, const rule *u
     if ((long)depth << min(unit->fraction_bits, 25) > 1 << 24 || abs(unit->floor) > 100 ||
         any(starts != 0))
         return false;
+    fetch_ahead(at, min(depth, STEP_DEPTH));
     _Pragma("unroll 4") for (int k = 0; k < depth; k++) {
 #pragma OPENCL FP_CONTRACT ON
         const float4 a = as_float4(vload_rows(at, 2 * k + 1));

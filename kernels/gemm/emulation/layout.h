@@ -18,5 +18,7 @@ enum { EXACT, ALIGNED, ALIGNED_MX, WIDENED_FP8, BLOCKS_OF_FP4, CDNA3, CDNA3_FP8 
 #define EXPONENT_SHIFT 16
 #define EXPONENT_OF_ZERO (-8000)
 
+#define FETCHED_AHEAD 32 /* of k. The panels are followed by room for it */
+
 #define LIMB_BITS 23
 #define LIMB ((float)(1 << LIMB_BITS))

@@ -37,6 +37,9 @@ INLINE floatv initial_at(const product *job, tile at, int row) {
 
 KERNEL run(PRODUCT, int4 widths, int4 manner) {
     const product job = THIS_PRODUCT;
+#ifdef TERMS
+    widths.y = TERMS;
+#endif
     const rule unit = {widths.x, widths.y, widths.z, widths.w, manner.x, manner.y, manner.z};
     const long index = (long)get_group_id(0) * GROUP + (long)get_local_id(0);
     if (index / (DOWN * ACROSS) >= tile_count(&job, TILE_ROWS, TILE_COLUMNS)) return;
@@ -60,6 +63,9 @@ KERNEL run(PRODUCT, int4 widths, int4 manner) {
                 is_cut ? fma(sums[row], run_scales_at(&job, at, row, run), totals[row]) : sums[row];
         }
     }
+#ifdef ON_AMPERE
+    cp_async_wait_all();
+#endif
     const column_terms columns = column_terms_at(&job, at, 0);
     NOT_UNROLLED for (int row = 0; row < ROWS; row++) {
         const row_terms terms = row_terms_at(&job, at, row);

@@ -4,6 +4,10 @@
 #include "gemm/emulation/layout.h"
 #include "matmul/product.h"
 
+#ifdef ON_AMPERE
+#include "arch/nvidia/ampere.h"
+#endif
+
 #define ROWS 4
 #define FOR_EACH_ROW(row) UNROLLED for (int row = 0; row < ROWS; row++)
 #define CANONICAL_NAN as_float(0x7fffffff)
@@ -30,6 +34,23 @@ INLINE panels ahead(panels at, long depth) {
 INLINE panels in_row(panels at, int row) {
     const panels moved = {at.a + row, at.b};
     return moved;
+}
+
+/* A tile's warps read the same lines at about the same time, so they would all wait for each miss
+ * together. Each of its 16 x 16 items brings its share of a later `depth` of k into L1, a sector at
+ * a time. Copies that nothing reads do that better than the prefetch instruction. */
+INLINE void fetch_ahead(panels at, int depth) {
+#ifdef ON_AMPERE
+    const int item = (int)get_local_id(0) % 256, across = item % 16;
+    uint sink;
+    DECLARE_SHARED(sink, 4 * GROUP);
+    sink += 4 * (uint)get_local_id(0);
+    for (int k = 0; k < depth; k += 16) {
+        const panels later = ahead(at, k + FETCHED_AHEAD);
+        cp_async_4(sink, (__global const uchar *)(later.a + 8 * across), true);
+        cp_async_4(sink, (__global const uchar *)(later.b - LANES * across + 8 * item), true);
+    }
+#endif
 }
 
 INLINE int a_word(panels at, int k) { return at.a[k * 2 * ROWS]; }
