@@ -58,7 +58,7 @@ CHIPS = {
     "ada": {"mma": [*_AMPERE, Form(FP8, Unit("aligned", 16, 13, 13, -132), True)]},
     "h100": {
         "wgmma": [*_HOPPER, Form(FP8, Unit("aligned", 32, 13, 13, -133), True)],
-        "mma": [*_HOPPER, Form(FP8, _WIDENED, False)],
+        "mma": [*_HOPPER, Form(FP8, _WIDENED, True)],
     },
     "b200": {
         "tcgen05": [*_HOPPER, Form(_BLACKWELL_BYTES, MX._replace(sums="aligned"), False)],

@@ -44,9 +44,8 @@ class TensorCore:
     greatest exponent, cuts off the bits below `fraction_bits`, adds, and rounds to `result_bits`.
     Name a chip, or give those numbers for a unit of your own. float32 operands are read as tf32.
 
-    Hardware records back NVIDIA's chips, except for FP8 with "mma" on "h100", and 8 bits or fewer
-    with "tcgen05" on "b200". Those and "mi300" follow published models. See
-    docs/reference/tensor-cores.md.
+    Measurements of hardware back NVIDIA's chips, except for 8 bits or fewer with "tcgen05" on
+    "b200". Those and "mi300" follow published models. See docs/reference/tensor-cores.md.
 
     Parameters
     ----------
