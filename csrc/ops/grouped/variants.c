@@ -161,8 +161,8 @@ static const clq_variant VARIANTS[] = {
 };
 
 /* Ragged in every direction. x holds codes and the scales are powers of two, so every step is
- * exact, with float inputs too. */
-enum { ROWS = 70, COLUMNS = 41, DEPTH = 300, GROUP_SIZE = 128, GROUPS = 3 };
+ * exact, with float inputs too. x has zeros from ODD_DEPTH on, so both depths have one answer. */
+enum { ROWS = 70, COLUMNS = 41, ODD_DEPTH = 300, DEPTH = 304, GROUP_SIZE = 128, GROUPS = 3 };
 
 typedef struct {
     float x[ROWS][DEPTH], scales[GROUPS][COLUMNS], expected[ROWS][COLUMNS];
@@ -180,7 +180,7 @@ static void fill_case(known_case *known) {
             known->scales[group][n] = (float)(1 << (n + group) % 3);
     }
     for (int m = 0; m < ROWS; m++) {
-        for (int k = 0; k < DEPTH; k++) {
+        for (int k = 0; k < ODD_DEPTH; k++) {
             const int group = k / GROUP_SIZE;
             known->x[m][k] = x[m][k];
             for (int n = 0; n < COLUMNS; n++) {
@@ -200,12 +200,13 @@ static clq_tensor host_matrix(clq_dtype dtype, int rows, int columns, void *valu
 static clq_option option_of(int value) { return (clq_option){.given = true, .integer = value}; }
 
 static bool solves_case(clq_context *context, const clq_variant *variant, known_case *known,
-                        int rows, clq_status *status) {
+                        int rows, int depth, clq_status *status) {
     float one = 1;
     clq_call call = {.op = clq_operator_named("grouped_linear"), .unchecked_variant = variant};
     clq_tensor *operands = call.arguments.operands;
     operands[CLQ_LINEAR_X] = host_matrix(CLQ_FLOAT32, rows, DEPTH, known->x);
-    operands[CLQ_LINEAR_WEIGHTS] = host_matrix(CLQ_INT8, DEPTH, COLUMNS, known->codes);
+    operands[CLQ_LINEAR_X].shape.size[1] = depth;
+    operands[CLQ_LINEAR_WEIGHTS] = host_matrix(CLQ_INT8, depth, COLUMNS, known->codes);
     operands[CLQ_LINEAR_INPUT_SCALE] = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
     operands[CLQ_GROUPED_ZERO_POINTS] = host_matrix(CLQ_INT8, GROUPS, COLUMNS, known->codes[DEPTH]);
     operands[CLQ_GROUPED_SCALES] = host_matrix(CLQ_FLOAT32, GROUPS, COLUMNS, known->scales);
@@ -221,10 +222,13 @@ static bool known_answer(clq_context *context, const clq_variant *variant, clq_s
     known_case *known = calloc(1, sizeof *known);
     if (!known) return clq_out_of_memory(status);
     fill_case(known);
-    /* Only wgmma's variant has another of its own kernels for fewer rows. */
-    const bool solved = solves_case(context, variant, known, ROWS, status) &&
+    /* With few rows, tensor cores have the one-launch kernel, and wgmma's variant has the ring for
+     * the depths which that cannot take. */
+    const bool solved = solves_case(context, variant, known, ROWS, ODD_DEPTH, status) &&
+                        (!(variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA)) ||
+                         solves_case(context, variant, known, 3, DEPTH, status)) &&
                         (!(variant->needs & CLQ_NVIDIA_WGMMA) ||
-                         solves_case(context, variant, known, FEW_ROWS, status));
+                         solves_case(context, variant, known, FEW_ROWS, ODD_DEPTH, status));
     free(known);
     return solved;
 }

@@ -10,6 +10,7 @@
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
 #include "ops/quantize/quantize.h"
+#include "plan/call.h"
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
 enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
@@ -90,31 +91,46 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 /* As a grouped layer with one group, whose scale is the stage's. That gives the same bits. */
 static clq_gemv as_gemv(const clq_tensor *operands, const clq_output *output) {
     const int64_t depth = operands[WEIGHTS].shape.size[0];
-    return (clq_gemv){.job = {.rows = output->rows.size[0],
-                              .columns = output->columns,
-                              .depth = depth,
-                              .group_size = clq_round_up(depth, CLQ_GEMV_SPAN),
-                              .weights = {.element = &clq_elements[CLQ_ELEMENT_int8]},
-                              .input = CLQ_INT8,
-                              .has_zero_points = clq_is_given(&operands[WEIGHT_ZERO_POINT])},
-                      .weights = {.packed = operands[WEIGHTS],
-                                  .column_words = clq_packed_depth(&operands[WEIGHTS]) / 4,
-                                  .zero_points = operands[WEIGHT_ZERO_POINT]},
-                      .x = &operands[X],
-                      .input_scale = &operands[CLQ_LINEAR_INPUT_SCALE],
-                      .smoothing = &operands[CLQ_LINEAR_SMOOTHING],
-                      .signed_fields = true,
-                      .output = output};
+    return (clq_gemv){
+        .job = {.rows = output->rows.size[0],
+                .columns = output->columns,
+                .depth = depth,
+                .group_size = clq_round_up(depth, CLQ_GEMV_SPAN),
+                .weights = {.element = &clq_elements[CLQ_ELEMENT_int8]},
+                .input = CLQ_INT8,
+                .has_zero_points = clq_is_given(&operands[WEIGHT_ZERO_POINT])},
+        .weights = {.packed = operands[WEIGHTS], .zero_points = operands[WEIGHT_ZERO_POINT]},
+        .x = &operands[X],
+        .input_scale = &operands[CLQ_LINEAR_INPUT_SCALE],
+        .smoothing = &operands[CLQ_LINEAR_SMOOTHING],
+        .signed_fields = true,
+        .output = output};
+}
+
+static bool has_columns(const clq_plan *plan, const clq_product *product) {
+    if (product->b.packing) return product->b.packing == CLQ_COLUMNS;
+    return plan->variant->layout == CLQ_COLUMNS &&
+           !clq_is_skinny_product(plan, product, CLQ_COLUMNS);
 }
 
 /* That kernel has no guard, so no sum may be able to overflow. */
-static bool has_gemv_form(const clq_tensor *operands, const clq_output *output) {
-    const clq_tensor *zero_point = &operands[WEIGHT_ZERO_POINT];
+static bool has_gemv_form(const clq_plan *plan, const clq_product *product) {
+    const clq_tensor *zero_point = &product->b_zero_point;
+    const clq_output *output = &product->output;
     const bool by_column =
         zero_point->buffer && clq_is_dense(zero_point) && clq_count(zero_point) == output->columns;
-    return operands[WEIGHTS].packing == CLQ_COLUMNS &&
-           operands[WEIGHTS].shape.size[0] <= INT32_MAX / (128 * 255) &&
+    return has_columns(plan, product) && product->b.shape.size[0] <= INT32_MAX / (128 * 255) &&
            clq_dtypes[output->result.dtype].kind == 'f' && (by_column || !clq_is_given(zero_point));
+}
+
+static bool plan_gemv(clq_plan *plan, clq_gemv gemv, clq_choice choice) {
+    const clq_tensor given = gemv.weights.packed;
+    if (!given.packing &&
+        !clq_plan_pack(plan, &given, CLQ_COLUMNS, false, NULL, &gemv.weights.packed)) {
+        return false;
+    }
+    gemv.weights.column_words = clq_packed_depth(&gemv.weights.packed) / 4;
+    return clq_plan_gemv(plan, &gemv, choice);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
@@ -131,11 +147,10 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
     product.a = clq_tensor_of(CLQ_INT8, &codes);
     const bool as_tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
-    if (!as_tflite && accumulator.summing <= CLQ_AS_INT32 &&
-        has_gemv_form(operands, &product.output)) {
+    if (!as_tflite && accumulator.summing <= CLQ_AS_INT32 && has_gemv_form(plan, &product)) {
         const clq_gemv gemv = as_gemv(operands, &product.output);
         const clq_choice choice = clq_choose_gemv(plan, &gemv);
-        if (choice.rows) return clq_plan_gemv(plan, &gemv, choice);
+        if (choice.rows) return plan_gemv(plan, gemv, choice);
     }
     return clq_plan_allocate(plan, &product.a) &&
            clq_plan_linear_codes(plan, operands, as_tflite, &product.a) &&
@@ -165,3 +180,26 @@ const clq_operator clq_op_linear = {
     .plan = plan_call,
     .narrow = narrow,
 };
+
+/* Each row's amax is 127, so its values are their own codes. */
+bool clq_check_known_linear(clq_context *context, const clq_variant *variant, clq_status *status) {
+    enum { M = 3, N = 41, K = 168 };
+    int8_t codes[(N + M) * K];
+    float x[M][K], expected[M][N] = {{0}}, one = 1;
+    clq_fill_with_pattern(codes, CLQ_COUNT(codes));
+    for (int m = 0; m < M; m++) {
+        for (int k = 0; k < K; k++) {
+            x[m][k] = k == m ? 127 : (float)clq_max(codes[(N + m) * K + k], -127);
+            for (int n = 0; n < N; n++) expected[m][n] += x[m][k] * (float)codes[k * N + n];
+        }
+    }
+    clq_call call = {.op = &clq_op_linear, .unchecked_variant = variant};
+    clq_tensor *operands = call.arguments.operands;
+    operands[X] = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){2, {M, K}});
+    operands[X].host = (char *)x;
+    operands[WEIGHTS] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {K, N}});
+    operands[WEIGHTS].host = (char *)codes;
+    operands[STAGE + CLQ_STAGE_SCALE] = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
+    call.arguments.options[STAGE_OPTIONS] = (clq_option){.given = true, .integer = CLQ_FLOAT32};
+    return clq_call_expect(&call, context, expected, status);
+}

@@ -31,4 +31,7 @@ clq_output clq_linear_output(clq_tensor *operands, const clq_option *stage_optio
 bool clq_plan_linear_codes(clq_plan *plan, clq_tensor *operands, bool as_tflite,
                            const clq_tensor *codes);
 
+/* A known answer for `linear` with few rows, which tensor cores run on grouped/nvidia_gemv.h. */
+bool clq_check_known_linear(clq_context *context, const clq_variant *variant, clq_status *status);
+
 #endif

@@ -1,6 +1,7 @@
 /* The variants of the matrix product. */
 #include "ops/common/checks.h"
 #include "ops/common/tensor_cores.h"
+#include "ops/matmul/linear.h"
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
 #include "ops/operators.h"
@@ -220,6 +221,8 @@ static bool solves_case(clq_context *context, const clq_variant *variant, clq_dt
 /* The first case has mixed signs, since older NVIDIA drivers lack wgmma for that pairing alone. */
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     if (!solves_case(context, variant, CLQ_INT8, CLQ_UINT8, status)) return false;
+    if (variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA))
+        return clq_check_known_linear(context, variant, status);
     return !variant->untried || (solves_case(context, variant, CLQ_UINT8, CLQ_INT8, status) &&
                                  solves_case(context, variant, CLQ_INT8, CLQ_INT8, status) &&
                                  solves_case(context, variant, CLQ_UINT8, CLQ_UINT8, status));
