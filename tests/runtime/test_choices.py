@@ -68,6 +68,17 @@ def test_matmul(random, share, shape, stage):
     )
 
 
+@pytest.mark.parametrize(("batches", "columns"), [(1, 64), (1, 1280), (3, 64)])
+def test_later_tiles_have_the_terms_of_their_own_columns(random, batches, columns):
+    """A work-group loads them anew only if the columns or the batch have changed."""
+    if not on_gpu():
+        pytest.skip("only a GPU's work-groups keep terms from tile to tile")
+    a = codes(random, (batches, 8_000_000 // (batches * columns), 272), np.uint8)
+    b = codes(random, (batches, 272, columns), np.int8)
+    options = {"a_zero_point": 130, "bias": codes(random, columns, np.int16)}
+    assert_as_reference("matmul", a, b, **options)
+
+
 @pytest.mark.parametrize("rows", [17, 200, 1100])
 def test_layers_that_follow_closely_wait_for_each_other(random, rows):
     """Under the CUDA launcher each kernel starts before the last has ended, in the same memory."""

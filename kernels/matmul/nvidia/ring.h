@@ -74,12 +74,23 @@ typedef struct {
 
 INLINE int cluster_rank(void) { return (int)((uint)get_group_id(0) % CLUSTER); }
 
+/* With few tiles across, plain order shares as much in cache as a swizzle. It takes fewer
+ * divisions, and a group's tiles tend to have the same columns. */
+INLINE tile cluster_tile(const product *job, uint index) {
+    const int rows = CLUSTER * TILE_ROWS, columns = TILE_COLUMNS - OVERLAP;
+    const uint across = divide_up(job->columns, columns);
+    if (across > 8 || job->batches > 1)
+        return swizzled_tile(job, index, rows, columns, 16 / CLUSTER);
+    const uint down = across == 1 ? index : index / across;
+    const tile found = {0, 0, 0, down * rows, (index - down * across) * columns};
+    return found;
+}
+
 /* A cluster's lower tile may lie wholly beyond the matrix. */
 INLINE unit unit_at(const product *job, const division *work, uint index) {
     unit found;
     found.tile_index = work->split_k == 1 ? index : index / (uint)work->split_k;
-    found.at = swizzled_tile(job, found.tile_index / CLUSTER, CLUSTER * TILE_ROWS,
-                             TILE_COLUMNS - OVERLAP, 16 / CLUSTER);
+    found.at = cluster_tile(job, found.tile_index / CLUSTER);
     found.at.row += cluster_rank() * TILE_ROWS;
     found.k_slice = (int)index - (int)found.tile_index * work->split_k;
     found.first = found.k_slice * work->depth;

@@ -89,7 +89,7 @@ INLINE void produce(const product *job, const division *work, uint shared,
                  (int3)(job->b_depth, B_BY_ROWS ? job->depth : job->columns, job->b_matrices),
                  B_BOX_LINES);
     }
-    if (!elect_sync()) return;
+    if (lane_id() != 0) return; /* with `elect_sync`, products of few tiles are slower */
     uint turn = 0;
     FOR_EACH_UNIT (index, work, 0, 1) {
         if (turn > 0) own = unit_at(job, work, index);
@@ -106,14 +106,4 @@ INLINE void produce(const product *job, const division *work, uint shared,
     /* The group's barriers must outlast the other group's arrivals. */
     NOT_UNROLLED for (int left = CLUSTER > 1 ? RING_SLOTS : 0; left > 0; left--, turn++)
         mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
-}
-
-/* While the maps are made, the topmost tiles' consumers start four ring slots of b on their way to
- * L2. More would hold up the loads. */
-INLINE void prefetch_b(const product *job, const division *work) {
-    const unit own = unit_at(job, work, (uint)get_group_id(0));
-    const int item = (int)get_local_id(0) - 128, k = own.first + item % 4 * SLOT_DEPTH;
-    if (B_BY_ROWS || own.at.row > 0 || k >= own.end) return;
-    UNROLLED for (int line = 0; line < TILE_COLUMNS; line += CONSUMER_WARPS * 8)
-        prefetch_global_l2(b_column(job, own.at, min(line + item / 4, TILE_COLUMNS - 1)) + k);
 }

@@ -67,12 +67,15 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
 
 typedef struct {
     unit own;
+    bool has_new_columns; /* or else the table holds their terms already */
     tile_terms terms;
 } assignment;
 
-INLINE assignment assignment_at(const product *job, const division *work, uint index, int top) {
+INLINE assignment assignment_at(const product *job, const division *work, uint index, int top,
+                                tile last) {
     const unit own = unit_at(job, work, index);
-    const assignment found = {own, load_tile_terms(job, own.at, top)};
+    const bool is_new = own.at.column != last.column || own.at.batch != last.batch;
+    const assignment found = {own, is_new, load_tile_terms(job, own.at, top, is_new)};
     return found;
 }
 
@@ -87,17 +90,16 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
     const uint exchange = shared + EXCHANGES + consumer_warp * EXCHANGE_SIZE + LINE_PADDING;
     int sums[SUMS];
     assignment upcoming;
+    upcoming.own.at.batch = upcoming.own.at.column = -1;
     kept_lines kept;
     kept.next = kept.end = 0;
     uint round = 0;
-#if !IMPLICIT_GEMM
-    prefetch_b(job, work);
-#endif
     griddepcontrol_wait();
     FOR_EACH_UNIT (index, work, consumer, CONSUMERS) {
-        if (!DEFERS || round == 0) upcoming = assignment_at(job, work, index, top);
+        if (!DEFERS || round == 0) upcoming = assignment_at(job, work, index, top, upcoming.own.at);
         const unit own = upcoming.own;
         const tile_terms terms = upcoming.terms;
+        const bool has_new_columns = upcoming.has_new_columns;
         const int steps = divide_up(own.end - own.first, SLOT_DEPTH);
         const uint turn = (round * CONSUMERS + consumer) * steps;
         const uint following = index + (uint)get_num_groups(0);
@@ -112,8 +114,8 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
         if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
         /* The last products hide these, whose divisions take hundreds of cycles. */
-        share_columns(table, &terms);
-        if (has_another) upcoming = assignment_at(job, work, following, top);
+        if (has_new_columns) share_columns(table, &terms);
+        if (has_another) upcoming = assignment_at(job, work, following, top, own.at);
         WGMMA_WAIT(0);
         wgmma_settle(sums);
         hand_back(shared, turn + steps - 1);

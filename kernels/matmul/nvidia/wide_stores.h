@@ -26,11 +26,11 @@ typedef struct {
 
 INLINE int own_pair(void) { return (int)((uint)get_local_id(0) % 128); }
 
-INLINE tile_terms load_tile_terms(const product *job, tile at, int top) {
+INLINE tile_terms load_tile_terms(const product *job, tile at, int top, bool with_columns) {
     const int row = top + lane_id() / 4, pair = min(own_pair(), TILE_COLUMNS / 2 - 1);
     prefetch_residual(job, at, top);
-    const tile_terms terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8),
-                              column_terms_at(job, at, 2 * pair)};
+    tile_terms terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8)};
+    if (with_columns) terms.columns = column_terms_at(job, at, 2 * pair);
     return terms;
 }
 
