@@ -96,19 +96,6 @@ INLINE __global const float *scale_word(const grouped_product *job, uint block, 
            (uint)min(column, job->columns - 1);
 }
 
-INLINE void prefetch_step(const grouped_product *job, const share *own, int2 step) {
-    if (step.y >= own->columns) return;
-    prefetch_global_l2(weights_at(job, own->column + step.y + lane_id() / 2, step.x * LINE));
-    const ulong index = group_terms_index(job, own, step);
-    if (FOLDS_SCALES) {
-        prefetch_global_l2(
-            scale_word(job, own_block(job, step), own->column + step.y + own_column()));
-    } else if (job->scales) {
-        prefetch_global_l2(job->scales + index);
-    }
-    if (ZERO_POINTS) prefetch_global_l2(job->zero_points + index);
-}
-
 typedef struct {
     uint4 words[4];
     float scale;
@@ -288,7 +275,7 @@ KERNEL run(GROUPED_PRODUCT, INPUT(float, smoothing), int4 reciprocals, long shar
     const grouped_product job = THIS_GROUPED_PRODUCT;
     const share own = share_of(&job, reciprocals, (int)share_columns, shared);
     int2 step = nth_step(warp_id(), own.lines, reciprocals.y);
-    prefetch_step(&job, &own, step);
+    /* Not the weights: prefetching even a step of them makes a whole model slower. */
     prefetch_divisors(&job, TENSOR(smoothing));
     const int column = min(own.column + min(finished_column(), own.columns), job.columns - 1);
     prefetch_column(job.stage.scale, column);
