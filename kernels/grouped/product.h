@@ -53,16 +53,20 @@ typedef struct {
 } tile;
 
 /* Tiles go a few down and then across, so that both operands are met again in cache. */
-INLINE tile tile_at(const grouped_product *job, long index) {
+INLINE tile tile_among(int rows, int columns, long index) {
     const int most_down = 8;
-    const int down = (job->rows - 1) / TILE_ROWS + 1;
-    const long sweep_tiles = (long)most_down * ((job->columns - 1) / TILE_COLUMNS + 1);
+    const int down = (rows - 1) / TILE_ROWS + 1;
+    const long sweep_tiles = (long)most_down * ((columns - 1) / TILE_COLUMNS + 1);
     const int top = (int)(index / sweep_tiles) * most_down;
     const int height = clamp(down - top, 1, most_down);
     const int within = (int)(index % sweep_tiles);
     const tile at = {(top + within % height) * TILE_ROWS, within / height * TILE_COLUMNS,
                      top < down && within / height < sweep_tiles / most_down};
     return at;
+}
+
+INLINE tile tile_at(const grouped_product *job, long index) {
+    return tile_among(job->rows, job->columns, index);
 }
 
 /* Rows beyond the last repeat it, and so do the columns of `column_of`. */

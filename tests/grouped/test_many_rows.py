@@ -3,12 +3,13 @@
 import clquant as clq
 import numpy as np
 import pytest
+from clquant import _core
 
 from tests.grouped.test_linear_recipes import assert_within_bound
 from tests.support import BFLOAT16, assert_same, floats
 
 HALF, SINGLE = np.float16, np.float32
-FORM = 128  # of this kernel's choices
+KERNEL, FORM = "grouped/wgmma/many_rows.cl", 128  # the form of its choices
 
 
 @pytest.fixture(autouse=True)
@@ -17,13 +18,17 @@ def hopper():
         pytest.skip("the device lacks nvidia_wgmma")
 
 
-def in_tiles(tile, layer, x, **keywords):
-    """Its result with tiles of these rows and columns, and perhaps this split-K."""
+def planned(tile, layer, x, **keywords):
+    """With tiles of these rows and columns, and perhaps this split-K."""
     plan, choice = clq.configure(layer, x, **keywords), (*(*tile, 1)[:3], FORM)
     assert choice in plan._whole.choices
     plan._set_hints(plan._hints._replace(choice=choice))
-    assert plan.launches[-1].kernel == "grouped/wgmma/many_rows.cl"
-    return plan.run()
+    assert plan.launches[-1].kernel == KERNEL
+    return plan
+
+
+def in_tiles(tile, layer, x, **keywords):
+    return planned(tile, layer, x, **keywords).run()
 
 
 def both(*arguments, **recipe):
@@ -41,6 +46,17 @@ def stored(random, shape, weights, group_size):
     return codes, by_group, zero_points
 
 
+def exact_case(random, shape, weights, group_size, dtype, inputs="float"):
+    """A layer, an input and the result. Small whole numbers and scales of 1/2 and 1 leave no
+    rounding for a fault to hide in."""
+    rows, depth, outputs = shape
+    codes, by_group, zero_points = stored(random, (outputs, depth), weights, group_size)
+    arguments = codes, random.choice([0.5, 1], by_group), zero_points, np.arange(outputs) % 9
+    layer, reference = both(*arguments, weights=weights, group_size=group_size, inputs=inputs)
+    x = random.integers(-1, 2, (rows, depth)).astype(dtype)
+    return layer, x, reference(x)
+
+
 # Rows, inputs and outputs. The first goes round the ring within a tile, and its results cannot be
 # stored by TMA. The second has more tiles than the chip has multiprocessors.
 SHAPES = [(300, 1700, 131), (1100, 600, 4104)]
@@ -55,6 +71,7 @@ SHAPES = [(300, 1700, 131), (1100, 600, 4104)]
         ("uint4", None, BFLOAT16, (256, 128)),
         ("int8", 64, HALF, (96, 128)),
         ("uint8", 128, BFLOAT16, (64, 128)),
+        ("uint8", 128, HALF, (128, 128)),
         ("uint8", 384, HALF, (48, 64)),
     ],
     ids=str,
@@ -85,6 +102,7 @@ def test_integer_inputs_keep_their_bits_at_both_ends_of_the_scales(random):
         ("int4", 128, HALF, (256, 128)),
         ("uint4", 128, BFLOAT16, (192, 128)),
         ("uint4", 32, HALF, (128, 128)),
+        ("uint4", 128, HALF, (128, 128)),
         ("int4", 384, SINGLE, (160, 128)),
         ("uint4", 128, SINGLE, (16, 64)),
         ("uint4", 128, HALF, (128, 64, 2)),
@@ -96,13 +114,19 @@ def test_integer_inputs_keep_their_bits_at_both_ends_of_the_scales(random):
     ids=str,
 )
 def test_float_inputs(random, weights, group_size, dtype, tile):
-    """Small whole numbers and scales of 1/2 and 1 leave no rounding for a fault to hide in."""
-    for rows, inputs, outputs in SHAPES:
-        codes, by_group, zero_points = stored(random, (outputs, inputs), weights, group_size)
-        arguments = codes, random.choice([0.5, 1], by_group), zero_points, np.arange(outputs) % 9
-        layer, reference = both(*arguments, weights=weights, group_size=group_size, inputs="float")
-        x = random.integers(-1, 2, (rows, inputs)).astype(dtype)
-        assert_same(in_tiles(tile, layer, x), reference(x))
+    for shape in SHAPES:
+        layer, x, expected = exact_case(random, shape, weights, group_size, dtype)
+        assert_same(in_tiles(tile, layer, x), expected)
+
+
+@pytest.mark.parametrize("inputs", ["int8", "float"])
+def test_the_columns_beyond_the_whole_waves_have_a_launch_of_their_own(random, inputs):
+    limits = _core.device_limits(clq.current_context().device._index)
+    columns = 128 * limits["compute_units"] + 200
+    layer, x, expected = exact_case(random, (128, 2048, columns), "uint4", 128, HALF, inputs)
+    plan = planned((128, 128), layer, x)
+    assert [each.kernel for each in plan.launches].count(KERNEL) == 2
+    assert_same(plan.run(), expected)
 
 
 class Tiled:

@@ -79,7 +79,7 @@ def gemv(dtype):
 
 
 def many_rows(dtype, rows, grouping):
-    ring_slots = f"GROUPING={grouping} SLOT_DEPTH=128 ON_HOPPER"
+    ring_slots = f"GROUPING={grouping} SLOT_DEPTH=128 TAKES_TURNS={int(grouping == 0)} ON_HOPPER"
     return f"{grouped(dtype)} {ring_slots} GROUP=384 TILE_ROWS={rows} TILE_COLUMNS=128 LANES=2"
 
 

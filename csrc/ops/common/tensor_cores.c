@@ -146,9 +146,7 @@ static bool plan_few_rows(clq_plan *plan, clq_launch *launch, const clq_product_
                            WARP * choice.split_k);
 }
 
-/* These kernels let the next one start only once all earlier ones have ended, and write only a and
- * its scales. So a product that follows one need not wait to make its maps, or to load b. */
-static bool follows_maker_of_a(const clq_plan *plan) {
+bool clq_follows_maker_of_a(const clq_plan *plan) {
     if (plan->step_count == 0) return false;
     const clq_step *last = &plan->steps[plan->step_count - 1];
     const char *path = last->kind == CLQ_LAUNCH_STEP ? last->launch.program->path : "";
@@ -163,7 +161,7 @@ static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_product_size
     const int64_t partials = choice.split_k > 1 ? units * choice.rows * choice.columns * 4 : 0;
     const int64_t slice_depth = clq_divide_up(steps_of(size), choice.split_k) * SLOT_DEPTH;
     const int32_t division[4] = {choice.split_k, (int32_t)slice_depth, (int32_t)units,
-                                 follows_maker_of_a(plan)};
+                                 clq_follows_maker_of_a(plan)};
     clq_tensor workspace = clq_vector_of(CLQ_UINT8, groups * GROUP_SCRATCH + partials);
     if (!clq_plan_allocate(plan, &workspace)) return false;
     clq_define_tile(launch, choice.rows, choice.columns);

@@ -11,4 +11,8 @@ clq_schedule clq_hopper_codes;
 /* For floats. It never uses split-K, so the sums have one order. */
 clq_schedule clq_hopper_halves;
 
+/* Whether the plan's last kernel writes only a and its scales, and lets the next one start only
+ * once all earlier ones have ended. A product then need not wait to make its maps, or to load b. */
+bool clq_follows_maker_of_a(const clq_plan *plan);
+
 #endif

@@ -30,6 +30,10 @@ INLINE void prefetch_tensor_map(__global const uchar *map) {
 /* For one pair of warpgroups in a work-group. */
 INLINE void bar_sync_two_warpgroups(void) { __asm__ volatile("bar.sync 8, 256;" ::: "memory"); }
 
+/* Named barriers at which one warpgroup waits for another, which only arrives. */
+INLINE void bar_sync_handover(int nth) { __asm__ volatile("bar.sync %0, 256;" ::"r"(9 + nth)); }
+INLINE void bar_arrive_handover(int nth) { __asm__ volatile("bar.arrive %0, 256;" ::"r"(9 + nth)); }
+
 INLINE void mbarrier_init(uint address, uint arrivals) {
     __asm__ volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals));
 }

@@ -11,13 +11,14 @@
 #include "grouped/wgmma/producer.h"
 
 /* `maps` has room for three tensor maps for each work-group. */
-KERNEL run(GROUPED_PRODUCT, __global uchar *maps, int tiles) {
+KERNEL run(GROUPED_PRODUCT, __global uchar *maps, int4 share) {
     KEEP_GROUPS_RESIDENT(1);
     griddepcontrol_launch_dependents();
     uint shared;
     DECLARE_LARGE_SHARED(shared, SHARED_SIZE);
     shared = (shared + 1023) & ~1023u;
     const grouped_product job = THIS_GROUPED_PRODUCT;
+    const division work = {share.x, share.y, share.z, share.w};
     if (get_local_id(0) < RING_SLOTS) {
         const ring_place place = {shared, (uint)get_local_id(0), 0};
         mbarrier_init(filled(place), PRODUCER_ARRIVALS);
@@ -27,10 +28,10 @@ KERNEL run(GROUPED_PRODUCT, __global uchar *maps, int tiles) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (shfl_idx(warp_id(), 0) < 4) {
-        if (CONSUMERS == 2) SETMAXNREG_DEC(56);
-        produce(&job, tiles, shared, maps + get_group_id(0) * 3 * 128);
+        if (CONSUMERS == 2) SETMAXNREG_DEC(40);
+        produce(&job, &work, shared, maps + get_group_id(0) * 3 * 128);
     } else {
-        if (CONSUMERS == 2) SETMAXNREG_INC(224);
-        consume(&job, tiles, shared);
+        if (CONSUMERS == 2) SETMAXNREG_INC(232);
+        consume(&job, &work, shared);
     }
 }

@@ -10,8 +10,8 @@
 
 /* If x has fewer rows than a tile, the rest of its boxes keep what they held, and reach no result.
  */
-INLINE void load_boxes(const grouped_product *job, int tiles, uint shared, __global uchar *map,
-                       uint draft, bool loads_x) {
+INLINE void load_boxes(const grouped_product *job, const division *work, uint shared,
+                       __global uchar *map, uint draft, bool loads_x) {
     const int3 extent = loads_x ? (int3)((int)job->x_pitch * X_BYTES, job->rows, 1)
                                 : (int3)((int)job->column_words * 4, job->columns, 1);
     const int lines = loads_x ? min(job->rows, TILE_ROWS) : TILE_COLUMNS,
@@ -21,14 +21,15 @@ INLINE void load_boxes(const grouped_product *job, int tiles, uint shared, __glo
                      loads_x ? (__global const uchar *)job->x : (__global const uchar *)job->words,
                      extent, lines);
     if (width == 64) halve_boxes(draft);
-    tile at = whole_tile_at(job, (uint)get_group_id(0));
-    griddepcontrol_wait();
+    tile at = whole_tile_at(job, work, (uint)get_group_id(0));
+    await_weights_and_maps(work);
     publish_tensor_map(map, draft);
     prefetch_tensor_map(map);
+    if (loads_x) griddepcontrol_wait();
     if (!elect_sync()) return;
     ring_place place = {shared, 0, 0};
-    FOR_EACH_TILE (index, tiles) {
-        if (index != get_group_id(0)) at = whole_tile_at(job, index);
+    FOR_EACH_TILE (index, work) {
+        if (index != get_group_id(0)) at = whole_tile_at(job, work, index);
         int3 corner = (int3)(0, loads_x ? at.row : at.column, 0);
         NOT_UNROLLED for (int left = loads_in_a_tile(job); left > -RESULT_TURNS;
                           left--, advance(&place)) {
@@ -65,15 +66,16 @@ INLINE void copy_terms(const grouped_product *job, uint terms, long index, int c
 }
 
 /* With small tiles, the consumers would wait for a longer loop than this. */
-INLINE void load_terms(const grouped_product *job, int tiles, uint shared, bool is_aligned) {
+INLINE void load_terms(const grouped_product *job, const division *work, uint shared,
+                       bool is_aligned) {
     const int group_slots = TERMS_WITHIN_SLOTS ? 1 : job->group_size / SLOT_DEPTH;
     const long end = ((job->depth - 1) / job->group_size + 1) * (long)job->columns;
     ring_place place = {shared, 0, 0};
-    FOR_EACH_TILE (index, tiles) {
-        const int column = whole_tile_at(job, index).column + 4 * lane_id();
+    FOR_EACH_TILE (index, work) {
+        const int column = whole_tile_at(job, work, index).column + 4 * lane_id();
         long first = column;
         int in_group = 0;
-        griddepcontrol_wait();
+        await_weights_and_maps(work);
         NOT_UNROLLED for (int left = loads_in_a_tile(job); left > -RESULT_TURNS;
                           left--, advance(&place)) {
             mbarrier_wait(emptied(place), place.lap_parity ^ 1);
@@ -98,19 +100,20 @@ INLINE void load_terms(const grouped_product *job, int tiles, uint shared, bool 
 }
 
 /* `maps` is room for three, of the work-group's own. Each branch has constants to work with. */
-INLINE void produce(const grouped_product *job, int tiles, uint shared, __global uchar *maps) {
+INLINE void produce(const grouped_product *job, const division *work, uint shared,
+                    __global uchar *maps) {
     const int warp = shfl_idx(warp_id(), 0);
     const uint draft = shared + MAP_DRAFTS + 128 * warp;
     __global uchar *map = maps + 128 * warp;
     if (warp == 0) {
-        load_boxes(job, tiles, shared, map, draft, true);
+        load_boxes(job, work, shared, map, draft, true);
     } else if (warp == 1) {
-        load_boxes(job, tiles, shared, map, draft, false);
+        load_boxes(job, work, shared, map, draft, false);
     } else if (warp == 2) {
-        store_tiles(job, tiles, shared, map, draft);
+        store_tiles(job, work, shared, map, draft);
     } else if (((size_t)job->scales / 4 | (size_t)job->zero_points | job->columns) % 4 == 0) {
-        load_terms(job, tiles, shared, true);
+        load_terms(job, work, shared, true);
     } else {
-        load_terms(job, tiles, shared, false);
+        load_terms(job, work, shared, false);
     }
 }

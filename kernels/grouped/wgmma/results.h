@@ -115,8 +115,8 @@ INLINE void copy_box(const grouped_product *job, uint box, int top, int left) {
     }
 }
 
-INLINE void store_tiles(const grouped_product *job, int tiles, uint shared, __global uchar *map,
-                        uint draft) {
+INLINE void store_tiles(const grouped_product *job, const division *work, uint shared,
+                        __global uchar *map, uint draft) {
     const long pitch = (long)job->columns * RESULT_BYTES;
     const bool by_tma = ((size_t)job->stage.result | pitch) % 16 == 0 && pitch <= INT_MAX;
     if (by_tma) {
@@ -127,8 +127,8 @@ INLINE void store_tiles(const grouped_product *job, int tiles, uint shared, __gl
     if (by_tma) publish_tensor_map(map, draft);
     ring_place place = {shared, 0, 0};
     uint parities = 0; /* of each ring slot's `has_results` */
-    FOR_EACH_TILE (index, tiles) {
-        const tile at = whole_tile_at(job, index);
+    FOR_EACH_TILE (index, work) {
+        const tile at = whole_tile_at(job, work, index);
         place.index = (place.index + loads_in_a_tile(job)) % RING_SLOTS;
         NOT_UNROLLED for (int turn = 0; turn < RESULT_TURNS; turn++, advance(&place)) {
             mbarrier_wait(has_results(place), parities >> place.index & 1);

@@ -85,14 +85,26 @@ INLINE uint swizzled(uint offset, uint line_size) {
 
 INLINE int loads_in_a_tile(const grouped_product *job) { return (job->depth - 1) / SLOT_DEPTH + 1; }
 
+/* A launch's share of the product. */
+typedef struct {
+    uint tiles;
+    int first_column, columns;
+    bool awaits_only_x; /* no kernel that may still be running uses the weights or the maps */
+} division;
+
+INLINE void await_weights_and_maps(const division *work) {
+    if (!work->awaits_only_x) griddepcontrol_wait();
+}
+
 /* TMA is slow to make zeros for rows that do not exist. So the last tile moves up, and gives some
  * results a second time, with the same bits. */
-INLINE tile whole_tile_at(const grouped_product *job, uint index) {
-    tile at = tile_at(job, index);
+INLINE tile whole_tile_at(const grouped_product *job, const division *work, uint index) {
+    tile at = tile_among(job->rows, work->columns, index);
+    at.column += work->first_column;
     if (job->rows >= TILE_ROWS) at.row = min(at.row, job->rows - TILE_ROWS);
     return at;
 }
 
-#define FOR_EACH_TILE(index, tiles) \
-    NOT_UNROLLED for (uint index = (uint)get_group_id(0); index < (uint)(tiles); \
+#define FOR_EACH_TILE(index, work) \
+    NOT_UNROLLED for (uint index = (uint)get_group_id(0); index < (work)->tiles; \
                       index += (uint)get_num_groups(0))

@@ -4,6 +4,7 @@
  * the lane fetches its own weights. They are neighbours here, so that results can be stored in
  * pairs, and half of the lanes take the odd one first, so that the fetches meet in no bank. */
 #pragma once
+#include "arch/nvidia/ampere.h"
 #include "grouped/wgmma/decoders.h"
 
 INLINE bool is_second_consumer(void) { return warp_id() >= 8; }
@@ -19,9 +20,16 @@ typedef struct {
     uint weights, scale, zero_point;
 } lane_offsets;
 
+/* For ldmatrix, a lane names one of its warp's 16 columns. Lanes 0 to 7 name the quads' first
+ * columns and the next eight their second. The other lanes do the same for the next stretch. */
+INLINE int named_column(void) {
+    return first_column() / 16 * 16 + lane_id() % 8 * 2 + (lane_id() / 4 + lane_id() / 8) % 2;
+}
+
 INLINE lane_offsets own_offsets(void) {
-    const uint line = swizzled(first_column() * WEIGHT_LINE, WEIGHT_LINE);
-    const lane_offsets offsets = {SLOT_WEIGHTS + line + lane_id() % 4 * 4 / X_BYTES,
+    const uint byte = X_IS_CODES ? named_column() * WEIGHT_LINE + lane_id() / 16 * 16
+                                 : first_column() * WEIGHT_LINE + lane_id() % 4 * 2;
+    const lane_offsets offsets = {SLOT_WEIGHTS + swizzled(byte, WEIGHT_LINE),
                                   SLOT_TERMS + first_column() * 4,
                                   SLOT_TERMS + SCALES_SIZE + first_column()};
     return offsets;
@@ -56,22 +64,27 @@ typedef struct {
     uint4 halves[2];
 } chunk_fields;
 
-INLINE chunk_fields load_chunk(uint own, int chunk) {
-    const uint byte = chunk * CHUNK * FIELD_BITS / 8, box = byte / WEIGHT_LINE * WEIGHT_BOX_SIZE;
-    chunk_fields fields;
+/* Stretches of 16 bytes are loaded two at a time for codes. */
+#define LOADED_CHUNKS (X_IS_CODES && FIELD_BITS == 4 ? 2 : 1)
+
+/* From `chunk` on. */
+INLINE void load_chunks(chunk_fields fields[LOADED_CHUNKS], uint own, int chunk) {
+    const uint byte = chunk * CHUNK * FIELD_BITS / 8;
+    const uint box = byte / WEIGHT_LINE * WEIGHT_BOX_SIZE;
+#if X_IS_CODES
+    const uint4 four = ldmatrix_x4(box + (own ^ byte % WEIGHT_LINE));
+    UNROLLED for (int i = 0; i < 2 * LOADED_CHUNKS; i++)
+        fields[i / 2].halves[i % 2] = i < LOADED_CHUNKS ? four.xyxy : four.zwzw;
+#else
     UNROLLED for (int i = 0; i < FIELD_BITS / 4; i++) {
         const uint stretch = byte % WEIGHT_LINE + 16 * i;
-        const uint first = (own ^ stretch) + box,
-                   second = (own ^ swizzled(WEIGHT_LINE + stretch, WEIGHT_LINE)) + box;
-#if X_IS_CODES
-        fields.halves[i] = (uint4)(ld_shared_u32(first), ld_shared_u32(second), 0, 0);
-#else
-        fields.halves[i] = (uint4)(ld_shared_u16(first), ld_shared_u16(second),
-                                   ld_shared_u16(first + 8), ld_shared_u16(second + 8));
-#endif
+        const uint first = box + (own ^ stretch),
+                   second = box + (own ^ swizzled(WEIGHT_LINE + stretch, WEIGHT_LINE));
+        fields->halves[i] = (uint4)(ld_shared_u16(first), ld_shared_u16(second),
+                                    ld_shared_u16(first + 8), ld_shared_u16(second + 8));
     }
-    if (FIELD_BITS == 4) fields.halves[1] = fields.halves[0];
-    return fields;
+    if (FIELD_BITS == 4) fields->halves[1] = fields->halves[0];
+#endif
 }
 
 INLINE uint2 decode_columns(uint2 bytes, bool upper, uint2 words) {
