@@ -6,8 +6,8 @@
  * such vectors. */
 #define HOLDS_ASSEMBLY static __attribute__((noinline))
 
-/* The address may be any at all. */
-#ifdef EMULATE
+/* The address may be any at all. Other compilers than PoCL's refuse to cast it so. */
+#if defined(EMULATE) || !defined(POCL_DEVICE_ADDRESS_BITS)
 #define PREFETCH_TO_L2(address)
 #else
 #define PREFETCH_TO_L2(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
