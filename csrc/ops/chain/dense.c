@@ -165,7 +165,9 @@ double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const
     const double batch = (double)layer->x.shape.size[0];
     const double depth = (double)clq_round_up(taps * row->x.channels, 64);
     const double columns = (double)clq_round_up(row->result.channels, 64);
-    const double rate = device->features & CLQ_X86_AMX ? AMX_PRODUCTS : machine->rival_products;
+    const bool is_beside_amx =
+        device->features & CLQ_X86_AMX && variant->needs & CLQ_X86_AVX512_VNNI;
+    const double rate = is_beside_amx ? AMX_PRODUCTS : machine->rival_products;
     const double product =
         batch * row->result.height * row->result.width *
         (depth * columns / rate + PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns);
