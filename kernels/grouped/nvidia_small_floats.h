@@ -15,13 +15,6 @@
 #endif
 
 #ifdef WEIGHT_TRAITS
-/* This is a * b + -0. Subnormals are kept. */
-INLINE uint mul_bf16x2(uint a, uint b) {
-    uint product;
-    __asm__("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(0x80008000u));
-    return product;
-}
-
 /* Each half of `codes` has one from bit `low` on, among other bits. With its fields in bfloat16's
  * places it is a float that is too small by the difference of the biases, subnormal or not. */
 INLINE uint small_float_pair(uint codes, int low, int traits) {

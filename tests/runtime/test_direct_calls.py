@@ -288,4 +288,4 @@ def test_a_control_groups_quota(tmp_path, groups, files, expected):
 def test_a_setting_that_is_neither_on_nor_off(monkeypatch):
     monkeypatch.setenv("CLQUANT_DIRECT_CALLS", "2")
     with pytest.raises(ValueError, match="CLQUANT_DIRECT_CALLS must be on or off"):
-        clq.Context()
+        clq.Context(launcher="opencl")

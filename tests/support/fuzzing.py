@@ -81,10 +81,10 @@ def other_value(random, value):
 
 
 def with_views(arguments):
-    return {
-        name: x["x"].T if isinstance(x, dict) and x.get("make") == "Transposed" else x
-        for name, x in arguments.items()
-    }
+    def is_view(x):
+        return isinstance(x, dict) and x.get("make") == "Transposed" and hasattr(x["x"], "T")
+
+    return {name: x["x"].T if is_view(x) else x for name, x in arguments.items()}
 
 
 @functools.cache

@@ -39,6 +39,7 @@ static int64_t groups_in(int64_t length, int64_t size) {
 static bool covers(const clq_tensor *blocks, const clq_factor *factor) {
     if (!clq_is_given(blocks) || (clq_count(blocks) == 1 && blocks->shape.ndim >= 2)) return true;
     clq_shape shape = factor->codes.shape;
+    if (shape.ndim < 2) return false;
     int64_t *last = &shape.size[shape.ndim - 2];
     last[0] = groups_in(last[0], factor->group_lines);
     last[1] = groups_in(last[1], factor->group_size);

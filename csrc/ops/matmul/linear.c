@@ -10,11 +10,14 @@
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
 #include "ops/quantize/quantize.h"
-#include "plan/call.h"
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
 enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
-enum { MATCH, SUMS_FIT, STAGE_OPTIONS, ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT };
+enum { MATCH = CLQ_LINEAR_MATCH, SUMS_FIT = CLQ_LINEAR_SUMS_FIT };
+enum {
+    STAGE_OPTIONS = CLQ_LINEAR_STAGE_OPTIONS,
+    ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT
+};
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
 
@@ -180,26 +183,3 @@ const clq_operator clq_op_linear = {
     .plan = plan_call,
     .narrow = narrow,
 };
-
-/* Each row's amax is 127, so its values are their own codes. */
-bool clq_check_known_linear(clq_context *context, const clq_variant *variant, clq_status *status) {
-    enum { M = 3, N = 41, K = 168 };
-    int8_t codes[(N + M) * K];
-    float x[M][K], expected[M][N] = {{0}}, one = 1;
-    clq_fill_with_pattern(codes, CLQ_COUNT(codes));
-    for (int m = 0; m < M; m++) {
-        for (int k = 0; k < K; k++) {
-            x[m][k] = k == m ? 127 : (float)clq_max(codes[(N + m) * K + k], -127);
-            for (int n = 0; n < N; n++) expected[m][n] += x[m][k] * (float)codes[k * N + n];
-        }
-    }
-    clq_call call = {.op = &clq_op_linear, .unchecked_variant = variant};
-    clq_tensor *operands = call.arguments.operands;
-    operands[X] = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){2, {M, K}});
-    operands[X].host = (char *)x;
-    operands[WEIGHTS] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {K, N}});
-    operands[WEIGHTS].host = (char *)codes;
-    operands[STAGE + CLQ_STAGE_SCALE] = (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
-    call.arguments.options[STAGE_OPTIONS] = (clq_option){.given = true, .integer = CLQ_FLOAT32};
-    return clq_call_expect(&call, context, expected, status);
-}

@@ -1,7 +1,7 @@
 /* The variants of the matrix product. */
 #include "ops/common/checks.h"
 #include "ops/common/tensor_cores.h"
-#include "ops/matmul/linear.h"
+#include "ops/matmul/linear_arguments.h"
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
 #include "ops/operators.h"
@@ -218,11 +218,37 @@ static bool solves_case(clq_context *context, const clq_variant *variant, clq_dt
     return clq_call_expect(&call, context, &expected[0][0], status);
 }
 
+/* Tensor cores run a `linear` of few rows on grouped/nvidia_gemv.h. Each row's amax is 127, so its
+ * values are their own codes. */
+static bool solves_layer(clq_context *context, const clq_variant *variant, clq_status *status) {
+    enum { M = 3, N = 41, K = 168 };
+    int8_t codes[(N + M) * K];
+    float x[M][K], expected[M][N] = {{0}}, one = 1;
+    clq_fill_with_pattern(codes, CLQ_COUNT(codes));
+    for (int m = 0; m < M; m++) {
+        for (int k = 0; k < K; k++) {
+            x[m][k] = k == m ? 127 : (float)clq_max(codes[(N + m) * K + k], -127);
+            for (int n = 0; n < N; n++) expected[m][n] += x[m][k] * (float)codes[k * N + n];
+        }
+    }
+    clq_call call = {.op = clq_operator_named("linear"), .unchecked_variant = variant};
+    clq_tensor *operands = call.arguments.operands;
+    operands[CLQ_LINEAR_X] = clq_tensor_of(CLQ_FLOAT32, &(clq_shape){2, {M, K}});
+    operands[CLQ_LINEAR_X].host = (char *)x;
+    operands[CLQ_LINEAR_WEIGHTS] = clq_tensor_of(CLQ_INT8, &(clq_shape){2, {K, N}});
+    operands[CLQ_LINEAR_WEIGHTS].host = (char *)codes;
+    operands[CLQ_LINEAR_STAGE + CLQ_STAGE_SCALE] =
+        (clq_tensor){.dtype = CLQ_FLOAT32, .host = (char *)&one};
+    call.arguments.options[CLQ_LINEAR_STAGE_OPTIONS] =
+        (clq_option){.given = true, .integer = CLQ_FLOAT32};
+    return clq_call_expect(&call, context, expected, status);
+}
+
 /* The first case has mixed signs, since older NVIDIA drivers lack wgmma for that pairing alone. */
 static bool known_answer(clq_context *context, const clq_variant *variant, clq_status *status) {
     if (!solves_case(context, variant, CLQ_INT8, CLQ_UINT8, status)) return false;
     if (variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA))
-        return clq_check_known_linear(context, variant, status);
+        return solves_layer(context, variant, status);
     return !variant->untried || (solves_case(context, variant, CLQ_UINT8, CLQ_INT8, status) &&
                                  solves_case(context, variant, CLQ_INT8, CLQ_INT8, status) &&
                                  solves_case(context, variant, CLQ_UINT8, CLQ_UINT8, status));

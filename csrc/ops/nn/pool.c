@@ -74,11 +74,12 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 
 static clq_windows windows_of(const clq_arguments *arguments, const clq_tensor *result) {
     const clq_option *options = arguments->options;
-    clq_windows windows = {.x = arguments->operands[0],
-                           .result = *result,
-                           .pool = {options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL},
-                           .low = (int32_t)options[LIMITS].integer,
-                           .high = (int32_t)options[LIMITS + 1].integer};
+    clq_windows windows = {
+        .x = arguments->operands[0],
+        .result = *result,
+        .pool = {.method = options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL},
+        .low = (int32_t)options[LIMITS].integer,
+        .high = (int32_t)options[LIMITS + 1].integer};
     for (int side = 0; side < 2; side++) {
         windows.size[side] = options[SIZE + side].integer;
         windows.stride[side] = options[STRIDE + side].integer;

@@ -25,6 +25,13 @@ INLINE uint sub_bf16x2(uint a, uint b) {
     return difference;
 }
 
+/* This is a * b + -0. Subnormals are kept. */
+INLINE uint mul_bf16x2(uint a, uint b) {
+    uint product;
+    __asm__("fma.rn.bf16x2 %0, %1, %2, %3;" : "=r"(product) : "r"(a), "r"(b), "r"(0x80008000u));
+    return product;
+}
+
 /* Within two units in the last place over the whole range, and with no branch. */
 INLINE float div_full(float dividend, float divisor) {
     float quotient;
