@@ -75,7 +75,8 @@ class BuildWithTables(build_ext):
         tables = {"kernel_sources.c": embedded_kernels(), "operator_list.c": listed_operators()}
         for name, source in tables.items():
             table = Path(self.build_temp, name)
-            table.write_text(source, "utf-8")
+            if not table.exists() or table.read_text("utf-8") != source:  # or all is built again
+                table.write_text(source, "utf-8")
             ext.sources = [*ext.sources, str(table)]
         self.compile_in_parallel()
         super().build_extension(ext)
@@ -94,6 +95,7 @@ class BuildWithTables(build_ext):
 core = Extension(
     "clquant._core",
     sources=sorted(path.as_posix() for path in Path("csrc").rglob("*.c")),
+    depends=["setup.py", *sorted(path.as_posix() for path in Path("csrc").rglob("*.h"))],
     include_dirs=["csrc"],
     define_macros=[
         ("Py_GIL_DISABLED", "1") if FREE_THREADED else ("Py_LIMITED_API", "0x030A0000"),

@@ -3,6 +3,9 @@ set -eu
 cd "$(dirname "$0")/.."
 python=.venv/bin/python
 
+# Compiling kernels is most of the work, and LLVM is quicker at it in huge pages.
+export GLIBC_TUNABLES=${GLIBC_TUNABLES:-glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864}
+
 # Installs Debian or Ubuntu packages that are not there yet.
 system_install() {
     installed=$(dpkg-query -W -f '${Status}\n' "$@" 2>/dev/null | grep -c 'ok installed' || true)
