@@ -16,7 +16,8 @@ def report_on(script, tmp_path):
         f"from tests import support\nfrom tests.support import small_calls\n{script}",
         CLQUANT_DRIVERS=DRIVER,
         CLQUANT_DEVICE="Oclgrind",
-        CLQUANT_CACHE=tmp_path / "cache",
+        CLQUANT_CACHE=tmp_path.parent / "oclgrind",  # which the tests share
+        GLIBC_TUNABLES="glibc.malloc.tcache_count=4000",  # it allocates for every instruction
         OCLGRIND_LOG=log,
         OCLGRIND_CHECK_API=1,
         OCLGRIND_DATA_RACES=1,

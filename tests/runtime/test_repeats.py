@@ -273,11 +273,12 @@ def test_the_steady_state_allocates_nothing(tmp_path):
     source = DRIVERS / "counting_malloc.c"
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", counter], check=True)
     script = """
-        import ctypes, sys
+        import ctypes, os, sys
         from clquant import _core
         clq._runtime._installation.cache_folder = lambda: b""
         counter = ctypes.CDLL(sys.argv[1])
-        maps = [line.split()[0] for line in open("/proc/self/maps") if _core.__file__ in line]
+        core = os.path.realpath(_core.__file__)
+        maps = [line.split()[0] for line in open("/proc/self/maps") if core in line]
         ends = [int(end, 16) for each in maps for end in each.split("-")]
         (ctypes.c_size_t * 2).in_dll(counter, "watched")[:] = min(ends), max(ends)
         mallocs, context = ctypes.c_long.in_dll(counter, "allocations"), clq.current_context()

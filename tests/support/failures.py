@@ -56,7 +56,7 @@ def live():
 
 def watch_the_core():
     lines = Path("/proc/self/maps").read_text().splitlines()
-    ranges = [line.split()[0] for line in lines if _core.__file__ in line]
+    ranges = [line.split()[0] for line in lines if os.path.realpath(_core.__file__) in line]
     ends = [int(end, 16) for each in ranges for end in each.split("-")]
     (ctypes.c_size_t * 2).in_dll(LIBRARY, "watched")[:] = min(ends), max(ends)
 

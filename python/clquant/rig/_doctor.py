@@ -130,7 +130,7 @@ def _examined(device: dict[str, Any], timeout: float) -> list[dict[str, str]]:
     if device["lacks"]:
         what = f"{name}, {device['name']}, is never used, since it lacks {device['lacks']}"
         return [_problem("note", what, "update its driver, or use another device")]
-    case = next(case for case in _cases.all_cases() if case.id == _FIRST_CASE)
+    case = next(case for case in _cases.each_case() if case.id == _FIRST_CASE)
     with Worker(timeout) as worker:
         try:
             offered = _runs.opened(worker, device["index"], _TABLES)["variants"]

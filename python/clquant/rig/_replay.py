@@ -26,7 +26,7 @@ class _Found(NamedTuple):
 def _found(name: str) -> _Found:
     if not Path(name).exists():
         wanted, _, variant = name.partition("@")
-        case = next((case for case in _cases.all_cases() if case.id == wanted), None)
+        case = next((case for case in _cases.each_case() if case.id == wanted), None)
         if not case:
             message = f"{name} is neither a file nor an id that `clquant conform --list` gives"
             raise CommandError(Exit.USAGE, message)

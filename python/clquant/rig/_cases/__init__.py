@@ -6,6 +6,7 @@ sparingly, and the quick cases share as few programs as will reach every operato
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 
 from clquant.rig._case import Case
 from clquant.rig._cases import _acl, _formats, _layers, _nn, _products, _quantizing, _tensor_cores
@@ -14,7 +15,12 @@ VERSION = 2
 """Rises when the set changes, and with it the digest."""
 
 
+def each_case() -> Iterator[Case]:
+    """Drawing all their data takes a second, which a search for one case can cut short."""
+    families = (_products, _layers, _quantizing, _acl, _nn, _formats, _tensor_cores)
+    return (case for family in families for maker in family.MAKERS for case in maker())
+
+
 @functools.cache
 def all_cases() -> list[Case]:
-    families = (_products, _layers, _quantizing, _acl, _nn, _formats, _tensor_cores)
-    return [case for family in families for maker in family.MAKERS for case in maker()]
+    return list(each_case())
