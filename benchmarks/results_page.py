@@ -58,7 +58,9 @@ means are geometric. [Performance](performance.md) has the method and what limit
 
 
 def machine_of(results: Results) -> str:
-    name = next((each for each in ("H100", "EPYC", "Xeon") if each in results["device"]), None)
+    name = next(
+        (each for each in ("H100", "H200", "EPYC", "Xeon") if each in results["device"]), None
+    )
     instructions = INSTRUCTIONS.get(results.get("variant", ""))
     return (name or results["device"]) + (f" with {instructions}" if instructions else "")
 
