@@ -65,6 +65,10 @@ typedef struct {
 } clq_file;
 void clq_list_files(const char *folder, void (*visit)(const clq_file *, void *), void *argument);
 void clq_touch_file(const char *path);
+/* Creates the file, and waits at most so long to have it alone. Gives -1 if there is nothing to
+ * release, as on any system but Linux. Releasing removes the file. */
+int clq_claim_file(const char *path, int milliseconds);
+void clq_release_file(int claim, const char *path);
 
 const char *clq_cpu_architecture(void);
 bool clq_cpu_has_avx2(void);

@@ -146,6 +146,23 @@ static bool build_cached(const build_job *job, const char *key, clq_compiled *co
     return compiled->program != NULL;
 }
 
+/* One process builds while the others wait. PoCL makes a binary by walking the program's folder in
+ * its own cache, and crashes if another process's temporary file vanishes from it meanwhile. */
+static bool build_for_all(const build_job *job, const char *key, clq_compiled *compiled,
+                          clq_status *status) {
+    const clq_programs *programs = &job->context->programs;
+    const int claim = clq_disk_cache_claim(programs->cache_folder, key);
+    bool ok = claim >= 0 && build_cached(job, key, compiled);
+    if (!ok) {
+        ok = build_afresh(job, compiled, status);
+        if (ok && compiled->binary.data)
+            clq_disk_cache_store(programs->cache_folder, programs->cache_limit, key,
+                                 &compiled->binary);
+    }
+    clq_disk_cache_release(programs->cache_folder, key, claim);
+    return ok;
+}
+
 static void set_options(build_job *job, const char *defines) {
     const bool rounded_division = job->context->device.features & CLQ_ROUNDED_DIVISION;
     snprintf(job->options, sizeof job->options, "-cl-std=CL%s -w%s%s%s%s",
@@ -170,16 +187,11 @@ bool clq_compile(clq_context *context, const char *path, const char *defines,
         return clq_fail(status, CLQ_BUILD_ERROR, "this build of clquant lacks kernels/%s", path);
     set_options(&job, defines);
 
-    const clq_programs *programs = &context->programs;
-    char *key = programs->cache_folder[0] ? cache_key(&job) : NULL;
+    char *key = context->programs.cache_folder[0] ? cache_key(&job) : NULL;
     *compiled = (clq_compiled){0};
-    bool ok = key && build_cached(&job, key, compiled);
-    if (!ok) {
-        ok = build_afresh(&job, compiled, status);
-        if (ok && key && compiled->binary.data)
-            clq_disk_cache_store(programs->cache_folder, programs->cache_limit, key,
-                                 &compiled->binary);
-    }
+    const bool ok =
+        key ? build_cached(&job, key, compiled) || build_for_all(&job, key, compiled, status)
+            : build_afresh(&job, compiled, status);
     if (!ok || !loads_binaries(&job)) {
         free(compiled->binary.data);
         compiled->binary = (clq_bytes){0};

@@ -63,6 +63,15 @@ clq_bytes clq_disk_cache_load(const char *folder, const char *key) {
     return binary;
 }
 
+int clq_disk_cache_claim(const char *folder, const char *key) {
+    enum { LONGEST_WAIT_MILLISECONDS = 20 * 1000 };
+    return clq_claim_file(path_of(folder, key, ".locked").text, LONGEST_WAIT_MILLISECONDS);
+}
+
+void clq_disk_cache_release(const char *folder, const char *key, int claim) {
+    clq_release_file(claim, path_of(folder, key, ".locked").text);
+}
+
 enum { HASH_DIGITS = 16 };
 
 typedef struct {
@@ -76,7 +85,7 @@ typedef struct {
     int64_t bytes;
 } inventory;
 
-/* A draft counts too, since a process that is killed leaves it behind. */
+/* A draft or a claim counts too, since a process that is killed leaves it behind. */
 static bool is_ours(const char *name) {
     if (strspn(name, "0123456789abcdef") != HASH_DIGITS) return false;
     const char *ending = name + HASH_DIGITS;

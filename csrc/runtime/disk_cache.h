@@ -15,5 +15,8 @@ clq_bytes clq_disk_cache_load(const char *folder, const char *key);
 /* Then keeps the cache's files within `limit` bytes. */
 void clq_disk_cache_store(const char *folder, int64_t limit, const char *key,
                           const clq_bytes *binary);
+/* Keeps other processes from building the same program. One that has stalled is not waited for. */
+int clq_disk_cache_claim(const char *folder, const char *key);
+void clq_disk_cache_release(const char *folder, const char *key, int claim);
 
 #endif

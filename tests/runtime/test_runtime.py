@@ -2,7 +2,10 @@
 
 import ctypes.util
 import os
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import clquant as clq
 import numpy as np
@@ -204,6 +207,32 @@ def test_eight_processes_on_an_empty_cache(tmp_path):
     processes = [start_python(SUM, **caches) for _ in range(8)]
     assert [output_of(process) for process in processes] == ["[4, 6]"] * 8
     assert [entry.suffix for entry in (tmp_path / "ours").iterdir()] == [".bin"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux claims a program")
+def test_a_process_waits_for_a_program_that_another_is_building(tmp_path):
+    import fcntl
+
+    run_python(SUM, CLQUANT_CACHE=tmp_path)
+    (entry,) = tmp_path.resolve().iterdir()
+    finished, claim = entry.rename(tmp_path / "finished"), entry.with_suffix(".locked")
+    built_by_another = finished.stat().st_ino
+    with claim.open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        process = start_python(SUM, CLQUANT_CACHE=tmp_path)
+        while str(claim) not in open_files_of(process):
+            assert process.poll() is None
+            time.sleep(0.02)
+        finished.rename(entry)
+    assert output_of(process) == "[4, 6]"
+    assert [each.stat().st_ino for each in tmp_path.iterdir()] == [built_by_another]
+
+
+def open_files_of(process):
+    try:
+        return [os.readlink(each) for each in Path(f"/proc/{process.pid}/fd").iterdir()]
+    except FileNotFoundError:  # one was closed meanwhile
+        return []
 
 
 def test_a_cache_folder_that_cannot_be_made(tmp_path):
