@@ -55,7 +55,6 @@ typedef struct {
 
 #define NOT_A_NUMBER as_float(QUIET_NAN_BITS)
 #define FLOAT16_TRAITS 0x0f125a
-#define BFLOAT16_TRAITS 0x7f1287
 
 /* It keeps a NaN. */
 INLINE float within(float x, float low, float high) { return x < low ? low : x > high ? high : x; }
