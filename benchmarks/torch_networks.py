@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import torch
 from clquant import tflite
-from clquant.tflite._graph import Node
+from clquant._models._graph import Node
 from torch import nn
 
 Layer = Callable[..., torch.Tensor]

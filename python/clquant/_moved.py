@@ -7,6 +7,7 @@ first, which leaves a stand-in for each module that has gone.
 from __future__ import annotations
 
 import functools
+import importlib
 import sys
 from types import ModuleType
 from typing import Any
@@ -38,13 +39,16 @@ _MOVES = {
     "_tuning": ["_runtime._tuning"],
     "reference._calibration": ["reference._calibrate"],
     "reference._products": ["reference._matmul"],
+    "tflite._compare": ["_models._compare"],
+    "tflite._graph": ["_models._graph"],
+    "tflite._model": ["_models._model", "tflite._load"],
 }
 
 
 def _find(old: str, name: str) -> Any:
-    for new in _MOVES[old]:
-        names = vars(sys.modules[f"clquant.{new}"])
-        if name in names and not name.startswith("__"):
+    for new in () if name.startswith("__") else _MOVES[old]:
+        names = vars(importlib.import_module(f"clquant.{new}"))
+        if name in names:
             return names[name]
     raise AttributeError(f"module 'clquant.{old}' has no attribute {name!r}")
 

@@ -9,7 +9,7 @@ import clquant as clq
 import numpy as np
 import pytest
 from clquant import tflite
-from clquant.tflite import _runner
+from clquant._models import _model, _runner
 
 from tests.support import LAYOUTS, ROOT, assert_same, codes, cuda, run_python, stand_in_driver
 from tests.support.mobile_network import Block, mobile_network
@@ -162,7 +162,7 @@ def test_a_pickle_is_rebuilt_where_it_is_first_called(images):
 
 def test_a_pickle_from_a_later_release(model, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(tflite._model, "_PICKLE_VERSION", 2)
+        later.setattr(_model, "_PICKLE_VERSION", 2)
         data = pickle.dumps(model)
     with pytest.raises(ValueError, match=r"has version 2.*Upgrade clquant"):
         pickle.loads(data)

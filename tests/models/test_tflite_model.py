@@ -240,7 +240,7 @@ def test_the_page(tmp_path, monkeypatch):
     examples = doctest.DocTestParser().get_doctest(text, {}, "tflite.md", None, 0)
     failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
     assert failed == 0 < attempted
-    assert [name for name in tflite._program.OPERATORS if f"`{name}`" not in text] == []
+    assert [name for name in tflite._load.OPERATORS if f"`{name}`" not in text] == []
 
 
 def test_the_script_checks_against_digests(tmp_path, monkeypatch, capsys):

@@ -19,7 +19,8 @@ PYTHON_LAYERS = [
     {"reference", "_moved"},
     "_explain",
     "__init__",
-    {"tflite", "torch", "rig"},
+    "_models",
+    {"onnx", "tflite", "torch", "rig"},
     "__main__",
 ]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from clquant import tflite
 from clquant._runtime._call import Call
-from clquant.tflite._program import OPERATORS
+from clquant.tflite._load import OPERATORS
 
 from tests.support import assert_same, codes, simulated
 from tests.support.lstm_models import OPTIONS, as_operator, random_arguments

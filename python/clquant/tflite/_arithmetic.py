@@ -11,6 +11,8 @@ import numpy as np
 
 from clquant import nn
 from clquant._base import _dtypes
+from clquant._models._graph import BYTES, Node, Tensor, require_types
+from clquant._models._steps import Step, as_images, axis_from_end
 from clquant._ops.epilogue import Activation
 from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._array import Array
@@ -18,18 +20,7 @@ from clquant._runtime._call import run_op
 from clquant.nn import _codes
 from clquant.nn._softmax import softmax_arguments
 from clquant.nn._tables import twice_rounded_table
-from clquant.tflite._graph import BYTES, Node, Tensor, require_types
-from clquant.tflite._steps import (
-    Kernels,
-    Prepare,
-    Step,
-    as_images,
-    axis_from_end,
-    fused_clamp,
-    in_groups,
-    nn_match,
-    window_options,
-)
+from clquant.tflite._steps import Kernels, Prepare, fused_clamp, in_groups, nn_match, window_options
 
 _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | str]] = {
     "ABS": lambda _: "abs",

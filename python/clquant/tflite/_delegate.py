@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from clquant.tflite._graph import BYTES, Node, Tensor
+from clquant._models._graph import BYTES, Node, Tensor
 
 _MOST_AXES = 6
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clquant._models._graph import Node, require_types
+from clquant._models._steps import Step, constant_beside
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
-from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Kernels, Step, constant_beside, fused_bounds
+from clquant.tflite._steps import Kernels, fused_bounds
 from clquant.tflite._sums import Sums
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant.tflite._graph import Graph, Node, Tensor
+from clquant._models._graph import Graph, Node, Tensor
 
 _SCHEMA_VERSION = 3
 _TYPES = {"float16", "float32", "float64", "bool"}

@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from clquant import nn
+from clquant._models._graph import Node, only
+from clquant._models._steps import Step, as_images, batch_axis
 from clquant._runtime._array import Array
-from clquant.tflite._graph import Node, only
-from clquant.tflite._steps import Kernels, Prepare, Step, as_images, batch_axis
+from clquant.tflite._steps import Kernels, Prepare
 
 
 def _along(axis: int, index: int | slice) -> tuple[Any, ...]:

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from clquant._base import _dtypes
 from clquant._explain import Explanation, explain
+from clquant._models._graph import BYTES, Node, Tensor, require_types
+from clquant._models._steps import Step
 from clquant._ops.epilogue import Requantize, requantize
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.nn._fixed_point import split, times
 from clquant.tflite._dynamic_range import dynamic_range_step
-from clquant.tflite._graph import BYTES, Node, Tensor, require_types
-from clquant.tflite._steps import Clamp, Kernels, Prepare, Step, fused_clamp, in_groups
+from clquant.tflite._steps import Clamp, Kernels, Prepare, fused_clamp, in_groups
 from clquant.tflite._sums import Sums
 
 

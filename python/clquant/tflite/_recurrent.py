@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from clquant import nn
 from clquant._layers.lstm import lstm_arguments
 from clquant._layers.lstm._model import Gate, LastState, LSTMLayer, Model, OutputsAndState, Weights
+from clquant._models._graph import Node, require_types
+from clquant._models._steps import Step, constant_beside
 from clquant._runtime._arguments import Operand
 from clquant._runtime._array import Array
 from clquant._runtime._call import Call
-from clquant.tflite._graph import Node, require_types
-from clquant.tflite._steps import Kernels, Prepare, Step, constant_beside
+from clquant.tflite._steps import Kernels, Prepare
 
 # Places among the operator's inputs. Those of the gates run in this order, from the first given.
 _GATES = ("input_gate", "forget_gate", "cell_gate", "output_gate")

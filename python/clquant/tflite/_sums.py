@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from clquant._models._graph import BYTES, Node
 from clquant._ops.accumulator import Accumulator
 from clquant._ops.conv import conv2d
 from clquant._ops.epilogue import Requantize
 from clquant._ops.matmul import matmul
 from clquant._runtime._array import Array, Spec
 from clquant._runtime._call import validate
-from clquant.tflite._graph import BYTES, Node
 from clquant.tflite._steps import window_options
 
 Rows = TypeVar("Rows", Array, NDArray[Any])

@@ -13,11 +13,11 @@ import numpy as np
 from clquant import _core
 from clquant._base._host import host_array
 from clquant._graph import Executable, Recording, context_for_host_arrays
+from clquant._models._batches import Batch, InParts, checked, is_as_graphs_take
+from clquant._models._graph import Tensor
+from clquant._models._program import Programs
 from clquant._runtime._array import Array
 from clquant._runtime._context import Context, current_context
-from clquant.tflite._batches import Batch, InParts, checked, is_as_graphs_take
-from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Programs
 
 Arrays: TypeAlias = Sequence[np.ndarray | Array]
 Run: TypeAlias = Executable | InParts

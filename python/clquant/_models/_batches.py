@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from clquant._graph import Executable
+from clquant._models._graph import Tensor
+from clquant._models._program import Program, Programs, joined_shape
 from clquant._runtime._array import Array, empty, to_device
 from clquant._runtime._context import Context
-from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Program, Programs, joined_shape
 
 
 class Batch(NamedTuple):

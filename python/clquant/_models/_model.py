@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clquant._core import NoDeviceError
+from clquant._models import _compare
+from clquant._models._batches import checked
+from clquant._models._compare import Comparison
+from clquant._models._dialect import Dialect, dialect_named
+from clquant._models._graph import Tensor
+from clquant._models._program import Programs
+from clquant._models._runner import Runner, as_arrays
 from clquant._runtime._array import Array
 from clquant._runtime._call import one_or_all
 from clquant._runtime._context import current_context
 from clquant._runtime._results import NoArray
-from clquant.tflite import _compare, _file
-from clquant.tflite._batches import checked
-from clquant.tflite._compare import Comparison
-from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Programs
-from clquant.tflite._runner import Runner, as_arrays
-from clquant.tflite._steps import MATCHES
 
 OnHost: TypeAlias = np.ndarray | tuple[np.ndarray, ...]
 OnDevice: TypeAlias = Array | tuple[Array, ...]
@@ -35,51 +33,13 @@ class _Stored(NamedTuple):
     content: bytes
     match: str
     source: str  # what messages call it
+    dialect: str = "tflite"  # which is all that release 0.1.0 had, and so did not store
 
 
-def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> Model:
-    """Read a .tflite model, to run it on the current device.
-
-    Its first call with each shape of inputs builds a graph there. Without a device it still loads,
-    and can be inspected or pickled.
-
-    Parameters
-    ----------
-    path : str, path-like or bytes
-        The file, or its content.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter,
-        which uses the XNNPACK delegate.
-
-    Returns
-    -------
-    Model
-        The model, ready to be called.
-
-    Raises
-    ------
-    ValueError
-        If the file is foreign or damaged, or has operators that cannot be run. The message lists
-        them all.
-    OSError
-        If the file cannot be read.
-    ImportError
-        If the schema's package is missing. Install `clquant[tflite]`.
-
-    Examples
-    --------
-    >>> from clquant import tflite
-    >>> model = tflite.load("classifier.tflite")
-    >>> model.outputs
-    (<clquant.tflite.Tensor 9 't9' (1, 10) int8>,)
-    """
-    if match not in MATCHES:
-        raise ValueError(f"load: match must be one of {MATCHES}, not {match!r}")
-    if isinstance(path, bytes | bytearray | memoryview):
-        content, source = bytes(path), "the model"
-    else:
-        content, source = Path(path).read_bytes(), os.fspath(path)
-    model = Model(_Stored(content, match, source))
+def loaded(dialect: Dialect, content: bytes, match: str, source: str) -> Model:
+    if match not in dialect.matches:
+        raise ValueError(f"load: match must be one of {dialect.matches}, not {match!r}")
+    model = Model(_Stored(content, match, source, dialect.name))
     runner = model._runner
     with contextlib.suppress(NoDeviceError):
         runner.context = current_context()
@@ -108,8 +68,9 @@ class Model:
     @functools.cached_property
     def _runner(self) -> Runner:
         """Made at its first use, since a scheduler unpickles a model only to pass it on."""
-        content, match, source = self._stored
-        return Runner(Programs(_file.read(content, source), match, source))
+        content, match, source, name = self._stored
+        dialect = dialect_named(name)
+        return Runner(Programs(dialect.read(content, source), dialect, match, source))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, **self._stored._asdict()}
@@ -120,7 +81,7 @@ class Model:
                 f"the pickled model has version {state['version']!r}, and this clquant reads "
                 f"{_PICKLE_VERSION}. Upgrade clquant"
             )
-        self._stored = _Stored(*map(state.__getitem__, _Stored._fields))
+        self._stored = _Stored(**{name: state[name] for name in _Stored._fields if name in state})
 
     def __copy__(self) -> Model:
         return self  # it never changes
@@ -268,6 +229,6 @@ class Model:
         programs, context = self._runner.programs, self._runner.context
         place = f"on {context.device.name}" if context else "not yet on a device"
         return (
-            f"<clquant.tflite.Model of {len(programs.graph.nodes)} operators, "
+            f"<clquant.{self._stored.dialect}.Model of {len(programs.graph.nodes)} operators, "
             f"match={programs.match!r}, {place}>"
         )

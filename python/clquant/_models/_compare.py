@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 
 from clquant._base._host import host_array
 from clquant._explain import Explanation
+from clquant._models._graph import Tensor
+from clquant._models._program import Program, by_tensor, prepare
 from clquant._runtime._array import to_device
-from clquant.tflite._graph import Tensor
-from clquant.tflite._program import Program, by_tensor, prepare
-from clquant.tflite._steps import MATCHES
 
 # Gives these tensors for the inputs that are compared, with the batch's axis in front.
 Evaluate: TypeAlias = Callable[[Sequence[Tensor]], list[NDArray[Any]]]
@@ -116,10 +115,10 @@ def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
 def _other_match(
     program: Program, tensor: Tensor, operands: list[NDArray[Any]], theirs: NDArray[Any]
 ) -> str | None:
-    (other,) = set(MATCHES) - {program.match}
+    (other,) = set(program.dialect.matches) - {program.match}
     node = program.makers[tensor]
     try:
-        step = prepare(node, other)
+        step = prepare(program.dialect, node, other)
     except ValueError:
         return None
     ours = by_tensor(node, step, step.run(*map(to_device, operands)))[tensor]
@@ -148,9 +147,7 @@ def _diagnosis(
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')
     else:
-        lines.append(
-            "Neither LiteRT's reference kernel nor its default delegate gives those values."
-        )
+        lines.append(program.dialect.no_match)
     if explanation is not None:
         lines.append(str(explanation))
     report = "\n".join(lines)

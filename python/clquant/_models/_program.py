@@ -19,12 +19,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._graph import Recording, Tracer
+from clquant._models._dialect import Dialect
+from clquant._models._graph import Graph, Node, Tensor
+from clquant._models._steps import Step
 from clquant._runtime._array import Array, Spec
-from clquant.tflite import _arithmetic, _delegate, _movement, _products, _recurrent
-from clquant.tflite._graph import Graph, Node, Tensor
-from clquant.tflite._steps import Step
-
-OPERATORS = _arithmetic.OPERATORS | _movement.OPERATORS | _products.OPERATORS | _recurrent.OPERATORS
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -40,21 +38,16 @@ def by_tensor(node: Node, step: Step, results: Any) -> dict[Tensor, Any]:
     return dict(zip(made, results, strict=True))
 
 
-def _lack(node: Node) -> str | None:
+def _lack(dialect: Dialect, node: Node) -> str | None:
     """Why the node cannot be run, whatever its shapes."""
-    if node.name not in OPERATORS:
-        return "this operator is not implemented"
     flaws = [each._flaw for each in (*node.operands, *node.outputs) if each and each._flaw]
-    return f"it has a tensor that is {flaws[0]}" if flaws else None
+    return dialect.lack(node) or (f"it has a tensor that is {flaws[0]}" if flaws else None)
 
 
-def prepare(node: Node, match: str) -> Step:
-    if lack := _lack(node):
+def prepare(dialect: Dialect, node: Node, match: str) -> Step:
+    if lack := _lack(dialect, node):
         raise ValueError(lack)
-    if match == "reference":
-        return OPERATORS[node.name](node, "reference")
-    is_delegated = _delegate.takes(node.stored or node)
-    return OPERATORS[node.name](node, "xnnpack" if is_delegated else "optimized")
+    return dialect.prepare(node, match)
 
 
 def _may_have_shape(tensor: Tensor, shape: tuple[int, ...]) -> bool:
@@ -95,20 +88,24 @@ def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
     )
 
 
-def _refusal(source: str, problems: dict[tuple[str, str], list[int]]) -> ValueError:
+def _refusal(
+    dialect: Dialect, source: str, problems: dict[tuple[str, str], list[int]]
+) -> ValueError:
     lines = [
         f"  {name} (operator{'s' * (len(places) > 1)} {', '.join(map(str, places))}): {reason}"
         for (name, reason), places in problems.items()
     ]
-    advice = "docs/guides/tflite.md lists the operators and types that are supported."
+    advice = f"docs/guides/{dialect.name}.md lists the operators and types that are supported."
     return ValueError("\n".join([f"{source} has operators that cannot be run:", *lines, advice]))
 
 
 class Program:
     """A graph for inputs of these shapes. `graph` has the shapes that follow from them."""
 
-    def __init__(self, stored: Graph, match: str, source: str, shapes: Shapes) -> None:
-        self.match = match
+    def __init__(
+        self, stored: Graph, dialect: Dialect, match: str, source: str, shapes: Shapes
+    ) -> None:
+        self.dialect, self.match = dialect, match
         self.steps: dict[Node, Step] = {}
         tensors = list(stored.tensors)
 
@@ -122,7 +119,7 @@ class Program:
             operands = tuple(each and tensors[each.index] for each in original.operands)
             node = replace(original, operands=operands, stored=original)
             try:
-                step = prepare(node, match)
+                step = prepare(dialect, node, match)
                 node = replace(node, outputs=_worked_out(node, step))
             except (ArithmeticError, IndexError, TypeError, ValueError) as error:
                 problems[node.name, str(error)].append(node.index)
@@ -131,7 +128,7 @@ class Program:
             for tensor in node.outputs:
                 tensors[tensor.index] = tensor
         if problems:
-            raise _refusal(source, problems)
+            raise _refusal(dialect, source, problems)
         ends = current(stored.inputs), current(stored.outputs)
         self.graph = Graph(tuple(tensors), tuple(self.steps), *ends)
         self._check_order(source)
@@ -217,14 +214,15 @@ def _enlarged(tensor: Tensor) -> tuple[int, ...]:
 class Programs:
     """A model's programs: one for the sizes in its file, and those for the last few others."""
 
-    def __init__(self, stored: Graph, match: str, source: str) -> None:
+    def __init__(self, stored: Graph, dialect: Dialect, match: str, source: str) -> None:
         self.graph, self.match = stored, match
-        make = functools.partial(Program, stored, match, source)
+        make = functools.partial(Program, stored, dialect, match, source)
         self.for_shapes = functools.lru_cache(_KEPT_PROGRAMS)(make)
         try:
             self.graph = self.for_shapes(tuple(each.shape for each in stored.inputs)).graph
         except ValueError as refusal:
-            if any(map(_lack, stored.nodes)) or not self._depends_on_open_sizes(refusal):
+            lacks = any(_lack(dialect, node) for node in stored.nodes)
+            if lacks or not self._depends_on_open_sizes(refusal):
                 raise
 
     def _depends_on_open_sizes(self, refusal: ValueError) -> bool:

@@ -1,0 +1,1 @@
+"""The one `Model` that `clquant.tflite` and `clquant.onnx` load. Each gives it a `Dialect`."""

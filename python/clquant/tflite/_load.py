@@ -1,0 +1,76 @@
+"""Loads a .tflite file, and gives each of its nodes to the function that prepares it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from clquant._models._dialect import Dialect
+from clquant._models._graph import Node
+from clquant._models._model import Model, loaded
+from clquant._models._steps import Step
+from clquant.tflite import _arithmetic, _delegate, _file, _movement, _products, _recurrent
+
+OPERATORS = _arithmetic.OPERATORS | _movement.OPERATORS | _products.OPERATORS | _recurrent.OPERATORS
+
+
+def _lack(node: Node) -> str | None:
+    return None if node.name in OPERATORS else "this operator is not implemented"
+
+
+def _prepare(node: Node, match: str) -> Step:
+    if match == "reference":
+        return OPERATORS[node.name](node, "reference")
+    is_delegated = _delegate.takes(node.stored or node)
+    return OPERATORS[node.name](node, "xnnpack" if is_delegated else "optimized")
+
+
+DIALECT = Dialect(
+    name="tflite",
+    matches=("reference", "xnnpack"),
+    read=_file.read,
+    lack=_lack,
+    prepare=_prepare,
+    no_match="Neither LiteRT's reference kernel nor its default delegate gives those values.",
+)
+
+
+def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> Model:
+    """Read a .tflite model, to run it on the current device.
+
+    Its first call with each shape of inputs builds a graph there. Without a device it still loads,
+    and can be inspected or pickled.
+
+    Parameters
+    ----------
+    path : str, path-like or bytes
+        The file, or its content.
+    match : {"reference", "xnnpack"}, optional
+        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter,
+        which uses the XNNPACK delegate.
+
+    Returns
+    -------
+    Model
+        The model, ready to be called.
+
+    Raises
+    ------
+    ValueError
+        If the file is foreign or damaged, or has operators that cannot be run. The message lists
+        them all.
+    OSError
+        If the file cannot be read.
+    ImportError
+        If the schema's package is missing. Install `clquant[tflite]`.
+
+    Examples
+    --------
+    >>> from clquant import tflite
+    >>> model = tflite.load("classifier.tflite")
+    >>> model.outputs
+    (<clquant.tflite.Tensor 9 't9' (1, 10) int8>,)
+    """
+    if isinstance(path, bytes | bytearray | memoryview):
+        return loaded(DIALECT, bytes(path), match, "the model")
+    return loaded(DIALECT, Path(path).read_bytes(), match, os.fspath(path))
