@@ -1,0 +1,104 @@
+"""Fills in the options that come from examples of the inputs: smoothing and static scales."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+import clquant as clq
+from clquant._formats._keywords import input_format, input_name
+from clquant._layers.linear._host_weight import scale_values
+from clquant.torch import _gpus
+from clquant.torch._batches import blamed_on, check_batches, shown, watch
+from clquant.torch._floats import matrix_of, smoothed
+from clquant.torch._recipes import LABEL, Recipe
+
+
+def check_calibration(recipes: Iterable[Recipe], calibration: Any) -> None:
+    passes = {
+        "smoothing_alpha": any(each.alpha is not None for each in recipes),
+        "input_scale": any(each.method for each in recipes),
+    }
+    asked = [option for option, needed in passes.items() if needed]
+    if calibration is None:
+        if asked:
+            raise ValueError(f"{LABEL}: {asked[0]} needs batches of inputs, as calibration=")
+        return
+    check_batches(calibration, f"{LABEL}: calibration")
+    if not asked:
+        raise ValueError(
+            f"{LABEL}: no layer would use calibration. Set smoothing_alpha, or set input_scale to "
+            '"minmax", "percentile" or "mse"'
+        )
+    if len(asked) == 2 and isinstance(calibration, Iterator):
+        raise TypeError(
+            f"{LABEL}: smoothing_alpha and input_scale take a pass over calibration each, but a "
+            f"{type(calibration).__name__} can be read only once. Pass a list or a DataLoader"
+        )
+
+
+def _calibrated(
+    model: nn.Module,
+    recipes: Mapping[str, Recipe],
+    batches: Iterable[Any],
+    start: Callable[[Recipe], clq.Calibrator],
+) -> dict[str, clq.Calibrator]:
+    """Each module's inputs, as its quantizer will see them."""
+    calibrators = {name: start(recipe) for name, recipe in recipes.items()}
+
+    def update(name: str, x: torch.Tensor, _: torch.Tensor) -> None:
+        values = smoothed(x, recipes[name].options.get("smoothing"))
+        calibrators[name].update(_gpus.operand_of(values))
+
+    modules = {name: recipe.module for name, recipe in recipes.items()}
+    watch(model, modules, batches, update, LABEL, "the calibration set")
+    if unseen := [name for name, calibrator in calibrators.items() if not calibrator.count]:
+        raise ValueError(
+            f"{LABEL}: the calibration set is empty for {unseen}, which no batch reached. Add "
+            "batches that do, skip those layers, or give them other options with per_layer"
+        )
+    return calibrators
+
+
+def _static_scale(recipe: Recipe, calibrator: clq.Calibrator) -> Any:
+    """A format other than int8 gets its own scale for the magnitude that the method covers."""
+    inputs = input_format(LABEL, recipe.options.get("inputs", "int8"), static=True)
+    assert inputs is not None
+    bits = inputs.element.bits if inputs.element.kind == "integer" else 8
+    scale, _ = calibrator.choose_params(
+        str(recipe.method), percentile=recipe.percentile, bits=bits, symmetric=True
+    )
+    if input_name(inputs, static=True):
+        return scale
+    parts = clq.encode(np.full(1, scale * (2 ** (bits - 1) - 1), np.float32), inputs)._parts
+    if parts.global_scale is not None:
+        return parts.global_scale
+    return scale_values(parts.scales, inputs.scale_dtype).astype(np.float32)
+
+
+def calibrate(
+    model: nn.Module, recipes: Mapping[str, Recipe], batches: Iterable[Any], progress: bool
+) -> None:
+    if smooth := {name: each for name, each in recipes.items() if each.alpha is not None}:
+        channels = _calibrated(
+            model, smooth, shown(batches, "smoothing", progress), lambda _: clq.Calibrator(axis=-1)
+        )
+        for name, recipe in smooth.items():
+            assert recipe.alpha is not None
+            with blamed_on(name, LABEL):
+                weight = _gpus.operand_of(matrix_of(recipe.module))
+                factors = clq.smoothing_factors(channels[name].range, weight, alpha=recipe.alpha)
+                recipe.options["smoothing"] = np.asarray(factors)
+    if static := {name: each for name, each in recipes.items() if each.method}:
+        tensors = _calibrated(
+            model,
+            static,
+            shown(batches, "calibrating", progress),
+            lambda recipe: clq.Calibrator(histogram=recipe.method != "minmax"),
+        )
+        for name, recipe in static.items():
+            recipe.options["input_scale"] = _static_scale(recipe, tensors[name])
