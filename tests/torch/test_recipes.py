@@ -1,5 +1,6 @@
 """The torch adapter's calibration, options per layer, saving and table of errors."""
 
+import dataclasses
 import html
 import io
 import pickle
@@ -254,6 +255,26 @@ def test_the_table(errors):
         False,
     )
     assert len(str(errors.worst(0)).splitlines()) == 2
+
+
+def test_a_table_sorts_by_any_column(errors):
+    assert list(errors.sorted("sqnr")) == list(errors.worst()) == ["0", "2.0", AWKWARD_NAME]
+    first = errors.sorted("sqnr", descending=True).head(2)
+    assert (type(first), list(first), len(errors)) == (type(errors), [AWKWARD_NAME, "2.0"], 3)
+    assert list(errors.sorted("clipped")) == ["2.0", AWKWARD_NAME, "0"]
+    errors["0"] = dataclasses.replace(errors["0"], sqnr=np.nan)
+    assert [list(errors.sorted("sqnr", descending=each))[2] for each in (False, True)] == ["0"] * 2
+    assert list(errors.worst(1)) == ["0"]
+    with pytest.raises(ValueError, match=r"one of sqnr, weight_sqnr, .* not 'SQNR'"):
+        errors.sorted("SQNR")
+
+
+def test_a_table_converts_to_a_dataframe(errors):
+    pytest.importorskip("pandas", reason="pandas is optional, and is not installed")
+    frame = errors.to_dataframe()
+    assert frame["sqnr"].to_dict() == {name: each.sqnr for name, each in errors.items()}
+    assert frame.loc["0", "worst_channels"] == errors["0"].worst_channels
+    assert list(errors.head(0).to_dataframe().columns) == list(frame.columns)
 
 
 def test_the_plots(errors):

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from torch import nn
 
 import clquant as clq
-from clquant._base import _extras, _plots
+from clquant._base import _plots
+from clquant._base._tables import Column, Table, percent
 from clquant.torch import _gpus
 from clquant.torch._batches import check_batches, check_model, shown, watch
 from clquant.torch._floats import linear_kinds, matrix_of, near, smoothed, to_numpy
@@ -70,12 +71,18 @@ class LayerError:
     input_range: NDArray[np.float32] = field(repr=False)
     smoothed_range: NDArray[np.float32] | None = field(repr=False)
 
+    @property
+    def input_amax(self) -> float:
+        """The greatest magnitude of any input."""
+        return float(np.abs(self.input_range).max(initial=0))
 
-def _percent(share: float) -> str:
-    return np.format_float_positional(100 * share, 2, fractional=False, trim="-") + "%"
+    @property
+    def worst_channel_sqnr(self) -> float:
+        """The lowest SQNR of any output."""
+        return float(self.channel_sqnr.min(initial=np.inf))
 
 
-class LayerErrors(dict[str, LayerError]):
+class LayerErrors(Table[LayerError]):
     """A dict from names to `LayerError`s that prints as a table, in a notebook too.
 
     Examples
@@ -87,32 +94,20 @@ class LayerErrors(dict[str, LayerError]):
     >>> errors = layer_errors(pair, mixed, [torch.eye(16)])
     >>> list(errors.worst(1))
     ['1']
+    >>> errors.sorted("sqnr", descending=True).head(1).to_dataframe().index.tolist()
+    ['0']
     >>> axes = errors.plot()
     >>> axes = errors.plot_ranges(layer="0")
     """
 
-    def _table(self, style: str) -> str:
-        rows = [
-            (
-                each.name,
-                f"{each.sqnr:.1f}",
-                f"{each.weight_sqnr:.1f}",
-                _percent(each.clipped),
-                f"{np.abs(each.input_range).max():.3g}",
-                ", ".join(f"{i} ({each.channel_sqnr[i]:.1f})" for i in each.worst_channels),
-            )
-            for each in self.values()
-        ]
-        headers = ("layer", "SQNR, dB", "of weights", "clipped", "peak input", "worst outputs (dB)")
-        tabulate = _extras.require("tabulate", "torch", "a table").tabulate
-        sides = ("left", "right", "right", "right", "right", "left") if rows else None
-        return str(tabulate(rows, headers, style, disable_numparse=True, colalign=sides))
-
-    def __repr__(self) -> str:
-        return self._table("simple")
-
-    def _repr_html_(self) -> str:
-        return self._table("html")
+    _columns = (
+        Column("sqnr", "SQNR, dB", "{:.1f}".format),
+        Column("weight_sqnr", "of weights", "{:.1f}".format),
+        Column("clipped", "clipped", percent),
+        Column("input_amax", "peak input", "{:.3g}".format),
+        Column("worst_channel_sqnr", "worst SQNR", "{:.1f}".format),
+        Column("worst_channels", "worst outputs", lambda each: ", ".join(map(str, each))),
+    )
 
     def worst(self, count: int = 5) -> LayerErrors:
         """Pick the layers with the lowest SQNR.
@@ -133,8 +128,8 @@ class LayerErrors(dict[str, LayerError]):
             If `count` is not an integer.
         """
         order = np.argsort(np.nan_to_num([each.sqnr for each in self.values()], nan=-np.inf))
-        items = list(self.items())
-        return LayerErrors(items[index] for index in order[:count])
+        names = list(self)
+        return self._with_rows(names[index] for index in order[:count])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each layer's SQNR, with that of its worst channel and its clipped share.
@@ -159,8 +154,8 @@ class LayerErrors(dict[str, LayerError]):
             ax,
             list(self),
             [each.sqnr for each in layers],
-            [each.channel_sqnr.min() for each in layers],
-            [f"({_percent(each.clipped)} clipped)" if each.clipped else "" for each in layers],
+            [each.worst_channel_sqnr for each in layers],
+            [f"({percent(each.clipped)} clipped)" if each.clipped else "" for each in layers],
         )
 
     def plot_ranges(self, ax: Axes | None = None, *, layer: str | None = None) -> Axes:
@@ -265,7 +260,8 @@ def _tallies(model: nn.Module, quantized: nn.Module) -> dict[str, _Tally]:
         if isinstance(module, QuantizedLinear):
             original = originals.get(name)
             shape = (module.out_features, module.in_features)
-            if not isinstance(original, linear_kinds()) or matrix_of(original).shape != shape:
+            is_float = isinstance(original, linear_kinds()) and type(original) is not type(module)
+            if original is None or not is_float or matrix_of(original).shape != shape:
                 raise ValueError(
                     f"{_LABEL}: model has no float layer like quantized's {name!r}. Pass the model "
                     "that was given to quantize_model, without inplace=True"
