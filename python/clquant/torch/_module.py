@@ -20,7 +20,7 @@ _HOST = torch.device("cpu")
 _REBUILT = ("_noted", "_graph_weights", "_layout", "_takes_codes", "_exact_bias")
 
 
-class QuantizedLinear(nn.Module):
+class QuantizedLinear(nn.Linear):
     """The module that `quantize_model` puts in a linear module's place, for inference.
 
     It saves, loads, copies and moves as other modules do. Its `state_dict` has the tensors of a
@@ -62,7 +62,8 @@ class QuantizedLinear(nn.Module):
 
     __module__ = "clquant.torch"  # the name that saved models hold
     _version = _loading.MODULE_VERSION
-    bias: nn.Parameter | None
+    _is_hf_initialized = True  # or transformers would draw a weight, as for any nn.Linear
+    bias: nn.Parameter | None  # type: ignore[assignment]
     _like_weight: torch.Tensor
     # On the meta device it has a description and no state.
     _description: dict[str, Any]
@@ -90,7 +91,7 @@ class QuantizedLinear(nn.Module):
         return made
 
     def _stand_in_for(self, module: nn.Module, name: str, layer: _stored.Layer) -> None:
-        super().__init__()
+        nn.Module.__init__(self)  # nn.Linear would make a float weight
         weight, bias = weight_of(module), cast(torch.Tensor | None, module.bias)
         # A parent may read what else the module says of itself, such as Conv1D's `nf`.
         for key, value in vars(module).items():
@@ -242,7 +243,7 @@ class QuantizedLinear(nn.Module):
             self._wrapper = self._settled().layer, layer
 
     @property
-    def weight(self) -> torch.Tensor:
+    def weight(self) -> torch.Tensor:  # type: ignore[override]
         """The quantized weight as floats, in the layout of the module that this replaced.
 
         Its shape and type cost nothing. Reading its values warns, and writing to them raises.

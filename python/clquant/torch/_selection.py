@@ -141,6 +141,7 @@ def select(model: nn.Module, skip: list[str]) -> Selection:
             )
     skipped = {modules[name] for name in modules if any(_is_named(name, each) for each in skip)}
     linear = {name: each for name, each in modules.items() if isinstance(each, linear_kinds())}
+    linear = {name: each for name, each in linear.items() if not isinstance(each, QuantizedLinear)}
     kept, for_peft, obstacles = set(skipped), _saved_by_peft(model), {}
     for name, module in linear.items():
         if module not in kept:
