@@ -30,6 +30,7 @@ from clquant._ops.conv import conv2d
 from clquant._ops.encoded import Encoded, encode, fake_quantize
 from clquant._ops.epilogue import Activation, Dequantize, Requantize, accumulate_biases, requantize
 from clquant._ops.gemm import gemm
+from clquant._ops.hadamard import hadamard
 from clquant._ops.matmul import fully_connected_hybrid, matmul
 from clquant._ops.matmul_weights import pack
 from clquant._ops.quantize import (
@@ -102,6 +103,7 @@ __all__ = [
     "from_pyopencl",
     "fully_connected_hybrid",
     "gemm",
+    "hadamard",
     "matmul",
     "nn",
     "pack",

@@ -34,6 +34,7 @@ def newer_layers(library):
         "exact": {"weights": "mxfp4", "inputs": "nvfp4", "accumulator": "exact"},
         "register": {"accumulator": clq.Accumulator(14, "saturate")},
         "w4a4": {"weights": clq.Format("int4", full_range=True), "inputs": "int4"},
+        "rotated": {"rotation": "hadamard", "smoothing": np.arange(1, 7)},
     }
     layers = {name: library.Linear(WEIGHT, X[0, :4], **each) for name, each in recipes.items()}
     given = {"weights": "uint4", "offsets": WEIGHT[:, 2:4], "permutation": [5, 0, 3, 1, 2, 4]}

@@ -114,6 +114,7 @@ def called(code, pattern):
             "multicast::cluster",
         ),
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(64)} RESIDUAL LOOKUP", "prefetch.global.L2"),
+        ("quantize/hadamard_gpu", "FLOAT=dtype_bfloat16 GROUP=256 ON_AMPERE", "ld.shared"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),
         (

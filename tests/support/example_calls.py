@@ -33,6 +33,7 @@ def _quantizing(random):
     at_random = {"rounding": "stochastic", "seed": 3}
     format = clq.Format("nf4", per_tensor=True, **at_random)
     yield clq.fake_quantize, {"x": x, "format": format, "global_scale": random.uniform(1, 2, 1)}
+    yield clq.hadamard, {"x": x, "block_size": 4}
     yield clq.cast, {"x": x, "dtype": "float8_e4m3fn"}
     yield clq.cast, {"x": x, "dtype": "float8_e5m2", **at_random}
     yield clq.quantize_bias, {"bias": floats(random, (5, 1)), "scale": random.uniform(0.1, 1, 6)}

@@ -5,6 +5,7 @@
 #include "ops/grouped/by_rule.h"
 #include "ops/grouped/gemv.h"
 #include "ops/grouped/inputs.h"
+#include "ops/quantize/hadamard.h"
 #include "ops/quantize/quantize.h"
 #include "plan/copy.h"
 #include "plan/segments.h"
@@ -113,6 +114,7 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
            clq_check_held_format(&options[CLQ_GROUPED_WEIGHT_FORMAT], status) &&
            check_formats(arguments, &weights, &inputs, status) &&
            check_groups(arguments, &weights, status) &&
+           clq_check_rotation(&options[CLQ_GROUPED_ROTATION], status) &&
            check_sums(arguments, &weights, &inputs, status);
 }
 
@@ -121,7 +123,11 @@ static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_outp
     clq_tensor *operands = arguments->operands, *x = &operands[X];
     const clq_input_format inputs = clq_input_format_of(arguments);
     *x = clq_reshaped(x, &(clq_shape){2, {output->rows.size[0], operands[WEIGHTS].shape.size[0]}});
-    if (!clq_plan_permuted(plan, x, &operands[CLQ_GROUPED_PERMUTATION])) return false;
+    const clq_option *rotation = &arguments->options[CLQ_GROUPED_ROTATION];
+    if (!clq_plan_rotated(plan, rotation, x, &operands[SMOOTHING]) ||
+        !clq_plan_permuted(plan, x, &operands[CLQ_GROUPED_PERMUTATION])) {
+        return false;
+    }
     if (!inputs.format.element) return true;
     const bool as_codes = multiplies_codes(arguments), by_rule = clq_sums_by_rule(plan, arguments);
     if (as_codes && !by_rule && clq_is_plain_int8(&inputs.format)) return true;
@@ -300,6 +306,7 @@ const clq_operator clq_op_grouped_linear = {
             CLQ_STAGE_OPTIONS,
             CLQ_RULE_OPTIONS,
             CLQ_ACCUMULATOR_OPTIONS,
+            CLQ_INTEGER_OPTION("rotation"),
         },
     .variants = &clq_grouped_variants,
     .check = check,

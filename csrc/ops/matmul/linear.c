@@ -9,6 +9,7 @@
 #include "ops/grouped/gemv.h"
 #include "ops/matmul/product.h"
 #include "ops/matmul/weights.h"
+#include "ops/quantize/hadamard.h"
 #include "ops/quantize/quantize.h"
 
 enum { X = CLQ_LINEAR_X, WEIGHTS = CLQ_LINEAR_WEIGHTS, STAGE = CLQ_LINEAR_STAGE };
@@ -16,7 +17,8 @@ enum { WEIGHT_ZERO_POINT = CLQ_LINEAR_OPERAND_COUNT };
 enum { MATCH = CLQ_LINEAR_MATCH, SUMS_FIT = CLQ_LINEAR_SUMS_FIT };
 enum {
     STAGE_OPTIONS = CLQ_LINEAR_STAGE_OPTIONS,
-    ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT
+    ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT,
+    ROTATION = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT,
 };
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
@@ -88,6 +90,7 @@ bool clq_plan_linear_codes(clq_plan *plan, clq_tensor *operands, bool as_tflite,
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     return clq_check_linear(arguments->operands, &arguments->options[STAGE_OPTIONS], &results[0],
                             status) &&
+           clq_check_rotation(&arguments->options[ROTATION], status) &&
            clq_check_accumulator(&arguments->options[ACCUMULATOR], &results[0].dtype, status);
 }
 
@@ -138,6 +141,9 @@ static bool plan_gemv(clq_plan *plan, clq_gemv gemv, clq_choice choice) {
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     clq_tensor *operands = arguments->operands;
+    const clq_option *rotation = &arguments->options[ROTATION];
+    if (!clq_plan_rotated(plan, rotation, &operands[X], &operands[CLQ_LINEAR_SMOOTHING]))
+        return false;
     const clq_accumulator accumulator = clq_accumulator_of(
         &arguments->options[ACCUMULATOR], operands[WEIGHTS].shape.size[0], &(clq_tensor){0});
     const bool is_proved = arguments->options[SUMS_FIT].integer != 0; /* by the caller */
@@ -177,7 +183,8 @@ const clq_operator clq_op_linear = {
     .options = {{.name = "match", .kind = CLQ_WORD, .words = MATCHES},
                 CLQ_INTEGER_OPTION("sums_fit"),
                 CLQ_STAGE_OPTIONS,
-                CLQ_ACCUMULATOR_OPTIONS},
+                CLQ_ACCUMULATOR_OPTIONS,
+                CLQ_INTEGER_OPTION("rotation")},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

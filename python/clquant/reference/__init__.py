@@ -20,6 +20,7 @@ from clquant.reference._conv import *
 from clquant.reference._encode import *
 from clquant.reference._epilogue import *
 from clquant.reference._gemm import *
+from clquant.reference._hadamard import *
 from clquant.reference._hybrid import *
 from clquant.reference._linear import *
 from clquant.reference._lstm import *

@@ -13,6 +13,7 @@ from clquant._layers.linear._base import LinearBase
 from clquant._layers.linear._host_weight import HostWeight, encoded_of, weight_of
 from clquant._ops import encoded as device_encoded
 from clquant._ops.accumulator import Accumulator
+from clquant._ops.hadamard import ROTATIONS
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._array import Array
@@ -21,6 +22,7 @@ from clquant._runtime._results import Out
 from clquant.reference._encode import Encoded, block_scales, encode, fake_quantize
 from clquant.reference._epilogue import activated
 from clquant.reference._gemm import gemm
+from clquant.reference._hadamard import hadamard
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
 from clquant.reference._quantize import choose_params, quantize, quantize_rows
@@ -47,6 +49,7 @@ class Linear(LinearBase):
         weights = self._recipe.weights
         with np.errstate(all="ignore"):
             floats = float32(weight) * (np.float32(1) if self.smoothing is None else self.smoothing)
+        floats = self._rotated(floats)
         if not has_keywords(weights):
             choose_params(floats, symmetric=True, axis=0)  # which refuses what is not finite
             self._receive(weight_of(self._recipe, encode(floats, weights)._parts))
@@ -99,10 +102,14 @@ class Linear(LinearBase):
         divides = format.match == "compressed-tensors"
         return np.asarray(weight / parts.global_scale if divides else weight * parts.global_scale)
 
+    def _rotated(self, rows: Values) -> Values:
+        return hadamard(rows, block_size=ROTATIONS[self.rotation]) if self.rotation else rows
+
     def _arranged(self, x: Input) -> Values:
         floats = float32(_arguments.float_data(x))
         if self.smoothing is not None:
             floats = floats / self.smoothing
+        floats = self._rotated(floats)
         return floats if self.permutation is None else floats[..., self.permutation]
 
     def _floats_of(self, x: Values) -> Values:

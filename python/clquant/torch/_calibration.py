@@ -16,6 +16,7 @@ from clquant.torch import _gpus
 from clquant.torch._batches import blamed_on, check_batches, shown, watch
 from clquant.torch._floats import matrix_of, smoothed
 from clquant.torch._recipes import LABEL, Recipe
+from clquant.torch._rotation import rotated
 
 
 def check_calibration(recipes: Iterable[Recipe], calibration: Any) -> None:
@@ -51,7 +52,10 @@ def _calibrated(
     calibrators = {name: start(recipe) for name, recipe in recipes.items()}
 
     def update(name: str, x: torch.Tensor, _: torch.Tensor) -> None:
-        values = smoothed(x, recipes[name].options.get("smoothing"))
+        options = recipes[name].options
+        values = smoothed(x, options.get("smoothing"))
+        if calibrators[name]._axis is None:  # ranges by channel are for smoothing, which is first
+            values = rotated(values, options.get("rotation"))
         calibrators[name].update(_gpus.operand_of(values))
 
     modules = {name: recipe.module for name, recipe in recipes.items()}

@@ -48,6 +48,9 @@ class Linear(LinearBase, Layer):
         One static scale for x. For "nvfp4" it is the global scale.
     smoothing : array_like or Array, optional
         Positive factors, `[in]`, that multiply the weight's columns and divide x's.
+    rotation : str, optional
+        "hadamard" rotates the rows of the weight and of x after any smoothing, which spreads their
+        outliers. A name such as "hadamard32" does so within blocks of that size.
     activation : Activation or str, optional
         The function that is applied after the bias.
     accumulator : TensorCore, "exact" or Accumulator, optional

@@ -86,6 +86,7 @@ class LinearBase(abc.ABC):
         per_tensor: bool = False,
         input_scale: Input | None = None,
         smoothing: Input | None = None,
+        rotation: str | None = None,
         activation: Activation | str | None = None,
         accumulator: LayerAccumulator = None,
         variant: str | None = None,
@@ -102,6 +103,7 @@ class LinearBase(abc.ABC):
             bias=bias,
             input_scale=input_scale,
             smoothing=smoothing,
+            rotation=rotation,
             activation=activation,
             accumulator=accumulator,
         )
@@ -124,6 +126,7 @@ class LinearBase(abc.ABC):
         permutation: Input | None = None,
         input_scale: Input | None = None,
         smoothing: Input | None = None,
+        rotation: str | None = None,
         activation: Activation | str | None = None,
         accumulator: LayerAccumulator = None,
         variant: str | None = None,
@@ -160,6 +163,8 @@ class LinearBase(abc.ABC):
         smoothing : array_like or Array, optional
             Positive factors, `[in]`, that divide x's columns. The codes are those of the weight
             after it was smoothed.
+        rotation : str, optional
+            As for `Linear`. The codes are those of the weight after `hadamard` rotated its rows.
         activation : Activation or str, optional
             The function that is applied after the bias.
         accumulator : TensorCore, "exact" or Accumulator, optional
@@ -192,10 +197,10 @@ class LinearBase(abc.ABC):
         shape = _matrix(_arguments.operand(codes), f"{label}: codes").shape
         named = weight_format(label, weights, group_size, symmetric=True, per_tensor=False)
         widest = _widest(label, named, zero_points, offsets)
-        vectors = {"bias": bias, "input_scale": input_scale, "smoothing": smoothing}
-        vectors["permutation"] = permutation
+        given: dict[str, Any] = {"bias": bias, "input_scale": input_scale, "smoothing": smoothing}
+        given |= {"permutation": permutation, "rotation": rotation}
         recipe = checked_recipe(
-            label, shape, widest, inputs, activation=activation, accumulator=accumulator, **vectors
+            label, shape, widest, inputs, activation=activation, accumulator=accumulator, **given
         )
         recipe = replace(recipe, least_version=2)
         weight = checked_weight(label, recipe, codes, scales, zero_points, offsets, global_scale)
@@ -391,6 +396,11 @@ class LinearBase(abc.ABC):
     def smoothing(self) -> NDArray[np.float32] | None:
         """The read-only factors, `[in]`, that divide x's columns, or None."""
         return self._recipe.smoothing
+
+    @property
+    def rotation(self) -> str | None:
+        """The name of the rotation that x gets after its smoothing, or None."""
+        return self._recipe.rotation
 
     @property
     def bias(self) -> NDArray[np.float32] | None:

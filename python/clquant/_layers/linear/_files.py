@@ -48,7 +48,11 @@ class _Settings(NamedTuple):
     symmetric: bool
     per_tensor: bool
     activation: dict[str, Any] | None
-    accumulator: dict[str, Any] | str | None  # left out if there is none
+    accumulator: dict[str, Any] | str | None
+    rotation: str | None
+
+
+_OPTIONAL = ("accumulator", "rotation")  # settings that are left out if they are None
 
 
 class _Form(NamedTuple):
@@ -123,9 +127,9 @@ def _header(recipe: Recipe) -> dict[str, str]:
         per_tensor=weights.per_tensor,
         activation=dataclasses.asdict(recipe.activation) if recipe.activation else None,
         accumulator=_sums.to_keywords(recipe.accumulator),
+        rotation=recipe.rotation,
     )._asdict()
-    if recipe.accumulator is None:
-        del settings["accumulator"]
+    settings = {k: each for k, each in settings.items() if each is not None or k not in _OPTIONAL}
     return {"format": FORMAT, "format_version": str(recipe.version), "recipe": json.dumps(settings)}
 
 
@@ -163,7 +167,8 @@ def _settings_in(text: str) -> _Settings:
         raise ValueError("its recipe is not a JSON object")
     if unknown := fields.keys() - set(_Settings._fields):
         raise ValueError(f"its recipe has the unknown key {min(unknown)!r:.60}")
-    fields.setdefault("accumulator", None)
+    for name in _OPTIONAL:
+        fields.setdefault(name, None)
     settings = _Settings(*(fields[name] for name in _Settings._fields))
     shape = settings.shape
     if not isinstance(shape, list) or list(map(type, shape)) != [int, int] or min(shape) < 0:
@@ -198,8 +203,9 @@ def _recipe_in(text: str, tensors: dict[str, NDArray[Any]], version: int) -> Rec
     activation = None if settings.activation is None else Activation(**settings.activation)
     shape, vectors = tuple(settings.shape), {name: tensors.get(name) for name in _VECTORS}
     accumulator = _sums.from_keywords(settings.accumulator)
+    given: dict[str, Any] = {"rotation": settings.rotation, **vectors}
     recipe = checked_recipe(
-        label, shape, weights, inputs, activation=activation, accumulator=accumulator, **vectors
+        label, shape, weights, inputs, activation=activation, accumulator=accumulator, **given
     )
     if recipe.version > version:
         raise ValueError(f"{label} needs format version {recipe.version}, not {version}")

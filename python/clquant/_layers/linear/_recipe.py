@@ -18,6 +18,7 @@ from clquant._formats._parts import checked_permutation
 from clquant._layers.linear._sums import LayerAccumulator, checked_accumulator, sum_options
 from clquant._ops.accumulator import Accumulator
 from clquant._ops.epilogue import Activation, activation_arguments
+from clquant._ops.hadamard import ROTATIONS, checked_rotation
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._array import Spec
@@ -45,6 +46,7 @@ class Recipe:
     permutation: NDArray[np.int32] | None = None  # the input that each column of codes meets
     least_version: int = 1  # 2 lets scales be zero or negative
     accumulator: LayerAccumulator = None
+    rotation: str | None = None
 
     @functools.cached_property
     def input_name(self) -> str | None:
@@ -54,7 +56,8 @@ class Recipe:
     def version(self) -> int:
         """That of its file, which is the first that can hold it."""
         is_released = has_keywords(self.weights) and self.input_name and self.permutation is None
-        return self.least_version if is_released and self.accumulator is None else 2
+        has_more = self.accumulator is not None or self.rotation is not None
+        return self.least_version if is_released and not has_more else 2
 
     @property
     def blocks(self) -> tuple[int, int]:
@@ -107,7 +110,7 @@ class Recipe:
     @property
     def takes_row_codes(self) -> bool:
         """Whether it is `quantize_rows` and then a `matmul` that needs no guard."""
-        is_dynamic = self.input_scale is None and self.smoothing is None
+        is_dynamic = self.input_scale is None and self.smoothing is None and not self.rotation
         return self.is_plain and is_dynamic and self.is_short and self.accumulator is None
 
     @property
@@ -119,6 +122,8 @@ class Recipe:
         """The operator's arguments that need no memory on the device."""
         options = {"input_scale": self.input_scale, **activation_arguments(self.activation)}
         options |= sum_options(self.accumulator, self.inputs, self.weights, "Linear")
+        if self.rotation:
+            options["rotation"] = ROTATIONS[self.rotation]
         if self.is_plain:
             return options
         options |= self.weights._options("weight")
@@ -162,6 +167,7 @@ class Recipe:
 
     def summary(self) -> str:
         words = [] if self.smoothing is None else ["smoothed"]
+        words += [f"{self.rotation}-rotated"] if self.rotation else []
         words += [] if self.permutation is None else ["permuted"]
         if self.inputs:
             words.append("dynamic" if self.input_scale is None else "static")
@@ -212,6 +218,7 @@ def checked_recipe(
     smoothing: Input | None,
     activation: Activation | str | None,
     accumulator: object,
+    rotation: object = None,
     permutation: Input | None = None,
 ) -> Recipe:
     of_input = input_format(label, inputs, static=input_scale is not None)
@@ -235,4 +242,4 @@ def checked_recipe(
     sums = checked_accumulator(
         accumulator, of_input, weights, label, of_integers=recipe.multiplies_codes
     )
-    return replace(recipe, accumulator=sums)
+    return replace(recipe, accumulator=sums, rotation=checked_rotation(rotation, label))

@@ -21,6 +21,7 @@ from clquant._layers.linear._host_weight import (
 )
 from clquant._layers.linear._recipe import Recipe
 from clquant._ops.encoded import encode
+from clquant._ops.hadamard import ROTATIONS, hadamard
 from clquant._ops.matmul_weights import pack
 from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._arguments import Operand
@@ -136,7 +137,9 @@ def _small_arrays(recipe: Recipe, weight: HostWeight) -> dict[str, Array]:
         whole["scales"] = _scale_words(np.asarray(blocks.pop("scales")), recipe.weights.scale_dtype)
     smoothing, order = recipe.smoothing, recipe.permutation
     whole |= {"float_bias": recipe.bias, "permutation": order}
-    whole["smoothing"] = smoothing if smoothing is None or order is None else smoothing[order]
+    if smoothing is not None and order is not None and not recipe.rotation:
+        smoothing = smoothing[order]  # the core permutes first, unless it rotates
+    whole["smoothing"] = smoothing
     if (factor := tensor_factor(recipe, weight.global_scale)) is not None:
         whole["scale"] = np.array(factor)
     arrays = {name: _kept(each, by_group) for name, each in blocks.items()}
@@ -292,6 +295,8 @@ def quantized(recipe: Recipe, weight: Operand, variant: str | None) -> DeviceWei
         floats = weight if isinstance(weight, Array) else to_device(np.asarray(weight))
         if recipe.smoothing is not None:
             floats = Call("scale_columns", {"x": floats, "factors": recipe.smoothing}).run()
+        if recipe.rotation:
+            floats = hadamard(floats, block_size=ROTATIONS[recipe.rotation])
         if has_keywords(recipe.weights):
             return DeviceWeight(recipe, _by_keywords(recipe, floats), variant)
         _finite_params(recipe, floats, symmetric=True, axis=0)

@@ -91,4 +91,12 @@ def _casts() -> Iterator[Case]:
         yield d.case(x=d.wild(d.floats((7, 259))), scale=d.scales(7), dtype=dtype, axis=0)
 
 
-MAKERS = (_encoding, _decoding, _casts)
+def _rotations() -> Iterator[Case]:
+    for width, size in ((5, 4096), (576, 4096), (700, 32), (8200, 4096)):
+        for inverse in (False, True):
+            d = Draw("hadamard", width, size, inverse)
+            quick = width == 576 and not inverse
+            yield d.case(x=d.floats((9, width)), block_size=size, inverse=inverse, quick=quick)
+
+
+MAKERS = (_encoding, _decoding, _casts, _rotations)

@@ -30,6 +30,8 @@ def _linear() -> Iterator[Case]:
             yield d.case(x=x, weight=weight, bias=bias, **recipe)
     d = Draw("Linear", "smoothed")
     yield d.case(x=d.floats((19, 161)), weight=d.floats((67, 161)), smoothing=d.scales(161, -2, 2))
+    d = Draw("Linear", "rotated")
+    yield d.case(x=d.floats((19, 161)), weight=d.floats((67, 161)), rotation="hadamard")
     for rows in (1, 19):
         d = Draw("Linear", "int4-float", "float16", rows)
         x, weight = d.floats((rows, 512), "float16"), d.floats((136, 512), high=-1)
