@@ -1,0 +1,58 @@
+/* A row is the elements that make one result. Floats are added and multiplied by a team of one, in
+ * order. */
+#include "common/axes.h"
+#include "common/segments.h"
+#include "general/any_type.h"
+#include "general/names.h"
+
+/* An integer that is ordered as the floats are, with equal zeros and with a NaN above all. */
+INLINE long rank_of(long bits, bool negated) {
+    const long magnitude = bits & INT_MAX;
+    return magnitude > 0x7f800000 ? INT_MAX : (bits > INT_MAX) != negated ? -magnitude : magnitude;
+}
+
+/* Each is a rank and its place. Of equals, the first wins. */
+INLINE long2 better(long2 a, long2 b) { return b.x > a.x || (b.x == a.x && b.y < a.y) ? b : a; }
+
+/* The second half of each says whether to multiply. */
+INLINE long2 combined(long2 a, long2 b) {
+    return (long2)((long)(a.y ? (ulong)a.x * (ulong)b.x : (ulong)a.x + (ulong)b.x), a.y);
+}
+
+DEFINE_TEAM_REDUCTION(best_of_team, long2, better)
+DEFINE_TEAM_REDUCTION(total_of_team, long2, combined)
+
+KERNEL run(TYPED_INPUT(x), TYPED_OUTPUT(result), long function, long step, INPUT(long, outer),
+           long outer_axes, STREAMS) {
+    __local long2 scratch[GROUP];
+    const element_type type = TYPE_OF(x);
+    const bool multiplies = function == clq_general_product;
+    const bool negated = function == clq_general_least || function == clq_general_argmin;
+    FOR_EACH_SEGMENT (seg) {
+        const long start = outer_offsets(TENSOR(outer), outer_axes, seg.row).x;
+        long2 best = (long2)(LONG_MIN, LONG_MAX), total = (long)multiplies;
+        float float_total = multiplies;
+        FOR_EACH_STEP (at, seg) {
+            const long value = element_at(TENSOR(x), start + at * step, type);
+            if (function > clq_general_product) {
+                const long rank = type.kind == 'f' ? rank_of(value, negated)
+                                  : negated        ? ~value
+                                                   : value;
+                best = better(best, (long2)(rank, at));
+            } else if (type.kind == 'f') {
+                const float term = as_float((uint)value);
+                float_total = multiplies ? float_total * term : float_total + term;
+            } else {
+                total = combined(total, (long2)(value, 0));
+            }
+        }
+        best = best_of_team(seg, best, scratch);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        total = total_of_team(seg, total, scratch);
+        long value = type.kind == 'f' ? as_uint(float_total) : total.x;
+        if (function > clq_general_product) value = best.y;
+        if (seg.exists && (function == clq_general_greatest || function == clq_general_least))
+            value = element_at(TENSOR(x), start + best.y * step, type);
+        if (leads(seg)) set_element(TENSOR(result), seg.row, TYPE_OF(result), value);
+    }
+}
