@@ -116,6 +116,7 @@ def called(code, pattern):
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(64)} RESIDUAL LOOKUP", "prefetch.global.L2"),
         ("quantize/hadamard_gpu", "FLOAT=dtype_bfloat16 GROUP=256 ON_AMPERE", "ld.shared"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
+        ("grouped/rows", "RESULT=dtype_bfloat16 GROUP=256 ON_AMPERE", "st.global"),
         ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),
         (
             "matmul/nvidia_wgmma",

@@ -14,6 +14,9 @@ typedef enum { CLQ_GROUPED_COLUMNS = 64, CLQ_GROUPED_PANELS } clq_grouped_layout
 
 enum { CLQ_GROUPED_CHUNK = 32, CLQ_GROUPED_PADDING = 128 };
 
+/* Of the columns in a panel of packed codes. */
+int clq_grouped_panel_log2(const clq_tensor *packed);
+
 /* The words in a column of packed [K, N] codes. */
 int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format);
 

@@ -6,12 +6,12 @@
 enum { FORMAT, LAYOUT = FORMAT + CLQ_FORMAT_OPTION_COUNT };
 enum { PANEL_LOG2 = 4 };
 
-static int panel_log2(const clq_tensor *packed) {
+int clq_grouped_panel_log2(const clq_tensor *packed) {
     return packed->packing == CLQ_GROUPED_PANELS ? PANEL_LOG2 : 0;
 }
 
 static int64_t padded_columns(const clq_tensor *packed) {
-    return clq_round_up(packed->shape.size[1], INT64_C(1) << panel_log2(packed));
+    return clq_round_up(packed->shape.size[1], INT64_C(1) << clq_grouped_panel_log2(packed));
 }
 
 int64_t clq_grouped_words(const clq_tensor *packed, const clq_format *format) {
@@ -39,7 +39,7 @@ static clq_launch launch_of(const char *path, const clq_tensor *codes, const clq
     clq_pass_long(&launch, packed->shape.size[0]);
     clq_pass_long(&launch, packed->shape.size[1]);
     clq_pass_long(&launch, clq_grouped_words(packed, format));
-    clq_pass_long(&launch, panel_log2(packed));
+    clq_pass_long(&launch, clq_grouped_panel_log2(packed));
     return launch;
 }
 

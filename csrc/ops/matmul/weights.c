@@ -19,6 +19,8 @@ clq_padding clq_padding_of(int layout) {
     return (clq_padding){LAYOUTS[layout].columns, LAYOUTS[layout].depth_step};
 }
 
+int clq_run_of(int layout) { return LAYOUTS[layout].run; }
+
 int64_t clq_packed_depth(const clq_tensor *packed) {
     const int64_t depth = clq_max(clq_shape_size(&packed->shape, -2), 1);
     return clq_round_up(depth, LAYOUTS[packed->packing].depth_step);

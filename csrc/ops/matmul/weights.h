@@ -18,6 +18,7 @@ typedef enum {
 } clq_layout;
 
 clq_padding clq_padding_of(int layout);
+int clq_run_of(int layout);
 
 /* Of a packed tensor, whose shape is the logical [..., K, N]. */
 int64_t clq_packed_depth(const clq_tensor *packed);

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import clquant as clq
 from clquant import _core
-from clquant._runtime._launching import cuda_context
+from clquant._runtime._launching import Launchable, cuda_context
 from clquant.torch._floats import to_numpy, to_torch
 
 
@@ -51,6 +51,13 @@ def using(device: torch.device) -> contextlib.AbstractContextManager[object]:
 def current_stream(index: int) -> int:
     """torch's public function takes as long as a launch."""
     return torch._C._cuda_getCurrentRawStream(index)
+
+
+def launch(launchable: Launchable, *tensors: torch.Tensor) -> None:
+    """On the current stream of the tensors' GPU. They are dense and aligned."""
+    workspace = tensors[0].new_empty(launchable.workspace_size, dtype=torch.uint8)
+    addresses = [each.data_ptr() for each in (workspace, *tensors)]
+    launchable(current_stream(workspace.device.index), *addresses)
 
 
 def is_capturing(device: torch.device) -> bool:

@@ -41,9 +41,7 @@ def _quantize_rows(x: torch.Tensor) -> RowCodes:
     x, result = aligned(x), _empty_codes(x)
     if result.scales.numel():
         launchable = _quantizer(x.device, result.scales.numel(), x.shape[-1], x.dtype)
-        workspace = result.codes.new_empty(launchable.workspace_size)
-        addresses = [each.data_ptr() for each in (workspace, x, *result)]
-        launchable(_gpus.current_stream(x.device.index), *addresses)
+        _gpus.launch(launchable, x, *result)
     return result
 
 

@@ -1,8 +1,8 @@
 """A layer's weight in one block of GPU memory that another library owns, and calls on that block.
 
-The block holds the arrays of a `DeviceWeight` end to end, and then any static input scale. So a
-plan holds none of a layer's values: it serves all layers of one form, and a CUDA graph follows what
-is written to the block.
+The block holds the arrays of a `DeviceWeight` end to end, and then any static input scale and
+global scale. So a plan holds none of a layer's values: it serves all layers of one form, and a CUDA
+graph follows what is written to the block.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from clquant._layers.linear._recipe import linear_call
+from clquant._layers.linear._rows import rows_call
 from clquant._layers.linear._weights import DeviceWeight
 from clquant._runtime._array import Array
 from clquant._runtime._call import Call
@@ -29,7 +30,7 @@ class BlockLayout:
         for name in weight.views:
             self._offsets[name] = end
             end += -(-weight.size_of(name) // _ALIGNMENT) * _ALIGNMENT
-        self._scale_offset, self.size = end, end + 4
+        self._scale_offset, self.size = end, end + 8
         self._placeholder = placeholder(weight.context, (self.size,), np.uint8)
         self.form = self._viewed(weight, self._placeholder)
 
@@ -44,6 +45,9 @@ class BlockLayout:
     def _input_scale(self, block: Array) -> Array:
         return Array(block[self._scale_offset]._view._replace(dtype="float32"), block.context)
 
+    def _global_scale(self, block: Array) -> Array:
+        return self._input_scale(block[4:])
+
     def weight_in(self, block: Array) -> DeviceWeight:
         return self._viewed(self.form, block)
 
@@ -56,6 +60,8 @@ class BlockLayout:
             )
         if weight.recipe.input_scale is not None:
             self._input_scale(block)[...] = weight.recipe.input_scale
+        if weight.global_scale is not None:
+            self._global_scale(block)[...] = weight.global_scale
         block.context.finish()
 
     def launchable(self, rows: int, dtype: str, has_bias: bool, of_codes: bool) -> Launchable:
@@ -80,6 +86,15 @@ class BlockLayout:
         else:
             call = linear_call(recipe.op, x[0], out, arguments)
         return Launchable(call, [self._placeholder, out, *x, *bias])
+
+    def row_reader(self, count: int, dtype: str) -> Launchable:
+        """It takes the addresses of the block, the result and `count` int64 indexes."""
+        context, block = self.form.context, self._placeholder
+        out = placeholder(context, (count, self.form.recipe.shape[1]), dtype)
+        indexes = placeholder(context, (count,), np.int64)
+        scale = None if self.form.global_scale is None else self._global_scale(block)
+        call = rows_call(self.form, indexes, dtype, out=out, global_scale=scale)
+        return Launchable(call, [block, out, indexes])
 
 
 def row_quantizer(context: Context, rows: int, size: int, dtype: str) -> Launchable:
