@@ -64,8 +64,6 @@ def inputs_of_any_kind(device):
         module(x)
     with pytest.raises(TypeError, match="float tensor"):
         module(x[:, :160].int())
-    with pytest.raises(RuntimeError, match="no backward pass"):
-        module(x[:, :160].requires_grad_()).sum().backward()
 
 
 def changes_of_state(device):
@@ -113,6 +111,23 @@ def shared_inputs(device):
         assert _sharing._quantizer.cache_info().hits == before.hits + 1
 
 
+def training(device):
+    """With one 1 in each row of the result's gradient, the products are exact."""
+    original, picks = nn.Linear(160, 24, device=device), torch.eye(24, device=device)
+    x = torch.randn(24, 160, device=device, requires_grad=True)
+    for options in (RECIPES["grouped"], {}):
+        trainable = quantize_model(original, trainable=True, **options)
+        reference = clq.reference.Linear(to_numpy(original.weight), **options)
+        for module in (trainable.freeze(), trainable):
+            assert torch.equal(module(x).cpu(), by_reference(original, x, options))
+            [found] = torch.autograd.grad(module(x), x, picks)
+            assert torch.equal(found.cpu(), to_torch(reference.encoded.decode()))
+        trainable(x).backward(picks)
+        rounded = clq.reference.fake_quantize(to_numpy(x), "int8")
+        assert torch.equal(trainable.weight.grad.cpu(), to_torch(rounded))
+        assert trainable.bias.grad.tolist() == [1] * 24
+
+
 def overflows(device):
     x = torch.ones(2, 140_000, device=device)
     assert long_layer(device, 100)(x).tolist() == [[14e6] * 2] * 2
@@ -123,4 +138,4 @@ def overflows(device):
     assert unsafe(x).tolist() == [[0] * 2] * 2
 
 
-SCENES = [recipes, inputs_of_any_kind, changes_of_state, casts, shared_inputs, overflows]
+SCENES = [recipes, inputs_of_any_kind, changes_of_state, casts, shared_inputs, training, overflows]

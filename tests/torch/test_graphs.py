@@ -86,12 +86,6 @@ def test_inductor_takes_any_strides(device):
     assert torch.equal(compiled(lambda x: module(x.T).T, "inductor")(x), module(x.T).T)
 
 
-def test_only_running_a_compiled_backward_pass_raises(device):
-    result = compiled(fresh(device))(X.to(device, copy=True).requires_grad_())
-    with pytest.raises(RuntimeError, match="no backward pass"):
-        result.sum().backward()
-
-
 def test_a_compiled_functional_call_uses_what_it_is_given(device):
     module, other, x = fresh(device)[0], fresh(device)[0], X.to(device)
     state = {name: each.to(device) for name, each in other.state_dict().items()}

@@ -76,12 +76,6 @@ def test_any_float_tensor(dtype):
         quantize_model(module)(torch.ones(8, dtype=torch.int64))
 
 
-def test_backward_raises():
-    result = quantize_model(small_model())(torch.randn(8, requires_grad=True))
-    with pytest.raises(RuntimeError, match="inference"):
-        result.sum().backward()
-
-
 @pytest.mark.parametrize("inplace", [False, True])
 def test_tied_weights_and_shared_modules(inplace):
     embedding, shared, head = nn.Embedding(10, 4), nn.Linear(4, 4), nn.Linear(4, 10)

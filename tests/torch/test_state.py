@@ -263,11 +263,13 @@ def test_a_parametrization_of_the_bias_takes_effect():
     assert_same(module(X), clq.reference.Linear(original.weight, original.bias.relu())(X))
 
 
-def test_an_optimizer_cannot_train_the_bias_in_silence():
-    module = quantize_model(nn.Linear(8, 3))
+def test_an_optimizer_trains_the_bias_when_asked():
+    module = quantize_model(original := nn.Linear(8, 3))
     assert not module(X).requires_grad
-    with pytest.raises(RuntimeError, match="no backward pass"):
-        module.requires_grad_()(X).sum().backward()
+    module.requires_grad_()(X).sum().backward()
+    torch.optim.SGD(module.parameters(), lr=1).step()
+    expected = clq.reference.Linear(original.weight.detach(), original.bias.detach() - len(X))
+    assert_same(module(X).detach(), expected(X))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])

@@ -1,4 +1,4 @@
-"""Runs a torch model's linear layers on clquant, for inference. Needs the `torch` extra.
+"""Runs a torch model's linear layers on clquant. Needs the `torch` extra.
 
 Importing it also lets transformers' `save_pretrained` and `from_pretrained` handle such models. It
 does not import transformers, which may be imported before it, after it or never.
@@ -10,10 +10,20 @@ _extras.require("torch", "torch", "clquant.torch")
 
 from clquant.torch import _sharing, _transformers  # noqa: E402
 from clquant.torch._errors import LayerError, LayerErrors, layer_errors  # noqa: E402
+from clquant.torch._freezing import freeze  # noqa: E402
 from clquant.torch._module import QuantizedLinear  # noqa: E402
 from clquant.torch._quantize import quantize_model  # noqa: E402
+from clquant.torch._trainable import TrainableLinear  # noqa: E402
 
 _sharing.join()
 _transformers.join()
 
-__all__ = ["LayerError", "LayerErrors", "QuantizedLinear", "layer_errors", "quantize_model"]
+__all__ = [
+    "LayerError",
+    "LayerErrors",
+    "QuantizedLinear",
+    "TrainableLinear",
+    "freeze",
+    "layer_errors",
+    "quantize_model",
+]

@@ -14,9 +14,9 @@ from torch import nn
 import clquant as clq
 from clquant._base import _plots
 from clquant._base._tables import Column, Table, percent
-from clquant.torch import _gpus
+from clquant.torch import _gpus, _inputs
 from clquant.torch._batches import check_batches, check_model, shown, watch
-from clquant.torch._floats import linear_kinds, matrix_of, near, smoothed, to_numpy
+from clquant.torch._floats import linear_kinds, matrix_of, near, to_numpy
 from clquant.torch._module import QuantizedLinear
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class LayerError:
     sqnr : float
         The output's SQNR.
     weight_sqnr : float
-        The weight's SQNR, with any smoothing undone.
+        The weight's SQNR, with any smoothing and rotation undone.
     clipped : float
         The share of input values that lay beyond a static scale's codes.
     worst_channels : tuple of int
@@ -214,16 +214,6 @@ def _decibels(energies: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.where(noise == 0, np.inf, 10 * np.log10(signal / noise))
 
 
-def _clipped(x: torch.Tensor, inputs: str | clq.Format, scale: float) -> int:
-    if inputs == "int8":
-        wide_codes = _gpus.tensor_of(clq.quantize(_gpus.operand_of(x), scale, dtype=np.int16))
-        return int(((wide_codes < -128) | (wide_codes > 127)).count_nonzero())
-    most = np.finfo(np.float32).max
-    ends = np.array([-most, most])
-    low, high = clq.fake_quantize(ends, inputs, global_scale=scale).tolist()
-    return int(((x < low) | (x > high)).count_nonzero())
-
-
 class _Tally:
     def __init__(self, original: nn.Module, quantized: QuantizedLinear) -> None:
         self.original, self.quantized = original, quantized
@@ -236,7 +226,8 @@ class _Tally:
         self.inputs.update(_gpus.operand_of(x))
         self.energies += _energies(exact, self.quantized.forward(x))
         if layer.input_scale is not None:
-            self.clipped += _clipped(smoothed(x, layer.smoothing), layer.inputs, layer.input_scale)
+            prepared = _inputs.prepared(x, layer._recipe)
+            self.clipped += int(_inputs.clipped(prepared, layer._recipe).count_nonzero())
 
     def result(self, name: str) -> LayerError:
         channels, bounds = _decibels(self.energies), self.inputs.range

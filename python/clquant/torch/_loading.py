@@ -79,7 +79,9 @@ def note_present(missing_keys: list[str]) -> None:
 
 def note_absent(keys: list[str], version: int | None, missing_keys: list[str]) -> None:
     load = _load_of(missing_keys)
-    if load.has_layers or (version or 1) >= MODULE_VERSION:
+    # PEFT loads an adapter as a state that lacks all of the model, its floats too.
+    is_adapter = keys[0].startswith("base_model.") and bool(missing_keys)
+    if load.has_layers or is_adapter or (version or 1) >= MODULE_VERSION:
         missing_keys += keys
         return
     if not load.excused:

@@ -9,24 +9,36 @@ import torch
 from torch import nn
 
 import clquant as clq
-from clquant.torch import _bias, _gpus, _loading, _operators, _running, _stored
-from clquant.torch._floats import matrix_of, smoothed, to_numpy, weight_of
+from clquant.torch import _bias, _gpus, _gradients, _inputs, _loading, _operators, _running, _stored
+from clquant.torch._decoded import decoded
+from clquant.torch._floats import matrix_of, to_numpy, weight_of
 from clquant.torch._gpu_layer import GpuLayer, RowCodes
 from clquant.torch._stand_ins import StateTensor, Weight, refuse_write
 from clquant.torch._state import LayerState
 from clquant.torch._stored import RECIPE, Form
 
 _HOST = torch.device("cpu")
-_REBUILT = ("_noted", "_graph_weights", "_layout", "_takes_codes", "_exact_bias")
+_REBUILT = ("_noted", "_graph_weights", "_layout", "_takes_codes", "_reads_input", "_exact_bias")
+
+
+def take_over(successor: Any, module: nn.Module, name: str) -> None:
+    """Starts the module that is to stand in for a linear one."""
+    nn.Module.__init__(successor)  # nn.Linear would make a float weight
+    # A parent may read what else the module says of itself, such as Conv1D's `nf`.
+    for key, value in vars(module).items():
+        if isinstance(value, int | float | str) and key[0] != "_" and not hasattr(successor, key):
+            setattr(successor, key, value)
+    successor._name, successor.training = name, module.training
+    successor._transposed = getattr(module, "_transposed", not isinstance(module, nn.Linear))
 
 
 class QuantizedLinear(nn.Linear):
-    """The module that `quantize_model` puts in a linear module's place, for inference.
+    """The module that `quantize_model` puts in a linear module's place.
 
     It saves, loads, copies and moves as other modules do. Its `state_dict` has the tensors of a
     layer's file and a `recipe`. They are buffers, which `.half()` leaves alone, except for `bias`,
     which is a parameter that needs no gradient. A write to any of them takes effect. On an NVIDIA
-    GPU it runs on torch's current stream, and does not wait.
+    GPU it runs on torch's current stream, and does not wait. Gradients pass to its input.
 
     Parameters
     ----------
@@ -64,6 +76,8 @@ class QuantizedLinear(nn.Linear):
     _version = _loading.MODULE_VERSION
     _is_hf_initialized = True  # or transformers would draw a weight, as for any nn.Linear
     bias: nn.Parameter | None  # type: ignore[assignment]
+    _name: str
+    _transposed: bool
     _like_weight: torch.Tensor
     # On the meta device it has a description and no state.
     _description: dict[str, Any]
@@ -74,7 +88,7 @@ class QuantizedLinear(nn.Linear):
     # What a graph knows it by: the packed weights on a GPU, and elsewhere a byte.
     _graph_weights: torch.Tensor
     _layout: str
-    _takes_codes = False
+    _takes_codes = _reads_input = False
     _noted: _stored.Layer | None = None
     _wrapper: tuple[_stored.Layer, Any] | None = None
 
@@ -91,15 +105,9 @@ class QuantizedLinear(nn.Linear):
         return made
 
     def _stand_in_for(self, module: nn.Module, name: str, layer: _stored.Layer) -> None:
-        nn.Module.__init__(self)  # nn.Linear would make a float weight
+        take_over(self, module, name)
         weight, bias = weight_of(module), cast(torch.Tensor | None, module.bias)
-        # A parent may read what else the module says of itself, such as Conv1D's `nf`.
-        for key, value in vars(module).items():
-            if isinstance(value, int | float | str) and key[0] != "_" and not hasattr(self, key):
-                setattr(self, key, value)
-        self._name = name
         self._stored_shape = weight.shape
-        self._transposed = not isinstance(module, nn.Linear)
         self.out_features, self.in_features = layer.out_features, layer.in_features
         # As a buffer, it follows the model's .to() and .half().
         self.register_buffer("_like_weight", weight.new_zeros(()), persistent=False)
@@ -108,7 +116,6 @@ class QuantizedLinear(nn.Linear):
         )
         self._stand_ins = {}
         self._hold(layer)
-        self.train(module.training)
 
     @property
     def _label(self) -> str:
@@ -157,6 +164,7 @@ class QuantizedLinear(nn.Linear):
         self._noted, self._description = layer, _stored.description_of(layer)
         self._layout = _operators.layout_of(self._description)
         self._takes_codes = isinstance(layer, GpuLayer) and layer._recipe.takes_row_codes
+        self._reads_input = _gradients.reads_input(layer._recipe)
         self._packed_bias = _bias.bytes_of(self.bias)
         with torch.inference_mode(False):
             byte = torch.zeros(1, dtype=torch.uint8, device=_HOST)
@@ -261,17 +269,9 @@ class QuantizedLinear(nn.Linear):
         super().__setattr__(name, value)
 
     def _matrix(self) -> torch.Tensor:
-        """The `[out, in]` float32 weight that the codes stand for, with any smoothing undone."""
+        """The `[out, in]` float32 weight that the codes stand for, as x itself meets it."""
         layer = self._settled().layer
-        if layer._recipe.version > 1:
-            return smoothed(torch.from_numpy(layer.encoded.decode()), layer.smoothing)
-        if isinstance(layer, GpuLayer):
-            return smoothed(_gpus.exported(layer._placed().dequantized()), layer.smoothing)
-        size = layer.group_size or max(self.in_features, 1)
-        matrix = clq.dequantize(
-            layer.codes, layer.scales, layer.zero_points, axis=1, group_size=size
-        )
-        return smoothed(torch.from_numpy(matrix), layer.smoothing)
+        return _inputs.pulled_back(decoded(layer, torch.float32), layer._recipe)
 
     def _dequantized(self) -> torch.Tensor:
         matrix = self._matrix()
@@ -288,8 +288,7 @@ class QuantizedLinear(nn.Linear):
         Returns
         -------
         torch.Tensor
-            `[..., out_features]`, with the type and device of `input`, under autocast too. A
-            backward pass raises.
+            `[..., out_features]`, with the type and device of `input`, under autocast too.
 
         Raises
         ------
@@ -317,8 +316,7 @@ class QuantizedLinear(nn.Linear):
     ) -> torch.Tensor:
         """`bias` is its own. A GPU reads it in each call, as a look for writes would wait."""
         if torch.compiler.is_dynamo_compiling():  # it also takes up the callees of what it skips
-            disable: Callable[..., Callable[..., torch.Tensor]] = torch.compiler.disable
-            return disable(self.forward)(x)
+            return _running.undisturbed(self.forward)(x)
         state, layer = self._shown_state(), self._noted
         if (
             type(layer) is not GpuLayer
@@ -347,14 +345,21 @@ class QuantizedLinear(nn.Linear):
         floats = None if bias is None else _bias.widened(bias, self._exact_bias)
         return _running.with_bias(self._settled().layer, x, floats, self._name)
 
+    def _layer_for(self, matrix: torch.Tensor | None = None) -> _stored.Layer:
+        """That of the last call. To settle the state would wait for a GPU."""
+        return self._noted or self._settled().layer
+
     def _observed(self, x: torch.Tensor) -> torch.Tensor:
         shape = [self.out_features, self.in_features]
         if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
             return self._in_graph(x, shape)
         if x.is_meta:
             return _operators.empty_result(x, shape, self._name)
-        target = _running.Target(self._name, lambda rows: self._compute(rows, self.bias))
-        return _running.observed(x, self.bias, target)
+        bias = self.bias
+        target = _running.Target(
+            self._name, lambda rows: self._compute(rows, bias), self._layer_for
+        )
+        return _running.observed(x, None, bias, target)
 
     def _in_graph(self, x: torch.Tensor, shape: list[int]) -> torch.Tensor:
         _stored.check_input(x, self.in_features, self._name)
@@ -363,11 +368,12 @@ class QuantizedLinear(nn.Linear):
         # To torch 2.11's Dynamo, is_exporting() is always true.
         is_exporting = torch.compiler._is_exporting_flag
         if all(hollow) and not is_exporting:
-            return _operators.linear(x, self._graph_weights, self.bias, shape, self._takes_codes)
+            traits = self._takes_codes, self._reads_input
+            return _operators.linear(x, self._graph_weights, self.bias, shape, *traits)
         if any(hollow) and torch.compiler.is_dynamo_compiling():  # which cannot pass them on
             if is_exporting:
                 raise RuntimeError("export a quantized model with strict=False")
-            return self._compute(x, self.bias)
+            return _running.undisturbed(self.forward)(x)
         given = tensors, self.bias, self._exact_bias
         return _operators.stored_linear(x, *given, shape, self._layout)
 

@@ -14,19 +14,21 @@ from clquant.torch._calibration import calibrate, check_calibration
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._recipes import LABEL, Recipe, recipes_of
 from clquant.torch._selection import select
+from clquant.torch._trainable import TrainableLinear
 
 
 def _quantized(
     model: nn.Module, recipes: Mapping[str, Recipe], calibration: Any, progress: bool
-) -> dict[nn.Module, QuantizedLinear]:
+) -> _replacing.Replacements:
     """The module that is to replace each recipe's. The model stays as it is."""
     if calibration is not None:
         calibrate(model, recipes, calibration, progress)
     replacements = {}
     for name, recipe in shown(recipes.items(), "quantizing", progress):
         with blamed_on(name, LABEL):
-            replacements[recipe.module] = QuantizedLinear(recipe.module, name, recipe.options)
-    for device in {each._like_weight.device for each in replacements.values()}:
+            kind = TrainableLinear if recipe.trainable else QuantizedLinear
+            replacements[recipe.module] = kind(recipe.module, name, recipe.options)
+    for device in {each.weight.device for each in replacements.values()}:
         _gpus.free_idle_memory(device)
     return replacements
 
@@ -38,6 +40,7 @@ def quantize_model(
     skip: Iterable[str] = (),
     per_layer: Mapping[str, Mapping[str, Any]] | None = None,
     calibration: Iterable[Any] | None = None,
+    trainable: bool = False,
     progress: bool | None = None,
     **options: Any,
 ) -> nn.Module:
@@ -56,6 +59,8 @@ def quantize_model(
     calibration : iterable, optional
         Batches that the float model is called with: a mapping as `model(**batch)`, a tuple or list
         as `model(*batch)`, and anything else as `model(batch)`.
+    trainable : bool, default False
+        Whether the layers keep their float weights, as `TrainableLinear`s, until `freeze`.
     progress : bool, optional
         Whether to show progress bars. By default only a call with `calibration` does.
     **options
@@ -97,7 +102,7 @@ def quantize_model(
     """
     check_model(model, f"{LABEL}: model")
     chosen, warning = select(model, [skip] if isinstance(skip, str) else list(skip))
-    recipes = recipes_of(chosen, options, per_layer)
+    recipes = recipes_of(chosen, options | {"trainable": trainable}, per_layer)
     check_calibration(recipes.values(), calibration)
     if warning:
         warnings.warn(warning, stacklevel=2)

@@ -28,16 +28,19 @@ class Recipe:
     alpha: float | None
     method: str | None
     percentile: float | None
+    trainable: bool = False
 
 
 def _recipe(module: nn.Module, given: Mapping[str, Any]) -> Recipe:
     known = [*list(inspect.signature(clq.Linear).parameters)[2:], "smoothing_alpha", "percentile"]
+    known.append("trainable")
     if unknown := [name for name in given if name not in known]:
         raise TypeError(f"{unknown[0]!r} is no option. The options are {', '.join(known)}")
     options = dict(given)
     alpha, percentile = options.pop("smoothing_alpha", None), options.pop("percentile", None)
     method = options.get("input_scale") if isinstance(options.get("input_scale"), str) else None
-    return Recipe(module, options, alpha, method, percentile if method == "percentile" else None)
+    percentile, trainable = percentile if method == "percentile" else None, options.pop("trainable")
+    return Recipe(module, options, alpha, method, percentile, bool(trainable))
 
 
 def _check_values(recipe: Recipe, inputs: int) -> None:

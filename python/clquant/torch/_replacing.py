@@ -14,8 +14,9 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._trainable import TrainableLinear
 
-Replacements = Mapping[nn.Module, QuantizedLinear]
+Replacements = Mapping[nn.Module, QuantizedLinear | TrainableLinear]
 
 
 class _Detaching(TorchFunctionMode):
@@ -29,10 +30,15 @@ class _Detaching(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def _frozen(replacements: Replacements) -> dict[nn.Module, QuantizedLinear]:
+    """The others keep the parameters of the modules that they replace, and so their ties."""
+    return {old: new for old, new in replacements.items() if isinstance(new, QuantizedLinear)}
+
+
 def _biases(replacements: Replacements) -> dict[int, nn.Parameter]:
     """The new bias for each old one, by identity. Modules that shared one share its successor."""
     biases: dict[int, nn.Parameter] = {}
-    for old, new in replacements.items():
+    for old, new in _frozen(replacements).items():
         if (bias := old._parameters.get("bias")) is not None and new.bias is not None:
             new.bias = biases.setdefault(id(bias), new.bias)
     return biases
@@ -67,16 +73,19 @@ def in_place(model: nn.Module, replacements: Replacements) -> nn.Module:
                 setattr(parent, name, replacements[child])
         for name, parameter in list(parent._parameters.items()):
             parent._parameters[name] = biases.get(id(parameter), parameter)
-    untie(model, set(replacements.values()))
+    untie(model, set(_frozen(replacements).values()))
     return model
 
 
 def in_a_copy(model: nn.Module, replacements: Replacements) -> nn.Module:
     # As deepcopy's memo, they take the modules' places without the float weights being copied.
-    memo = {id(old): new for old, new in replacements.items()} | _biases(replacements)
+    frozen = _frozen(replacements)
+    memo: dict[int, Any] = {id(old): new for old, new in frozen.items()} | _biases(replacements)
     with _Detaching():
+        for old in replacements.keys() - frozen.keys():
+            memo[id(old)] = copy.deepcopy(replacements[old], memo)
         result = copy.deepcopy(model, memo)
-    untie(result, set(replacements.values()))
+    untie(result, set(frozen.values()))
     return result
 
 

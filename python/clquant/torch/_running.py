@@ -10,7 +10,7 @@ import torch
 from torch.fx import Proxy
 
 import clquant as clq
-from clquant.torch import _stored
+from clquant.torch import _gradients, _stored
 from clquant.torch._floats import to_numpy, to_torch
 from clquant.torch._gpu_layer import GpuLayer
 
@@ -23,6 +23,13 @@ class Target:
 
     name: str
     compute: Function = field(repr=False)
+    layer: Callable[[], _stored.Layer] = field(repr=False)  # that which `compute` last ran
+
+
+def undisturbed(function: Function) -> Function:
+    """torch.compile leaves it and its callees alone."""
+    disable: Callable[[Function], Function] = torch.compiler.disable
+    return disable(function)
 
 
 def refuse_graph(name: str) -> NoReturn:
@@ -30,13 +37,6 @@ def refuse_graph(name: str) -> NoReturn:
         f"{name or 'this layer'} runs on clquant, outside torch, so it cannot be part of an "
         "ONNX, scripted or symbolically traced graph. Use torch.export, or save the model with "
         "state_dict() or torch.save"
-    )
-
-
-def refuse_backward() -> NoReturn:
-    raise RuntimeError(
-        "clquant's layers are for inference and have no backward pass. "
-        "Train the float model, then call quantize_model again"
     )
 
 
@@ -62,18 +62,31 @@ def with_bias(
     return through_host(run, x, layer.in_features, name)
 
 
-class _Inference(torch.autograd.Function):
-    """It takes the bias so that a backward pass that would reach only that raises too."""
+class _StraightThrough(torch.autograd.Function):
+    """`weight` is the `[out, in]` floats that a trainable layer was made of."""
 
     @staticmethod
     def forward(
-        context: Any, x: torch.Tensor, bias: torch.Tensor | None, target: Target
+        context: Any,
+        x: torch.Tensor,
+        weight: torch.Tensor | None,
+        bias: torch.Tensor | None,
+        target: Target,
     ) -> torch.Tensor:
-        return target.compute(x)
+        result = target.compute(x)
+        context.layer = layer = target.layer()
+        context.devices = [None if each is None else each.device for each in (x, weight, bias)]
+        keeps_input = context.needs_input_grad[1] or _gradients.reads_input(layer._recipe)
+        context.save_for_backward(x if keeps_input else None, bias if layer.activation else None)
+        return result
 
     @staticmethod
-    def backward(context: Any, *gradients: torch.Tensor) -> NoReturn:
-        refuse_backward()
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        _gradients.check_first_order()
+        x, bias = context.saved_tensors
+        found = _gradients.gradients(context.layer, gradient, x, bias, context.needs_input_grad[:3])
+        pairs = zip(found, context.devices, strict=True)
+        return *(None if each is None else each.to(device) for each, device in pairs), None
 
     @staticmethod
     def symbolic(graph: Any, *arguments: Any) -> NoReturn:
@@ -93,9 +106,11 @@ def is_unobserved(x: torch.Tensor, bias: torch.Tensor | None) -> bool:
     )
 
 
-def observed(x: torch.Tensor, bias: torch.Tensor | None, target: Target) -> torch.Tensor:
-    apply: Callable[..., torch.Tensor] = _Inference.apply
-    return apply(x, bias, target)
+def observed(
+    x: torch.Tensor, weight: torch.Tensor | None, bias: torch.Tensor | None, target: Target
+) -> torch.Tensor:
+    apply: Callable[..., torch.Tensor] = _StraightThrough.apply
+    return apply(x, weight, bias, target)
 
 
 def by_rows(x: Any, run: Function, name: str) -> torch.Tensor:

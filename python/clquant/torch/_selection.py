@@ -12,10 +12,12 @@ from torch import nn
 
 from clquant.torch._floats import evaluating, linear_kinds, weight_of
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._trainable import TrainableLinear
 
 # A stem or a table of positions is usual, and not worth a warning.
 _TOLERATED_FLOAT_SHARE = 0.1
 _MOST_NAMES = 4
+_OURS = (QuantizedLinear, TrainableLinear)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_state_dict_hooks", "_state_dict_pre_hooks")
 
 
@@ -108,14 +110,14 @@ def _what_stays(
     floats: dict[int, int] = {}
     others = {}
     for name, module in modules.items():
-        exempt = module in parts or module in skipped
+        exempt = module in parts or module in skipped or isinstance(module, _OURS)
         if exempt or isinstance(module, nn.Embedding | nn.EmbeddingBag):
             continue
         for each in module.parameters(recurse=False):
             if not nn.parameter.is_lazy(each) and each.ndim > 1:
                 floats[id(each)] = each.numel()
                 others[name] = f"{type(module).__name__} is not a linear layer"
-    earlier = {each for each in modules.values() if isinstance(each, QuantizedLinear)}
+    earlier = {each for each in modules.values() if isinstance(each, _OURS)}
     quantized = sum(weight_of(each).numel() for each in chosen)
     quantized += sum(each.in_features * each.out_features for each in earlier)
     share = quantized / max(quantized + sum(floats.values()), 1)
@@ -141,7 +143,7 @@ def select(model: nn.Module, skip: list[str]) -> Selection:
             )
     skipped = {modules[name] for name in modules if any(_is_named(name, each) for each in skip)}
     linear = {name: each for name, each in modules.items() if isinstance(each, linear_kinds())}
-    linear = {name: each for name, each in linear.items() if not isinstance(each, QuantizedLinear)}
+    linear = {name: each for name, each in linear.items() if not isinstance(each, _OURS)}
     kept, for_peft, obstacles = set(skipped), _saved_by_peft(model), {}
     for name, module in linear.items():
         if module not in kept:
