@@ -114,20 +114,6 @@ bool clq_fuse_bias(clq_fusion *fusion, int at) {
     return absorb(fusion, product, at, &fused);
 }
 
-static void swap_options(clq_option *options, int a, int b) {
-    const clq_option held = options[a];
-    options[a] = options[b];
-    options[b] = held;
-}
-
-/* A post-op's first operand is the product's codes. Only a difference minds the order. */
-static bool swap_operands(clq_option *rule) {
-    swap_options(rule, CLQ_BINARY_A_MULTIPLIER, CLQ_BINARY_B_MULTIPLIER);
-    swap_options(rule, CLQ_BINARY_A_SHIFT, CLQ_BINARY_B_SHIFT);
-    swap_options(rule, CLQ_BINARY_A_ZERO_POINT, CLQ_BINARY_B_ZERO_POINT);
-    return rule[CLQ_BINARY_METHOD].integer != CLQ_DIFFERENCE;
-}
-
 /* The product behind one of a binary node's operands, with the other as its residual. */
 static bool with_residual(const clq_node *product, const clq_node *binary, int place,
                           clq_node *fused) {
@@ -139,7 +125,7 @@ static bool with_residual(const clq_node *product, const clq_node *binary, int p
     if (clq_count(residual) != clq_count(&binary->results[0])) return false;
     if (clq_is_dense(residual)) *residual = clq_reshaped(residual, &product->results[0].shape);
     take_options(fused, "residual_a_multiplier", binary, CLQ_BINARY_OPTION_COUNT);
-    return place == 0 || swap_operands(clq_option_of(fused, "residual_a_multiplier"));
+    return place == 0 || clq_swap_binary_operands(clq_option_of(fused, "residual_a_multiplier"));
 }
 
 /* Of two products, the later one need not move. */

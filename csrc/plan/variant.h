@@ -12,6 +12,7 @@ struct clq_variant {
     bool for_gpus;    /* runs anywhere, but ranks last on a CPU */
     bool untried;     /* has never run on its chip, so its check takes every pairing of signs */
     bool opencl_c_3;  /* its builtins are not declared for OpenCL C 1.2 */
+    bool saturates;   /* its sums are not exact, so no other kernel may take its place */
     int group_size;   /* that the device must allow; 0 if it adapts */
     int layout;       /* of its packed weights, if it has any */
     const void *details;

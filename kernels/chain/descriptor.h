@@ -96,7 +96,7 @@ enum {
     CLQ_DEPTHWISE_BAND_WORDS = 256, /* of all the rows of x that a band reads */
 };
 
-enum { CLQ_MAX_POOL, CLQ_AVERAGE_POOL, CLQ_MEAN };
+enum { CLQ_MAX_POOL, CLQ_AVERAGE_POOL, CLQ_MEAN, CLQ_FLOAT_AVERAGE };
 
 /* A pool's rows are the result's pixels, and its columns are lines. The stage has its limits.
  * The roundings are of codes as they are outside the chain, so its zero point is their sign bit. */
@@ -108,7 +108,7 @@ typedef struct {
 
 /* Its constants are the powers of kernels/nn/softmax.h. */
 typedef struct {
-    int in_floats;
+    int in_floats, divides;
     int zero_point, sign_bit; /* of the result outside the chain */
     float scale;
 } clq_softmax;

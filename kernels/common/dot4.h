@@ -6,5 +6,9 @@
 
 INLINE int dot4(uint a, uint b, int sum) {
     const int4 products = CODES_IN(A, a) * CODES_IN(B, b);
-    return as_int((uint)sum + (uint)(products.x + products.y + products.z + products.w));
+    int2 pairs = products.even + products.odd;
+#ifdef SATURATES_PAIRS
+    pairs = clamp(pairs, SHRT_MIN, SHRT_MAX);
+#endif
+    return as_int((uint)sum + (uint)(pairs.x + pairs.y));
 }

@@ -2,8 +2,18 @@
 #pragma once
 #include "epilogue/requantize.h"
 
-/* In the order of clq_binary_methods. */
-enum { SUM, DIFFERENCE, PRODUCT_OF_CODES, SHIFTED_SUM, FLOAT_PRODUCT };
+/* In the order of clq_binary_methods. The last three have float32 bits for a's and b's multipliers.
+ * FLOAT_PRODUCT adds the result's multiplier ahead of its rounding, and a fused sum its `scale`. */
+enum {
+    SUM,
+    DIFFERENCE,
+    PRODUCT_OF_CODES,
+    SHIFTED_SUM,
+    FLOAT_PRODUCT,
+    FUSED_SUM,
+    SWAPPED_FUSED_SUM,
+    FLOAT_DIFFERENCE,
+};
 
 typedef struct {
     int4 inputs; /* a's multiplier and shift, then b's */
@@ -33,12 +43,29 @@ INLINE intv small_scaled_down(intv values, int multiplier, int shift) {
     return (high + AS(int)(((1u << -shift) + AS(uint)(high >> 31)) >> 1)) >> -shift;
 }
 
+/* Before it is rounded to a code. The order of the two steps decides its bits. */
+INLINE floatv fused_sum(const binary_rule *by, floatv a, floatv b) {
+    const floatv a_ratio = as_float(by->inputs.x), b_ratio = as_float(by->inputs.z);
+    return BINARY_METHOD == FUSED_SUM ? fma(a, a_ratio, fma(b, b_ratio, (floatv)(by->scale)))
+                                      : fma(b, b_ratio, fma(a, a_ratio, (floatv)(by->scale)));
+}
+
 /* All three are less their zero points. */
 INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
     const int4 inputs = by->inputs, output = by->output;
     if (BINARY_METHOD == SHIFTED_SUM)
         return (a * inputs.x + b * inputs.z + (1 << (-output.y - 1))) >> -output.y;
-    if (BINARY_METHOD == FLOAT_PRODUCT) return round_half_even(CONVERT(float)(a * b) * by->scale);
+    if (BINARY_METHOD == FLOAT_PRODUCT)
+        return round_half_even(CONVERT(float)(a * b) * by->scale + (float)output.x);
+    if (BINARY_METHOD == FUSED_SUM || BINARY_METHOD == SWAPPED_FUSED_SUM) {
+        const floatv sum = fused_sum(by, CONVERT(float)(a), CONVERT(float)(b));
+        return nearest_even(clamp_floats(sum, -FAR_OUT, FAR_OUT));
+    }
+    if (BINARY_METHOD == FLOAT_DIFFERENCE) {
+        const floatv difference =
+            CONVERT(float)(a) * as_float(inputs.x) - CONVERT(float)(b) * as_float(inputs.z);
+        return round_half_even(divide_lanes(difference, (floatv)(by->scale)));
+    }
     intv exact = a * b;
     if (BINARY_METHOD != PRODUCT_OF_CODES) {
         /* The scale that both share has 20 more bits, and the factors are a half at most. */

@@ -28,6 +28,10 @@ static __attribute__((noinline)) void combine_lines(const binary_rule *rule, lin
         combine_by(SHIFTED_SUM, by, a, b, count);
     } else if (by.output.w == FLOAT_PRODUCT) {
         combine_by(FLOAT_PRODUCT, by, a, b, count);
+    } else if (by.output.w == FUSED_SUM) {
+        combine_by(FUSED_SUM, by, a, b, count);
+    } else if (by.output.w == SWAPPED_FUSED_SUM) {
+        combine_by(SWAPPED_FUSED_SUM, by, a, b, count);
     } else {
         /* These are long, so one copy of each serves the four quarters. */
         NOT_UNROLLED for (int i = 0; i < 4 * count; i++) {

@@ -16,8 +16,16 @@ INLINE intv quotient_ties_away(intv sums, int count) {
 }
 
 /* `fixed` is a multiplier, a shift, the sum of the inputs' zero points and the result's zero point.
- * `floating` is a scale and an offset, which take their place unless that scale is 0. */
+ * `floating` is a scale and an offset, which take the place of the first two unless that scale is
+ * 0. */
 INLINE intv mean_codes(intv sums, int4 fixed, float2 floating) {
-    if (floating.x != 0.0f) return round_half_even(CONVERT(float)(sums) * floating.x + floating.y);
-    return requantize_double(sums - fixed.z, fixed_point(fixed.x, fixed.y)) + fixed.w;
+    sums -= fixed.z;
+    if (floating.x == 0.0f) return requantize_double(sums, fixed_point(fixed.x, fixed.y)) + fixed.w;
+    return round_half_even(CONVERT(float)(sums) * floating.x + floating.y) + fixed.w;
+}
+
+/* Of a sum of the inputs' values, taken in order in float32. */
+INLINE intv float_average_codes(floatv total, int count, float out_scale, int zero_point) {
+    const floatv mean = divide_lanes(total, (floatv)((float)count));
+    return round_half_even(divide_lanes(mean, (floatv)(out_scale)) + (float)zero_point);
 }

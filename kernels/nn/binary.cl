@@ -39,7 +39,7 @@ KERNEL run(CODES(a), INPUT(uchar, b), OUTPUT(uchar, result), long2 steps, INPUT(
     griddepcontrol_wait_and_launch();
     const long2 start = outer_offsets(TENSOR(outer), outer_axes, seg.row);
 #ifdef IN_LINES
-    UNROLLED for (int method = SHIFTED_SUM; method <= FLOAT_PRODUCT; method++) {
+    UNROLLED for (int method = SHIFTED_SUM; method <= FUSED_SUM; method++) {
         if (rule.output.w != method || row_length <= LANES) continue;
         combine_segment(method, rule, TENSOR(a) + start.x, TENSOR(b) + start.y, steps, a_sign_bit,
                         TENSOR(result) + seg.row * row_length, seg);

@@ -19,8 +19,11 @@ INLINE void softmax_of_row(clq_softmax how, __global const int *powers, __global
             total += as_float(powers[greatest - x[i]]);
         const float factor = float_factor_of(total, how.scale);
         NOT_UNROLLED for (int i = 0; i < length; i++) {
+            const int power = powers[greatest - x[i]];
             const int share =
-                float_share(powers[greatest - x[i]], factor, how.zero_point, how.sign_bit, 8);
+                how.divides
+                    ? divided_share(power, how.scale, total, how.zero_point, how.sign_bit, 8)
+                    : float_share(power, factor, how.zero_point, how.sign_bit, 8);
             shares[i] = (uchar)(share ^ flip);
         }
         return;

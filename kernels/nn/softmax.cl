@@ -35,7 +35,8 @@ INLINE float total_in_order(segment seg, __global const uchar *row, long length,
 }
 
 KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RESULT), result),
-           long result_sign_bit, long in_floats, float scale, long zero_point, SEGMENTS) {
+           long result_sign_bit, long in_floats, long divides, float scale, long zero_point,
+           SEGMENTS) {
     __local int maxima[GROUP];
     __local long sums[GROUP];
     __local float4 powers[GROUP];
@@ -60,8 +61,9 @@ KERNEL run(INPUT(uchar, x), int x_sign_bit, INPUT(int, table), OUTPUT(STORED(RES
     if (in_floats) {
         const float factor = float_factor_of(total, scale);
         FOR_EACH_STEP (column, seg) {
-            const int share =
-                float_share(POWER_AT(column), factor, (int)zero_point, (int)result_sign_bit, BITS);
+            const int power = POWER_AT(column), zero = (int)zero_point, sign = (int)result_sign_bit;
+            const int share = divides ? divided_share(power, scale, total, zero, sign, BITS)
+                                      : float_share(power, factor, zero, sign, BITS);
             shares[column] = (STORED(RESULT))(share ^ result_sign_bit);
         }
         return;

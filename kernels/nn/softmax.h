@@ -50,3 +50,17 @@ INLINE int float_share(int power, float factor, int zero_point, int sign_bit, in
     const int whole = (int)bounded, nearest = whole + (bounded - (float)whole >= 0.5f);
     return clamp(sign_bit ? nearest + zero_point + sign_bit : (int)(bounded + 0.5f), 0, top);
 }
+
+INLINE long significand_of(int bits) { return (bits & 0x7fffff) | 0x800000; }
+
+/* ONNX Runtime's: the exact power * steps / total, with ties to even. Its total is so great that a
+ * subnormal power comes to nothing. */
+INLINE int divided_share(int power, float steps, float total, int zero_point, int sign_bit,
+                         int bits) {
+    const int shift = (as_int(total) >> 23) - (power >> 23) - (as_int(steps) >> 23) + 150;
+    const long top = significand_of(power) * significand_of(as_int(steps));
+    const long bottom = significand_of(as_int(total)) << clamp(shift, 0, 30);
+    const long whole = top / bottom, twice_left = 2 * (top - whole * bottom);
+    const int nearest = (int)whole + (twice_left + (whole & 1) > bottom);
+    return clamp(nearest + zero_point + sign_bit, 0, (1 << bits) - 1);
+}

@@ -1,8 +1,5 @@
 """Accumulators of any width in matmul and conv2d, and their overflows."""
 
-import re
-from pathlib import Path
-
 import clquant as clq
 import numpy as np
 import pytest
@@ -13,6 +10,7 @@ from tests.runtime.test_oclgrind import pytestmark as needs_oclgrind
 from tests.runtime.test_oclgrind import report_on
 from tests.runtime.test_plans import tiles
 from tests.support import SIGN_PAIRS, any_layout, assert_as_reference, assert_same, codes
+from tests.support.onnx_node import run_node, skip_unless_it_saturates
 
 SATURATING = Accumulator(16, "saturate")
 PAIRS = Accumulator(32, "wrap", block=2, block_bits=16)
@@ -256,29 +254,8 @@ def test_out_takes_int64_sums_and_int32_counts(ops, random):
 
 
 def onnx_runtimes_product(a, b, a_zero_point, b_zero_point, constant_weights):
-    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
-    processor = Path("/proc/cpuinfo")
-    flags = processor.read_text() if processor.exists() else ""
-    if "avx2" not in flags or re.search("vnni|amx", flags):
-        pytest.skip("ONNX Runtime saturates pairs only on x86 with AVX2 and without VNNI")
-    arrays = {"a": a, "b": b, "za": np.asarray(a_zero_point), "zb": np.asarray(b_zero_point)}
-    helper = onnx.helper
-    node = helper.make_node("MatMulInteger", list(arrays), ["y"])
-    constants = [onnx.numpy_helper.from_array(arrays.pop("b"), "b")] if constant_weights else []
-    graph = helper.make_graph(
-        [node],
-        "product",
-        [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-            for name, x in arrays.items()
-        ],
-        [helper.make_tensor_value_info("y", onnx.TensorProto.INT32, None)],
-        constants,
-    )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8)
-    options = runtime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return runtime.InferenceSession(model.SerializeToString(), options).run(None, arrays)[0]
+    skip_unless_it_saturates()
+    return run_node("MatMulInteger", [a, b, a_zero_point, b_zero_point], [1] * constant_weights)
 
 
 @pytest.mark.parametrize("shape", [(1, 64, 16), (1, 7, 3), (33, 257, 19), (8, 1030, 70)])

@@ -6,7 +6,7 @@
 #include "plan/copy.h"
 #include "plan/segments.h"
 
-enum { WRAPS, BITS, BLOCK, BLOCK_BITS, COUNTS };
+enum { WRAPS, BITS, BLOCK, BLOCK_BITS, COUNTS, RAW_PAIRS };
 enum { LARGEST_PRODUCT = 255 * 255 };
 
 static int64_t highest(int bits) { return INT64_MAX >> (64 - bits); }
@@ -55,6 +55,7 @@ clq_accumulator clq_accumulator_of(const clq_option *options, int64_t depth,
         .counts = options[COUNTS].integer != 0,
     };
     if (options[BITS].given) accumulator.summing = summing_for(&accumulator, depth, bias);
+    if (options[RAW_PAIRS].integer) accumulator.summing = CLQ_IN_PAIRS;
     return accumulator;
 }
 

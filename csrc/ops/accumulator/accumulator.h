@@ -5,15 +5,18 @@
 
 #include "ops/epilogue/epilogue.h"
 
-/* With `counts`, the result is the number of overflows in each sum. */
+/* With `counts`, the result is the number of overflows in each sum. With `raw_pairs`, the others
+ * are those of ops/matmul/saturating.c's sums. */
 #define CLQ_ACCUMULATOR_OPTIONS \
     CLQ_INTEGER_OPTION("wraps"), CLQ_INTEGER_OPTION("bits"), CLQ_INTEGER_OPTION("block"), \
-        CLQ_INTEGER_OPTION("block_bits"), CLQ_INTEGER_OPTION("counts")
-enum { CLQ_ACCUMULATOR_OPTION_COUNT = 5 };
+        CLQ_INTEGER_OPTION("block_bits"), CLQ_INTEGER_OPTION("counts"), \
+        CLQ_INTEGER_OPTION("raw_pairs")
+enum { CLQ_ACCUMULATOR_OPTION_COUNT = 6 };
 
 typedef enum {
     CLQ_CHECKED,  /* no accumulator was given: an overflow of int32 is an error */
     CLQ_AS_INT32, /* the fast product's result, as it is */
+    CLQ_IN_PAIRS, /* that of ops/matmul/saturating.c */
     CLQ_FOLDED,   /* the fast product's sums, brought to the width afterwards */
     CLQ_STEPPED,  /* one product at a time */
 } clq_summing;

@@ -64,8 +64,17 @@ static bool plan_stepped_product(clq_plan *plan, const clq_accumulator *accumula
     return kernel->schedule(plan, &launch, &kernel->tile, &size);
 }
 
+static bool plan_in_pairs(clq_plan *plan, clq_product *product) {
+    const clq_variant *chosen = plan->variant;
+    plan->variant = clq_saturating_kernel(plan, product->a.dtype, product->b.dtype);
+    const bool ok = clq_plan_product(plan, product);
+    plan->variant = chosen;
+    return ok;
+}
+
 bool clq_plan_accumulated_product(clq_plan *plan, const clq_accumulator *accumulator,
                                   clq_product product) {
+    if (accumulator->summing == CLQ_IN_PAIRS) return plan_in_pairs(plan, &product);
     const clq_output output = product.output;
     return clq_begin_accumulation(plan, accumulator, &product.output) &&
            (accumulator->summing == CLQ_STEPPED ? plan_stepped_product(plan, accumulator, &product)

@@ -204,6 +204,16 @@ static bool plan_bare_sums(clq_plan *plan, const clq_arguments *arguments,
     return plan_int32(plan, &bare, convolution, true, sums);
 }
 
+static bool plan_in_pairs(clq_plan *plan, clq_arguments *arguments, clq_convolution convolution,
+                          const clq_tensor *computed) {
+    const clq_variant *chosen = plan->variant;
+    plan->variant = clq_saturating_kernel(plan, convolution.x.dtype, convolution.w.dtype);
+    const bool ok = clq_plan_dense(plan, &convolution.x, convolution.x.dtype) &&
+                    plan_products(plan, arguments, &convolution, false, computed);
+    plan->variant = chosen;
+    return ok;
+}
+
 static clq_accumulator accumulator_of(const clq_arguments *arguments,
                                       const clq_convolution *convolution) {
     return clq_accumulator_of(&arguments->options[ACCUMULATOR], clq_convolution_depth(convolution),
@@ -214,6 +224,8 @@ static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convol
                       const clq_tensor *computed) {
     const clq_tensor *operands = arguments->operands;
     const clq_accumulator accumulator = accumulator_of(arguments, convolution);
+    if (accumulator.summing == CLQ_IN_PAIRS)
+        return plan_in_pairs(plan, arguments, *convolution, computed);
     if (accumulator.summing < CLQ_FOLDED) {
         return plan_int32(plan, arguments, convolution, accumulator.summing == CLQ_AS_INT32,
                           computed);

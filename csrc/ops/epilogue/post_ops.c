@@ -6,8 +6,26 @@
 #include "plan/copy.h"
 #include "plan/streams.h"
 
-const char *const clq_binary_methods[] = {"sum",         "difference",    "product",
-                                          "shifted_sum", "float_product", NULL};
+const char *const clq_binary_methods[] = {
+    "sum",       "difference",        "product",          "shifted_sum", "float_product",
+    "fused_sum", "swapped_fused_sum", "float_difference", NULL};
+
+static void swap_options(clq_option *options, int a, int b) {
+    const clq_option held = options[a];
+    options[a] = options[b];
+    options[b] = held;
+}
+
+bool clq_swap_binary_operands(clq_option *rule) {
+    int64_t *method = &rule[CLQ_BINARY_METHOD].integer;
+    if (*method == CLQ_DIFFERENCE || *method == CLQ_FLOAT_DIFFERENCE) return false;
+    if (*method == CLQ_FUSED_SUM || *method == CLQ_SWAPPED_FUSED_SUM)
+        *method = CLQ_FUSED_SUM + CLQ_SWAPPED_FUSED_SUM - *method;
+    swap_options(rule, CLQ_BINARY_A_MULTIPLIER, CLQ_BINARY_B_MULTIPLIER);
+    swap_options(rule, CLQ_BINARY_A_SHIFT, CLQ_BINARY_B_SHIFT);
+    swap_options(rule, CLQ_BINARY_A_ZERO_POINT, CLQ_BINARY_B_ZERO_POINT);
+    return true;
+}
 
 void clq_pass_binary_rule(clq_launch *launch, const clq_option *options) {
     const float scale = (float)options[CLQ_BINARY_SCALE].floating;

@@ -34,8 +34,21 @@ enum {
         CLQ_INTEGER_OPTION(prefix "low"), CLQ_INTEGER_OPTION(prefix "high"), \
         CLQ_FLOATING_OPTION(prefix "scale")
 
-enum { CLQ_SUM, CLQ_DIFFERENCE, CLQ_PRODUCT, CLQ_SHIFTED_SUM, CLQ_FLOAT_PRODUCT };
+enum {
+    CLQ_SUM,
+    CLQ_DIFFERENCE,
+    CLQ_PRODUCT,
+    CLQ_SHIFTED_SUM,
+    CLQ_FLOAT_PRODUCT,
+    CLQ_FUSED_SUM,
+    CLQ_SWAPPED_FUSED_SUM,
+    CLQ_FLOAT_DIFFERENCE,
+};
 extern const char *const clq_binary_methods[];
+
+/* Makes the options give the same results with a and b in each other's places. False for a
+ * difference, whose options it leaves as they are. */
+bool clq_swap_binary_operands(clq_option *rule);
 
 /* For a kernel's BINARY_RULE. */
 void clq_pass_binary_rule(clq_launch *launch, const clq_option *options);

@@ -177,7 +177,7 @@ static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
 }
 
 static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
-    return clq_is_skinny_product(plan, product, plan->variant->layout)
+    return !plan->variant->saturates && clq_is_skinny_product(plan, product, plan->variant->layout)
                ? plan_skinny(plan, product)
                : plan_on_variant(plan, product);
 }

@@ -55,4 +55,9 @@ typedef struct {
 
 extern const clq_variant_table clq_product_variants;
 
+/* ops/matmul/saturating.c: the sums of x86 without VNNI. Each neighbouring pair of raw products
+ * saturates at 16 bits, and the zero points come afterwards, as in any product. Such a kernel is no
+ * variant, since its bits differ, but it stands in for the plan's while a product is planned. */
+const clq_variant *clq_saturating_kernel(const clq_plan *plan, clq_dtype a, clq_dtype b);
+
 #endif

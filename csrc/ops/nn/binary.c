@@ -1,4 +1,6 @@
 /* Add, subtract and multiply, on codes that broadcast. */
+#include <string.h>
+
 #include "ops/chain/elementwise.h"
 #include "ops/chain/stage.h"
 #include "ops/common/checks.h"
@@ -38,12 +40,6 @@ static int first_varying_axis(const clq_tensor *view) {
     return axis;
 }
 
-static void swap_operands(clq_binary_rule *rule) {
-    const clq_binary_rule was = *rule;
-    for (int i = 0; i < 4; i++) rule->inputs[i] = was.inputs[i ^ 2];
-    for (int i = 0; i < 2; i++) rule->codes[i] = was.codes[i ^ 1];
-}
-
 /* If b repeats within an image, as a factor for each channel does, one piece of it serves. Any
  * other broadcast is written out. */
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
@@ -51,8 +47,10 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     (void)variant;
     const clq_tensor *operands = arguments->operands;
     const int64_t method = arguments->options[CLQ_BINARY_METHOD].integer;
+    clq_option rule[CLQ_BINARY_OPTION_COUNT];
+    memcpy(rule, arguments->options, sizeof rule);
     const bool swaps =
-        method != CLQ_DIFFERENCE && clq_count(&operands[A]) < clq_count(&operands[B]);
+        clq_count(&operands[A]) < clq_count(&operands[B]) && clq_swap_binary_operands(rule);
     const clq_tensor a = clq_broadcast_to(&operands[swaps ? B : A], &result->shape);
     clq_tensor b = clq_broadcast_to(&operands[swaps ? A : B], &result->shape);
     if (!clq_describe_pieces(&a, CLQ_PIECE, layer)) return false;
@@ -68,8 +66,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
         (void)clq_describe_pieces(&a, copies * period, layer);
     }
     row->kind = CLQ_ELEMENTWISE_LAYER;
-    clq_describe_rule(arguments->options, result->dtype, layer);
-    if (swaps) swap_operands(&row->stage.rule);
+    clq_describe_rule(rule, result->dtype, layer);
     layer->other = b;
     layer->cycles = (int64_t)row->x.channels * (method < CLQ_PRODUCT ? 3 : 1);
     return true;

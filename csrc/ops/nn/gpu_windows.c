@@ -1,5 +1,6 @@
 #include "ops/nn/gpu_windows.h"
 
+#include "ops/nn/nn.h"
 #include "plan/segments.h"
 
 /* A group takes at least the words of a memory sector, and an item at least a batch of loads. */
@@ -21,8 +22,9 @@ static int shares_of(const clq_plan *plan, const clq_windows *windows) {
 /* A mean of very many codes has the sums of columns, in which groups share a window too. */
 bool clq_suit_gpu_windows(const clq_plan *plan, const clq_windows *windows) {
     const clq_shape *x = &windows->x.shape;
-    if (clq_plans_for_cpu(plan) || x->size[3] % WORD || !clq_is_aligned(&windows->x, WORD) ||
-        clq_shape_product(x, 1, 4) >= INDEX_LIMIT || words_of(windows) >= INDEX_LIMIT) {
+    if (clq_plans_for_cpu(plan) || windows->pool.method == CLQ_FLOAT_AVERAGE || x->size[3] % WORD ||
+        !clq_is_aligned(&windows->x, WORD) || clq_shape_product(x, 1, 4) >= INDEX_LIMIT ||
+        words_of(windows) >= INDEX_LIMIT) {
         return false;
     }
     const int64_t shares = shares_of(plan, windows);
@@ -52,8 +54,6 @@ bool clq_plan_gpu_windows(clq_plan *plan, const clq_windows *windows) {
     clq_pass_divisor(&launch, size[2]);
     clq_pass_divisor(&launch, size[1]);
     clq_pass(&launch, work, sizeof work);
-    clq_pass(&launch, &windows->pool.method, sizeof windows->pool.method);
-    clq_pass(&launch, windows->pool.fixed, sizeof windows->pool.fixed);
-    clq_pass(&launch, windows->pool.floating, sizeof windows->pool.floating);
+    clq_pass_pooling(&launch, &windows->pool);
     return clq_plan_launch(plan, &launch, clq_divide_up(work[0], across), group);
 }

@@ -12,6 +12,12 @@ void clq_pass_int4(clq_launch *launch, const clq_option *first) {
     clq_pass(launch, values, sizeof values);
 }
 
+void clq_pass_pooling(clq_launch *launch, const clq_pooling *pool) {
+    clq_pass(launch, &pool->method, sizeof pool->method);
+    clq_pass(launch, pool->fixed, sizeof pool->fixed);
+    clq_pass(launch, pool->floating, sizeof pool->floating);
+}
+
 bool clq_check_table(const clq_tensor *table, clq_status *status) {
     return (table->shape.ndim == 1 && table->shape.size[0] == 256) ||
            clq_fail(status, CLQ_VALUE_ERROR,

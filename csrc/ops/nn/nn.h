@@ -16,6 +16,9 @@ void clq_pass_codes(clq_launch *launch, const clq_tensor *codes);
 /* Four neighbouring integer options, as an int4. */
 void clq_pass_int4(clq_launch *launch, const clq_option *first);
 
+/* Its method, and then an int4 and a float2. */
+void clq_pass_pooling(clq_launch *launch, const clq_pooling *pool);
+
 /* A ValueError unless the table has an entry for each 8-bit code. */
 bool clq_check_table(const clq_tensor *table, clq_status *status);
 

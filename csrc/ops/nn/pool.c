@@ -7,6 +7,7 @@
 
 /* The first four are pairs, (vertical, horizontal). */
 enum { SIZE = 0, STRIDE = 2, BEFORE = 4, AFTER = 6, LIMITS = 8, AVERAGES = 10 };
+enum { COUNT = AVERAGES + 1, ZERO_SUM, ZERO_POINT, SCALE, OUT_SCALE };
 
 static bool check_side(const clq_option *side, int64_t length, const char *name, int64_t *pooled,
                        clq_status *status) {
@@ -56,6 +57,13 @@ static void pass_pair(clq_launch *launch, const clq_option *first) {
     clq_pass(launch, pair, sizeof pair);
 }
 
+static clq_pooling pooling_of(const clq_option *options) {
+    return (clq_pooling){(int)options[AVERAGES].integer,
+                         {(int)options[COUNT].integer, 0, (int)options[ZERO_SUM].integer,
+                          (int)options[ZERO_POINT].integer},
+                         {(float)options[SCALE].floating, (float)options[OUT_SCALE].floating}};
+}
+
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
@@ -67,19 +75,19 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
         row->taps.stride[side] = (int)options[STRIDE + side].integer;
         row->taps.before[side] = (int)options[BEFORE + side].integer;
     }
-    row->pool.method = options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL;
-    return clq_describe_pool(x, &x->shape.size[1], &result->shape.size[1], options[LIMITS].integer,
+    row->pool = pooling_of(options);
+    return row->pool.method != CLQ_FLOAT_AVERAGE &&
+           clq_describe_pool(x, &x->shape.size[1], &result->shape.size[1], options[LIMITS].integer,
                              options[LIMITS + 1].integer, layer);
 }
 
 static clq_windows windows_of(const clq_arguments *arguments, const clq_tensor *result) {
     const clq_option *options = arguments->options;
-    clq_windows windows = {
-        .x = arguments->operands[0],
-        .result = *result,
-        .pool = {.method = options[AVERAGES].integer ? CLQ_AVERAGE_POOL : CLQ_MAX_POOL},
-        .low = (int32_t)options[LIMITS].integer,
-        .high = (int32_t)options[LIMITS + 1].integer};
+    clq_windows windows = {.x = arguments->operands[0],
+                           .result = *result,
+                           .pool = pooling_of(options),
+                           .low = (int32_t)options[LIMITS].integer,
+                           .high = (int32_t)options[LIMITS + 1].integer};
     for (int side = 0; side < 2; side++) {
         windows.size[side] = options[SIZE + side].integer;
         windows.stride[side] = options[STRIDE + side].integer;
@@ -102,7 +110,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     pass_pair(&launch, &options[STRIDE]);
     pass_pair(&launch, &options[BEFORE]);
     pass_pair(&launch, &options[LIMITS]);
-    clq_pass_long(&launch, options[AVERAGES].integer);
+    clq_pass_pooling(&launch, &windows.pool);
     return clq_plan_vectors(plan, &launch, clq_shape_product(&results[0].shape, 0, 3),
                             x->shape.size[3]);
 }
@@ -123,7 +131,9 @@ const clq_operator clq_op_nn_pool = {
     .name = "nn_pool",
     .operands = {{"x", CLQ_BYTES, CLQ_DENSE}},
     .options = {PAIR("height", "width"), PAIR("row_stride", "column_stride"), PAIR("top", "left"),
-                PAIR("bottom", "right"), PAIR("low", "high"), CLQ_INTEGER_OPTION("averages")},
+                PAIR("bottom", "right"), PAIR("low", "high"), CLQ_INTEGER_OPTION("averages"),
+                CLQ_INTEGER_OPTION("count"), PAIR("zero_sum", "zero_point"),
+                CLQ_FLOATING_OPTION("scale"), CLQ_FLOATING_OPTION("out_scale")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

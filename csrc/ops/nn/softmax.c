@@ -1,12 +1,13 @@
 /* Softmax along the last axis. The type of the table of exponentials chooses the arithmetic.
- * Only the one in floats reads the result's scale and zero point. */
+ * Only the one in floats reads the result's scale and zero point. If it `divides`, that scale is
+ * the count of steps in 1. */
 #include "ops/chain/elementwise.h"
 #include "ops/common/checks.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
 
 enum { X, TABLE };
-enum { DTYPE, SCALE, ZERO_POINT };
+enum { DTYPE, SCALE, ZERO_POINT, DIVIDES };
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *x = &arguments->operands[X];
@@ -25,8 +26,9 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     clq_descriptor *row = &layer->descriptor;
     row->kind = CLQ_SOFTMAX_LAYER;
     row->softmax =
-        (clq_softmax){table->dtype == CLQ_FLOAT32, (int)arguments->options[ZERO_POINT].integer,
-                      clq_sign_bit(result->dtype), (float)arguments->options[SCALE].floating};
+        (clq_softmax){table->dtype == CLQ_FLOAT32, (int)arguments->options[DIVIDES].integer,
+                      (int)arguments->options[ZERO_POINT].integer, clq_sign_bit(result->dtype),
+                      (float)arguments->options[SCALE].floating};
     layer->sources[CLQ_SOURCE_TABLE] = *table;
     layer->constant_bytes = clq_byte_count(table);
     layer->constant_parts = 1;
@@ -46,6 +48,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_tensor(&launch, &results[0]);
     clq_pass_long(&launch, type->kind == 'i' ? INT64_C(1) << (8 * type->size - 1) : 0);
     clq_pass_long(&launch, table->dtype == CLQ_FLOAT32);
+    clq_pass_long(&launch, arguments->options[DIVIDES].integer);
     clq_pass(&launch, &scale, sizeof scale);
     clq_pass_long(&launch, arguments->options[ZERO_POINT].integer);
     /* Larger teams end sooner, but only while the device has items to spare. */
@@ -66,7 +69,8 @@ const clq_operator clq_op_nn_softmax = {
                  {"table", CLQ_ONLY(CLQ_INT32) | CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
     .options = {{.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES | CLQ_ONLY(CLQ_INT16)},
                 CLQ_FLOATING_OPTION("scale"),
-                CLQ_INTEGER_OPTION("zero_point")},
+                CLQ_INTEGER_OPTION("zero_point"),
+                CLQ_INTEGER_OPTION("divides")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

@@ -8,10 +8,20 @@
 
 typedef JOIN(int, WORDS) words;
 
-/* Adds four products of bytes to each sum, and wraps. */
+#ifdef SATURATES_PAIRS
+__constant words SHORT_ONES = 0x10001;
+#endif
+
+/* Adds four products of bytes to each sum, and wraps. With SATURATES_PAIRS it is AVX2's stand-in.
+ */
 INLINE words vpdpbusd(words sums, words unsigned_bytes, words signed_bytes) {
 #ifdef EMULATE
     sums = emulated_dot(sums, unsigned_bytes, false, signed_bytes, true);
+#elif defined(SATURATES_PAIRS)
+    words pairs;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(sums), "=&x"(pairs)
+            : "x"(unsigned_bytes), "x"(signed_bytes), "m"(SHORT_ONES));
 #elif WORDS == 16
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(unsigned_bytes), "v"(signed_bytes));
 #else

@@ -245,6 +245,17 @@ class Accumulator:
         return f"Accumulator(bits={self.bits}, overflow={self.overflow!r}{given})"
 
 
+class RawPairs(Accumulator):
+    """That of x86 without VNNI. The pairs that saturate are products of the codes as they are, with
+    a padded pixel as its zero point, and the zero points' terms are added afterwards."""
+
+    def __repr__(self) -> str:
+        return "SATURATING_PAIRS"
+
+
+SATURATING_PAIRS = RawPairs(32, "wrap", block=2, block_bits=16)
+
+
 def accumulator_arguments(accumulator: Accumulator | None, label: str) -> dict[str, Any]:
     if accumulator is None:
         return {"wraps": False}
@@ -255,4 +266,5 @@ def accumulator_arguments(accumulator: Accumulator | None, label: str) -> dict[s
         "bits": accumulator.bits,
         "block": accumulator.block,
         "block_bits": accumulator.block_bits,
+        "raw_pairs": isinstance(accumulator, RawPairs) or None,
     }

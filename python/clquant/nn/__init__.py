@@ -1,8 +1,8 @@
 """The operators that lie between the products of an 8-bit model.
 
 Codes are int8 or uint8, and each array has one scale and one zero point. `match="reference"` gives
-the bits of LiteRT's reference kernels, and `match="xnnpack"` those of its default delegate.
-docs/reference/nn.md has the formulas.
+the bits of LiteRT's reference kernels, `match="xnnpack"` those of its default delegate, and
+`match="onnxruntime"` those of ONNX Runtime on x86. docs/reference/nn.md has the formulas.
 """
 
 from clquant.nn._activations import activate, logistic, lookup, rescale, tanh

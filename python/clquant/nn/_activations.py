@@ -12,7 +12,7 @@ from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
 from clquant._runtime._results import Operator
-from clquant.nn import _codes, _tables
+from clquant.nn import _codes, _onnxruntime, _tables
 
 # Above the least code.
 _USUAL_ZERO_POINTS = {"nn.logistic": 0, "nn.tanh": 128}
@@ -37,8 +37,10 @@ def _tabulated(
     before = _codes.coding(x_dtype, *source, f"{label}: x")
     after = _codes.coding(dtype, scale, zero_point, f"{label}: out")
     _codes.check_ratio(before.scale, after, label)
-    xnnpack = _codes.is_xnnpack(match, label)
-    if activation is None:
+    xnnpack = _codes.runtime(match, label) == "xnnpack"
+    if match == "onnxruntime":
+        table = _onnxruntime.activation_table(activation or Activation("identity"), before, after)
+    elif activation is None:
         table = _tables.rescaling_table(before, after, xnnpack)
     else:
         table = _tables.activation_table(activation, before, after, xnnpack)
@@ -106,8 +108,8 @@ def activate(
         The value of one step of `x`, and of the result.
     x_zero_point, out_zero_point : int, optional
         The code for zero in `x`, and in the result.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -148,8 +150,8 @@ _SECTIONS = """
         The value of one step of the result.
     out_zero_point : int, optional
         The code for zero in the result.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -240,8 +242,8 @@ def rescale(
         The code for zero in `x`, and in the result.
     dtype : dtype, optional
         int8 or uint8. The default is x's type.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call
 from clquant._runtime._results import Operator
-from clquant.nn import _codes
+from clquant.nn import _codes, _onnxruntime
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import split
 
@@ -44,6 +45,21 @@ def _product(a: Coding, b: Coding, out: Coding, xnnpack: bool) -> dict[str, Any]
     return {"method": "product", **_multiplier(float(a.scale) * float(b.scale) / float(out.scale))}
 
 
+def _constants(
+    name: str, a: Coding, b: Coding, out: Coding, match: str, swaps: bool
+) -> dict[str, Any]:
+    if match != "onnxruntime":
+        xnnpack = match == "xnnpack"
+        if name == "mul":
+            return _product(a, b, out, xnnpack)
+        return _sum(a, b, out, name == "sub", xnnpack)
+    if name == "mul":
+        return _onnxruntime.product_constants(a, b, out)
+    if name == "sub":
+        return _onnxruntime.difference_constants(a, b, out)
+    return _onnxruntime.sum_constants(a, b, out, swaps)
+
+
 _SECTIONS = """
     Parameters
     ----------
@@ -55,8 +71,8 @@ _SECTIONS = """
         The code for zero in each operand, and in the result.
     clamp : (int, int), optional
         The least and greatest codes of the result, as a fused activation sets them.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -76,7 +92,7 @@ _SECTIONS = """
 """
 
 
-def _described(name: str, doc: str) -> Operator[...]:
+def _describer(name: str, *, may_swap: bool = True) -> Callable[..., Call]:
     """The three operators differ only in their names and their constants."""
     label = f"nn.{name}"
 
@@ -101,18 +117,26 @@ def _described(name: str, doc: str) -> Operator[...]:
         right = _codes.coding(b_dtype, b_scale, b_zero_point, f"{label}: b")
         result = _codes.coding(dtype, out_scale, out_zero_point, f"{label}: out")
         low, high = _arguments.clamped(_dtypes.limits(dtype), clamp, label)
-        xnnpack = _codes.is_xnnpack(match, label)
-        if name == "mul":
-            _codes.check_ratio(left.scale * right.scale, result, label)
-            constants = _product(left, right, result, xnnpack)
-        else:
-            _codes.check_ratio(max(left.scale, right.scale), result, label)
-            constants = _sum(left, right, result, name == "sub", xnnpack)
-        constants |= {"a_zero_point": left.zero_point, "b_zero_point": right.zero_point}
+        match = _codes.runtime(match, label)
+        step = left.scale * right.scale if name == "mul" else max(left.scale, right.scale)
+        _codes.check_ratio(step, result, label)
+        swaps = may_swap and _onnxruntime.swaps_addends(a_codes.shape, b_codes.shape)
+        constants = {"a_zero_point": left.zero_point, "b_zero_point": right.zero_point}
         constants |= {"zero_point": result.zero_point, "low": low, "high": high}
+        constants |= _constants(name, left, right, result, match, swaps)
         return _codes.call("nn_binary", label, out, variant, a=a_codes, b=b_codes, **constants)
 
-    return _codes.named_operator("nn_binary", name, doc, describe)
+    return describe
+
+
+def _described(name: str, doc: str) -> Operator[...]:
+    return _codes.named_operator("nn_binary", name, doc, _describer(name))
+
+
+def ordered_add(a: Input, b: Input, **keywords: Any) -> Any:
+    """`add` for a caller whose axes are in another order than ONNX Runtime's, and that has put the
+    operands in that runtime's order itself."""
+    return _describer("add", may_swap=False)(a, b, **keywords).run()
 
 
 add = _described(

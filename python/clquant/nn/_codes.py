@@ -68,10 +68,22 @@ def check_ratio(scale: float | np.float32, out: Coding, label: str) -> None:
         )
 
 
-def is_xnnpack(match: Any, label: str) -> bool:
-    if not isinstance(match, str) or match not in ("reference", "xnnpack"):
-        raise ValueError(f'{label}: match must be "reference" or "xnnpack", not {match!r}')
-    return match == "xnnpack"
+def runtime(match: Any, label: str) -> str:
+    if not isinstance(match, str) or match not in ("reference", "xnnpack", "onnxruntime"):
+        raise ValueError(
+            f'{label}: match must be "reference" or "xnnpack" for LiteRT, or "onnxruntime", '
+            f"not {match!r}"
+        )
+    return match
+
+
+def result_coding(x: Coding, scale: Any, zero_point: Any, label: str) -> Coding:
+    """What is not given is x's."""
+    scale = x.scale if scale is None else scale
+    zero_point = x.zero_point if zero_point is None else zero_point
+    found = coding(x.dtype, scale, zero_point, f"{label}: out")
+    check_ratio(x.scale, found, label)
+    return found
 
 
 def axis_of(axis: Any, ndim: int, label: str) -> int:

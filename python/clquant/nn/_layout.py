@@ -17,7 +17,7 @@ from clquant._runtime._arguments import Input, Operand, Output
 from clquant._runtime._array import Array, Spec
 from clquant._runtime._call import Call, operator, operator_giving
 from clquant._runtime._results import Joined
-from clquant.nn import _codes, _tables
+from clquant.nn import _codes, _onnxruntime, _tables
 
 # Under a name of its own, since a plan takes each `Input` for one array.
 Several: TypeAlias = Sequence[Input]
@@ -207,6 +207,7 @@ def concatenate(
     x_zero_points: Sequence[int] | None = None,
     out_scale: float | None = None,
     out_zero_point: int = 0,
+    match: str = "reference",
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
@@ -227,6 +228,8 @@ def concatenate(
         The result's scale. It goes with `x_scales`.
     out_zero_point : int, optional
         The result's zero point.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose rescaling to give: LiteRT's, for either of the first two, or ONNX Runtime's.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -251,6 +254,7 @@ def concatenate(
     [5, 10, 30]
     """
     parts, dtype, axis = _parts(arrays, axis)
+    is_litert = _codes.runtime(match, _JOINING) != "onnxruntime"
     if x_scales is None and x_zero_points is None and out_scale is None and out_zero_point == 0:
         return _joining(parts, None, axis, out, variant)
     _codes.codes(parts[0], f"{_JOINING}: to be rescaled, each array")
@@ -267,5 +271,6 @@ def concatenate(
         for scale, zero_point in zip(scales, zero_points, strict=True)
     ]
     _codes.check_ratio(max(each.scale for each in codings), after, _JOINING)
-    tables = np.stack([_tables.joining_table(each, after) for each in codings])
+    table_of = _tables.joining_table if is_litert else _onnxruntime.rescaling_table
+    tables = np.stack([table_of(each, after) for each in codings])
     return _joining(parts, None if set(codings) == {after} else tables, axis, out, variant)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from clquant._base import _dtypes
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
-from clquant.nn import _codes, _libm
+from clquant.nn import _codes, _libm, _onnxruntime
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, shifted_right, split, times
 
@@ -63,6 +63,13 @@ def softmax_arguments(x_scale: Any, beta: Any, out: Coding, in_floats: bool) -> 
     return {"table": table, **out._asdict()}
 
 
+def _onnxruntime_arguments(x_scale: Any, beta: Any, out: Coding, length: int) -> dict[str, Any]:
+    scale = _codes.one_scale(x_scale, f"{_LABEL}: x_scale")
+    table = _onnxruntime.softmax_table(scale * _codes.one_scale(beta, f"{_LABEL}: beta"), length)
+    steps = out._replace(scale=np.floor(1 / out.scale))
+    return {"table": table, "divides": True, **steps._asdict()}
+
+
 @operator("nn_softmax", prefix="nn.")
 def softmax(
     x: Input,
@@ -70,6 +77,8 @@ def softmax(
     x_scale: float,
     beta: float = 1.0,
     dtype: DTypeLike | None = None,
+    out_scale: float | None = None,
+    out_zero_point: int | None = None,
     match: str = "reference",
     out: Output = None,
     variant: str | None = None,
@@ -86,8 +95,13 @@ def softmax(
         A positive factor.
     dtype : dtype, optional
         int8, uint8 or int16. The default is x's type.
-    match : {"reference", "xnnpack"}, optional
-        Whose bits to give: those of LiteRT's reference kernels, or of its default interpreter.
+    out_scale : float, optional
+        The value of one step of the result: by default 1/256, or 1/65536 for int16. Only
+        `match="onnxruntime"` takes another.
+    out_zero_point : int, optional
+        The code for zero in the result: by default the least. Only that `match` takes another.
+    match : {"reference", "xnnpack", "onnxruntime"}, optional
+        Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -96,15 +110,14 @@ def softmax(
     Returns
     -------
     ndarray or Array
-        Codes of x's shape. Their zero point is the least code, and their scale is 1/256, or 1/65536
-        for int16.
+        Codes of x's shape.
 
     Raises
     ------
     TypeError
         If `x` or `dtype` is none of those types.
     ValueError
-        If `x` has no axes, or `x_scale` or `beta` is out of range.
+        If `x` has no axes, or a scale, the zero point or `beta` is out of range.
 
     Examples
     --------
@@ -115,6 +128,15 @@ def softmax(
     if dtype is not None:
         name = _dtypes.one_of(dtype, (*_codes.BYTES, "int16"), f"{_LABEL}: dtype")
     low, high = _dtypes.limits(name)
-    shares = Coding(name, np.float32(1 / (high - low + 1)), low)
-    arguments = softmax_arguments(x_scale, beta, shares, _codes.is_xnnpack(match, _LABEL))
+    usual = Coding(name, np.float32(1 / (high - low + 1)), low)
+    shares = _codes.result_coding(usual, out_scale, out_zero_point, _LABEL)
+    if _codes.runtime(match, _LABEL) == "onnxruntime":
+        arguments = _onnxruntime_arguments(x_scale, beta, shares, math.prod(codes.shape[-1:]))
+    elif shares == usual:
+        arguments = softmax_arguments(x_scale, beta, shares, match == "xnnpack")
+    else:
+        raise ValueError(
+            f"{_LABEL}: LiteRT's {name} results have the scale 1/{high - low + 1} and the zero "
+            f'point {low}. For others, use nn.rescale or match="onnxruntime"'
+        )
     return _codes.call("nn_softmax", _LABEL, out, variant, x=codes, **arguments)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from clquant._ops.accumulator import Accumulator
+from clquant._ops.accumulator import Accumulator, RawPairs
 from clquant.reference._epilogue import apply_stage
 from clquant.reference._operator import Values, int64_or_zero
 
@@ -26,6 +26,8 @@ class Terms:
     shape: tuple[int, ...]
     arranged: Callable[[Values], Values]
     """Gives a result the operator's own axes."""
+    raw_products: Iterator[Values]
+    """As `products`, but of the codes with their zero points left on."""
 
 
 def fitting(sums: Any, label: str) -> Any:
@@ -73,7 +75,11 @@ def overflows(terms: Terms, bias: Any, accumulator: Accumulator) -> Values:
 
 def accumulated(terms: Terms, bias: Any, accumulator: Accumulator | None, stage: Any) -> Values:
     rule = accumulator or Accumulator()
-    if rule.overflow == "wrap" and rule.block_bits is None:  # in any order, the same
+    if isinstance(rule, RawPairs):
+        pairs = (first + next(terms.raw_products, 0) for first in terms.raw_products)
+        lost = sum(pair - _fitted(pair, 16, "saturate") for pair in pairs)
+        held = _fitted(terms.sums() - lost + int64_or_zero(bias), 32, "wrap")
+    elif rule.overflow == "wrap" and rule.block_bits is None:  # in any order, the same
         sums = terms.sums() if accumulator else fitting(terms.sums(), terms.label)
         held = _fitted(sums + int64_or_zero(bias), rule.bits, "wrap")
     else:

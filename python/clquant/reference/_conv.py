@@ -65,23 +65,24 @@ def conv2d_terms(
     x_zero_point: Any,
     w_zero_point: Any,
 ) -> Terms:
-    x = _channels_last(x, layout) - float(int64_or_zero(x_zero_point).item())
-    w = _channels_last(w, layout) - int64_or_zero(w_zero_point).reshape(-1, 1, 1, 1).astype(
-        np.float64
-    )
+    x_zero, raw_w = int64_or_zero(x_zero_point).item(), _channels_last(w, layout)
+    x = _channels_last(x, layout) - float(x_zero)
+    w = raw_w - int64_or_zero(w_zero_point).reshape(-1, 1, 1, 1).astype(np.float64)
     operands = x, w, stride, padding, dilation, groups
-    products = (
-        _joined(int64(inputs[..., channel, None]) * int64(weights[..., channel]))
-        for inputs, weights in _taps(*operands)
-        for channel in range(w.shape[3])
-    )
+
+    def products(filters: Values, added_to_x: int) -> Iterator[Values]:
+        for inputs, weights in _taps(x, filters, *operands[2:]):
+            for k in range(w.shape[3]):
+                yield _joined(int64(inputs[..., k, None] + added_to_x) * int64(weights[..., k]))
+
     shape = (*next(_taps(*operands))[0].shape[:3], len(w))
     return Terms(
         "conv2d",
         lambda: int64(_sums(*operands)),
-        products,
+        products(w, 0),
         shape,
         lambda result: _in_layout(result, layout),
+        products(raw_w, x_zero),
     )
 
 

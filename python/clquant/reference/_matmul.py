@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -28,20 +29,26 @@ def batches_of(left: Any, right: Any) -> tuple[int, ...]:
     return tuple((left[..., :0, :0] + right[..., :0, :0]).shape[:-2])
 
 
+def _products(left: Any, right: Any) -> Iterator[Values]:
+    for k in range(left.shape[-1]):
+        yield int64(left[..., k, None]) * int64(right[..., None, k, :])
+
+
 def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     a, b = np.asarray(a), np.asarray(on_host(b))
-    left = np.atleast_2d(a) - int64_or_zero(a_zero_point)[..., None].astype(np.float64)
-    right = b[:, None] if b.ndim == 1 else b
-    right = right - np.atleast_1d(int64_or_zero(b_zero_point))[..., None, :].astype(np.float64)
+    rows, columns = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
+    left = rows - int64_or_zero(a_zero_point)[..., None].astype(np.float64)
+    right = columns - np.atleast_1d(int64_or_zero(b_zero_point))[..., None, :].astype(np.float64)
     batches = batches_of(left, right)
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     return Terms(
         "matmul",
         # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
         lambda: int64(left @ right),
-        (int64(left[..., k, None]) * int64(right[..., None, k, :]) for k in range(a.shape[-1])),
+        _products(left, right),
         (*batches, left.shape[-2], right.shape[-1]),
         lambda result: result.squeeze(vector_axes),
+        _products(rows, columns),
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from clquant import nn as device
 from clquant._ops.epilogue import Activation
-from clquant.nn import _libm
+from clquant.nn import _libm, _onnxruntime
 from clquant.reference._epilogue import activated
 from clquant.reference._operator import (
     OnHost,
@@ -23,6 +23,7 @@ from clquant.reference._quantize import rounded
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
+    quantized,
     rounded_twice,
     scaled,
     ties_away,
@@ -98,6 +99,10 @@ def _integer_steps(x: Values, activation: Activation, before: Any, after: Any, m
 def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, match: str) -> Any:
     (before, after), dtype = float32(scales), type_of(x)
     centred, zero_point = int64(x) - int(zero_points[0]), int(zero_points[1])
+    if match == "onnxruntime":
+        own = _onnxruntime.FUNCTIONS[activation.name]
+        floats = own(float32(centred) * before, *float32([activation.a or 0, activation.b or 0]))
+        return quantized(floats, after, zero_point, dtype)
     steps = _integer_steps(centred, activation, before, after, match)
     if steps is not None:
         return as_codes(steps + zero_point, dtype)
@@ -160,6 +165,8 @@ def rescale(
 ) -> Any:
     dtype = type_of(x) if dtype is None else np.dtype(dtype)
     centred, (before, after) = int64(x) - int(x_zero_point), float32([x_scale, out_scale])
+    if match == "onnxruntime":
+        return quantized(float32(centred) * before, after, out_zero_point, dtype)
     if match == "xnnpack" and dtype == type_of(x) and 1 / 256 <= before / after <= 128:
         steps = _coarsely(centred, before / after)
     else:

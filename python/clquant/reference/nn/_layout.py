@@ -7,7 +7,7 @@ import numpy as np
 from clquant import nn as device
 from clquant.reference._operator import float32, int64, on_host, reference_of
 from clquant.reference._quantize import rounded
-from clquant.reference.nn._steps import as_codes, type_of
+from clquant.reference.nn._steps import as_codes, quantized, type_of
 
 
 @reference_of(device.pad)
@@ -26,12 +26,22 @@ def transpose(x: Any, axes: Any) -> Any:
 
 @reference_of(device.concatenate)
 def concatenate(
-    arrays: Any, axis: int, x_scales: Any, x_zero_points: Any, out_scale: Any, out_zero_point: int
+    arrays: Any,
+    axis: int,
+    x_scales: Any,
+    x_zero_points: Any,
+    out_scale: Any,
+    out_zero_point: int,
+    match: str,
 ) -> Any:
     parts = [on_host(each) for each in arrays]
     for index, scale in enumerate(() if x_scales is None else float32(x_scales)):
+        codes, dtype = float32(parts[index]), type_of(parts[index])
+        zero_point = float32(0 if x_zero_points is None else x_zero_points[index])
+        if match == "onnxruntime":
+            parts[index] = quantized((codes - zero_point) * scale, out_scale, out_zero_point, dtype)
+            continue
         ratio = scale * np.reciprocal(float32(out_scale))
-        bias = -float32(0 if x_zero_points is None else x_zero_points[index]) * ratio
-        steps = rounded(float32(parts[index]) * ratio + bias, "half_away")
-        parts[index] = as_codes(steps + int(out_zero_point), type_of(parts[index]))
+        steps = rounded(codes * ratio - zero_point * ratio, "half_away")
+        parts[index] = as_codes(steps + int(out_zero_point), dtype)
     return np.concatenate(parts, axis)

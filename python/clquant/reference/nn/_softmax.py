@@ -61,13 +61,32 @@ def _float_shares(below: Values, scale: Any, dtype: np.dtype[Any]) -> Any:
     return np.floor((shares if dtype == np.uint8 else shares.astype(np.float64)) + 0.5)
 
 
+def _divided_shares(below: Values, scale: float, out_scale: Any) -> Any:
+    top = _libm.apply("logf", np.finfo(np.float32).max / float32(max(below.shape[-1], 1)))
+    exps = float32(np.exp(((float(top) - 5) / scale - below) * scale))
+    sums = np.cumsum(exps, axis=-1)[..., -1:]
+    return np.rint(exps.astype(np.float64) * np.floor(1 / float32(out_scale)) / sums)
+
+
 @reference_of(device.softmax)
-def softmax(x: Any, x_scale: float, beta: float, dtype: Any, match: str) -> Any:
+def softmax(
+    x: Any,
+    x_scale: float,
+    beta: float,
+    dtype: Any,
+    out_scale: float | None,
+    out_zero_point: int | None,
+    match: str,
+) -> Any:
     dtype = type_of(x) if dtype is None else np.dtype(dtype)
     below = int64(x).max(-1, keepdims=True, initial=-128) - int64(x)
-    if match == "xnnpack":
+    if match == "onnxruntime":
+        scale = float(float32(x_scale) * float32(beta))
+        shares = _divided_shares(below, scale, out_scale or 1 / 256**dtype.itemsize)
+    elif match == "xnnpack":
         shares = _float_shares(below, float32(x_scale) * float32(beta), dtype)
     else:
         scale = float(float32(x_scale)) * float(float32(beta))
         shares = _fixed_point_shares(below, scale, 8 * dtype.itemsize)
-    return as_codes(shares + np.iinfo(dtype).min, dtype)
+    zero_point = np.iinfo(dtype).min if out_zero_point is None else int(out_zero_point)
+    return as_codes(shares + zero_point, dtype)

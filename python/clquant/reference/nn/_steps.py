@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clquant.reference._operator import Values, int64, on_host
+from clquant.reference._operator import Values, float32, int64, on_host
 from clquant.reference._quantize import code_limits, quantize_multiplier
 
 
@@ -16,6 +16,12 @@ def type_of(x: Any) -> np.dtype[Any]:
 
 def as_codes(values: Any, dtype: Any, clamp: Any = None) -> Any:
     return np.clip(values, *code_limits(dtype, None, clamp)).astype(dtype)
+
+
+def quantized(floats: Any, scale: Any, zero_point: Any, dtype: Any) -> Any:
+    """As ONNX Runtime's QuantizeLinear, in which a NaN is the least code."""
+    steps = np.where(np.isnan(floats), -np.inf, np.rint(floats / float32(scale)))
+    return as_codes(steps + int(zero_point), dtype)
 
 
 def ties_up(x: Any, exponent: int) -> Any:

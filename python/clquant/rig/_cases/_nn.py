@@ -9,7 +9,7 @@ from clquant.rig._case import Case
 from clquant.rig._cases._draw import Draw
 
 _IMAGE = (2, 7, 9, 37)
-_MATCHES = ("reference", "xnnpack")
+_MATCHES = ("reference", "xnnpack", "onnxruntime")
 _SOURCE: dict[str, Any] = {"x_scale": 0.03, "x_zero_point": -5}
 _TARGET: dict[str, Any] = {"out_scale": 0.05, "out_zero_point": 7}
 
@@ -58,6 +58,8 @@ def _windows_and_layouts() -> Iterator[Case]:
             yield d.case(x=x, size=(2, 3), stride=(2, 1), padding="same", quick=quick)
         d = Draw(f"nn.{op}", "words")  # of four channels, which a GPU's items share
         yield d.case(x=d.codes((2, 13, 11, 24)), size=(7, 5), stride=4, padding="same")
+    d = Draw("nn.average_pool2d", "onnxruntime")
+    yield d.case(x=d.codes(_IMAGE), size=3, padding=1, **_SOURCE, **_TARGET, match="onnxruntime")
     d = Draw("nn.mean", "words")
     yield d.case(x=d.codes((2, 13, 11, 24)), axis=(1, 2), **_SOURCE, **_TARGET)
     d = Draw("nn.pad", "tails")
