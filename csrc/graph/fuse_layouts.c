@@ -114,7 +114,10 @@ typedef struct {
 static bool read_code(const clq_node *node, const char *name, int64_t *code) {
     const clq_tensor *operand = &node->arguments.operands[clq_operand_place(node, name)];
     const uint64_t bits = operand->host ? clq_scalar_bits(operand) : 0;
-    *code = operand->dtype == CLQ_INT8 ? (int64_t)(bits ^ 0x80U) - 0x80 : (int64_t)bits;
+    const uint64_t sign = operand->dtype == CLQ_INT8    ? 0x80
+                          : operand->dtype == CLQ_INT16 ? 0x8000
+                                                        : 0;
+    *code = (int64_t)(bits ^ sign) - (int64_t)sign;
     return operand->host || !clq_is_given(operand);
 }
 

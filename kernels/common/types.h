@@ -39,6 +39,7 @@
 #define dtype_uint16_stored ushort
 #define dtype_int32_stored int
 #define dtype_uint32_stored uint
+#define dtype_int64_stored long
 #define dtype_uint64_stored ulong
 #define dtype_float16_stored ushort
 #define dtype_bfloat16_stored ushort
@@ -94,6 +95,7 @@ DEFINE_VALUE_AT(ushort, ushort)
 DEFINE_VALUE_AT(int, uint)
 DEFINE_VALUE_AT(uint, uint)
 DEFINE_VALUE_AT(float, uint)
+DEFINE_VALUE_AT(long, ulong)
 DEFINE_VALUE_AT(ulong, ulong)
 
 /* For CPUs: one store, where PoCL's vstore would write bytes one by one. */

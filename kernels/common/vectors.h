@@ -58,6 +58,7 @@ DEFINE_ACCESS(uchar)
 DEFINE_ACCESS(short)
 DEFINE_ACCESS(ushort)
 DEFINE_ACCESS(int)
+DEFINE_ACCESS(long)
 DEFINE_ACCESS(float)
 
 /* Whatever they are stored as, integers are worked on as int and floats as float. */

@@ -10,7 +10,11 @@
 typedef floatv terms;
 #define WIDENED(stored, zero_point) JOIN(widen_, FLOAT)(stored)
 #else
+#ifdef WIDE_SUMS
+#include "epilogue/wide_sums.h"
+#else
 #include "epilogue/epilogue.h"
+#endif
 #define ZERO_POINTS PARAMETER(x_zero_point), PARAMETER(w_zero_point),
 typedef uintv terms;
 #define WIDENED(stored, zero_point) AS(uint)(CONVERT(int)(stored) - (zero_point))
@@ -44,6 +48,9 @@ KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long cha
         UNROLLED for (int lane = 0; lane < LANES; lane++)
             firsts[lane] = (int)min(filter + lane, seg.end - 1) / group.y * inputs;
         terms sums = 0;
+#ifdef WIDE_SUMS
+        intv high = 0; /* `sums` wraps, but with this it still tells what the low bytes add up to */
+#endif
         for (int down = 0; down < shape.taps.x; down++) {
             for (int across = 0; across < shape.taps.y; across++) {
                 const int2 place = own.corner + (int2)(down, across) * shape.dilation;
@@ -53,12 +60,23 @@ KERNEL run(INPUT(STORED(A), x), INPUT(STORED(B), w), IMAGE, int2 group, long cha
                 __global const STORED(B) *weights =
                     TENSOR(w) + (down * shape.taps.y + across) * inputs * row_length + filter;
                 for (int input = 0; input < inputs; input++) {
-                    sums += WIDENED(read_channels(pixel + input, filter, count, firsts), x_zero) *
-                            WIDENED(READ(STORED(B))(weights + input * row_length, count), w_zero);
+                    const terms products =
+                        WIDENED(read_channels(pixel + input, filter, count, firsts), x_zero) *
+                        WIDENED(READ(STORED(B))(weights + input * row_length, count), w_zero);
+                    sums += products;
+#ifdef WIDE_SUMS
+                    high += AS(int)(products) >> 8;
+#endif
                 }
             }
         }
         const column_terms columns = load_column_terms(&stage, 0, filter, 0, count);
-        finish(&stage, &row, &columns, AS(int)(sums), seg.row * row_length + filter, count);
+        const long index = seg.row * row_length + filter;
+#ifdef WIDE_SUMS
+        const intv low = AS(int)(sums - (AS(uint)(high) << 8));
+        finish_planes(&stage, &row, &columns, high, low, index, count);
+#else
+        finish(&stage, &row, &columns, AS(int)(sums), index, count);
+#endif
     }
 }

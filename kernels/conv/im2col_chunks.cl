@@ -19,19 +19,19 @@ INLINE __global const uchar *run_at(const runs *all, const geometry *shape, uint
     return all->image + pixel_index(0, place, shape->size) * all->pixel_size;
 }
 
-INLINE uchar16 read_chunk(const runs *all, const geometry *shape, uint first_byte, uchar padding) {
+INLINE uchar16 read_chunk(const runs *all, const geometry *shape, uint first_byte, uchar2 padding) {
     uint index = first_byte / all->size;
     int within = (int)(first_byte - index * all->size);
     __global const uchar *run = run_at(all, shape, index);
     if (within + 16 <= all->size && (size_t)(run + within) % 16 == 0) {
-        return run ? *(__global const uchar16 *)(run + within) : (uchar16)(padding);
+        return run ? *(__global const uchar16 *)(run + within) : padding.s0101010101010101;
     }
     uchar bytes[16];
     for (int filled = 0; filled < 16; within = 0, run = run_at(all, shape, ++index)) {
         __global const uchar *from = run + within - filled;
         const int end = filled + (int)all->size - within;
         UNROLLED for (int i = 0; i < 16; i++) {
-            if (i >= filled) bytes[i] = run && i < end ? from[i] : padding;
+            if (i >= filled) bytes[i] = run && i < end ? from[i] : i % 2 ? padding.y : padding.x;
         }
         filled = end;
     }
@@ -41,7 +41,7 @@ INLINE uchar16 read_chunk(const runs *all, const geometry *shape, uint first_byt
 KERNEL run(IM2COL, SEGMENTS) {
     const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
-    const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);
+    const uchar2 padding = THIS_PADDING;
     const uint chunks = (uint)(im2col_row_size / 16);
     FOR_EACH_STEP (chunk, seg) {
         const uint pixel = (uint)chunk / chunks;

@@ -3,23 +3,24 @@
 #include "conv/im2col.h"
 
 /* The last vector overlaps the one before, so that there is no ragged end. */
-INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists, uchar padding,
+INLINE void copy_run(__global uchar *to, __global const uchar *from, bool exists, uchar2 padding,
                      int length) {
     if (length < 16) {
         NOT_UNROLLED for (int at = 0; at < length; at++)
-            to[at] = exists ? from[at] : padding;
+            to[at] = exists ? from[at] : at % 2 ? padding.y : padding.x;
         return;
     }
     for (int step = 0; step < length; step += 16) {
         const int at = min(step, length - 16);
-        WRITE_ANYWHERE(uchar16, to + at, exists ? vload16(0, from + at) : (uchar16)(padding));
+        WRITE_ANYWHERE(uchar16, to + at,
+                       exists ? vload16(0, from + at) : padding.s0101010101010101);
     }
 }
 
 KERNEL run(IM2COL, SEGMENTS) {
     const segment seg = THIS_SEGMENT;
     const geometry shape = THIS_IMAGE;
-    const uchar padding = value_at_uchar(PARAMETER_OF(padding), 0);
+    const uchar2 padding = THIS_PADDING;
     FOR_EACH_STEP (pixel, seg) {
         const receptive_field own = receptive_field_of(&shape, (int)(first_pixel + pixel));
         const int taps = taps_at_once(&shape, own, pixel_size == tap_size),

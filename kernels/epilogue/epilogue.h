@@ -4,7 +4,7 @@
  * What depends on the row alone or on LANES columns alone is loaded apart, so that a kernel can
  * reuse it across its tile. REQUANTIZE, QUANTIZE_DOWN or ACTIVATE chooses the stage; with none, the
  * result is int32. OFFSETS adds the zero-point terms. Integer sums wrap, so they are unsigned here.
- */
+ * With WIDE_SUMS, sums and biases have 64 bits: see wide_sums.h. */
 #pragma once
 #include "epilogue/activations.h"
 #include "epilogue/post_ops.h"
@@ -23,6 +23,9 @@ typedef struct {
     long b_zero_point_batch_step;
     uint depth;
     bool row_offsets;
+#elif defined(WIDE_SUMS)
+    parameter a_zero_point, column_sums;
+    int a_shift, rows, spare_bits; /* `rows` are a matrix's, and `spare_bits` those that wrap */
 #endif
 } epilogue;
 
@@ -39,6 +42,9 @@ typedef struct {
     PARAMETER_OF(a_zero_point), PARAMETER_OF(b_zero_point), PARAMETER_OF(row_sums), \
         PARAMETER_OF(column_sums), b_zero_point_batch_step, (uint)depth_and_row_offsets.x, \
         depth_and_row_offsets.y
+#elif defined(WIDE_SUMS)
+#define OFFSET_PARAMETERS , PARAMETER(a_zero_point), PARAMETER(column_sums), int4 wide
+#define OFFSET_VALUES PARAMETER_OF(a_zero_point), PARAMETER_OF(column_sums), wide.x, wide.y, wide.z
 #else
 #define OFFSET_PARAMETERS
 #define OFFSET_VALUES
@@ -75,6 +81,9 @@ typedef struct {
 #endif
 #ifdef OFFSETS
     uintv sum, zero_point;
+#elif defined(WIDE_SUMS)
+    VECTOR(ulong) wide_bias; /* `bias` is its low half */
+    intv coarse_bias;        /* in steps of 2**16, and cut off */
 #endif
 } column_terms;
 
@@ -99,7 +108,17 @@ INLINE row_terms load_row_terms(const epilogue *stage, long row, long a_row) {
 INLINE column_terms load_column_terms(const epilogue *stage, long batch, long column, long b_column,
                                       long count) {
     column_terms terms;
+#ifdef WIDE_SUMS
+    const long zero_point = value_at_short(stage->a_zero_point, 0) + stage->a_shift;
+    const longv sum = CONVERT(long)(values_at_int(stage->column_sums, b_column, count));
+    terms.wide_bias =
+        AS(ulong)(values_at_long(stage->bias, column, count)) - AS(ulong)(zero_point * sum);
+    terms.bias = CONVERT(uint)(terms.wide_bias);
+    terms.coarse_bias =
+        CONVERT(int)(clamp(AS(long)(terms.wide_bias) >> 16, (longv)(-(1 << 30)), (longv)(1 << 30)));
+#else
     terms.bias = AS(uint)(values_at_int(stage->bias, column, count));
+#endif
 #ifdef OFFSETS
     terms.sum = AS(uint)(values_at_int(stage->column_sums, b_column, count));
     terms.zero_point = 0;
@@ -132,6 +151,14 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
     clamp_codes(REQUANTIZE(sums, scale) + (zero_point), low, high)
 #endif
 
+#ifdef ACTIVATE
+INLINE results dequantized(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                           floatv sums) {
+    const floatv floats = sums * (row->scale * columns->scale) + columns->float_bias;
+    return JOIN(narrow_, RESULT)(ACTIVATE(floats, stage->activation.x, stage->activation.y));
+}
+#endif
+
 /* The stage's results, ahead of any post-ops. `count` columns are left in the row. */
 INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv raw, long count) {
@@ -145,11 +172,9 @@ INLINE results results_of(const epilogue *stage, const row_terms *row, const col
     return CONVERT(STORED(RESULT))(
         CODES_OF(sums, columns->scale, stage->codes.x, stage->codes.y, stage->codes.z));
 #elif defined(ACTIVATE)
-    const floatv floats =
-        CONVERT(float)(sums) * (row->scale * columns->scale) + columns->float_bias;
-    return JOIN(narrow_, RESULT)(ACTIVATE(floats, stage->activation.x, stage->activation.y));
+    return dequantized(stage, row, columns, CONVERT(float)(sums));
 #else
-    return sums;
+    return CONVERT(STORED(RESULT))(sums);
 #endif
 }
 

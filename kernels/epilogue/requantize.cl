@@ -7,13 +7,6 @@
 #define BY_COLUMN by_column
 #endif
 
-#if ON_CPU && defined(__AVX2__)
-#include "arch/x86/avx2.h"
-INLINE bool all_negative(intv values) { return vmovmskps(values.lo & values.hi) == 0xff; }
-#else
-INLINE bool all_negative(intv values) { return max_of_lanes(AS(uint)(~values)) < SIGN_BIT; }
-#endif
-
 INLINE results by_columns(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv sums, int count) {
 #ifdef ROUNDS_TWICE

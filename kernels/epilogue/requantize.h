@@ -1,11 +1,20 @@
-/* The five roundings of sum * scale, as docs/reference/arithmetic.md defines them. Each result is
+/* The roundings of sum * scale, as docs/reference/arithmetic.md defines them. Each result is
  * cut off at FAR_OUT, so that adding the zero point cannot overflow. */
 #pragma once
 #include "common/rounding.h"
 
+#define requantize_float64_takes_float64 1
+#if defined(REQUANTIZE) && JOIN(REQUANTIZE, _takes_float64)
+#define IN_FLOAT64
+#include "common/float64.h"
+#endif
+
 typedef struct {
     floatv as_float32;
     intv multiplier, shift;
+#ifdef IN_FLOAT64
+    binary_float as_float64[LANES];
+#endif
 } scales;
 
 INLINE scales fixed_point(int multiplier, int shift) {
@@ -20,7 +29,23 @@ INLINE floatv float_scale_of(intv multiplier, intv shift) {
     return CONVERT(float)(multiplier) * AS(float)((shift - 31 + 127) << 23);
 }
 
+#if defined(IN_FLOAT64)
+INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
+                          long count) {
+    scales loaded = fixed_point(0, 0);
+    FOR_EACH_LANE (lane) {
+        const long at = column + min((long)lane, count - 1);
 #ifdef SCALE
+        loaded.as_float64[lane] = BINARY_AT(SCALE, scale, at);
+#else
+        const int exponent = clamp(value_at_int(shift, at), -31, 30) - 31;
+        loaded.as_float64[lane] = float64_product(
+            value_at_int(multiplier, at), binary_of_float(as_float((exponent + 127) << 23)));
+#endif
+    }
+    return loaded;
+}
+#elif defined(SCALE)
 /* The host gives the float roundings float32 scales, and the others a single one of either type. */
 INLINE scales load_scales(parameter scale, parameter multiplier, parameter shift, long column,
                           long count) {
@@ -54,6 +79,13 @@ INLINE long8 product_of_even_lanes(int16 a, int16 b) {
 }
 #elif defined(ON_AMPERE)
 #include "arch/nvidia/arithmetic.h"
+#endif
+
+#if ON_CPU && LANES == 16 && defined(__AVX2__)
+#include "arch/x86/avx2.h"
+INLINE bool all_negative(intv values) { return vmovmskps(values.lo & values.hi) == 0xff; }
+#else
+INLINE bool all_negative(intv values) { return max_of_lanes(AS(uint)(~values)) < SIGN_BIT; }
 #endif
 
 /* (sums * multiplier + nudge) >> 31. */
@@ -152,3 +184,21 @@ INLINE intv clamped_half_even(intv sums, scales scale, int zero_point, int low, 
 INLINE intv requantize_half_away(intv sums, scales scale) {
     return round_half_away(CONVERT(float)(sums) * scale.as_float32);
 }
+
+#ifdef IN_FLOAT64
+/* Rounds the product to float64, and that to an integer with ties away from zero. */
+INLINE intv wide_requantize_float64(longv sums, scales scale) {
+    long lanes[LANES];
+    VSTORE(sums, 0, lanes);
+    FOR_EACH_LANE (lane) {
+        const binary_float product = float64_product(abs(lanes[lane]), scale.as_float64[lane]);
+        const long steps = (long)min((to_fixed_point(product, 1) + 1) >> 1, (ulong)FAR_OUT);
+        lanes[lane] = lanes[lane] < 0 ? -steps : steps;
+    }
+    return CONVERT(int)(VLOAD(0, lanes));
+}
+
+INLINE intv requantize_float64(intv sums, scales scale) {
+    return wide_requantize_float64(CONVERT(long)(sums), scale);
+}
+#endif

@@ -17,17 +17,23 @@ typedef struct backlog {
 static __attribute__((noinline)) void work_off(backlog *restrict waiting, int most) {
     const product *restrict job = waiting->job;
     const tile at = waiting->at;
-    const int count = job->columns - at.column, end = min(waiting->row + most, waiting->end);
+    const int count = job->columns - at.column;
+    const int end = min(waiting->row + divide_up(most, PLANES) * PLANES, waiting->end);
     const row_sums *sums = waiting->sums;
     long index = result_index(job, at, waiting->row, 0);
-    for (int row = waiting->row; row < end; row++, sums++, index += job->columns) {
+    for (int row = waiting->row; row < end; row += PLANES, sums += PLANES, index += job->columns) {
         const row_terms terms = row_terms_at(job, at, row);
         __global STORED(RESULT) *later = job->stage.result + index + waiting->ahead;
         UNROLLED for (int i = PANEL - 1; i >= 0; i -= 64 / sizeof *later)
             PREFETCH_TO_L2(later + i);
         NOT_UNROLLED for (int i = 0; i < PANEL / LANES && i * LANES < count; i++) {
+#ifdef PLANE_ROWS
+            finish_planes(&job->stage, &terms, &waiting->columns[i], sums[0].of[i], sums[1].of[i],
+                          index + i * LANES, count - i * LANES);
+#else
             finish(&job->stage, &terms, &waiting->columns[i], sums->of[i], index + i * LANES,
                    count - i * LANES);
+#endif
         }
     }
     waiting->row = end;

@@ -47,7 +47,7 @@ INLINE void finish_panel(core *own, tile at, const panel_slice *slice, row_sums 
         waiting->end = end;
         waiting->sums = micro_tile;
         const long pitch = waiting->job->columns;
-        waiting->ahead = end < slice->rows ? MR * pitch : PANEL - top * pitch;
+        waiting->ahead = end < slice->rows ? MR / PLANES * pitch : PANEL - top / PLANES * pitch;
 #ifdef FINISHES_LATE
         own->turn ^= 1;
 #else
@@ -110,8 +110,7 @@ INLINE void compute_block(core *own, const source *a, tile at, int4 block, int o
 KERNEL run(PRODUCT, IMAGE, PARAMETER(padding), long a_size, int4 block, int pitch,
            COUNTER counters) {
     const product job = THIS_PRODUCT;
-    const source a = {THIS_IMAGE, job.a + a_size,
-                      as_int(value_at_uchar(PARAMETER_OF(padding), 0) * 0x01010101u)};
+    const source a = {THIS_IMAGE, job.a + a_size, padding_word(PARAMETER_OF(padding)), 4 * pitch};
     row_sums memory[CORE_BYTES / sizeof(row_sums)];
     core own;
     own.packed.codes.words = (int *)memory;

@@ -2,12 +2,29 @@
  *
  * A kernel sums raw codes, of types A and B, and hands the sums to `finish_at`. b is packed and
  * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. If FLOAT is defined,
- * the operands are floats, b is not packed, and neither may be read beyond its lines. */
+ * the operands are floats, b is not packed, and neither may be read beyond its lines.
+ *
+ * With PLANE_ROWS, a's rows are the planes of int16 codes: that many high rows, the same low ones,
+ * and so on. A row of results then goes by the number of its high row. */
 #pragma once
 #ifdef FLOAT
 #include "epilogue/float_epilogue.h"
+#elif defined(PLANE_ROWS)
+#include "epilogue/wide_sums.h"
+#include "matmul/planes.h"
 #else
 #include "epilogue/epilogue.h"
+#endif
+
+#ifdef PLANE_ROWS
+#define PLANES 2
+#define RESULT_ROWS(job) (job)->stage.rows
+#define RESULT_ROW(row) \
+    (int)((uint)(row) / (2 * PLANE_ROWS) * PLANE_ROWS + (uint)(row) % PLANE_ROWS)
+#else
+#define PLANES 1
+#define RESULT_ROWS(job) (job)->rows
+#define RESULT_ROW(row) (row)
 #endif
 
 typedef struct {
@@ -91,9 +108,9 @@ INLINE __global const uchar *b_row(const product *job, tile at, int k) {
 }
 
 INLINE row_terms row_terms_at(const product *job, tile at, int row) {
-    const long within = row_within(job, at, row);
-    return load_row_terms(&job->stage, (long)at.batch * job->rows + within,
-                          (long)at.a_batch * job->rows + within);
+    const long within = min(RESULT_ROW(at.row + row), RESULT_ROWS(job) - 1);
+    return load_row_terms(&job->stage, (long)at.batch * RESULT_ROWS(job) + within,
+                          (long)at.a_batch * RESULT_ROWS(job) + within);
 }
 
 INLINE column_terms column_terms_at(const product *job, tile at, int column) {
@@ -103,7 +120,8 @@ INLINE column_terms column_terms_at(const product *job, tile at, int column) {
 }
 
 INLINE long result_index(const product *job, tile at, int row, int column) {
-    return ((long)at.batch * job->rows + at.row + row) * job->columns + at.column + column;
+    return ((long)at.batch * RESULT_ROWS(job) + RESULT_ROW(at.row + row)) * job->columns +
+           at.column + column;
 }
 
 INLINE void finish_at(const product *job, tile at, int row, int column, const row_terms *for_row,
@@ -112,3 +130,14 @@ INLINE void finish_at(const product *job, tile at, int row, int column, const ro
     if (at.row + row >= job->rows || count <= 0) return;
     finish(&job->stage, for_row, for_columns, sums, result_index(job, at, row, column), count);
 }
+
+#ifdef PLANE_ROWS
+INLINE void finish_planes_at(const product *job, tile at, int row, int column,
+                             const row_terms *for_row, const column_terms *for_columns, intv high,
+                             intv low) {
+    const int count = job->columns - at.column - column;
+    if (RESULT_ROW(at.row + row) >= RESULT_ROWS(job) || count <= 0) return;
+    finish_planes(&job->stage, for_row, for_columns, high, low, result_index(job, at, row, column),
+                  count);
+}
+#endif

@@ -1,9 +1,9 @@
 /* A team finds its row's range, chooses a scale and a zero point from it, and quantizes the row.
  * A row that is not finite gets a scale that is not, so that the fault shows downstream. */
+#include "common/float64.h"
 #include "common/rounding.h"
 #include "common/segments.h"
 #include "reduce/range.h"
-#include "tflite/float64.h"
 #include "tflite/processor.h"
 
 enum { SYMMETRIC, ASYMMETRIC, XNNPACK };
@@ -25,8 +25,8 @@ INLINE choice asymmetric(float below, float above) {
     const binary_float step =
         float64_quotient(binary_of_float(below + above), binary_of_float(255.0f));
     const long one = 1l << 53;
-    const long down = (long)fixed_point(float64_quotient(binary_of_float(below), step), 53);
-    const long up = (long)fixed_point(float64_quotient(binary_of_float(above), step), 53);
+    const long down = (long)to_fixed_point(float64_quotient(binary_of_float(below), step), 53);
+    const long up = (long)to_fixed_point(float64_quotient(binary_of_float(above), step), 53);
     const bool from_below = to_53_bits(128 * one + down) < to_53_bits(127 * one + up);
     const long place = from_below ? down - 128 * one : 127 * one - up;
     const int distance = (int)((to_53_bits(abs(place)) + one / 2) >> 53);

@@ -12,8 +12,8 @@ A, B = np.ones((2, 3), np.int8), np.ones((3, 4), np.uint8)
 X = np.ones((2, 3), np.float32)
 
 BAD_CALLS = [
-    ("matmul", (X, B), {}, TypeError, "a must be int8 or uint8, not float32.*clq.quantize"),
-    ("matmul", (A, [[1]] * 3), {}, TypeError, "b must be int8 or uint8, not int64"),
+    ("matmul", (X, B), {}, TypeError, "a must be int8, uint8 or int16, not float32.*clq.quantize"),
+    ("matmul", (A, [[1]] * 3), {}, TypeError, "b must be int8, uint8 or int16, not int64"),
     ("matmul", (A, None), {}, TypeError, "b must hold plain integers or floats"),
     ("matmul", (A, B.T), {}, ValueError, r"3 columns but b has 4 rows.*\(4, 3\): did you mean b.T"),
     ("matmul", (np.int8(1), B), {}, ValueError, "a must have shape"),

@@ -12,6 +12,8 @@ pytestmark = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not 
 
 STAGE = "RESULT=dtype_int8 REQUANTIZE=requantize_double OFFSETS"
 MIXED = "A=dtype_uint8 B=dtype_int8 A_SHIFT=0"
+PLANES = "A=dtype_int8 B=dtype_int8 PLANE_ROWS=8 WIDE_SUMS"
+TO_INT16 = f"{PLANES} RESULT=dtype_int16 REQUANTIZE=requantize_double"
 SHIFTED_TO = {
     "int8": "A=dtype_uint8 B=dtype_int8 A_SHIFT=-128",
     "uint8": "A=dtype_int8 B=dtype_uint8 A_SHIFT=128",
@@ -115,6 +117,8 @@ def called(code, pattern):
         ),
         ("matmul/nvidia_wgmma", f"{MIXED} {ring(64)} RESIDUAL LOOKUP", "prefetch.global.L2"),
         ("quantize/hadamard_gpu", "FLOAT=dtype_bfloat16 GROUP=256 ON_AMPERE", "ld.shared"),
+        ("matmul/nvidia_wgmma", f"{PLANES} RESULT=dtype_int64 {ring(64, split_k=1)}", "s32.s8.s8"),
+        ("matmul/nvidia_wgmma", f"{TO_INT16} {ring(32, implicit_gemm=1)}", "s32.s8.s8"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         ("grouped/rows", "RESULT=dtype_bfloat16 GROUP=256 ON_AMPERE", "st.global"),
         ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),

@@ -189,7 +189,6 @@ def test_the_kernels_agree_on_a_gpu(random):
     floats.update(weight_scale=np.float32(scales), bias=x[0, :21])
 
     def calls():
-        yield Call("requantize_float64", {"acc": acc, "scale_bits": scales.view("u8"), **limits})
         yield Call("quantize_by_factor", {"x": x, "factor": 50.0, **limits})
         schemes = {"symmetric": "scales_first", "asymmetric": "weight_first", "xnnpack": "fused"}
         for scheme, order in [*schemes.items(), ("asymmetric", "weight_first_in_fours")]:

@@ -23,6 +23,30 @@ bool clq_check_accumulator(const clq_option *options, clq_dtype *dtype, clq_stat
     return true;
 }
 
+int clq_wide_bits(clq_dtype codes, const clq_option *options) {
+    if (codes != CLQ_INT16) return 0;
+    return options[BITS].given ? (int)options[BITS].integer : 64;
+}
+
+bool clq_check_sums(clq_dtype codes, const clq_tensor *bias, const clq_option *options,
+                    clq_dtype *dtype, clq_status *status) {
+    const int bits = clq_wide_bits(codes, options);
+    const clq_dtype sums = bits ? CLQ_INT64 : CLQ_INT32;
+    if (clq_is_given(bias) && bias->dtype != sums) {
+        return clq_fail(status, CLQ_TYPE_ERROR, "with %s codes, bias must be %s, not %s",
+                        clq_dtypes[codes].name, clq_dtypes[sums].name,
+                        clq_dtypes[bias->dtype].name);
+    }
+    if (!bits) return clq_check_accumulator(options, dtype, status);
+    if (*dtype == CLQ_INT32 && bits > 32) *dtype = CLQ_INT64;
+    const bool only_wraps =
+        options[WRAPS].integer && !options[BLOCK_BITS].given && !options[COUNTS].integer;
+    return !options[BITS].given || only_wraps ||
+           clq_fail(status, CLQ_VALUE_ERROR,
+                    "sums of int16 codes can wrap, as with clq.Accumulator(48, \"wrap\"), but "
+                    "cannot saturate or have their overflows counted");
+}
+
 static int64_t largest_magnitude(const clq_tensor *bias) {
     if (!clq_is_given(bias)) return 0;
     if (!bias->host) return -(int64_t)INT32_MIN;

@@ -36,6 +36,13 @@ static inline bool clq_may_wrap(clq_summing summing, int64_t depth) {
 /* Turns the stage's type into the result's. */
 bool clq_check_accumulator(const clq_option *options, clq_dtype *dtype, clq_status *status);
 
+/* The same for a product of codes of either width, whose bias is as wide as its sums. */
+bool clq_check_sums(clq_dtype codes, const clq_tensor *bias, const clq_option *options,
+                    clq_dtype *dtype, clq_status *status);
+
+/* An output's `wide_bits`. */
+int clq_wide_bits(clq_dtype codes, const clq_option *options);
+
 /* For sums of `depth` products that start from a bias on the device. */
 clq_accumulator clq_accumulator_of(const clq_option *options, int64_t depth,
                                    const clq_tensor *bias);

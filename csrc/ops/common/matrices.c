@@ -94,7 +94,8 @@ clq_product_size clq_product_size_of(const clq_matrices *matrices, bool stacks,
                              (result->offset | matrices->columns * clq_item_size(result)) % 16 != 0,
                              false,
                              false,
-                             0};
+                             0,
+                             false};
     if (stacks && clq_shape_count(&b_batches) == 1) {
         size.rows *= size.batches;
         size.batches = 1;

@@ -33,6 +33,7 @@ typedef struct {
     bool b_by_rows;     /* and so is read in boxes of 64 columns */
     /* For a product with totals beside its sums: bit columns / 64 allows such tiles. Else 0. */
     unsigned promoted_tiles;
+    bool has_planes; /* two of its rows make one row of results */
 } clq_product_size;
 
 /* With one b for all of them, a's matrices can be one tall matrix, which `stacks` asks for. */

@@ -72,6 +72,7 @@ static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice
     if (size->promoted_tiles && (!(size->promoted_tiles >> choice.columns / 64 & 1) ||
                                  overlap_of(choice) || !has_form(choice, ONE_CONSUMER)))
         return false;
+    if (size->has_planes && (overlap_of(choice) || has_form(choice, DEFERRING))) return false;
     if (cluster_of(choice) > 1 &&
         (!clq_plan_may_form_clusters(plan) || size->implicit_gemm || size->rows <= choice.rows)) {
         return false;
@@ -150,7 +151,8 @@ bool clq_follows_maker_of_a(const clq_plan *plan) {
     if (plan->step_count == 0) return false;
     const clq_step *last = &plan->steps[plan->step_count - 1];
     const char *path = last->kind == CLQ_LAUNCH_STEP ? last->launch.program->path : "";
-    return strcmp(path, "quantize/rows.cl") == 0 || strcmp(path, "matmul/pad_rows.cl") == 0;
+    return strcmp(path, "quantize/rows.cl") == 0 || strcmp(path, "matmul/pad_rows.cl") == 0 ||
+           strcmp(path, "matmul/split_planes.cl") == 0;
 }
 
 static bool plan_ring(clq_plan *plan, clq_launch *launch, const clq_product_size *size,

@@ -1,4 +1,4 @@
-/* The convolution of 8-bit codes. */
+/* The convolution of integer codes. */
 #include "ops/accumulator/stepping.h"
 #include "ops/chain/dense.h"
 #include "ops/chain/launches.h"
@@ -7,7 +7,7 @@
 #include "ops/conv/depthwise_cpu.h"
 #include "ops/conv/held_filters.h"
 #include "ops/conv/implicit_gemm.h"
-#include "ops/matmul/product.h"
+#include "ops/matmul/int16.h"
 #include "ops/matmul/weights.h"
 #include "plan/copy.h"
 
@@ -34,15 +34,20 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         !clq_check_parameter("bias", &operands[BIAS], &filters, "filter", status) ||
         !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], &convolution.pixels,
                          convolution.filters, &dtype, status) ||
-        !clq_check_accumulator(&arguments->options[ACCUMULATOR], &dtype, status)) {
+        !clq_check_sums(operands[X].dtype, &operands[BIAS], &arguments->options[ACCUMULATOR],
+                        &dtype, status)) {
         return false;
     }
     results[0] = clq_convolution_result(&convolution, dtype);
-    return clq_check_post_ops(&operands[POST], results, status);
+    return clq_check_post_ops(&operands[POST], operands[X].dtype, results, status);
 }
 
 static clq_post_ops post_ops_of(const clq_arguments *arguments) {
     return clq_post_ops_of(&arguments->operands[POST], &arguments->options[POST_OPTIONS]);
+}
+
+static int wide_bits_of(const clq_arguments *arguments) {
+    return clq_wide_bits(arguments->operands[X].dtype, &arguments->options[ACCUMULATOR]);
 }
 
 static clq_output output_of(clq_arguments *arguments, const clq_convolution *convolution,
@@ -52,7 +57,8 @@ static clq_output output_of(clq_arguments *arguments, const clq_convolution *con
                         *computed,
                         convolution->pixels,
                         convolution->filters,
-                        post_ops_of(arguments)};
+                        post_ops_of(arguments),
+                        wide_bits_of(arguments)};
 }
 
 static clq_held_layer held_layer_of(clq_arguments *arguments, const clq_convolution *convolution,
@@ -132,14 +138,15 @@ static clq_product product_of(code_product *self, const clq_tensor *a, int64_t f
                    *result,
                    {1, {rows}},
                    clq_shape_size(&result->shape, -1),
-                   post},
+                   post,
+                   wide_bits_of(self->whole)},
     };
 }
 
 static bool multiply(clq_plan *plan, clq_im2col_product *base, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result) {
     clq_product product = product_of((code_product *)base, im2col, first, result);
-    return clq_plan_product(plan, &product);
+    return clq_plan_any_product(plan, &product);
 }
 
 static bool plan_implicit_gemm(clq_plan *plan, code_product *self,
@@ -148,7 +155,7 @@ static bool plan_implicit_gemm(clq_plan *plan, code_product *self,
     if (!take_filters(plan, &self->base, &convolution->w, 0, depth)) return false;
     clq_product product = product_of(self, &convolution->x, 0, computed);
     product.convolution = convolution;
-    return clq_plan_product(plan, &product);
+    return clq_plan_any_product(plan, &product);
 }
 
 /* Each part has a guard of its own if it may overflow, so none may write the result itself. */
@@ -196,6 +203,16 @@ static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convo
                : plan_products(plan, arguments, convolution, checked, computed);
 }
 
+/* Deeper sums are cut into runs, as if they were checked. */
+static bool plan_int16(clq_plan *plan, clq_arguments *arguments, clq_convolution convolution,
+                       const clq_tensor *computed) {
+    if (!clq_plan_dense(plan, &convolution.x, CLQ_INT16)) return false;
+    const bool is_deep = clq_convolution_depth(&convolution) > CLQ_SAFE_DEPTH;
+    return clq_suits_direct(&convolution) && !is_deep
+               ? plan_direct(plan, arguments, &convolution, computed)
+               : plan_products(plan, arguments, &convolution, is_deep, computed);
+}
+
 /* With no bias and no stage. */
 static bool plan_bare_sums(clq_plan *plan, const clq_arguments *arguments,
                            const clq_convolution *convolution, const clq_tensor *sums) {
@@ -222,6 +239,7 @@ static clq_accumulator accumulator_of(const clq_arguments *arguments,
 
 static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
                       const clq_tensor *computed) {
+    if (wide_bits_of(arguments)) return plan_int16(plan, arguments, *convolution, computed);
     const clq_tensor *operands = arguments->operands;
     const clq_accumulator accumulator = accumulator_of(arguments, convolution);
     if (accumulator.summing == CLQ_IN_PAIRS)
@@ -260,7 +278,8 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_tensor *operands = own.operands;
     const clq_summing summing =
         clq_accumulator_of(&own.options[ACCUMULATOR], depth, &operands[BIAS]).summing;
-    if (convolution.channels_first || !clq_may_wrap(summing, depth)) return false;
+    if (convolution.channels_first || wide_bits_of(arguments) || !clq_may_wrap(summing, depth))
+        return false;
     const clq_output output = output_of(&own, &convolution, result);
     return (convolution.groups == 1 ? clq_describe_dense : clq_describe_depthwise)(
         variant, &convolution, &operands[X_ZERO_POINT], &operands[W_ZERO_POINT], &output, layer);
@@ -293,12 +312,12 @@ const clq_operator clq_op_conv2d = {
     .name = "conv2d",
     .operands =
         {
-            {"x", CLQ_BYTES, CLQ_STRIDED},
+            {"x", CLQ_FACTORS, CLQ_STRIDED},
             {"w", CLQ_BYTES, CLQ_STRIDED},
             {"packed", CLQ_OPTIONAL | CLQ_BYTES, CLQ_WEIGHTS},
-            {"x_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
+            {"x_zero_point", CLQ_OPTIONAL | CLQ_FACTORS, CLQ_PARAMETER},
             {"w_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
-            {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
+            {"bias", CLQ_OPTIONAL | CLQ_SUMS, CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
             CLQ_POST_OPERANDS,
         },

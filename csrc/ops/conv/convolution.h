@@ -74,7 +74,7 @@ typedef struct clq_im2col_product {
     /* Multiplies the im2col rows of the pixels from `first` on by those filters. */
     bool (*multiply)(clq_plan *plan, struct clq_im2col_product *self, const clq_tensor *im2col,
                      int64_t first, const clq_tensor *result);
-    clq_tensor padding; /* a parameter: the byte that pixels beyond the image hold */
+    clq_tensor padding; /* a parameter: the code that pixels beyond the image hold */
 } clq_im2col_product;
 
 bool clq_plan_im2col_gemm(clq_plan *plan, const clq_convolution *convolution,

@@ -36,6 +36,7 @@ bool clq_plan_im2col(clq_plan *plan, const clq_convolution *convolution, const c
     clq_pass_bytes(&launch, &x);
     clq_pass_bytes(&launch, im2col);
     clq_pass_parameter(&launch, padding, 0);
+    clq_pass_long(&launch, size);
     clq_pass_image(&launch, convolution);
     clq_pass_long(&launch, x.shape.size[3] * size);
     clq_pass_long(&launch, run);

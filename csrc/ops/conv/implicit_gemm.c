@@ -1,6 +1,7 @@
 #include "ops/conv/implicit_gemm.h"
 
 #include "ops/gemm/gemm.h"
+#include "ops/matmul/int16.h"
 #include "ops/matmul/weights.h"
 #include "plan/parts.h"
 
@@ -56,7 +57,7 @@ static bool plan_images(clq_plan *plan, const void *work, int64_t start, int64_t
         clq_cut(&part.output.post.residual, 0, start * rows, stop * rows);
     part.output.rows = clq_shape_without_last(&part.output.result.shape, 1);
     return clq_plan_im2col(plan, &job->across, &part.a_zero_point, 0, start * pixels, &wide) &&
-           clq_plan_product(plan, &part);
+           clq_plan_any_product(plan, &part);
 }
 
 bool clq_plan_row_im2col(clq_plan *plan, const clq_product *product,

@@ -8,7 +8,7 @@ enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVAT
 enum { STAGE_OPERANDS = CLQ_STAGE_OPERAND_COUNT };
 
 /* Places in clq_stage_roundings: the fixed-point ones come first, and Compute Library's last. */
-enum { FIXED_POINT_ROUNDINGS = 3, FIRST_QUANTIZE_DOWN = 5 };
+enum { FIXED_POINT_ROUNDINGS = 3, IN_FLOAT64 = 5, FIRST_QUANTIZE_DOWN };
 
 static const uint32_t ONE_BITS = 0x3f800000;
 static const uint32_t NEGATIVE_ZERO_BITS = 0x80000000; /* adding it changes no float */
@@ -18,6 +18,7 @@ const char *const clq_stage_roundings[] = {"double",
                                            "single",
                                            "half_even",
                                            "half_away",
+                                           "float64",
                                            "quantize_down",
                                            "quantize_down_fixedpoint",
                                            "quantize_down_float",
@@ -76,7 +77,7 @@ static void define_stage(clq_launch *launch, const clq_tensor *operands, const c
     } else if (options[ROUNDING].integer >= FIRST_QUANTIZE_DOWN) {
         clq_define_word(launch, "QUANTIZE_DOWN", "",
                         clq_stage_roundings[options[ROUNDING].integer]);
-    } else if (result != CLQ_INT32) {
+    } else if (result != CLQ_INT32 && result != CLQ_INT64) {
         clq_define_word(launch, "REQUANTIZE", "requantize_",
                         clq_stage_roundings[options[ROUNDING].integer]);
         if (clq_is_given(&operands[CLQ_STAGE_SCALE])) {
@@ -90,7 +91,7 @@ bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes) {
     *codes = (clq_code_stage){(clq_dtype)options[DTYPE].integer, (int)options[ROUNDING].integer,
                               (int)options[ZERO_POINT].integer, (int)options[LOW].integer,
                               (int)options[HIGH].integer};
-    return CLQ_BYTES & CLQ_ONLY(codes->dtype) && codes->rounding < FIRST_QUANTIZE_DOWN;
+    return CLQ_BYTES & CLQ_ONLY(codes->dtype) && codes->rounding < IN_FLOAT64;
 }
 
 bool clq_is_fixed_point(const clq_option *options) {
@@ -117,6 +118,14 @@ static void pass_offsets(const clq_plan *plan, clq_launch *launch, const clq_off
     clq_pass_parameter(launch, &offsets->column_sums, 0);
     clq_pass_long(launch, offsets->b_zero_point_batch_step);
     clq_pass(launch, depth_and_by_row, sizeof depth_and_by_row);
+}
+
+static void pass_wide_sums(clq_launch *launch, int bits, const clq_offsets *offsets) {
+    const int32_t numbers[4] = {offsets->a_shift, (int32_t)offsets->rows, 64 - bits};
+    clq_define(launch, "WIDE_SUMS", 1);
+    clq_pass_parameter(launch, &offsets->a_zero_point, 0);
+    clq_pass_parameter(launch, &offsets->column_sums, 0);
+    clq_pass(launch, numbers, sizeof numbers);
 }
 
 bool clq_plan_stage_columns(clq_plan *plan, const clq_stage *stage, int64_t columns) {
@@ -160,6 +169,10 @@ bool clq_plan_epilogue(clq_plan *plan, clq_launch *launch, const clq_output *out
     clq_pass(launch, codes, sizeof codes);
     clq_pass(launch, activation, sizeof activation);
     clq_pass_post_ops(plan, launch, &output->post);
-    if (offsets) pass_offsets(plan, launch, offsets);
+    if (output->wide_bits) {
+        pass_wide_sums(launch, output->wide_bits, offsets ? offsets : &(const clq_offsets){0});
+    } else if (offsets) {
+        pass_offsets(plan, launch, offsets);
+    }
     return true;
 }

@@ -1,4 +1,4 @@
-/* The host's side of kernels/epilogue/epilogue.h: what happens to int32 sums on their way out. */
+/* The host's side of kernels/epilogue/epilogue.h: what happens to integer sums on their way out. */
 #ifndef CLQ_OPS_EPILOGUE_EPILOGUE_H
 #define CLQ_OPS_EPILOGUE_EPILOGUE_H
 
@@ -47,7 +47,7 @@ typedef struct {
     const clq_option *options;
 } clq_stage;
 
-/* False unless the stage makes 8-bit codes, in one of the roundings of requantize.h. */
+/* False unless the stage makes 8-bit codes, in fixed point or in float32. */
 bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes);
 
 /* Whether it does so with a multiplier and a shift. */
@@ -68,15 +68,19 @@ typedef struct {
     clq_shape rows;
     int64_t columns;
     clq_post_ops post;
+    /* 0 for int32 sums. Otherwise they and the bias are int64, and wrap to this many bits. */
+    int wide_bits;
 } clq_output;
 
-/* What turns a sum of raw codes into a sum of codes less their zero points. */
+/* What turns a sum of raw codes into a sum of codes less their zero points. Wide sums take only one
+ * zero point, for a. */
 typedef struct {
     clq_tensor a_zero_point, b_zero_point; /* ready for clq_pass_parameter */
     clq_tensor row_sums, column_sums;
     int64_t b_zero_point_batch_step;
     int64_t depth;
-    int a_shift; /* what the kernel added to each of a's codes */
+    int a_shift;  /* what the kernel added to each of a's codes */
+    int64_t rows; /* of one matrix of results, if its sums are wide */
 } clq_offsets;
 
 /* Readies the stage's parameters by column, in place. clq_plan_epilogue does so too, but work that

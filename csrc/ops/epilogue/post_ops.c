@@ -33,8 +33,11 @@ void clq_pass_binary_rule(clq_launch *launch, const clq_option *options) {
     clq_pass(launch, &scale, sizeof scale);
 }
 
-bool clq_check_post_ops(const clq_tensor *operands, clq_tensor *result, clq_status *status) {
+bool clq_check_post_ops(const clq_tensor *operands, clq_dtype codes, clq_tensor *result,
+                        clq_status *status) {
     const clq_tensor *residual = &operands[CLQ_POST_RESIDUAL], *table = &operands[CLQ_POST_TABLE];
+    if (codes == CLQ_INT16 && (clq_is_given(residual) || clq_is_given(table)))
+        return clq_fail(status, CLQ_TYPE_ERROR, "a product of int16 codes takes no post-ops");
     if (clq_is_given(residual) && residual->dtype != result->dtype) {
         return clq_fail(status, CLQ_TYPE_ERROR, "residual must have the stage's type, %s, not %s",
                         clq_dtypes[result->dtype].name, clq_dtypes[residual->dtype].name);

@@ -77,7 +77,8 @@ static inline bool clq_has_post_ops(const clq_post_ops *post) {
 }
 
 /* Turns the description of the stage's codes into that of the result. */
-bool clq_check_post_ops(const clq_tensor *operands, clq_tensor *result, clq_status *status);
+bool clq_check_post_ops(const clq_tensor *operands, clq_dtype codes, clq_tensor *result,
+                        clq_status *status);
 
 /* Makes a residual dense, if there is one. */
 bool clq_plan_residual(clq_plan *plan, clq_tensor *residual);

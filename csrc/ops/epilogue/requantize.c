@@ -36,6 +36,18 @@ bool clq_plan_requantize(clq_plan *plan, const clq_tensor *sums, const clq_outpu
         plan, &launch, sums, &rows.result, by_column || by_row ? rows.columns : clq_count(sums));
 }
 
+bool clq_plan_wide_requantize(clq_plan *plan, const clq_tensor *sums, int b_planes,
+                              const clq_output *output) {
+    const int64_t runs = sums->dtype == CLQ_INT64 ? 0 : sums->shape.size[0];
+    clq_launch launch = {.path = "epilogue/wide_requantize.cl"};
+    clq_pass_bytes(&launch, sums);
+    clq_pass_long(&launch, runs);
+    clq_pass_long(&launch, runs ? clq_count(sums) / runs : 0);
+    clq_pass_long(&launch, b_planes);
+    return clq_plan_epilogue(plan, &launch, output, NULL) &&
+           clq_plan_vectors(plan, &launch, clq_shape_count(&output->rows), output->columns);
+}
+
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_shape *shape = &arguments->operands[ACC].shape;
     const clq_shape rows = clq_shape_without_last(shape, 1);
@@ -55,8 +67,10 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         .result = results[0],
         .rows = clq_shape_without_last(&acc->shape, 1),
         .columns = clq_shape_size(&acc->shape, -1),
+        .wide_bits = acc->dtype == CLQ_INT64 ? 64 : 0,
     };
-    return clq_plan_requantize(plan, acc, &output);
+    return output.wide_bits ? clq_plan_wide_requantize(plan, acc, 1, &output)
+                            : clq_plan_requantize(plan, acc, &output);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
@@ -66,7 +80,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_requantize = {
     .name = "requantize",
-    .operands = {{"acc", CLQ_ONLY(CLQ_INT32), CLQ_DENSE}, CLQ_STAGE_OPERANDS},
+    .operands = {{"acc", CLQ_SUMS, CLQ_DENSE}, CLQ_STAGE_OPERANDS},
     .options = {CLQ_STAGE_OPTIONS},
     .variants = &clq_only_portable,
     .check = check,

@@ -3,6 +3,7 @@
 #include "ops/accumulator/stepping.h"
 #include "ops/chain/dense.h"
 #include "ops/common/checks.h"
+#include "ops/matmul/int16.h"
 
 enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE, POST = STAGE + CLQ_STAGE_OPERAND_COUNT };
 enum { RESIDUAL = POST + CLQ_POST_RESIDUAL };
@@ -13,6 +14,10 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     const clq_tensor *operands = arguments->operands;
     clq_shape shape;
     if (!clq_check_matrices(&operands[A], &operands[B], &shape, status)) return false;
+    if (operands[B].dtype == CLQ_INT16 && operands[A].dtype != CLQ_INT16) {
+        return clq_fail(status, CLQ_TYPE_ERROR, "b may be int16 only if a is, but a is %s",
+                        clq_dtypes[operands[A].dtype].name);
+    }
     const clq_matrices matrices = clq_matrices_of(&operands[A], &operands[B]);
     const clq_shape *rows = &matrices.rows;
     const int64_t count = matrices.columns;
@@ -25,11 +30,12 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         !clq_check_parameter("bias", &operands[BIAS], &(clq_shape){1, {count}}, "column", status) ||
         !clq_check_stage(&operands[STAGE], &arguments->options[STAGE_OPTIONS], rows, count, &dtype,
                          status) ||
-        !clq_check_accumulator(&arguments->options[ACCUMULATOR], &dtype, status)) {
+        !clq_check_sums(operands[A].dtype, &operands[BIAS], &arguments->options[ACCUMULATOR],
+                        &dtype, status)) {
         return false;
     }
     results[0] = clq_tensor_of(dtype, &shape);
-    return clq_check_post_ops(&operands[POST], results, status);
+    return clq_check_post_ops(&operands[POST], operands[A].dtype, results, status);
 }
 
 static clq_accumulator accumulator_of(const clq_arguments *arguments) {
@@ -53,7 +59,8 @@ static clq_product product_of(clq_arguments *arguments, const clq_tensor *result
                    .result = *result,
                    .rows = matrices.rows,
                    .columns = matrices.columns,
-                   .post = clq_post_ops_of(&operands[POST], &arguments->options[POST_OPTIONS])},
+                   .post = clq_post_ops_of(&operands[POST], &arguments->options[POST_OPTIONS]),
+                   .wide_bits = clq_wide_bits(operands[A].dtype, &arguments->options[ACCUMULATOR])},
     };
 }
 
@@ -62,7 +69,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_tensor *operands = arguments->operands;
     clq_arguments own = *arguments;
     const clq_product product = product_of(&own, result);
-    return operands[A].shape.ndim > 1 && operands[B].shape.ndim == 2 &&
+    return !product.output.wide_bits && operands[A].shape.ndim > 1 && operands[B].shape.ndim == 2 &&
            clq_may_wrap(accumulator_of(arguments).summing, operands[B].shape.size[0]) &&
            clq_describe_product(variant, &product, layer);
 }
@@ -70,7 +77,9 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     if (!clq_plan_residual(plan, &arguments->operands[RESIDUAL])) return false;
     const clq_accumulator accumulator = accumulator_of(arguments);
-    return clq_plan_accumulated_product(plan, &accumulator, product_of(arguments, results));
+    clq_product product = product_of(arguments, results);
+    return product.output.wide_bits ? clq_plan_any_product(plan, &product)
+                                    : clq_plan_accumulated_product(plan, &accumulator, product);
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {
@@ -88,11 +97,11 @@ const clq_operator clq_op_matmul = {
     .name = "matmul",
     .operands =
         {
-            {"a", CLQ_BYTES, CLQ_DENSE},
-            {"b", CLQ_BYTES, CLQ_WEIGHTS},
-            {"a_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
-            {"b_zero_point", CLQ_OPTIONAL | CLQ_BYTES, CLQ_PARAMETER},
-            {"bias", CLQ_OPTIONAL | CLQ_ONLY(CLQ_INT32), CLQ_PARAMETER},
+            {"a", CLQ_FACTORS, CLQ_DENSE},
+            {"b", CLQ_FACTORS, CLQ_WEIGHTS},
+            {"a_zero_point", CLQ_OPTIONAL | CLQ_FACTORS, CLQ_PARAMETER},
+            {"b_zero_point", CLQ_OPTIONAL | CLQ_FACTORS, CLQ_PARAMETER},
+            {"bias", CLQ_OPTIONAL | CLQ_SUMS, CLQ_PARAMETER},
             CLQ_STAGE_OPERANDS,
             CLQ_POST_OPERANDS,
         },

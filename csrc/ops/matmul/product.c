@@ -7,8 +7,7 @@
 #include "plan/copy.h"
 #include "plan/segments.h"
 
-/* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
-enum { SAFE_DEPTH = 32768, ROW_ALIGNMENT = 16 };
+enum { ROW_ALIGNMENT = 16 };
 
 /* The greatest |code - zero point|. */
 static int64_t reach(clq_dtype dtype, const clq_tensor *zero_point) {
@@ -24,7 +23,7 @@ static bool may_overflow(const clq_product *product) {
     return clq_shape_size(&product->a.shape, -1) * largest_term > INT32_MAX;
 }
 
-static bool plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
+bool clq_plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
     if (b->packing == plan->variant->layout) return true;
     clq_tensor plain = *b;
     return clq_plan_unpacked(plan, &plain) &&
@@ -78,7 +77,7 @@ static void pass_source(clq_launch *launch, const clq_product *product) {
     clq_pass_image(launch,
                    product->convolution ? product->convolution : &(const clq_convolution){0});
     clq_pass_parameter(launch, &product->a_zero_point, 0);
-    clq_pass_long(launch, clq_count(&product->a));
+    clq_pass_long(launch, clq_byte_count(&product->a));
 }
 
 static clq_matrices matrices_of(const clq_product *product) {
@@ -143,6 +142,17 @@ static bool plan_skinny(clq_plan *plan, const clq_product *product) {
            clq_plan_skinny(plan, &launch, &size);
 }
 
+bool clq_schedule_product(clq_plan *plan, clq_launch *launch, const clq_product *product,
+                          const clq_product_size *size) {
+    const clq_product_kernel *kernel = plan->variant->details;
+    const clq_tiling tile = {kernel->tile_rows, kernel->tile_columns, plan->variant->group_size};
+    /* A CPU's kernel is one program for both kinds of a. */
+    if (size->implicit_gemm || !kernel->schedule) pass_source(launch, product);
+    if (kernel->schedule) return kernel->schedule(plan, launch, &tile, size);
+    const clq_cpu_kernel *on_a_cpu = plan->variant->details;
+    return clq_blocks_on_cores(plan, launch, &tile, &on_a_cpu->core, size);
+}
+
 static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
     const clq_product_kernel *kernel = plan->variant->details;
     clq_tensor a = product->a;
@@ -153,7 +163,7 @@ static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
                            .a_shift = kernel->a_shift ? kernel->a_shift(a.dtype, b.dtype) : 0};
     const bool needs_column_sums = offsets.a_shift != 0 || clq_is_nonzero(&product->a_zero_point);
     int64_t a_row_size = clq_shape_size(&a.shape, -1);
-    if (!plan_weights(plan, &b, needs_column_sums) ||
+    if (!clq_plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
         (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &b, &a_row_size))) {
         return false;
@@ -161,19 +171,12 @@ static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
     if (needs_column_sums) offsets.column_sums = clq_packed_column_sums(&b);
 
     clq_launch launch = clq_variant_launch(plan, plan->variant);
-    const clq_tiling tile = {kernel->tile_rows, kernel->tile_columns, plan->variant->group_size};
     const clq_stored_matrices stored = {&a, &b, a_row_size, clq_packed_depth(&b),
                                         clq_packed_matrix_size(&b)};
     const bool has_offsets = needs_column_sums || clq_is_given(&offsets.row_sums);
-    if (!clq_pass_product(plan, &launch, &matrices, &size, &stored) ||
-        !clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL)) {
-        return false;
-    }
-    /* A CPU's kernel is one program for both kinds of a. */
-    if (size.implicit_gemm || !kernel->schedule) pass_source(&launch, product);
-    if (kernel->schedule) return kernel->schedule(plan, &launch, &tile, &size);
-    const clq_cpu_kernel *on_a_cpu = plan->variant->details;
-    return clq_blocks_on_cores(plan, &launch, &tile, &on_a_cpu->core, &size);
+    return clq_pass_product(plan, &launch, &matrices, &size, &stored) &&
+           clq_plan_epilogue(plan, &launch, &product->output, has_offsets ? &offsets : NULL) &&
+           clq_schedule_product(plan, &launch, product, &size);
 }
 
 static bool plan_wrapping(clq_plan *plan, const clq_product *product) {
@@ -208,7 +211,7 @@ static bool plan_runs(clq_plan *plan, const clq_product *whole, int64_t first, i
         runs.batches = clq_shape_with(&runs.batches, whole->batches.size[axis]);
     }
     runs.output.rows = clq_shape_with(&runs.batches, clq_shape_size(&whole->a.shape, -2));
-    runs.output.result.offset += first / SAFE_DEPTH * partials->stride[0];
+    runs.output.result.offset += first / CLQ_SAFE_DEPTH * partials->stride[0];
     return clq_check_product_size(clq_shape_count(&runs.output.rows),
                                   clq_times(clq_shape_count(&runs.batches), runs.output.columns),
                                   length, plan->status) &&
@@ -216,19 +219,30 @@ static bool plan_runs(clq_plan *plan, const clq_product *whole, int64_t first, i
            plan_wrapping(plan, &runs);
 }
 
+bool clq_plan_sums_of_runs(clq_plan *plan, clq_product *product, clq_tensor *sums) {
+    const int64_t depth = clq_shape_size(&product->a.shape, -1), tail = depth % CLQ_SAFE_DEPTH;
+    const int64_t runs = clq_max(clq_divide_up(depth, CLQ_SAFE_DEPTH), 1);
+    const clq_output *output = &product->output;
+    *sums = clq_tensor_of(
+        CLQ_INT32, &(clq_shape){2, {runs, clq_shape_count(&output->rows) * output->columns}});
+    if (!clq_plan_allocate(plan, sums)) return false;
+    if (runs > 1) {
+        return clq_plan_unpacked(plan, &product->b) &&
+               plan_runs(plan, product, 0, CLQ_SAFE_DEPTH, depth / CLQ_SAFE_DEPTH, sums) &&
+               plan_runs(plan, product, depth - tail, tail, 1, sums);
+    }
+    clq_product whole = *product;
+    whole.output = (clq_output){.result = *sums, .rows = output->rows, .columns = output->columns};
+    return plan_wrapping(plan, &whole);
+}
+
 /* Multiplies runs that cannot overflow, on the same fast kernel, and adds them up in 64 bits. */
 static bool plan_checked(clq_plan *plan, clq_product *product) {
-    const int64_t depth = clq_shape_size(&product->a.shape, -1);
-    const int64_t tail = depth % SAFE_DEPTH;
     const int64_t outputs = clq_count(&product->output.result);
-    const int64_t runs = clq_divide_up(depth, SAFE_DEPTH);
-    clq_partials partials = {clq_tensor_of(CLQ_INT32, &(clq_shape){2, {runs, outputs}}), runs,
-                             outputs, 1};
-    clq_tensor sums = clq_vector_of(CLQ_INT32, outputs);
-    return clq_plan_unpacked(plan, &product->b) && clq_plan_allocate(plan, &partials.values) &&
-           plan_runs(plan, product, 0, SAFE_DEPTH, depth / SAFE_DEPTH, &partials.values) &&
-           plan_runs(plan, product, depth - tail, tail, 1, &partials.values) &&
-           clq_plan_allocate(plan, &sums) &&
+    clq_tensor of_runs, sums = clq_vector_of(CLQ_INT32, outputs);
+    if (!clq_plan_sums_of_runs(plan, product, &of_runs)) return false;
+    const clq_partials partials = {of_runs, of_runs.shape.size[0], outputs, 1};
+    return clq_plan_allocate(plan, &sums) &&
            clq_plan_totals(plan, &partials, 1,
                            "a sum of products does not fit int32. Split K, or let matmul wrap "
                            "with accumulator=clq.Accumulator(32, \"wrap\")",

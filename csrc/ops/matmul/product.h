@@ -17,8 +17,21 @@ typedef struct {
     const clq_convolution *convolution; /* for implicit GEMM: if not NULL, a is its image */
 } clq_product;
 
+/* The longest run of products, each up to 255 * 255, that surely fits int32, as a power of two. */
+enum { CLQ_SAFE_DEPTH = 32768 };
+
 /* Uses the plan's variant. */
 bool clq_plan_product(clq_plan *plan, clq_product *product);
+
+/* Gives new int32 [runs, results]: the bare sums of each run of k that cannot overflow. */
+bool clq_plan_sums_of_runs(clq_plan *plan, clq_product *product, clq_tensor *sums);
+
+/* Packs b for the plan's variant, unless it is so already. */
+bool clq_plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums);
+
+/* Adds the variant's launch, which has its PRODUCT and its EPILOGUE. */
+bool clq_schedule_product(clq_plan *plan, clq_launch *launch, const clq_product *product,
+                          const clq_product_size *size);
 
 /* With one b, and one zero point for each of its columns, a's matrices are one tall matrix. */
 clq_product_size clq_size_of_product(const clq_product *product);

@@ -1,10 +1,8 @@
-/* Two ways to 8-bit codes that only LiteRT takes. Its reference FULLY_CONNECTED multiplies sums in
- * float64, and its delegate's QUANTIZE multiplies by a reciprocal instead of dividing. */
+/* The QUANTIZE of LiteRT's delegate, which multiplies by a reciprocal instead of dividing. */
 #include "ops/chain/elementwise.h"
-#include "ops/common/checks.h"
 #include "plan/segments.h"
 
-enum { DATA, SCALE };
+enum { DATA };
 enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR };
 
 #define CODE_OPTIONS \
@@ -14,36 +12,14 @@ enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR };
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *data = &arguments->operands[DATA];
     results[0] = clq_tensor_of((clq_dtype)arguments->options[DTYPE].integer, &data->shape);
-    return clq_check_per_column("scale", &arguments->operands[SCALE],
-                                clq_shape_size(&data->shape, -1), status);
+    (void)status;
+    return true;
 }
 
 static void pass_codes(clq_launch *launch, const clq_tensor *codes, const clq_option *options) {
     clq_pass_tensor(launch, codes);
     for (int i = ZERO_POINT; i <= HIGH; i++) clq_pass_long(launch, options[i].integer);
 }
-
-static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
-    clq_launch launch = {.path = "tflite/requantize_float64.cl"};
-    clq_pass_tensor(&launch, &arguments->operands[DATA]);
-    clq_pass_tensor(&launch, &arguments->operands[SCALE]);
-    pass_codes(&launch, &results[0], arguments->options);
-    const int64_t columns = clq_count(&arguments->operands[SCALE]);
-    return clq_plan_items(plan, &launch, clq_count(&results[0]) / columns, columns);
-}
-
-const clq_operator clq_op_requantize_float64 = {
-    .name = "requantize_float64",
-    .operands =
-        {
-            {"acc", CLQ_ONLY(CLQ_INT32), CLQ_DENSE},
-            {"scale_bits", CLQ_ONLY(CLQ_UINT64), CLQ_DENSE},
-        },
-    .options = {CODE_OPTIONS},
-    .variants = &clq_only_portable,
-    .check = check,
-    .plan = plan_sums,
-};
 
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {

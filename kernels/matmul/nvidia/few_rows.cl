@@ -66,7 +66,8 @@ KERNEL run(PRODUCT) {
     const product job = THIS_PRODUCT;
     griddepcontrol_wait();
     const tile at = tile_at(&job, (uint)get_group_id(0), TILE_ROWS, TILE_COLUMNS);
-    const int own = min((int)get_local_id(0), TILE_ROWS * TILE_COLUMNS / LANES - 1) * LANES;
+    const int own =
+        min((int)get_local_id(0), TILE_ROWS / PLANES * TILE_COLUMNS / LANES - 1) * LANES;
     const int row = own / TILE_COLUMNS, column = own % TILE_COLUMNS;
     const row_terms for_row = row_terms_at(&job, at, row);
     const column_terms for_columns = column_terms_at(&job, at, column);
@@ -83,8 +84,14 @@ KERNEL run(PRODUCT) {
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (own != get_local_id(0) * LANES) return;
-    uintv total = 0;
-    UNROLLED for (int warp = 0; warp < WARPS; warp++)
-        total += *(__local const uintv *)&partials[warp][row][column];
-    finish_at(&job, at, row, column, &for_row, &for_columns, AS(int)(total));
+    uintv totals[PLANES] = {0};
+    UNROLLED for (int i = 0; i < PLANES * WARPS; i++)
+        totals[i / WARPS] +=
+            *(__local const uintv *)&partials[i % WARPS][row + i / WARPS * 8][column];
+#ifdef PLANE_ROWS
+    finish_planes_at(&job, at, row, column, &for_row, &for_columns, AS(int)(totals[0]),
+                     AS(int)(totals[1]));
+#else
+    finish_at(&job, at, row, column, &for_row, &for_columns, AS(int)(totals[0]));
+#endif
 }

@@ -44,8 +44,13 @@ INLINE void finish_block(const product *job, tile at, uint exchange, int row, in
             ld_shared_v4(exchange + exchanged_row(i) * EXCHANGE_PITCH + exchanged_column() * 4);
     }
     bar_warp_sync();
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED for (int i = 0; i < 4 / PLANES; i++) {
+#ifdef PLANE_ROWS
+        finish_planes_at(job, at, row + exchanged_row(i), column + exchanged_column(), &rows[i],
+                         columns, sums[i], sums[i + 2]);
+#else
         finish_at(job, at, row + exchanged_row(i), column + exchanged_column(), &rows[i], columns,
                   sums[i]);
+#endif
     }
 }

@@ -3,7 +3,7 @@
  * copies. An item copies one chunk of 16 bytes from every 16th line.
  *
  * a is the image, whose channels are a multiple of 16. Places in it count chunks, and wrap where a
- * corner is outside. */
+ * corner is outside. With PLANE_ROWS, a pixel is its two planes, and an item copies only one. */
 #pragma once
 #include "arch/nvidia/ampere.h"
 #include "arch/nvidia/dependent_launch.h"
@@ -19,6 +19,8 @@
 INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
 INLINE int own_chunk(void) { return (int)get_local_id(0) % 8; }
 
+INLINE int own_plane(void) { return PLANES > 1 ? own_line() / 8 : 0; }
+
 typedef struct {
     uint places[OWN_ROWS];
     int2 corners[OWN_ROWS];
@@ -27,18 +29,25 @@ typedef struct {
 } im2col_iterator;
 
 /* Pixels beyond the image are copied from here like any other. */
-INLINE void write_padding(__global uchar *scratch, uchar padding) {
-    scratch[get_local_id(0)] = padding;
+INLINE void write_padding(__global uchar *scratch, parameter padding) {
+#ifdef PLANE_ROWS
+    UNROLLED for (int plane = 0; plane < PLANES; plane++)
+        scratch[plane * PRODUCER_ITEMS + get_local_id(0)] =
+            plane_of(value_at_ushort(padding, 0), plane, IS_SIGNED(A));
+#else
+    scratch[get_local_id(0)] = value_at_uchar(padding, 0);
+#endif
     fence_acq_rel_gpu();
     bar_sync_warpgroup();
 }
 
 /* The eight lanes that share their rows find one receptive field each. */
 INLINE im2col_iterator im2col_iterator_for(const product *job, const geometry *shape, unit own) {
-    const receptive_field found =
-        receptive_field_of(shape, row_within(job, own.at, 16 * own_chunk() + own_line()));
+    const int pixel = RESULT_ROW(own.at.row + 16 * own_chunk() + own_line());
+    const receptive_field found = receptive_field_of(shape, min(pixel, RESULT_ROWS(job) - 1));
     const uint place =
-        (uint)pixel_index(found.image, found.corner, shape->size) * (job->a_depth / 16);
+        ((uint)pixel_index(found.image, found.corner, shape->size) * PLANES + own_plane()) *
+        (job->a_depth / 16);
     im2col_iterator from;
     UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
         const int lane = lane_id() / 8 * 8 + i;
@@ -55,8 +64,8 @@ INLINE im2col_iterator im2col_iterator_for(const product *job, const geometry *s
 INLINE void request_im2col(uint to, im2col_iterator *from, const product *job,
                            const geometry *shape, __global const uchar *padding) {
     const int2 moved = from->tap * shape->dilation;
-    const uint offset =
-        (uint)pixel_index(0, moved, shape->size) * (job->a_depth / 16) + from->channel / 16;
+    const uint offset = (uint)pixel_index(0, moved, shape->size) * PLANES * (job->a_depth / 16) +
+                        from->channel / 16;
     if (from->tap.x < shape->taps.x) {
         UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
             const bool within = is_within(from->corners[i] + moved, shape->size);
@@ -86,7 +95,7 @@ INLINE void produce(const product *job, const division *work, uint shared,
     const geometry shape = THIS_IMAGE;
     const uint place = own_line() * SLOT_DEPTH + (own_chunk() ^ own_line() % 8) * 16;
     griddepcontrol_wait();
-    write_padding(scratch, value_at_uchar(PARAMETER_OF(padding), 0));
+    write_padding(scratch, PARAMETER_OF(padding));
     uint turn = 0;
     FOR_EACH_UNIT (index, work, 0, 1) {
         const unit own = unit_at(job, work, index);
@@ -94,7 +103,7 @@ INLINE void produce(const product *job, const division *work, uint shared,
         NOT_UNROLLED for (int k = own.first; k < own.end; k += SLOT_DEPTH, turn++) {
             const uint to = ring_slot_of(shared, turn) + place;
             mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
-            request_im2col(to, &im2col, job, &shape, scratch);
+            request_im2col(to, &im2col, job, &shape, scratch + own_plane() * PRODUCER_ITEMS);
             request_filters(to + A_SIZE, job, own.at, k + 16 * own_chunk());
             cp_async_mbarrier_arrive(filled(shared, turn));
         }

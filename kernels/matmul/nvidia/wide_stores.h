@@ -4,7 +4,9 @@
  *
  * A multiprocessor stores only about 32 bytes a cycle, and its loads queue behind its stores. So if
  * it DEFERS, a warp keeps its last lines in registers, and stores them one by one during the next
- * tile's products. That pays only for results of 32 bits in rows that are not RAGGED. */
+ * tile's products. That pays only for results of 32 bits in rows that are not RAGGED.
+ *
+ * With PLANE_ROWS, a lane's two rows are the planes of one, so a warp has only eight of results. */
 #pragma once
 #include "matmul/nvidia/post_ops.h"
 #include "matmul/nvidia/ring.h"
@@ -51,7 +53,7 @@ typedef struct {
 INLINE void store_in_chunks(const destination *to, int offset, uint exchange) {
     const int row = lane_id() / LINE_CHUNKS, within = lane_id() % LINE_CHUNKS * 16;
     __global uchar *place = to->corner + row * to->pitch + within + offset;
-    UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
+    UNROLLED for (int down = 0; down < 16 / PLANES; down += 32 / LINE_CHUNKS) {
         const uint4 chunk = *SHARED_AT(uint4, exchange + (row + down) * LINE_PITCH + within);
         if (row + down < to->rows && offset + within < to->width) {
             *(__global uint4 *)(place + down * to->pitch) = chunk;
@@ -87,7 +89,7 @@ INLINE void store_edges(const destination *to, int offset, uint exchange, bool l
  * stops at its last whole one, and the rest is carried over ahead of the next line. */
 INLINE void store_in_sectors(const destination *to, int offset, uint exchange) {
     const int within = lane_id() % LINE_CHUNKS * 16;
-    UNROLLED for (int down = 0; down < 16; down += 32 / LINE_CHUNKS) {
+    UNROLLED for (int down = 0; down < 16 / PLANES; down += 32 / LINE_CHUNKS) {
         const int row = down + lane_id() / LINE_CHUNKS;
         __global uchar *start = to->corner + row * to->pitch;
         const int back = (int)((size_t)start % 32), sector = offset + within / 32 * 32 - back;
@@ -128,6 +130,20 @@ INLINE void stash_pair(uint exchange, int nth, results pair) {
     if (RESULT_SIZE == 4) st_shared_v2(address, bits.eight.x, bits.eight.y);
 }
 
+/* Pairs of 64 bits fill whole sectors as they lie, and need no exchange. */
+INLINE void store_pair(const destination *to, int first_column, results pair) {
+    const int row = lane_id() / 4, place = (first_column + lane_id() % 4 * 2) * RESULT_SIZE;
+    typedef __typeof__(((results)(0)).x) single;
+    __global single *first = (__global single *)(to->corner + row * to->pitch + place);
+    if (row >= to->rows || place >= to->width) return;
+    if (RAGGED) {
+        first[0] = pair.x;
+        if (place + RESULT_SIZE < to->width) first[1] = pair.y;
+    } else {
+        *(__global results *)first = pair;
+    }
+}
+
 /* The lines from `next` up to `end` are still to be stored. */
 typedef struct {
     destination to;
@@ -154,12 +170,13 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
                         const tile_terms *terms, __local const column_terms *table, uint exchange,
                         kept_lines *kept, bool has_another) {
     const int columns = min(job->columns - at.column, TILE_COLUMNS);
-    const destination to = {(__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
-                            (long)job->columns * RESULT_SIZE,
-                            job->rows - at.row - top,
-                            columns * RESULT_SIZE,
-                            !OVERLAP || at.column == 0,
-                            !OVERLAP || at.column + columns == job->columns};
+    const destination to = {
+        (__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
+        (long)job->columns * RESULT_SIZE,
+        min(RESULT_ROWS(job) - RESULT_ROW(at.row + top), PLANES > 1 ? 8 : INT_MAX),
+        columns * RESULT_SIZE,
+        !OVERLAP || at.column == 0,
+        !OVERLAP || at.column + columns == job->columns};
     const int lines = divide_up(columns, LINE_COLUMNS);
     table += lane_id() % 4;
     column_terms upcoming = table[0];
@@ -171,24 +188,34 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
             const int count = max(columns - first - lane_id() % 4 * 2, 1);
             const column_terms pair = upcoming;
             upcoming = table[(first + 8) % TILE_COLUMNS / 2];
-            UNROLLED for (int lower = 0; lower < 2; lower++) {
+            UNROLLED for (int lower = 0; lower < 2 / PLANES; lower++) {
                 const int *held = sums + first / 2 + 2 * lower;
+#ifdef PLANE_ROWS
+                const results finished =
+                    results_of_planes(&job->stage, &terms->upper, &pair, (int2)(held[0], held[1]),
+                                      (int2)(held[2], held[3]), count);
+#else
                 const results finished =
                     results_of(&job->stage, lower ? &terms->lower : &terms->upper, &pair,
                                (int2)(held[0], held[1]), count);
-                if (is_kept) {
+#endif
+                if (RESULT_SIZE == 8) {
+                    store_pair(&to, first, finished);
+                } else if (is_kept) {
                     kept->pairs[line - FIRST_KEPT_LINE][nth + lower] = finished;
                 } else {
                     stash_pair(exchange, nth + lower, finished);
                 }
             }
         }
+        if (RESULT_SIZE == 8) continue;
         if (is_kept && (has_another || line >= lines)) continue;
         if (is_kept) stash_kept(kept, line, exchange);
         post_ops_in_line(job, at, top, line, exchange);
         store_line(&to, line, exchange);
     }
-    if (RAGGED && to.has_right_edge) store_line(&to, lines, exchange); /* what was carried over */
+    if (RAGGED && RESULT_SIZE < 8 && to.has_right_edge)
+        store_line(&to, lines, exchange); /* what was carried over */
     if (!has_another) return;
     kept->to = to;
     kept->next = FIRST_KEPT_LINE;

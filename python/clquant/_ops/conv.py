@@ -104,9 +104,9 @@ def conv2d(
     Parameters
     ----------
     x : array_like or Array
-        `[N, H, W, C]`: int8 or uint8 codes, or float32 or float16.
+        `[N, H, W, C]`: int8, uint8 or int16 codes, or float32 or float16.
     w : array_like, Array or Packed
-        `[O, KH, KW, C / groups]`: codes, which may be packed, or floats of x's type.
+        `[O, KH, KW, C / groups]`: 8-bit codes, which may be packed, or floats of x's type.
     stride : int or (int, int), default 1
         One step, or `(vertical, horizontal)`.
     padding : str, int or sequence, default "valid"
@@ -123,7 +123,7 @@ def conv2d(
     w_zero_point : int, array_like or Array, default 0
         For codes: a scalar or one per filter.
     bias : array_like or Array, optional
-        One per filter: int32 for codes, and floats for floats.
+        One per filter: int32 for 8-bit codes, int64 for int16 ones, and floats for floats.
     output : Requantize or Dequantize, optional
         For codes, as in `matmul`. The stage's columns are the filters.
     accumulator : Accumulator, optional
@@ -147,12 +147,12 @@ def conv2d(
     Raises
     ------
     TypeError
-        If `x` and `w` are not both 8-bit codes, or both floats of one type.
+        If `x` and `w` are not both such codes, or both floats of one type.
     ValueError
         If the shapes or the geometry do not fit, or an option for codes comes with floats, or the
         reverse.
     OverflowError
-        If a bias does not fit int32, or a sum does not and there is no `accumulator`.
+        If a bias does not fit the sums' type, or a sum does not and there is no `accumulator`.
 
     Notes
     -----
@@ -184,7 +184,7 @@ def conv2d(
         zero_points = {"x_zero_point": x_zero_point, "w_zero_point": w_zero_point}
         given = {name: _arguments.is_nonzero(value) for name, value in zero_points.items()}
         given |= {"output": output is not None, "accumulator": accumulator is not None}
-        _refuse(given, "floats", "Pass int8 or uint8 codes, or leave it out")
+        _refuse(given, "floats", "Pass integer codes, or leave it out")
         arguments |= {
             "w": w.plain if isinstance(w, Deferred) else _arguments.float_data(w),
             "bias": None if bias is None else _arguments.floats_like(bias, image, "conv2d: bias"),
@@ -212,7 +212,7 @@ def conv2d(
         **accumulator_arguments(accumulator, "conv2d"),
     }
     if bias is not None:
-        arguments["bias"] = _arguments.integers(bias, "int32", "conv2d: bias", error=OverflowError)
+        arguments["bias"] = _arguments.integer_bias(bias, image, "conv2d: bias")
     if output is not None:
         arguments.update(stage_arguments(output, "conv2d: output"))
     return Call("conv2d", arguments)

@@ -20,6 +20,7 @@ from clquant._runtime._results import InPlace
 
 _FIXED_POINT_ROUNDINGS = ("double", "double_up", "single")
 _ROUNDINGS = (*_FIXED_POINT_ROUNDINGS, "half_even", "half_away")
+_ALL_ROUNDINGS = (*_ROUNDINGS, "float64")
 
 # Each activation's parameters, with their usual values where there are any.
 _ACTIVATIONS: dict[str, dict[str, float | None]] = {
@@ -133,7 +134,7 @@ def _copy_arrays(stage: Requantize | Dequantize, *names: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Requantize:
-    """The output stage from int32 sums to codes: scale, round, add the zero point, clamp.
+    """The output stage from integer sums to codes: scale, round, add the zero point, clamp.
 
     Pass it as the `output` of `matmul` or `conv2d`, or to `requantize`. It copies host arrays.
 
@@ -150,7 +151,8 @@ class Requantize:
         int8, uint8 or int16.
     rounding : str, default "double"
         "double", "double_up" and "single" round in fixed point, and "half_even" and "half_away"
-        round a float32 product. docs/reference/arithmetic.md defines each.
+        round a float32 product. "float64" rounds a float64 product, with ties away from zero, and
+        is slower. docs/reference/arithmetic.md defines each.
     clamp : (int, int), optional
         The least and the greatest code, which narrow the type's range.
 
@@ -160,7 +162,7 @@ class Requantize:
         If `dtype` is another type.
     ValueError
         If there is not exactly one form of the scale, a value is out of range, or `rounding` is
-        unknown. A scale must be positive and finite, and in fixed point below 2**30.
+        unknown. A scale must be positive and finite, and except in float32 below 2**30.
 
     Examples
     --------
@@ -181,9 +183,9 @@ class Requantize:
 
     def __post_init__(self) -> None:
         _copy_arrays(self, "scale", "multiplier", "shift", "zero_point")
-        if self.rounding not in _ROUNDINGS:
+        if self.rounding not in _ALL_ROUNDINGS:
             raise ValueError(
-                f"Requantize: rounding must be one of {_ROUNDINGS}, not {self.rounding!r}"
+                f"Requantize: rounding must be one of {_ALL_ROUNDINGS}, not {self.rounding!r}"
             )
         dtype = _dtypes.one_of(self.dtype, ("int8", "uint8", "int16"), "Requantize: dtype")
         low, high = _arguments.clamped(_dtypes.limits(dtype), self.clamp, "Requantize")
@@ -209,14 +211,14 @@ class Requantize:
         if self.scale is None or self.multiplier is not None or self.shift is not None:
             raise ValueError("Requantize: give either scale, or both multiplier and shift")
         what = "Requantize: scale"
-        if self.rounding in _FIXED_POINT_ROUNDINGS:
+        if self.rounding in (*_FIXED_POINT_ROUNDINGS, "float64"):
             return {"scale": _arguments.fixed_point_scales(self.scale, what, zero_allowed=False)}
         return {"scale": _arguments.positive_scales(self.scale, what)}
 
 
 @dataclass(frozen=True, eq=False)
 class Dequantize:
-    """The output stage from int32 sums to floats: `float32(acc) * (row_scale * scale) + bias`.
+    """The output stage from integer sums to floats: `float32(acc) * (row_scale * scale) + bias`.
 
     Each step is rounded to float32. Then come the activation and one rounding to `dtype`. Pass it
     as the `output` of `matmul` or `conv2d`, or to `requantize`. It copies host arrays.
@@ -282,12 +284,12 @@ def stage_arguments(stage: Requantize | Dequantize, what: str) -> dict[str, Any]
 def requantize(
     acc: Input, stage: Requantize | Dequantize, *, out: Output = None, variant: str | None = None
 ) -> Call:
-    """Apply an output stage to int32 sums: the unfused form of `matmul`'s `output`.
+    """Apply an output stage to integer sums: the unfused form of `matmul`'s `output`.
 
     Parameters
     ----------
     acc : array_like or Array
-        int32 sums, `[..., N]`.
+        int32 or int64 sums, `[..., N]`. Python's own integers count as int32.
     stage : Requantize or Dequantize
         What to make of them. Its columns lie along the last axis.
     out : ndarray or Array, optional

@@ -25,24 +25,26 @@ def matmul(
     out: Output = None,
     variant: str | None = None,
 ) -> Call:
-    """Compute the exact product `(a - a_zero_point) @ (b - b_zero_point) + bias` of 8-bit codes.
+    """Compute the exact product `(a - a_zero_point) @ (b - b_zero_point) + bias` of integer codes.
 
     Parameters
     ----------
     a : array_like or Array
-        int8 or uint8 codes, `[..., M, K]`. Shapes broadcast as in `np.matmul`.
+        int8, uint8 or int16 codes, `[..., M, K]`. Shapes broadcast as in `np.matmul`.
     b : array_like, Array or Packed
-        int8 or uint8 codes, `[..., K, N]`. `pack` prepares weights that are used again.
+        int8 or uint8 codes, `[..., K, N]`, or int16 if `a` is. `pack` prepares 8-bit weights that
+        are used again.
     a_zero_point : int, array_like or Array, default 0
         A scalar or one per row, `[..., M]`.
     b_zero_point : int, array_like or Array, default 0
         A scalar or one per column, `[..., N]`.
     bias : array_like or Array, optional
-        int32 `[N]`. Without an `accumulator` it is added last, in wrapping int32.
+        `[N]`, in the sums' type. Without an `accumulator` it is added last, and may wrap.
     output : Requantize or Dequantize, optional
         The stage that turns the sums into codes or floats.
     accumulator : Accumulator, optional
-        A register to sum in, which wraps or saturates instead of raising.
+        A register to sum in, which wraps or saturates instead of raising. Sums of int16 codes can
+        only wrap.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -51,17 +53,17 @@ def matmul(
     Returns
     -------
     ndarray or Array
-        `[..., M, N]`: int32, or what `output` makes of it. An accumulator of over 32 bits gives
-        int64.
+        `[..., M, N]`: the sums, or what `output` makes of them. They are int32 for 8-bit codes and
+        int64 for int16 ones. With an accumulator, they are int64 if it has over 32 bits.
 
     Raises
     ------
     TypeError
-        If `a` or `b` does not hold 8-bit codes.
+        If `a` or `b` does not hold such codes.
     ValueError
         If the shapes do not fit, or a zero point does not fit its codes' type.
     OverflowError
-        If a bias does not fit int32, or a sum does not and there is no `accumulator`.
+        If a bias does not fit the sums' type, or a sum does not and there is no `accumulator`.
 
     Examples
     --------
@@ -71,6 +73,8 @@ def matmul(
     [[-879, -737]]
     >>> clq.matmul(a, b, a_zero_point=100, output=clq.Requantize(0.125)).tolist()
     [[-110, -92]]
+    >>> clq.matmul(np.full((1, 600), 32767, np.int16), np.full((600, 1), 127, np.int8))
+    array([[2496845400]])
     """
     left, right = _arguments.operand(a), _arguments.operand(b)
     arguments = {
@@ -83,7 +87,7 @@ def matmul(
         "variant": variant,
     }
     if bias is not None:
-        arguments["bias"] = _arguments.integers(bias, "int32", "matmul: bias", error=OverflowError)
+        arguments["bias"] = _arguments.integer_bias(bias, left, "matmul: bias")
     if output is not None:
         arguments.update(stage_arguments(output, "matmul: output"))
     return Call("matmul", arguments)

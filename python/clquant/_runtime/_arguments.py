@@ -116,10 +116,17 @@ def integers(
 
 
 def sums(value: Input, what: str) -> Operand:
-    """int32 data. Python's own integers count as that; an array of another type does not."""
+    """Python's own integers count as int32."""
     if hasattr(value, "dtype"):
         return operand(value)
     return integers(value, "int32", what, error=OverflowError)
+
+
+def integer_bias(value: Input, codes: Operand, what: str) -> Operand:
+    """It is as wide as the sums of these codes."""
+    return integers(
+        value, "int64" if codes.dtype.itemsize == 2 else "int32", what, error=OverflowError
+    )
 
 
 def zero_points(value: Input | None, codes: Operand, what: str) -> Operand | None:

@@ -39,3 +39,8 @@ def scaled(x: Integers, scale: float | np.float32, *, ties_up: bool = False) -> 
     multiplier, shift = split(scale)
     high = times(saturated(x << max(shift, 0), 32), multiplier)
     return times(high, 1, -shift) if ties_up and shift < 0 else shifted_right(high, -shift)
+
+
+def shortened(multiplier: int) -> int:
+    """For int64 sums LiteRT keeps 16 bits of a multiplier, and then rounds as "single" does."""
+    return min((multiplier + (1 << 15)) >> 16, 0x7FFF) << 16

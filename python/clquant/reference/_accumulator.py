@@ -28,6 +28,8 @@ class Terms:
     """Gives a result the operator's own axes."""
     raw_products: Iterator[Values]
     """As `products`, but of the codes with their zero points left on."""
+    is_wide: bool
+    """Whether they are of int16 codes, whose sums have 64 bits."""
 
 
 def fitting(sums: Any, label: str) -> Any:
@@ -37,12 +39,12 @@ def fitting(sums: Any, label: str) -> Any:
 
 
 def _fitted(values: Values, bits: int | None, overflow: str) -> Any:
-    if bits is None or bits > 60:
+    if bits is None or bits == 64 or (bits > 60 and overflow == "saturate"):
         return values
     half = 2 ** (bits - 1)
     if overflow == "saturate":
         return np.clip(values, -half, half - 1)
-    return (values + half) % (2 * half) - half
+    return values << 64 - bits >> 64 - bits
 
 
 class _Step(NamedTuple):
@@ -74,15 +76,16 @@ def overflows(terms: Terms, bias: Any, accumulator: Accumulator) -> Values:
 
 
 def accumulated(terms: Terms, bias: Any, accumulator: Accumulator | None, stage: Any) -> Values:
-    rule = accumulator or Accumulator()
+    rule = accumulator or Accumulator(64 if terms.is_wide else 32)
     if isinstance(rule, RawPairs):
         pairs = (first + next(terms.raw_products, 0) for first in terms.raw_products)
         lost = sum(pair - _fitted(pair, 16, "saturate") for pair in pairs)
         held = _fitted(terms.sums() - lost + int64_or_zero(bias), 32, "wrap")
     elif rule.overflow == "wrap" and rule.block_bits is None:  # in any order, the same
-        sums = terms.sums() if accumulator else fitting(terms.sums(), terms.label)
+        sums = terms.sums() if accumulator or terms.is_wide else fitting(terms.sums(), terms.label)
         held = _fitted(sums + int64_or_zero(bias), rule.bits, "wrap")
     else:
         for step in _steps(terms, bias, rule):
             held = step.held
-    return terms.arranged(np.array(held) if rule.bits > 32 else apply_stage(held, stage))
+    is_int64 = rule.bits > 32 and stage is None
+    return terms.arranged(np.array(held) if is_int64 else apply_stage(held, stage))

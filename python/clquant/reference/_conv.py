@@ -65,6 +65,7 @@ def conv2d_terms(
     x_zero_point: Any,
     w_zero_point: Any,
 ) -> Terms:
+    is_wide = np.asarray(x).itemsize == 2
     x_zero, raw_w = int64_or_zero(x_zero_point).item(), _channels_last(w, layout)
     x = _channels_last(x, layout) - float(x_zero)
     w = raw_w - int64_or_zero(w_zero_point).reshape(-1, 1, 1, 1).astype(np.float64)
@@ -83,6 +84,7 @@ def conv2d_terms(
         shape,
         lambda result: _in_layout(result, layout),
         products(raw_w, x_zero),
+        is_wide,
     )
 
 

@@ -83,13 +83,21 @@ def scaled_sums(acc: Values, stage: Requantize) -> Any:
         scale = int64(stage.multiplier) * 2.0 ** (int64(stage.shift) - 31)
         return rounded(float32(acc) * float32(scale), stage.rounding)
 
+    if stage.rounding == "float64":
+        scale = stage.scale
+        if scale is None:
+            scale = int64(stage.multiplier) * 2.0 ** (int64(stage.shift) - 31)
+        return rounded(acc.astype(np.float64) * np.asarray(scale, np.float64), "half_away")
+
     split = (
         (stage.multiplier, stage.shift) if stage.scale is None else quantize_multiplier(stage.scale)
     )
     multiplier, shift = map(int64, split)
+    if np.any(acc != acc.astype(np.int32)):  # Python's integers hold the products
+        acc, multiplier, shift = (each.astype(object) for each in (acc, multiplier, shift))
     if stage.rounding == "single":
         return _over_power_of_two(acc * multiplier, 31 - shift)
-    raised = np.clip(acc * 2 ** np.maximum(shift, 0), -(2**31), 2**31 - 1)
+    raised = np.where(shift > 0, np.clip(acc * 2 ** np.maximum(shift, 0), -(2**31), 2**31 - 1), acc)
     high = _over_power_of_two(raised * multiplier, 31)
     if stage.rounding == "double_up":
         return _over_power_of_two(high, np.maximum(-shift, 0))
@@ -97,7 +105,7 @@ def scaled_sums(acc: Values, stage: Requantize) -> Any:
 
 
 def apply_stage(acc: Values, stage: Requantize | Dequantize | None) -> Any:
-    """`acc` holds int32 values as int64, and has at least one axis."""
+    """`acc` is int64 and has at least one axis. With no stage, its values fit int32."""
     if stage is None:
         return acc.astype(np.int32)
     if isinstance(stage, Dequantize):

@@ -34,6 +34,13 @@ def _products(left: Any, right: Any) -> Iterator[Values]:
         yield int64(left[..., k, None]) * int64(right[..., None, k, :])
 
 
+def _exact_product(left: Any, right: Any) -> Values:
+    """Every partial sum of a run is an integer below 2**53, so float64 is exact, and fast."""
+    run = 2**21
+    starts = range(0, max(left.shape[-1], 1), run)
+    return int64(sum(int64(left[..., k : k + run] @ right[..., k : k + run, :]) for k in starts))
+
+
 def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     a, b = np.asarray(a), np.asarray(on_host(b))
     rows, columns = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
@@ -43,12 +50,12 @@ def matmul_terms(a: Any, b: Any, a_zero_point: Any, b_zero_point: Any) -> Terms:
     vector_axes = (-2,) * (a.ndim == 1) + (-1,) * (b.ndim == 1)
     return Terms(
         "matmul",
-        # Every partial sum is an integer below 2**53, so float64 is exact in any order, and fast.
-        lambda: int64(left @ right),
+        lambda: _exact_product(left, right),
         _products(left, right),
         (*batches, left.shape[-2], right.shape[-1]),
         lambda result: result.squeeze(vector_axes),
         _products(rows, columns),
+        a.itemsize == 2,
     )
 
 

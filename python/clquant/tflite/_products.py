@@ -15,7 +15,6 @@ from clquant._models._graph import BYTES, Node, Tensor, require_types
 from clquant._models._steps import Step
 from clquant._ops.epilogue import Requantize, requantize
 from clquant._runtime._array import Array
-from clquant._runtime._call import run_op
 from clquant.nn._fixed_point import split, times
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._steps import Clamp, Kernels, Prepare, fused_clamp, in_groups
@@ -33,7 +32,7 @@ def _scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) ->
 
 
 def _rounding(node: Node, kernels: Kernels) -> str:
-    """One of Requantize's, "float64" or "double_up_in_eights"."""
+    """One of Requantize's, or "double_up_in_eights"."""
     weights = node.input(1)
     if kernels == "xnnpack":
         return "half_even"
@@ -62,7 +61,7 @@ def _single_is_float64(scale: float, steps: range) -> bool:
 
 def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
     scaling: dict[str, Any]
-    if rounding == "half_even":
+    if rounding in ("half_even", "float64"):
         # A stage takes no scale of 0. The least normal one also rounds every sum to 0.
         scaling = {"scale": np.maximum(scales, np.finfo(np.float32).tiny)}
     else:
@@ -83,15 +82,7 @@ def _to_codes(
     if rounding == "float64" and all(
         _single_is_float64(each, steps) for each in set(scales.tolist())
     ):
-        rounding = "single"  # which is an output stage, and needs no kernel of its own
-    if rounding == "float64":
-        arguments = {
-            "scale_bits": scales.view(np.uint64),
-            "dtype": output.dtype.name,
-            "zero_point": output.zero_point,
-            **clamp._asdict(),
-        }
-        return lambda x: run_op("requantize_float64", {"acc": sums(x, **operands), **arguments})
+        rounding = "single"  # which is faster, and fuses further
     if rounding != "double_up_in_eights":
         return functools.partial(sums, output=_stage(output, scales, rounding, clamp), **operands)
 

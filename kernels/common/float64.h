@@ -17,11 +17,14 @@ INLINE binary_float nearest_float64(ulong mantissa, int exponent) {
     return number;
 }
 
-INLINE binary_float float64_product(uint factor, binary_float number) {
+/* The factor is rounded to float64 first. */
+INLINE binary_float float64_product(ulong factor, binary_float number) {
     number.mantissa = factor ? number.mantissa : 0;
     if (!number.mantissa) return number;
-    const int raised = (int)clz(factor) + 30;
-    const ulong left = (ulong)factor << raised, right = number.mantissa << 11;
+    const int raised = (int)clz(factor) - 2;
+    const ulong left = to_53_bits(raised < 0 ? factor >> -raised | (factor << (64 + raised) != 0)
+                                             : factor << raised);
+    const ulong right = number.mantissa << 11;
     return nearest_float64(mul_hi(left, right) | (left * right != 0),
                            number.exponent + 53 - raised);
 }
@@ -38,7 +41,7 @@ INLINE binary_float float64_quotient(binary_float top, binary_float bottom) {
 }
 
 /* number * 2**fraction_bits, truncated, and cut off at about 2**62. */
-INLINE ulong fixed_point(binary_float number, int fraction_bits) {
+INLINE ulong to_fixed_point(binary_float number, int fraction_bits) {
     const int left = number.exponent + fraction_bits;
     return left >= 0 ? number.mantissa << min(left, 9) : number.mantissa >> min(-left, 63);
 }
