@@ -51,14 +51,24 @@ def check_batches(batches: Any, what: str) -> None:
         )
 
 
-def watch(
-    model: nn.Module,
-    modules: Mapping[str, nn.Module],
-    batches: Iterable[Any],
-    watcher: Watcher,
-    label: str,
-    what: str,
-) -> None:
+def check_some(count: int, label: str, what: str) -> None:
+    if not count:
+        raise ValueError(
+            f"{label}: {what} is empty. Pass one batch or more; "
+            "a generator is empty once it has been read"
+        )
+
+
+def call(model: nn.Module, batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return model(**batch)
+    return model(*(batch if isinstance(batch, tuple | list) else [batch]))
+
+
+@contextlib.contextmanager
+def watching(
+    model: nn.Module, modules: Mapping[str, nn.Module], watcher: Watcher, label: str
+) -> Iterator[None]:
     """Calls `watcher` with a module's name, and rows of its input and output, whenever it runs.
 
     The model runs in eval mode, and is left as it was found.
@@ -83,15 +93,20 @@ def watch(
             undo.enter_context(
                 module.register_forward_hook(functools.partial(hook, name), with_kwargs=True)
             )
-        empty = True
+        yield
+
+
+def watch(
+    model: nn.Module,
+    modules: Mapping[str, nn.Module],
+    batches: Iterable[Any],
+    watcher: Watcher,
+    label: str,
+    what: str,
+) -> None:
+    count = 0
+    with watching(model, modules, watcher, label):
         for batch in batches:
-            empty = False
-            if isinstance(batch, Mapping):
-                model(**batch)
-            else:
-                model(*(batch if isinstance(batch, tuple | list) else [batch]))
-    if empty:
-        raise ValueError(
-            f"{label}: {what} is empty. Pass one batch or more; "
-            "a generator is empty once it has been read"
-        )
+            call(model, batch)
+            count += 1
+    check_some(count, label, what)

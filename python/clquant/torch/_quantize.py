@@ -11,6 +11,8 @@ from torch import nn
 from clquant.torch import _gpus, _replacing
 from clquant.torch._batches import blamed_on, check_model, shown
 from clquant.torch._calibration import calibrate, check_calibration
+from clquant.torch._floats import weight_of
+from clquant.torch._methods import quantized_by_blocks
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._recipes import LABEL, Recipe, recipes_of
 from clquant.torch._selection import select
@@ -21,14 +23,20 @@ def _quantized(
     model: nn.Module, recipes: Mapping[str, Recipe], calibration: Any, progress: bool
 ) -> _replacing.Replacements:
     """The module that is to replace each recipe's. The model stays as it is."""
+    solved = {name: each for name, each in recipes.items() if each.weight_method != "nearest"}
+    if solved:
+        calibration = list(calibration)  # every block needs the same batches, in the same order
     if calibration is not None:
         calibrate(model, recipes, calibration, progress)
-    replacements = {}
+    replacements = quantized_by_blocks(model, solved, calibration, progress) if solved else {}
     for name, recipe in shown(recipes.items(), "quantizing", progress):
+        module = replacements.get(recipe.module, recipe.module)
+        if isinstance(module, QuantizedLinear):
+            continue
         with blamed_on(name, LABEL):
             kind = TrainableLinear if recipe.trainable else QuantizedLinear
-            replacements[recipe.module] = kind(recipe.module, name, recipe.options)
-    for device in {each.weight.device for each in replacements.values()}:
+            replacements[recipe.module] = kind(module, name, recipe.options)
+    for device in {weight_of(each.module).device for each in recipes.values()}:
         _gpus.free_idle_memory(device)
     return replacements
 
@@ -40,6 +48,8 @@ def quantize_model(
     skip: Iterable[str] = (),
     per_layer: Mapping[str, Mapping[str, Any]] | None = None,
     calibration: Iterable[Any] | None = None,
+    method: str = "nearest",
+    rotation: str | None = None,
     trainable: bool = False,
     progress: bool | None = None,
     **options: Any,
@@ -59,6 +69,11 @@ def quantize_model(
     calibration : iterable, optional
         Batches that the float model is called with: a mapping as `model(**batch)`, a tuple or list
         as `model(*batch)`, and anything else as `model(batch)`.
+    method : str, default "nearest"
+        How weights become codes. "gptq" and "awq" lose less, and need `calibration`. They go
+        through the model a block at a time.
+    rotation : str, optional
+        "hadamard" makes each layer rotate its weight and its inputs, which spreads their outliers.
     trainable : bool, default False
         Whether the layers keep their float weights, as `TrainableLinear`s, until `freeze`.
     progress : bool, optional
@@ -67,7 +82,8 @@ def quantize_model(
         Keywords of `clq.Linear`, such as `weights="mxfp4"` or `accumulator`, and two that are
         worked out from `calibration`. `smoothing_alpha=0.5` applies SmoothQuant.
         `input_scale="minmax"`, `"percentile"` (with `percentile=`) or, for integers, `"mse"` gives
-        static scales.
+        static scales. `damping=0.01` is GPTQ's. With AWQ, `fold_scales=True` moves the scales into
+        the modules that make the layers' inputs, as other libraries' checkpoints need.
 
     Returns
     -------
@@ -87,7 +103,8 @@ def quantize_model(
     -----
     UserWarning
         If a linear module stays in float unasked, or over a tenth of the weights do. It names them
-        and says why. Also if nothing is quantized, or the result can still call a float layer.
+        and says why. Also if nothing is quantized, or the result can still call a float layer,
+        or a layer is rounded to nearest because no batch reaches it.
 
     Examples
     --------
@@ -102,7 +119,8 @@ def quantize_model(
     """
     check_model(model, f"{LABEL}: model")
     chosen, warning = select(model, [skip] if isinstance(skip, str) else list(skip))
-    recipes = recipes_of(chosen, options | {"trainable": trainable}, per_layer)
+    options |= {"method": method, "rotation": rotation, "trainable": trainable}
+    recipes = recipes_of(chosen, options, per_layer)
     check_calibration(recipes.values(), calibration)
     if warning:
         warnings.warn(warning, stacklevel=2)

@@ -14,9 +14,8 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from clquant.torch._module import QuantizedLinear
-from clquant.torch._trainable import TrainableLinear
 
-Replacements = Mapping[nn.Module, QuantizedLinear | TrainableLinear]
+Replacements = Mapping[nn.Module, nn.Module]
 
 
 class _Detaching(TorchFunctionMode):

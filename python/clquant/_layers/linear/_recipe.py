@@ -207,6 +207,13 @@ def _checked_input_scale(scale: Input, label: str) -> NDArray[np.float32]:
     return _own(np.asarray(checked).reshape(()))
 
 
+def checked_bias(
+    bias: Input | None, shape: tuple[int, int], label: str
+) -> NDArray[np.float32] | None:
+    what = f"{label}: bias"
+    return None if bias is None else _along(_arguments.floats(bias, what), shape, 0, what)
+
+
 def checked_recipe(
     label: str,
     shape: tuple[int, ...],
@@ -223,10 +230,7 @@ def checked_recipe(
 ) -> Recipe:
     of_input = input_format(label, inputs, static=input_scale is not None)
     matrix = (shape[0], shape[1])
-    biases = divisors = None
-    if bias is not None:
-        what = f"{label}: bias"
-        biases = _along(_arguments.floats(bias, what), matrix, 0, what)
+    biases, divisors = checked_bias(bias, matrix, label), None
     if smoothing is not None:
         what = f"{label}: smoothing"
         factors = _arguments.positive_scales(host_array(smoothing, what), what)
