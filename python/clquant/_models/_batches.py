@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from clquant._graph import Executable
 from clquant._models._graph import Tensor
-from clquant._models._program import Program, Programs, joined_shape
+from clquant._models._program import Program, Programs
 from clquant._runtime._array import Array, empty, to_device
 from clquant._runtime._context import Context
 
@@ -19,6 +20,31 @@ class Batch(NamedTuple):
     program: Program
     size: int  # how many inputs are joined in it
     context: Context | None  # that of its Arrays, if it has any
+
+
+def in_order(
+    tensors: Sequence[Tensor], inputs: Sequence[Any], named: Mapping[str, Any]
+) -> Sequence[Any]:
+    """A call's inputs, of which the last may be named, or all be in one mapping."""
+    if len(inputs) == 1 and type(inputs[0]) is not np.ndarray and isinstance(inputs[0], Mapping):
+        pairs = [*inputs[0].items(), *named.items()]
+        inputs = ()
+    elif named:
+        pairs = list(named.items())
+    else:
+        return inputs
+    places = {each.name: place for place, each in enumerate(tensors)}
+    places |= {name: place for place, each in enumerate(tensors) for name in each._aliases}
+    found = dict(enumerate(inputs))
+    for name, value in pairs:
+        if name not in places:
+            raise TypeError(f"model: it has no input named {name!r}. The names are {list(places)}")
+        if places[name] in found:
+            raise TypeError(f"model: the input {tensors[places[name]]} is given twice")
+        found[places[name]] = value
+    if missing := [str(each) for place, each in enumerate(tensors) if place not in found]:
+        raise TypeError(f"model: no value is given for the input {', '.join(missing)}")
+    return [found[place] for place in sorted(found)]
 
 
 def _cure_for_type(tensor: Tensor, given: np.dtype[Any]) -> str:
@@ -40,9 +66,25 @@ def _cure_for_type(tensor: Tensor, given: np.dtype[Any]) -> str:
 
 def _check_type(tensor: Tensor, x: np.ndarray | Array) -> None:
     types = x.dtype.name, tensor.dtype.name
-    if types[0] != types[1] and types != ("float64", "float32"):
+    is_narrow = tensor._narrow is not None and x.dtype == tensor._narrow
+    if types[0] != types[1] and types != ("float64", "float32") and not is_narrow:
         cure = _cure_for_type(tensor, x.dtype)
         raise TypeError(f"model: the input {tensor} is {tensor.dtype}, not {x.dtype}. {cure}")
+
+
+def _whole_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """As `_batch_shape`, for an array that is one input whatever its first size."""
+    sizes = enumerate(tensor.shape)
+    wanted = tuple(-1 if axis in tensor._dynamic_axes else size for axis, size in sizes)
+    if tensor._is_sized and not _fits(wanted, shape):
+        cure = ". Add the first axis with x[None]" * _fits(wanted, (1, *shape))
+        raise ValueError(f"model: the input {tensor} has shape {wanted}, not {shape}{cure}")
+    return (1, *shape)
+
+
+def _fits(wanted: Sequence[int], given: Sequence[int]) -> bool:
+    pairs = zip(wanted, given, strict=True)
+    return len(given) == len(wanted) and all(a in (-1, b) for a, b in pairs)
 
 
 def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -50,10 +92,7 @@ def _batch_shape(tensor: Tensor, shape: tuple[int, ...]) -> tuple[int, ...]:
     each, *rest = tensor.shape or (1,)
     first, *given = shape or (1,)
     wanted = [-1 if axis in tensor._dynamic_axes else size for axis, size in enumerate(rest, 1)]
-    fits = len(given) == len(wanted) and all(
-        a in (-1, b) for a, b in zip(wanted, given, strict=True)
-    )
-    if not fits or not each or first % each:
+    if not _fits(wanted, given) or not each or first % each:
         stored = tensor.shape and (each, *wanted)
         cure = "Give one such input, or several joined along the first axis"
         if (1, *shape) == tensor.shape:
@@ -74,12 +113,34 @@ def checked(programs: Programs, arrays: Sequence[np.ndarray | Array]) -> Batch:
     shapes = []
     for tensor, x in zip(inputs, arrays, strict=True):
         _check_type(tensor, x)
-        shapes.append(_batch_shape(tensor, x.shape))
+        is_open = programs.dialect.keeps_apart is not None and 0 in tensor._dynamic_axes
+        is_whole = is_open or tensor._is_parameter or not tensor._is_sized
+        shapes.append((_whole_shape if is_whole else _batch_shape)(tensor, x.shape))
     counts = [shape[0] for shape in shapes]
     if len(set(counts)) > 1:
         raise ValueError(f"model: the inputs hold batches of different sizes, {counts}")
-    program = programs.for_shapes(tuple(shape[1:] for shape in shapes))
+    pairs = zip(inputs, arrays, strict=True)
+    parameters = [
+        np.asarray(x).astype(each.dtype).tobytes() for each, x in pairs if each._is_parameter
+    ]
+    program = programs.for_shapes(tuple(shape[1:] for shape in shapes), tuple(parameters))
     return Batch(program, counts[0], contexts[0] if contexts else None)
+
+
+def separated(programs: Programs, batch: Batch) -> Batch:
+    """One input with an open first axis as many inputs, if that gives the same results. It can
+    then run in parts."""
+    whole, inputs = batch.program, batch.program.graph.inputs
+    size = inputs[0].shape[0] if inputs[0].shape else 1
+    are_open = all(0 in each._dynamic_axes and not each._is_parameter for each in inputs)
+    if batch.size != 1 or size < 2 or not are_open or not whole.keeps_apart(size):
+        return batch
+    with contextlib.suppress(ValueError):
+        single = programs.for_shapes(tuple((1, *each.shape[1:]) for each in inputs), ())
+        pairs = zip(whole.graph.tensors, single.graph.tensors, strict=True)
+        if single.keeps_apart(1) and all(a.shape[1:] == b.shape[1:] for a, b in pairs):
+            return Batch(single, size, batch.context)
+    return batch
 
 
 def is_as_graphs_take(tensor: Tensor, x: np.ndarray | Array) -> bool:
@@ -91,6 +152,11 @@ def _converted(tensor: Tensor, x: np.ndarray | Array) -> np.ndarray | Array:
         values = np.asarray(x).astype(tensor.dtype)
         x = to_device(values) if isinstance(x, Array) else values
     return x if x.ndim else x[None]
+
+
+def _in_file_type(tensor: Tensor, x: np.ndarray | Array) -> np.ndarray | Array:
+    """A device has no type of fewer bits than a byte."""
+    return x if tensor._narrow is None or isinstance(x, Array) else x.astype(tensor._narrow)
 
 
 @dataclass(frozen=True)
@@ -108,14 +174,21 @@ class InParts:
         return [x[start * each : (start + self.part) * each] for x, each in pairs]
 
     def __call__(self, arrays: Sequence[np.ndarray | Array]) -> list[Any]:
+        return list(map(_in_file_type, self.wanted, self._results(arrays)))
+
+    def _results(self, arrays: Sequence[np.ndarray | Array]) -> list[Any]:
         program, size, context = self.batch
         allocate: Any = empty if context else np.empty
         with self.graph.context:
             inputs = list(map(_converted, program.graph.inputs, arrays))
             if self.part == size:
                 return self.graph(inputs)
-            results = [allocate(joined_shape(each, size), each.dtype) for each in self.wanted]
+            results = [
+                allocate(program.result_shape(each, size), each.dtype) for each in self.wanted
+            ]
         # The last part overlaps the one before it, so that one graph serves them all.
         for start in (*range(0, size - self.part, self.part), size - self.part):
-            self.graph(self._cut(inputs, start), out=self._cut(results, start))
+            places = zip(self._cut(results, start), self.graph.recording.outputs, strict=True)
+            out = [place.reshape(spec.shape) for place, spec in places]
+            self.graph(self._cut(inputs, start), out=out)
         return results

@@ -36,6 +36,10 @@ class Comparison:
         The argument of `load` under which that operator gives the other's values, if there is one.
     explanation : Explanation or None
         What `clq.explain` says of an 8-bit convolution or fully connected layer.
+    largest : float
+        The greatest difference among that tensor's values.
+    compared : int
+        How many of the dumps are of tensors that the model takes or computes.
 
     Examples
     --------
@@ -53,6 +57,8 @@ class Comparison:
     differing: int = 0
     match: str | None = None
     explanation: Explanation | None = None
+    largest: float = 0.0
+    compared: int = 0
 
     @property
     def equal(self) -> bool:
@@ -96,6 +102,7 @@ def _differs(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
 
 class _Difference(NamedTuple):
     values: int
+    largest: float
     summary: str
 
 
@@ -107,6 +114,7 @@ def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
     largest = np.abs(ours[differs].astype(np.float64) - theirs[differs]).max()
     return _Difference(
         int(differs.sum()),
+        float(largest),
         f"{differs.sum()} of {differs.size} values differ, by {largest:g} at most. The first is "
         f"{theirs[first]!s} instead of {ours[first]!s}",
     )
@@ -115,14 +123,19 @@ def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
 def _other_match(
     program: Program, tensor: Tensor, operands: list[NDArray[Any]], theirs: NDArray[Any]
 ) -> str | None:
-    (other,) = set(program.dialect.matches) - {program.match}
     node = program.makers[tensor]
-    try:
-        step = prepare(program.dialect, node, other)
-    except ValueError:
-        return None
-    ours = by_tensor(node, step, step.run(*map(to_device, operands)))[tensor]
-    return None if _differs(np.asarray(ours), theirs).any() else other
+    for other in program.dialect.matches:
+        if other == program.match:
+            continue
+        try:
+            step = prepare(program.dialect, node, other)
+        except ValueError:
+            continue
+        if step.known is None:
+            ours = by_tensor(node, step, step.run(*map(to_device, operands)))[tensor]
+            if not _differs(np.asarray(ours), theirs).any():
+                return other
+    return None
 
 
 def _diagnosis(
@@ -134,10 +147,11 @@ def _diagnosis(
 ) -> Comparison:
     node = program.makers[tensor]
     step, theirs = program.steps[node], dumps[tensor]
-    operands = evaluate(step.reads)
+    operands = evaluate(step.reads) if step.reads else []
     match = _other_match(program, tensor, operands, theirs)
     explanation = step.explain(operands[0], theirs) if step.explain else None
-    lines = [f"Operator {node.index}, {node.name}, is the first to differ."]
+    label = f" {node.label!r}" * bool(node.label)
+    lines = [f"Operator {node.index}, {node.name}{label}, is the first to differ."]
     lines.append(f"In its {tensor}, {difference.summary}.")
     lines += [
         f"There is no dump of its input {each}, so the cause may lie in an earlier layer."
@@ -146,12 +160,17 @@ def _diagnosis(
     ]
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')
-    else:
+    elif tensor.exact:
         lines.append(program.dialect.no_match)
+    else:
+        lines.append(
+            "That tensor is not exact: it follows a float step whose last bits may differ."
+        )
     if explanation is not None:
         lines.append(str(explanation))
     report = "\n".join(lines)
-    return Comparison(report, tensor.index, node.name, difference.values, match, explanation)
+    found = tensor.index, node.name, difference.values, match, explanation
+    return Comparison(report, *found, difference.largest, len(dumps))
 
 
 def compare(
@@ -161,6 +180,8 @@ def compare(
         raise TypeError(f"compare: tensors must map indexes or names to values: {tensors!r:.60}")
     graph, dumps = program.graph, {}
     for key, value in tensors.items():
+        if key in graph.fused_away:
+            continue
         tensor = _named(graph.tensors, key)
         if tensor in program.makers or tensor in graph.inputs:
             dumps[tensor] = _dump(tensor, value, (count, *tensor.shape))
@@ -174,7 +195,18 @@ def compare(
             return _diagnosis(program, evaluate, tensor, dumps, difference)
         if difference:
             report = f"The other's input is not x. In {tensor}, {difference.summary}."
-            return Comparison(report, tensor.index, None, difference.values)
+            return Comparison(
+                report,
+                tensor.index,
+                None,
+                difference.values,
+                largest=difference.largest,
+                compared=len(dumps),
+            )
     if len(dumps) == 1:
-        return Comparison("The one tensor that was compared is equal.")
-    return Comparison(f"All {len(dumps)} tensors that were compared are equal.")
+        report = "The one tensor that was compared is equal."
+    else:
+        report = f"All {len(dumps)} tensors that were compared are equal."
+    if skipped := len(graph.fused_away & tensors.keys()):
+        report += f" Fusion removes {skipped} more of the dumps' tensors."
+    return Comparison(report, compared=len(dumps))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,7 @@ class Tensor:
     name : str
         Its name in the file.
     shape : tuple of int
-        For one input, of the sizes that the file stores.
+        For one input, of the sizes that the file stores, with 1 for each that it leaves open.
     dtype : dtype
         The type of its values.
     scales, zero_points : ndarray
@@ -34,6 +34,9 @@ class Tensor:
         The axis along which several scales run.
     data : ndarray or None
         A constant's value, and None for any other tensor.
+    exact : bool
+        Whether it has the runtime's bits. It is False from a float step on whose last bits may
+        differ.
 
     Examples
     --------
@@ -55,6 +58,12 @@ class Tensor:
     _flaw: str | None  # why no operator here can use it
     _dynamic_axes: tuple[int, ...] = ()  # those whose sizes the file leaves open
     _folded: NDArray[Any] | None = None  # integers that follow from constants and shapes alone
+    exact: bool = True
+    _aliases: tuple[str, ...] = ()  # the other names by which a call may give an input
+    _dialect: str = "tflite"
+    _is_sized: bool = True  # False while not even its number of axes is known
+    _is_parameter: bool = False  # an input whose value a program needs, such as a scale
+    _narrow: np.dtype[Any] | None = None  # the file's type, if that has fewer bits than a byte
 
     @property
     def _known(self) -> NDArray[Any] | None:
@@ -83,7 +92,8 @@ class Tensor:
         return f"tensor {self.index} ({self.name!r})"
 
     def __repr__(self) -> str:
-        return f"<clquant.tflite.Tensor {self.index} {self.name!r} {self.shape} {self.dtype}>"
+        shape = self.shape if self._is_sized else "(...)"
+        return f"<clquant.{self._dialect}.Tensor {self.index} {self.name!r} {shape} {self.dtype}>"
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +107,7 @@ class Node:
     intermediates: tuple[Tensor, ...]
     options: defaultdict[str, Any]  # by the schema's names; as in LiteRT, 0 without a table
     stored: Node | None = None  # as the file has it, once this one's shapes are worked out
+    label: str = ""  # its own name, in a format that has such
 
     def optional(self, place: int) -> Tensor | None:
         return self.operands[place] if place < len(self.operands) else None
@@ -131,12 +142,36 @@ class Node:
         return only(self.outputs, "output")
 
 
+class FloatNode(NamedTuple):
+    """A node of an ONNX file that ONNX Runtime computes in floats.
+
+    Attributes
+    ----------
+    place : int
+        Its index among the file's nodes.
+    name : str
+        Its name in the file.
+    operator : str
+        Its operator, such as "Conv".
+    reason : str
+        Why it does not run on codes.
+    """
+
+    place: int
+    name: str
+    operator: str
+    reason: str
+
+
 @dataclass(frozen=True)
 class Graph:
     tensors: tuple[Tensor, ...]
     nodes: tuple[Node, ...]
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    fused_away: frozenset[str] = frozenset()  # the file's tensors that its runtime never makes
+    float_nodes: tuple[FloatNode, ...] = ()
+    runtime_options: tuple[tuple[str, str], ...] = ()
 
 
 def only(values: Sequence[Value], what: str) -> Value:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias, overload
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from clquant._core import NoDeviceError
 from clquant._models import _compare
-from clquant._models._batches import checked
+from clquant._models._batches import checked, in_order
 from clquant._models._compare import Comparison
-from clquant._models._dialect import Dialect, dialect_named
-from clquant._models._graph import Tensor
+from clquant._models._dialect import Stored, dialect_named
+from clquant._models._graph import FloatNode, Tensor
 from clquant._models._program import Programs
 from clquant._models._runner import Runner, as_arrays
 from clquant._runtime._array import Array
@@ -23,23 +25,37 @@ from clquant._runtime._call import one_or_all
 from clquant._runtime._context import current_context
 from clquant._runtime._results import NoArray
 
+Value = TypeVar("Value")
+Given: TypeAlias = ArrayLike | Array
+ByName: TypeAlias = Mapping[str, Given]
 OnHost: TypeAlias = np.ndarray | tuple[np.ndarray, ...]
 OnDevice: TypeAlias = Array | tuple[Array, ...]
 
 _PICKLE_VERSION = 1
 
 
-class _Stored(NamedTuple):
-    content: bytes
-    match: str
-    source: str  # what messages call it
-    dialect: str = "tflite"  # which is all that release 0.1.0 had, and so did not store
+class Trace(dict[int, Value]):
+    """Values by their tensors' indexes. A tensor's name finds its value too."""
+
+    def __init__(self, values: Mapping[int, Value], tensors: Sequence[Tensor]) -> None:
+        super().__init__(values)
+        self._indexes = {each.name: each.index for each in tensors}
+
+    def __getitem__(self, key: int | str) -> Value:
+        return super().__getitem__(self._indexes[key] if isinstance(key, str) else key)
 
 
-def loaded(dialect: Dialect, content: bytes, match: str, source: str) -> Model:
-    if match not in dialect.matches:
-        raise ValueError(f"load: match must be one of {dialect.matches}, not {match!r}")
-    model = Model(_Stored(content, match, source, dialect.name))
+def content_and_source(path: str | os.PathLike[str] | bytes) -> tuple[bytes, str]:
+    if isinstance(path, bytes | bytearray | memoryview):
+        return bytes(path), "the model"
+    return Path(path).read_bytes(), os.fspath(path)
+
+
+def loaded(stored: Stored) -> Model:
+    matches = dialect_named(stored.dialect).matches
+    if stored.match not in matches:
+        raise ValueError(f"load: match must be one of {matches}, not {stored.match!r}")
+    model = Model(stored)
     runner = model._runner
     with contextlib.suppress(NoDeviceError):
         runner.context = current_context()
@@ -47,7 +63,7 @@ def loaded(dialect: Dialect, content: bytes, match: str, source: str) -> Model:
 
 
 class Model:
-    """A .tflite model on a device. `load` makes one.
+    """A model on a device. `clquant.tflite.load` and `clquant.onnx.load` make one.
 
     Call it to run it. `trace` gives every tensor, and `compare` finds the layer where another
     runtime differs. Threads may share it. It pickles as its file's content, and is then rebuilt on
@@ -62,15 +78,13 @@ class Model:
     (2, 10)
     """
 
-    def __init__(self, program: _Stored) -> None:
+    def __init__(self, program: Stored) -> None:
         self._stored = program
 
     @functools.cached_property
     def _runner(self) -> Runner:
         """Made at its first use, since a scheduler unpickles a model only to pass it on."""
-        content, match, source, name = self._stored
-        dialect = dialect_named(name)
-        return Runner(Programs(dialect.read(content, source), dialect, match, source))
+        return Runner(Programs(self._stored))
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, **self._stored._asdict()}
@@ -81,7 +95,7 @@ class Model:
                 f"the pickled model has version {state['version']!r}, and this clquant reads "
                 f"{_PICKLE_VERSION}. Upgrade clquant"
             )
-        self._stored = _Stored(**{name: state[name] for name in _Stored._fields if name in state})
+        self._stored = Stored(**{name: state[name] for name in Stored._fields if name in state})
 
     def __copy__(self) -> Model:
         return self  # it never changes
@@ -104,13 +118,23 @@ class Model:
         """All its tensors, in the order of their indexes."""
         return self._runner.programs.graph.tensors
 
+    @property
+    def float_nodes(self) -> tuple[FloatNode, ...]:
+        """The nodes of an ONNX file that ONNX Runtime leaves in float, each with the reason."""
+        return self._runner.programs.graph.float_nodes
+
+    @property
+    def runtime_options(self) -> dict[str, str]:
+        """The session's configuration entries under which ONNX Runtime gives this model's bits."""
+        return dict(self._runner.programs.graph.runtime_options)
+
     @overload
-    def __call__(self, first: Array, /, *inputs: ArrayLike | Array) -> OnDevice: ...
+    def __call__(self, first: Array, /, *inputs: Given) -> OnDevice: ...
     @overload
-    def __call__(self, *inputs: NoArray) -> OnHost: ...
+    def __call__(self, *inputs: NoArray, **named: NoArray) -> OnHost: ...
     @overload
-    def __call__(self, *inputs: ArrayLike | Array) -> OnHost | OnDevice: ...
-    def __call__(self, *inputs: Any) -> Any:
+    def __call__(self, *inputs: Given | ByName, **named: Given) -> OnHost | OnDevice: ...
+    def __call__(self, *inputs: Any, **named: Any) -> Any:
         """Run the model, from a fresh state.
 
         Parameters
@@ -118,7 +142,9 @@ class Model:
         *inputs : array_like or Array
             One array for each of the model's inputs, in the model's own types; float64 will do for
             float32. For a batch, join inputs along their first axis. Any other size that the file
-            leaves open may vary from call to call.
+            leaves open may vary from call to call. One mapping from names to arrays will do too.
+        **named : array_like or Array
+            The remaining inputs, by name.
 
         Returns
         -------
@@ -129,24 +155,25 @@ class Model:
         Raises
         ------
         TypeError
-            If the number of inputs or a type is wrong.
+            If the number of inputs, a name or a type is wrong.
         ValueError
             If a shape does not suit the model, or an input is on another device.
         MemoryError
             If the device has no room for one input. A batch that does not fit runs in parts.
         """
-        return one_or_all(self._runner.run(inputs))
+        runner = self._runner
+        return one_or_all(runner.run(in_order(runner.programs.graph.inputs, inputs, named)))
 
     @overload
-    def trace(self, *inputs: NoArray) -> dict[int, np.ndarray]: ...
+    def trace(self, *inputs: NoArray, **named: NoArray) -> Trace[np.ndarray]: ...
     @overload
-    def trace(self, *inputs: ArrayLike | Array) -> dict[int, np.ndarray | Array]: ...
-    def trace(self, *inputs: Any) -> dict[int, Any]:
+    def trace(self, *inputs: Given | ByName, **named: Given) -> Trace[np.ndarray | Array]: ...
+    def trace(self, *inputs: Any, **named: Any) -> Trace[Any]:
         """Run the model unfused, and keep every tensor.
 
         Parameters
         ----------
-        *inputs : array_like or Array
+        *inputs, **named : array_like or Array
             As for a call.
 
         Returns
@@ -154,7 +181,7 @@ class Model:
         dict
             Each tensor's value by its index: constants, inputs, then the rest as they are made. A
             constant is the file's own read-only NumPy array, once for the whole batch. A variable
-            has its last value.
+            has its last value. Indexing it by a tensor's name works too.
 
         Raises
         ------
@@ -169,26 +196,28 @@ class Model:
         >>> model.trace(images)[3].shape
         (2, 8, 8, 3)
         """
-        arrays = as_arrays(inputs)
+        arrays = as_arrays(in_order(self.inputs, inputs, named))
         program = checked(self._runner.programs, arrays).program
         indexes = tuple(each.index for each in (*program.graph.inputs, *program.makers))
         constants = {each.index: each.data for each in self.tensors if each.data is not None}
-        return constants | dict(zip(indexes, self._runner.run(arrays, indexes), strict=True))
+        computed = dict(zip(indexes, self._runner.run(arrays, indexes), strict=True))
+        return Trace(constants | computed, self.tensors)
 
     def compare(
         self,
-        x: ArrayLike | Array | tuple[ArrayLike | Array, ...],
+        x: Given | tuple[Given, ...] | ByName,
         tensors: Mapping[Any, ArrayLike | Array],
     ) -> Comparison:
         """Name the first layer whose output differs from another runtime's or a chip's, and why.
 
         Parameters
         ----------
-        x : array_like or Array, or a tuple of them
-            The input, or a tuple of the inputs.
+        x : array_like or Array, or a tuple or mapping of them
+            The input, a tuple of the inputs, or a mapping from their names.
         tensors : mapping
             From tensors' indexes or names to the values that the other gave for `x`. Any subset
-            will do, in any shape of the right size. Constants are ignored.
+            will do, in any shape of the right size. Constants are ignored, and so are the tensors
+            of an ONNX file that fusion removes.
 
         Returns
         -------
@@ -214,13 +243,13 @@ class Model:
         >>> comparison.operator, comparison.differing
         ('ADD', 1)
         """
-        arrays = as_arrays(x if isinstance(x, tuple) else (x,))
+        arrays = as_arrays(in_order(self.inputs, x if isinstance(x, tuple) else (x,), {}))
         batch = checked(self._runner.programs, arrays)
 
         def evaluate(wanted: Sequence[Tensor]) -> list[np.ndarray]:
             values = self._runner.run(arrays, tuple(each.index for each in wanted))
             pairs = zip(values, wanted, strict=True)
-            return [np.asarray(value).reshape(batch.size, *each.shape) for value, each in pairs]
+            return [np.asarray(x, each.dtype).reshape(batch.size, *each.shape) for x, each in pairs]
 
         with self._runner.home(batch):
             return _compare.compare(batch.program, batch.size, evaluate, tensors)

@@ -19,14 +19,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._graph import Recording, Tracer
-from clquant._models._dialect import Dialect
+from clquant._models._dialect import Dialect, Stored, dialect_named
 from clquant._models._graph import Graph, Node, Tensor
 from clquant._models._steps import Step
 from clquant._runtime._array import Array, Spec
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
+Parameters: TypeAlias = tuple[bytes, ...]  # the values of the inputs that are parameters
+Problems: TypeAlias = dict[tuple[str, str], list[Node]]  # by the operator and the reason
 
 _KEPT_PROGRAMS = 8
+_NAMED_NODES = 4
 
 
 def by_tensor(node: Node, step: Step, results: Any) -> dict[Tensor, Any]:
@@ -73,6 +76,9 @@ def _fold(node: Node, step: Step) -> dict[Tensor, NDArray[Any]]:
 
 def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
     """The node's outputs, with their true shapes and any values that are known already."""
+    if step.known is not None:
+        values = by_tensor(node, step, list(step.known)).items()
+        return tuple(replace(each, shape=x.shape, _folded=x, _is_sized=True) for each, x in values)
     tracer = Tracer()
     operands = [tracer.input(Spec((0, *each.shape), each.dtype)) for each in step.reads]
     made = by_tensor(node, step, step.run(*operands))
@@ -83,55 +89,92 @@ def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
                 f"{tensor.dtype} {tensor.shape}"
             )
     folded = _fold(node, step)
+    common: dict[str, Any] = {
+        "exact": step.exact and all(each.exact for each in step.reads),
+        "_is_sized": True,
+    }
     return tuple(
-        replace(each, shape=made[each].shape[1:], _folded=folded.get(each)) for each in node.outputs
+        replace(each, shape=made[each].shape[1:], _folded=folded.get(each), **common)
+        for each in node.outputs
     )
 
 
-def _refusal(
-    dialect: Dialect, source: str, problems: dict[tuple[str, str], list[int]]
-) -> ValueError:
-    lines = [
-        f"  {name} (operator{'s' * (len(places) > 1)} {', '.join(map(str, places))}): {reason}"
-        for (name, reason), places in problems.items()
-    ]
+def _listed(nodes: Sequence[Node]) -> str:
+    """Numbers are short enough to give them all."""
+    shown = nodes[:_NAMED_NODES] if any(each.label for each in nodes) else nodes
+    names = ", ".join(repr(each.label or each.index) for each in shown)
+    rest = f" and {len(nodes) - len(shown)} more" * (len(nodes) > len(shown))
+    return f"operator{'s' * (len(nodes) > 1)} {names}{rest}"
+
+
+def _refusal(dialect: Dialect, source: str, problems: Problems) -> ValueError:
+    lines = [f"  {name} ({_listed(nodes)}): {reason}" for (name, reason), nodes in problems.items()]
     advice = f"docs/guides/{dialect.name}.md lists the operators and types that are supported."
     return ValueError("\n".join([f"{source} has operators that cannot be run:", *lines, advice]))
 
 
-class Program:
-    """A graph for inputs of these shapes. `graph` has the shapes that follow from them."""
+def _is_pending(tensor: Tensor | None) -> bool:
+    """It follows a node that was refused, or an input of which only a call can tell enough."""
+    if tensor is None:
+        return False
+    return not tensor._is_sized or (tensor._is_parameter and tensor._known is None)
 
-    def __init__(
-        self, stored: Graph, dialect: Dialect, match: str, source: str, shapes: Shapes
-    ) -> None:
-        self.dialect, self.match = dialect, match
+
+def _given(inputs: Sequence[Tensor], shapes: Shapes, parameters: Parameters) -> list[Tensor]:
+    values = iter(parameters)
+
+    def given(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
+        if tensor._is_parameter:
+            value = np.frombuffer(next(values), tensor.dtype).reshape(shape)
+            tensor = replace(tensor, _folded=value)
+        return replace(tensor, shape=shape, _is_sized=True)
+
+    return list(map(given, inputs, shapes))
+
+
+class Program:
+    """A graph for these inputs. `graph` has the shapes that follow from theirs.
+
+    If an input is pending, the program checks only the nodes that do not need it, and cannot run.
+    """
+
+    def __init__(self, model: Stored, stored: Graph, inputs: Sequence[Tensor]) -> None:
+        self.dialect, self.match = dialect_named(model.dialect), model.match
         self.steps: dict[Node, Step] = {}
         tensors = list(stored.tensors)
 
         def current(listed: Sequence[Tensor]) -> tuple[Tensor, ...]:
             return tuple(tensors[each.index] for each in listed)
 
-        for tensor, shape in zip(stored.inputs, shapes, strict=True):
-            tensors[tensor.index] = replace(tensor, shape=shape)
-        problems = defaultdict(list)
+        for tensor in inputs:
+            tensors[tensor.index] = tensor
+        problems: Problems = defaultdict(list)
         for original in stored.nodes:
             operands = tuple(each and tensors[each.index] for each in original.operands)
             node = replace(original, operands=operands, stored=original)
+            if any(map(_is_pending, operands)) and not _lack(self.dialect, node):
+                continue
             try:
-                step = prepare(dialect, node, match)
+                step = prepare(self.dialect, node, self.match)
                 node = replace(node, outputs=_worked_out(node, step))
-            except (ArithmeticError, IndexError, TypeError, ValueError) as error:
-                problems[node.name, str(error)].append(node.index)
+            except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+                problems[node.name, str(error)].append(node)
                 continue
             self.steps[node] = step
             for tensor in node.outputs:
                 tensors[tensor.index] = tensor
         if problems:
-            raise _refusal(dialect, source, problems)
-        ends = current(stored.inputs), current(stored.outputs)
-        self.graph = Graph(tuple(tensors), tuple(self.steps), *ends)
-        self._check_order(source)
+            raise _refusal(self.dialect, model.source, problems)
+        is_whole = len(self.steps) == len(stored.nodes)
+        self.graph = replace(
+            stored,
+            tensors=tuple(tensors),
+            nodes=tuple(self.steps) if is_whole else stored.nodes,
+            inputs=current(stored.inputs),
+            outputs=current(stored.outputs),
+        )
+        if is_whole:
+            self._check_order(model.source)
 
     def _check_order(self, source: str) -> None:
         """All that is read has one source, which comes first."""
@@ -167,9 +210,11 @@ class Program:
     def live_bytes(self, wanted: Sequence[Tensor]) -> int:
         """The most that one input's tensors take at once, unfused, if these are kept to the end."""
         end = len(self.steps)
+        places = {node: place for place, node in enumerate(self.steps)}
         firsts = dict.fromkeys(self.graph.inputs, 0)
-        firsts |= {tensor: node.index for tensor, node in self.makers.items()}
-        lasts = {each: node.index for node, step in self.steps.items() for each in step.reads}
+        made = self.makers.items()
+        firsts |= {each: places[node] for each, node in made if each._known is None}
+        lasts = {each: places[node] for node, step in self.steps.items() for each in step.reads}
         lasts |= dict.fromkeys(wanted, end)
         changes = [0] * (end + 2)
         for tensor, first in firsts.items():
@@ -195,7 +240,24 @@ class Program:
         for node, step in self.steps.items():
             if any(each._folded is None for each in node.outputs):
                 values |= by_tensor(node, step, step.run(*map(value, step.reads)))
-        return tracer.finish([value(each).reshape(joined_shape(each, count)) for each in wanted])
+        return tracer.finish(
+            [value(each).reshape(self.result_shape(each, count)) for each in wanted]
+        )
+
+    def result_shape(self, tensor: Tensor, count: int) -> tuple[int, ...]:
+        is_scalar = self.dialect.has_scalars and count == 1 and not tensor.shape
+        return () if is_scalar else joined_shape(tensor, count)
+
+    def keeps_apart(self, size: int) -> bool:
+        """Whether all that it computes has a first axis of this size, along which nothing mixes."""
+        rule, outputs = self.dialect.keeps_apart, self.graph.outputs
+        computed = {each: node for each, node in self.makers.items() if each._known is None}
+        return (
+            rule is not None
+            and all(each.shape[:1] == (size,) for each in (*self.graph.inputs, *computed))
+            and all(each._known is None for each in outputs)
+            and all(map(rule, computed.values()))
+        )
 
 
 def joined_shape(tensor: Tensor, count: int) -> tuple[int, ...]:
@@ -203,23 +265,32 @@ def joined_shape(tensor: Tensor, count: int) -> tuple[int, ...]:
     return (count * each, *rest)
 
 
-def _enlarged(tensor: Tensor) -> tuple[int, ...]:
-    """Its shape with other open sizes. The first axis runs over a batch, and stays."""
+def _enlarged(tensor: Tensor, first: int) -> tuple[int, ...]:
+    """Its shape with other open sizes, from the `first` axis that does not run over a batch."""
     sizes = enumerate(tensor.shape)
     return tuple(
-        size + 1 if axis and axis in tensor._dynamic_axes else size for axis, size in sizes
+        size + 1 if axis >= first and axis in tensor._dynamic_axes else size for axis, size in sizes
     )
 
 
 class Programs:
     """A model's programs: one for the sizes in its file, and those for the last few others."""
 
-    def __init__(self, stored: Graph, dialect: Dialect, match: str, source: str) -> None:
-        self.graph, self.match = stored, match
-        make = functools.partial(Program, stored, dialect, match, source)
-        self.for_shapes = functools.lru_cache(_KEPT_PROGRAMS)(make)
+    def __init__(self, model: Stored) -> None:
+        dialect = dialect_named(model.dialect)
+        stored = dialect.read(model)
+        self.graph, self.match, self.dialect = stored, model.match, dialect
+
+        @functools.lru_cache(_KEPT_PROGRAMS)
+        def for_shapes(shapes: Shapes, parameters: Parameters) -> Program:
+            return Program(model, stored, _given(stored.inputs, shapes, parameters))
+
+        self.for_shapes = for_shapes
+        if any(map(_is_pending, stored.inputs)):
+            self.graph = Program(model, stored, stored.inputs).graph
+            return
         try:
-            self.graph = self.for_shapes(tuple(each.shape for each in stored.inputs)).graph
+            self.graph = for_shapes(tuple(each.shape for each in stored.inputs), ()).graph
         except ValueError as refusal:
             lacks = any(_lack(dialect, node) for node in stored.nodes)
             if lacks or not self._depends_on_open_sizes(refusal):
@@ -228,10 +299,11 @@ class Programs:
     def _depends_on_open_sizes(self, refusal: ValueError) -> bool:
         """An open height of 1 may be too small for a filter. Then the call has the last word."""
         inputs = self.graph.inputs
-        if not any(axis for each in inputs for axis in each._dynamic_axes):
+        first = 0 if self.dialect.keeps_apart else 1
+        if not any(axis >= first for each in inputs for axis in each._dynamic_axes):
             return False
         try:
-            self.for_shapes(tuple(map(_enlarged, inputs)))
+            self.for_shapes(tuple(_enlarged(each, first) for each in inputs), ())
         except ValueError as other:
             return other.args != refusal.args
         return True

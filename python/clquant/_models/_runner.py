@@ -13,7 +13,7 @@ import numpy as np
 from clquant import _core
 from clquant._base._host import host_array
 from clquant._graph import Executable, Recording, context_for_host_arrays
-from clquant._models._batches import Batch, InParts, checked, is_as_graphs_take
+from clquant._models._batches import Batch, InParts, checked, is_as_graphs_take, separated
 from clquant._models._graph import Tensor
 from clquant._models._program import Programs
 from clquant._runtime._array import Array
@@ -21,7 +21,9 @@ from clquant._runtime._context import Context, current_context
 
 Arrays: TypeAlias = Sequence[np.ndarray | Array]
 Run: TypeAlias = Executable | InParts
-Key: TypeAlias = tuple[Any, ...]  # what is traced, then each array's shape, type and context
+Key: TypeAlias = tuple[
+    Any, ...
+]  # what is traced, then each array's shape, type and context, then the parameters
 
 _PART_BYTES = 512 << 20  # a larger part is no faster, and each kept graph holds its arena
 # Building a graph costs many runs of a small model, so more are kept while the arenas are small.
@@ -46,6 +48,8 @@ class Runner:
         self.context: Context | None = None  # if none is set, that of its first run
         self.kept: OrderedDict[Key, Run] = OrderedDict()
         self._building = threading.RLock()
+        inputs = enumerate(programs.graph.inputs)
+        self._parameters = [place for place, each in inputs if each._is_parameter]
 
     def run(self, inputs: Sequence[Any], traced: tuple[int, ...] | None = None) -> list[Any]:
         """The model's outputs, or the tensors with these indexes from the unfused graph."""
@@ -53,6 +57,8 @@ class Runner:
         key: Key = (traced,)
         for x in arrays:
             key += (x.shape, x.dtype, None if isinstance(x, np.ndarray) else x._context._handle)
+        for place in self._parameters:
+            key += tuple(np.asarray(x).tobytes() for x in arrays[place : place + 1])
         try:
             self.kept.move_to_end(key)
             return self.kept[key](arrays)
@@ -69,6 +75,8 @@ class Runner:
 
     def _first_run(self, key: Key, arrays: Arrays, traced: tuple[int, ...] | None) -> list[Any]:
         batch = checked(self.programs, arrays)
+        if traced is None:
+            batch = separated(self.programs, batch)
         graph = batch.program.graph
         wanted = graph.outputs if traced is None else [graph.tensors[at] for at in traced]
         limits = _core.device_limits(self.home(batch).device._index)
@@ -97,6 +105,7 @@ class Runner:
     ) -> list[Any]:
         graph = self._placed(batch.program.record(part, wanted), batch, fuse=key[0] is None)
         is_direct = all(map(is_as_graphs_take, batch.program.graph.inputs, arrays))
+        is_direct &= all(each._narrow is None for each in wanted)
         run: Run = (
             graph if is_direct and part == batch.size else InParts(batch, wanted, graph, part)
         )

@@ -34,6 +34,10 @@ class Step:
     """From its input and someone's output to what `clq.explain` makes of them."""
     fold: Callable[..., Any] | None = None
     """`run` in NumPy, for the sizes that a model works out. Views need none."""
+    exact: bool = True
+    """Whether it gives the runtime's bits, if its operands have them."""
+    known: Sequence[NDArray[Any]] | None = None
+    """Its outputs, if they follow from constants and shapes alone. It is then not traced."""
 
 
 def batch_axis(axis: int, rank: int) -> int:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 
-from clquant._models._dialect import Dialect
+from clquant._models._dialect import Dialect, Stored
 from clquant._models._graph import Node
-from clquant._models._model import Model, loaded
+from clquant._models._model import Model, content_and_source, loaded
 from clquant._models._steps import Step
 from clquant.tflite import _arithmetic, _delegate, _file, _movement, _products, _recurrent
 
@@ -28,7 +27,7 @@ def _prepare(node: Node, match: str) -> Step:
 DIALECT = Dialect(
     name="tflite",
     matches=("reference", "xnnpack"),
-    read=_file.read,
+    read=lambda stored: _file.read(stored.content, stored.source),
     lack=_lack,
     prepare=_prepare,
     no_match="Neither LiteRT's reference kernel nor its default delegate gives those values.",
@@ -71,6 +70,5 @@ def load(path: str | os.PathLike[str] | bytes, *, match: str = "reference") -> M
     >>> model.outputs
     (<clquant.tflite.Tensor 9 't9' (1, 10) int8>,)
     """
-    if isinstance(path, bytes | bytearray | memoryview):
-        return loaded(DIALECT, bytes(path), match, "the model")
-    return loaded(DIALECT, Path(path).read_bytes(), match, os.fspath(path))
+    content, source = content_and_source(path)
+    return loaded(Stored(content, match, source, DIALECT.name))
