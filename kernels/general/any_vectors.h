@@ -3,9 +3,6 @@
 #include "common/vectors.h"
 #include "general/any_type.h"
 
-DEFINE_VALUE_AT(long, ulong)
-DEFINE_ACCESS(long)
-
 /* Up to LANES elements, `step` apart. Lanes beyond `count` repeat the last. */
 INLINE longv elements_at(__global const uchar *first, long index, long step, long count,
                          element_type type) {
