@@ -2,6 +2,7 @@ import os
 import zlib
 
 import clquant as clq
+import ml_dtypes  # noqa: F401, as it teaches NumPy the names of its types
 import numpy as np
 import pytest
 

@@ -105,7 +105,7 @@ clq_context *clq_context_create(const clq_device *device, const clq_launcher *la
     clq_mutex_init(&context->lock);
     clq_mutex_init(&context->enqueue_lock);
     clq_mutex_init(&context->further.lock);
-    clq_mutex_init(&context->pinned.lock);
+    clq_pinned_init(&context->pinned, device->memory);
     clq_pool_init(&context->pool, &context->link, device->memory / 8);
     clq_programs_init(&context->programs, cache_folder, cache_limit);
     if (CLQ_LAUNCHER(&context->link, open, status) &&

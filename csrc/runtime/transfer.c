@@ -67,9 +67,9 @@ static bool reserve_chunk(clq_context *context, const clq_tensor *host, int64_t 
     assert(clq_item_size(host) > 0);
     if (!clq_context_usable(context, status)) return false; /* a block may still be in use */
     next->first = first;
-    next->count = clq_min(clq_count(host) - first, CLQ_PINNED_BLOCK_SIZE / clq_item_size(host));
+    next->count = clq_min(clq_count(host) - first, ring->block_size / clq_item_size(host));
     const int64_t size = clq_round_up(next->count * clq_item_size(host), CHUNK_ALIGNMENT);
-    if (ring->used + size > CLQ_PINNED_BLOCK_SIZE) {
+    if (ring->used + size > ring->block_size) {
         ring->current = (ring->current + 1) % CLQ_PINNED_BLOCKS;
         ring->used = 0;
         if (!wait_for(context, &ring->blocks[ring->current], status)) return false;
@@ -77,7 +77,7 @@ static bool reserve_chunk(clq_context *context, const clq_tensor *host, int64_t 
     next->block = &ring->blocks[ring->current];
     clq_pinning *pinning = &next->block->pinning;
     if (!pinning->host && !CLQ_LAUNCHER(&context->link, pin, context->queue.stream,
-                                        CLQ_PINNED_BLOCK_SIZE, pinning, status))
+                                        ring->block_size, pinning, status))
         return false;
     next->bytes = pinning->host + ring->used;
     ring->used += size;
@@ -104,7 +104,7 @@ static bool enqueue_chunk(clq_direction direction, const chunk *moving, const cl
 static bool outwait_block(clq_context *context, int64_t bytes_left, clq_status *status) {
     clq_pinned *ring = &context->pinned;
     clq_marker last_use = ring->blocks[(ring->current + 1) % CLQ_PINNED_BLOCKS].last_use;
-    if (!last_use || ring->used + bytes_left <= CLQ_PINNED_BLOCK_SIZE ||
+    if (!last_use || ring->used + bytes_left <= ring->block_size ||
         !clq_wait_is_long(context, 0, status))
         return true;
     if (!CLQ_LAUNCHER(&context->link, retain_marker, last_use, status)) return false;

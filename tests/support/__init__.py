@@ -9,18 +9,25 @@ import textwrap
 from pathlib import Path
 
 import clquant as clq
-import ml_dtypes
 import numpy as np
 import pytest
 from clquant import _core
+from clquant._base import _dtypes
 
 ROOT = Path(__file__).parents[2]
 DRIVERS = Path(__file__).with_name("drivers")
 RELEASES = [pytest.param(each, id=each.name) for each in sorted(ROOT.glob("tests/stored/*"))]
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-FLOATS = [np.dtype(np.float32), np.dtype(np.float16), BFLOAT16]
 SIGN_PAIRS = [(a, b) for a in ("int8", "uint8") for b in ("int8", "uint8")]
 STAGE_ROUNDINGS = ["double", "double_up", "single", "half_even", "half_away"]
+
+
+def __getattr__(name):
+    """ml_dtypes takes most of a second to import, and few child processes need it."""
+    if name == "BFLOAT16":
+        return _dtypes.named("bfloat16")
+    if name == "FLOATS":
+        return [_dtypes.named(each) for each in _dtypes.FLOATS]
+    raise AttributeError(name)
 
 
 @functools.cache
@@ -77,7 +84,7 @@ def misaligned(x):
 
 
 def byte_swapped(x):
-    return x if x.dtype == BFLOAT16 else x.astype(x.dtype.newbyteorder())
+    return x if x.dtype.name == "bfloat16" else x.astype(x.dtype.newbyteorder())
 
 
 def read_only(x):
@@ -117,7 +124,7 @@ def any_layout(random, x):
 def _bits(x):
     if x.dtype.name.startswith("float") and x.itemsize == 1:  # even a NaN's bits are defined
         return x.view(np.uint8)
-    if x.dtype.kind != "f" and x.dtype != BFLOAT16:
+    if x.dtype.kind != "f" and x.dtype.name != "bfloat16":
         return x
     with np.errstate(invalid="ignore"):
         canonical = np.where(x != x, x.dtype.type(np.nan), x)

@@ -1,6 +1,7 @@
 """Which modules of a source tree use which, and the faults in that."""
 
 import ast
+import functools
 import graphlib
 import re
 from collections import defaultdict
@@ -57,6 +58,18 @@ def c_uses(root):
     return {module: (used | calls.get(module, set())) - {module} for module, used in uses.items()}
 
 
+@functools.cache
+def imported_names(source):
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            names += [f"{node.module}.{each.name}" for each in node.names]
+        elif isinstance(node, ast.Import):
+            names += [each.name for each in node.names]
+    return names
+
+
 def python_uses(root):
     """Imports count wherever they stand, in functions and under TYPE_CHECKING too."""
     paths = {
@@ -72,17 +85,10 @@ def python_uses(root):
         names = (name for each in starts for name in (each, f"{each}/__init__".lstrip("/")))
         return next(name for name in names if name in paths)
 
-    def imported(node):
-        if isinstance(node, ast.ImportFrom):
-            assert not node.level, "imports are absolute"
-            return [f"{node.module}.{each.name}" for each in node.names]
-        return [each.name for each in node.names] if isinstance(node, ast.Import) else []
-
     return {
         module: {
             module_of(name)
-            for node in ast.walk(ast.parse(path.read_text()))
-            for name in imported(node)
+            for name in imported_names(path.read_text())
             if name.split(".")[0] == root.name
         }
         - {module}

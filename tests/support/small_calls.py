@@ -3,8 +3,8 @@
 import clquant as clq
 import numpy as np
 
+from tests import support
 from tests.support import (
-    FLOATS,
     STAGE_ROUNDINGS,
     assert_as_reference,
     assert_same,
@@ -43,7 +43,7 @@ def products():
 
 def the_rest():
     random = np.random.default_rng(1)
-    for dtype in FLOATS:
+    for dtype in support.FLOATS:
         x = floats(random, (3, 37), dtype)
         q, scales = assert_as_reference("quantize_rows", x)
         assert_as_reference("dequantize", q, scales, axis=0, dtype=dtype)
