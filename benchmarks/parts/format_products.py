@@ -19,10 +19,17 @@ FORMATS = ("mxfp4", "nvfp4")
 MOST_SETS = 12
 
 
-def encoded(format: str, x: torch.Tensor) -> Any:
+def encoded(format: str, x: torch.Tensor, amax: torch.Tensor | None = None) -> Any:
     if format == "mxfp4":
         return MXTensor.to_mx(x, torch.float4_e2m1fn_x2)
-    return NVFP4Tensor.to_nvfp4(x, per_tensor_scale=per_tensor_amax_to_scale(x.abs().max()))
+    scale = per_tensor_amax_to_scale(x.abs().max() if amax is None else amax)
+    return NVFP4Tensor.to_nvfp4(x, per_tensor_scale=scale)
+
+
+def first_rows(format: str | None, x: torch.Tensor, count: int) -> torch.Tensor:
+    """As torchao decodes them on the CPU. Its NVFP4 rounds some ties the other way on a GPU."""
+    rows, amax = x[:count].cpu(), x.abs().max().cpu()
+    return encoded(format, rows, amax).dequantize(torch.float32) if format else rows.float()
 
 
 def emulated(format: str, x: torch.Tensor, weight: Any) -> torch.Tensor:
@@ -41,9 +48,10 @@ def by_layer(shapes: list[Shape], usual: list[Shape]) -> dict[tuple[int, int], l
     return {each[1:]: [own[0] for own in chosen if own[1:] == each[1:]] for each in chosen}
 
 
-def check(name: str, observed: torch.Tensor, expected: torch.Tensor) -> None:
-    """The peer rounds decoded values and results to bfloat16."""
-    races.check_close(name, observed[:16].float().cpu(), expected[:16].float().cpu(), 0.01)
+def check(name: str, result: torch.Tensor, rows: torch.Tensor, columns: torch.Tensor) -> None:
+    """The result is rounded to bfloat16."""
+    corner = result[: len(rows), : len(columns)].float().cpu()
+    races.check_close(name, corner, linear(rows, columns), 2**-8)
 
 
 def copies(value: Any, size: int) -> list[Any]:
@@ -63,18 +71,21 @@ def gpu_races(depth: int, columns: int, counts: list[int], inputs: str | None) -
         layers = copies(
             quantized(weight, weights=format, inputs=inputs or format), weight.nbytes // 4
         )
-        codes = [encoded(format, weight) for _ in (layers[:1] if inputs else layers)]
+        codes = [] if inputs else [encoded(format, weight) for _ in layers]
         for rows in counts:
             name = f"{format}: {races.name_of((rows, depth, columns))}"
             x = torch.randn(rows, depth, device="cuda", dtype=torch.bfloat16)
             ours, bfloat16 = graph_of("clquant", layers, x), graph_of("torch bfloat16", plain, x)
+            expected = (
+                first_rows(None if inputs else format, x, 16),
+                first_rows(format, weight, 256),
+            )
+            check(name, layers[0](x), *expected)
             if inputs:
-                check(name, layers[0](x), linear(x, codes[0].dequantize(x.dtype)))
                 yield Race(name, ours, [bfloat16])
                 continue
             torch.compiler.reset()
             compiled = torch.compile(emulated, dynamic=False, fullgraph=True)
-            check(name, layers[0](x), emulated(format, x, codes[0]))
             theirs = [functools.partial(compiled, format, weight=each) for each in codes]
             yield Race(name, ours, [graph_of("torchao, compiled", theirs, x)], [bfloat16])
 
@@ -99,7 +110,7 @@ def cpu_format_layers(shapes: list[Shape]) -> Iterator[Race]:
         for rows in counts:
             name = f"mxfp4: {races.name_of((rows, depth, columns))}"
             x = torch.randn(rows, depth, dtype=torch.bfloat16)
-            check(name, layer(x), emulated("mxfp4", x, codes))
+            check(name, layer(x), first_rows("mxfp4", x, 16), first_rows("mxfp4", weight, 256))
             peers = [
                 Contender(f"torchao {kind}", functools.partial(emulated, "mxfp4", each, codes))
                 for kind, each in (("bfloat16", x), ("float32", x.float()))
