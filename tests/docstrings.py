@@ -160,6 +160,9 @@ def test_example(example, tmp_path, monkeypatch):
     if "classifier.tflite" in example.docstring:
         cases = importlib.import_module("tests.support.tflite_cases")  # skips without LiteRT
         (tmp_path / "classifier.tflite").write_bytes(cases.classifier())
+    if "classifier.onnx" in example.docstring:
+        cases = importlib.import_module("tests.support.onnx_builder")
+        (tmp_path / "classifier.onnx").write_bytes(cases.classifier())
     example.globs = {"__name__": "__main__", "clq": clq, "np": np}
     runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
     report = []

@@ -4,8 +4,8 @@ Start with `Linear`, a quantized layer, or with `quantize` and `matmul`, from wh
 Operators take NumPy arrays and return NumPy arrays. If an argument is an `Array`, the result stays
 on the device. `clquant.reference` computes the same results in plain NumPy.
 
-`clquant.torch` quantizes a torch model, and `clquant.tflite` runs a quantized TFLite model. Import
-those two by name, since they need optional packages.
+`clquant.torch` quantizes a torch model, and `clquant.tflite` and `clquant.onnx` run quantized
+models. Import those by name, since they need optional packages.
 
 Examples
 --------

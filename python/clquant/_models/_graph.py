@@ -155,6 +155,13 @@ class FloatNode(NamedTuple):
         Its operator, such as "Conv".
     reason : str
         Why it does not run on codes.
+
+    Examples
+    --------
+    >>> from clquant import onnx
+    >>> [node] = onnx.load("classifier.onnx").float_nodes
+    >>> node.operator, node.reason
+    ('Tanh', 'ONNX Runtime has no quantized form of it')
     """
 
     place: int

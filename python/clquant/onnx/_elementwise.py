@@ -1,0 +1,253 @@
+"""The functions of each element of floats and plain integers.
+
+Each is written once, over `apply`, which is the device's kernel or else NumPy. NumPy works out
+sizes, constants and tables.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from clquant._models._graph import Node, require_types
+from clquant._models._steps import Step
+from clquant._ops import general
+from clquant.nn import _onnxruntime
+from clquant.onnx._layout import aligned, as_they_lie
+from clquant.onnx._steps import Prepare
+
+Apply: TypeAlias = Callable[..., Any]
+Formula: TypeAlias = Callable[..., Any]  # from `apply`, the node's attributes and its operands
+
+
+def _divide(a: Any, b: Any) -> Any:
+    if a.dtype.kind not in "iu":
+        return a / b
+    if not np.all(b):
+        raise ValueError("it divides an integer by zero")
+    return (a - np.fmod(a, b)) // b
+
+
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    "bit_and": np.bitwise_and,
+    "bit_or": np.bitwise_or,
+    "divide": _divide,
+    "erf": lambda x: np.vectorize(math.erf, otypes=[float])(x).astype(x.dtype),
+    "floor_modulo": np.mod,
+    "logistic": _onnxruntime.logistic,
+    "prelu": lambda x, slope: np.where(x < 0, x * slope, x),
+    "round": np.rint,
+    "tanh": _onnxruntime.tanh,
+}
+_EXACT_IN_NUMPY = {"logistic", "tanh"}  # for float32
+
+
+def _on_host(function: str, *operands: Any) -> Any:
+    return (_IN_NUMPY.get(function) or getattr(np, function))(*operands)
+
+
+def _like(x: Any, number: float) -> Any:
+    return np.asarray(number, x.dtype)
+
+
+def _clip(apply: Apply, x: Any, low: float, high: float) -> Any:
+    return apply("minimum", apply("maximum", x, _like(x, low)), _like(x, high))
+
+
+def _hard_sigmoid(apply: Apply, x: Any, alpha: float, beta: float) -> Any:
+    return _clip(apply, apply("add", apply("multiply", x, _like(x, alpha)), _like(x, beta)), 0, 1)
+
+
+def _elu(apply: Apply, options: Any, x: Any) -> Any:
+    zero, alpha = _like(x, 0), _like(x, options.get("alpha", 1))
+    below = apply("multiply", apply("expm1", apply("minimum", x, zero)), alpha)
+    return apply("add", apply("maximum", x, zero), below)
+
+
+def _gelu(apply: Apply, options: Any, x: Any) -> Any:
+    if options.get("approximate") == "tanh":
+        square = apply("multiply", apply("multiply", x, x), _like(x, 0.044715))
+        cubic = apply("multiply", apply("add", square, _like(x, 1)), x)
+        odd = apply("tanh", apply("multiply", cubic, _like(x, math.sqrt(2 / math.pi))))
+    else:
+        odd = apply("erf", apply("multiply", x, _like(x, math.sqrt(0.5))))
+    return apply("multiply", apply("multiply", x, _like(x, 0.5)), apply("add", odd, _like(x, 1)))
+
+
+def _softplus(apply: Apply, options: Any, x: Any) -> Any:
+    small = apply("exp", apply("negative", apply("abs", x)))
+    return apply(
+        "add", apply("maximum", x, _like(x, 0)), apply("log", apply("add", small, _like(x, 1)))
+    )
+
+
+def _modulo(apply: Apply, options: Any, a: Any, b: Any) -> Any:
+    if options.get("fmod"):
+        raise ValueError("it has fmod=1, which is not implemented")
+    return apply("floor_modulo", a, b)
+
+
+def _plain(function: str) -> Formula:
+    return lambda apply, options, *operands: apply(function, *operands)
+
+
+def _of_many(function: str) -> Formula:
+    return lambda apply, options, *x: functools.reduce(functools.partial(apply, function), x)
+
+
+_SAME_NAME = (
+    "Abs",
+    "Ceil",
+    "Cos",
+    "Equal",
+    "Erf",
+    "Exp",
+    "Floor",
+    "Less",
+    "Log",
+    "PRelu",
+    "Round",
+    "Sin",
+    "Sqrt",
+    "Tanh",
+)
+_RENAMED = {
+    "Add": "add",
+    "And": "bit_and",
+    "Div": "divide",
+    "LessOrEqual": "less_equal",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Or": "bit_or",
+    "Sigmoid": "logistic",
+    "Sub": "subtract",
+    "Xor": "not_equal",
+}
+_FORMULAS: dict[str, Formula] = {
+    **{name: _plain(name.lower()) for name in _SAME_NAME},
+    **{name: _plain(function) for name, function in _RENAMED.items()},
+    "Elu": _elu,
+    "Gelu": _gelu,
+    "Greater": lambda apply, _, a, b: apply("less", b, a),
+    "GreaterOrEqual": lambda apply, _, a, b: apply("less_equal", b, a),
+    "HardSigmoid": lambda apply, options, x: _hard_sigmoid(
+        apply, x, options.get("alpha", 0.2), options.get("beta", 0.5)
+    ),
+    "HardSwish": lambda apply, _, x: apply("multiply", x, _hard_sigmoid(apply, x, 1 / 6, 0.5)),
+    "LeakyRelu": lambda apply, options, x: apply("prelu", x, _like(x, options.get("alpha", 0.01))),
+    "Max": _of_many("maximum"),
+    "Min": _of_many("minimum"),
+    "Mod": _modulo,
+    "Not": lambda apply, _, x: apply("equal", x, _like(x, 0)),
+    "Reciprocal": lambda apply, _, x: apply("divide", _like(x, 1), x),
+    "Relu": lambda apply, _, x: apply("maximum", x, _like(x, 0)),
+    "Softplus": _softplus,
+    "Sum": _of_many("add"),
+}
+
+
+def _step(
+    node: Node, on_device: Callable[..., Any], on_host: Callable[..., Any], *, exact: bool = True
+) -> Step:
+    reads = [each for each in node.operands if each]
+    ndim = len(np.broadcast_shapes(*(each.shape for each in reads))) + 1
+
+    def fold(*operands: Any) -> Any:
+        return on_host(*(aligned(x, ndim) for x in operands))
+
+    # ONNX Runtime widens halves, and keeps them wide from one node to the next.
+    is_half = (
+        any(each.dtype.name in ("float16", "bfloat16") for each in reads) and node.name != "Cast"
+    )
+    return Step(reads, as_they_lie(on_device), fold=fold, exact=exact and not is_half)
+
+
+def _functions_in(formula: Callable[..., Any], node: Node) -> set[str]:
+    used = set()
+
+    def note(function: str, x: Any, *others: Any) -> Any:
+        used.add(function)
+        return x
+
+    formula(note, node.options, *(np.zeros((), each.dtype) for each in node.operands if each))
+    return used
+
+
+def _by_formula(node: Node, match: str, formula: Formula | None = None) -> Step:
+    formula = formula or _FORMULAS[node.name]
+    require_types([each for each in node.operands if each], node.input().dtype.name)
+    is_known = all(each._known is not None for each in node.operands if each)
+    inexact = _functions_in(formula, node) & general.INEXACT
+    if is_known and node.name in ("Sigmoid", "Tanh") and node.input().dtype == np.float32:
+        inexact -= _EXACT_IN_NUMPY
+    on_device, on_host = (
+        functools.partial(formula, x, node.options) for x in (general.elementwise, _on_host)
+    )
+    return _step(node, on_device, on_host, exact=not inexact)
+
+
+def _clip_step(node: Node, match: str) -> Step:
+    """Its bounds are inputs that may be left out, or in older operator sets attributes."""
+
+    def formula(apply: Apply, options: Any, x: Any, *bounds: Any) -> Any:
+        given = iter(bounds)
+        for place, name, function in ((1, "min", "maximum"), (2, "max", "minimum")):
+            if node.optional(place):
+                x = apply(function, x, next(given))
+            elif name in options:
+                x = apply(function, x, _like(x, options[name]))
+        return x
+
+    return _by_formula(node, match, formula)
+
+
+def _power(node: Node, match: str) -> Step:
+    """ONNX Runtime multiplies for a single exponent of 2 or 3."""
+    exponent = node.input(1)._known
+    times = (
+        int(exponent.item())
+        if exponent is not None and exponent.size == 1 and exponent.item() in (2, 3)
+        else 0
+    )
+
+    def formula(apply: Apply, x: Any, y: Any) -> Any:
+        if times:
+            return _of_many("multiply")(apply, {}, *[x] * times)
+        return apply(
+            "power", x, y.astype(x.dtype) if apply is _on_host else general.convert(y, x.dtype)
+        )
+
+    on_device, on_host = (functools.partial(formula, x) for x in (general.elementwise, _on_host))
+    return _step(node, on_device, on_host, exact=bool(times))
+
+
+def _cast(node: Node, match: str) -> Step:
+    dtype = node.output.dtype
+    if node.output._narrow is not None or (dtype.itemsize == 1 and dtype.kind not in "biu"):
+        raise ValueError("it gives a type of fewer bits than a byte, or a small float")
+
+    def run(x: Any) -> Any:
+        if dtype.kind == "b":
+            return general.elementwise("not_equal", x, _like(x, 0))
+        return general.convert(x, dtype)
+
+    return _step(node, run, lambda x: x.astype(dtype))
+
+
+def _where(node: Node, match: str) -> Step:
+    require_types([node.input()], "bool")
+    require_types([node.input(1), node.input(2)], node.output.dtype.name)
+    return _step(node, general.where, np.where)
+
+
+OPERATORS: dict[str, Prepare] = {
+    **dict.fromkeys(_FORMULAS, _by_formula),
+    "Cast": _cast,
+    "Clip": _clip_step,
+    "Pow": _power,
+    "Where": _where,
+}

@@ -1,0 +1,112 @@
+"""Loads an ONNX file, and makes of it the graph that a session of ONNX Runtime would run."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from clquant._models._dialect import Dialect, Stored
+from clquant._models._graph import FloatNode, Graph
+from clquant._models._model import Model, content_and_source, loaded
+from clquant.onnx import _data_files, _file, _operators
+from clquant.onnx._batches import keeps_apart
+from clquant.onnx._draft import Draft
+from clquant.onnx._folding import fold_constants, make_tables
+from clquant.onnx._fusion import INT8_ALLOWED, fuse
+from clquant.onnx._nodes import graph_of
+from clquant.onnx._products import may_saturate
+from clquant.onnx._rewrites import rewrite
+from clquant.onnx._signatures import QUANTIZED
+from clquant.onnx._steps import EXACT, SATURATING
+
+_EXACT_SUMS = "session.x64quantprecision"
+
+
+def _fused(draft: Draft, match: str) -> tuple[Draft, list[FloatNode], list[str]]:
+    """As in a default session on x86, unless `match` is free to follow one that fuses more. The
+    last item has the options that must then be set."""
+    usual = draft.copy()
+    left = fuse(usual, allows_int8=False)
+    if match == EXACT and left:
+        fewer = fuse(draft, allows_int8=True)
+        if len(fewer) < len(left):
+            return draft, fewer, [INT8_ALLOWED]
+    return usual, left, []
+
+
+def _read(stored: Stored) -> Graph:
+    model = _file.parsed(stored.content, stored.source)
+    with _file.damage_reported(stored.content, stored.source):
+        draft = _file.read(model, stored.data_files or {})
+        is_quantized = any(draft.calls(*QUANTIZED))
+        rewrite(draft)
+        draft, float_nodes, options = _fused(draft, stored.match)
+        fold_constants(draft, keeps_codes=False)
+        make_tables(draft)
+        graph = graph_of(draft)
+        if stored.match == EXACT and any(map(may_saturate, graph.nodes)):
+            options.append(_EXACT_SUMS)
+    if not is_quantized:
+        raise ValueError(
+            f"{stored.source} has no quantized operator, and clquant does not run float models. "
+            "Quantize it with onnxruntime.quantization.quantize_static"
+        )
+    settings = tuple((name, "1") for name in options)
+    return replace(graph, float_nodes=tuple(float_nodes), runtime_options=settings)
+
+
+DIALECT = Dialect(
+    name="onnx",
+    matches=(EXACT, SATURATING),
+    read=_read,
+    lack=_operators.lack,
+    prepare=_operators.prepare,
+    no_match="ONNX Runtime does not give those values, with exact sums or with saturated ones.",
+    keeps_apart=keeps_apart,
+    has_scalars=True,
+)
+
+
+def load(path: str | os.PathLike[str] | bytes, *, match: str = "onnxruntime") -> Model:
+    """Read a quantized ONNX model, to run it on the current device.
+
+    The file may be in the QOperator or the QDQ style, which is fused as ONNX Runtime fuses it. Its
+    first call with each shape of inputs builds a graph on the device. Without a device it still
+    loads, and can be inspected or pickled.
+
+    Parameters
+    ----------
+    path : str, path-like or bytes
+        The file, or its content. External data needs a path, and must lie in the file's folder.
+    match : {"onnxruntime", "onnxruntime_avx2"}, optional
+        Whose bits to give: those of ONNX Runtime with exact sums, in a session that has the model's
+        `runtime_options`; or those of a default session on x86 without VNNI, whose sums saturate.
+
+    Returns
+    -------
+    Model
+        The model, ready to be called. Its `float_nodes` are those that ONNX Runtime does not fuse.
+
+    Raises
+    ------
+    ValueError
+        If the file is foreign, damaged or not quantized, if its external data is missing or outside
+        its folder, or if it has operators that cannot be run. The message lists them all.
+    OSError
+        If a file cannot be read.
+    ImportError
+        If the onnx package is missing. Install `clquant[onnx]`.
+
+    Examples
+    --------
+    >>> from clquant import onnx
+    >>> model = onnx.load("classifier.onnx")
+    >>> model(images=np.zeros((2, 3, 8, 8), np.float32)).shape
+    (2, 10)
+    """
+    content, source = content_and_source(path)
+    locations = _file.data_locations(_file.parsed(content, source))
+    is_path = isinstance(path, str | os.PathLike)
+    data_files = _data_files.read(Path(source) if is_path else None, locations)
+    return loaded(Stored(content, match, source, DIALECT.name, data_files))

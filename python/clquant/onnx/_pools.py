@@ -1,0 +1,93 @@
+"""MaxPool of any type, and AveragePool of floats."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from clquant import nn
+from clquant._base import _dtypes
+from clquant._models._graph import BYTES, Node, require_types
+from clquant._models._steps import Step, constant_beside
+from clquant._ops import general
+from clquant._runtime._array import Array
+from clquant.onnx._layout import channels_last
+from clquant.onnx._steps import Prepare
+from clquant.onnx._windows import (
+    Window,
+    image_sizes,
+    in_a_plane,
+    is_channels_last,
+    placement,
+    windows,
+)
+
+_LONGEST_AXIS = 1 << 24
+
+
+def _reduced(function: str, x: Array, found: Sequence[Window], value: float) -> Any:
+    """Of each window of `[batch, N, C, ...]`, padded with this value."""
+    widths = [(0, 0)] * 3 + [(each.before, each.after + each.overhang) for each in found]
+    padded = nn.pad(x, widths, value) if np.any(widths) else x
+    spans = tuple(each.span for each in found)
+    every: Any = sliding_window_view(padded._geometry(), spans, tuple(range(3, x.ndim)))
+    steps = [each.stride for each in found] + [each.dilation for each in found]
+    taps = padded._viewed(every[(..., *(slice(None, None, step) for step in steps))])
+    return general.reduce(function, taps, range(x.ndim, taps.ndim))
+
+
+def _max_pool(node: Node, match: str) -> Step:
+    x, found = node.input(), windows(node)
+    if len(node.outputs) > 1:
+        raise ValueError("it gives indices too, which is not implemented")
+    is_plain = x.dtype.name in BYTES and all(each.dilation == 1 for each in found)
+    if (is_plain and len(found) < 3) or is_channels_last(node):
+        if not is_plain:
+            raise ValueError("it has dilations, or does not have 8-bit codes")
+        plane = in_a_plane(found)
+        size = tuple(each.size for each in plane)
+        pool = functools.partial(nn.max_pool2d, size=size, **placement(plane))
+        return Step([x], channels_last(pool, is_channels_last(node)))
+    least = _dtypes.limits(x.dtype.name)[0] if x.dtype.kind in "iu" else -np.inf
+    return Step([x], lambda values: _reduced("maximum", values, found, least))
+
+
+def _taps_counted(window: Window, length: int, counts_padding: bool) -> Any:
+    """For each place of the window along an axis."""
+    ends = window.before + length + window.after
+    if ends > _LONGEST_AXIS:
+        raise ValueError(f"it pools an axis of {ends}, where it takes {_LONGEST_AXIS} at most")
+    starts = np.arange(0, ends + window.overhang - window.span + 1, window.stride)
+    low, high = (0, ends) if counts_padding else (window.before, window.before + length)
+    first, last = (
+        np.clip(-((starts - edge) // window.dilation), 0, window.size) for edge in (low, high)
+    )
+    return (last - first).astype(np.float32)
+
+
+def _average_pool(node: Node, match: str) -> Step:
+    x, found = node.input(), windows(node)
+    require_types([x], "float32")
+    counts_padding = bool(node.options.get("count_include_pad"))
+    axes = zip(found, image_sizes(node), strict=True)
+    counts = np.ix_(*(_taps_counted(each, length, counts_padding) for each, length in axes))
+
+    def run(values: Array) -> Any:
+        divisors = functools.reduce(
+            functools.partial(general.elementwise, "multiply"),
+            (constant_beside(values, each) for each in counts),
+        )
+        return general.elementwise("divide", _reduced("sum", values, found, 0), divisors)
+
+    return Step([x], run, exact=False)
+
+
+OPERATORS: dict[str, Prepare] = {
+    "AveragePool": _average_pool,
+    "MaxPool": _max_pool,
+    "NhwcMaxPool": _max_pool,
+}

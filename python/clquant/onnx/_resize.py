@@ -1,0 +1,135 @@
+"""Resize, by the nearest pixel or between the nearest four. Coordinates are float32, as in ONNX
+Runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clquant._models._graph import BYTES, Node, require_types
+from clquant._models._steps import Step, batch_axis
+from clquant._ops import general
+from clquant._runtime._array import Array
+from clquant.onnx._movement import taken
+from clquant.onnx._steps import Prepare, known
+
+_F = np.float32
+_LONGEST_AXIS = 1 << 24  # float32 counts no further
+
+
+class _Axis(NamedTuple):
+    before: int
+    after: int
+    scale: np.float32
+
+
+def _half_pixel(at: Any, axis: _Axis) -> Any:
+    return (at + _F(0.5)) / axis.scale - _F(0.5)
+
+
+def _symmetric(at: Any, axis: _Axis) -> Any:
+    shortfall = 1 - _F(axis.after) / (axis.scale * _F(axis.before))
+    return _F(axis.before) / 2 * shortfall + (at + _F(0.5)) / axis.scale - _F(0.5)
+
+
+_SOURCES: dict[str, Callable[[Any, _Axis], Any]] = {
+    "align_corners": lambda at, axis: at * _F(axis.before - 1) / _F(max(axis.after - 1, 1)),
+    "asymmetric": lambda at, axis: at / axis.scale,
+    "half_pixel": _half_pixel,
+    "half_pixel_symmetric": _symmetric,
+    "pytorch_half_pixel": lambda at, axis: _half_pixel(at, axis) * (axis.after > 1),
+    "tf_half_pixel_for_nn": lambda at, axis: (at + _F(0.5)) / axis.scale,
+}
+_NEAREST: dict[str, Callable[[Any], Any]] = {
+    "ceil": np.ceil,
+    "floor": np.floor,
+    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - 0.5),
+}
+
+
+def _axes(node: Node) -> dict[int, _Axis]:
+    """Those that change, by their places on the device."""
+    shape, is_old = node.input().shape, node.options["opset"] < 11
+    places = [
+        batch_axis(axis, len(shape)) for axis in node.options.get("axes") or range(len(shape))
+    ]
+    lengths = [shape[place - 1] for place in places]
+    factors, sizes = known(node, 1 if is_old else 2), known(node, 3)
+    if sizes is not None and sizes.size:
+        after = node.integers(3)
+        scales = [_F(new) / _F(old) for new, old in zip(after, lengths, strict=True)]
+    else:
+        scales = [] if factors is None else list(factors.astype(_F).flat)
+        after = [int(each * _F(old)) for each, old in zip(scales, lengths, strict=True)]
+    if not all(0 < size <= _LONGEST_AXIS for size in after):
+        raise ValueError(f"it makes sizes {after} of {lengths}")
+    axes = dict(zip(places, map(_Axis, lengths, after, scales), strict=True))
+    is_same = after == lengths
+    return {place: axis for place, axis in axes.items() if axis.scale != 1 and not is_same}
+
+
+def _setting(node: Node, name: str, usual: str, allowed: Any) -> str:
+    value = str(node.options.get(name, usual))
+    if value not in allowed:
+        raise ValueError(f"its {name} is {value!r}, where it takes {', '.join(allowed)}")
+    return value
+
+
+def _sources(node: Node, axis: _Axis) -> Any:
+    usual = "asymmetric" if node.options["opset"] < 11 else "half_pixel"
+    mode = _setting(node, "coordinate_transformation_mode", usual, _SOURCES)
+    places = np.arange(axis.after, dtype=_F)
+    return places if axis.scale == 1 else _SOURCES[mode](places, axis)
+
+
+def _nearest(node: Node, axis: _Axis) -> Any:
+    usual = "round_prefer_floor"
+    if node.options["opset"] < 11:
+        usual = "ceil" if axis.scale < 1 else "floor"
+    rounded = _NEAREST[_setting(node, "nearest_mode", usual, _NEAREST)](_sources(node, axis))
+    return np.clip(rounded, 0, axis.before - 1)
+
+
+def _samples(node: Node, axis: _Axis) -> general.Samples:
+    places = np.clip(_sources(node, axis), 0, axis.before - 1)
+    low = np.floor(places)
+    high = np.minimum(low + 1, axis.before - 1)
+    return general.Samples(low, high, np.where(low == high, _F(0.5), places - low))
+
+
+def _linear(node: Node, axes: dict[int, _Axis]) -> Step:
+    x = node.input()
+    require_types([x], "float32", *BYTES)
+    first = 2 if 2 in axes else 3
+    if len(x.shape) != 4 or not axes.keys() <= {first, first + 1}:
+        raise ValueError("it interpolates along other axes than an image's height and width")
+    order = (0, 1, first, first + 1, 2 if first == 3 else 4)
+    kept = {at: _Axis(x.shape[at - 1], x.shape[at - 1], _F(1)) for at in order[2:4]}
+    rows, columns = (_samples(node, axes.get(at, kept[at])) for at in kept)
+
+    def run(values: Array) -> Any:
+        turned = general.convert(general.permuted(values, order), _F)
+        images = turned.reshape(len(values) * x.shape[0], *turned.shape[2:])
+        result = general.convert(general.bilinear(images, rows, columns, "weights_first"), x.dtype)
+        stacked = result.reshape(len(values), x.shape[0], *result.shape[1:])
+        return general.permuted(stacked, np.argsort(order).tolist())
+
+    return Step([x], run, exact=x.dtype == _F)
+
+
+def _resize(node: Node, match: str) -> Step:
+    mode = _setting(node, "mode", "nearest", ("nearest", "linear"))
+    _setting(node, "keep_aspect_ratio_policy", "stretch", ["stretch"])
+    if node.options.get("antialias"):
+        raise ValueError("it has antialias=1, which is not implemented")
+    axes = _axes(node)
+    if mode == "linear" and axes:
+        return _linear(node, axes)
+    indexes = {place: _nearest(node, axis) for place, axis in axes.items()}
+    return Step([node.input()], lambda x: taken(x, indexes))
+
+
+OPERATORS: dict[str, Prepare] = dict.fromkeys(("Resize", "Upsample"), _resize)
