@@ -33,6 +33,7 @@ PARAMETER_CHECKS = {"PR01", "PR02", "PR04", "PR07", "PR10"}
 # A user gets these from a function and never calls them, so their parameters are private.
 NOT_CONSTRUCTED = {"Array", "Comparison", "Device", "Event", "Model", "Packed", "Plan", "Tuning"}
 NOT_CONSTRUCTED |= {"Graph"}
+NOT_CONSTRUCTED |= {f"Quantized{kind}" for kind in ("Attention", "Conv", "Embedding", "Experts")}
 
 
 class Subject(NamedTuple):

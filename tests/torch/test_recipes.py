@@ -324,4 +324,6 @@ def test_the_gpt2_examples_check_passes_layers_and_catches_a_fault(model, option
 
 def test_the_page_runs_and_names_everything_public():
     test_docs.test_pages("docs/guides/torch.md")
-    test_docs.test_a_page_names_everything_public(clq.torch, "guides/torch.md")
+    pages = [each.read_text("utf-8") for each in (test_docs.ROOT / "docs/guides").glob("*.md")]
+    text = "".join(each for each in pages if "clquant.torch" in each)
+    assert [name for name in clq.torch.__all__ if f"`{name}" not in text] == []

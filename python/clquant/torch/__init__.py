@@ -9,10 +9,16 @@ from clquant._base import _extras
 _extras.require("torch", "torch", "clquant.torch")
 
 from clquant.torch import _sharing, _transformers  # noqa: E402
+from clquant.torch._attention import QuantizedAttention  # noqa: E402
+from clquant.torch._cache import quantized_cache  # noqa: E402
+from clquant.torch._convolution import QuantizedConv  # noqa: E402
+from clquant.torch._embedding import QuantizedEmbedding  # noqa: E402
 from clquant.torch._errors import LayerError, LayerErrors, layer_errors  # noqa: E402
+from clquant.torch._experts import QuantizedExperts  # noqa: E402
 from clquant.torch._freezing import freeze  # noqa: E402
 from clquant.torch._module import QuantizedLinear  # noqa: E402
 from clquant.torch._quantize import quantize_model  # noqa: E402
+from clquant.torch._summary import ModuleSummary, Summary, summary  # noqa: E402
 from clquant.torch._trainable import TrainableLinear  # noqa: E402
 
 _sharing.join()
@@ -21,9 +27,17 @@ _transformers.join()
 __all__ = [
     "LayerError",
     "LayerErrors",
+    "ModuleSummary",
+    "QuantizedAttention",
+    "QuantizedConv",
+    "QuantizedEmbedding",
+    "QuantizedExperts",
     "QuantizedLinear",
+    "Summary",
     "TrainableLinear",
     "freeze",
     "layer_errors",
     "quantize_model",
+    "quantized_cache",
+    "summary",
 ]

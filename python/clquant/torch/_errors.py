@@ -14,7 +14,7 @@ from torch import nn
 import clquant as clq
 from clquant._base import _plots
 from clquant._base._tables import Column, Table, percent
-from clquant.torch import _gpus, _inputs
+from clquant.torch import _gpus, _inputs, _opening
 from clquant.torch._batches import check_batches, check_model, shown, watch
 from clquant.torch._floats import linear_kinds, matrix_of, near, to_numpy
 from clquant.torch._module import QuantizedLinear
@@ -247,7 +247,7 @@ class _Tally:
 
 def _tallies(model: nn.Module, quantized: nn.Module) -> dict[str, _Tally]:
     originals, tallies = dict(model.named_modules(remove_duplicate=False)), {}
-    for name, module in quantized.named_modules():
+    for name, module in _opening.named_once(quantized).items():
         if isinstance(module, QuantizedLinear):
             original = originals.get(name)
             shape = (module.out_features, module.in_features)
@@ -311,15 +311,16 @@ def layer_errors(
     check_model(model, f"{_LABEL}: model")
     check_model(quantized, f"{_LABEL}: quantized")
     check_batches(batches, f"{_LABEL}: batches")
-    tallies = _tallies(model, quantized)
-    watch(
-        model,
-        {name: tally.original for name, tally in tallies.items()},
-        shown(batches, "measuring", progress),
-        lambda name, x, exact: tallies[name].add(x, exact),
-        _LABEL,
-        "batches",
-    )
+    with _opening.opened_like(model, quantized) as opened:
+        tallies = _tallies(opened, quantized)
+        watch(
+            opened,
+            {name: tally.original for name, tally in tallies.items()},
+            shown(batches, "measuring", progress),
+            lambda name, x, exact: tallies[name].add(x, exact),
+            _LABEL,
+            "batches",
+        )
     return LayerErrors(
         (name, tally.result(name)) for name, tally in tallies.items() if tally.inputs.count
     )

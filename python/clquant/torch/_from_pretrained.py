@@ -16,7 +16,7 @@ from transformers.quantizers.auto import register_quantization_config, register_
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
-from clquant.torch import _gpus, _replacing, _stored
+from clquant.torch import _gpus, _opening, _replacing, _stored
 from clquant.torch._floats import linear_kinds
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._save_pretrained import CONFIG_VERSION, METHOD
@@ -40,11 +40,17 @@ def _listed(model: Any, config: Any) -> Iterator[tuple[str, nn.Module, list[str]
 
     The class that loads may lack the head that was saved, or put one round a bare model.
     """
-    modules, prefix = dict(model.named_modules(remove_duplicate=False)), model.base_model_prefix
+    prefix = model.base_model_prefix
+
+    def aliases(saved: str) -> list[str]:
+        return [saved, saved.removeprefix(f"{prefix}."), f"{prefix}.{saved}"]
+
+    every = [each for group in config.layers for name in group["modules"] for each in aliases(name)]
+    _opening.put_in(model, _opening.openings_for(model, every))
+    modules = dict(model.named_modules(remove_duplicate=False))
     for group in config.layers:
         for saved in group["modules"]:
-            names = [saved, saved.removeprefix(f"{prefix}."), f"{prefix}.{saved}"]
-            if name := next((each for each in names if each in modules), None):
+            if name := next((each for each in aliases(saved) if each in modules), None):
                 if not isinstance(modules[name], linear_kinds()):
                     raise ValueError(f"{_LABEL}: {name} was saved as a linear layer, but is none")
                 yield name, modules[name], group["tensors"]

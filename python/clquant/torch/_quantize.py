@@ -8,14 +8,14 @@ from typing import Any
 
 from torch import nn
 
-from clquant.torch import _gpus, _replacing
+from clquant.torch import _gpus, _opening, _replacing
 from clquant.torch._batches import blamed_on, check_model, shown
 from clquant.torch._calibration import calibrate, check_calibration
 from clquant.torch._floats import weight_of
 from clquant.torch._methods import quantized_by_blocks
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._recipes import LABEL, Recipe, recipes_of
-from clquant.torch._selection import select
+from clquant.torch._selection import options_of, select
 from clquant.torch._trainable import TrainableLinear
 
 
@@ -45,6 +45,8 @@ def quantize_model(
     model: nn.Module,
     *,
     inplace: bool = False,
+    kinds: Iterable[str] = ("linear",),
+    as_linear: Iterable[type[nn.Module]] = (),
     skip: Iterable[str] = (),
     per_layer: Mapping[str, Mapping[str, Any]] | None = None,
     calibration: Iterable[Any] | None = None,
@@ -54,7 +56,7 @@ def quantize_model(
     progress: bool | None = None,
     **options: Any,
 ) -> nn.Module:
-    """Make a model's `nn.Linear` and transformers' `Conv1D` modules run on `clq.Linear`.
+    """Make a model's linear modules, and any other `kinds` of layer, run on `clq.Linear`.
 
     Parameters
     ----------
@@ -62,6 +64,11 @@ def quantize_model(
         The float model. Layers that are quantized already stay as they are.
     inplace : bool, default False
         Whether to change `model` and not a copy. If the call raises, no module has been replaced.
+    kinds : iterable of str, default ("linear",)
+        All that are wanted of "linear", "conv", "experts", "attention" and "embedding", or "all".
+    as_linear : iterable of type, optional
+        Subclasses of `nn.Linear` whose own `forward` computes just what a linear layer does, as
+        Falcon's does. A few inputs check that.
     skip : iterable of str, optional
         Names or glob patterns of modules to keep in float, with all that is in them.
     per_layer : mapping, optional
@@ -88,7 +95,8 @@ def quantize_model(
     Returns
     -------
     torch.nn.Module
-        The model, with a `QuantizedLinear` in the place of each such module. It saves and loads by
+        The model, with a `QuantizedLinear` in the place of each `nn.Linear` and each `Conv1D` of
+        transformers. Modules of the other kinds have such layers as children. It saves and loads by
         `state_dict`, `torch.save` and transformers' `save_pretrained`.
 
     Raises
@@ -96,13 +104,14 @@ def quantize_model(
     TypeError
         If `model` is not a module, an option is unknown, or `calibration` is a single batch.
     ValueError
-        If a pattern matches nothing, `clq.Linear` refuses an option or a weight, or a layer holds
-        another library's codes. Also if `calibration` is missing, unused or misses a layer.
+        If a pattern matches nothing, a kind is unknown, `clq.Linear` refuses an option or a weight,
+        or a layer holds another library's codes or belies `as_linear`. Also if `calibration` is
+        missing, unused or misses a layer.
 
     Warns
     -----
     UserWarning
-        If a linear module stays in float unasked, or over a tenth of the weights do. It names them
+        If a module of these kinds stays in float, or over a tenth of the weights do. It names them
         and says why. Also if nothing is quantized, or the result can still call a float layer,
         or a layer is rounded to nearest because no batch reaches it.
 
@@ -118,17 +127,21 @@ def quantize_model(
     torch.Size([5, 8])
     """
     check_model(model, f"{LABEL}: model")
-    chosen, warning = select(model, [skip] if isinstance(skip, str) else list(skip))
+    patterns = [skip] if isinstance(skip, str) else list(skip)
+    selection = select(model, patterns, _opening.checked_kinds(kinds), as_linear)
     options |= {"method": method, "rotation": rotation, "trainable": trainable}
-    recipes = recipes_of(chosen, options, per_layer)
+    asked, lost = options_of(selection, options, {} if per_layer is None else per_layer)
+    recipes, openings = recipes_of(selection.chosen, asked, options), selection.openings
     check_calibration(recipes.values(), calibration)
-    if warning:
+    for warning in filter(None, (selection.warning, lost)):
         warnings.warn(warning, stacklevel=2)
     progress = calibration is not None if progress is None else progress
-    replacements = _quantized(model, recipes, calibration, progress)
-    if inplace and model not in replacements:
-        _replacing.warn_of_float_references(model, replacements)
-        return _replacing.in_place(model, replacements)
-    result = _replacing.in_a_copy(model, replacements)
-    _replacing.warn_of_float_references(result, replacements)
+    with _opening.opened(model, openings) as opened:
+        replacements = _quantized(opened, recipes, calibration, progress)
+    floats = {*replacements, *openings}
+    if inplace and model not in floats:
+        _replacing.warn_of_float_references(model, floats)
+        return _replacing.in_place(model, replacements, openings)
+    result = _replacing.in_a_copy(model, replacements, openings)
+    _replacing.warn_of_float_references(result, floats)
     return result

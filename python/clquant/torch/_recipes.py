@@ -15,7 +15,6 @@ import clquant as clq
 from clquant._ops.calibrate import clippable_share
 from clquant.torch._batches import blamed_on
 from clquant.torch._floats import matrix_of
-from clquant.torch._selection import options_of
 
 LABEL = "quantize_model"
 _DAMPING = 0.01
@@ -102,10 +101,11 @@ def _check_values(recipe: Recipe, inputs: int) -> None:
 
 
 def recipes_of(
-    chosen: Mapping[str, nn.Module], options: Mapping[str, Any], per_layer: Any
+    chosen: Mapping[str, nn.Module],
+    asked: Mapping[str, Mapping[str, Any]],
+    options: Mapping[str, Any],
 ) -> dict[str, Recipe]:
-    """Each module's recipe, under its first name."""
-    asked = options_of(chosen, options, {} if per_layer is None else per_layer)
+    """`options` are the common ones, which are checked even if no module has them."""
     recipes = {}
     for name, own in asked.items():
         with blamed_on(name, LABEL):

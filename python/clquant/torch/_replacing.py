@@ -13,9 +13,14 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from clquant.torch import _opening
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._opened import Opened
+from clquant.torch._opening import Openings
+from clquant.torch._read_layers import with_tables_shared
 
 Replacements = Mapping[nn.Module, nn.Module]
+_NONE: Openings = types.MappingProxyType({})
 
 
 class _Detaching(TorchFunctionMode):
@@ -44,14 +49,16 @@ def _biases(replacements: Replacements) -> dict[int, nn.Parameter]:
 
 
 def untie(model: nn.Module, layers: Collection[nn.Module]) -> None:
-    """Takes the weights of `layers` out of transformers' tables of tied weights.
+    """Takes `layers` and opened modules out of transformers' tables of tied weights.
 
     `tie_weights`, which much of that library calls, would try to assign to them.
     """
     for part in model.modules():
         if ties := vars(part).get("all_tied_weights_keys"):
             named = part.named_modules(remove_duplicate=False)
-            gone = {f"{name}.weight" for name, each in named if each in layers}
+            gone = {
+                f"{k}.weight" for k, each in named if each in layers or isinstance(each, Opened)
+            }
             # The first float weight that was tied to a quantized one becomes the others' source.
             heirs: dict[str, str] = {}
             kept = {
@@ -64,7 +71,19 @@ def untie(model: nn.Module, layers: Collection[nn.Module]) -> None:
                 vars(part).update(all_tied_weights_keys=kept, _tied_weights_keys=dict(kept))
 
 
-def in_place(model: nn.Module, replacements: Replacements) -> nn.Module:
+def _release_views(model: nn.Module, replacements: Replacements, openings: Openings) -> None:
+    """A layer that keeps its floats must not keep all of the stack that they were cut from."""
+    own = {id(each) for each in model.parameters()}
+    for layer in (each for opened in openings.values() for each in opened._layers()):
+        if not isinstance(holder := replacements.get(layer, layer), QuantizedLinear):
+            for each in (each for each in holder.parameters() if id(each) not in own):
+                each.data = each.data.clone(memory_format=torch.contiguous_format)
+
+
+def in_place(model: nn.Module, replacements: Replacements, openings: Openings = _NONE) -> nn.Module:
+    _release_views(model, replacements, openings)
+    model = _opening.put_in(model, openings)
+    replacements = with_tables_shared(model.modules(), replacements)
     biases = _biases(replacements)
     for parent in [each for each in model.modules() if each not in replacements]:
         for name, child in list(parent._modules.items()):
@@ -76,13 +95,21 @@ def in_place(model: nn.Module, replacements: Replacements) -> nn.Module:
     return model
 
 
-def in_a_copy(model: nn.Module, replacements: Replacements) -> nn.Module:
+def in_a_copy(
+    model: nn.Module, replacements: Replacements, openings: Openings = _NONE
+) -> nn.Module:
+    _release_views(model, replacements, openings)
+    replacements = with_tables_shared([*model.modules(), *openings.values()], replacements)
     # As deepcopy's memo, they take the modules' places without the float weights being copied.
     frozen = _frozen(replacements)
     memo: dict[int, Any] = {id(old): new for old, new in frozen.items()} | _biases(replacements)
+    for old, new in openings.items():
+        memo[id(old)] = memo[id(new)] = object.__new__(type(new))
     with _Detaching():
         for old in replacements.keys() - frozen.keys():
             memo[id(old)] = copy.deepcopy(replacements[old], memo)
+        for new in openings.values():
+            vars(memo[id(new)]).update(copy.deepcopy(vars(new), memo))
         result = copy.deepcopy(model, memo)
     untie(result, set(frozen.values()))
     return result

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from clquant.torch._floats import evaluating, linear_kinds, weight_of
+from clquant.torch import _opening, _read_layers
+from clquant.torch._floats import evaluating, linear_kinds, matrix_of, weight_of
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._opened import Opened
 from clquant.torch._trainable import TrainableLinear
 
 # A stem or a table of positions is usual, and not worth a warning.
@@ -19,11 +22,15 @@ _TOLERATED_FLOAT_SHARE = 0.1
 _MOST_NAMES = 4
 _OURS = (QuantizedLinear, TrainableLinear)
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_state_dict_hooks", "_state_dict_pre_hooks")
+_PROBES = (1.0, -2.0, 64.0, -256.0)  # whose products are exact in any float type
 
 
 class Selection(NamedTuple):
     chosen: dict[str, nn.Module]
-    """The modules to replace, under every name that they have."""
+    """The linear modules to replace, under every name that they have in the opened model."""
+    openings: _opening.Openings
+    holders: dict[str, Opened]
+    """The opened module that each of `chosen` belongs to, if any."""
     warning: str | None
 
 
@@ -50,36 +57,93 @@ def _check_not_codes(module: nn.Module, name: str) -> None:
     )
 
 
-def _obstacle(module: nn.Module, name: str, parent: nn.Module | None) -> str | None:
-    if isinstance(parent, nn.MultiheadAttention):
-        return "its parent computes with its weight and never calls it"
+def _checked_classes(as_linear: Any) -> tuple[type, ...]:
+    listed = as_linear if isinstance(as_linear, Iterable) else [as_linear]
+    classes = tuple(listed)
+    if not all(isinstance(each, type) and issubclass(each, linear_kinds()) for each in classes):
+        raise TypeError(
+            f"quantize_model: as_linear must list subclasses of nn.Linear, not {as_linear!r:.80}"
+        )
+    return classes
+
+
+def _check_is_linear(module: nn.Module, name: str) -> None:
+    """Each row picks one column of the weight, so only the last steps round. TF32 may be one."""
+    matrix = matrix_of(module)
+    if not matrix.numel():
+        return
+    x = matrix.new_zeros((1, len(_PROBES), matrix.shape[1]))
+    columns = torch.linspace(0, matrix.shape[1] - 1, len(_PROBES)).long()
+    factors = x.new_tensor(_PROBES)
+    x[0, range(len(_PROBES)), columns] = factors
+    with evaluating(module):
+        found, bias = module(x), module.bias
+        products = (matrix[:, columns] * factors).T[None]
+        terms: Any = 0 if bias is None else bias
+        slack = 2 * max(torch.finfo(matrix.dtype).eps, 2**-10) * (products.abs() + abs(terms))
+        is_alike = torch.is_tensor(found) and found.shape == products.shape
+        if not is_alike or ((found - (products + terms)).abs() > slack).any():
+            raise ValueError(
+                f"quantize_model: {name or 'the model'}, a {type(module).__name__}, does not "
+                "compute x @ weight.T + bias. Take its class out of as_linear, or skip it"
+            )
+
+
+def _common_obstacle(module: nn.Module, name: str, has_weight: bool) -> str | None:
     kind = type(module)
-    if kind.__call__ is not nn.Module.__call__ or all(
-        kind.forward is not each.forward for each in linear_kinds()
-    ):
+    if kind.__call__ is not nn.Module.__call__:
         return "it has a forward of its own"
     if any(getattr(module, table) for table in _HOOKS):
         return "it has hooks"
     if any(nn.parameter.is_lazy(each) or each.is_meta for each in module.parameters()):
         return "its weight is not loaded"
-    _check_not_codes(module, name)
+    if has_weight:
+        _check_not_codes(module, name)
     if module.forward != kind.forward.__get__(module):
         return "it has a forward of its own"
+    return None
+
+
+def _obstacle(module: nn.Module, name: str, as_linear: tuple[type, ...]) -> str | None:
+    kind = type(module)
+    has_own_forward = all(kind.forward is not each.forward for each in linear_kinds())
+    if has_own_forward and not isinstance(module, as_linear):
+        return f"it has a forward of its own; if that is linear, pass as_linear=[{kind.__name__}]"
+    if obstacle := _common_obstacle(module, name, True):
+        return obstacle
     held = {**module._parameters, **module._buffers, **module._modules}
     usual = ("weight", "bias", "parametrizations")
     if more := [key for key, each in held.items() if each is not None and key not in usual]:
         return f"it also holds {', '.join(more)}"
+    if has_own_forward:
+        _check_is_linear(module, name)
     return None
 
 
+def _obstacle_to_opening(module: nn.Module, name: str, opener: type[Opened]) -> str | None:
+    """It keeps its class and all that it holds, so less stands in its way."""
+    if obstacle := _common_obstacle(module, name, "weight" in opener._tensors):
+        return obstacle
+    if more := [
+        key for key in getattr(module, "parametrizations", ()) if key not in opener._tensors
+    ]:
+        return f"its {more[0]} is parametrized"
+    if any(each.element_size() == 1 for each in module.parameters(recurse=False)):
+        return "it may hold another library's codes"
+    return opener._obstacle(module)
+
+
 def _saved_by_peft(model: nn.Module) -> dict[nn.Module, str]:
-    """PEFT's files hold only floats. It adds the head to them if that is adapted or resized."""
+    """PEFT's files hold only floats. It adds the embedding and the head if they are resized."""
     reasons: dict[nn.Module, str] = {}
     for parent in model.modules():
         if "peft_config" in vars(parent) and hasattr(parent, "get_output_embeddings"):
-            head: Any = parent.get_output_embeddings()  # type: ignore[operator]
-            if head is not None:
-                reasons |= dict.fromkeys(head.modules(), "PEFT may save it with the adapter")
+            own: Any = parent
+            ends = [own.get_output_embeddings()]
+            with contextlib.suppress(NotImplementedError):
+                ends.append(own.get_input_embeddings())
+            for end in (each for each in ends if each is not None):
+                reasons |= dict.fromkeys(end.modules(), "PEFT may save it with the adapter")
         for name in getattr(parent, "adapter_layer_names", ()):
             if name in parent._modules:
                 parts = parent.get_submodule(name).modules()
@@ -104,61 +168,115 @@ def _what_stays(
     chosen: Collection[nn.Module],
     skipped: Collection[nn.Module],
     obstacles: Mapping[str, str],
+    kinds: frozenset[str],
 ) -> str | None:
-    """Weights are parameters of two or more axes, apart from embeddings and what was skipped."""
+    """Weights are parameters of two or more axes. If every kind is wanted, every layer is named,
+    though not a loose parameter of a module that has children, such as a class token."""
     parts = {part for module in chosen for part in module.modules()}
+    is_all = len(kinds) == len(_opening.KINDS)
+    unasked: tuple[type, ...] = _OURS if "linear" in kinds else (*_OURS, *linear_kinds())
+    unasked += () if "embedding" in kinds else (nn.Embedding, nn.EmbeddingBag)
     floats: dict[int, int] = {}
     others = {}
     for name, module in modules.items():
-        exempt = module in parts or module in skipped or isinstance(module, _OURS)
-        if exempt or isinstance(module, nn.Embedding | nn.EmbeddingBag):
+        if module in parts or module in skipped or isinstance(module, unasked):
             continue
         for each in module.parameters(recurse=False):
             if not nn.parameter.is_lazy(each) and each.ndim > 1:
                 floats[id(each)] = each.numel()
-                others[name] = f"{type(module).__name__} is not a linear layer"
+                what = "not a kind that can be quantized" if is_all else "not a linear layer"
+                others[name] = f"{type(module).__name__} is {what}"
     earlier = {each for each in modules.values() if isinstance(each, _OURS)}
     quantized = sum(weight_of(each).numel() for each in chosen)
     quantized += sum(each.in_features * each.out_features for each in earlier)
     share = quantized / max(quantized + sum(floats.values()), 1)
-    is_much = share < 1 - _TOLERATED_FLOAT_SHARE
-    if reasons := {**others, **obstacles} if is_much else obstacles:
-        return (
-            f"quantize_model left these in float: {_listing(reasons)}. {share:.0%} of the weights "
-            "are quantized, apart from embeddings and what skip names"
+    if share >= 1 - _TOLERATED_FLOAT_SHARE:
+        others = {
+            name: reason
+            for name, reason in others.items()
+            if is_all and (not modules[name]._modules or "weight" in modules[name]._parameters)
+        }
+    if reasons := {**others, **obstacles}:
+        apart = "" if "embedding" in kinds else "embeddings and "
+        has_more = any(
+            _opening.opener_of(modules[name]) for name in others.keys() - obstacles.keys()
         )
+        return (
+            f"quantize_model left these in float: {_listing(reasons)}. {min(share, 0.99):.0%} of "
+            f"the weights are quantized, apart from {apart}what skip names"
+        ) + ('. kinds="all" takes in more' if has_more else "")
     if chosen:
         return None
-    cause = "its layers are quantized already" if earlier else "it has no linear layer"
+    wanted = " or ".join(each for each in _opening.KINDS if each in kinds)
+    cause = "its layers are quantized already" if earlier else f"it has no {wanted} layer"
     exception = ", apart from what skip names" if skipped else ""
     return f"quantize_model changed nothing in the model: {cause}{exception}"
 
 
-def select(model: nn.Module, skip: list[str]) -> Selection:
-    modules = dict(model.named_modules(remove_duplicate=False))
-    for pattern in skip:
-        if not any(_is_named(name, pattern) for name in modules):
-            raise ValueError(
-                f"quantize_model: skip has {pattern!r}, which is not in named_modules()"
-            )
-    skipped = {modules[name] for name in modules if any(_is_named(name, each) for each in skip)}
-    linear = {name: each for name, each in modules.items() if isinstance(each, linear_kinds())}
-    linear = {name: each for name, each in linear.items() if not isinstance(each, _OURS)}
-    kept, for_peft, obstacles = set(skipped), _saved_by_peft(model), {}
-    for name, module in linear.items():
-        if module not in kept:
-            parent = modules[name.rpartition(".")[0]] if name else None
-            if obstacle := for_peft.get(module) or _obstacle(module, name, parent):
-                kept.add(module)
+def _skipped(modules: Mapping[str, nn.Module], skip: list[str]) -> set[nn.Module]:
+    return {modules[name] for name in modules if any(_is_named(name, each) for each in skip)}
+
+
+def _open(
+    modules: Mapping[str, nn.Module], kinds: frozenset[str], skip: list[str]
+) -> tuple[dict[nn.Module, Opened], dict[str, str]]:
+    """Each module that is opened, and why others are not."""
+    done, for_peft = _skipped(modules, skip), _saved_by_peft(modules[""])
+    openings, obstacles = {}, {}
+    for name, module in modules.items():
+        opener = _opening.opener_of(module)
+        if opener and opener._kind in kinds and module not in done:
+            done.add(module)
+            if obstacle := for_peft.get(module) or _obstacle_to_opening(module, name, opener):
                 obstacles[name] = obstacle
-    chosen = {name: module for name, module in linear.items() if module not in kept}
-    return Selection(chosen, _what_stays(modules, set(chosen.values()), skipped, obstacles))
+            else:
+                openings[module] = opener._of(module, name)
+    return openings, obstacles
+
+
+def select(model: nn.Module, skip: list[str], kinds: frozenset[str], as_linear: Any) -> Selection:
+    classes = _checked_classes(as_linear)
+    originals = dict(model.named_modules(remove_duplicate=False))
+    openings, obstacles = _open(originals, kinds, skip)
+    with _opening.opened(model, openings) as whole:
+        modules = dict(whole.named_modules(remove_duplicate=False))
+        for pattern in skip:
+            if not any(_is_named(name, pattern) for name in modules | originals):
+                raise ValueError(
+                    f"quantize_model: skip has {pattern!r}, which is not in named_modules()"
+                )
+        holders, skipped = _opening.holders(whole), _skipped(modules, skip)
+        linear = {
+            name: each
+            for name, each in modules.items()
+            if isinstance(each, linear_kinds())
+            and not isinstance(each, _OURS)
+            and (holders[each]._kind if each in holders else "linear") in kinds
+        }
+        kept, for_peft = set(skipped), _saved_by_peft(whole)
+        for name, module in linear.items():
+            if module in kept:
+                continue
+            parent = modules[name.rpartition(".")[0]]
+            if isinstance(parent, nn.MultiheadAttention) and module not in holders:
+                obstacles[name] = "its parent computes with its weight and never calls it"
+            elif obstacle := for_peft.get(module) or _obstacle(module, name, classes):
+                obstacles[name] = obstacle
+            if name in obstacles:
+                kept.add(module)
+        chosen = {name: module for name, module in linear.items() if module not in kept}
+        warning = _what_stays(modules, set(chosen.values()), skipped, obstacles, kinds)
+    held = {name: holders[each] for name, each in chosen.items() if each in holders}
+    used = set(held.values())
+    openings = {old: new for old, new in openings.items() if new in used}
+    return Selection(chosen, openings, held, warning)
 
 
 def options_of(
-    chosen: Mapping[str, nn.Module], common: Mapping[str, Any], per_layer: Any
-) -> dict[str, dict[str, Any]]:
-    """Each module's options, under its first name."""
+    selection: Selection, common: Mapping[str, Any], per_layer: Any
+) -> tuple[dict[str, dict[str, Any]], str | None]:
+    """Each module's options, under its first name, and a warning of any that it cannot have."""
+    chosen = selection.chosen
     if not isinstance(per_layer, Mapping) or not all(
         isinstance(pattern, str) and isinstance(own, Mapping) for pattern, own in per_layer.items()
     ):
@@ -177,4 +295,11 @@ def options_of(
             )
         for module in matches:
             options[first_names[module]].update(own)
-    return options
+    losers = _read_layers.restrict(options, selection.holders)
+    names = _listing(dict.fromkeys(losers, "narrow groups"))
+    warning = (
+        f"quantize_model quantizes only the weights of {names}. They are rounded to nearest, and "
+        'the inputs stay in float. To silence this, give those layers inputs="float" in per_layer, '
+        "and None for any method, smoothing, rotation, input_scale or accumulator"
+    )
+    return options, warning if losers else None

@@ -193,6 +193,7 @@ class _WeightView(_Indirect):
     """Dequantized values. Nothing would come of a write, so it raises, through any further view."""
 
     _layer_name: str
+    _is_hf_initialized = True  # or transformers would write to it while it loads a model
 
     def _values(self) -> torch.Tensor:
         with torch._C.DisableTorchFunctionSubclass():
@@ -214,6 +215,13 @@ class _WeightView(_Indirect):
             return each
 
         return tree_map(guarded, result)
+
+
+def read_only(copy: torch.Tensor, layer_name: str) -> torch.Tensor:
+    """For a copy of a layer's values that code may take for the values themselves."""
+    guarded = copy.as_subclass(_WeightView)
+    guarded._layer_name = layer_name
+    return guarded
 
 
 class Weight(_Hollow, _WeightView):
