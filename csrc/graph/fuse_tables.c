@@ -1,9 +1,9 @@
 /* The rules that make one table of several nodes. A new table is the result of those very operators
- * on all 256 codes, so it has their bits, and folding computes it once. */
+ * on all codes, so it has their bits, and folding computes it once. */
 #include "graph/fuse_rules.h"
+#include "ops/nn/nn.h"
 
 enum { X, TABLE };
-enum { CODE_COUNT = 256 };
 
 /* The lookup that only this operand reads, or NULL. `codes` then views that lookup's own codes. */
 static const clq_node *lookup_behind(const clq_graph *graph, const clq_node *node, int place,
@@ -11,9 +11,10 @@ static const clq_node *lookup_behind(const clq_graph *graph, const clq_node *nod
     const clq_node *lookup = clq_own_source_of(graph, node, place);
     if (!clq_node_is(lookup, "nn_lookup") || !lookup->reads[X]) return NULL;
     clq_tensor view = node->arguments.operands[place];
-    if (!clq_view_through(&view, &lookup->arguments.operands[X])) return NULL;
+    const clq_tensor *own = &lookup->arguments.operands[X];
+    if (clq_item_size(own) != clq_item_size(&view) || !clq_view_through(&view, own)) return NULL;
     *codes = view;
-    codes->dtype = lookup->arguments.operands[X].dtype;
+    codes->dtype = own->dtype;
     return lookup;
 }
 
@@ -42,13 +43,17 @@ bool clq_compose_tables(clq_fusion *fusion, int at) {
 /* Makes an operand a table of all its codes. */
 static bool take_every_code(clq_fusion *fusion, clq_node *maker, int place) {
     clq_tensor *codes = &maker->arguments.operands[place];
-    *codes = clq_vector_of(codes->dtype, CODE_COUNT);
+    const int size = clq_item_size(codes), count = 1 << 8 * size;
+    *codes = clq_vector_of(codes->dtype, count);
     maker->reads[place] = CLQ_NO_VALUE;
-    unsigned char *bytes = clq_graph_allocate(fusion->graph, CODE_COUNT, fusion->status);
-    for (int i = 0; bytes && i < CODE_COUNT; i++)
-        bytes[i] = (unsigned char)(codes->dtype == CLQ_INT8 ? i ^ 0x80 : i);
-    codes->host = (char *)bytes;
-    return bytes != NULL;
+    void *table = clq_graph_allocate(fusion->graph, (size_t)clq_byte_count(codes), fusion->status);
+    for (int i = 0; table && i < count; i++) {
+        const int bits = i ^ clq_sign_bit_of(codes);
+        if (size == 1) ((uint8_t *)table)[i] = (uint8_t)bits;
+        if (size == 2) ((uint16_t *)table)[i] = (uint16_t)bits;
+    }
+    codes->host = table;
+    return table != NULL;
 }
 
 static bool is_one_constant(const clq_node *node, int place) {

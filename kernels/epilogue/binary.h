@@ -2,8 +2,9 @@
 #pragma once
 #include "epilogue/requantize.h"
 
-/* In the order of clq_binary_methods. The last three have float32 bits for a's and b's multipliers.
- * FLOAT_PRODUCT adds the result's multiplier ahead of its rounding, and a fused sum its `scale`. */
+/* In the order of clq_binary_methods. The three from FUSED_SUM on have float32 bits for a's and b's
+ * multipliers. FLOAT_PRODUCT adds the result's multiplier ahead of its rounding, and a fused sum
+ * its `scale`. */
 enum {
     SUM,
     DIFFERENCE,
@@ -13,6 +14,7 @@ enum {
     FUSED_SUM,
     SWAPPED_FUSED_SUM,
     FLOAT_DIFFERENCE,
+    PRESHIFTED_SUM,
 };
 
 typedef struct {
@@ -25,12 +27,20 @@ typedef struct {
 #define BINARY_RULE int4 binary_inputs, int4 binary_output, int4 binary_codes, float binary_scale
 #define THIS_BINARY_RULE {binary_inputs, binary_output, binary_codes, binary_scale}
 
+/* The bits that a sum's operands gain. */
+#ifdef WIDE_CODES
+#define HEADROOM 15
+#else
+#define HEADROOM 20
+#endif
+
 /* The host may know in advance. */
 #ifndef BINARY_METHOD
 #define BINARY_METHOD (by->output.w)
 #endif
 
-/* requantize_double without its cut-off, for values below 2**30 and a factor below 1. */
+/* requantize_double without its cut-off, for values from -2**30 to below 2**30 and a factor
+ * below 1. */
 INLINE intv small_scaled_down(intv values, int multiplier, int shift) {
 #ifdef ON_AMPERE
     int lanes[LANES];
@@ -67,13 +77,16 @@ INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
         return round_half_even(divide_lanes(difference, (floatv)(by->scale)));
     }
     intv exact = a * b;
-    if (BINARY_METHOD != PRODUCT_OF_CODES) {
-        /* The scale that both share has 20 more bits, and the factors are a half at most. */
-        a = small_scaled_down(a * (1 << 20), inputs.x, inputs.y);
-        b = small_scaled_down(b * (1 << 20), inputs.z, inputs.w);
+    if (HEADROOM == 15 && BINARY_METHOD == PRESHIFTED_SUM) {
+        exact = rounded_high_half(a * (1 << HEADROOM) >> -inputs.y, (intv)(inputs.x)) +
+                rounded_high_half(b * (1 << HEADROOM) >> -inputs.w, (intv)(inputs.z));
+    } else if (BINARY_METHOD != PRODUCT_OF_CODES) {
+        /* The scale that both share has more bits, and the factors are a half at most. */
+        a = small_scaled_down(a * (1 << HEADROOM), inputs.x, inputs.y);
+        b = small_scaled_down(b * (1 << HEADROOM), inputs.z, inputs.w);
         exact = BINARY_METHOD == SUM ? a + b : a - b;
     }
-    if (output.y <= 0) return small_scaled_down(exact, output.x, output.y);
+    if (HEADROOM == 20 && output.y <= 0) return small_scaled_down(exact, output.x, output.y);
     return requantize_double(exact, fixed_point(output.x, output.y));
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 #include "epilogue/requantize.h"
 
-/* A quotient's size is 255 at most. A CPU cannot divide vectors of integers, so it mends a guess
+/* A quotient's size is 2**15 at most. A CPU cannot divide vectors of integers, so it mends a guess
  * that is off by one at most. */
 INLINE intv quotient_ties_away(intv sums, int count) {
     const intv sign = sums >> 31, size = (sums ^ sign) - sign + count / 2;

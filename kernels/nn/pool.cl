@@ -8,7 +8,7 @@
  * `fixed` and `floating` are as in mean_codes. For CLQ_FLOAT_AVERAGE they are instead the count to
  * divide by (0 for the pixels within the image), nothing, and x's and the result's zero points and
  * scales. */
-KERNEL run(CODES(x), OUTPUT(uchar, result), long2 image, long2 pooled, long2 size, long2 stride,
+KERNEL run(CODES(x), OUTPUT(CODE_BITS, result), long2 image, long2 pooled, long2 size, long2 stride,
            long2 padding, long2 limits, int method, int4 fixed, float2 floating, SEGMENTS) {
     const segment seg = THIS_SEGMENT;
     const long line = seg.row / pooled.y, batch = line / pooled.x;
@@ -25,7 +25,7 @@ KERNEL run(CODES(x), OUTPUT(uchar, result), long2 image, long2 pooled, long2 siz
                 const long pixel = (batch * image.x + row) * image.y + column;
                 const intv codes =
                     read_codes(TENSOR(x) + pixel * row_length + channel, count, x_sign_bit);
-                sums += codes;
+                sums = AS(int)(AS(uint)(sums) + AS(uint)(codes)); /* a maximum's may wrap */
                 greatest = max(greatest, codes);
                 if (method == CLQ_FLOAT_AVERAGE)
                     total += CONVERT(float)(codes - fixed.z) * floating.x;

@@ -128,7 +128,7 @@ def test_every_unsupported_operator_is_listed():
     assert str(refusal.value).splitlines()[1:-1] == [
         "  COS (operators 0, 2): this operator is not implemented",
         "  CUSTOM '' (operator 1): this operator is not implemented",
-        "  ADD (operator 3): it has float32 where it takes int8 or uint8",
+        "  ADD (operator 3): it has float32 where it takes int8 or uint8 or int16",
         "  MUL (operator 5): its fused activation is not one of RELU, RELU6 and RELU_N1_TO_1",
         "  FULLY_CONNECTED (operator 6): its input 1 is computed, and must be a constant",
         "  TRANSPOSE (operator 7): it gives int8 (4, 1), where the file has int8 (1, 4)",
@@ -148,7 +148,7 @@ def edited(change):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda graph: setattr(graph.tensors[1], "type", schema.TensorType.INT4), "is int4"),
+        (lambda graph: setattr(graph.tensors[3], "type", schema.TensorType.INT4), "is int4"),
         (
             lambda graph: setattr(graph.tensors[1], "sparsity", schema.SparsityParametersT()),
             "sparse",

@@ -261,7 +261,13 @@ ONES = {"a_scale": 1, "b_scale": 1, "out_scale": 1}
     ("name", "args", "keywords", "error", "words"),
     [
         ("add", (X, X.astype("u1")), ONES, TypeError, "one type with nn.rescale"),
-        ("add", (X.astype("f4"), X), ONES, TypeError, "a must be int8 or uint8.*clq.quantize"),
+        (
+            "add",
+            (X.astype("f4"), X),
+            ONES,
+            TypeError,
+            "a must be int8, uint8 or int16.*clq.quantize",
+        ),
         ("sub", (X, X[:, :3]), ONES, ValueError, "do not broadcast"),
         ("mul", (X, X), {**ONES, "b_scale": -1.0}, ValueError, "b_scale must be positive"),
         ("mul", (X, X), {**ONES, "a_scale": np.nan}, ValueError, "a_scale must be positive"),
@@ -289,7 +295,7 @@ ONES = {"a_scale": 1, "b_scale": 1, "out_scale": 1}
         ("softmax", (X,), {"x_scale": 1, "dtype": "f4"}, TypeError, "int8, uint8 or int16"),
         ("lookup", (X, np.zeros(255, "i1")), {}, ValueError, r"shape \(256,\)"),
         ("activate", (X, "sine"), {"x_scale": 1, "out_scale": 1}, ValueError, "one of"),
-        ("rescale", (X,), {"x_scale": 1, "out_scale": 1, "dtype": "i2"}, TypeError, "or uint8"),
+        ("rescale", (X,), {"x_scale": 1, "out_scale": 1, "dtype": "u2"}, TypeError, "or int32"),
         ("pad", (X, [(1, 1)]), {}, ValueError, "each of x's 4 axes"),
         ("pad", (X, []), {}, ValueError, "each of x's 4 axes"),
         ("pad", (X, -1), {}, ValueError, "To crop, slice x"),

@@ -36,6 +36,7 @@ class Tensor:
     data: object = None
     variable: bool = False
     dynamic: tuple = ()
+    is_int4: bool = False  # for a constant of int8 values that fit
 
 
 def constant(data, scale=None, zero_point=0, axis=0):
@@ -65,6 +66,9 @@ def _tensor(tensor, index, buffers):
         result.buffer = len(buffers)
         buffers.append(schema.BufferT())
         buffers[-1].data = np.frombuffer(np.asarray(tensor.data).tobytes(), np.uint8)
+    if tensor.is_int4:
+        halves = np.append(buffers[-1].data, np.uint8(0)) & 15
+        result.type, buffers[-1].data = schema.TensorType.INT4, halves[:-1:2] | halves[1::2] << 4
     if tensor.scale is not None:
         parameters = result.quantization = schema.QuantizationParametersT()
         parameters.scale = np.array(tensor.scale, np.float32, ndmin=1)

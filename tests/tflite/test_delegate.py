@@ -136,13 +136,12 @@ def test_a_declined_change_of_scale(random, dtype):
     assert_like_litert_on_random_inputs(random, build(op), "xnnpack")
 
 
-@pytest.mark.parametrize("name", ["MEAN", "QUANTIZE", "DEQUANTIZE"])
+@pytest.mark.parametrize("name", ["MEAN", "DEQUANTIZE"])
 def test_the_optimized_kernels_that_are_refused(random, name):
     x, floats = Tensor((1, 3, 3, 4), "int8", 0.03, 5, axis=1), Tensor((1, 3, 3, 4), np.float32)
     pooled = like(x, (1, 1, 1, 4))
     op = {
         "MEAN": Op(name, [x, integers([1, 2])], [pooled], "ReducerOptions", keepDims=True),
-        "QUANTIZE": Op(name, [floats], [x]),
         "DEQUANTIZE": Op(name, [x], [floats]),
     }[name]
     assert not delegated(build(op))

@@ -7,8 +7,8 @@
 #include "plan/streams.h"
 
 const char *const clq_binary_methods[] = {
-    "sum",       "difference",        "product",          "shifted_sum", "float_product",
-    "fused_sum", "swapped_fused_sum", "float_difference", NULL};
+    "sum",       "difference",        "product",          "shifted_sum",    "float_product",
+    "fused_sum", "swapped_fused_sum", "float_difference", "preshifted_sum", NULL};
 
 static void swap_options(clq_option *options, int a, int b) {
     const clq_option held = options[a];
@@ -53,7 +53,7 @@ bool clq_check_post_ops(const clq_tensor *operands, clq_dtype codes, clq_tensor 
                         clq_dtypes[result->dtype].name);
     }
     result->dtype = table->dtype;
-    return clq_check_table(table, status);
+    return clq_check_table(table, CLQ_UINT8, status);
 }
 
 bool clq_plan_residual(clq_plan *plan, clq_tensor *residual) {

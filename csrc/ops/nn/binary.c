@@ -45,6 +45,7 @@ static int first_varying_axis(const clq_tensor *view) {
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
                      const clq_tensor *result, clq_layer *layer) {
     (void)variant;
+    if (result->dtype == CLQ_INT16) return false;
     const clq_tensor *operands = arguments->operands;
     const int64_t method = arguments->options[CLQ_BINARY_METHOD].integer;
     clq_option rule[CLQ_BINARY_OPTION_COUNT];
@@ -74,8 +75,9 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 
 static bool is_in_words(const clq_tensor *view) {
     const int last = view->shape.ndim - 1;
-    return last < WORD_AXES && view->stride[last] == 1 && view->shape.size[last] % WORD == 0 &&
-           clq_is_aligned(view, WORD) && clq_count(view) / WORD < MOST_WORDS;
+    return clq_item_size(view) == 1 && last < WORD_AXES && view->stride[last] == 1 &&
+           view->shape.size[last] % WORD == 0 && clq_is_aligned(view, WORD) &&
+           clq_count(view) / WORD < MOST_WORDS;
 }
 
 /* An item takes several words only once the device is full. */
@@ -116,7 +118,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_tensor outer;
     if (!clq_plan_axis_table(plan, &a, &b, last, &outer)) return false;
 
-    const int64_t steps[] = {a.stride[last], b.stride[last]};
+    const int64_t steps[] = {a.stride[last] / clq_item_size(&a),
+                             b.stride[last] / clq_item_size(&b)};
     clq_launch launch = {.path = "nn/binary.cl"};
     clq_pass_codes(&launch, &a);
     clq_pass_tensor(&launch, &b);
@@ -131,7 +134,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
 
 const clq_operator clq_op_nn_binary = {
     .name = "nn_binary",
-    .operands = {{"a", CLQ_BYTES, CLQ_DENSE}, {"b", CLQ_BYTES, CLQ_DENSE}},
+    .operands = {{"a", CLQ_FACTORS, CLQ_DENSE}, {"b", CLQ_FACTORS, CLQ_DENSE}},
     .options = {CLQ_BINARY_OPTIONS("")},
     .variants = &clq_only_portable,
     .elementwise = 1U << A | 1U << B,

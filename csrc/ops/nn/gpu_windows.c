@@ -22,7 +22,8 @@ static int shares_of(const clq_plan *plan, const clq_windows *windows) {
 /* A mean of very many codes has the sums of columns, in which groups share a window too. */
 bool clq_suit_gpu_windows(const clq_plan *plan, const clq_windows *windows) {
     const clq_shape *x = &windows->x.shape;
-    if (clq_plans_for_cpu(plan) || windows->pool.method == CLQ_FLOAT_AVERAGE || x->size[3] % WORD ||
+    if (clq_plans_for_cpu(plan) || windows->x.dtype == CLQ_INT16 ||
+        windows->pool.method == CLQ_FLOAT_AVERAGE || x->size[3] % WORD ||
         !clq_is_aligned(&windows->x, WORD) || clq_shape_product(x, 1, 4) >= INDEX_LIMIT ||
         words_of(windows) >= INDEX_LIMIT) {
         return false;

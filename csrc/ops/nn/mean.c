@@ -1,4 +1,5 @@
 /* The mean over any axes: the sums of columns, and a kernel that scales them. */
+#include "ops/epilogue/requantize.h"
 #include "ops/nn/gpu_windows.h"
 #include "ops/nn/nn.h"
 #include "ops/reduce/sums.h"
@@ -96,11 +97,35 @@ static clq_windows windows_of(const clq_option *options, const clq_tensor *matri
     };
 }
 
+/* The sums of int16 codes have 64 bits, and go through the output stage "double". */
+static bool plan_wide(clq_plan *plan, const clq_pooling *pool, const clq_tensor *matrices,
+                      const clq_tensor *result) {
+    const int64_t *size = matrices->shape.size;
+    clq_tensor sums = clq_vector_of(CLQ_INT64, clq_count(result));
+    if (!clq_plan_allocate(plan, &sums)) return false;
+    clq_launch launch = {.path = "nn/wide_sums.cl"};
+    clq_pass_tensor(&launch, matrices);
+    clq_pass_tensor(&launch, &sums);
+    clq_pass_long(&launch, size[2]);
+    int32_t multiplier = pool->fixed[0], shift = pool->fixed[1];
+    clq_tensor operands[CLQ_STAGE_OPERAND_COUNT] = {
+        [CLQ_STAGE_MULTIPLIER] = {.dtype = CLQ_INT32, .host = (char *)&multiplier},
+        [CLQ_STAGE_SHIFT] = {.dtype = CLQ_INT32, .host = (char *)&shift}};
+    const clq_option options[CLQ_STAGE_OPTION_COUNT] = {
+        {true, CLQ_INT16, 0}, {true, 0, 0}, {0}, {true, INT16_MIN, 0}, {true, INT16_MAX, 0}};
+    const clq_output output = {
+        {operands, options}, .result = *result, .columns = clq_count(result), .wide_bits = 64};
+    return clq_plan_segments(plan, &launch,
+                             &(clq_segments){clq_count(result), size[1], size[1], 1, 16}) &&
+           clq_plan_wide_requantize(plan, &sums, 1, &output);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
     clq_tensor matrices, sums = clq_vector_of(CLQ_INT32, clq_count(&results[0]));
     if (!plan_matrices(plan, arguments, &matrices)) return false;
     const clq_windows windows = windows_of(options, &matrices, &results[0]);
+    if (matrices.dtype == CLQ_INT16) return plan_wide(plan, &windows.pool, &matrices, results);
     if (clq_suit_gpu_windows(plan, &windows)) return clq_plan_gpu_windows(plan, &windows);
     if (!clq_plan_allocate(plan, &sums) || !clq_plan_column_sums(plan, &matrices, &sums))
         return false;
@@ -123,7 +148,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_nn_mean = {
     .name = "nn_mean",
-    .operands = {{"x", CLQ_BYTES, CLQ_STRIDED}},
+    .operands = {{"x", CLQ_FACTORS, CLQ_STRIDED}},
     .options = {CLQ_INTEGER_OPTION("axes"), /* a bit for each */
                 CLQ_INTEGER_OPTION("keepdims"), CLQ_INTEGER_OPTION("multiplier"),
                 CLQ_INTEGER_OPTION("shift"), CLQ_INTEGER_OPTION("zero_sum"),

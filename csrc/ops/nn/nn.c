@@ -1,7 +1,8 @@
 #include "ops/nn/nn.h"
 
 void clq_pass_codes(clq_launch *launch, const clq_tensor *codes) {
-    const int32_t sign_bit = codes->dtype == CLQ_INT8 ? 128 : 0;
+    const int32_t sign_bit = clq_sign_bit_of(codes);
+    if (codes->dtype == CLQ_INT16) clq_define(launch, "WIDE_CODES", 1);
     clq_pass_tensor(launch, codes);
     clq_pass(launch, &sign_bit, sizeof sign_bit);
 }
@@ -18,18 +19,20 @@ void clq_pass_pooling(clq_launch *launch, const clq_pooling *pool) {
     clq_pass(launch, pool->floating, sizeof pool->floating);
 }
 
-bool clq_check_table(const clq_tensor *table, clq_status *status) {
-    return (table->shape.ndim == 1 && table->shape.size[0] == 256) ||
+bool clq_check_table(const clq_tensor *table, clq_dtype codes, clq_status *status) {
+    const int count = 1 << 8 * clq_dtypes[codes].size;
+    return (table->shape.ndim == 1 && table->shape.size[0] == count) ||
            clq_fail(status, CLQ_VALUE_ERROR,
-                    "table must have an entry for each code, with shape (256,), but has shape %s",
-                    clq_shape_text(&table->shape).text);
+                    "table must have an entry for each code, with shape (%d,), but has shape %s",
+                    count, clq_shape_text(&table->shape).text);
 }
 
 bool clq_describe_pool(const clq_tensor *x, const int64_t image[3], const int64_t pooled[3],
                        int64_t low, int64_t high, clq_layer *layer) {
     enum { LINE = 64 };
     const int64_t pixels = clq_times(pooled[0], pooled[1]);
-    if (clq_count(x) == 0 || clq_count(x) / x->shape.size[0] > CLQ_LARGEST_IMAGE ||
+    if (x->dtype == CLQ_INT16 || clq_count(x) == 0 ||
+        clq_count(x) / x->shape.size[0] > CLQ_LARGEST_IMAGE ||
         clq_times(pixels, pooled[2]) > CLQ_LARGEST_IMAGE) {
         return false;
     }

@@ -10,7 +10,12 @@
 /* The most 8-bit codes, less their zero point, whose sum is sure to fit int32. */
 enum { CLQ_MOST_ADDENDS = 1 << 23 };
 
-/* For a kernel's CODES: a tensor of int8 or uint8, which share one program. */
+/* What, added to a code, gives its place in a table. */
+static inline int32_t clq_sign_bit_of(const clq_tensor *codes) {
+    return codes->dtype == CLQ_INT16 ? 0x8000 : codes->dtype == CLQ_INT8 ? 0x80 : 0;
+}
+
+/* For a kernel's CODES. int8 and uint8 share one program, and int16 has another. */
 void clq_pass_codes(clq_launch *launch, const clq_tensor *codes);
 
 /* Four neighbouring integer options, as an int4. */
@@ -19,8 +24,8 @@ void clq_pass_int4(clq_launch *launch, const clq_option *first);
 /* Its method, and then an int4 and a float2. */
 void clq_pass_pooling(clq_launch *launch, const clq_pooling *pool);
 
-/* A ValueError unless the table has an entry for each 8-bit code. */
-bool clq_check_table(const clq_tensor *table, clq_status *status);
+/* A ValueError unless the table has an entry for each code of this type. */
+bool clq_check_table(const clq_tensor *table, clq_dtype codes, clq_status *status);
 
 /* All three are dense and on the device. */
 bool clq_plan_lookup(clq_plan *plan, const clq_tensor *x, const clq_tensor *table,

@@ -9,6 +9,8 @@
 enum { SIZE = 0, STRIDE = 2, BEFORE = 4, AFTER = 6, LIMITS = 8, AVERAGES = 10 };
 enum { COUNT = AVERAGES + 1, ZERO_SUM, ZERO_POINT, SCALE, OUT_SCALE };
 
+enum { MOST_WIDE_ADDENDS = 65535 };
+
 static bool check_side(const clq_option *side, int64_t length, const char *name, int64_t *pooled,
                        clq_status *status) {
     const int64_t size = side[SIZE].integer, stride = side[STRIDE].integer;
@@ -47,7 +49,12 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
         return false;
     }
     results[0] = clq_tensor_of(x->dtype, &shape);
-    return options[SIZE].integer * options[SIZE + 1].integer <= CLQ_MOST_ADDENDS ||
+    const int64_t area = options[SIZE].integer * options[SIZE + 1].integer;
+    if (x->dtype == CLQ_INT16 && options[AVERAGES].integer && area > MOST_WIDE_ADDENDS) {
+        return clq_fail(status, CLQ_VALUE_ERROR,
+                        "an average of int16 codes has 65535 pixels at most. Use nn.mean");
+    }
+    return area <= CLQ_MOST_ADDENDS ||
            clq_fail(status, CLQ_VALUE_ERROR,
                     "a window has 2**23 pixels at most. Pool in two steps");
 }
@@ -129,7 +136,7 @@ static void narrow(clq_arguments *arguments, clq_window *window) {
 
 const clq_operator clq_op_nn_pool = {
     .name = "nn_pool",
-    .operands = {{"x", CLQ_BYTES, CLQ_DENSE}},
+    .operands = {{"x", CLQ_FACTORS, CLQ_DENSE}},
     .options = {PAIR("height", "width"), PAIR("row_stride", "column_stride"), PAIR("top", "left"),
                 PAIR("bottom", "right"), PAIR("low", "high"), CLQ_INTEGER_OPTION("averages"),
                 CLQ_INTEGER_OPTION("count"), PAIR("zero_sum", "zero_point"),

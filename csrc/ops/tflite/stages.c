@@ -1,12 +1,13 @@
-/* The QUANTIZE of LiteRT's delegate, which multiplies by a reciprocal instead of dividing. */
+/* The QUANTIZE of LiteRT's delegate, which multiplies by a reciprocal instead of dividing, and that
+ * of its optimized kernels, which does some of each. */
 #include "ops/chain/elementwise.h"
 #include "plan/segments.h"
 
 enum { DATA };
-enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR };
+enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR, SCALE };
 
-#define CODE_OPTIONS \
-    {.name = "dtype", .kind = CLQ_DTYPE, .types = CLQ_BYTES}, CLQ_INTEGER_OPTION("zero_point"), \
+#define CODE_OPTIONS(codes) \
+    {.name = "dtype", .kind = CLQ_DTYPE, .types = (codes)}, CLQ_INTEGER_OPTION("zero_point"), \
         CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high")
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
@@ -43,9 +44,32 @@ static bool plan_floats(clq_plan *plan, clq_arguments *arguments, const clq_tens
 const clq_operator clq_op_quantize_by_factor = {
     .name = "quantize_by_factor",
     .operands = {{"x", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
-    .options = {CODE_OPTIONS, {.name = "factor", .kind = CLQ_FLOATING}},
+    .options = {CODE_OPTIONS(CLQ_BYTES), {.name = "factor", .kind = CLQ_FLOATING}},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_floats,
     .as_layer = as_layer,
+};
+
+static bool plan_in_eights(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
+    const clq_option *options = arguments->options;
+    const float scale_and_factor[2] = {(float)options[SCALE].floating,
+                                       (float)options[FACTOR].floating};
+    const int64_t length = clq_shape_size(&results[0].shape, -1);
+    clq_launch launch = {.path = "tflite/quantize_in_eights.cl"};
+    clq_define_type(&launch, "CODE", clq_bits_of(results[0].dtype));
+    clq_pass_tensor(&launch, &arguments->operands[DATA]);
+    clq_pass(&launch, scale_and_factor, sizeof scale_and_factor);
+    pass_codes(&launch, &results[0], options);
+    return clq_plan_vectors(plan, &launch, clq_count(&results[0]) / length, length);
+}
+
+const clq_operator clq_op_quantize_in_eights = {
+    .name = "quantize_in_eights",
+    .operands = {{"x", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
+    .options = {CODE_OPTIONS(CLQ_FACTORS), CLQ_FLOATING_OPTION("factor"),
+                CLQ_FLOATING_OPTION("scale")},
+    .variants = &clq_only_portable,
+    .check = check,
+    .plan = plan_in_eights,
 };

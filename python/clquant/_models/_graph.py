@@ -64,6 +64,7 @@ class Tensor:
     _is_sized: bool = True  # False while not even its number of axes is known
     _is_parameter: bool = False  # an input whose value a program needs, such as a scale
     _narrow: np.dtype[Any] | None = None  # the file's type, if that has fewer bits than a byte
+    _is_int4: bool = False  # in the file. Its data are unpacked to int8
 
     @property
     def _known(self) -> NDArray[Any] | None:

@@ -12,10 +12,10 @@ from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
 from clquant._runtime._results import Operator
-from clquant.nn import _codes, _onnxruntime, _tables
+from clquant.nn import _codes, _int16_tables, _onnxruntime, _tables
 
-# Above the least code.
-_USUAL_ZERO_POINTS = {"nn.logistic": 0, "nn.tanh": 128}
+# For 8-bit codes: the scale, and how far the zero point is above the least code.
+_USUAL_RESULTS = {"nn.logistic": (1 / 256, 0), "nn.tanh": (1 / 128, 128)}
 
 
 def _tabulated(
@@ -31,17 +31,26 @@ def _tabulated(
     """`source` is x's scale and zero point, and `target` the result's, after its type."""
     codes, x_dtype = _codes.codes(x, f"{label}: x")
     dtype, scale, zero_point = target
-    dtype = x_dtype if dtype is None else _dtypes.one_of(dtype, _codes.BYTES, f"{label}: dtype")
-    if zero_point is None and label in _USUAL_ZERO_POINTS:
-        zero_point = _dtypes.limits(dtype)[0] + _USUAL_ZERO_POINTS[label]
+    dtypes = (*_codes.CODES, "int32")
+    dtype = x_dtype if dtype is None else _dtypes.one_of(dtype, dtypes, f"{label}: dtype")
+    if label in _USUAL_RESULTS:
+        usual_scale, above_least = _USUAL_RESULTS[label]
+        if (
+            dtype == "int16"
+        ):  # only the default itself gives way, not an equal scale that was passed
+            scale, above_least = 2.0**-15 if scale is usual_scale else scale, 32768
+        zero_point = _dtypes.limits(dtype)[0] + above_least if zero_point is None else zero_point
     before = _codes.coding(x_dtype, *source, f"{label}: x")
     after = _codes.coding(dtype, scale, zero_point, f"{label}: out")
     _codes.check_ratio(before.scale, after, label)
     xnnpack = _codes.runtime(match, label) == "xnnpack"
+    _codes.check_wide(label, match, before, after, symmetric=activation is not None)
     if match == "onnxruntime":
         table = _onnxruntime.activation_table(activation or Activation("identity"), before, after)
     elif activation is None:
         table = _tables.rescaling_table(before, after, xnnpack)
+    elif dtype == "int16":
+        table = _int16_tables.activation_table(activation, before, after, xnnpack, label)
     else:
         table = _tables.activation_table(activation, before, after, xnnpack)
     return _codes.call("nn_lookup", label, out, variant, x=codes, table=table)
@@ -54,9 +63,9 @@ def lookup(x: Input, table: Input, *, out: Output = None, variant: str | None = 
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes.
+        int8, uint8 or int16 codes.
     table : array_like or Array
-        256 int8 or uint8 results, from the least code's up.
+        A result for each code, from the least up: int8, uint8, int16 or int32.
     out : ndarray or Array, optional
         Where to write the result. It has the result's shape and type.
     variant : str, optional
@@ -70,9 +79,9 @@ def lookup(x: Input, table: Input, *, out: Output = None, variant: str | None = 
     Raises
     ------
     TypeError
-        If `x` or `table` is not int8 or uint8.
+        If `x` or `table` has another type.
     ValueError
-        If `table` does not have shape `(256,)`.
+        If `table` does not have shape `(256,)`, or `(65536,)` for int16 codes.
 
     Examples
     --------
@@ -101,9 +110,10 @@ def activate(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes.
+        int8, uint8 or int16 codes.
     activation : Activation or str
-        Any `clq.Activation`, or the name of one.
+        Any `clq.Activation`, or the name of one. int16 codes take those that LiteRT has for them:
+        "abs", "gelu", "gelu_tanh", "leaky_relu", "logistic", "relu", "relu6" and "tanh".
     x_scale, out_scale : float
         The value of one step of `x`, and of the result.
     x_zero_point, out_zero_point : int, optional
@@ -123,7 +133,7 @@ def activate(
     Raises
     ------
     TypeError
-        If `x` is not int8 or uint8.
+        If `x` is not int8, uint8 or int16.
     ValueError
         If a scale or a zero point is out of range, or the activation is unknown.
 
@@ -141,7 +151,7 @@ _SECTIONS = """
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes.
+        int8, uint8 or int16 codes.
     x_scale : float
         The value of one step of `x`.
     x_zero_point : int, optional
@@ -165,19 +175,19 @@ _SECTIONS = """
     Raises
     ------
     TypeError
-        If `x` is not int8 or uint8.
+        If `x` is not int8, uint8 or int16.
     ValueError
         If a scale or a zero point is out of range.
 """
 
 
-def _squashing(name: str, usual_scale: float, doc: str) -> Operator[...]:
+def _squashing(name: str, doc: str) -> Operator[...]:
     def describe(
         x: Input,
         *,
         x_scale: float,
         x_zero_point: int = 0,
-        out_scale: float = usual_scale,
+        out_scale: float = _USUAL_RESULTS[f"nn.{name}"][0],
         out_zero_point: int | None = None,
         match: str = "reference",
         out: Output = None,
@@ -191,10 +201,10 @@ def _squashing(name: str, usual_scale: float, doc: str) -> Operator[...]:
 
 logistic = _squashing(
     "logistic",
-    1 / 256,
     f"""Compute `1 / (1 + exp(-x))` on codes.
 
-    By default the result has the scale 1/256, and its zero point is the least code.
+    By default the result has the scale 1/256, and its zero point is the least code. For int16
+    they are 1/32768 and 0.
 {_SECTIONS}
     Examples
     --------
@@ -204,10 +214,10 @@ logistic = _squashing(
 )
 tanh = _squashing(
     "tanh",
-    1 / 128,
     f"""Compute `tanh(x)` on codes.
 
-    By default the result has the scale 1/128, and its zero point is 0, or 128 for uint8.
+    By default the result has the scale 1/128, and its zero point is 0, or 128 for uint8. For int16
+    the scale is 1/32768.
 {_SECTIONS}
     Examples
     --------
@@ -235,13 +245,13 @@ def rescale(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes.
+        int8, uint8 or int16 codes.
     x_scale, out_scale : float
         The value of one step of `x`, and of the result.
     x_zero_point, out_zero_point : int, optional
         The code for zero in `x`, and in the result.
     dtype : dtype, optional
-        int8 or uint8. The default is x's type.
+        int8, uint8, int16 or int32. The default is x's type.
     match : {"reference", "xnnpack", "onnxruntime"}, optional
         Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
@@ -257,7 +267,7 @@ def rescale(
     Raises
     ------
     TypeError
-        If `x` or `dtype` is not int8 or uint8.
+        If `x` or `dtype` is another type.
     ValueError
         If a scale or a zero point is out of range.
 

@@ -14,6 +14,7 @@ from clquant._runtime._call import Call, Parameters, operator
 from clquant._runtime._results import Operator
 
 BYTES = ("int8", "uint8")
+CODES = (*BYTES, "int16")
 
 # Products and quotients of two scales then stay normal in float32, and shifts stay below 31.
 _SCALE_LIMIT = 2.0**60
@@ -32,16 +33,19 @@ class Coding(NamedTuple):
         return float(self.scale) / float(other.scale)
 
 
-def codes(value: Input | Operand, what: str) -> tuple[Operand, str]:
+def codes(
+    value: Input | Operand, what: str, dtypes: tuple[str, ...] = CODES
+) -> tuple[Operand, str]:
     array = _arguments.operand(value)
     dtype = _dtypes.name_of(array.dtype)
-    if dtype not in BYTES:
+    if dtype not in dtypes:
         cure = (
             "Turn floats into codes with clq.quantize"
             if dtype in (*_dtypes.FLOATS, "float64")
             else "Convert it with astype, if its values fit"
         )
-        raise TypeError(f"{what} must be int8 or uint8, not {dtype}. {cure}")
+        allowed = f"{', '.join(dtypes[:-1])} or {dtypes[-1]}"
+        raise TypeError(f"{what} must be {allowed}, not {dtype}. {cure}")
     return array, dtype
 
 
@@ -75,6 +79,15 @@ def runtime(match: Any, label: str) -> str:
             f"not {match!r}"
         )
     return match
+
+
+def check_wide(label: str, match: str, *codings: Coding, symmetric: bool = True) -> None:
+    """Codes of more than 8 bits follow LiteRT's 16 x 8 scheme."""
+    wide = [each for each in codings if each.dtype not in BYTES]
+    if wide and match == "onnxruntime":
+        raise ValueError(f'{label}: match="onnxruntime" is for 8-bit codes, not {wide[0].dtype}')
+    if symmetric and any(each.zero_point for each in wide):
+        raise ValueError(f"{label}: int16 codes must have the zero point 0. Use nn.rescale first")
 
 
 def result_coding(x: Coding, scale: Any, zero_point: Any, label: str) -> Coding:

@@ -1,4 +1,4 @@
-"""LiteRT's fixed-point steps on the host, for multipliers and 256-entry tables alone."""
+"""LiteRT's fixed-point steps on the host, for multipliers and tables alone."""
 
 from __future__ import annotations
 

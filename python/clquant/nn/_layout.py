@@ -257,7 +257,7 @@ def concatenate(
     is_litert = _codes.runtime(match, _JOINING) != "onnxruntime"
     if x_scales is None and x_zero_points is None and out_scale is None and out_zero_point == 0:
         return _joining(parts, None, axis, out, variant)
-    _codes.codes(parts[0], f"{_JOINING}: to be rescaled, each array")
+    _codes.codes(parts[0], f"{_JOINING}: to be rescaled, each array", _codes.BYTES)
     scales = host_array(x_scales)
     zero_points = np.zeros(len(parts), int) if x_zero_points is None else host_array(x_zero_points)
     if out_scale is None or not scales.shape == zero_points.shape == (len(parts),):

@@ -99,7 +99,7 @@ def average_pool2d(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes, `[N, H, W, C]`.
+        int8, uint8 or int16 codes, `[N, H, W, C]`.
     size : int or (int, int)
         The window's height and width. It has 2**23 pixels at most.
     stride : int or (int, int), optional
@@ -130,7 +130,7 @@ def average_pool2d(
     Raises
     ------
     TypeError
-        If `x` is not int8 or uint8.
+        If `x` is not int8, uint8 or int16.
     ValueError
         If `x` does not have four axes, the window, the padding or `clamp` does not fit, or a scale
         or a zero point is out of range.
@@ -144,7 +144,8 @@ def average_pool2d(
     options, dtype = _windows(label, x, size, stride, padding, clamp)
     before = _codes.coding(dtype, x_scale, x_zero_point, f"{label}: x")
     after = _codes.result_coding(before, out_scale, out_zero_point, label)
-    if _codes.runtime(match, label) == "onnxruntime":
+    _codes.check_wide(label, _codes.runtime(match, label), before, symmetric=False)
+    if match == "onnxruntime":
         options |= _float_average(options, before, after, count_padding)
     elif after == before and not count_padding:
         options["averages"] = _AVERAGE
@@ -172,7 +173,7 @@ def max_pool2d(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes, `[N, H, W, C]`.
+        int8, uint8 or int16 codes, `[N, H, W, C]`.
     size : int or (int, int)
         The window's height and width. It has 2**23 pixels at most.
     stride : int or (int, int), optional
@@ -195,7 +196,7 @@ def max_pool2d(
     Raises
     ------
     TypeError
-        If `x` is not int8 or uint8.
+        If `x` is not int8, uint8 or int16.
     ValueError
         If `x` does not have four axes, or the window, the padding or `clamp` does not fit.
 
@@ -245,7 +246,7 @@ def mean(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes.
+        int8, uint8 or int16 codes.
     axis : int or sequence of int, optional
         The default is all axes. An axis may be named twice.
     keepdims : bool, optional
@@ -269,7 +270,7 @@ def mean(
     Raises
     ------
     TypeError
-        If `x` is not int8 or uint8.
+        If `x` is not int8, uint8 or int16.
     ValueError
         If there is no such axis, a mean would be of no codes or of more than 2**23, or a scale or a
         zero point is out of range.
@@ -286,6 +287,7 @@ def mean(
     before = _codes.coding(dtype, x_scale, x_zero_point, f"{label}: x")
     after = _codes.result_coding(before, out_scale, out_zero_point, label)
     count = math.prod(codes.shape[each] for each in axes) or 1  # the core refuses 0
-    options = _mean_constants(before, after, count, _codes.runtime(match, label))
+    _codes.check_wide(label, _codes.runtime(match, label), before, after)
+    options = _mean_constants(before, after, count, "reference" if dtype == "int16" else match)
     options["axes"] = sum(-(2**63) if each == 63 else 1 << each for each in axes)
     return _codes.call("nn_mean", label, out, variant, x=codes, keepdims=bool(keepdims), **options)

@@ -1,4 +1,4 @@
-"""Softmax. A code's distance below its row's greatest picks one of 256 exponentials."""
+"""Softmax. A code's distance below its row's greatest picks its exponential from a table."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 from clquant._base import _dtypes
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._call import Call, operator
-from clquant.nn import _codes, _libm, _onnxruntime
+from clquant.nn import _codes, _int16_tables, _libm, _onnxruntime
 from clquant.nn._codes import Coding
 from clquant.nn._fixed_point import Integers, shifted_right, split, times
 
@@ -63,6 +63,12 @@ def softmax_arguments(x_scale: Any, beta: Any, out: Coding, in_floats: bool) -> 
     return {"table": table, **out._asdict()}
 
 
+def _wide_tables(x_scale: Any, beta: Any) -> dict[str, Any]:
+    scale = _codes.one_scale(x_scale, f"{_LABEL}: x_scale")
+    table = _int16_tables.exponentials(scale, _codes.one_scale(beta, f"{_LABEL}: beta"))
+    return {"table": table, "reciprocals": _int16_tables.reciprocals()}
+
+
 def _onnxruntime_arguments(x_scale: Any, beta: Any, out: Coding, length: int) -> dict[str, Any]:
     scale = _codes.one_scale(x_scale, f"{_LABEL}: x_scale")
     table = _onnxruntime.softmax_table(scale * _codes.one_scale(beta, f"{_LABEL}: beta"), length)
@@ -88,18 +94,19 @@ def softmax(
     Parameters
     ----------
     x : array_like or Array
-        int8 or uint8 codes, `[..., classes]`.
+        int8, uint8 or int16 codes, `[..., classes]`.
     x_scale : float
         The value of one step of `x`. Its zero point has no effect, so none is taken.
     beta : float, optional
         A positive factor.
     dtype : dtype, optional
-        int8, uint8 or int16. The default is x's type.
+        int8, uint8 or int16. The default is x's type, and int16 codes give only that.
     out_scale : float, optional
-        The value of one step of the result: by default 1/256, or 1/65536 for int16. Only
-        `match="onnxruntime"` takes another.
+        The value of one step of the result: by default 1/256, or 1/65536 for int16, or 1/32768 if
+        `x` is int16 too. Only `match="onnxruntime"` takes another.
     out_zero_point : int, optional
-        The code for zero in the result: by default the least. Only that `match` takes another.
+        The code for zero in the result: by default the least, or 0 if `x` is int16. Only that
+        `match` takes another.
     match : {"reference", "xnnpack", "onnxruntime"}, optional
         Whose bits to give: LiteRT's reference kernels, its default interpreter, or ONNX Runtime.
     out : ndarray or Array, optional
@@ -125,12 +132,20 @@ def softmax(
     [54, 54, 147]
     """
     codes, name = _codes.codes(x, f"{_LABEL}: x")
+    is_wide = name == "int16"
     if dtype is not None:
-        name = _dtypes.one_of(dtype, (*_codes.BYTES, "int16"), f"{_LABEL}: dtype")
-    low, high = _dtypes.limits(name)
+        name = _dtypes.one_of(dtype, (name,) if is_wide else _codes.CODES, f"{_LABEL}: dtype")
+    low, high = (0, 32767) if is_wide else _dtypes.limits(name)
     usual = Coding(name, np.float32(1 / (high - low + 1)), low)
     shares = _codes.result_coding(usual, out_scale, out_zero_point, _LABEL)
-    if _codes.runtime(match, _LABEL) == "onnxruntime":
+    match = _codes.runtime(match, _LABEL)
+    if is_wide:
+        _codes.check_wide(_LABEL, match, usual)
+    if is_wide and shares == usual:
+        return _codes.call(
+            "nn_wide_softmax", _LABEL, out, variant, x=codes, **_wide_tables(x_scale, beta)
+        )
+    if match == "onnxruntime":
         arguments = _onnxruntime_arguments(x_scale, beta, shares, math.prod(codes.shape[-1:]))
     elif shares == usual:
         arguments = softmax_arguments(x_scale, beta, shares, match == "xnnpack")

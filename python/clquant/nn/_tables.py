@@ -1,4 +1,4 @@
-"""The result for each of the 256 codes, least first, as each runtime computes it."""
+"""The result for each code, least first, as each runtime computes it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from clquant._base import _dtypes
 from clquant._ops.epilogue import Activation
 from clquant.nn import _libm
-from clquant.nn._codes import Coding
+from clquant.nn._codes import BYTES, Coding
 from clquant.nn._fixed_point import Integers, saturated, scaled, shifted_right, split, times
 
 _F = np.float32
@@ -29,7 +29,7 @@ def _gelu_tanh(x: Any, a: Any, b: Any) -> Any:
     return x / 2 * (1 + _libm.apply("tanhf", inner))
 
 
-_FLOAT_FUNCTIONS: dict[str, _Function] = {
+FLOAT_FUNCTIONS: dict[str, _Function] = {
     "identity": lambda x, a, b: x,
     "linear": lambda x, a, b: x * a + b,
     "square": lambda x, a, b: np.square(x),
@@ -43,17 +43,18 @@ _FLOAT_FUNCTIONS: dict[str, _Function] = {
 }
 
 
-def _every_code(dtype: str) -> Integers:
-    return np.arange(256, dtype=np.int64) + _dtypes.limits(dtype)[0]
+def every_code(dtype: str) -> Integers:
+    low, high = _dtypes.limits(dtype)
+    return np.arange(low, high + 1, dtype=np.int64)
 
 
-def _table(codes: Any, dtype: str) -> NDArray[Any]:
+def as_table(codes: Any, dtype: str) -> NDArray[Any]:
     table: NDArray[Any] = np.clip(codes, *_dtypes.limits(dtype)).astype(dtype)
     table.flags.writeable = False  # it is cached
     return table
 
 
-def _nearest(x: Any) -> Any:
+def nearest(x: Any) -> Any:
     """Ties go away from zero."""
     return np.trunc(np.float64(x) + np.copysign(0.5, x))
 
@@ -96,20 +97,20 @@ def _in_floats(floats: Any, activation: Activation, out: Coding, xnnpack: bool) 
     if delegated and name == "logistic":
         values = _wide(lambda v: 1 / (1 + np.exp(-v)), floats)
     else:
-        values = _FLOAT_FUNCTIONS[name](floats, _F(activation.a or 0), _F(activation.b or 0))
+        values = FLOAT_FUNCTIONS[name](floats, _F(activation.a or 0), _F(activation.b or 0))
     if delegated:
         return np.rint(values * inverse + _F(out.zero_point))
-    return _nearest(values * inverse) + out.zero_point
+    return nearest(values * inverse) + out.zero_point
 
 
 @functools.lru_cache(maxsize=256)
 @np.errstate(over="ignore", under="ignore")
 def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
     name, a, b = activation.name, _F(activation.a or 0), _F(activation.b or 0)
-    centred = _every_code(x.dtype) - x.zero_point
+    centred = every_code(x.dtype) - x.zero_point
     floats = centred.astype(_F) * x.scale
-    if name in _FLOAT_FUNCTIONS:
-        return _table(_in_floats(floats, activation, out, xnnpack), out.dtype)
+    if name in FLOAT_FUNCTIONS:
+        return as_table(_in_floats(floats, activation, out, xnnpack), out.dtype)
     if name == "leaky_relu":
         steps = _leaky_relu(centred, a, x, out, xnnpack)
     elif name == "hard_swish":
@@ -120,26 +121,27 @@ def activation_table(activation: Activation, x: Coding, out: Coding, xnnpack: bo
         steps = np.trunc(np.sqrt(np.maximum(floats, 0)) / out.scale)
     else:
         top = {"relu": _F(np.inf), "relu6": _F(6)}.get(name, a)
-        bounds = _nearest(b / out.scale), _nearest(top / out.scale)
+        bounds = nearest(b / out.scale), nearest(top / out.scale)
         steps = np.clip(scaled(centred, x.ratio_to(out)), *bounds)
-    return _table(steps + out.zero_point, out.dtype)
+    return as_table(steps + out.zero_point, out.dtype)
 
 
 def twice_rounded_table(x: Coding, out: Coding, *, ties_up: bool) -> NDArray[Any]:
-    steps = scaled(_every_code(x.dtype) - x.zero_point, x.ratio_to(out), ties_up=ties_up)
-    return _table(steps + out.zero_point, out.dtype)
+    steps = scaled(every_code(x.dtype) - x.zero_point, x.ratio_to(out), ties_up=ties_up)
+    return as_table(steps + out.zero_point, out.dtype)
 
 
 @functools.lru_cache(maxsize=256)
 def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
     ratio = x.scale / out.scale
+    xnnpack = xnnpack and {x.dtype, out.dtype} <= set(BYTES)
     if not (xnnpack and x.dtype == out.dtype and 2**-8 <= ratio <= 128):
         return twice_rounded_table(x, out, ties_up=xnnpack)
-    steps = _in_256ths(_every_code(x.dtype) - x.zero_point, ratio)
-    return _table(steps + out.zero_point, out.dtype)
+    steps = _in_256ths(every_code(x.dtype) - x.zero_point, ratio)
+    return as_table(steps + out.zero_point, out.dtype)
 
 
 def joining_table(x: Coding, out: Coding) -> NDArray[Any]:
     ratio = x.scale * (_F(1) / out.scale)
-    floats = _every_code(x.dtype).astype(_F) * ratio - _F(x.zero_point) * ratio
-    return _table(_nearest(floats) + out.zero_point, out.dtype)
+    floats = every_code(x.dtype).astype(_F) * ratio - _F(x.zero_point) * ratio
+    return as_table(nearest(floats) + out.zero_point, out.dtype)

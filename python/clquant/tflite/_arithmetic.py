@@ -13,14 +13,26 @@ from clquant import nn
 from clquant._base import _dtypes
 from clquant._models._graph import BYTES, Node, Tensor, require_types
 from clquant._models._steps import Step, as_images, axis_from_end
-from clquant._ops.epilogue import Activation
+from clquant._ops.epilogue import Activation, Requantize, requantize
+from clquant._ops.general import convert, elementwise
 from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.nn import _codes
+from clquant.nn._binary import are_paired, fractional_product, shifted_sum
+from clquant.nn._fixed_point import split
+from clquant.nn._int16_tables import power_of_two
 from clquant.nn._softmax import softmax_arguments
 from clquant.nn._tables import twice_rounded_table
-from clquant.tflite._steps import Kernels, Prepare, fused_clamp, in_groups, nn_match, window_options
+from clquant.tflite._steps import (
+    CODES,
+    Kernels,
+    Prepare,
+    fused_clamp,
+    in_groups,
+    nn_match,
+    window_options,
+)
 
 _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | str]] = {
     "ABS": lambda _: "abs",
@@ -58,21 +70,74 @@ def _unary(
     function: Callable[..., Any], node: Node, kernels: Kernels, joins: bool = True, **options: Any
 ) -> Step:
     x, output = node.input(), node.output
-    require_types([x, output], *BYTES)
-    options.update(_parameters(x=x, out=output), match=nn_match(kernels))
+    require_types([x, output], *CODES)
+    # The delegate takes no int16, so for that `clquant.nn` follows the optimized kernels.
+    is_wide = x.dtype == np.int16 and kernels == "optimized"
+    options.update(_parameters(x=x, out=output), match="xnnpack" if is_wide else nn_match(kernels))
     return Step([x], as_images(partial(function, **options), joins and bool(x.shape)))
 
 
-def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
+def _by_shifts(node: Node, kernels: Kernels) -> Callable[..., Any] | None:
+    """An ADD or a SUB of int16 codes may ask for this, where all scales are powers of two."""
     a, b, output = node.input(0), node.input(1), node.output
-    require_types([a, b, output], *BYTES)
+    if a.dtype != np.int16 or not node.options["PotScaleInt16"]:
+        return None
+    left, right, result = (power_of_two(each.scale) for each in (a, b, output))
+    if left is None or right is None or result is None:
+        return None
+    if max(left, right) != result or any(each.zero_point for each in (a, b, output)):
+        raise ValueError("it adds by shifts, so its output must have its inputs' greater scale")
+    if node.name == "ADD" and not are_paired(a.shape, b.shape):
+        raise ValueError("it adds by shifts and broadcasts, for which LiteRT defines no result")
+    shifts, clamp = (result - left, result - right), fused_clamp(node, kernels)
+    return partial(shifted_sum, shifts=shifts, subtracts=node.name == "SUB", clamp=clamp)
+
+
+def _to_bytes(node: Node, kernels: Kernels) -> Callable[..., Any]:
+    """A MUL of int16 codes may give 8-bit ones. It ignores all scales."""
+    a, b, output = node.input(0), node.input(1), node.output
+    require_types([a, b], "int16")
+    if not are_paired(a.shape, b.shape):
+        raise ValueError("it narrows its codes and broadcasts, for which LiteRT defines no result")
+    clamp = fused_clamp(node, kernels)
+    return lambda *pair: convert(fractional_product(*pair, clamp, output.zero_point), output.dtype)
+
+
+def _combining(function: Callable[..., Any], node: Node, kernels: Kernels) -> Callable[..., Any]:
+    a, b, output = node.input(0), node.input(1), node.output
+    if node.name == "MUL" and a.dtype == np.int16 and output.dtype.name in BYTES:
+        return _to_bytes(node, kernels)
+    require_types([a, b, output], *CODES)
     options = _parameters(a=a, b=b, out=output)
     options.update(clamp=fused_clamp(node, kernels), match=nn_match(kernels))
+    return _by_shifts(node, kernels) or partial(function, **options)
+
+
+def _sum_in_sixteens(node: Node) -> Step:
+    a, b, output = node.input(0), node.input(1), node.output
+    require_types([a, b, output], "int16")
+    add = partial(nn.add, **_parameters(a=a, b=b, out=output), clamp=fused_clamp(node, "optimized"))
+    size, shape = math.prod(a.shape), max(a.shape, b.shape, key=len)
+    function = in_groups(
+        size, 16, lambda _, grouped: partial(add, match="xnnpack" if grouped else "reference")
+    )
+
+    def run(*pair: Array) -> Array:
+        return function(*(x.reshape(len(x), size) for x in pair)).reshape(len(pair[0]), *shape)
+
+    return Step([a, b], run)
+
+
+def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
+    a, b = node.input(0), node.input(1)
+    is_optimized_sum = (node.name, a.dtype.name, kernels) == ("ADD", "int16", "optimized")
+    if is_optimized_sum and are_paired(a.shape, b.shape) and not _by_shifts(node, kernels):
+        return _sum_in_sixteens(node)
     rank = max(len(a.shape), len(b.shape))
     firsts = {each.shape[0] if len(each.shape) == rank > 0 else 1 for each in (a, b)}
     # Joining a longer first axis would copy a constant for each input.
     joins = firsts == {1} or (len(firsts) == 1 and a._known is None and b._known is None)
-    combine = as_images(partial(function, **options), joins and rank > 0)
+    combine = as_images(_combining(function, node, kernels), joins and rank > 0)
 
     def aligned(x: Array) -> Array:
         return x[(slice(None), *[None] * (rank + 1 - x.ndim))]
@@ -92,13 +157,13 @@ def _mean(node: Node, kernels: Kernels) -> Step:
     axes = tuple(sorted({axis_from_end(axis, rank) for axis in node.integers(1)}))
     keepdims = bool(node.options["KeepDims"])
     is_pooling = keepdims and rank == 4 and node.integers(1) in ([1, 2], [2, 1])
-    if kernels == "optimized" and is_pooling:
+    if kernels == "optimized" and is_pooling and node.input().dtype != np.int16:
         raise _declined()
     return _unary(nn.mean, node, kernels, -rank not in axes, axis=axes, keepdims=keepdims)
 
 
 def _pool(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
-    require_types([node.input(), node.output], *BYTES)
+    require_types([node.input(), node.output], *CODES)
     if kernels == "xnnpack" and _coding(node.input()) != _coding(node.output):
         raise ValueError("its input and output differ in scale or zero point")
     size = node.options["FilterHeight"], node.options["FilterWidth"]
@@ -108,10 +173,10 @@ def _pool(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
 
 def _softmax(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
-    require_types([x], *BYTES)
+    require_types([x], *CODES)
     require_types([output], x.dtype.name, "int16")
     beta, joins = node.options["Beta"], len(x.shape) > 1
-    if kernels == "reference":  # which takes the usual scale and zero point for granted
+    if kernels == "reference" or x.dtype == np.int16:  # these take the usual scale for granted
         softmax = partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype)
         return Step([x], as_images(softmax, joins))
     arguments = softmax_arguments(x.scale, beta, _coding(output), in_floats=True)
@@ -121,7 +186,11 @@ def _softmax(node: Node, kernels: Kernels) -> Step:
 
 
 def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
-    if kernels != "optimized" or x.scale == output.scale:
+    if (
+        kernels != "optimized"
+        or x.scale == output.scale
+        or max(x.dtype.itemsize, output.dtype.itemsize) > 1
+    ):
         options = {**_parameters(x=x, out=output), "dtype": output.dtype}
         function = partial(nn.rescale, match=nn_match(kernels), **options)
         return Step([x], as_images(function, bool(x.shape)))
@@ -137,25 +206,46 @@ def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
     return Step([x], lambda codes: rescale(codes.reshape(len(codes), size)).reshape(codes.shape))
 
 
+def _rescale_int32(x: Tensor, output: Tensor) -> Step:
+    multiplier, shift = split(float(x.scale) / float(output.scale))
+    stage = Requantize(
+        multiplier=multiplier, shift=shift, zero_point=output.zero_point, dtype=output.dtype
+    )
+    zero_point = np.int32(_coding(x).zero_point)
+
+    def run(codes: Array) -> Array:
+        return requantize(
+            elementwise("subtract", codes, zero_point) if zero_point else codes, stage
+        )
+
+    return Step([x], run)
+
+
 def _quantize(node: Node, kernels: Kernels) -> Step:
     x, output = node.input(), node.output
-    require_types([x], "float32", *BYTES)
-    require_types([output], *BYTES)
+    require_types([x], "float32", *CODES, "int32")
+    require_types([output], *CODES, *["int32"] * (x.dtype.name in CODES))
     if x.dtype != np.float32:
-        return _rescale(x, output, kernels)
-    if kernels == "optimized":
-        raise _declined()
+        return _rescale_int32(x, output) if x.dtype == np.int32 else _rescale(x, output, kernels)
     options: dict[str, Any] = {"dtype": output.dtype.name, "zero_point": output.zero_point}
     if kernels == "reference":
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)
     options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
-    return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
+    if kernels == "xnnpack":
+        return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
+
+    def in_eights(floats: Array) -> Array:
+        rows = floats.reshape(len(floats), math.prod(x.shape))
+        codes: Array = run_op("quantize_in_eights", {"x": rows, "scale": output.scale, **options})
+        return codes.reshape(floats.shape)
+
+    return Step([x], in_eights)
 
 
 def _dequantize(node: Node, kernels: Kernels) -> Step:
     x = node.input()
-    require_types([x], *BYTES, "int16")
+    require_types([x], *CODES)
     # The optimized kernel scales the code and the zero point apart, and so rounds three times.
     if kernels == "optimized" and x.zero_point and math.frexp(x.scale)[0] != 0.5:
         raise _declined()

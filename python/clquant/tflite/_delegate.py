@@ -106,12 +106,17 @@ def _has_usable_constants(node: Node) -> bool:
 def _fully_connected(node: Node) -> bool:
     weights = node.input(1)
     is_asymmetric = weights.dtype == np.int8 and weights.zero_points.any()
-    return _has_usable_constants(node) and not is_asymmetric
+    is_odd = weights._is_int4 and weights.shape[-1] % 2
+    return _has_usable_constants(node) and not (is_asymmetric or is_odd)
 
 
 def _convolution(node: Node) -> bool:
     x, weights, bias = node.input(), node.input(1), node.optional(2)
-    if bias is None or not (_has_axes(bias, 1, 1) and _has_usable_constants(node)):
+    if (
+        weights._is_int4
+        or bias is None
+        or not (_has_axes(bias, 1, 1) and _has_usable_constants(node))
+    ):
         return False
     if not all(_has_axes(each, 4, 4) for each in (x, weights, node.output)):
         return False

@@ -60,6 +60,14 @@ def _at(items: Any, index: int, what: str) -> Any:
     return items[index]
 
 
+def _unpacked(pairs: NDArray[np.uint8]) -> NDArray[np.int8]:
+    """A byte has two int4 values, the first in its low half."""
+    signed = pairs.view(np.int8)
+    values = np.stack([signed << 4 >> 4, signed >> 4], axis=1).ravel()
+    values.flags.writeable = False
+    return values
+
+
 class _Reader:
     def __init__(self, schema: Any, content: bytes) -> None:
         self._schema, self._content = schema, content
@@ -139,6 +147,10 @@ class _Reader:
         scales.flags.writeable = False
 
         kind = self._type_names.get(table.Type(), f"of type {table.Type()}").lower()
+        stored, data = _at(self._buffers, table.Buffer(), "buffer"), None
+        is_int4 = kind == "int4" and stored.size > 0
+        if is_int4:
+            kind, stored = "int8", _unpacked(stored)
         flaw = None if kind in _TYPES else kind
         if table.Sparsity() is not None:
             flaw = "sparse"
@@ -146,7 +158,6 @@ class _Reader:
             flaw = "quantized in blocks or by a custom scheme"
         dtype = np.dtype(kind if kind in _TYPES else np.void)
 
-        stored, data = _at(self._buffers, table.Buffer(), "buffer"), None
         if stored.size and not flaw:
             if stored.size < math.prod(shape) * dtype.itemsize:
                 raise ValueError(f"tensor {index} is {kind} {shape}, but has {stored.size} bytes")
@@ -166,4 +177,5 @@ class _Reader:
             bool(table.IsVariable()),
             flaw,
             tuple(np.flatnonzero(signature < 0).tolist()),
+            _is_int4=is_int4,
         )

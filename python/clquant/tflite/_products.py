@@ -1,4 +1,4 @@
-"""CONV_2D, DEPTHWISE_CONV_2D and FULLY_CONNECTED: their sums, and the stages to 8-bit codes."""
+"""CONV_2D, DEPTHWISE_CONV_2D and FULLY_CONNECTED: their sums, and the stages to codes."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from clquant._models._graph import BYTES, Node, Tensor, require_types
 from clquant._models._steps import Step
 from clquant._ops.epilogue import Requantize, requantize
 from clquant._runtime._array import Array
-from clquant.nn._fixed_point import split, times
+from clquant.nn._fixed_point import shortened, split, times
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._steps import Clamp, Kernels, Prepare, fused_clamp, in_groups
 from clquant.tflite._sums import Sums
+
+_INT32 = 2  # among the schema's types
 
 
 def _scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) -> NDArray[Any]:
@@ -31,9 +33,36 @@ def _scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) ->
     return np.asarray(scales)
 
 
-def _rounding(node: Node, kernels: Kernels) -> str:
-    """One of Requantize's, or "double_up_in_eights"."""
+def _sum_bits(node: Node, kernels: Kernels) -> int:
+    bias = node.optional(2)
+    if node.input().dtype != np.int16:
+        return 32
+    if node.input(1).dtype == np.int16:
+        return 64
+    if bias is not None:
+        return 32 if bias.dtype == np.int32 else 64
+    declared = node.options["QuantizedBiasType"]
+    is_optimized = kernels == "optimized" and node.name == "FULLY_CONNECTED"
+    has_zero_point = node.input(1).zero_points.any()
+    return 32 if declared == _INT32 or (is_optimized and not (declared or has_zero_point)) else 64
+
+
+def _int16_rounding(node: Node, kernels: Kernels, bits: int) -> str:
     weights = node.input(1)
+    is_optimized = kernels == "optimized" and bits == 32 and not weights.zero_points.any()
+    if node.name == "FULLY_CONNECTED" and weights.dtype == np.int8:
+        return "double_up" if is_optimized else "float64"
+    if bits == 64:
+        return "shortened"
+    is_dense = node.name == "CONV_2D" and weights.shape[3] == node.input().shape[3]
+    return "double_up" if is_optimized and is_dense else "double"
+
+
+def _rounding(node: Node, kernels: Kernels, bits: int) -> str:
+    """One of Requantize's, "shortened" or "double_up_in_eights"."""
+    weights = node.input(1)
+    if node.input().dtype == np.int16:
+        return _int16_rounding(node, kernels, bits)
     if kernels == "xnnpack":
         return "half_even"
     if node.name == "FULLY_CONNECTED":
@@ -66,6 +95,8 @@ def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) ->
         scaling = {"scale": np.maximum(scales, np.finfo(np.float32).tiny)}
     else:
         multiplier, shift = np.array([*zip(*map(split, scales.tolist()), strict=True)], np.int32)
+        if rounding == "shortened":
+            rounding, multiplier = "single", np.int32([*map(shortened, multiplier.tolist())])
         scaling = {"multiplier": multiplier, "shift": shift}
     return Requantize(
         **scaling, zero_point=output.zero_point, dtype=output.dtype, rounding=rounding, clamp=clamp
@@ -75,12 +106,14 @@ def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) ->
 def _to_codes(
     node: Node, sums: Sums, kernels: Kernels, **operands: Any
 ) -> Callable[[Array], Array]:
-    rounding = _rounding(node, kernels)
+    rounding = _rounding(node, kernels, sums.bits)
     scales, clamp = _scales(node, sums.weight_scales, kernels), fused_clamp(node, kernels)
     output = node.output
     steps = range(clamp.low - output.zero_point, clamp.high - output.zero_point + 1)
-    if rounding == "float64" and all(
-        _single_is_float64(each, steps) for each in set(scales.tolist())
+    if (
+        rounding == "float64"
+        and output.dtype.name in BYTES
+        and all(_single_is_float64(each, steps) for each in set(scales.tolist()))
     ):
         rounding = "single"  # which is faster, and fuses further
     if rounding != "double_up_in_eights":
@@ -96,14 +129,22 @@ def _to_codes(
 
 def _product(node: Node, kernels: Kernels) -> Step:
     x, weights, output = node.input(), node.input(1), node.output
+    if node.name == "DEPTHWISE_CONV_2D" and weights._is_int4 and x.dtype != np.int8:
+        raise ValueError(f"LiteRT misreads its int4 weights, since its data are {x.dtype}")
     if x.dtype == np.float32 and weights.dtype == np.int8:
         return dynamic_range_step(node, kernels)
-    require_types([x, weights, output], *BYTES)
+    if x.dtype == np.int16:
+        require_types([x, output], "int16")
+        require_types([weights], "int8", *["int16"] * (node.name == "FULLY_CONNECTED"))
+    else:
+        require_types([x, weights, output], *BYTES)
     low, high = _dtypes.limits(output.dtype.name)
     if not low <= output.zero_point <= high:
         raise ValueError(f"its output's zero point {output.zero_point} is no {output.dtype}")
-    sums = Sums(node)
-    bias = None if node.optional(2) is None else node.constant(2, "int32").ravel()
+    sums = Sums(node, _sum_bits(node, kernels))
+    bias = (
+        None if node.optional(2) is None else node.constant(2, "int32", f"int{sums.bits}").ravel()
+    )
     operands: dict[str, Any] = {"zero_point": x.zero_point, "bias": bias}
     to_codes = _to_codes(node, sums, kernels, **operands)
 
@@ -122,7 +163,7 @@ def _product(node: Node, kernels: Kernels) -> Step:
             **sums.operands(rows, x.zero_point),
         )
 
-    return Step([x], run, explain=explain_output)
+    return Step([x], run, explain=explain_output if x.dtype.name in BYTES else None)
 
 
 OPERATORS: dict[str, Prepare] = dict.fromkeys(

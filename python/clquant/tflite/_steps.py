@@ -10,13 +10,15 @@ import numpy as np
 
 from clquant import nn
 from clquant._base import _dtypes
-from clquant._models._graph import Node
+from clquant._models._graph import BYTES, Node
 from clquant._models._steps import Step
 from clquant._runtime._array import Array
 
 # Whose arithmetic a node follows. LiteRT's default interpreter gives a node to the XNNPACK
 # delegate, or to an optimized kernel of its own if the delegate declines it.
 Kernels: TypeAlias = Literal["reference", "xnnpack", "optimized"]
+
+CODES = (*BYTES, "int16")
 
 # By the schema's ActivationFunctionType: NONE, RELU, RELU_N1_TO_1 and RELU6.
 _FUSED_BOUNDS = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
@@ -61,8 +63,8 @@ def window_options(node: Node) -> dict[str, Any]:
 
 
 def in_groups(
-    size: int, group: int, prepare: Callable[[slice, bool], Callable[[Array], Array]]
-) -> Callable[[Array], Array]:
+    size: int, group: int, prepare: Callable[[slice, bool], Callable[..., Array]]
+) -> Callable[..., Array]:
     """Follows an optimized kernel that takes the last axis in groups, and rounds the rest of it
     otherwise. `prepare` gives the function for a cut of that axis, and is told if it is grouped."""
     end = size - size % group
@@ -70,4 +72,6 @@ def in_groups(
     if not 0 < end < size:
         return prepare(slice(0, size), end > 0)
     functions = {grouped: prepare(cut, grouped) for grouped, cut in cuts.items()}
-    return lambda x: nn.concatenate([functions[each](x[..., cuts[each]]) for each in cuts], -1)
+    return lambda *operands: nn.concatenate(
+        [functions[each](*(x[..., cuts[each]] for x in operands)) for each in cuts], -1
+    )

@@ -8,26 +8,25 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant._models._graph import BYTES, Node
+from clquant._models._graph import Node
 from clquant._ops.accumulator import Accumulator
 from clquant._ops.conv import conv2d
 from clquant._ops.epilogue import Requantize
 from clquant._ops.matmul import matmul
 from clquant._runtime._array import Array, Spec
 from clquant._runtime._call import validate
-from clquant.tflite._steps import window_options
+from clquant.tflite._steps import CODES, window_options
 
 Rows = TypeVar("Rows", Array, NDArray[Any])
-
-_WRAPPING = Accumulator(32, "wrap")  # as LiteRT's int32 does; it also saves waiting for a check
 
 
 class Sums:
     """A row is one image of a convolution, or one vector of a fully connected layer."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, bits: int = 32) -> None:
+        self.bits = bits
         x, weights = node.input(), node.input(1)
-        codes = node.constant(1, *BYTES)
+        codes = node.constant(1, *CODES)
         self._is_dense = node.name == "FULLY_CONNECTED"
         ranks = (2, max(len(x.shape), 1)) if self._is_dense else (4, 4)
         if (codes.ndim, len(x.shape)) != ranks:
@@ -43,7 +42,7 @@ class Sums:
         if not np.all((scales >= 0) & (scales < np.inf)):
             raise ValueError("its weights have a scale that is negative or not finite")
         may_be_asymmetric = scales.size == 1 and (self._is_dense or codes.dtype == np.uint8)
-        if weights.zero_points.any() and not (may_be_asymmetric and x.dtype == codes.dtype):
+        if weights.zero_points.any() and not (may_be_asymmetric and x.dtype != np.float32):
             raise ValueError("its weights have a zero point, which must be 0")
         self.weight_scales: NDArray[np.float32] = np.resize(scales, channels)
         self._weight_zero_point = int(weights.zero_points[0])
@@ -75,7 +74,7 @@ class Sums:
             "dilation": (node.options["DilationHFactor"], node.options["DilationWFactor"]),
             "groups": shape[3] // codes.shape[3],
         }
-        self.result_shape = validate(conv2d, Spec(shape, codes.dtype), codes, **self._window).shape
+        self.result_shape = validate(conv2d, Spec(shape, np.int8), codes, **self._window).shape
         self._weights = codes
 
     def rows(self, x: Rows) -> Rows:
@@ -92,10 +91,11 @@ class Sums:
         self,
         rows: Rows,
         zero_point: int = 0,
-        bias: NDArray[np.int32] | None = None,
+        bias: NDArray[Any] | None = None,
         output: Requantize | None = None,
     ) -> Rows:
-        options: dict[str, Any] = {"bias": bias, "output": output, "accumulator": _WRAPPING}
+        wrapping = Accumulator(self.bits, "wrap")  # as in LiteRT; it also saves waiting for a check
+        options: dict[str, Any] = {"bias": bias, "output": output, "accumulator": wrapping}
         if self._is_dense:
             options.update(a_zero_point=zero_point, b_zero_point=self._weight_zero_point)
         else:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from clquant.reference._operator import (
     reference_of,
 )
 from clquant.reference._quantize import rounded
+from clquant.reference.nn import _int16
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
@@ -103,7 +105,15 @@ def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, ma
         own = _onnxruntime.FUNCTIONS[activation.name]
         floats = own(float32(centred) * before, *float32([activation.a or 0, activation.b or 0]))
         return quantized(floats, after, zero_point, dtype)
-    steps = _integer_steps(centred, activation, before, after, match)
+    if dtype == np.int16 and activation.name in ("logistic", "tanh"):
+        return as_codes(_int16.squashed(activation.name, centred, before, match), dtype)
+    if dtype == np.int16 and activation.name.startswith("gelu"):
+        function = functools.partial(_in_float64, activation=activation)
+        ends = float32([-32768, 32767]) * before
+        return as_codes(_int16.looked_up(function, centred, ends, after), dtype)
+    steps = _integer_steps(
+        centred, activation, before, after, "reference" if dtype == np.int16 else match
+    )
     if steps is not None:
         return as_codes(steps + zero_point, dtype)
     floats = float32(centred) * before
@@ -144,8 +154,8 @@ def _squashing(operator: Callable[..., Any], usual_zero_points: dict[str, int]) 
     return as_reference(operator, arithmetic)
 
 
-logistic = _squashing(device.logistic, {"int8": -128, "uint8": 0})
-tanh = _squashing(device.tanh, {"int8": 0, "uint8": 128})
+logistic = _squashing(device.logistic, {"int8": -128, "uint8": 0, "int16": 0})
+tanh = _squashing(device.tanh, {"int8": 0, "uint8": 128, "int16": 0})
 
 
 @reference_of(device.lookup)
@@ -167,6 +177,8 @@ def rescale(
     centred, (before, after) = int64(x) - int(x_zero_point), float32([x_scale, out_scale])
     if match == "onnxruntime":
         return quantized(float32(centred) * before, after, out_zero_point, dtype)
+    if max(dtype.itemsize, type_of(x).itemsize) > 1:
+        match = "reference"
     if match == "xnnpack" and dtype == type_of(x) and 1 / 256 <= before / after <= 128:
         steps = _coarsely(centred, before / after)
     else:

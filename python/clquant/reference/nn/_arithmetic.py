@@ -60,6 +60,23 @@ def _float_product(a: Values, b: Values, scales: Values, zero_points: Values) ->
     return np.rint((a - zero_points[0]) * (b - zero_points[1]) * ratio + zero_points[2])
 
 
+def _wide_steps(name: str, a: Values, b: Values, scales: Values, match: str) -> Any:
+    if name == "mul":
+        return _product(a, b, scales, "reference")
+    *steps, out_scale = scales.tolist()
+    common = 2 * max(steps)
+    terms = []
+    for codes, step in zip((a, b), steps, strict=True):
+        multiplier, shift = multiplier_of(step / common)
+        if (name, match) == ("add", "xnnpack") and a.size == b.size == (a + b).size:
+            codes, shift = codes * 2**15 // 2**-shift, 0
+        else:
+            codes = codes * 2**15
+        terms.append(rounded_twice(codes, multiplier, shift))
+    total = terms[0] + terms[1] if name == "add" else terms[0] - terms[1]
+    return scaled(total, common / 2**15 / out_scale)
+
+
 def _binary(
     operator: Callable[..., Any], combine: Callable[..., Any], in_floats: Callable[..., Any]
 ) -> OnHost:
@@ -81,7 +98,10 @@ def _binary(
             codes = in_floats(float32(a), float32(b), scales, zero_points)
             return as_codes(codes, type_of(a), clamp)
         centred = int64(a) - int64(a_zero_point), int64(b) - int64(b_zero_point)
-        steps = combine(*centred, scales, match)
+        if type_of(a) == np.int16:
+            steps = _wide_steps(operator.__name__, *centred, scales, match)
+        else:
+            steps = combine(*centred, scales, match)
         return as_codes(steps + int64(out_zero_point), type_of(a), clamp)
 
     return as_reference(operator, arithmetic)
@@ -167,7 +187,7 @@ def mean(
     centred = sums - count * int(x_zero_point)
     if match == "onnxruntime":
         return as_codes(_scaled_mean(centred, count, before, after) + zero_point, type_of(x))
-    if match == "xnnpack":
+    if match == "xnnpack" and type_of(x) != np.int16:
         factor = before / after * np.reciprocal(float32(count))
         offset = float32(zero_point) - float32(count * int(x_zero_point)) * factor
         return as_codes(np.rint(float32(sums) * factor + offset), type_of(x))

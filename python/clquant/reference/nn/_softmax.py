@@ -7,6 +7,7 @@ import numpy as np
 from clquant import nn as device
 from clquant.nn import _libm
 from clquant.reference._operator import Values, float32, int64, reference_of
+from clquant.reference.nn import _int16
 from clquant.reference.nn._steps import (
     as_codes,
     multiplier_of,
@@ -79,7 +80,9 @@ def softmax(
     match: str,
 ) -> Any:
     dtype = type_of(x) if dtype is None else np.dtype(dtype)
-    below = int64(x).max(-1, keepdims=True, initial=-128) - int64(x)
+    below = int64(x).max(-1, keepdims=True, initial=-32768) - int64(x)
+    if type_of(x) == np.int16:
+        return _int16.shares(below, x_scale, beta)
     if match == "onnxruntime":
         scale = float(float32(x_scale) * float32(beta))
         shares = _divided_shares(below, scale, out_scale or 1 / 256**dtype.itemsize)

@@ -39,8 +39,9 @@ def multiplier_of(scale: Any) -> tuple[int, int]:
 
 
 def rounded_twice(x: Values, multiplier: int, shift: int, second: Any = ties_away) -> Any:
-    raised = np.clip(int64(x) * 2 ** max(shift, 0), -(2**31), 2**31 - 1)
-    return second(ties_up(raised * multiplier, 31), max(-shift, 0))
+    raised = np.clip(int64(x) * 2**shift, -(2**31), 2**31 - 1) if shift > 0 else int64(x)
+    above, below = np.divmod(raised, 2**31)  # so that no product leaves int64
+    return second(above * multiplier + ties_up(below * multiplier, 31), max(-shift, 0))
 
 
 def scaled(x: Values, scale: Any) -> Any:
