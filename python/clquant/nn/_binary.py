@@ -128,7 +128,10 @@ def _describer(name: str, *, may_swap: bool = True) -> Callable[..., Call]:
         step = left.scale * right.scale if name == "mul" else max(left.scale, right.scale)
         _codes.check_ratio(step, result, label)
         swaps = may_swap and _onnxruntime.swaps_addends(a_codes.shape, b_codes.shape)
-        constants = {"a_zero_point": left.zero_point, "b_zero_point": right.zero_point}
+        constants: dict[str, Any] = {
+            "a_zero_point": left.zero_point,
+            "b_zero_point": right.zero_point,
+        }
         constants |= {"zero_point": result.zero_point, "low": low, "high": high}
         constants |= _constants(name, left, right, result, match, swaps)
         if (name, dtype, match) == ("add", "int16", "xnnpack") and are_paired(

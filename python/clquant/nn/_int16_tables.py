@@ -144,7 +144,7 @@ def activation_table(
 
 
 def _in_float64(function: Callable[[Any], Any], span: float, zero_point: int) -> Any:
-    scales: Any = np.float64([span, 2]) / 65535
+    scales: Any = np.array([span, 2.0]) / 65535
     return interpolated(
         function, Coding("int16", scales[0], zero_point), Coding("int16", scales[1], 0)
     )

@@ -100,7 +100,7 @@ def _to_bytes(node: Node, kernels: Kernels) -> Callable[..., Any]:
     if not are_paired(a.shape, b.shape):
         raise ValueError("it narrows its codes and broadcasts, for which LiteRT defines no result")
     clamp = fused_clamp(node, kernels)
-    return lambda *pair: convert(fractional_product(*pair, clamp, output.zero_point), output.dtype)
+    return lambda a, b: convert(fractional_product(a, b, clamp, output.zero_point), output.dtype)
 
 
 def _combining(function: Callable[..., Any], node: Node, kernels: Kernels) -> Callable[..., Any]:

@@ -96,7 +96,7 @@ def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) ->
     else:
         multiplier, shift = np.array([*zip(*map(split, scales.tolist()), strict=True)], np.int32)
         if rounding == "shortened":
-            rounding, multiplier = "single", np.int32([*map(shortened, multiplier.tolist())])
+            rounding, multiplier = "single", np.array([*map(shortened, multiplier.tolist())])
         scaling = {"multiplier": multiplier, "shift": shift}
     return Requantize(
         **scaling, zero_point=output.zero_point, dtype=output.dtype, rounding=rounding, clamp=clamp

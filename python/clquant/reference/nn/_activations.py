@@ -108,9 +108,9 @@ def _activated(x: Any, activation: Activation, scales: Any, zero_points: Any, ma
     if dtype == np.int16 and activation.name in ("logistic", "tanh"):
         return as_codes(_int16.squashed(activation.name, centred, before, match), dtype)
     if dtype == np.int16 and activation.name.startswith("gelu"):
-        function = functools.partial(_in_float64, activation=activation)
+        gelu = functools.partial(_in_float64, activation=activation)
         ends = float32([-32768, 32767]) * before
-        return as_codes(_int16.looked_up(function, centred, ends, after), dtype)
+        return as_codes(_int16.looked_up(gelu, centred, ends, after), dtype)
     steps = _integer_steps(
         centred, activation, before, after, "reference" if dtype == np.int16 else match
     )
