@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from clquant.torch import _sharing, quantize_model
+from clquant.torch._cache_stream import Stream
 from clquant.torch._floats import to_numpy, to_torch
 from clquant.torch._gpu_layer import GpuLayer
 from torch import nn
@@ -128,6 +129,29 @@ def training(device):
         assert trainable.bias.grad.tolist() == [1] * 24
 
 
+def tables(device):
+    """A plan serves both tables, though each has its own global scale."""
+    indexes = torch.tensor([[69, 0], [17, 64]], device=device)
+    for format in ("int8", "nf4", *[clq.Format("nvfp4", match="compressed-tensors")] * 2):
+        original = nn.Embedding(70, 160, device=device, dtype=torch.bfloat16)
+        expected = to_torch(clq.reference.fake_quantize(to_numpy(original.weight), format))
+        module = quantize_model(original, kinds="all", weights=format)
+        assert torch.equal(module(indexes).cpu(), expected[indexes.cpu()])
+
+
+def cached_blocks(device):
+    floats = torch.randn(2, 3, 9, 8, device=device, dtype=torch.bfloat16)
+    for format in (
+        clq.Format("int4", group_size=4, symmetric=False),
+        clq.Format("nf4", group_size=4),
+    ):
+        stream = Stream(format, by_channel=False)
+        stream.append(floats)
+        stream.encode_all_but(1)
+        expected = to_torch(clq.reference.fake_quantize(to_numpy(floats), format))
+        assert torch.equal(stream.read()[:, :, :8].cpu(), expected[:, :, :8])
+
+
 def overflows(device):
     x = torch.ones(2, 140_000, device=device)
     assert long_layer(device, 100)(x).tolist() == [[14e6] * 2] * 2
@@ -138,4 +162,14 @@ def overflows(device):
     assert unsafe(x).tolist() == [[0] * 2] * 2
 
 
-SCENES = [recipes, inputs_of_any_kind, changes_of_state, casts, shared_inputs, training, overflows]
+SCENES = [
+    recipes,
+    inputs_of_any_kind,
+    changes_of_state,
+    casts,
+    shared_inputs,
+    training,
+    tables,
+    cached_blocks,
+    overflows,
+]

@@ -10,7 +10,7 @@ from clquant.torch import quantize_model, summary  # noqa: E402
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts  # noqa: E402
 from transformers.models.mixtral.modeling_mixtral import MixtralExperts  # noqa: E402
 
-from tests.torch.test_kinds import by_reference, opened  # noqa: E402
+from tests.torch.test_kinds import Whole, by_reference, opened  # noqa: E402
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_local_experts": 4}
 CHOICES = torch.tensor([[3, 0], [0, 1], [1, 3], [3, 1], [0, 3]])  # and no token has expert 2
@@ -82,3 +82,23 @@ def test_a_whole_model_saves_and_loads(make, tmp_path):
     assert [e.recipe for e in summary(loaded).values()] == [
         e.recipe for e in summary(quantized).values()
     ]
+
+
+@pytest.mark.filterwarnings("ignore:.*narrow groups")
+def test_a_cuda_graph_captures_every_kind(cuda):
+    stem = torch.nn.Sequential(Whole(), torch.nn.Conv1d(4, 4, 3, groups=4))
+    modules = torch.nn.ModuleList([stem, experts_of(MixtralExperts)]).to(cuda)
+    stem, experts = quantize_model(modules, kinds="all")
+    ids, choices, x = IDS.to(cuda), CHOICES.to(cuda), torch.randn(5, 32, device=cuda)
+
+    def run():
+        return stem(ids), experts(x, choices, x[:, :2])
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad():
+        run()
+        with torch.cuda.graph(graph):
+            results = run()
+        ids.add_(3), choices.copy_(3 - choices)
+        graph.replay()
+        assert all(map(torch.equal, results, run()))
