@@ -17,8 +17,6 @@
 #else
 #define FIRST_HALF 0
 #endif
-#elif defined(REQUANTIZE) && JOIN(REQUANTIZE, _clamps_early) && defined(BYTES)
-#define IN_FLOATS
 #endif
 
 /* A vector of results. A compiler may give each byte of one a register, so those are a word. */
@@ -83,7 +81,7 @@ INLINE uint added_to_bytes(uint word, int code) {
 }
 #endif
 
-#ifdef IN_FLOATS
+#ifdef HALF_EVEN_BYTES
 INLINE uint in_floats(const epilogue *stage, const held_filters *held, intv sums) {
     const int zero_point = stage->codes.x, low = stage->codes.y, high = stage->codes.z;
     const floatv floats = CONVERT(float)(sums) * held->columns.scale.as_float32;
@@ -154,7 +152,7 @@ INLINE void stage_pixels(held_results values[PIXELS], const epilogue *stage,
     if (!held->scales_down) round_ahead(stage, held, pixels->sums);
     UNROLLED for (int i = 0; i < PIXELS; i++)
         values[i] = in_one_shift(stage, held, pixels->sums[i]);
-#elif defined(IN_FLOATS)
+#elif defined(HALF_EVEN_BYTES)
     UNROLLED for (int i = 0; i < PIXELS; i++)
         values[i] = in_floats(stage, held, pixels->sums[i]);
 #else

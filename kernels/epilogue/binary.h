@@ -16,6 +16,7 @@ enum {
     FLOAT_DIFFERENCE,
     PRESHIFTED_SUM,
 };
+#define IS_FUSED_SUM(method) ((method) == FUSED_SUM || (method) == SWAPPED_FUSED_SUM)
 
 typedef struct {
     int4 inputs; /* a's multiplier and shift, then b's */
@@ -67,7 +68,7 @@ INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
         return (a * inputs.x + b * inputs.z + (1 << (-output.y - 1))) >> -output.y;
     if (BINARY_METHOD == FLOAT_PRODUCT)
         return round_half_even(CONVERT(float)(a * b) * by->scale + (float)output.x);
-    if (BINARY_METHOD == FUSED_SUM || BINARY_METHOD == SWAPPED_FUSED_SUM) {
+    if (IS_FUSED_SUM(BINARY_METHOD)) {
         const floatv sum = fused_sum(by, CONVERT(float)(a), CONVERT(float)(b));
         return nearest_even(clamp_floats(sum, -FAR_OUT, FAR_OUT));
     }

@@ -8,8 +8,14 @@ INLINE line combined_line(const binary_rule *by, line a, line b) {
     int16 left[4], right[4], values[4];
     widen_line(left, a);
     widen_line(right, b);
-    FOR_EACH_QUARTER (i)
-        values[i] = combined_centred(by, left[i] - by->codes.x, right[i] - by->codes.y);
+    FOR_EACH_QUARTER (i) {
+        left[i] -= by->codes.x, right[i] -= by->codes.y;
+        values[i] =
+            IS_FUSED_SUM(by->output.w)
+                ? nearest_codes(fused_sum(by, convert_float16(left[i]), convert_float16(right[i])),
+                                FAR_OUT)
+                : combined_centred(by, left[i], right[i]);
+    }
     const line_stage limits = {0, by->output.z, by->codes.z, by->codes.w};
     return packed_codes(limits, values, false);
 }

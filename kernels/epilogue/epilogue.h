@@ -141,6 +141,14 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
     return terms;
 }
 
+/* Whether the stage makes 8-bit codes by rounding a float to even, which some kernels do faster. */
+#define char_is_a_byte 1
+#define uchar_is_a_byte 1
+#if defined(REQUANTIZE) && JOIN(REQUANTIZE, _clamps_early) && JOIN(STORED(RESULT), _is_a_byte) && \
+    !defined(WIDE_SUMS)
+#define HALF_EVEN_BYTES
+#endif
+
 #if defined(QUANTIZE_DOWN)
 #define CODES_OF(sums, scale, zero_point, low, high) \
     clamp_codes(QUANTIZE_DOWN(sums, scale, zero_point), low, high)
@@ -159,15 +167,21 @@ INLINE results dequantized(const epilogue *stage, const row_terms *row, const co
 }
 #endif
 
-/* The stage's results, ahead of any post-ops. `count` columns are left in the row. */
-INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
-                          intv raw, long count) {
+/* What the stage takes. */
+INLINE intv centred_sums(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                         intv raw) {
     uintv wrapping = AS(uint)(raw) + columns->bias;
 #ifdef OFFSETS
     if (ROW_OFFSETS)
         wrapping -= row->zero_point * columns->sum + row->centred_sum * columns->zero_point;
 #endif
-    const intv sums = AS(int)(wrapping);
+    return AS(int)(wrapping);
+}
+
+/* The stage's results, ahead of any post-ops. `count` columns are left in the row. */
+INLINE results results_of(const epilogue *stage, const row_terms *row, const column_terms *columns,
+                          intv raw, long count) {
+    const intv sums = centred_sums(stage, row, columns, raw);
 #if defined(REQUANTIZE) || defined(QUANTIZE_DOWN)
     return CONVERT(STORED(RESULT))(
         CODES_OF(sums, columns->scale, stage->codes.x, stage->codes.y, stage->codes.z));

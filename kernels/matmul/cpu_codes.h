@@ -51,14 +51,14 @@ INLINE void copy_codes(uchar *to, __global const uchar *from, int count, const s
         return;
     }
     NOT_UNROLLED for (int i = 0; i < count; i += 64)
-        ((any_line *)(to + i))->words = ((__global const any_line *)(from + i))->words;
+        ((loose_line *)(to + i))->words = ((__global const loose_line *)(from + i))->words;
 }
 #endif
 
 INLINE void fill_codes(uchar *to, int count, const source *a) {
     NOT_UNROLLED for (int i = 0; i < count; i += 64) {
-        ((any_line *)(to + i))->words = a->padding.x;
-        if (PLANES > 1) ((any_line *)(to + a->low_plane + i))->words = a->padding.y;
+        ((loose_line *)(to + i))->words = a->padding.x;
+        if (PLANES > 1) ((loose_line *)(to + a->low_plane + i))->words = a->padding.y;
     }
 }
 

@@ -20,7 +20,7 @@ INLINE int *codes_of(const row_codes *codes, int row) { return codes->words + ro
 
 typedef struct __attribute__((packed, may_alias)) {
     int16 words;
-} any_line;
+} loose_line;
 
 typedef struct {
     __global const int *weights;

@@ -153,8 +153,9 @@ static const double PACKING = 2, COPYING = 0.1, LAUNCH = 25000;
 /* The product's kernels pad the depth and the columns to 64, and spend this long on each. */
 static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6, AMX_PRODUCTS = 400;
 
-/* A product in a graph sends the batch through memory twice, and needs a program of its own. */
-static const double CUTTING = 1.3;
+/* A product in a graph sends the batch through memory twice, which makes those two this much more.
+ */
+static const double CUTTING = 1.5;
 
 double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const clq_device *device,
                        bool is_in_graph) {
@@ -168,12 +169,12 @@ double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const
     const bool is_beside_amx =
         device->features & CLQ_X86_AMX && variant->needs & CLQ_X86_AVX512_VNNI;
     const double rate = is_beside_amx ? AMX_PRODUCTS : machine->rival_products;
-    const double product =
-        batch * row->result.height * row->result.width *
-        (depth * columns / rate + PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns);
+    const double edges = PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns;
+    const double product = batch * row->result.height * row->result.width *
+                           (depth * columns / rate + (is_in_graph ? CUTTING : 1) * edges);
     /* In a graph the weights are packed once, and a product would cut the chain in two. */
     const double own = batch * (double)layer->cycles;
-    if (is_in_graph) return fmax(own - CUTTING * product - 2 * LAUNCH * device->compute_units, 0);
+    if (is_in_graph) return fmax(own - product - 2 * LAUNCH * device->compute_units, 0);
     const double copied = layer->reads_in_place ? 0 : (double)clq_count(&layer->x);
     const double packed = (double)layer->constant_bytes;
     return fmax(own + PACKING * packed + COPYING * copied - product - LAUNCH, 0);
