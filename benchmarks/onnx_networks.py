@@ -10,6 +10,7 @@ import itertools
 import logging
 import os
 import warnings
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -33,13 +34,12 @@ def images(count: int, seed: int = 0) -> np.ndarray:
     return varied_inputs(image, count) / 8
 
 
-def session(path: Path, threads: int, *, exact: bool = False) -> onnxruntime.InferenceSession:
-    """With `exact`, an x86 processor without VNNI does not saturate."""
+def session(path: Path, threads: int, entries: Mapping[str, str]) -> onnxruntime.InferenceSession:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3
-    if exact:
-        settings.add_session_config_entry("session.x64quantprecision", "1")
+    for entry in entries.items():
+        settings.add_session_config_entry(*entry)
     return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
 
 
@@ -92,31 +92,33 @@ def quantize(source: Path, form: str) -> None:
     )
 
 
-def make(
-    folder: Path, networks: list[str], forms: list[str], seeded: bool, processes: int
-) -> list[Path]:
+def make(options: argparse.Namespace) -> list[Path]:
+    folder, networks, forms = options.folder, options.networks, options.forms
     folder.mkdir(parents=True, exist_ok=True)
     paths = {(each, form): folder / f"{each}_{form}.onnx" for each in networks for form in forms}
     wanted = [key for key, path in paths.items() if not path.exists()]
     sources = {network: folder / f"{network}.onnx" for network, _ in wanted}
-    with ProcessPoolExecutor(processes, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(options.processes, get_context("spawn")) as pool:
         lacking = [(each, path) for each, path in sources.items() if not path.exists()]
-        for job in [pool.submit(export, *each, seeded) for each in lacking]:
+        for job in [pool.submit(export, *each, options.seeded) for each in lacking]:
             job.result()
         for job in [pool.submit(quantize, sources[each], form) for each, form in wanted]:
             job.result()
     return list(paths.values())
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--networks", nargs="+", choices=list(TRAINED), default=list(TRAINED))
     parser.add_argument("--forms", nargs="+", choices=FORMS, default=FORMS)
     parser.add_argument("--seeded", action="store_true", help="random weights")
-    parser.add_argument("--processes", type=int, default=os.cpu_count())
-    options = parser.parse_args()
-    print(*make(**vars(options)), sep="\n")
+    parser.add_argument("--processes", type=int, default=len(os.sched_getaffinity(0)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add_arguments(parser)
+    print(*make(parser.parse_args()), sep="\n")
 
 
 if __name__ == "__main__":
