@@ -18,6 +18,8 @@ METHODS = {
     "product": ("mul", "reference"),
     "shifted_sum": ("add", "xnnpack"),
     "float_product": ("mul", "xnnpack"),
+    "fused_sum": ("add", "onnxruntime"),
+    "float_difference": ("sub", "onnxruntime"),
 }
 
 
