@@ -29,12 +29,13 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     return clq_plan_scale_columns(plan, &arguments->operands[X], &arguments->operands[FACTORS],
-                                  false, &results[0]);
+                                  arguments->options[0].integer != 0, &results[0]);
 }
 
 const clq_operator clq_op_scale_columns = {
     .name = "scale_columns",
     .operands = {{"x", CLQ_ANY_FLOAT, CLQ_DENSE}, {"factors", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
+    .options = {CLQ_INTEGER_OPTION("divides")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_call,

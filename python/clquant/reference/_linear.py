@@ -11,6 +11,7 @@ from clquant._formats._keywords import has_keywords
 from clquant._layers import linear as device
 from clquant._layers.linear._base import LinearBase
 from clquant._layers.linear._host_weight import HostWeight, encoded_of, weight_of
+from clquant._layers.linear._overflows import counted_accumulator, input_range
 from clquant._ops import encoded as device_encoded
 from clquant._ops.accumulator import Accumulator
 from clquant._ops.hadamard import ROTATIONS
@@ -25,6 +26,7 @@ from clquant.reference._gemm import gemm
 from clquant.reference._hadamard import hadamard
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
+from clquant.reference._overflows import accumulator_bits, count_overflows
 from clquant.reference._quantize import choose_params, quantize, quantize_rows
 
 __all__ = ["Linear"]
@@ -186,6 +188,29 @@ class Linear(LinearBase):
             return result
         out[...] = result
         return out
+
+    def _by_group(self) -> list[tuple[slice, Values, Values]]:
+        """Each group's inputs, its `[inputs, out]` codes, and their zero points."""
+        zeros = self._by_output(self.zero_points).T
+        return [(at, self.codes[:, at].T, zeros[i]) for i, at in enumerate(self._groups())]
+
+    def count_overflows(self, x: Input) -> Values:
+        register = counted_accumulator(self._recipe)
+        total = np.zeros(self._recipe.dry_call(x, None).check().shape, np.int32)
+        with np.errstate(all="ignore"):
+            codes, _ = self._codes_of(self._arranged(x))
+        for inputs, weight, zeros in self._by_group():
+            options = {"b_zero_point": zeros, "accumulator": register}
+            total += count_overflows(matmul, codes[..., inputs], weight, **options)
+        return total
+
+    def accumulator_bits(self) -> Values:
+        ends = input_range(self._recipe, "accumulator_bits")
+        widths = np.ones(self.out_features, np.int32)
+        for _, weight, zeros in self._by_group():
+            own = accumulator_bits(matmul, weight, input_range=ends, weight_zero_point=zeros)
+            widths = np.maximum(widths, own)
+        return widths
 
     def __repr__(self) -> str:
         return f"<clquant.reference.Linear {self._recipe.summary()}>"

@@ -12,7 +12,7 @@ import torch
 
 from clquant._layers.linear._recipe import Recipe
 from clquant.torch import _inputs, _stored
-from clquant.torch._decoded import decoded
+from clquant.torch._layer_rows import decoded
 
 Tensor = torch.Tensor
 

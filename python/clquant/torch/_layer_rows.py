@@ -46,3 +46,9 @@ def decoded_rows(layer: _stored.Layer, indexes: torch.Tensor, dtype: torch.dtype
     if layer.permutation is not None:
         rows = rows[:, torch.from_numpy(layer.permutation.argsort())]
     return rows.to(dtype)
+
+
+def decoded(layer: _stored.Layer, dtype: torch.dtype) -> torch.Tensor:
+    """All the rows: the `[out, in]` matrix that a smoothed and rotated input meets."""
+    device = layer.device if isinstance(layer, GpuLayer) else "cpu"
+    return decoded_rows(layer, torch.arange(layer.out_features, device=device), dtype)

@@ -10,9 +10,9 @@ from torch import nn
 
 import clquant as clq
 from clquant.torch import _bias, _gpus, _gradients, _inputs, _loading, _operators, _running, _stored
-from clquant.torch._decoded import decoded
 from clquant.torch._floats import matrix_of, to_numpy, weight_of
 from clquant.torch._gpu_layer import GpuLayer, RowCodes
+from clquant.torch._layer_rows import decoded
 from clquant.torch._stand_ins import StateTensor, Weight, refuse_write
 from clquant.torch._state import LayerState
 from clquant.torch._stored import RECIPE, Form

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clquant._layers.linear import _weights
 from clquant._layers.linear._base import LinearBase
 from clquant._layers.linear._host_weight import HostWeight
+from clquant._layers.linear._overflows import IntegerSums, counted_accumulator
 from clquant._layers.linear._recipe import linear_call
 from clquant._layers.linear._weights import DeviceWeight, UnpickledWeight
 from clquant._runtime._arguments import Input, Operand, Output
@@ -168,6 +170,59 @@ class Linear(LinearBase, Layer):
         [[0.0], [16128.0]]
         """
         return perform(linear_call, (self._op, x, out, self._placed().arguments), {})
+
+    def count_overflows(self, x: Input) -> NDArray[np.int32]:
+        """Count, for each result of a call, the steps that overflow the layer's `Accumulator`.
+
+        Parameters
+        ----------
+        x : array_like or Array
+            What the call would take.
+
+        Returns
+        -------
+        numpy.ndarray
+            int32 `[..., out]`: the counts of `clq.count_overflows`, added over a result's groups.
+
+        Raises
+        ------
+        TypeError
+            If the layer has no `Accumulator`, or x does not hold floats.
+        ValueError
+            If x's last axis is not `in_features`.
+
+        Examples
+        --------
+        >>> layer = clq.Linear([[1.0] * 4], accumulator=clq.Accumulator(16, "saturate"))
+        >>> layer.count_overflows(np.float32([[1, 1, 1, 1], [1, -1, 1, -1]])).tolist()
+        [[2], [0]]
+        """
+        accumulator, call = counted_accumulator(self._recipe), self._describe(x)
+        total = np.zeros(call.check().shape, np.int32)
+        sums = IntegerSums(self._placed(), "count_overflows")
+        for counts in sums.counts(sums.input_codes(call.arguments["x"]), accumulator):
+            total += counts.numpy()
+        return total
+
+    def accumulator_bits(self) -> NDArray[np.int32]:
+        """Find, for each output, the fewest bits in which no input can overflow a group's sum.
+
+        Returns
+        -------
+        numpy.ndarray
+            int32 `[out]`, as from `clq.accumulator_bits`. The layer's safe width is its `.max()`.
+
+        Raises
+        ------
+        TypeError
+            If the layer does not sum integers.
+
+        Examples
+        --------
+        >>> clq.Linear([[1.0, 1, 1, 1], [1, 0, 0, 0]]).accumulator_bits().tolist()
+        [17, 15]
+        """
+        return IntegerSums(self._placed(), "accumulator_bits").safe_bits()
 
     def __repr__(self) -> str:
         place = "not yet on a device"

@@ -23,7 +23,7 @@ from clquant._layers.linear._recipe import Recipe
 from clquant._ops.encoded import encode
 from clquant._ops.hadamard import ROTATIONS, hadamard
 from clquant._ops.matmul_weights import pack
-from clquant._ops.quantize import dequantize, quantize
+from clquant._ops.quantize import quantize
 from clquant._runtime._arguments import Operand
 from clquant._runtime._array import Array, Packed, Resident, Spec, to_device
 from clquant._runtime._call import Call, find_operator
@@ -221,13 +221,6 @@ class DeviceWeight:
             unpacking = Call("grouped_unpack", {"weights": packed, **options}, "Linear")
         codes: Array = unpacking.run()
         return codes
-
-    def dequantized(self) -> Array:
-        """The float32 `[out, in]` matrix that the codes of a released recipe stand for."""
-        size = self.recipe.weights.group_size or max(self.recipe.shape[1], 1)
-        zero_points = self._array("zero_points").T if "zero_points" in self.views else 0
-        scales = self._array("scales").T
-        return dequantize(self._held_codes(), scales, zero_points, axis=1, group_size=size)
 
     def _by_block(self, by_group: NDArray[Any]) -> NDArray[Any]:
         return np.ascontiguousarray(by_group.T[:: self.recipe.weights.group_rows])
