@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from torch import nn
 
 import clquant as clq
-from clquant._base import _plots
+from clquant._base import _layer_plots, _plots
 from clquant._base._tables import Column, Table, percent
-from clquant.torch import _gpus, _inputs, _opening
+from clquant.torch import _gpus, _inputs
 from clquant.torch._batches import check_batches, check_model, shown, watch
-from clquant.torch._floats import linear_kinds, matrix_of, near, to_numpy
+from clquant.torch._floats import matrix_of, near, to_numpy
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._pairs import frozen, paired
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -110,7 +111,7 @@ class LayerErrors(Table[LayerError]):
     )
 
     def worst(self, count: int = 5) -> LayerErrors:
-        """Pick the layers with the lowest SQNR.
+        """Pick the layers with the lowest SQNR. `layer_effects` ranks them by their harm.
 
         Parameters
         ----------
@@ -134,6 +135,8 @@ class LayerErrors(Table[LayerError]):
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw each layer's SQNR, with that of its worst channel and its clipped share.
 
+        Of more than 40 layers, it names only the five worst.
+
         Parameters
         ----------
         ax : matplotlib.axes.Axes, optional
@@ -142,7 +145,7 @@ class LayerErrors(Table[LayerError]):
         Returns
         -------
         matplotlib.axes.Axes
-            The axes, with a bar for each layer.
+            The axes, with a bar or a point for each layer.
 
         Raises
         ------
@@ -150,7 +153,7 @@ class LayerErrors(Table[LayerError]):
             If the `plots` extra is not installed.
         """
         layers = self.values()
-        return _plots.layer_errors(
+        return _layer_plots.errors(
             ax,
             list(self),
             [each.sqnr for each in layers],
@@ -190,7 +193,7 @@ class LayerErrors(Table[LayerError]):
                 for each in layers
             ]
         if layer is None:
-            return _plots.layer_amax(ax, list(self), ranges)
+            return _layer_plots.amax(ax, list(self), ranges)
         ax = _plots.channel_ranges(ax, {label: only for label, (only,) in ranges.items()})
         ax.set_title(layer, loc="right", fontsize="medium", parse_math=False)
         return ax
@@ -245,27 +248,6 @@ class _Tally:
         )
 
 
-def _tallies(model: nn.Module, quantized: nn.Module) -> dict[str, _Tally]:
-    originals, tallies = dict(model.named_modules(remove_duplicate=False)), {}
-    for name, module in _opening.named_once(quantized).items():
-        if isinstance(module, QuantizedLinear):
-            original = originals.get(name)
-            shape = (module.out_features, module.in_features)
-            is_float = isinstance(original, linear_kinds()) and type(original) is not type(module)
-            if original is None or not is_float or matrix_of(original).shape != shape:
-                raise ValueError(
-                    f"{_LABEL}: model has no float layer like quantized's {name!r}. Pass the model "
-                    "that was given to quantize_model, without inplace=True"
-                )
-            tallies[name] = _Tally(original, module)
-    if not tallies:
-        raise ValueError(
-            f"{_LABEL}: quantized has no quantized layer. The float model comes first, and what "
-            "quantize_model returned second"
-        )
-    return tallies
-
-
 def layer_errors(
     model: nn.Module, quantized: nn.Module, batches: Iterable[Any], *, progress: bool = True
 ) -> LayerErrors:
@@ -311,8 +293,8 @@ def layer_errors(
     check_model(model, f"{_LABEL}: model")
     check_model(quantized, f"{_LABEL}: quantized")
     check_batches(batches, f"{_LABEL}: batches")
-    with _opening.opened_like(model, quantized) as opened:
-        tallies = _tallies(opened, quantized)
+    with paired(model, quantized, _LABEL) as (opened, pairs):
+        tallies = {k: _Tally(each.original, frozen(each.quantized)) for k, each in pairs.items()}
         watch(
             opened,
             {name: tally.original for name, tally in tallies.items()},

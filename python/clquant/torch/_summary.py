@@ -19,6 +19,7 @@ from clquant.torch._batches import check_model
 from clquant.torch._embedding import QuantizedEmbedding
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._opened import Opened
+from clquant.torch._pairs import frozen
 from clquant.torch._trainable import TrainableLinear
 
 
@@ -137,7 +138,7 @@ def _of_floats(tensor: torch.Tensor) -> _Weight:
 
 def _of_layer(module: QuantizedLinear | TrainableLinear, is_table: bool) -> _Weight:
     is_trainable = isinstance(module, TrainableLinear)
-    layer = (module.freeze() if isinstance(module, TrainableLinear) else module)._settled().layer
+    layer = frozen(module)._settled().layer
     recipe, forms = layer._recipe, _stored.forms_of(layer)
     text = recipe._weights_phrase() if is_table else recipe.summary().partition(", ")[2]
     nbytes = sum(math.prod(e.shape) * e.dtype.itemsize for k, e in forms.items() if k != "bias")
