@@ -17,6 +17,7 @@ from compressed_tensors.quantization import QuantizationArgs, QuantizationScheme
 from llmcompressor.modifiers.gptq import GPTQModifier
 from llmcompressor.modifiers.quantization import QuantizationModifier
 from llmcompressor.modifiers.transform.awq import AWQModifier
+from llmcompressor.pipelines.cache import IntermediatesCache
 from torch import nn
 from transformers import AutoTokenizer
 
@@ -61,6 +62,8 @@ def main() -> None:
     options = parser.parse_args()
     windows, batches = texts(options)
     llmcompressor.logger.remove()
+    # Its AWQ pins memory, which fails without a GPU and would serve nothing here.
+    IntermediatesCache.pin_memory = lambda *_: None
     print(f"{clq.current_context().device.name}, {torch.get_num_threads()} threads in torch")
     print(f"llm-compressor {llmcompressor.__version__}")
     print(f"{'':24}{'perplexity':>12}{'seconds':>10}{'CPU seconds':>13}", flush=True)

@@ -89,7 +89,7 @@ def quantize_model(
         Keywords of `clq.Linear`, such as `weights="mxfp4"` or `accumulator`, and two that are
         worked out from `calibration`. `smoothing_alpha=0.5` applies SmoothQuant.
         `input_scale="minmax"`, `"percentile"` (with `percentile=`) or, for integers, `"mse"` gives
-        static scales. `damping=0.01` is GPTQ's. With AWQ, `fold_scales=True` moves the scales into
+        static scales. `damping` is GPTQ's. With AWQ, `fold_scales=True` moves the scales into
         the modules that make the layers' inputs, as other libraries' checkpoints need.
 
     Returns

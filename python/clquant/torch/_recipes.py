@@ -17,7 +17,6 @@ from clquant.torch._batches import blamed_on
 from clquant.torch._floats import matrix_of
 
 LABEL = "quantize_model"
-_DAMPING = 0.01
 _FOR_METHOD = {"damping": "gptq", "fold_scales": "awq"}
 
 
@@ -32,7 +31,7 @@ class Recipe:
     percentile: float | None
     trainable: bool = False
     weight_method: str = "nearest"
-    damping: float = _DAMPING
+    damping: float | None = None
     folds_scales: bool = False
 
     @property
@@ -41,14 +40,14 @@ class Recipe:
         return self.method is not None and self.weight_method == "awq"
 
 
-def _weight_method(options: dict[str, Any]) -> tuple[str, float, bool]:
+def _weight_method(options: dict[str, Any]) -> tuple[str, float | None, bool]:
     """It takes them out of `options`."""
     method, damping, folds = (options.pop(name, None) for name in ("method", *_FOR_METHOD))
     if method not in (None, "nearest", "gptq", "awq"):
         raise ValueError(f'method must be "nearest", "gptq" or "awq", not {method!r:.60}')
     if damping is not None and not (isinstance(damping, numbers.Real) and 0 < float(damping) < 1e6):
         raise ValueError(f"damping must be a positive number, such as 0.01, not {damping!r:.60}")
-    return method or "nearest", float(damping or _DAMPING), bool(folds) and method == "awq"
+    return method or "nearest", damping and float(damping), bool(folds) and method == "awq"
 
 
 def _recipe(module: nn.Module, given: Mapping[str, Any]) -> Recipe:

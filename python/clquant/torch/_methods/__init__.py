@@ -51,17 +51,18 @@ def _layer_recipe(module: nn.Module, options: Mapping[str, Any]) -> layer_recipe
     return dataclasses.replace(of_a_row, shape=(outputs, inputs), bias=biases)
 
 
-def _solved(module: nn.Module, asked: Recipe, hessian: torch.Tensor, is_folded: bool) -> clq.Linear:
+def _solved(module: nn.Module, asked: Recipe, moments: Moments, is_folded: bool) -> clq.Linear:
     """With `is_folded`, its input comes already divided by its smoothing."""
     recipe, weight = _layer_recipe(module, asked.options), _weight(module)
-    hessian = hessian.to(weight.device)
+    hessian = moments.hessian.to(weight.device)
     if recipe.smoothing is not None:
         factors = weight.new_tensor(recipe.smoothing)
         weight, hessian = weight * factors, (hessian / factors).div_(factors[:, None])
     weight = rotated(weight, recipe.rotation)
     hessian = rotated(rotated(hessian, recipe.rotation).T, recipe.rotation).T
     if asked.weight_method == "gptq":
-        codes = _gptq.solved(recipe, weight, hessian, asked.damping)
+        damping = asked.damping or _gptq.usual_damping(len(hessian), moments.rows)
+        codes = _gptq.solved(recipe, weight, hessian, damping)
     else:
         codes = _awq.clipped(recipe, weight, hessian)
     recipe = dataclasses.replace(recipe, smoothing=None) if is_folded else recipe
@@ -91,23 +92,23 @@ class _Work:
         recipes = [self._recipes[name] for name in names]
         with blamed_on(names[0], LABEL):
             layers = [(_layer_recipe(r.module, r.options), _weight(r.module)) for r in recipes]
-            factors = _awq.best_factors(layers, moments)
+            factors = _awq.best_factors(layers, moments.hessian.to(layers[0][1].device))
         for recipe in recipes:
             recipe.options["smoothing"] = to_numpy(factors)
         return factors
 
     def _search_scales(self, block: Block, moments: Mapping[str, Moments]) -> set[str]:
         """Gives AWQ's layers their smoothing, and returns those whose sources now apply it."""
-        sharing: dict[int, list[str]] = {}
+        sharing: dict[Moments, list[str]] = {}
         for name, each in moments.items():
             if self._recipes[name].folds_scales:
-                sharing.setdefault(id(each), []).append(name)
+                sharing.setdefault(each, []).append(name)
             elif self._recipes[name].weight_method == "awq":
                 self._smooth([name], each)
         folded: set[str] = set()
-        for names in sharing.values():
+        for shared, names in sharing.items():
             if source := self._sources.of(block, [block.layers[name] for name in names]):
-                self.replacements[source] = divided(source, self._smooth(names, moments[names[0]]))
+                self.replacements[source] = divided(source, self._smooth(names, shared))
                 folded.update(names)
         return folded
 
@@ -119,9 +120,9 @@ class _Work:
         fill_static_scales(static, functools.partial(self._blocks.watch, block))
         for name in [name for name in recipes if name in moments]:
             own = recipes[name].module
-            module, hessian = self.replacements.get(own, own), moments.pop(name).hessian
+            module = self.replacements.get(own, own)
             with blamed_on(name, LABEL), _gpus.using(matrix_of(module).device):
-                layer = _solved(module, recipes[name], hessian, name in folded)
+                layer = _solved(module, recipes[name], moments.pop(name), name in folded)
                 self.replacements[own] = QuantizedLinear._of(module, name, layer)
         for module in self.replacements.keys() - earlier:
             self._blocks.stand_in(module, self.replacements[module])

@@ -11,21 +11,30 @@ import torch
 from clquant._layers.linear._host_weight import HostWeight
 from clquant._layers.linear._recipe import Recipe
 from clquant.torch._methods._grid import best_grid, group_size_of, in_groups, plain_errors
-from clquant.torch._methods._moments import Moments
 from clquant.torch._rotation import rotated
 
 _STEPS = 20  # of the exponent, from 0 to 1
-_LEAST_SHARE = 1e-4  # of the greatest, so that a silent input keeps its weights
 
 
-def _relative(sizes: torch.Tensor) -> torch.Tensor:
-    return (sizes / sizes.max()).nan_to_num(1).clamp(min=_LEAST_SHARE)
+def _relative(squares: torch.Tensor, least: float) -> torch.Tensor:
+    """The bound keeps the factors of a silent input and of a column of zeros finite."""
+    return (squares / squares.max()).nan_to_num(1).clamp(min=least)
 
 
-def best_factors(layers: Sequence[tuple[Recipe, torch.Tensor]], moments: Moments) -> torch.Tensor:
-    """The smoothing for layers that share their input, each with its weight."""
-    hessian = moments.hessian / moments.hessian.diagonal().max().clamp(min=1e-30)
-    ratios = _relative(moments.magnitudes)
+def _normalized(hessian: torch.Tensor) -> torch.Tensor:
+    return hessian / hessian.diagonal().max().clamp(min=torch.finfo(hessian.dtype).tiny)
+
+
+def best_factors(
+    layers: Sequence[tuple[Recipe, torch.Tensor]], hessian: torch.Tensor
+) -> torch.Tensor:
+    """The smoothing for layers that share their input, each with its weight.
+
+    It is a power of each input's size over its column's, both as root mean squares.
+    """
+    hessian = _normalized(hessian)
+    columns = torch.stack([weight.square().mean(0) for _, weight in layers]).sum(0)
+    ratios = (_relative(hessian.diagonal(), 1e-8) / _relative(columns, 1e-4)).sqrt()
 
     def factors(step: int) -> torch.Tensor:
         powers = ratios ** (step / _STEPS)
@@ -48,11 +57,10 @@ def best_factors(layers: Sequence[tuple[Recipe, torch.Tensor]], moments: Moments
 
 def clipped(recipe: Recipe, weight: torch.Tensor, hessian: torch.Tensor) -> HostWeight:
     """A group answers for the error of its own share of the output."""
-    size = group_size_of(recipe)
+    size, hessian = group_size_of(recipe), _normalized(hessian)
     columns = in_groups(torch.arange(1, len(hessian) + 1, device=hessian.device), size) - 1
     exists = columns >= 0
     blocks = hessian[columns[:, :, None], columns[:, None]] * (exists[:, :, None] & exists[:, None])
-    blocks /= hessian.diagonal().max().clamp(min=1e-30)
 
     def cost(errors: torch.Tensor) -> torch.Tensor:
         by_group = errors.transpose(0, 1)

@@ -19,6 +19,11 @@ from clquant.torch._methods._grid import Grid, best_grid, group_size_of, in_grou
 _COLUMNS = 128  # that take the errors of all earlier ones in one product
 
 
+def usual_damping(width: int, rows: int) -> float:
+    """The fewer rows a Hessian comes from, the more of its correlations are noise."""
+    return min(max(width / rows, 0.01), 1.0)
+
+
 def _factor(hessian: torch.Tensor, order: torch.Tensor, damping: float) -> torch.Tensor:
     """R. Rounding may have left the Hessian indefinite, which more damping cures."""
     backwards = order.flip(0)

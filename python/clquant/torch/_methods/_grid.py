@@ -20,8 +20,9 @@ from clquant._layers.linear._recipe import Recipe
 from clquant.torch import _gpus
 
 # Of a block's range. A float's values thin out towards the top, so it may also gain by more room.
-_CLIPPED = (1.0, 0.96, 0.92, 0.88, 0.84, 0.8, 0.75, 0.7, 0.6, 0.5)
+_CLIPPED = (0.96, 0.92, 0.88, 0.84, 0.8, 0.75, 0.7, 0.65, 0.6, 0.5, 0.4, 0.3)
 _WIDENED = (1.1, 1.25, 1.5)
+_FEW = 0.03  # of the blocks. Once no more than that gain, clipping harder is not tried
 
 Cost = Callable[[torch.Tensor], torch.Tensor]
 """From errors `[out, groups, size]` to their costs `[out, groups]`."""
@@ -119,11 +120,15 @@ def best_grid(recipe: Recipe, weight: torch.Tensor, cost: Cost) -> Grid:
     """Each block gets the share of its range at which rounding to nearest costs least."""
     groups = in_groups(weight, group_size_of(recipe))
     extremes = _extremes(groups)
-    global_scale = Grid(recipe, extremes).global_scale
-    shares = _CLIPPED + (_WIDENED if recipe.weights.element.kind == "float" else ())
-    costs = [
-        _by_block(cost(Grid(recipe, extremes * each, global_scale).errors(groups)), recipe.weights)
-        for each in shares
-    ]
-    best = weight.new_tensor(shares)[torch.stack(costs, -1).argmin(-1)]
-    return Grid(recipe, extremes * best[..., None], global_scale)
+    plain = Grid(recipe, extremes)
+    least = _by_block(cost(plain.errors(groups)), recipe.weights)
+    best = torch.ones_like(least)
+    for shares in (_CLIPPED, _WIDENED if recipe.weights.element.kind == "float" else ()):
+        for share in shares:
+            grid = Grid(recipe, extremes * share, plain.global_scale)
+            costs = _by_block(cost(grid.errors(groups)), recipe.weights)
+            best.masked_fill_(costs < least, share)
+            least = torch.minimum(least, costs)
+            if shares is _CLIPPED and (costs == least).float().mean() < _FEW:
+                break
+    return Grid(recipe, extremes * best[..., None], plain.global_scale)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 
@@ -12,11 +12,10 @@ _PANELS = 4  # a symmetric product skips those below its diagonal
 _LEAST_PANEL = 128
 
 
-class Moments(NamedTuple):
-    """Sums over the rows x of a layer's inputs."""
-
-    hessian: torch.Tensor  # of x.T @ x, so that a weight's error e costs e @ hessian @ e.T
-    magnitudes: torch.Tensor  # of abs(x)
+@dataclass(eq=False)
+class Moments:
+    hessian: torch.Tensor  # x.T @ x, so that a weight's error e costs e @ hessian @ e.T
+    rows: int = 0  # of x
 
 
 class Collector:
@@ -41,9 +40,9 @@ class Collector:
             return
         width = rows.shape[1]
         if readers not in self._sums:
-            self._sums[readers] = Moments(rows.new_zeros(width, width), rows.new_zeros(width))
-        hessian, magnitudes = self._sums[readers]
-        magnitudes += torch.linalg.vector_norm(rows, 1, dim=0)
+            self._sums[readers] = Moments(rows.new_zeros(width, width))
+        self._sums[readers].rows += len(rows)
+        hessian = self._sums[readers].hessian
         step = -(-width // (_PANELS * _LEAST_PANEL)) * _LEAST_PANEL
         for at in range(0, width, step):
             hessian[at : at + step, at:].addmm_(rows[:, at : at + step].T, rows[:, at:])
@@ -55,6 +54,7 @@ class Collector:
         for readers, sums in self._sums.items():
             sums.hessian.triu_().add_(sums.hessian.triu(1).T)
             for name in readers:
-                former = moments.get(name)
-                moments[name] = sums if former is None else Moments(*map(torch.add, former, sums))
+                former = moments.setdefault(name, sums)
+                if former is not sums:
+                    moments[name] = Moments(former.hessian + sums.hessian, former.rows + sums.rows)
         return moments
