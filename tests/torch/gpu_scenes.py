@@ -44,6 +44,19 @@ def recipes(device):
             assert np.array_equal(getattr(module.layer, name), getattr(expected, name))
 
 
+def methods_and_rotation(device):
+    model = nn.Sequential(*(nn.Linear(160, 160, device=device) for _ in range(2))).bfloat16()
+    x = torch.randn(400, 20, device=device) @ torch.randn(20, 160, device=device)
+    x = (x * torch.rand(160, device=device) ** 4).bfloat16()
+    options = {**RECIPES["grouped"], "rotation": "hadamard"}
+    nearest = quantize_model(model, **options)
+    assert torch.equal(nearest[0](x).cpu(), by_reference(model[0], x, options))
+    for method in ("gptq", "awq"):
+        better = quantize_model(model, method=method, calibration=x.split(200), **options)
+        assert type(better[1]._settled().layer) is GpuLayer
+        assert (better(x) - model(x)).norm() < (nearest(x) - model(x)).norm()
+
+
 def inputs_of_any_kind(device):
     original = nn.Linear(160, 24, False, device)
     module, x = quantize_model(original), torch.randn(4, 321, device=device)
@@ -164,6 +177,7 @@ def overflows(device):
 
 SCENES = [
     recipes,
+    methods_and_rotation,
     inputs_of_any_kind,
     changes_of_state,
     casts,

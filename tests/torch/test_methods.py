@@ -7,13 +7,13 @@ import pickle
 import clquant as clq
 import numpy as np
 import pytest
-import torch
-from clquant.torch import QuantizedLinear, quantize_model
-from clquant.torch._floats import evaluating
-from clquant.torch._methods._blocks import Blocks
-from torch import nn
 
 from tests.support import assert_same
+
+torch = pytest.importorskip("torch", reason="torch is optional, and is not installed")
+from clquant.torch import QuantizedLinear, quantize_model  # noqa: E402
+from clquant.torch._methods._blocks import Blocks  # noqa: E402
+from torch import nn  # noqa: E402
 
 W4 = {"weights": "int4", "group_size": 32, "inputs": "float"}
 FORMATS = [
@@ -28,11 +28,6 @@ FORMATS = [
     clq.Format([-1, 0.9, 0.1, -0.3], group_size=16),
     *map(clq.Format, ["mxfp4", "mxint8", "nvfp4", "nf4"]),
 ]
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
 
 
 def inputs(width, rows=400):
@@ -56,13 +51,14 @@ def output_error(module, quantized, x):
 
 
 @pytest.mark.parametrize("format", FORMATS, ids=repr)
-def test_each_method_beats_rounding_on_other_inputs_in_every_format(format):
+def test_each_method_beats_rounding_on_other_inputs_in_every_format(format, device):
     module, x, others = nn.Linear(150, 24), inputs(150), inputs(150)
     nearest = clq.reference.Linear(module.weight.detach(), weights=format).encoded.decode()
     plain = (others @ (torch.from_numpy(nearest) - module.weight.detach()).T).norm()
     for method, share in (("gptq", 0.85), ("awq", 1)):  # a scale does little for FP8's errors
         options = {"weights": format, "inputs": "float", "method": method}
-        quantized = quantize_model(module, calibration=x.split(100), **options)
+        there = copy.deepcopy(module).to(device)
+        quantized = quantize_model(there, calibration=x.to(device).split(100), **options)
         assert quantized.layer._recipe.weights == format
         assert output_error(module, quantized, others) < share * plain
 
@@ -111,6 +107,15 @@ def test_silent_inputs_zero_weights_and_a_single_row(method):
         if not x.any():
             assert error.norm() < 0.1 * module.weight.norm()
         assert (x @ error.T).norm() <= 0.1 * (x @ module.weight.T).norm()
+
+
+@pytest.mark.parametrize("method", ["gptq", "awq"])
+def test_autocast_and_inference_mode_change_no_code(method):
+    module, x = nn.Linear(150, 8), inputs(150)
+    expected = quantize_model(module, method=method, calibration=[x], **W4).layer.codes
+    with torch.autocast("cpu"), torch.inference_mode():
+        quantized = quantize_model(module, method=method, calibration=[x], **W4)
+    assert_same(quantized.layer.codes, expected)
 
 
 class Residual(nn.Module):
@@ -169,7 +174,7 @@ def test_a_block_sees_what_a_whole_run_would_give_it(wiring):
     """After the blocks before it were changed, as quantizing changes them."""
     model, batches = Stack(wiring), [torch.randn(rows, 32) for rows in (5, 6, 5)]
     twin, done = copy.deepcopy(model), []
-    with evaluating(model), Blocks(model, linear_modules(model), batches) as blocks:
+    with Blocks(model, linear_modules(model), batches) as blocks:
         for block in blocks.in_order():
             seen, expected = [], []
             blocks.watch(block, block.layers, lambda name, x, _, to=seen: to.append((name, x + 0)))
@@ -213,7 +218,7 @@ def test_work_and_memory_for_a_block_do_not_grow_with_the_number_of_blocks():
 
 @pytest.mark.parametrize("method", ["gptq", "awq"])
 def test_a_llama(method):
-    transformers = pytest.importorskip("transformers")
+    transformers = pytest.importorskip("transformers", reason="transformers is not installed")
     sizes = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 3, "vocab_size": 50}
     config = transformers.LlamaConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
     model = transformers.LlamaForCausalLM(config)
@@ -253,6 +258,22 @@ def test_scales_are_folded_only_where_that_keeps_the_function(kind):
     quantized = quantize_model(model, calibration=[x], **options)
     assert torch.equal(quantized[1].norm.weight, model[1].norm.weight) == (kind is Leaky)
     assert (quantized(x) - model(x)).norm() < 0.01 * (model(x) - x).norm()
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_torchs_encoder_with_its_fused_path_and_nested_sequences():
+    layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)
+    model, padding = (
+        nn.TransformerEncoder(layer, 3).eval(),
+        torch.arange(90) >= torch.tensor([[90], [70]]),
+    )
+    batch = {"src": inputs(32, 180).view(2, 90, 32), "src_key_padding_mask": padding}
+    options = {"skip": ["*.self_attn"], **W4}
+    with torch.no_grad():
+        plain = (quantize_model(model, **options)(**batch) - model(**batch))[~padding].norm()
+        for method in ({"method": "gptq"}, {"method": "awq", "fold_scales": True}):
+            better = quantize_model(model, calibration=[batch], **method, **options)
+            assert (better(**batch) - model(**batch))[~padding].norm() < 0.9 * plain
 
 
 def test_methods_by_layer_and_a_layer_that_no_batch_reaches():

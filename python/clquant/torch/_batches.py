@@ -66,6 +66,19 @@ def call(model: nn.Module, batch: Any) -> Any:
 
 
 @contextlib.contextmanager
+def calling_children(model: nn.Module) -> Iterator[None]:
+    """Eval mode, in which no module goes round its linear layers."""
+    with contextlib.ExitStack() as undo, evaluating(model):
+        for module in model.modules():
+            if isinstance(module, nn.TransformerEncoderLayer):
+                # Its fused path calls no child, and before mid-2024 torch took it in spite of
+                # hooks. Turning all fast paths off would bring the padding back.
+                undo.callback(setattr, module, _FUSIBLE, getattr(module, _FUSIBLE))
+                setattr(module, _FUSIBLE, 0)
+        yield
+
+
+@contextlib.contextmanager
 def watching(
     model: nn.Module, modules: Mapping[str, nn.Module], watcher: Watcher, label: str
 ) -> Iterator[None]:
@@ -82,13 +95,7 @@ def watching(
             with blamed_on(name, label):
                 watcher(name, x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1]))
 
-    with contextlib.ExitStack() as undo, evaluating(model):
-        for module in model.modules():
-            if isinstance(module, nn.TransformerEncoderLayer):
-                # Its fused path calls no child, and before mid-2024 torch took it in spite of
-                # hooks. Turning all fast paths off would bring the padding back.
-                undo.callback(setattr, module, _FUSIBLE, getattr(module, _FUSIBLE))
-                setattr(module, _FUSIBLE, 0)
+    with contextlib.ExitStack() as undo, calling_children(model):
         for name, module in modules.items():
             undo.enter_context(
                 module.register_forward_hook(functools.partial(hook, name), with_kwargs=True)

@@ -47,7 +47,7 @@ def _weight_method(options: dict[str, Any]) -> tuple[str, float | None, bool]:
         raise ValueError(f'method must be "nearest", "gptq" or "awq", not {method!r:.60}')
     if damping is not None and not (isinstance(damping, numbers.Real) and 0 < float(damping) < 1e6):
         raise ValueError(f"damping must be a positive number, such as 0.01, not {damping!r:.60}")
-    return method or "nearest", damping and float(damping), bool(folds) and method == "awq"
+    return method or "nearest", float(damping) if damping else None, bool(folds) and method == "awq"
 
 
 def _recipe(module: nn.Module, given: Mapping[str, Any]) -> Recipe:

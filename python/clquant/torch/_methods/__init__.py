@@ -5,10 +5,11 @@ Each block gets the inputs that the quantized blocks before it give, so it makes
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from clquant._layers.linear import _recipe as layer_recipe
 from clquant.torch import _gpus
 from clquant.torch._batches import blamed_on, check_some, shown
 from clquant.torch._calibration import fill_static_scales
-from clquant.torch._floats import evaluating, matrix_of, near, to_numpy
+from clquant.torch._floats import matrix_of, near, to_numpy
 from clquant.torch._methods import _awq, _gptq
 from clquant.torch._methods._blocks import Blocks
 from clquant.torch._methods._folding import Sources, divided
@@ -32,6 +33,14 @@ from clquant.torch._rotation import rotated
 from clquant.torch._selection import _listing
 
 __all__ = ["quantized_by_blocks"]
+
+
+@contextlib.contextmanager
+def _solving(name: str, module: nn.Module) -> Iterator[None]:
+    """A caller's autocast is for the model's own products."""
+    device = near(matrix_of(module)[:0]).device
+    with blamed_on(name, LABEL), _gpus.using(device), torch.autocast(device.type, enabled=False):
+        yield
 
 
 def _weight(module: nn.Module) -> torch.Tensor:
@@ -90,7 +99,7 @@ class _Work:
 
     def _smooth(self, names: Sequence[str], moments: Moments) -> torch.Tensor:
         recipes = [self._recipes[name] for name in names]
-        with blamed_on(names[0], LABEL):
+        with _solving(names[0], recipes[0].module):
             layers = [(_layer_recipe(r.module, r.options), _weight(r.module)) for r in recipes]
             factors = _awq.best_factors(layers, moments.hessian.to(layers[0][1].device))
         for recipe in recipes:
@@ -121,7 +130,7 @@ class _Work:
         for name in [name for name in recipes if name in moments]:
             own = recipes[name].module
             module = self.replacements.get(own, own)
-            with blamed_on(name, LABEL), _gpus.using(matrix_of(module).device):
+            with _solving(name, module):
                 layer = _solved(module, recipes[name], moments.pop(name), name in folded)
                 self.replacements[own] = QuantizedLinear._of(module, name, layer)
         for module in self.replacements.keys() - earlier:
@@ -136,7 +145,7 @@ def quantized_by_blocks(
     layers = {name: each.module for name, each in recipes.items() if matrix_of(each.module).numel()}
     title = " and ".join(sorted({each.weight_method.upper() for each in recipes.values()}))
     modes = {module: module.training for module in model.modules()}
-    with evaluating(model), Blocks(model, layers, batches) as blocks:
+    with Blocks(model, layers, batches) as blocks:
         work = _Work(model, blocks, recipes)
         for block in shown(blocks.in_order(), title, progress):
             work.do(block)

@@ -22,7 +22,7 @@ import torch
 from torch import nn
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
-from clquant.torch._batches import Watcher, call, watching
+from clquant.torch._batches import Watcher, call, calling_children, watching
 from clquant.torch._methods._stacks import Block, blocks_of
 from clquant.torch._recipes import LABEL
 
@@ -92,7 +92,7 @@ _Step = Callable[[Block, Callable[[], Any]], Any]
 
 
 class Blocks:
-    """Within `with`, the model's modules have other forwards. Afterwards it is as it was."""
+    """Within `with`, the model is in eval mode and has other forwards."""
 
     def __init__(
         self, model: nn.Module, layers: Mapping[str, nn.Module], batches: Sequence[Any]
@@ -110,6 +110,7 @@ class Blocks:
 
     def __enter__(self) -> Blocks:
         with self._undo:
+            self._undo.enter_context(calling_children(self._model))
             for block in self._blocks:
                 self._forwards[block.module] = block.module.forward
                 self._redirect(block.module, functools.partial(self._enter, block))

@@ -18,6 +18,7 @@ from torch import nn
 from clquant.torch._floats import linear_kinds, matrix_of
 from clquant.torch._methods._blocks import Blocks, agree, sample_of
 from clquant.torch._methods._stacks import Block
+from clquant.torch._running import by_rows
 
 
 def _outputs(module: nn.Module) -> int | None:
@@ -46,8 +47,8 @@ def divided(module: nn.Module, factors: torch.Tensor) -> nn.Module:
 @contextlib.contextmanager
 def _scaled(source: nn.Module, layers: Collection[nn.Module], by: torch.Tensor) -> Iterator[None]:
     def undo(_: nn.Module, args: Any, kwargs: Any) -> tuple[Any, Any]:
-        larger = [x * by.to(x) for x in (*args, *kwargs.values())]
-        return tuple(larger), {}
+        x = (*args, *kwargs.values())[0]
+        return (by_rows(x, lambda rows: rows * by.to(rows), ""),), {}
 
     with contextlib.ExitStack() as hooks:
         hooks.callback(source._parameters.update, dict(source._parameters))
