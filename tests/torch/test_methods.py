@@ -8,6 +8,7 @@ import clquant as clq
 import numpy as np
 import pytest
 
+from tests import test_docs
 from tests.support import assert_same
 
 torch = pytest.importorskip("torch", reason="torch is optional, and is not installed")
@@ -327,3 +328,22 @@ def test_a_weight_that_is_not_finite():
     module.weight.data[0, 0] = torch.nan
     with pytest.raises(ValueError, match="the weight must be finite"):
         quantize_model(module, method="awq", calibration=X)
+
+
+@pytest.mark.filterwarnings("ignore:quantize_model quantizes only the weights")
+def test_convolutions_and_tables():
+    model = nn.Sequential(nn.Embedding(20, 32), nn.Conv2d(4, 8, 3), nn.Conv2d(8, 8, 3, groups=8))
+    model[0].weight.data += 3
+    tokens, options = torch.randint(20, (30, 4, 9)), {"kinds": ["conv", "embedding"], **W4}
+    better, nearest = (
+        quantize_model(model, rotation="hadamard", **options, **more)
+        for more in ({"method": "gptq", "calibration": [tokens]}, {})
+    )
+    assert better[1].filters.layer.rotation == "hadamard"
+    assert_same(better[0].table.layer.codes, nearest[0].table.layer.codes)
+    x = nearest[0](tokens)
+    assert (better[1](x) - model[1](x)).norm() < 0.9 * (nearest[1](x) - model[1](x)).norm()
+
+
+def test_the_page_runs():
+    test_docs.test_pages("docs/guides/methods.md")

@@ -99,6 +99,8 @@ class Sources:
             return None
         powers = 2.0 ** torch.randint(-3, 4, (width,), generator=torch.Generator().manual_seed(0))
         for candidate in candidates:
+            if isinstance(candidate, linear_kinds()) and candidate not in expected:
+                continue  # a table, which is read and not called, and is quantized apart
             with _scaled(candidate, layers, powers):
                 found = self._outcome(block)
             others = expected.keys() - {candidate}
