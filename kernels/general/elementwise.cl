@@ -88,6 +88,7 @@ INLINE floatv of_floats(int function, floatv a, floatv b) {
         CASE(maximum, (a > b) | (a != a) ? a : b)
         CASE(squared_difference, (a - b) * (a - b))
         CASE(prelu, a < 0.0f ? a * b : a)
+        CASE(prelu_by_sign, AS(int)(a) < 0 ? a * b : a)
         CASE(floor, floor(a))
         CASE(ceil, ceil(a))
         CASE(round, rint(a))

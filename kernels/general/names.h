@@ -12,7 +12,7 @@
     X(divide) X(floor_divide) X(floor_modulo) \
     X(add) X(subtract) X(multiply) X(minimum) X(maximum) X(squared_difference) \
     /* Of two floats. */ \
-    X(prelu) X(power) \
+    X(prelu) X(prelu_by_sign) X(power) \
     /* Of one float. */ \
     X(floor) X(ceil) X(round) X(sqrt) X(rsqrt) \
     X(exp) X(expm1) X(log) X(tanh) X(logistic) X(erf) X(sin) X(cos) \

@@ -56,6 +56,7 @@ OF_FLOATS = {
     **{name: getattr(np, name) for name in ("divide", "floor", "ceil", "sqrt")},
     "round": np.rint,
     "rsqrt": lambda a: 1 / np.sqrt(a),
+    "prelu_by_sign": lambda a, b: np.where(np.signbit(a), a * b, a),
     "prelu": lambda a, b: np.where(a < 0, a * b, a),
 }
 UNARY = {"abs", "negative", "floor", "ceil", "sqrt", "round", "rsqrt"}

@@ -113,10 +113,10 @@ def test_every_unsupported_operator_is_listed():
     floats = [Tensor((1, 4), np.float32) for _ in range(6)]
     bytes_ = [Tensor((1, 4), np.int8, 0.1) for _ in range(5)]
     content = build(
-        Op("COS", floats[:1], floats[1:2]),
+        Op("SIGN", floats[:1], floats[1:2]),
         Op("CUSTOM", floats[1:2], floats[2:3]),
-        Op("COS", floats[2:3], floats[3:4]),
-        Op("ADD", floats[2:4], floats[4:5], "AddOptions"),
+        Op("SIGN", floats[2:3], floats[3:4]),
+        Op("MAX_POOL_2D", floats[3:4], floats[4:5]),
         Op("QUANTIZE", floats[4:5], bytes_[:1]),
         Op("MUL", bytes_[:1] * 2, bytes_[1:2], "MulOptions", fusedActivationFunction=4),
         Op("FULLY_CONNECTED", bytes_[:2], bytes_[2:3]),
@@ -126,9 +126,9 @@ def test_every_unsupported_operator_is_listed():
     with pytest.raises(ValueError, match="cannot be run") as refusal:
         tflite.load(content)
     assert str(refusal.value).splitlines()[1:-1] == [
-        "  COS (operators 0, 2): this operator is not implemented",
+        "  SIGN (operators 0, 2): this operator is not implemented",
         "  CUSTOM '' (operator 1): this operator is not implemented",
-        "  ADD (operator 3): it has float32 where it takes int8 or uint8 or int16",
+        "  MAX_POOL_2D (operator 3): it has float32 where it takes int8 or uint8 or int16",
         "  MUL (operator 5): its fused activation is not one of RELU, RELU6 and RELU_N1_TO_1",
         "  FULLY_CONNECTED (operator 6): its input 1 is computed, and must be a constant",
         "  TRANSPOSE (operator 7): it gives int8 (4, 1), where the file has int8 (1, 4)",

@@ -26,7 +26,8 @@ RESOLVERS = {
 
 @dataclasses.dataclass(eq=False)
 class Tensor:
-    """A constant if it has data. Several scales run along `axis`. `dynamic` lists open axes."""
+    """A constant if it has data. Several scales run along `axis`. `dynamic` lists open axes.
+    A handle of a resource has no dtype."""
 
     shape: tuple
     dtype: object
@@ -60,7 +61,8 @@ def _tensor(tensor, index, buffers):
     if tensor.dynamic:
         sizes = enumerate(result.shape)
         result.shapeSignature = [-1 if axis in tensor.dynamic else size for axis, size in sizes]
-    result.type = getattr(schema.TensorType, np.dtype(tensor.dtype).name.upper())
+    kind = "resource" if tensor.dtype is None else np.dtype(tensor.dtype).name
+    result.type = getattr(schema.TensorType, kind.upper())
     result.isVariable = tensor.variable
     if tensor.data is not None:
         result.buffer = len(buffers)
@@ -80,6 +82,7 @@ def _tensor(tensor, index, buffers):
 def _operator(op, indices, codes):
     code = schema.OperatorCodeT()
     code.builtinCode = getattr(schema.BuiltinOperator, op.name)
+    code.version = 2 if op.name == "BROADCAST_TO" else 1  # LiteRT has no first version of that
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
     result = schema.OperatorT()
     result.opcodeIndex = len(codes)
@@ -96,15 +99,12 @@ def _operator(op, indices, codes):
     return result
 
 
-def build(*ops):
-    """A model's bytes. Its inputs are what nothing makes, its outputs what nothing reads."""
+def _subgraph(model, ops):
     read = [tensor for op in ops for tensor in op.inputs if tensor is not None]
     made = [tensor for op in ops for tensor in op.outputs]
     others = [tensor for op in ops for tensor in op.intermediates]
     indices = {tensor: index for index, tensor in enumerate(dict.fromkeys(read + made + others))}
-    model, graph = schema.ModelT(), schema.SubGraphT()
-    model.version, model.subgraphs = 3, [graph]
-    model.buffers, model.operatorCodes = [schema.BufferT()], []
+    graph = schema.SubGraphT()
     graph.tensors = [_tensor(tensor, index, model.buffers) for tensor, index in indices.items()]
     graph.operators = [_operator(op, indices, model.operatorCodes) for op in ops]
     graph.inputs = [
@@ -113,6 +113,26 @@ def build(*ops):
         if tensor.data is None and not tensor.variable and tensor not in made
     ]
     graph.outputs = [indices[tensor] for tensor in made if tensor not in read]
+    return graph
+
+
+def _signature(graph, names):
+    ends = [schema.TensorMapT() for _ in names]
+    for end, name, index in zip(ends, names, graph.inputs + graph.outputs, strict=True):
+        end.name, end.tensorIndex = name, index
+    result = schema.SignatureDefT()
+    result.signatureKey = "serving_default"
+    result.inputs, result.outputs = ends[: len(graph.inputs)], ends[len(graph.inputs) :]
+    return result
+
+
+def build(*ops, names=(), second_subgraph=()):
+    """A model's bytes. Its inputs are what nothing makes, its outputs what nothing reads. With
+    `names` for both in turn, it has a signature."""
+    model = schema.ModelT()
+    model.version, model.buffers, model.operatorCodes = 3, [schema.BufferT()], []
+    model.subgraphs = [_subgraph(model, each) for each in (ops, second_subgraph) if each]
+    model.signatureDefs = [_signature(model.subgraphs[0], names)] if names else None
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     return bytes(builder.Output())

@@ -6,7 +6,7 @@ from clquant import tflite
 from clquant._runtime._call import Call
 from clquant.tflite._load import OPERATORS
 
-from tests.support import assert_same, codes, simulated
+from tests.support import assert_same, codes, simulated, tflite_general_cases
 from tests.support.lstm_models import OPTIONS, as_operator, random_arguments
 from tests.support.tflite_builder import Op, Tensor, build, constant, interpreter
 from tests.support.tflite_cases import MAKERS, integers, like, quantized
@@ -28,7 +28,8 @@ def test_random_options(random, name, dtype, match):
 
 
 def test_every_operator_is_tried():
-    assert OPERATORS.keys() - MAKERS.keys() == {"SHAPE", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
+    tried = {*MAKERS, *(name for name, _ in tflite_general_cases.MAKERS)}
+    assert OPERATORS.keys() - tried == {"READ_VARIABLE", "SHAPE", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
 
 
 @pytest.mark.parametrize("options", [(), OPTIONS, ("cifg", "peephole"), ("projection",)], ids=str)

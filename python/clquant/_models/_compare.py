@@ -71,6 +71,7 @@ class Comparison:
 
 def _named(tensors: Sequence[Tensor], key: Any) -> Tensor:
     found = [each for each in tensors if key == (each.name if isinstance(key, str) else each.index)]
+    found = found or [each for each in tensors if key in each._aliases]
     if len(found) != 1:
         raise ValueError(
             f"compare: {key!r} is the index or name of {len(found) or 'none'} of the model's "

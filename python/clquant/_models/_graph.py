@@ -109,6 +109,7 @@ class Node:
     options: defaultdict[str, Any]  # by the schema's names; as in LiteRT, 0 without a table
     stored: Node | None = None  # as the file has it, once this one's shapes are worked out
     label: str = ""  # its own name, in a format that has such
+    earlier: tuple[Tensor, ...] = ()  # in a stream, what the last frame left in its variables
 
     def optional(self, place: int) -> Tensor | None:
         return self.operands[place] if place < len(self.operands) else None
@@ -180,6 +181,7 @@ class Graph:
     fused_away: frozenset[str] = frozenset()  # the file's tensors that its runtime never makes
     float_nodes: tuple[FloatNode, ...] = ()
     runtime_options: tuple[tuple[str, str], ...] = ()
+    resources: tuple[tuple[int, int], ...] = ()  # the indexes of their first and last values
 
 
 def only(values: Sequence[Value], what: str) -> Value:

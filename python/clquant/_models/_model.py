@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, overload
 
@@ -20,6 +20,7 @@ from clquant._models._dialect import Stored, dialect_named
 from clquant._models._graph import FloatNode, Tensor
 from clquant._models._program import Programs
 from clquant._models._runner import Runner, as_arrays
+from clquant._models._streams import Streams
 from clquant._runtime._array import Array
 from clquant._runtime._call import one_or_all
 from clquant._runtime._context import current_context
@@ -39,7 +40,8 @@ class Trace(dict[int, Value]):
 
     def __init__(self, values: Mapping[int, Value], tensors: Sequence[Tensor]) -> None:
         super().__init__(values)
-        self._indexes = {each.name: each.index for each in tensors}
+        self._indexes = {name: each.index for each in tensors for name in each._aliases}
+        self._indexes |= {each.name: each.index for each in tensors}
 
     def __getitem__(self, key: int | str) -> Value:
         return super().__getitem__(self._indexes[key] if isinstance(key, str) else key)
@@ -85,6 +87,10 @@ class Model:
     def _runner(self) -> Runner:
         """Made at its first use, since a scheduler unpickles a model only to pass it on."""
         return Runner(Programs(self._stored))
+
+    @functools.cached_property
+    def _streams(self) -> Streams:
+        return Streams(self._stored, self._runner)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"version": _PICKLE_VERSION, **self._stored._asdict()}
@@ -163,6 +169,37 @@ class Model:
         """
         runner = self._runner
         return one_or_all(runner.run(in_order(runner.programs.graph.inputs, inputs, named)))
+
+    def stream(self, frames: Iterable[Given | tuple[Given, ...] | ByName]) -> Iterator[Any]:
+        """Run the model on one frame after another, and keep its variables in between.
+
+        This is what repeated calls of one LiteRT interpreter give. Speech models need it.
+
+        Parameters
+        ----------
+        frames : iterable
+            For each frame, the input, a tuple of the inputs, or a mapping from their names. Each is
+            taken only when its result is asked for. A batch in a frame is that many streams.
+
+        Returns
+        -------
+        iterator
+            For each frame, what a call gives.
+
+        Raises
+        ------
+        TypeError, ValueError
+            As for a call, when the frame is reached.
+
+        Examples
+        --------
+        >>> from clquant import tflite
+        >>> model = tflite.load("classifier.tflite")
+        >>> frames = np.zeros((3, 1, 8, 8, 3), np.int8)
+        >>> [result.shape for result in model.stream(frames)]
+        [(1, 10), (1, 10), (1, 10)]
+        """
+        return self._streams.run(frames)
 
     @overload
     def trace(self, *inputs: NoArray, **named: NoArray) -> Trace[np.ndarray]: ...

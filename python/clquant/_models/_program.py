@@ -30,6 +30,7 @@ Problems: TypeAlias = dict[tuple[str, str], list[Node]]  # by the operator and t
 
 _KEPT_PROGRAMS = 8
 _NAMED_NODES = 4
+_MOST_SIZES = 8  # so few floats may be a shape on its way to a resize
 
 
 def by_tensor(node: Node, step: Step, results: Any) -> dict[Tensor, Any]:
@@ -63,14 +64,16 @@ def _may_have_shape(tensor: Tensor, shape: tuple[int, ...]) -> bool:
 
 def _fold(node: Node, step: Step) -> dict[Tensor, NDArray[Any]]:
     """The integers that a node makes of shapes and constants, such as the sizes for a RESHAPE."""
-    if not all(each.dtype.name in ("int32", "int64") for each in node.outputs):
+    are_sizes = step.fold and all(math.prod(each.shape) <= _MOST_SIZES for each in step.reads)
+    if not (are_sizes or all(each.dtype.name in ("int32", "int64") for each in node.outputs)):
         return {}
     # SHAPE reads no value, and so any will do.
     known = [np.empty(0) if node.name == "SHAPE" else each._known for each in step.reads]
     operands = [value[None] for value in known if value is not None]
     if len(operands) < len(known):
         return {}
-    made = by_tensor(node, step, (step.fold or step.run)(*operands))
+    with np.errstate(all="ignore"):
+        made = by_tensor(node, step, (step.fold or step.run)(*operands))
     return {tensor: value[0, ...] for tensor, value in made.items()}
 
 
@@ -152,6 +155,7 @@ class Program:
         for original in stored.nodes:
             operands = tuple(each and tensors[each.index] for each in original.operands)
             node = replace(original, operands=operands, stored=original)
+            node = replace(node, earlier=current(node.earlier))
             if any(map(_is_pending, operands)) and not _lack(self.dialect, node):
                 continue
             try:
@@ -276,9 +280,9 @@ def _enlarged(tensor: Tensor, first: int) -> tuple[int, ...]:
 class Programs:
     """A model's programs: one for the sizes in its file, and those for the last few others."""
 
-    def __init__(self, model: Stored) -> None:
+    def __init__(self, model: Stored, graph: Graph | None = None) -> None:
         dialect = dialect_named(model.dialect)
-        stored = dialect.read(model)
+        stored = graph or dialect.read(model)
         self.graph, self.match, self.dialect = stored, model.match, dialect
 
         @functools.lru_cache(_KEPT_PROGRAMS)

@@ -16,9 +16,8 @@ from clquant._runtime._results import Operator
 BYTES = ("int8", "uint8")
 CODES = (*BYTES, "int16")
 
-# Products and quotients of two scales then stay normal in float32, and shifts stay below 31.
-_SCALE_LIMIT = 2.0**60
-_RATIO_LIMIT = 2.0**29
+_LEAST_SCALE, _GREATEST_SCALE = 2.0**-149, float(np.finfo(np.float32).max)
+_RATIO_LIMIT = 2.0**29  # shifts then stay below 31
 
 
 class Coding(NamedTuple):
@@ -51,8 +50,8 @@ def codes(
 
 def one_scale(value: Any, what: str) -> np.float32:
     number = value if type(value) is float else _arguments.finite_number(value, what)
-    if not 1 / _SCALE_LIMIT <= number <= _SCALE_LIMIT:
-        raise ValueError(f"{what} must be positive, from 2**-60 to 2**60, not {value}")
+    if not _LEAST_SCALE <= number <= _GREATEST_SCALE:
+        raise ValueError(f"{what} must be positive, and within float32's range, not {value}")
     return np.float32(number)
 
 

@@ -59,6 +59,11 @@ def nearest(x: Any) -> Any:
     return np.trunc(np.float64(x) + np.copysign(0.5, x))
 
 
+def _times_inverse(values: Any, out: Coding) -> Any:
+    """The least scales have no inverse."""
+    return values * (_F(1) / out.scale) if out.scale > 2**-128 else values / out.scale
+
+
 def _in_256ths(centred: Integers, ratio: np.float32) -> Any:
     return times(centred, round(256 * float(ratio)), 8)
 
@@ -91,7 +96,7 @@ def _hard_swish(centred: Integers, x: Coding, out: Coding) -> Any:
 
 
 def _in_floats(floats: Any, activation: Activation, out: Coding, xnnpack: bool) -> Any:
-    name, inverse = activation.name, _F(1) / out.scale
+    name = activation.name
     usual = name in ("logistic", "tanh", "elu") and activation == Activation(name)
     delegated = xnnpack and usual and (name, out.dtype) != ("elu", "uint8")
     if delegated and name == "logistic":
@@ -99,8 +104,8 @@ def _in_floats(floats: Any, activation: Activation, out: Coding, xnnpack: bool) 
     else:
         values = FLOAT_FUNCTIONS[name](floats, _F(activation.a or 0), _F(activation.b or 0))
     if delegated:
-        return np.rint(values * inverse + _F(out.zero_point))
-    return nearest(values * inverse) + out.zero_point
+        return np.rint(_times_inverse(values, out) + _F(out.zero_point))
+    return nearest(_times_inverse(values, out)) + out.zero_point
 
 
 @functools.lru_cache(maxsize=256)
@@ -142,6 +147,6 @@ def rescaling_table(x: Coding, out: Coding, xnnpack: bool) -> NDArray[Any]:
 
 
 def joining_table(x: Coding, out: Coding) -> NDArray[Any]:
-    ratio = x.scale * (_F(1) / out.scale)
+    ratio = _times_inverse(x.scale, out)
     floats = every_code(x.dtype).astype(_F) * ratio - _F(x.zero_point) * ratio
     return as_table(nearest(floats) + out.zero_point, out.dtype)

@@ -6,6 +6,7 @@ stores it. An operator that only moves values needs no rule, since all kernels a
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -46,7 +47,7 @@ def _unary(node: Node) -> bool:
 
 
 def _elu(node: Node) -> bool:
-    return _unary(node) and node.input().dtype == np.int8
+    return _unary(node) and node.input().dtype != np.uint8
 
 
 def _quantize(node: Node) -> bool:
@@ -78,7 +79,7 @@ def _max_pool(node: Node) -> bool:
     )
 
 
-def _mean(node: Node) -> bool:
+def _reduction(node: Node) -> bool:
     axes = node.input(1).data
     if axes is None or axes.dtype != np.int32:
         return False
@@ -97,6 +98,10 @@ def _has_usable_constants(node: Node) -> bool:
     weights, bias = node.input(1), node.optional(2)
     if weights.dtype == np.uint8 and weights.axis:
         return False
+    return _is_usable_bias(bias)
+
+
+def _is_usable_bias(bias: Tensor | None) -> bool:
     if bias is None or bias.dtype == np.float32:
         return True
     is_quantized = _has_normal_scales(bias) and bias.axis == 0 and not bias.zero_points.any()
@@ -127,21 +132,59 @@ def _convolution(node: Node) -> bool:
     return _has_normal_scales(weights) and x.dtype == weights.dtype and divides
 
 
+def _transpose_conv(node: Node) -> bool:
+    weights, x, bias = node.input(1), node.input(2), node.optional(3)
+    if node.input(0).data is None or not all(_has_axes(each, 4, 4) for each in (x, node.output)):
+        return False
+    strides = node.options["StrideH"], node.options["StrideW"]
+    has_gaps = any(map(operator.lt, weights.shape[1:3], strides))
+    if has_gaps and not node.options["Padding"]:
+        return False
+    has_bias = bias is None or (_has_axes(bias, 1, 1) and _is_usable_bias(bias))
+    return has_bias and _has_normal_scales(weights) and weights.axis == 0
+
+
+def _batch_matmul(node: Node) -> bool:
+    a, b = node.input(0), node.input(1)
+    if b.dtype != np.int8 or min(len(a.shape), len(b.shape)) < 2 or not _has_normal_scales(b):
+        return False
+    is_along_columns = b.scales.size == 1 or b.axis == len(b.shape) - 1 - node.options["AdjY"]
+    return bool(is_along_columns and not b.zero_points.any())
+
+
+def _resize(node: Node) -> bool:
+    has_images = all(_has_axes(each, 4, 4) for each in (node.input(), node.output))
+    return has_images and node.input(1).data is not None
+
+
+def _on_floats(node: Node) -> bool:
+    is_static = node.name != "PRELU" or node.input(1).data is not None
+    return is_static and all(each.dtype == np.float32 and _has_axes(each) for each in node.inputs)
+
+
+_ONLY_ON_FLOATS = """ABS CEIL COS DIV EXP FLOOR GELU HARD_SWISH LOG MAXIMUM MINIMUM NEG PRELU
+RELU RELU6 RELU_N1_TO_1 ROUND RSQRT SIN SOFTMAX SQRT SQUARE SQUARED_DIFFERENCE"""
+
 _RULES: dict[str, Callable[[Node], bool]] = {
+    **dict.fromkeys(_ONLY_ON_FLOATS.split(), _on_floats),
+    **dict.fromkeys(("MEAN", "REDUCE_MAX", "REDUCE_MIN", "SUM"), _reduction),
     **dict.fromkeys(("ADD", "MUL", "SUB"), _binary),
     **dict.fromkeys(("CONV_2D", "DEPTHWISE_CONV_2D"), _convolution),
     **dict.fromkeys(("DEQUANTIZE", "LOGISTIC", "TANH"), _unary),
+    "BATCH_MATMUL": _batch_matmul,
     "ELU": _elu,
     "FULLY_CONNECTED": _fully_connected,
     "LEAKY_RELU": _leaky_relu,
     "MAX_POOL_2D": _max_pool,
-    "MEAN": _mean,
     "QUANTIZE": _quantize,
+    "RESIZE_BILINEAR": _resize,
     "STRIDED_SLICE": _strided_slice,
+    "TRANSPOSE_CONV": _transpose_conv,
 }
 
 
 def takes(node: Node) -> bool:
     if node.name not in _RULES:
         return False
-    return _is_plain(node.input()) and _is_plain(node.output) and _RULES[node.name](node)
+    x = node.input(2 if node.name == "TRANSPOSE_CONV" else 0)
+    return _is_plain(x) and _is_plain(node.output) and _RULES[node.name](node)

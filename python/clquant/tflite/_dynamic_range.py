@@ -27,6 +27,8 @@ def _arithmetic(node: Node, kernels: Kernels) -> _Arithmetic:
     if node.name == "DEPTHWISE_CONV_2D":
         order = "scales_first" if kernels == "reference" else "weight_first_in_fours"
         return _Arithmetic("asymmetric", order)
+    if node.name == "TRANSPOSE_CONV":
+        return _Arithmetic("asymmetric", "weight_first")
     if node.name == "FULLY_CONNECTED":
         asymmetric = node.options["AsymmetricQuantizeInputs"]
         return _Arithmetic("asymmetric" if asymmetric else "symmetric", "scales_first")

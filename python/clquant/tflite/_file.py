@@ -7,12 +7,14 @@ import inspect
 import math
 import struct
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clquant._models._graph import Graph, Node, Tensor
+from clquant.tflite import _resources
 
 _SCHEMA_VERSION = 3
 _TYPES = {"float16", "float32", "float64", "bool"}
@@ -82,12 +84,16 @@ class _Reader:
         """The first subgraph. Only operators of control flow reach the others."""
         if self._model.Version() != _SCHEMA_VERSION:
             raise ValueError(f"its schema has version {self._model.Version()}")
-        main = _at(_tables(self._model, "Subgraphs"), 0, "subgraph")
+        return _resources.resolved(self._subgraph(0), self._subgraph)
+
+    def _subgraph(self, place: int) -> Graph:
+        main = _at(_tables(self._model, "Subgraphs"), place, "subgraph")
         operators = _tables(main, "Operators")
         unwritten = _indexes(operators, "Inputs") - _indexes(operators, "Outputs")
         unwritten -= _indexes([main], "Inputs")
+        aliases = self._signatures_names(place)
         tensors = tuple(
-            self._tensor(index, table, index in unwritten)
+            replace(self._tensor(index, table, index in unwritten), _aliases=tuple(aliases[index]))
             for index, table in enumerate(_tables(main, "Tensors"))
         )
 
@@ -110,6 +116,15 @@ class _Reader:
             for index, table in enumerate(operators)
         )
         return Graph(tensors, nodes, listed(main, "Inputs"), listed(main, "Outputs"))
+
+    def _signatures_names(self, place: int) -> defaultdict[int, list[str]]:
+        """What a subgraph's signatures call its inputs and outputs, by their indexes."""
+        names = defaultdict(list)
+        for signature in _tables(self._model, "SignatureDefs"):
+            ends = _tables(signature, "Inputs") + _tables(signature, "Outputs")
+            for end in ends if signature.SubgraphIndex() == place else ():
+                names[end.TensorIndex()].append((end.Name() or b"").decode(errors="replace"))
+        return names
 
     def _buffer(self, table: Any) -> NDArray[Any]:
         if table.Offset() > 1:  # a large model keeps its data after the flatbuffer

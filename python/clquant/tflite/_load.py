@@ -8,20 +8,22 @@ from clquant._models._dialect import Dialect, Stored
 from clquant._models._graph import Node
 from clquant._models._model import Model, content_and_source, loaded
 from clquant._models._steps import Step
-from clquant.tflite import _arithmetic, _delegate, _file, _movement, _products, _recurrent
-
-OPERATORS = _arithmetic.OPERATORS | _movement.OPERATORS | _products.OPERATORS | _recurrent.OPERATORS
+from clquant.tflite import _delegate, _file, _resources
+from clquant.tflite._operators import OPERATORS, within_range
+from clquant.tflite._steps import Kernels
 
 
 def _lack(node: Node) -> str | None:
+    if node.name in _resources.NAMES and not (node.optional(0) and node.input()._flaw is None):
+        return "its variable must be given a constant by one CALL_ONCE, ahead of all uses"
     return None if node.name in OPERATORS else "this operator is not implemented"
 
 
 def _prepare(node: Node, match: str) -> Step:
-    if match == "reference":
-        return OPERATORS[node.name](node, "reference")
-    is_delegated = _delegate.takes(node.stored or node)
-    return OPERATORS[node.name](node, "xnnpack" if is_delegated else "optimized")
+    kernels: Kernels = "reference"
+    if match != "reference":
+        kernels = "xnnpack" if _delegate.takes(node.stored or node) else "optimized"
+    return OPERATORS[node.name](within_range(node), kernels)
 
 
 DIALECT = Dialect(

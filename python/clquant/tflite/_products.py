@@ -17,20 +17,19 @@ from clquant._ops.epilogue import Requantize, requantize
 from clquant._runtime._array import Array
 from clquant.nn._fixed_point import shortened, split, times
 from clquant.tflite._dynamic_range import dynamic_range_step
-from clquant.tflite._steps import Clamp, Kernels, Prepare, fused_clamp, in_groups
+from clquant.tflite._steps import SATURATING, Clamp, Kernels, Prepare, fused_clamp, in_groups
 from clquant.tflite._sums import Sums
 
-_INT32 = 2  # among the schema's types
+INT32 = 2  # among the schema's types
 
 
-def _scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) -> NDArray[Any]:
+def output_scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kernels) -> NDArray[Any]:
     """input * weight / output, which the delegate forms in float32 and the others in float64."""
     dtype = np.float32 if kernels == "xnnpack" else np.float64
-    product = np.multiply(weight_scales, node.input().scale, dtype=dtype)
-    scales = np.divide(product, node.output.scale, dtype=dtype)
-    if not np.all(scales < 2**30):
-        raise ValueError(f"its scales multiply sums by {scales.max()}, which is out of range")
-    return np.asarray(scales)
+    with np.errstate(over="ignore", under="ignore"):
+        product = np.multiply(weight_scales, node.input().scale, dtype=dtype)
+        scales = np.divide(product, node.output.scale, dtype=dtype)
+    return np.asarray(np.minimum(scales, dtype(SATURATING)))
 
 
 def _sum_bits(node: Node, kernels: Kernels) -> int:
@@ -44,7 +43,7 @@ def _sum_bits(node: Node, kernels: Kernels) -> int:
     declared = node.options["QuantizedBiasType"]
     is_optimized = kernels == "optimized" and node.name == "FULLY_CONNECTED"
     has_zero_point = node.input(1).zero_points.any()
-    return 32 if declared == _INT32 or (is_optimized and not (declared or has_zero_point)) else 64
+    return 32 if declared == INT32 or (is_optimized and not (declared or has_zero_point)) else 64
 
 
 def _int16_rounding(node: Node, kernels: Kernels, bits: int) -> str:
@@ -88,7 +87,7 @@ def _single_is_float64(scale: float, steps: range) -> bool:
     return np.array_equal(times(sums, multiplier, 31 - shift), whole + np.trunc(2 * fractions))
 
 
-def _stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
+def output_stage(output: Tensor, scales: NDArray[Any], rounding: str, clamp: Clamp) -> Requantize:
     scaling: dict[str, Any]
     if rounding in ("half_even", "float64"):
         # A stage takes no scale of 0. The least normal one also rounds every sum to 0.
@@ -107,7 +106,7 @@ def _to_codes(
     node: Node, sums: Sums, kernels: Kernels, **operands: Any
 ) -> Callable[[Array], Array]:
     rounding = _rounding(node, kernels, sums.bits)
-    scales, clamp = _scales(node, sums.weight_scales, kernels), fused_clamp(node, kernels)
+    scales, clamp = output_scales(node, sums.weight_scales, kernels), fused_clamp(node, kernels)
     output = node.output
     steps = range(clamp.low - output.zero_point, clamp.high - output.zero_point + 1)
     if (
@@ -117,10 +116,12 @@ def _to_codes(
     ):
         rounding = "single"  # which is faster, and fuses further
     if rounding != "double_up_in_eights":
-        return functools.partial(sums, output=_stage(output, scales, rounding, clamp), **operands)
+        return functools.partial(
+            sums, output=output_stage(output, scales, rounding, clamp), **operands
+        )
 
     def for_channels(cut: slice, grouped: bool) -> Callable[[Array], Array]:
-        stage = _stage(output, scales[cut], "double_up" if grouped else "double", clamp)
+        stage = output_stage(output, scales[cut], "double_up" if grouped else "double", clamp)
         return lambda acc: requantize(acc, stage)
 
     to_codes = in_groups(len(scales), 8, for_channels)

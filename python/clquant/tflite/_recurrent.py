@@ -125,17 +125,19 @@ def _sequence_lstm(node: Node, kernels: Kernels) -> Step:
     def swapped(values: Array) -> Array:
         return nn.transpose(values, (0, 2, 1, 3)) if node.options["TimeMajor"] else values
 
-    def run(values: Array) -> list[Array]:
+    def run(values: Array, *earlier: Array) -> list[Array]:
         sequences = swapped(values)
         count, each, time, features = sequences.shape
-        outputs, last = lstm(sequences.reshape(count * each, time, features), return_state=True)
+        rows = sequences.reshape(count * each, time, features)
+        before: Any = tuple(x.reshape(len(rows), math.prod(x.shape[1:]) // each) for x in earlier)
+        outputs, last = lstm(rows, before or None, return_state=True)
         return [
             swapped(outputs.reshape(count, each, *outputs.shape[1:])),
             last.output.reshape(count, *state.shape),
             last.cell.reshape(count, *cell.shape),
         ]
 
-    return Step([x], run, states=[state, cell])
+    return Step([x, *node.earlier], run, states=[state, cell])
 
 
 OPERATORS: dict[str, Prepare] = {"UNIDIRECTIONAL_SEQUENCE_LSTM": _sequence_lstm}
