@@ -54,8 +54,8 @@ def test_a_mobile_network(random, match):
     assert_like_litert_on_random_inputs(random, mobile_network(26, blocks, [48, 10]), match)
 
 
-@pytest.mark.parametrize(("scale", "nodes"), [(7.3, 1), (8.0, 2)])
-def test_float64_rounding_is_an_output_stage_if_no_sum_can_tell(scale, nodes):
+@pytest.mark.parametrize(("scale", "rounding"), [(7.3, "single"), (8.0, "float64")])
+def test_float64_rounding_gives_way_to_a_faster_one_if_no_sum_can_tell(scale, rounding):
     """With a power of two, negative sums fall on ties."""
     x, y = Tensor((256, 1), np.int8, 1.0), Tensor((256, 9), np.int8, scale, 3)
     bias = constant(np.arange(-1024, 1025, 256, np.int32), 1.0)
@@ -64,7 +64,7 @@ def test_float64_rounding_is_an_output_stage_if_no_sum_can_tell(scale, nodes):
     model, ramp = tflite.load(content), np.arange(-128, 128, dtype=np.int8)[:, None]
     assert_same(model(ramp), run(content, ramp)[0])
     [graph] = model._runner.kept.values()
-    assert len(graph.recording.labels()) == nodes
+    assert [node.arguments["rounding"] for node in graph.recording.nodes] == [rounding]
 
 
 @pytest.mark.parametrize("limits", [{"GRAPHS": 2}, {"LARGE_GRAPHS": 2, "BYTES": 1}])
