@@ -57,6 +57,13 @@ def mixtral():
     return transformers.MixtralForCausalLM(config), {"input_ids": IDS}
 
 
+def gemma():
+    """Its embedding has a scale that is not saved, and that transformers fills in."""
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 1, "num_key_value_heads": 1}
+    config = transformers.GemmaConfig(vocab_size=20, head_dim=32, **SIZES, **sizes)
+    return transformers.GemmaForCausalLM(config), {"input_ids": IDS}
+
+
 def whisper():
     both = {"layers": 1, "attention_heads": 2, "ffn_dim": 32}
     sizes = {f"{side}_{key}": each for side in ("encoder", "decoder") for key, each in both.items()}
@@ -69,7 +76,7 @@ def whisper():
 
 
 @pytest.mark.filterwarnings("error:the values of", "ignore:.*MixtralTopKRouter")
-@pytest.mark.parametrize("make", [mixtral, whisper])
+@pytest.mark.parametrize("make", [mixtral, gemma, whisper])
 def test_a_whole_model_saves_and_loads(make, tmp_path):
     model, batch = make()
     quantized = quantize_model(model.eval(), kinds="all")

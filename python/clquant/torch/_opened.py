@@ -63,7 +63,6 @@ class Opened(nn.Module):
     _tensors: ClassVar[tuple[str, ...]]
     """The float module's, which its children take over."""
     _made_of: ClassVar[tuple[type[Opened], type[nn.Module]]]
-    _is_hf_initialized = True  # or transformers would draw the weights that it has given up
     _name: str
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -95,6 +94,10 @@ class Opened(nn.Module):
         made._modules.pop("parametrizations", None)
         made._load_state_dict_pre_hooks.clear()  # as weight_norm's, for keys that are gone
         made._name = name
+        # transformers would draw the weights that it has given up. But while it loads a model it
+        # must still fill any other tensor, such as the scale of Gemma's embedding.
+        if all(each is None for each in (made._parameters | made._buffers).values()):
+            vars(made)["_is_hf_initialized"] = True
         with torch.inference_mode(False), torch.enable_grad():  # parts keep `requires_grad`
             made._open(module, wanted)
         for key, child in made._modules.items():
