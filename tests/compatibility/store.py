@@ -17,7 +17,7 @@ from pathlib import Path
 import clquant as clq
 import numpy as np
 import torch
-from clquant.torch import layer_errors
+from clquant.torch import layer_errors, summary
 
 from tests.compatibility import samples, surface, torch_samples
 from tests.support import RELEASES, stand_in_driver
@@ -52,9 +52,11 @@ def named_pickles():
 def store_pickles(folder):
     model = torch_samples.quantized_model()
     errors = layer_errors(torch_samples.float_model(), model, [torch_samples.X])
-    values = samples.values() | {"torch.LayerErrors": errors}
+    values = samples.values() | {"torch.Summary": summary(model), "torch.LayerErrors": errors}
     contents = {"names": named_pickles(), "values": samples.pickled(values)}
     (folder / "pickles.xz").write_bytes(lzma.compress(pickle.dumps(contents, 4)))
+    kinds = torch_samples.model_of_kinds()
+    torch.save((kinds, torch_samples.exact_outputs(kinds)), folder / "kinds.pt")
     torch.save(model, folder / "model.pt")
     torch.save(model.state_dict(), folder / "state_dict.pt")
     (folder / "model_output.json").write_text(json.dumps(model(torch_samples.X).tolist()) + "\n")

@@ -79,6 +79,17 @@ def test_a_saved_torch_model(release):
     assert other(X).tolist() == expected
 
 
+@pytest.mark.parametrize("release", [each for each in RELEASES if each.id != "0.1.0"])
+def test_a_saved_model_of_other_kinds(release):
+    torch = pytest.importorskip("torch")
+    from tests.compatibility.torch_samples import exact_outputs, model_of_kinds
+
+    model, expected = torch.load(release / "kinds.pt", weights_only=False)
+    other = model_of_kinds(offset=5)
+    other.load_state_dict(model.state_dict())
+    assert exact_outputs(model) == exact_outputs(other) == expected
+
+
 @pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize("with_metadata", [True, False])
 def test_a_torch_state(release, with_metadata):
