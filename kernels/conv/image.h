@@ -24,6 +24,19 @@ INLINE receptive_field receptive_field_of(const geometry *shape, int pixel) {
     return found;
 }
 
+INLINE receptive_field field_after(const geometry *shape, receptive_field own) {
+    const int2 last = (shape->outputs - 1) * shape->stride - shape->before;
+    if (own.corner.y != last.y) {
+        own.corner.y += shape->stride.y;
+    } else if (own.corner.x != last.x) {
+        own.corner = (int2)(own.corner.x + shape->stride.x, -shape->before.y);
+    } else {
+        own.image++;
+        own.corner = -shape->before;
+    }
+    return own;
+}
+
 INLINE bool is_within(int2 place, int2 size) {
     return (uint)place.x < (uint)size.x && (uint)place.y < (uint)size.y;
 }

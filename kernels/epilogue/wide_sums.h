@@ -88,14 +88,21 @@ INLINE bool fit_int32(const epilogue *stage, const column_terms *columns, intv h
            (stage->spare_bits < 32 && all_negative((estimate - 32765) & (-32768 - estimate)));
 }
 
-/* Most sums do fit int32, where a CPU's stage is several times as fast. */
-INLINE results results_of_planes(const epilogue *stage, const row_terms *row,
-                                 const column_terms *columns, intv high, intv low, long count) {
-    if (ON_CPU && sizeof(STORED(RESULT)) < 8 && fit_int32(stage, columns, high, low)) {
+/* Most sums do fit int32, where a stage is several times as fast. */
+INLINE results results_by_size(const epilogue *stage, const row_terms *row,
+                               const column_terms *columns, intv high, intv low, long count) {
+    if (sizeof(STORED(RESULT)) < 8 && fit_int32(stage, columns, high, low)) {
         const uintv wrapping = (AS(uint)(high) << 8) + AS(uint)(low);
         return results_of(stage, row, columns, AS(int)(wrapping), count);
     }
     return wide_results_of(stage, row, columns, joined_planes(high, low));
+}
+
+/* A GPU's product unrolls its epilogue, where a branch would cost more than it saves. */
+INLINE results results_of_planes(const epilogue *stage, const row_terms *row,
+                                 const column_terms *columns, intv high, intv low, long count) {
+    return ON_CPU ? results_by_size(stage, row, columns, high, low, count)
+                  : wide_results_of(stage, row, columns, joined_planes(high, low));
 }
 
 INLINE void finish_planes(const epilogue *stage, const row_terms *row, const column_terms *columns,

@@ -84,19 +84,11 @@ typedef struct {
 INLINE void find_im2col_rows(im2col_row *im2col, const product *job, const geometry *shape, tile at,
                              int rows) {
     receptive_field own = receptive_field_of(shape, at.row / PLANES);
-    const int2 last = (shape->outputs - 1) * shape->stride - shape->before;
     for (int row = 0; row < rows; row += PLANES) {
         im2col[row].pixel =
             job->a + pixel_index(own.image, own.corner, shape->size) * job->a_depth * PLANES;
         im2col[row].corner = own.corner;
-        if (own.corner.y != last.y) {
-            own.corner.y += shape->stride.y;
-        } else if (own.corner.x != last.x) {
-            own.corner = (int2)(own.corner.x + shape->stride.x, -shape->before.y);
-        } else {
-            own.image++;
-            own.corner = -shape->before;
-        }
+        own = field_after(shape, own);
     }
 }
 

@@ -7,6 +7,8 @@
 #include "quantize/amax_across_groups.h"
 #include "quantize/kept_row.h"
 
+#define GREATEST_CODE (sizeof(STORED(CODE)) == 2 ? SHRT_MAX : 127)
+
 KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, scales),
            INPUT(float, smoothing), PARAMETER(fixed_scale), OUTPUT(uint, amax), long width,
            STREAMS) {
@@ -42,8 +44,8 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, s
                                       TENSOR(smoothing), width, scratch + GROUP);
         }
         const float greatest = as_float(fixed || seeks ? bits : TENSOR(amax)[seg.row]);
-        const float scale =
-            fixed ? value_at_float(PARAMETER_OF(fixed_scale), 0) : divide(greatest, 127.0f);
+        const float scale = fixed ? value_at_float(PARAMETER_OF(fixed_scale), 0)
+                                  : divide(greatest, (float)GREATEST_CODE);
         if (!fixed && leads(seg) && seg.begin == 0) TENSOR(scales)[seg.row] = scale;
 
         const float factor = BY_RECIPROCAL ? divide(127.0f, greatest) : scale;
@@ -52,8 +54,9 @@ KERNEL run(INPUT(STORED(FLOAT), x), OUTPUT(STORED(CODE), codes), OUTPUT(float, s
         } else {
             give_up_body(&walk);
         }
-        const int high = fixed || (scale > 0.0f && as_uint(scale) < INFINITY_BITS) ? 127 : 0;
-        const int low = fixed ? -128 : -high;
+        const int high =
+            fixed || (scale > 0.0f && as_uint(scale) < INFINITY_BITS) ? GREATEST_CODE : 0;
+        const int low = -high - fixed;
         FOR_EACH_EDGE (at, count, walk) {
             const floatv floats =
                 load_smoothed(row.x, row.divisors, at, min((long)count, readable - at));

@@ -123,9 +123,25 @@ def test_float64_rounds_twice():
         ((2, 5, 5, 48), (70, 1, 1, 48), {}),
         ((1, 6, 6, 34), (36, 3, 3, 17), {"padding": "same", "groups": 2}),
         ((2, 9, 8, 20), (20, 3, 3, 1), {"padding": "same", "groups": 20}),
+        (
+            (2, 30, 40, 35),
+            (35, 2, 5, 1),
+            {"padding": 3, "groups": 35, "stride": (1, 2), "dilation": (3, 1), "w_zero_point": 9},
+        ),
+        ((1, 7, 6, 6), (9, 3, 3, 2), {"padding": "same", "groups": 3}),
         ((1, 3, 3, 3700), (2, 3, 3, 3700), {"padding": 1}),
     ],
-    ids=["dense", "first", "asymmetric", "pointwise", "groups", "depthwise", "deep"],
+    ids=[
+        "dense",
+        "first",
+        "asymmetric",
+        "pointwise",
+        "groups",
+        "depthwise",
+        "dilated",
+        "narrow",
+        "deep",
+    ],
 )
 def test_convolutions(random, image, filters, options):
     x, w = codes(random, image, np.int16), codes(random, filters, np.int8)

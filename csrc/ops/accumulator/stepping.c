@@ -1,5 +1,6 @@
 #include "ops/accumulator/stepping.h"
 
+#include "ops/matmul/int16.h"
 #include "ops/matmul/weights.h"
 #include "plan/copy.h"
 #include "plan/segments.h"
@@ -74,6 +75,7 @@ static bool plan_in_pairs(clq_plan *plan, clq_product *product) {
 
 bool clq_plan_accumulated_product(clq_plan *plan, const clq_accumulator *accumulator,
                                   clq_product product) {
+    if (product.output.wide_bits) return clq_plan_any_product(plan, &product);
     if (accumulator->summing == CLQ_IN_PAIRS) return plan_in_pairs(plan, &product);
     const clq_output output = product.output;
     return clq_begin_accumulation(plan, accumulator, &product.output) &&

@@ -1,13 +1,27 @@
 #include "ops/conv/convolution.h"
 #include "plan/copy.h"
-#include "plan/segments.h"
+#include "plan/streams.h"
 
-enum { NARROW = 16 };
+enum { NARROW = 16, MOST_TAPS = 32 };
 
 bool clq_suits_direct(const clq_convolution *convolution) {
     const int64_t inputs = convolution->w.shape.size[3];
     return inputs == 0 || (convolution->groups > 1 &&
                            clq_min(inputs, convolution->filters / convolution->groups) < NARROW);
+}
+
+/* The pixels that an item of kernels/conv/wide_depthwise.cl takes, or 0 if that does not suit. */
+static int strip_of(const clq_plan *plan, const clq_convolution *convolution) {
+    enum { CPU_STRIP = 32, GPU_STRIP = 16 };
+    const int64_t channels = convolution->x.shape.size[3];
+    if (convolution->x.dtype != CLQ_INT16 || convolution->groups != channels ||
+        convolution->filters != channels || clq_convolution_depth(convolution) > MOST_TAPS) {
+        return 0;
+    }
+    if (clq_plans_for_cpu(plan)) return CPU_STRIP;
+    const int64_t vectors =
+        clq_shape_count(&convolution->pixels) * channels / clq_natural_lanes(plan);
+    return (int)clq_max(clq_min(vectors / clq_resident_items(plan), GPU_STRIP), 1);
 }
 
 bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution *convolution) {
@@ -23,12 +37,23 @@ bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution 
     clq_pass_tensor(launch, &convolution->x);
     clq_pass_tensor(launch, &w);
     clq_pass_image(launch, convolution);
+    const int32_t strips[2] = {strip_of(plan, convolution),
+                               (int32_t)clq_shape_count(&convolution->pixels)};
+    if (strips[0]) {
+        launch->path = "conv/wide_depthwise.cl";
+        clq_define(launch, "MOST_TAPS", MOST_TAPS);
+        clq_define_known(plan, launch, "TAPS", (int)clq_convolution_depth(convolution));
+        clq_pass(launch, strips, sizeof strips);
+        return true;
+    }
     clq_pass(launch, group, sizeof group);
     clq_pass_long(launch, convolution->x.shape.size[3]);
     return true;
 }
 
 bool clq_plan_direct(clq_plan *plan, const clq_launch *launch, const clq_convolution *convolution) {
-    return clq_plan_vectors(plan, launch, clq_shape_count(&convolution->pixels),
+    const int strip = (int)clq_max(strip_of(plan, convolution), 1);
+    return clq_plan_vectors(plan, launch,
+                            clq_divide_up(clq_shape_count(&convolution->pixels), strip),
                             convolution->filters);
 }

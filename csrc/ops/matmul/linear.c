@@ -19,6 +19,7 @@ enum {
     STAGE_OPTIONS = CLQ_LINEAR_STAGE_OPTIONS,
     ACCUMULATOR = STAGE_OPTIONS + CLQ_STAGE_OPTION_COUNT,
     ROTATION = ACCUMULATOR + CLQ_ACCUMULATOR_OPTION_COUNT,
+    WIDE_INPUTS,
 };
 enum { MATCH_ONE, MATCH_TFLITE };
 static const char *const MATCHES[] = {"one", "tflite", NULL};
@@ -82,16 +83,21 @@ bool clq_plan_linear_codes(clq_plan *plan, clq_tensor *operands, bool as_tflite,
     *row_scale = operands[CLQ_LINEAR_INPUT_SCALE];
     how.fixed_scale = row_scale;
     const bool ignores_rows =
-        !how.smoothing && codes->dtype == CLQ_INT8 && clq_count(codes) == clq_count(x);
+        !how.smoothing && codes->dtype != CLQ_FLOAT32 && clq_count(codes) == clq_count(x);
     return ignores_rows ? clq_plan_quantize_tensor(plan, x, row_scale, codes)
                         : clq_plan_quantize_rows(plan, x, &how, codes, NULL);
+}
+
+static clq_dtype code_type(const clq_arguments *arguments) {
+    return arguments->options[WIDE_INPUTS].integer ? CLQ_INT16 : CLQ_INT8;
 }
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     return clq_check_linear(arguments->operands, &arguments->options[STAGE_OPTIONS], &results[0],
                             status) &&
            clq_check_rotation(&arguments->options[ROTATION], status) &&
-           clq_check_accumulator(&arguments->options[ACCUMULATOR], &results[0].dtype, status);
+           clq_check_sums(code_type(arguments), &(clq_tensor){0}, &arguments->options[ACCUMULATOR],
+                          &results[0].dtype, status);
 }
 
 /* As a grouped layer with one group, whose scale is the stage's. That gives the same bits. */
@@ -125,7 +131,8 @@ static bool has_gemv_form(const clq_plan *plan, const clq_product *product) {
     const clq_output *output = &product->output;
     const bool by_column =
         zero_point->buffer && clq_is_dense(zero_point) && clq_count(zero_point) == output->columns;
-    return has_columns(plan, product) && product->b.shape.size[0] <= INT32_MAX / (128 * 255) &&
+    return !output->wide_bits && has_columns(plan, product) &&
+           product->b.shape.size[0] <= INT32_MAX / (128 * 255) &&
            clq_dtypes[output->result.dtype].kind == 'f' && (by_column || !clq_is_given(zero_point));
 }
 
@@ -154,7 +161,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         .output = clq_linear_output(operands, &arguments->options[STAGE_OPTIONS], &results[0]),
     };
     const clq_shape codes = clq_shape_with(&product.output.rows, product.b.shape.size[0]);
-    product.a = clq_tensor_of(CLQ_INT8, &codes);
+    product.a = clq_tensor_of(code_type(arguments), &codes);
+    product.output.wide_bits = clq_wide_bits(product.a.dtype, &arguments->options[ACCUMULATOR]);
     const bool as_tflite = arguments->options[MATCH].integer == MATCH_TFLITE;
     if (!as_tflite && accumulator.summing <= CLQ_AS_INT32 && has_gemv_form(plan, &product)) {
         const clq_gemv gemv = as_gemv(operands, &product.output);
@@ -184,7 +192,8 @@ const clq_operator clq_op_linear = {
                 CLQ_INTEGER_OPTION("sums_fit"),
                 CLQ_STAGE_OPTIONS,
                 CLQ_ACCUMULATOR_OPTIONS,
-                CLQ_INTEGER_OPTION("rotation")},
+                CLQ_INTEGER_OPTION("rotation"),
+                CLQ_INTEGER_OPTION("wide_inputs")},
     .variants = &clq_product_variants,
     .check = check,
     .plan = plan_call,

@@ -3,7 +3,6 @@
 #include "ops/accumulator/stepping.h"
 #include "ops/chain/dense.h"
 #include "ops/common/checks.h"
-#include "ops/matmul/int16.h"
 
 enum { A, B, A_ZERO_POINT, B_ZERO_POINT, BIAS, STAGE, POST = STAGE + CLQ_STAGE_OPERAND_COUNT };
 enum { RESIDUAL = POST + CLQ_POST_RESIDUAL };
@@ -77,9 +76,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     if (!clq_plan_residual(plan, &arguments->operands[RESIDUAL])) return false;
     const clq_accumulator accumulator = accumulator_of(arguments);
-    clq_product product = product_of(arguments, results);
-    return product.output.wide_bits ? clq_plan_any_product(plan, &product)
-                                    : clq_plan_accumulated_product(plan, &accumulator, product);
+    return clq_plan_accumulated_product(plan, &accumulator, product_of(arguments, results));
 }
 
 static void narrow(clq_arguments *arguments, clq_window *window) {

@@ -27,7 +27,8 @@ bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *s
                               const clq_tensor *codes) {
     const clq_channels whole = {.outer = 1, .channels = 1, .inner = clq_count(x)};
     clq_tensor no_zero_point = {0};
-    clq_launch launch = launch_of(x, codes, CLQ_HALF_EVEN, INT8_MIN, INT8_MAX);
+    const int high = codes->dtype == CLQ_INT16 ? INT16_MAX : INT8_MAX;
+    clq_launch launch = launch_of(x, codes, CLQ_HALF_EVEN, -high - 1, high);
     return clq_plan_channels(plan, &launch, &whole, scale, &no_zero_point, x, codes);
 }
 

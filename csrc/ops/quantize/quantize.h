@@ -7,7 +7,7 @@
 typedef enum { CLQ_HALF_EVEN, CLQ_HALF_AWAY } clq_rounding;
 extern const char *const clq_roundings[];
 
-/* One scale, no zero point, ties to even and all of int8's range. */
+/* One scale, no zero point, ties to even and all of int8's or int16's range. */
 bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *scale,
                               const clq_tensor *codes);
 
@@ -18,8 +18,8 @@ typedef struct {
     const clq_tensor *fixed_scale; /* a placed single value in place of each row's own, or NULL */
 } clq_row_quantizing;
 
-/* `codes` are int8 or float32, and their rows may be longer than x's: zeros fill them. `scales` is
- * NULL with a fixed scale. */
+/* `codes` are int8, int16 or float32, and their rows may be longer than x's: zeros fill them.
+ * `scales` is NULL with a fixed scale. */
 bool clq_plan_quantize_rows(clq_plan *plan, const clq_tensor *x, const clq_row_quantizing *how,
                             const clq_tensor *codes, const clq_tensor *scales);
 

@@ -75,7 +75,10 @@ def _in_the_rounding(evidence: Evidence) -> Iterator[Fault]:
         ("truncation", "float32 truncate", "the float32 product is rounded toward zero"),
     ]
     for ties in ("half_even", "half_away"):
-        kinds.append(("float64_product", f"float64 {ties}", f"{ties} rounds a float64 product"))
+        description = f"{ties} rounds a float64 product"
+        if ties == "half_away":
+            description += ', as Requantize(rounding="float64") does'
+        kinds.append(("float64_product", f"float64 {ties}", description))
         if evidence.zero_point:
             description = f"the zero point is added in float32 before {ties} rounds"
             kinds.append(("early_zero_point", f"offset {ties}", description))

@@ -9,6 +9,17 @@ from clquant._formats._format import Format, FormatLike, as_format
 from clquant._runtime import _arguments
 
 
+def _int16_inputs(*, static: bool) -> Format:
+    """Only a layer's inputs can have this format, so no public call makes it."""
+    narrow, wide = Format("int8", per_tensor=static), Format.__new__(Format)
+    element = narrow.element._replace(
+        name="int16", dtype="int16", held_as="int16", bits=16, low=-32768, high=32767
+    )
+    vars(wide).update(vars(narrow), name="int16", element=element, _given={})
+    vars(wide)["_core_arguments"] = wide._encoding("x")
+    return wide
+
+
 def _checked_group_size(group_size: object, per_tensor: bool, label: str) -> int:
     size = _arguments.whole_number(group_size, f"{label}: group_size")
     if size < 1:
@@ -68,7 +79,9 @@ def input_format(label: str, inputs: FormatLike, *, static: bool) -> Format | No
                 "they are. Leave out one of the two"
             )
         return None
-    others = '"float" for inputs of any float type that stay as they are, '
+    if isinstance(inputs, str) and inputs == "int16":
+        return _int16_inputs(static=static)
+    others = '"float" for inputs of any float type that stay as they are, "int16", '
     format = _format_of(inputs, f"{label}: inputs", others)._for_inputs()
     if not static or format._two_level:
         return format

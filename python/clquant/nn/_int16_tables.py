@@ -59,7 +59,7 @@ def _logistic_samples() -> Integers:
     here, middle, after = (
         65536 / (1 + np.exp(-(np.arange(256) + part) / 24)) for part in (0, 0.5, 1)
     )
-    samples = np.rint(here - ((here + after) / 2 - middle) / 2).astype(np.int64)
+    samples: Integers = np.rint(here - ((here + after) / 2 - middle) / 2).astype(np.int64)
     samples[-1] = 65535
     return samples
 

@@ -27,7 +27,7 @@ from clquant.reference._hadamard import hadamard
 from clquant.reference._matmul import matmul
 from clquant.reference._operator import Values, documented_as, float32
 from clquant.reference._overflows import accumulator_bits, count_overflows
-from clquant.reference._quantize import choose_params, quantize, quantize_rows
+from clquant.reference._quantize import choose_params, quantize, quantize_rows, row_codes
 
 __all__ = ["Linear"]
 
@@ -133,9 +133,17 @@ class Linear(LinearBase):
             bound += 132 * 2.0**-13 * values @ np.maximum(weight, _least_normal(self.encoded)).T
         return np.asarray(bound)
 
+    def _wide_codes_of(self, x: Values) -> tuple[Values, Values]:
+        if self.input_scale is not None:
+            return quantize(x, self.input_scale, dtype=np.int16), float32(self.input_scale)
+        scales = np.abs(x).max(axis=-1, initial=0) / np.float32(32767)
+        return row_codes(x / scales[..., None], scales, "half_even", np.int16), scales
+
     def _codes_of(self, x: Values) -> tuple[Values, Values]:
         """They are less their zero point, and each row has a scale."""
         inputs = self._recipe.inputs
+        if self._recipe.has_wide_inputs:
+            return self._wide_codes_of(x)
         if inputs is not None and not self._recipe.input_name:
             parts = encode(x, inputs, global_scale=self.input_scale)._parts
             codes = parts.codes.astype(np.int16) - inputs.element.middle

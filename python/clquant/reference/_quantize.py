@@ -131,9 +131,10 @@ def dequantize(
     return (steps * _spread(float32(scale), q.shape, axis, group_size)).astype(float_type(dtype))
 
 
-def row_codes(steps: Values, scales: Values, rounding: str) -> Values:
+def row_codes(steps: Values, scales: Values, rounding: str, dtype: Any = np.int8) -> Values:
+    most = np.iinfo(dtype).max
     usable = ((scales > 0) & np.isfinite(scales))[..., None]
-    return np.where(usable, np.clip(rounded(steps, rounding), -127, 127), 0).astype(np.int8)
+    return np.where(usable, np.clip(rounded(steps, rounding), -most, most), 0).astype(dtype)
 
 
 @reference_giving[Callable[..., QuantizedRows[np.ndarray]]].of(device.quantize_rows)

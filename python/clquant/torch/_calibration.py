@@ -75,9 +75,13 @@ def _static_scale(recipe: Recipe, calibrator: clq.Calibrator) -> Any:
     assert inputs is not None
     bits = inputs.element.bits if inputs.element.kind == "integer" else 8
     scale, _ = calibrator.choose_params(
-        str(recipe.method), percentile=recipe.percentile, bits=bits, symmetric=True
+        str(recipe.method),
+        percentile=recipe.percentile,
+        dtype="int16" if bits > 8 else "int8",
+        bits=bits,
+        symmetric=True,
     )
-    if input_name(inputs, static=True):
+    if bits > 8 or input_name(inputs, static=True):
         return scale
     parts = clq.encode(np.full(1, scale * (2 ** (bits - 1) - 1), np.float32), inputs)._parts
     if parts.global_scale is not None:

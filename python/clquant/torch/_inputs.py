@@ -6,6 +6,7 @@ It smooths and rotates x, which gives the *prepared* input, and then rounds that
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,7 +35,18 @@ def pulled_back(rows: torch.Tensor, recipe: Recipe) -> torch.Tensor:
     return smoothed(rotated(rows, recipe.rotation, inverse=True), recipe.smoothing)
 
 
+def _on_wide_codes(values: torch.Tensor, scale: Any) -> torch.Tensor:
+    rows = _gpus.operand_of(values.reshape(-1, values.shape[-1]))
+    sharing: dict[str, Any] = {"axis": 0} if scale is None else {}
+    if scale is None:
+        scale, _ = clq.choose_params(rows, dtype=np.int16, symmetric=True, **sharing)
+    codes = clq.quantize(rows, scale, dtype=np.int16, **sharing)
+    return _gpus.tensor_of(clq.dequantize(codes, scale, **sharing)).reshape(values.shape)
+
+
 def _on_codes(values: torch.Tensor, recipe: Recipe) -> torch.Tensor:
+    if recipe.has_wide_inputs:
+        return _on_wide_codes(values, recipe.input_scale)
     operand, scale = _gpus.operand_of(values), recipe.input_scale
     assert recipe.inputs is not None
     if recipe.input_name and scale is not None:  # which also has the code -128
@@ -64,7 +76,8 @@ def clipped(values: torch.Tensor, recipe: Recipe) -> torch.Tensor:
     assert recipe.inputs is not None
     assert recipe.input_scale is not None
     floats, scale = near(values).float(), float(recipe.input_scale)
-    low, high = (-128, 127) if recipe.input_name else _ends(recipe.inputs, scale)
-    if recipe.input_name:
+    element = recipe.inputs.element
+    low, high = (element.low, element.high) if recipe.input_word else _ends(recipe.inputs, scale)
+    if recipe.input_word:
         floats = (floats / floats.new_full((), scale)).round()
     return ((floats < low) | (floats > high)).to(values.device)

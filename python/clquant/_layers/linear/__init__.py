@@ -38,7 +38,8 @@ class Linear(LinearBase, Layer):
         `Format` has its own `group_size`, `symmetric` and `per_tensor`.
     inputs : str or Format, default "int8"
         The format that each call gives x. "int8" quantizes each row with its own scale, or with
-        `input_scale` if that is given. "float" leaves x as it is.
+        `input_scale` if that is given. "int16" does the same in 16 bits, for integer weights with
+        no groups. "float" leaves x as it is.
     group_size : int, optional
         How many neighbouring inputs of an output share a scale. The last group may be short. By
         default that is the format's own number, or else all of them.

@@ -368,8 +368,8 @@ class LinearBase(abc.ABC):
 
     @property
     def inputs(self) -> str | Format:
-        """What a call multiplies the weight by: x's "float" values, "int8" codes or a `Format`."""
-        return self._recipe.input_name or self._recipe.inputs or "float"
+        """What a call multiplies the weight by: "float", "int8", "int16" or a `Format`."""
+        return self._recipe.input_word or self._recipe.inputs or "float"
 
     @property
     def group_size(self) -> int | None:

@@ -121,7 +121,7 @@ def _header(recipe: Recipe) -> dict[str, str]:
     settings = _Settings(
         shape=list(recipe.shape),
         weights=weights.element.name if has_keywords(weights) else weights._keywords(),
-        inputs=recipe.input_name or (inputs._keywords() if inputs else "float"),
+        inputs=recipe.input_word or (inputs._keywords() if inputs else "float"),
         group_size=weights.group_size,
         symmetric=weights.symmetric,
         per_tensor=weights.per_tensor,

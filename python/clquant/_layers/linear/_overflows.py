@@ -26,6 +26,8 @@ def input_range(recipe: Recipe, label: str) -> tuple[int, int]:
             f"{label}: this layer ({recipe.summary()}) sums floats. Integer sums need integer "
             'weights without float offsets, and inputs such as "int8" or "int4"'
         )
+    if recipe.has_wide_inputs:
+        raise TypeError(f'{label}: it takes inputs of 8 bits at most, not inputs="int16"')
     inputs = recipe.inputs
     most = inputs.element.high - inputs.element.middle
     # Only a row's own amax, mapped to the greatest code, keeps it from the least one.

@@ -52,6 +52,15 @@ class Recipe:
     def input_name(self) -> str | None:
         return input_name(self.inputs, static=self.input_scale is not None)
 
+    @property
+    def has_wide_inputs(self) -> bool:
+        return self.inputs is not None and self.inputs.element.bits == 16
+
+    @property
+    def input_word(self) -> str | None:
+        """The keyword's value, if the inputs need no `Format`."""
+        return "int16" if self.has_wide_inputs else self.input_name
+
     @functools.cached_property
     def version(self) -> int:
         """That of its file, which is the first that can hold it."""
@@ -81,7 +90,7 @@ class Recipe:
         if inputs is None or not self.has_whole_weights or self.follows_gemm:
             return False
         by_row = inputs.group_size is None and inputs.symmetric and inputs.scale_dtype == "float32"
-        return by_row and inputs.element.name in INTEGERS
+        return by_row and (self.has_wide_inputs or inputs.element.name in INTEGERS)
 
     @property
     def packs_scales(self) -> bool:
@@ -92,9 +101,9 @@ class Recipe:
 
     @functools.cached_property
     def is_plain(self) -> bool:
-        """Whether its product is `matmul`'s: of bytes, with one sum for each result."""
+        """Whether its product is `matmul`'s: of whole bytes, with one sum for each result."""
         weights, accumulator = self.weights, self.accumulator
-        return (
+        return self.has_wide_inputs or (
             self.multiplies_codes
             and not (isinstance(accumulator, Accumulator) and accumulator.bits > 32)
             and (weights.group_size, weights.element.held_as) == (None, "int8")
@@ -110,7 +119,12 @@ class Recipe:
     @property
     def takes_row_codes(self) -> bool:
         """Whether it is `quantize_rows` and then a `matmul` that needs no guard."""
-        is_dynamic = self.input_scale is None and self.smoothing is None and not self.rotation
+        is_dynamic = (
+            self.input_name == "int8"
+            and self.input_scale is None
+            and self.smoothing is None
+            and not self.rotation
+        )
         return self.is_plain and is_dynamic and self.is_short and self.accumulator is None
 
     @property
@@ -125,7 +139,7 @@ class Recipe:
         if self.rotation:
             options["rotation"] = ROTATIONS[self.rotation]
         if self.is_plain:
-            return options
+            return options | {"wide_inputs": self.has_wide_inputs or None}
         options |= self.weights._options("weight")
         if self.weights.group_rows > 1:
             options["weight_group_rows"] = self.weights.group_rows
@@ -172,7 +186,7 @@ class Recipe:
         if self.inputs:
             words.append("dynamic" if self.input_scale is None else "static")
         words.append(
-            short_name(self.inputs) if self.inputs and not self.input_name else str(self.input_name)
+            short_name(self.inputs) if self.inputs and not self.input_word else str(self.input_word)
         )
         phrases = [
             f"{self.shape[1]} -> {self.shape[0]}",
@@ -214,6 +228,21 @@ def checked_bias(
     return None if bias is None else _along(_arguments.floats(bias, what), shape, 0, what)
 
 
+def _check_wide_inputs(recipe: Recipe, accumulator: object, label: str) -> None:
+    weights = recipe.weights
+    is_whole = recipe.has_whole_weights and weights.element.name in INTEGERS
+    if not is_whole or weights.group_size is not None or recipe.permutation is not None:
+        raise ValueError(
+            f'{label}: inputs="int16" needs integer weights with no groups, float offsets or '
+            'permutation. Leave those out, or use inputs="float"'
+        )
+    if not isinstance(accumulator, Accumulator | None):
+        raise TypeError(
+            f'{label}: the sums of inputs="int16" are exact integers, so accumulator must be None '
+            f"or a clq.Accumulator that wraps, not {accumulator!r:.60}"
+        )
+
+
 def checked_recipe(
     label: str,
     shape: tuple[int, ...],
@@ -243,6 +272,8 @@ def checked_recipe(
         what = f"{label}: permutation"
         order = _own(checked_permutation(host_array(permutation, what), matrix[1], what))
     recipe = Recipe(matrix, weights, of_input, activation, biases, static_scale, divisors, order)
+    if recipe.has_wide_inputs:
+        _check_wide_inputs(recipe, accumulator, label)
     sums = checked_accumulator(
         accumulator, of_input, weights, label, of_integers=recipe.multiplies_codes
     )

@@ -16,6 +16,8 @@ def rows_call(weight: DeviceWeight, indexes: Any, dtype: str, **others: Any) -> 
     arguments: dict[str, Any] = {name: weight.views.get(name) for name in _PARTS}
     arguments |= {"indexes": indexes, "weights": weight.arguments["weights"], "dtype": dtype}
     arguments |= format._options("weight") | {"weight_match": format.match}
+    if recipe.is_plain:
+        arguments["weight_element"] = "int8"
     if recipe.packs_scales:
         arguments["weight_scale_dtype"] = format.scale_dtype
     if format.element.kind == "integer":

@@ -48,7 +48,12 @@ def _kept(values: NDArray[Any] | Array, shape: tuple[int, ...]) -> Array:
 def _proof(recipe: Recipe, codes: Array, zero_points: NDArray[Any] | Array) -> dict[str, int]:
     """Tells the core if no input can make a sum overflow, where the sizes alone do not show that.
     A call then needs no guard, and does not wait."""
-    if not recipe.is_plain or recipe.is_short or recipe.accumulator is not None:
+    if (
+        not recipe.is_plain
+        or recipe.is_short
+        or recipe.has_wide_inputs
+        or recipe.accumulator is not None
+    ):
         return {}
     steps = codes.numpy() - np.asarray(zero_points, np.int16).reshape(-1, 1)
     up, down = (np.maximum(each, 0).sum(1, dtype=np.int64) for each in (steps, -steps))
