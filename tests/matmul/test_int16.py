@@ -87,6 +87,13 @@ def test_a_fused_stage_on_sums_that_fit_int32_or_not(random, bits):
         assert len(np.unique(result)) > 20
 
 
+def test_more_tiles_than_run_at_once(random):
+    m, n = (2501, 3000) if clq.current_context().device.kind == "gpu" else (1101, 300)
+    a, b = codes(random, (m, 656), np.int16), clq.pack(codes(random, (656, n), np.int8))
+    assert_as_reference("matmul", a, b, output=stage_for(random, n))
+    assert_as_reference("matmul", a, b)
+
+
 def test_a_fused_stage_to_floats(random):
     a, b = codes(random, (2, 41, 900), np.int16), codes(random, (2, 900, 70), np.int8)
     stage = clq.Dequantize(

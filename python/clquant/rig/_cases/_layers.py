@@ -19,6 +19,7 @@ _RECIPES: dict[str, dict[str, Any]] = {
     "uint3-asymmetric": {"weights": "uint3", "group_size": 128, "symmetric": False},
     "int4-float": {"weights": "int4", "group_size": 128, "inputs": "float"},
     "int8-float": {"inputs": "float"},
+    "int8-int16": {"inputs": "int16"},
 }
 
 

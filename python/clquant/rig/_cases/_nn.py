@@ -37,6 +37,21 @@ def _arithmetic() -> Iterator[Case]:
         yield d.case(x=d.codes((19, 67)), x_scale=0.05, match=match, libm=not first, quick=first)
 
 
+def _int16() -> Iterator[Case]:
+    scales: dict[str, Any] = {"a_scale": 0.03, "b_scale": 0.02, "out_scale": 0.05}
+    d = Draw("nn.add", "int16")
+    yield d.case(a=d.codes(_IMAGE, "int16"), b=d.codes(37, "int16"), **scales)
+    options: dict[str, dict[str, Any]] = {
+        "average_pool2d": {"size": (2, 3), "padding": "same"},
+        "mean": {"axis": (1, 2), "out_scale": 0.7},
+        "rescale": {**_SOURCE, **_TARGET},
+        "softmax": {"x_scale": 1e-4, "libm": True},
+    }
+    for op, keywords in options.items():
+        d = Draw(f"nn.{op}", "int16")
+        yield d.case(x=d.codes(_IMAGE, "int16"), **keywords)
+
+
 def _tables() -> Iterator[Case]:
     for name, shape in {"one": (1,), "tails": _IMAGE}.items():
         d = Draw("nn.lookup", name)
@@ -73,4 +88,4 @@ def _windows_and_layouts() -> Iterator[Case]:
     yield d.case(arrays=(d.codes((7, 37)), d.codes((5, 37))), x_scales=(0.03, 0.1), **_TARGET)
 
 
-MAKERS = (_arithmetic, _tables, _windows_and_layouts)
+MAKERS = (_arithmetic, _int16, _tables, _windows_and_layouts)

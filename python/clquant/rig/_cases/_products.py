@@ -55,6 +55,9 @@ def _matmul() -> Iterator[Case]:
     d = Draw("matmul", "dequantize")
     stage = make("Dequantize", scale=d.scales(n), row_scale=d.scales(m), bias=d.floats(n))
     yield d.case(a=d.codes((m, k)), b=d.codes((k, n)), output=stage)
+    for dtype in ("int8", "int16"):
+        d = Draw("matmul", "int16", dtype)
+        yield d.case(a=d.extreme_codes((m, k), "int16"), b=d.extreme_codes((k, n), dtype))
 
 
 def _sums_and_packing() -> Iterator[Case]:
@@ -133,6 +136,12 @@ def _conv2d() -> Iterator[Case]:
             x, w = d.codes(image), d.codes(filters)
             stage = requantizing(d, count, (-13, -9), zero_point=-3)
             yield d.case(x=x, w=w, x_zero_point=-5, output=stage, **geometry)
+    for name in ("3x3", "depthwise"):
+        d, (image, filters, geometry) = Draw("conv2d", name, "int16"), forms[name]
+        stage = requantizing(d, filters[0], (-17, -14), dtype="int16", rounding="single")
+        bias = d.sums(filters[0]).astype("int64") * 2
+        x, w = d.codes(image, "int16"), d.codes(filters)
+        yield d.case(x=x, w=w, x_zero_point=-300, bias=bias, output=stage, **geometry)
     d = Draw("conv2d", "nchw")
     yield d.case(x=d.codes((2, 19, 7, 9)), w=d.codes((17, 19, 3, 3), "uint8"), layout="nchw")
     d = Draw("conv2d", "winograd")
