@@ -32,7 +32,7 @@ CHECKS = {"GL06", "GL07", "GL08", "SS01", "SS06", "RT01", "RT03", "YD01"}
 PARAMETER_CHECKS = {"PR01", "PR02", "PR04", "PR07", "PR10"}
 # A user gets these from a function and never calls them, so their parameters are private.
 NOT_CONSTRUCTED = {"Array", "Comparison", "Device", "Event", "Model", "Packed", "Plan", "Tuning"}
-NOT_CONSTRUCTED |= {"Graph"}
+NOT_CONSTRUCTED |= {"Checkpoint", "Graph"}
 NOT_CONSTRUCTED |= {f"Quantized{kind}" for kind in ("Attention", "Conv", "Embedding", "Experts")}
 
 

@@ -20,7 +20,7 @@ PYTHON_LAYERS = [
     {"reference", "_moved"},
     "_explain",
     "__init__",
-    "_models",
+    {"_models", "checkpoints"},
     {"onnx", "tflite", "torch", "rig"},
     "__main__",
 ]

@@ -1,7 +1,4 @@
-"""A layer as torch tensors: those of its file, and a `recipe` that holds the file's text.
-
-docs/guides/torch.md describes the form, which saved models depend on.
-"""
+"""A layer as torch tensors: those of its file, and a `recipe` that holds the file's text."""
 
 from __future__ import annotations
 
@@ -14,13 +11,12 @@ import torch
 from numpy.typing import NDArray
 
 import clquant as clq
-from clquant._layers.linear import _files
+from clquant._layers.linear import _files, _state
 from clquant._layers.linear._base import LinearBase
 
 Layer: TypeAlias = LinearBase
 Tensors: TypeAlias = Mapping[str, torch.Tensor]
-RECIPE = "recipe"
-_HEADER = ("format", "format_version")
+RECIPE = _state.RECIPE
 
 
 class Form(NamedTuple):
@@ -29,10 +25,7 @@ class Form(NamedTuple):
 
 
 def description_of(layer: Layer) -> dict[str, Any]:
-    """What `recipe` holds, as JSON. It is the same for all layers that can share a state."""
-    header = _files._header(layer._recipe)
-    names = sorted(_files._forms(layer._recipe))
-    return {**header, RECIPE: json.loads(header[RECIPE]), "tensors": names}
+    return _state.description_of(layer._recipe)
 
 
 def check_input(x: torch.Tensor, size: int, name: str) -> None:
@@ -78,18 +71,7 @@ def _array(tensor: object, name: str, label: str) -> NDArray[Any]:
 
 
 def description_in(tensors: Tensors, label: str) -> dict[str, Any]:
-    text = _array(tensors[RECIPE], RECIPE, label)
-    try:
-        description = json.loads(text.tobytes())
-        header = {name: str(description[name]) for name in _HEADER}
-    except (ValueError, TypeError, KeyError, RecursionError):
-        raise ValueError(f"{label} is damaged: its recipe cannot be read") from None
-    _files._check_format(header, label)
-    if not isinstance(description.get(RECIPE), dict) or not isinstance(
-        description.get("tensors"), list
-    ):
-        raise ValueError(f"{label} is damaged: its recipe is incomplete")
-    return dict(description)
+    return _state.description_in(_array(tensors[RECIPE], RECIPE, label).tobytes(), label)
 
 
 def layer_from(
@@ -99,11 +81,7 @@ def layer_from(
     if absent := [name for name in description["tensors"] if name not in tensors]:
         raise ValueError(f"{label} lacks {', '.join(map(str, absent))}")
     arrays = {name: _array(tensors[name], name, label) for name in description["tensors"]}
-    text = json.dumps(description[RECIPE])
-    # A state's values may be changed, as any module's may, so it carries no checksum of its own.
-    metadata = {name: str(description[name]) for name in _HEADER}
-    metadata |= {RECIPE: text, "crc32": _files._checksum(arrays, text)}
-    restored = _files.restored(_files.Stored(arrays, metadata), label)
+    restored = _state.restored(description, arrays, label)
     if isinstance(like, clq.Linear):
         return clq.Linear._of(*restored, like._placed().arguments["variant"], like.context)
     return (clq.Linear if like is None else type(like))._of(*restored, None, None)

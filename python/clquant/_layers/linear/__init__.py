@@ -112,6 +112,13 @@ class Linear(LinearBase, Layer):
             self._weight = weight = weight.placed()
         return weight
 
+    def _without_bias(self) -> Linear:
+        """It shares this layer's memory."""
+        layer, weight = Linear.__new__(Linear), self._placed().without_bias()
+        layer._recipe = weight.recipe
+        layer._hold(weight)
+        return layer
+
     @property
     def variant(self) -> str:
         """The variant that it runs unless it is tuned, of those in `clq.variants(layer)`."""

@@ -133,8 +133,8 @@ def _by_block(values: NDArray[Any], recipe: Recipe, what: str, *, may_be_one: bo
 def _check_values(weight: HostWeight, format: Format, label: str) -> None:
     """An `Encoded` may hold what a layer's kernels do not decode."""
     values, scale = format.element.values(), weight.global_scale
-    if format.element.kind == "float" and (wrong := ~np.isfinite(values)[weight.codes]).any():
-        found = _first(wrong, values[weight.codes])
+    if any((weight.codes == code).any() for code in np.flatnonzero(~np.isfinite(values)).tolist()):
+        found = _first(~np.isfinite(values)[weight.codes], values[weight.codes])
         raise ValueError(f"{label}: codes must be finite, but holds {found}")
     if scale is not None and format.match == "compressed-tensors" and not scale:
         raise ValueError(f"{label}: global_scale divides in {format!r}, so it must not be 0")

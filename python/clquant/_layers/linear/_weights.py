@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import math
 import threading
 from typing import Any
@@ -203,6 +204,12 @@ class DeviceWeight:
         """The weight that lies in other memory of its context, in the same form."""
         other = copy.copy(self)
         other._use(views)
+        return other
+
+    def without_bias(self) -> DeviceWeight:
+        other = copy.copy(self)
+        other.recipe = dataclasses.replace(self.recipe, bias=None)
+        other._use({name: each for name, each in self.views.items() if name != "float_bias"})
         return other
 
     def size_of(self, name: str) -> int:

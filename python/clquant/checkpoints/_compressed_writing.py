@@ -1,0 +1,151 @@
+"""Layers as the config and the tensors of compressed-tensors."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import clquant as clq
+from clquant._base import _dtypes
+from clquant._layers.linear._base import LinearBase
+from clquant._layers.linear._host_weight import scale_bytes
+from clquant._layers.linear._recipe import Recipe
+from clquant.checkpoints._bits import packed
+from clquant.checkpoints._compressed_formats import LIBRARY, settings_of
+from clquant.checkpoints._scheme import E4M3
+
+# A recipe that has any other field is refused, so that a new one is never dropped.
+_HELD = ("shape", "weights", "inputs", "bias", "input_scale", "least_version")
+_CURES = {"smoothing": ' (method="awq" leaves none with fold_scales=True)'}
+
+
+def _layout(recipe: Recipe) -> str:
+    weights, element = recipe.weights, recipe.weights.element
+    if element.kind == "integer":
+        is_bytes = element.bits == 8 and recipe.inputs is not None
+        return "int-quantized" if is_bytes or weights.group_rows > 1 else "pack-quantized"
+    if weights._two_level:
+        return "nvfp4-pack-quantized"
+    if element.bits < 8:
+        return f"mxfp{element.bits}-pack-quantized"
+    is_mx = "scale_dtype" in settings_of(weights, "weights")
+    return "mxfp8-quantized" if is_mx else "float-quantized"
+
+
+def _input_settings(inputs: clq.Format, *, is_static: bool) -> dict[str, Any]:
+    settings = settings_of(inputs, "inputs")
+    if inputs.rounding != "half_even":
+        raise ValueError(f"inputs with rounding={inputs.rounding!r}")
+    if not inputs._two_level:
+        return settings | {"dynamic": not is_static}
+    if not is_static:
+        raise ValueError('NVFP4 inputs without a static scale, which input_scale="minmax" gives')
+    return settings | {"dynamic": "local"}
+
+
+def group_of(recipe: Recipe) -> dict[str, Any]:
+    """One of `config_groups`, less its targets. The ValueError says what the format lacks."""
+    for field in dataclasses.fields(recipe):
+        if field.name not in _HELD and getattr(recipe, field.name) is not None:
+            raise ValueError(f"a layer's {field.name}{_CURES.get(field.name, '')}")
+    inputs, size = recipe.inputs, recipe.shape[1]
+    is_static = recipe.input_scale is not None
+    group = {
+        "weights": settings_of(recipe.weights, "weights"),
+        "input_activations": inputs and _input_settings(inputs, is_static=is_static),
+        "output_activations": None,
+    }
+    for format in (recipe.weights, inputs):
+        if format and format.group_size and format.group_rows == 1 and size % format.group_size:
+            raise ValueError(f"a short last group, as {size} inputs in {format.group_size}s leave")
+    return group | {"format": _layout(recipe)}
+
+
+def config_of(
+    groups: Mapping[str, dict[str, Any]],
+    floats: Iterable[str],
+    in_files: Mapping[str, str],
+) -> dict[str, Any]:
+    """`groups` has each layer's `group_of`, and `floats` names the other linear modules.
+
+    transformers looks for a module's name in the model, and vLLM for that in the files.
+    """
+
+    def both(names: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(e for name in names for e in (name, in_files.get(name, name))))
+
+    members: dict[str, list[str]] = {}
+    for name, group in groups.items():
+        members.setdefault(json.dumps(group), []).append(name)
+    commonest, *rest = sorted(members.values(), key=len, reverse=True)
+    listed = [{"targets": ["Linear"], **groups[commonest[0]]}]
+    listed += [{"targets": both(names), **groups[names[0]]} for names in rest]
+    layouts = {each["format"] for each in listed}
+    return {
+        "quant_method": LIBRARY,
+        "format": layouts.pop() if len(layouts) == 1 else "mixed-precision",
+        "quantization_status": "compressed",
+        "config_groups": {f"group_{i}": each for i, each in enumerate(listed)},
+        "ignore": both(floats),
+    }
+
+
+def _narrowed(values: NDArray[np.float32], dtype: str) -> NDArray[Any]:
+    """In the model's type, as llm-compressor stores them, unless that would round one."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(_dtypes.named(dtype))
+    return narrow if np.array_equal(narrow.astype(np.float32), values) else values
+
+
+def _divisor(scale: Any, format: clq.Format) -> NDArray[np.float32]:
+    """NVFP4's global scale, which multiplies elsewhere."""
+    scales = np.array(scale, np.float32).reshape(1)
+    return scales if format.match == LIBRARY else np.float32(1) / scales
+
+
+def _integers(
+    codes: NDArray[Any], format: clq.Format, *, is_packed: bool
+) -> NDArray[np.int8] | NDArray[np.int32]:
+    element, data = format.element, codes.view(np.uint8)
+    if is_packed:
+        return packed(data - np.uint8(element.low % 256), element.bits, "int32")
+    return (data - np.uint8(element.middle)).view(np.int8)
+
+
+def tensors_of(layer: LinearBase, dtype: str) -> dict[str, NDArray[Any]]:
+    """For a layer that `group_of` accepts, in a model whose floats are of `dtype`."""
+    recipe, weight = layer._recipe, layer._on_host()
+    weights, layout = recipe.weights, _layout(recipe)
+    own = np.s_[0] if weights.per_tensor else np.s_[:]
+    tensors = {"weight_scale": _narrowed(weight.scales[own], dtype)}
+    if layout.startswith("mx"):
+        tensors["weight_scale"] = scale_bytes(weight.scales, _dtypes.E8M0)
+    if weights._two_level:
+        tensors["weight_scale"] = scale_bytes(weight.scales, E4M3).view(_dtypes.named(E4M3))
+        tensors["weight_global_scale"] = _divisor(weight.global_scale, weights)
+    if layout == "pack-quantized":
+        tensors["weight_packed"] = _integers(weight.codes, weights, is_packed=True)
+        tensors["weight_shape"] = np.array(recipe.shape, np.int64)
+    elif layout == "int-quantized":
+        tensors["weight"] = _integers(weight.codes, weights, is_packed=False)
+    elif weights.element.bits < 8:
+        tensors["weight_packed"] = packed(weight.codes, weights.element.bits, "uint8")
+    else:
+        tensors["weight"] = weight.codes.view(_dtypes.named(E4M3))
+    if not weights.symmetric:
+        is_packed = layout == "pack-quantized" and not weights.per_tensor
+        zero_points = _integers(weight.zero_points[own].T, weights, is_packed=is_packed)
+        tensors["weight_zero_point"] = zero_points.T
+    if recipe.inputs and recipe.input_scale is not None:
+        if recipe.inputs._two_level:
+            tensors["input_global_scale"] = _divisor(recipe.input_scale, recipe.inputs)
+        else:
+            tensors["input_scale"] = _narrowed(recipe.input_scale.reshape(1), dtype)
+    if recipe.bias is not None:
+        tensors["bias"] = _narrowed(recipe.bias, dtype)
+    return {name: np.array(each, order="C") for name, each in tensors.items()}
