@@ -17,7 +17,7 @@ from pathlib import Path
 import clquant as clq
 import numpy as np
 import torch
-from clquant.torch import layer_errors, summary
+from clquant.torch import layer_errors, save, summary
 
 from tests.compatibility import samples, surface, torch_samples
 from tests.support import RELEASES, stand_in_driver
@@ -59,6 +59,7 @@ def store_pickles(folder):
     torch.save((kinds, torch_samples.exact_outputs(kinds)), folder / "kinds.pt")
     torch.save(model, folder / "model.pt")
     torch.save(model.state_dict(), folder / "state_dict.pt")
+    save(model, folder / "folder")
     (folder / "model_output.json").write_text(json.dumps(model(torch_samples.X).tolist()) + "\n")
 
 

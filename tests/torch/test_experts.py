@@ -86,9 +86,7 @@ def test_a_whole_model_saves_and_loads(make, tmp_path):
     loaded, report = type(model).from_pretrained(tmp_path, output_loading_info=True)
     assert not any(report.values())
     assert torch.equal(loaded(**batch).logits, quantized(**batch).logits)
-    assert [e.recipe for e in summary(loaded).values()] == [
-        e.recipe for e in summary(quantized).values()
-    ]
+    assert summary(loaded) == summary(quantized)
 
 
 @pytest.mark.filterwarnings("ignore:.*narrow groups")

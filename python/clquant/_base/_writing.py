@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -50,3 +53,60 @@ def check_folder(folder: Path) -> None:
 def check_file(path: Path) -> None:
     """Raises unless `write_whole` could write it, once its folder is made."""
     check_folder(_target(path).parent)
+
+
+def _moved(moves: list[tuple[Path, Path]]) -> None:
+    """All of them, or none."""
+    try:
+        for source, target in moves:
+            source.rename(target)
+    except BaseException:
+        for source, target in reversed(moves):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.rename(source)
+        raise
+
+
+def _take_in(draft: Path, folder: Path, outdated: str, last: str) -> None:
+    new = sorted(draft.iterdir(), key=lambda each: each.name == last)
+    for each in new:
+        _target(folder / each.name)
+        with each.open("rb+") as file:
+            os.fsync(file.fileno())
+    names = {each.name for each in new}
+    old = [
+        each for each in folder.iterdir() if each.name in names or re.fullmatch(outdated, each.name)
+    ]
+    old.sort(key=lambda each: each.name != last)
+    aside = Path(tempfile.mkdtemp(".replaced", ".", folder))
+    try:
+        _moved(
+            [(each, aside / each.name) for each in old]
+            + [(each, folder / each.name) for each in new]
+        )
+    except BaseException:
+        with contextlib.suppress(OSError):  # it is not empty if a file could not be put back
+            aside.rmdir()
+        raise
+    shutil.rmtree(aside, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def whole_folder(folder: Path, outdated: str, last: str) -> Iterator[Path]:
+    """Gives a draft, whose files enter the folder together once all are written.
+
+    They replace those of their names, and those whose names match `outdated`. The file `last`
+    leaves first and enters last, so that a kill cannot leave it beside another save's files.
+    """
+    check_folder(folder)
+    made = [each for each in (folder.absolute(), *folder.absolute().parents) if not each.exists()]
+    draft = folder / f".{uuid.uuid4().hex}.partial"
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        _take_in(draft, folder, outdated, last)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        for each in made:
+            with contextlib.suppress(OSError):  # it is not empty if the save has succeeded
+                each.rmdir()

@@ -17,9 +17,11 @@ from clquant.torch._embedding import QuantizedEmbedding  # noqa: E402
 from clquant.torch._errors import LayerError, LayerErrors, layer_errors  # noqa: E402
 from clquant.torch._experts import QuantizedExperts  # noqa: E402
 from clquant.torch._freezing import freeze  # noqa: E402
+from clquant.torch._load import load  # noqa: E402
 from clquant.torch._module import QuantizedLinear  # noqa: E402
 from clquant.torch._overflows import LayerOverflow, LayerOverflows, layer_overflows  # noqa: E402
 from clquant.torch._quantize import quantize_model  # noqa: E402
+from clquant.torch._save import save  # noqa: E402
 from clquant.torch._summary import ModuleSummary, Summary, summary  # noqa: E402
 from clquant.torch._trainable import TrainableLinear  # noqa: E402
 
@@ -45,7 +47,9 @@ __all__ = [
     "layer_effects",
     "layer_errors",
     "layer_overflows",
+    "load",
     "quantize_model",
     "quantized_cache",
+    "save",
     "summary",
 ]

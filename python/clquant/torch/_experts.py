@@ -71,7 +71,7 @@ class QuantizedExperts(Opened):
             weights = weights.mT if module.is_transposed else weights
             biases = tensor_of(module, f"{stack}_proj_bias") if module.has_bias else None
             parts = {stack: slice(None)}
-            if stack == "gate_up" and any(name.startswith("gate.") for name in wanted):
+            if stack == "gate_up" and any(name.startswith(("gate.", "up.")) for name in wanted):
                 half = weights.shape[1] // 2
                 parts = {"gate": slice(half), "up": slice(half, None)}
                 if not self.is_concatenated:

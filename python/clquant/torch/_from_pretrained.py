@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -16,44 +16,51 @@ from transformers.quantizers.auto import register_quantization_config, register_
 from transformers.quantizers.base import HfQuantizer
 from transformers.utils.quantization_config import QuantizationConfigMixin
 
+from clquant.checkpoints._contents import blamed_on
+from clquant.checkpoints._own import METHOD, check_version
 from clquant.torch import _gpus, _opening, _replacing, _stored
 from clquant.torch._floats import linear_kinds
 from clquant.torch._module import QuantizedLinear
-from clquant.torch._save_pretrained import CONFIG_VERSION, METHOD
 
 _LABEL = "from_pretrained"
 
 
 @register_quantization_config(METHOD)
 class _Config(QuantizationConfigMixin):
-    def __init__(self, version: Any = None, layers: Any = None, **others: Any) -> None:
-        if version != CONFIG_VERSION or not isinstance(layers, list):
-            raise ValueError(
-                f"{_LABEL}: quantization_config is damaged, or its version, {version!r:.20}, is "
-                f"newer than the {CONFIG_VERSION} that this clquant reads. If so, upgrade clquant"
-            )
-        vars(self).update(quant_method=METHOD, version=version, layers=layers)
+    def __init__(
+        self, version: Any = None, layers: Any = None, same: Any = None, **others: Any
+    ) -> None:
+        with blamed_on(_LABEL):
+            check_version(version if isinstance(layers, list) else None)
+        vars(self).update(quant_method=METHOD, version=version, layers=layers, same=same or {})
 
 
-def _listed(model: Any, config: Any) -> Iterator[tuple[str, nn.Module, list[str]]]:
-    """Each module's name here, with the module and its tensors' names.
+class _Listed(NamedTuple):
+    name: str
+    module: Any
+    tensors: list[str]
+    stored_as: str
 
-    The class that loads may lack the head that was saved, or put one round a bare model.
-    """
+
+def _listed(model: Any, config: Any) -> Iterator[_Listed]:
+    """The class that loads may lack the head that was saved, or put one round a bare model."""
+    groups = [*config.layers, {"modules": list(config.same), "tensors": []}]
     prefix = model.base_model_prefix
 
     def aliases(saved: str) -> list[str]:
         return [saved, saved.removeprefix(f"{prefix}."), f"{prefix}.{saved}"]
 
-    every = [each for group in config.layers for name in group["modules"] for each in aliases(name)]
+    every = [each for group in groups for name in group["modules"] for each in aliases(name)]
     _opening.put_in(model, _opening.openings_for(model, every))
     modules = dict(model.named_modules(remove_duplicate=False))
-    for group in config.layers:
+    for group in groups:
         for saved in group["modules"]:
             if name := next((each for each in aliases(saved) if each in modules), None):
                 if not isinstance(modules[name], linear_kinds()):
                     raise ValueError(f"{_LABEL}: {name} was saved as a linear layer, but is none")
-                yield name, modules[name], group["tensors"]
+                module: Any = modules[name]
+                tensors = group["tensors"] or ["bias"] * (module.bias is not None)
+                yield _Listed(name, module, tensors, config.same.get(saved, saved))
 
 
 def _await_tensors(module: nn.Module, names: list[str]) -> None:
@@ -94,9 +101,9 @@ class _Loader(HfQuantizer):
 
     def _process_model_before_weight_loading(self, model: Any, **kwargs: Any) -> None:
         self._layers = list(_listed(model, self.quantization_config))
-        self._keys = {f"{name}.{each}" for name, _, names in self._layers for each in names}
-        _replacing.untie(model, {module for _, module, _ in self._layers})
-        for name, module, names in self._layers:
+        self._keys = {f"{each.name}.{key}" for each in self._layers for key in each.tensors}
+        _replacing.untie(model, {each.module for each in self._layers})
+        for name, module, names, _ in self._layers:
             _await_tensors(module, names)
             note = f"{name.removeprefix(f'{model.base_model_prefix}.')}.weight"
             model._keys_to_ignore_on_load_unexpected.add(rf"(^|\.){re.escape(note)}$")
@@ -109,12 +116,16 @@ class _Loader(HfQuantizer):
         """Leaves what `quantize_model` would return. transformers refuses to cast a model that it
         knows to be quantized."""
         kept_wide = model._get_dtype_plan(model.config.dtype)
-        replacements: dict[nn.Module, QuantizedLinear] = {}
-        for name, module, names in self._layers:
-            if module not in replacements:
+        made: dict[str, QuantizedLinear] = {}
+        for name, module, names, stored_as in self._layers:
+            if stored_as not in made:
+                if "codes" not in names:
+                    raise ValueError(
+                        f"{_LABEL}: {name} was saved as {stored_as}, which is not here"
+                    )
                 wide = (to for part, to in kept_wide.items() if re.search(part, f"{name}.weight"))
-                dtype: Any = next(wide, module.weight.dtype)
-                replacements[module] = _quantized(module, name, names, dtype)
+                made[stored_as] = _quantized(module, name, names, next(wide, module.weight.dtype))
+        replacements = {each.module: made[each.stored_as] for each in self._layers}
         _replacing.in_place(model, replacements)
         self._layers = []
         conversions = model._weight_conversions

@@ -12,15 +12,15 @@ import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
+from torch import nn
 
+from clquant.checkpoints._own import CONFIG_VERSION, METHOD
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._stored import RECIPE, text_tensor
 
-METHOD = "clquant"
-CONFIG_VERSION = 1
 # Saved as each layer's `weight`. Without clquant, transformers would give a missing weight random
 # values and go on, but it refuses one of the wrong shape.
 _NOTE = "This layer is quantized. Import clquant.torch before from_pretrained."
@@ -30,31 +30,43 @@ def is_supported() -> bool:
     return int(sys.modules["transformers"].__version__.partition(".")[0]) >= 5
 
 
-def _quantization_config(layers: Mapping[str, QuantizedLinear]) -> dict[str, Any]:
+class Saved(NamedTuple):
+    state: dict[str, torch.Tensor]
+    settings: dict[str, Any]  # of the model's config
+
+
+def quantized_layers(model: nn.Module) -> dict[str, QuantizedLinear]:
+    named = model.named_modules(remove_duplicate=False)
+    return {name: each for name, each in named if isinstance(each, QuantizedLinear)}
+
+
+def in_own_format(
+    state: Mapping[str, torch.Tensor], layers: Mapping[str, QuantizedLinear]
+) -> Saved:
+    """A layer that has several names is stored under its first."""
+    saved, same = dict(state), {}
+    first_names: dict[QuantizedLinear, str] = {}
     groups: dict[tuple[str, ...], list[str]] = {}
     for name, layer in layers.items():
-        groups.setdefault((*layer._description["tensors"], RECIPE), []).append(name)
-    listed = [{"tensors": list(tensors), "modules": names} for tensors, names in groups.items()]
-    return {"quant_method": METHOD, "version": CONFIG_VERSION, "layers": listed}
-
-
-def _to_save(
-    state: Mapping[str, torch.Tensor], layers: Mapping[str, QuantizedLinear]
-) -> dict[str, torch.Tensor]:
-    saved, seen = dict(state), set()
-    for name, layer in layers.items():
-        keys = [f"{name}.{each}" for each in (*layer._description["tensors"], RECIPE)]
+        tensors = (*layer._description["tensors"], RECIPE)
+        keys = [f"{name}.{each}".lstrip(".") for each in tensors]
+        if (first := first_names.setdefault(layer, name)) != name:
+            same[name] = first
+            for key in keys:
+                if not key.endswith(".bias"):  # which transformers may tie to another
+                    saved.pop(key, None)
+            continue
         if absent := [key for key in keys if key not in state or state[key].is_meta]:
             raise ValueError(f"save_pretrained: the state has no values for {', '.join(absent)}")
-        if layer in seen:  # safetensors refuses tensors that share memory
-            saved |= {key: state[key].clone() for key in keys}
-        seen.add(layer)
-        saved[f"{name}.weight"] = text_tensor(_NOTE)
-    return saved
+        groups.setdefault(tensors, []).append(name)
+        saved[f"{name}.weight".lstrip(".")] = text_tensor(_NOTE)
+    listed = [{"tensors": list(tensors), "modules": names} for tensors, names in groups.items()]
+    config = {"quant_method": METHOD, "version": CONFIG_VERSION, "layers": listed, "same": same}
+    return Saved(saved, {"quantization_config": config})
 
 
 @contextlib.contextmanager
-def _described(config: Any, layers: Mapping[str, QuantizedLinear]) -> Iterator[None]:
+def _described(config: Any, settings: Mapping[str, Any]) -> Iterator[None]:
     """Only for the save, as the config may be a float model's too."""
     former = vars(config).get("quantization_config")
     if former is not None and dict(former).get("quant_method") != METHOD:
@@ -62,11 +74,14 @@ def _described(config: Any, layers: Mapping[str, QuantizedLinear]) -> Iterator[N
             "save_pretrained: the model's config has another library's quantization_config, and "
             "can hold only one. Save it with state_dict() or torch.save"
         )
-    config.quantization_config = _quantization_config(layers)
-    try:
+    with contextlib.ExitStack() as undo:
+        config.quantization_config = None
+        undo.callback(delattr, config, "quantization_config")
+        for part in (config, config.get_text_config()):
+            for name in settings.keys() & vars(part).keys():
+                undo.callback(setattr, part, name, getattr(part, name))
+                setattr(part, name, settings[name])
         yield
-    finally:
-        del config.quantization_config
 
 
 @contextlib.contextmanager
@@ -83,9 +98,8 @@ def _without_stale_file(folder: Path, variant: str | None) -> Iterator[None]:
 
 def with_quantized_layers(save: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(save)
-    def save_pretrained(model: Any, *args: Any, **kwargs: Any) -> Any:
-        named = model.named_modules(remove_duplicate=False)
-        layers = {name: each for name, each in named if isinstance(each, QuantizedLinear)}
+    def save_pretrained(model: Any, *args: Any, _saved: Saved | None = None, **kwargs: Any) -> Any:
+        layers = quantized_layers(model)
         # A model with an adapter saves only that, and adapters stay in float.
         if not layers or getattr(model, "_hf_peft_config_loaded", False):
             return save(model, *args, **kwargs)
@@ -96,9 +110,13 @@ def with_quantized_layers(save: Callable[..., Any]) -> Callable[..., Any]:
             )
         call = inspect.signature(save).bind(model, *args, **kwargs)
         given = call.arguments
-        given["state_dict"] = _to_save(given.get("state_dict") or model.state_dict(), layers)
+        saved = _saved or in_own_format(given.get("state_dict") or model.state_dict(), layers)
+        given["state_dict"] = saved.state
         folder = Path(given["save_directory"])
-        with _described(model.config, layers), _without_stale_file(folder, given.get("variant")):
+        with (
+            _described(model.config, saved.settings),
+            _without_stale_file(folder, given.get("variant")),
+        ):
             return save(*call.args, **call.kwargs)
 
     return save_pretrained

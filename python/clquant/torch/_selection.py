@@ -52,8 +52,9 @@ def _check_not_codes(module: nn.Module, name: str) -> None:
         return
     raise ValueError(
         f"quantize_model: {name or 'the model'} is quantized already: {what}"
-        f"{f', with {scales[0]} beside it' if scales else ''}. Load the model dequantized, skip "
-        "the layer, or give its codes and scales to clq.Linear.from_quantized"
+        f"{f', with {scales[0]} beside it' if scales else ''}. Open its checkpoint with "
+        "clquant.torch.load, load the model dequantized, skip the layer, or give its codes and "
+        "scales to clq.Linear.from_quantized"
     )
 
 

@@ -1,0 +1,86 @@
+"""The model that a checkpoint is for, as transformers builds it on the meta device."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from clquant._base import _extras
+from clquant.checkpoints import Checkpoint
+from clquant.torch import _save_pretrained
+from clquant.torch._names import is_pretrained
+
+_CURE = "Build the float model, on the meta device if it is large, and pass it as model"
+
+
+def _class_and_config(transformers: Any, folder: Path) -> tuple[Any, Any]:
+    """Only transformers' own classes and kernels serve, since a config can name code."""
+    try:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (ValueError, OSError) as error:
+        reason = str(error).partition("\n")[0]
+        raise ValueError(f"transformers cannot build its model. {_CURE}. ({reason})") from None
+    config._attn_implementation = config._experts_implementation = None
+    if not config.architectures:
+        return transformers.MODEL_MAPPING[type(config)], config
+    kind = getattr(transformers, str(config.architectures[0]), None)
+    if not isinstance(kind, type) or not issubclass(kind, transformers.PreTrainedModel):
+        raise ValueError(f"transformers has no class {config.architectures[0]!r:.60}. {_CURE}")
+    return kind, config
+
+
+def empty_model(checkpoint: Checkpoint, dtype: torch.dtype | None) -> nn.Module:
+    transformers = _extras.require("transformers", "examples", "load without a model")
+    if not _save_pretrained.is_supported():
+        raise RuntimeError(f"load without a model needs transformers 5 or later. {_CURE}")
+    path, describe = checkpoint._path, checkpoint._contents.architecture
+    folder = path if path.is_dir() else path.parent
+    if describe:
+        config = transformers.AutoConfig.for_model(**describe())
+        kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    else:
+        kind, config = _class_and_config(transformers, folder)
+    forget_quantization(config)
+    with torch.device("meta"):
+        model: Any = kind._from_config(config, dtype=dtype or config.dtype or torch.float32)
+    for part, wide in model._get_dtype_plan(config.dtype).items():
+        for name, each in model.state_dict(keep_vars=True).items():
+            if re.search(part, name) and each.is_floating_point():
+                each.data = each.data.to(wide)
+    if not describe and model.can_generate() and (folder / "generation_config.json").exists():
+        model.generation_config = transformers.GenerationConfig.from_pretrained(folder)
+    model.name_or_path = config.name_or_path = str(path)
+    built: nn.Module = model.eval()
+    return built
+
+
+def forget_quantization(config: Any) -> None:
+    """The layers hold their own recipes, and a save describes them anew."""
+    for part in (config, config.get_text_config()):
+        for key in ("quantization_config", "compression_config"):
+            vars(part).pop(key, None)
+
+
+def unsaved_buffers(model: nn.Module) -> dict[str, tuple[nn.Module, str]]:
+    """Those that have no values, and are in no state, as rotary embeddings' frequencies are."""
+    return {
+        f"{name}.{key}".lstrip("."): (module, key)
+        for name, module in model.named_modules()
+        for key in module._non_persistent_buffers_set
+        if (buffer := module._buffers.get(key)) is not None and buffer.is_meta
+    }
+
+
+def finish(model: Any) -> None:
+    """Call it before the weights are in, as transformers draws them while it fills the buffers."""
+    if not is_pretrained(model):
+        return
+    forget_quantization(model.config)
+    if buffers := unsaved_buffers(model):
+        for module, key in buffers.values():
+            setattr(module, key, torch.empty_like(getattr(module, key), device="cpu"))
+        model.initialize_weights()
