@@ -222,3 +222,20 @@ def test_without_the_launcher_tensors_go_through_the_host(cuda):
         result = quantize_model(original)(x)
     assert (len(seen), result.device) == (1, cuda)
     assert torch.equal(result.cpu(), by_reference(original, x, {}))
+
+
+def test_a_cuda_graph_captures_a_frozen_backward_pass_but_no_trainable_layer(cuda):
+    original, x = nn.Linear(256, 128, device=cuda), torch.randn(70, 256, device=cuda)
+    module, trainable = (quantize_model(original, trainable=each) for each in (False, True))
+
+    def gradient(x):
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(module(x).square().sum(), x)[0]
+
+    gradient(x)  # cuBLAS cannot start within a capture
+    graph, result = captured(gradient, x)
+    x.normal_()
+    graph.replay()
+    assert torch.equal(result, gradient(x))
+    with pytest.raises(RuntimeError, match=r"Call clquant\.torch\.freeze"):
+        captured(trainable, x)

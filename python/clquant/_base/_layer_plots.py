@@ -116,7 +116,7 @@ def amax(
     if are_many:
         ax.set(yscale="log", ylabel="greatest magnitude, from the\nmedian channel to the largest")
         texts = [
-            f"{a:.3g}, with a median of {b:.3g}" for a, b in zip(largest, medians, strict=True)
+            f"{a:.4g}, with a median of {b:.3g}" for a, b in zip(largest, medians, strict=True)
         ]
         _name_the_worst(ax, names, largest, largest, texts)
         return ax
@@ -141,7 +141,7 @@ def errors(
 ) -> Axes:
     """Each layer's SQNR, with that of its worst channel and a note."""
     title, channel = "SQNR of the output, in dB: more is better", "its worst output channel"
-    labels = [f"{value:.1f}  {note}" for value, note in zip(sqnr, notes, strict=True)]
+    labels = [f"{value:.1f} dB  {note}" for value, note in zip(sqnr, notes, strict=True)]
     if len(names) > _MOST_ROWS:
         ax = _profile(ax, names)
         _points(ax, names, sqnr)
@@ -153,7 +153,7 @@ def errors(
     ax = _with_a_row_each(ax, names)
     _bars(ax, sqnr, labels)
     ax.plot(worst_sqnr, range(len(names)), "D", color="C3", markersize=3.5, label=channel)
-    ax.margins(x=0.35 if any(notes) else 0.08)
+    ax.margins(x=0.35 if any(notes) else 0.1)
     ax.set_xlabel(title)
     legend(ax)
     return ax
