@@ -40,17 +40,25 @@ def test_a_lora_trains_saves_and_reloads(model, tmp_path):
     quantized.name_or_path, before = str(tmp_path / "base"), logits(quantized)
     layers = [each for each in quantized.modules() if isinstance(each, QuantizedLinear)]
     quantized.gradient_checkpointing_enable()
-    adapted = peft.get_peft_model(quantized, peft.LoraConfig(r=4, target_modules="all-linear"))
+    bias = "all" if layers[0].bias is not None else "none"
+    config = peft.LoraConfig(r=4, target_modules="all-linear", bias=bias)
+    adapted = peft.get_peft_model(quantized, config)
     wrappers = [each for each in adapted.modules() if isinstance(each, peft.tuners.lora.Linear)]
     assert [each.base_layer for each in wrappers] == layers
     train(adapted)
     assert all(each.lora_B["default"].weight.any() for each in wrappers)
-    with adapted.disable_adapter():
-        assert torch.equal(logits(adapted), before)
+    if bias == "none":
+        with adapted.disable_adapter():
+            assert torch.equal(logits(adapted), before)
     adapted.save_pretrained(tmp_path / "adapter")
     base = hf.AutoModelForCausalLM.from_pretrained(tmp_path / "base").to(model.device)
     loaded = peft.PeftModel.from_pretrained(base, tmp_path / "adapter")
     assert torch.equal(logits(loaded), logits(adapted))
+
+
+def test_a_quantized_head_that_peft_would_train_whole_gets_a_warning(model):
+    with pytest.warns(UserWarning, match=r"to train lm_head whole.* skip=\['lm_head'\]"):
+        peft.get_peft_model(quantize_model(model), peft.LoraConfig(modules_to_save=["lm_head"]))
 
 
 def test_a_trained_model_freezes_saves_and_reloads(model, tmp_path):

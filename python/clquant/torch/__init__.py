@@ -8,7 +8,7 @@ from clquant._base import _extras
 
 _extras.require("torch", "torch", "clquant.torch")
 
-from clquant.torch import _sharing, _transformers  # noqa: E402
+from clquant.torch import _peft, _sharing, _transformers  # noqa: E402
 from clquant.torch._attention import QuantizedAttention  # noqa: E402
 from clquant.torch._cache import quantized_cache  # noqa: E402
 from clquant.torch._convolution import QuantizedConv  # noqa: E402
@@ -25,6 +25,7 @@ from clquant.torch._save import save  # noqa: E402
 from clquant.torch._summary import ModuleSummary, Summary, summary  # noqa: E402
 from clquant.torch._trainable import TrainableLinear  # noqa: E402
 
+_peft.join()
 _sharing.join()
 _transformers.join()
 

@@ -12,7 +12,7 @@ from types import ModuleType
 @dataclass(eq=False)
 class _Finder:
     name: str
-    action: Callable[[ModuleType], None]
+    action: Callable[[ModuleType], object]
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -33,7 +33,7 @@ class _Finder:
         return spec
 
 
-def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, action: Callable[[ModuleType], object]) -> None:
     if module := sys.modules.get(name):
         action(module)
     else:

@@ -71,6 +71,11 @@ def _load_of(missing_keys: list[str]) -> _Load:
     return load
 
 
+def is_for_peft(key: str) -> bool:
+    """PEFT loads an adapter as a state that lacks the model, but for biases that it trained."""
+    return key.startswith("base_model.model.")
+
+
 def note_present(missing_keys: list[str]) -> None:
     load = _load_of(missing_keys)
     missing_keys += load.excused
@@ -79,9 +84,7 @@ def note_present(missing_keys: list[str]) -> None:
 
 def note_absent(keys: list[str], version: int | None, missing_keys: list[str]) -> None:
     load = _load_of(missing_keys)
-    # PEFT loads an adapter as a state that lacks all of the model, its floats too.
-    is_adapter = keys[0].startswith("base_model.") and bool(missing_keys)
-    if load.has_layers or is_adapter or (version or 1) >= MODULE_VERSION:
+    if load.has_layers or is_for_peft(keys[0]) or (version or 1) >= MODULE_VERSION:
         missing_keys += keys
         return
     if not load.excused:

@@ -440,6 +440,9 @@ class QuantizedLinear(nn.Linear):
             keys = [prefix + name for name in names]
             _loading.note_absent(keys, local_metadata.get("version"), missing_keys)
             return
+        if given.keys() == {"bias"} and _loading.is_for_peft(prefix):
+            missing_keys += [prefix + name for name in names if name != "bias"]
+            given = self.state_dict() | {"bias": given["bias"].float()}
         _loading.note_present(missing_keys)
         label = f"the state of {prefix.removesuffix('.') or 'the layer'}"
         try:
