@@ -148,6 +148,20 @@ def test_experts_that_are_saved_apart(pattern, random, tmp_path):
     assert_like(type(model).from_pretrained(tmp_path / "own"), published.in_float())
 
 
+def test_experts_under_the_names_that_llm_compressor_gives(random, tmp_path):
+    published = Published(mixtral(), r"\.w\d", tmp_path, random)
+    for old, new in {"w1": "gate_proj", "w3": "up_proj", "w2": "down_proj"}.items():
+        published.tensors = {k.replace(old, new): v for k, v in published.tensors.items()}
+    assert_like(load(published.written()), published.in_float())
+
+
+def test_a_buffer_with_no_values_is_named(published):
+    model = llama(attention_bias=True, tie_word_embeddings=True)
+    model.model.rotary_emb.to("meta")
+    with pytest.raises(ValueError, match=r"no values for model\.rotary_emb\."):
+        load(published.written(), model)
+
+
 def test_a_module_with_no_quantized_form_runs_in_float_with_a_warning(random, tmp_path):
     model = hf.MixtralForCausalLM(hf.MixtralConfig(**SIZES, num_local_experts=8))
     published = Published(model, r"q_proj|\.gate", tmp_path, random)

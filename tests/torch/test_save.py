@@ -99,12 +99,17 @@ def bert():
     return model
 
 
+def gemma():
+    """Its embedding has a buffer that is not saved."""
+    return hf.Gemma3ForCausalLM(hf.Gemma3TextConfig(**SIZES, head_dim=16)).eval()
+
+
 def gpt2():
     return hf.GPT2LMHeadModel(hf.GPT2Config(**SIZES, n_positions=8)).eval()
 
 
 @pytest.mark.parametrize("kinds", [["linear"], "all"], ids=str)
-@pytest.mark.parametrize("make", [tied_llama, mixtral, bert, gpt2])
+@pytest.mark.parametrize("make", [tied_llama, mixtral, bert, gemma, gpt2])
 def test_both_ways_to_save_go_with_both_ways_to_load(make, kinds, tmp_path):
     model = quantize_model(make(), kinds=kinds)
     save(model, tmp_path / "a")
@@ -115,6 +120,8 @@ def test_both_ways_to_save_go_with_both_ways_to_load(make, kinds, tmp_path):
         type(model).from_pretrained(tmp_path / "a"),
     ):
         assert_same_state(loaded, model)
+        for name, each in model.named_buffers():
+            assert "embed_scale" not in name or torch.equal(loaded.get_buffer(name), each)
         assert len(set(layers_of(loaded).values())) == len(set(layers_of(model).values()))
 
 
@@ -202,6 +209,38 @@ def test_a_tied_head_is_exported_untied(tmp_path):
     assert_same(theirs["model.embed_tokens.weight"], model.model.embed_tokens.weight.detach())
 
 
+def experts_with(make=mixtral, **options):
+    return quantize_model(make(), kinds=["linear", "experts"], inputs="float", **options)
+
+
+def qwen():
+    sizes = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    return hf.Qwen3MoeForCausalLM(hf.Qwen3MoeConfig(**SIZES, **sizes)).eval()
+
+
+@pytest.mark.parametrize(("make", "weights"), [(mixtral, "int4"), (qwen, E4M3)])
+def test_experts_are_exported_one_by_one(make, weights, tmp_path):
+    model = experts_with(make)
+    experts = model.model.layers[0].mlp.experts
+    for module in experts._layers():
+        follow(module, weights=weights, inputs="float")
+    for folder in (tmp_path / "joined", tmp_path / "apart"):
+        save(model, folder, **EXPORT)
+        theirs = weights_in_transformers(folder)
+        for stack in ("gate_up", "down"):
+            expected = np.stack([decoded(each.layer) for each in getattr(experts, stack)])
+            assert_same(theirs[f"model.layers.0.mlp.experts.{stack}_proj"], expected)
+        model = load(folder)
+    config = json.loads((folder / "config.json").read_text())["quantization_config"]
+    assert "model.layers.0.mlp.gate" in config["ignore"]
+
+
+def test_experts_in_float_are_exported(tmp_path):
+    save(model := quantize_model(mixtral()), tmp_path, **EXPORT)
+    name = "model.layers.0.mlp.experts.gate_up_proj"
+    assert torch.equal(weights_in_transformers(tmp_path)[name], model.get_parameter(name))
+
+
 def test_an_export_names_a_module_as_the_files_do_too(tmp_path):
     model = hf.GPTNeoXForCausalLM(hf.GPTNeoXConfig(**SIZES))
     head = next(k for k, v in model.named_modules() if v is model.get_output_embeddings())
@@ -239,7 +278,9 @@ def test_a_recipe_that_cannot_be_exported_is_refused(recipe, message, tmp_path):
     ("make", "options", "message"),
     [
         (lambda: quantize_model(gpt2()), EXPORT, "Conv1D"),
-        (lambda: quantize_model(mixtral(), kinds=["experts"]), EXPORT, "of the kind 'experts'"),
+        (lambda: quantize_model(mixtral(), kinds=["experts"]), EXPORT, "not in W8A8"),
+        (lambda: experts_with(per_layer={"*.down.3": {"weights": "int4"}}), EXPORT, "different"),
+        (lambda: quantize_model(llama(), kinds="all"), EXPORT, "of the kind 'embedding'"),
         (llama, {}, "no quantized layer"),
         (lambda: quantize_model(llama(), trainable=True), {}, "freeze first"),
         (lambda: quantize_model(llama()).to("meta"), {}, "no values for"),

@@ -38,7 +38,7 @@ def unpacked(words: NDArray[Any], bits: int, count: int) -> NDArray[np.uint8]:
     return _joined(np.stack(codes, -1) & np.uint8((1 << bits) - 1))[..., :count]
 
 
-def packed(codes: NDArray[np.uint8], bits: int, dtype: str) -> NDArray[Any]:
+def packed(codes: NDArray[Any], bits: int, dtype: str) -> NDArray[Any]:
     """The inverse of `unpacked`, in as few words of `dtype` as hold a row."""
     rows = _in_rows_of(codes, 8)
     eights = np.zeros((*rows.shape[:-1], 1), "<u8")

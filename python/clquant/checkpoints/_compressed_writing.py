@@ -21,6 +21,7 @@ from clquant.checkpoints._scheme import E4M3
 
 # A recipe that has any other field is refused, so that a new one is never dropped.
 _HELD = ("shape", "weights", "inputs", "bias", "input_scale", "least_version")
+_EXPERTS = r"re:.*\.experts\.\d+\.\w+$"  # transformers looks for a pattern with this word
 _CURES = {"smoothing": ' (method="awq" leaves none with fold_scales=True)'}
 
 
@@ -68,10 +69,11 @@ def group_of(recipe: Recipe) -> dict[str, Any]:
 
 def config_of(
     groups: Mapping[str, dict[str, Any]],
+    experts: dict[str, Any] | None,
     floats: Iterable[str],
     in_files: Mapping[str, str],
 ) -> dict[str, Any]:
-    """`groups` has each layer's `group_of`, and `floats` names the other linear modules.
+    """`groups` has each layer's `group_of`, but for the experts'. `floats` names the other modules.
 
     transformers looks for a module's name in the model, and vLLM for that in the files.
     """
@@ -82,9 +84,12 @@ def config_of(
     members: dict[str, list[str]] = {}
     for name, group in groups.items():
         members.setdefault(json.dumps(group), []).append(name)
-    commonest, *rest = sorted(members.values(), key=len, reverse=True)
-    listed = [{"targets": ["Linear"], **groups[commonest[0]]}]
-    listed += [{"targets": both(names), **groups[names[0]]} for names in rest]
+    ordered = sorted(members.values(), key=len, reverse=True)
+    listed = [
+        {"targets": both(names) if place else ["Linear"], **groups[names[0]]}
+        for place, names in enumerate(ordered)
+    ]
+    listed += [{"targets": [_EXPERTS], **experts}] if experts else []
     layouts = {each["format"] for each in listed}
     return {
         "quant_method": LIBRARY,
@@ -117,30 +122,35 @@ def _integers(
     return (data - np.uint8(element.middle)).view(np.int8)
 
 
-def tensors_of(layer: LinearBase, dtype: str) -> dict[str, NDArray[Any]]:
-    """For a layer that `group_of` accepts, in a model whose floats are of `dtype`."""
+def tensors_of(layer: LinearBase, rows: slice, dtype: str) -> dict[str, NDArray[Any]]:
+    """For a layer that `group_of` accepts, in a model whose floats are of `dtype`.
+
+    Only a layer with no bias and no blocks of rows may be taken some `rows` at a time.
+    """
     recipe, weight = layer._recipe, layer._on_host()
+    codes, scales, zero_points = (
+        each[rows] for each in (weight.codes, weight.scales, weight.zero_points)
+    )
     weights, layout = recipe.weights, _layout(recipe)
     own = np.s_[0] if weights.per_tensor else np.s_[:]
-    tensors = {"weight_scale": _narrowed(weight.scales[own], dtype)}
+    tensors = {"weight_scale": _narrowed(scales[own], dtype)}
     if layout.startswith("mx"):
-        tensors["weight_scale"] = scale_bytes(weight.scales, _dtypes.E8M0)
+        tensors["weight_scale"] = scale_bytes(scales, _dtypes.E8M0)
     if weights._two_level:
-        tensors["weight_scale"] = scale_bytes(weight.scales, E4M3).view(_dtypes.named(E4M3))
+        tensors["weight_scale"] = scale_bytes(scales, E4M3).view(_dtypes.named(E4M3))
         tensors["weight_global_scale"] = _divisor(weight.global_scale, weights)
     if layout == "pack-quantized":
-        tensors["weight_packed"] = _integers(weight.codes, weights, is_packed=True)
-        tensors["weight_shape"] = np.array(recipe.shape, np.int64)
+        tensors["weight_packed"] = _integers(codes, weights, is_packed=True)
+        tensors["weight_shape"] = np.array(codes.shape, np.int64)
     elif layout == "int-quantized":
-        tensors["weight"] = _integers(weight.codes, weights, is_packed=False)
+        tensors["weight"] = _integers(codes, weights, is_packed=False)
     elif weights.element.bits < 8:
-        tensors["weight_packed"] = packed(weight.codes, weights.element.bits, "uint8")
+        tensors["weight_packed"] = packed(codes, weights.element.bits, "uint8")
     else:
-        tensors["weight"] = weight.codes.view(_dtypes.named(E4M3))
+        tensors["weight"] = codes.view(_dtypes.named(E4M3))
     if not weights.symmetric:
         is_packed = layout == "pack-quantized" and not weights.per_tensor
-        zero_points = _integers(weight.zero_points[own].T, weights, is_packed=is_packed)
-        tensors["weight_zero_point"] = zero_points.T
+        tensors["weight_zero_point"] = _integers(zero_points[own].T, weights, is_packed=is_packed).T
     if recipe.inputs and recipe.input_scale is not None:
         if recipe.inputs._two_level:
             tensors["input_global_scale"] = _divisor(recipe.input_scale, recipe.inputs)

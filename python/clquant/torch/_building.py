@@ -12,6 +12,7 @@ from torch import nn
 from clquant._base import _extras
 from clquant.checkpoints import Checkpoint
 from clquant.torch import _save_pretrained
+from clquant.torch._filling import listing
 from clquant.torch._names import is_pretrained
 
 _CURE = "Build the float model, on the meta device if it is large, and pass it as model"
@@ -65,22 +66,22 @@ def forget_quantization(config: Any) -> None:
             vars(part).pop(key, None)
 
 
-def unsaved_buffers(model: nn.Module) -> dict[str, tuple[nn.Module, str]]:
-    """Those that have no values, and are in no state, as rotary embeddings' frequencies are."""
-    return {
+def fill_buffers(model: nn.Module) -> None:
+    """Those that are in no state, such as rotary frequencies, if they are on the meta device."""
+    buffers = {
         f"{name}.{key}".lstrip("."): (module, key)
         for name, module in model.named_modules()
         for key in module._non_persistent_buffers_set
         if (buffer := module._buffers.get(key)) is not None and buffer.is_meta
     }
-
-
-def finish(model: Any) -> None:
-    """Call it before the weights are in, as transformers draws them while it fills the buffers."""
-    if not is_pretrained(model):
+    if not buffers:
         return
-    forget_quantization(model.config)
-    if buffers := unsaved_buffers(model):
-        for module, key in buffers.values():
-            setattr(module, key, torch.empty_like(getattr(module, key), device="cpu"))
-        model.initialize_weights()
+    # transformers draws new weights while it fills them, which only the meta device ignores.
+    if not is_pretrained(model) or not all(each.is_meta for each in model.parameters()):
+        raise ValueError(
+            f"load: the model has no values for {listing(buffers)}, and no checkpoint holds "
+            "them. Give them their values first"
+        )
+    for module, key in buffers.values():
+        setattr(module, key, torch.empty_like(getattr(module, key), device="cpu"))
+    model.initialize_weights()  # type: ignore[operator]

@@ -97,11 +97,6 @@ def _check_float(model: nn.Module) -> None:
                 f"load: {name or 'the model'} is quantized already. Pass the float model, which "
                 "may be on the meta device"
             )
-    if not is_pretrained(model) and (buffers := _building.unsaved_buffers(model)):
-        raise ValueError(
-            f"load: the model's {listing(buffers)} are on the meta device, and no checkpoint "
-            "holds them. Give them their values first"
-        )
 
 
 def _warn(checkpoint: Checkpoint, model: nn.Module, places: Places, unused: list[str]) -> None:
@@ -195,6 +190,7 @@ def load(
     if model is None:
         with blamed_on(str(path)):
             model = _building.empty_model(checkpoint, dtype)
+    _building.fill_buffers(model)
     names = Names(model)
     places = places_of(checkpoint, model, names)
     openings = _opening.openings_for(model, [*places.layers, *places.float_experts])
@@ -210,7 +206,8 @@ def load(
     unused += [source for name, source in places.layers.items() if name not in layers]
     _warn(checkpoint, model, places, unused)
 
-    _building.finish(model)
+    if is_pretrained(model):
+        _building.forget_quantization(model.config)
     model = _opening.put_in(model, openings)
     model.load_state_dict(state, strict=False, assign=True)
     model = replacements.get(model) or _replacing.in_place(model, replacements)

@@ -75,8 +75,12 @@ class Names:
     def expert(self, key: str) -> str | None:
         """If it is one expert's weight, the name that it has once the experts are opened."""
         name, pattern = self.target(key)
+        if pattern is None:  # llm-compressor gives all models' experts these names
+            match = re.fullmatch(r"(.*)\.(\d+)\.(gate|up|down)_proj\.weight", name)
+            is_stacked = match and f"{match[1]}.down_proj" in self._keys
+            return f"{match[1]}.{match[3]}.{match[2]}.weight" if match and is_stacked else None
         stack, index = re.fullmatch(r"(.*)\.(\w+)_proj", name), re.findall(r"\.(\d+)\.", key)
-        if pattern is None or stack is None or "*" not in pattern:
+        if stack is None or "*" not in pattern:
             return None
         sources = self._converter(pattern).source_patterns
         part = stack[2].split("_")[sources.index(pattern)] if sources[1:] else stack[2]
@@ -113,3 +117,12 @@ def names_in_files(model: nn.Module, weights: Mapping[str, torch.Size]) -> dict[
         for name, mark in zip(weights, marks.values(), strict=True)
         if id(mark) in keys
     }
+
+
+def expert_parts_in_files(model: nn.Module, stack: str) -> list[str]:
+    """The modules that `save_pretrained` makes of one expert of a stack, in the order of their
+    rows. There are none if it keeps the stack."""
+    if not is_pretrained(model):
+        return []
+    keys = _loading().revert_weight_conversion(model, {stack: torch.empty(1, 2, 2, device="meta")})
+    return [match[1] for key in keys if (match := re.search(r"\.0\.(\w+)\.weight$", key))]

@@ -48,9 +48,10 @@ def places_of(checkpoint: Checkpoint, model: nn.Module, names: Names) -> Places:
         target, expert = names.target(weight_key(layer)), names.expert(weight_key(layer))
         name = target.name.rpartition(".")[0]
         place: str | None = name
-        if target.pattern:
-            is_open = expert and _can_open(modules.get(name), "experts")
-            place = expert.removesuffix(".weight") if expert and is_open else None
+        if expert and _can_open(modules.get(expert.rsplit(".", 3)[0]), "experts"):
+            place = expert.removesuffix(".weight")
+        elif expert or target.pattern:
+            place = None
         elif name in modules:
             place = _place_in(modules[name], name, checkpoint)
             by_weight[id(modules[name]._parameters.get("weight", layer))] = layer

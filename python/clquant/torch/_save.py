@@ -110,7 +110,7 @@ def save(model: nn.Module, folder: str | os.PathLike[str], *, format: str = "clq
             if is_pretrained(model):
                 pretrained: Any = model
                 pretrained.save_pretrained(
-                    draft, save_original_format=format != METHOD, _saved=saved
+                    draft, save_original_format=saved.is_renamed, _saved=saved
                 )
             else:
                 write = _extras.require("safetensors.torch", "checkpoints", "save").save_file

@@ -33,6 +33,7 @@ def is_supported() -> bool:
 class Saved(NamedTuple):
     state: dict[str, torch.Tensor]
     settings: dict[str, Any]  # of the model's config
+    is_renamed: bool = False  # whether `save` gives tensors the names of the published checkpoints
 
 
 def quantized_layers(model: nn.Module) -> dict[str, QuantizedLinear]:
