@@ -28,8 +28,8 @@ def encoded(format: str, x: torch.Tensor, amax: torch.Tensor | None = None) -> A
 
 def first_rows(format: str | None, x: torch.Tensor, count: int) -> torch.Tensor:
     """As torchao decodes them on the CPU. Its NVFP4 rounds some ties the other way on a GPU."""
-    rows, amax = x[:count].cpu(), x.abs().max().cpu()
-    return encoded(format, rows, amax).dequantize(torch.float32) if format else rows.float()
+    rows, amax = x[:count].cpu().float(), x.abs().max().cpu()
+    return encoded(format, rows, amax).dequantize(torch.float32) if format else rows
 
 
 def emulated(format: str, x: torch.Tensor, weight: Any) -> torch.Tensor:
