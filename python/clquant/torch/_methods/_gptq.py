@@ -17,6 +17,7 @@ from clquant._layers.linear._recipe import Recipe
 from clquant.torch._methods._grid import Grid, best_grid, group_size_of, in_groups
 
 _COLUMNS = 128  # that take the errors of all earlier ones in one product
+_MOST_DAMPING = 1e7  # more than any finite Hessian needs
 
 
 def usual_damping(width: int, rows: int) -> float:
@@ -29,12 +30,13 @@ def _factor(hessian: torch.Tensor, order: torch.Tensor, damping: float) -> torch
     backwards = order.flip(0)
     matrix = hessian[backwards[:, None], backwards]
     matrix /= matrix.diagonal().mean().clamp(min=torch.finfo(matrix.dtype).tiny)
-    while True:
+    while damping < _MOST_DAMPING:
         matrix.diagonal().add_(damping)
         lower, failure = torch.linalg.cholesky_ex(matrix)
         if not failure:
             return torch.flip(lower, (0, 1))
         damping *= 10
+    raise ValueError("the calibration inputs are beyond float32 once they are smoothed and rotated")
 
 
 def _levels(
