@@ -233,7 +233,7 @@ def transpose_conv(random, dtype):
     }
     kind = pick(random, "int32", "int64") if dtype == "int16" else "int32"
     if dtype == "int16":
-        options["quantizedBiasType"] = 2 if kind == "int32" else pick(random, 0, 4)
+        options["quantizedBiasType"] = pick(random, 0, 2 if kind == "int32" else 4)
     if dtype == "float32":
         bias = constant(np.float32(random.standard_normal(channels)))
     else:

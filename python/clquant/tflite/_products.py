@@ -32,7 +32,7 @@ def output_scales(node: Node, weight_scales: NDArray[np.float32], kernels: Kerne
     return np.asarray(np.minimum(scales, dtype(SATURATING)))
 
 
-def _sum_bits(node: Node, kernels: Kernels) -> int:
+def sum_bits(node: Node, kernels: Kernels) -> int:
     bias = node.optional(2)
     if node.input().dtype != np.int16:
         return 32
@@ -142,7 +142,7 @@ def _product(node: Node, kernels: Kernels) -> Step:
     low, high = _dtypes.limits(output.dtype.name)
     if not low <= output.zero_point <= high:
         raise ValueError(f"its output's zero point {output.zero_point} is no {output.dtype}")
-    sums = Sums(node, _sum_bits(node, kernels))
+    sums = Sums(node, sum_bits(node, kernels))
     bias = (
         None if node.optional(2) is None else node.constant(2, "int32", f"int{sums.bits}").ravel()
     )

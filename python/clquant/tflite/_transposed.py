@@ -23,7 +23,7 @@ from clquant._ops.epilogue import requantize
 from clquant._runtime._array import Array
 from clquant.tflite._dynamic_range import dynamic_range_step
 from clquant.tflite._indexing import shuffled
-from clquant.tflite._products import INT32, output_scales, output_stage
+from clquant.tflite._products import output_scales, output_stage, sum_bits
 from clquant.tflite._steps import CODES, Kernels, Prepare, fused_clamp, in_groups
 from clquant.tflite._sums import Sums
 
@@ -112,7 +112,7 @@ def _to_codes(
     if weights._is_int4:
         raise ValueError("LiteRT does not take its int4 weights")
     require_types([weights], "uint8" if x.dtype == np.uint8 else "int8")
-    is_wide = x.dtype == np.int16 and plain.options["QuantizedBiasType"] != INT32
+    is_wide = sum_bits(plain, kernels) == 64
     scales = output_scales(plain, Sums(plain).weight_scales, kernels)
     filters, clamp = plain.constant(1, *BYTES), fused_clamp(plain, kernels)
     options: dict[str, Any] = {
