@@ -46,7 +46,8 @@ def varied_inputs(tensor: Tensor, count: int) -> np.ndarray:
     middle = (limits.min + limits.max + 1) // 2
     # A second pass through the recipes is centred on the code for zero, and so on by turns.
     centres = np.where(np.arange(len(values)) // shape[0] // 20 % 2, tensor.zero_point, middle)
-    codes = np.rint(values * 128) + centres.reshape(-1, *[1] * (len(shape) - 1))
+    amplitude = 32768 if limits.bits == 16 else 128
+    codes = np.rint(values * amplitude) + centres.reshape(-1, *[1] * (len(shape) - 1))
     return np.clip(codes, limits.min, limits.max).astype(tensor.dtype)
 
 

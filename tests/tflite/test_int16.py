@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from clquant import tflite
+from clquant import nn, tflite
 
 from tests.support import codes
 from tests.support.tflite_builder import Op, Tensor, build
@@ -41,9 +41,8 @@ def wide_product(random, name, bias_type):
         bias.dtype, bias.scale = bias_type, bias.scale / 256
         bias.data = bias.data.astype(bias_type) * 255
     if name != "DEPTHWISE_CONV_2D":
-        may_omit = bias is None or bias_type == "int64"
         declared = INT32 if bias_type == "int32" else INT64
-        op.options["quantizedBiasType"] = pick(random, declared, 0 if may_omit else declared)
+        op.options["quantizedBiasType"] = pick(random, declared, 0)
     return op
 
 
@@ -125,6 +124,17 @@ def test_every_code_of_an_activation(random, name, match):
 
 
 @pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("name", ["LOGISTIC", "TANH"])
+def test_a_model_overflows_where_litert_does(random, name, match):
+    op = widened(MAKERS[name][0](random, "int8"))
+    op.inputs[0].shape = op.outputs[0].shape = EVERY_CODE.shape
+    op.inputs[0].scale = 18.6
+    assert_like_litert(build(op), match, [[EVERY_CODE]])
+    assert (np.diff(tflite.load(build(op), match=match)(EVERY_CODE).astype(int)) < 0).any()
+    assert (np.diff(getattr(nn, name.lower())(EVERY_CODE, x_scale=18.6).astype(int)) >= 0).all()
+
+
+@pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize("name", ["ADD", "MUL", "SUB"])
 def test_many_pairs_of_codes(random, name, match):
     """A multiplier that is off in its 24th bit shows in one result of a thousand."""
@@ -141,6 +151,11 @@ def test_softmax_of_every_distance(random):
         tensors = [Tensor(x.shape, np.int16, scale)], [Tensor(x.shape, np.int16, 2**-15)]
         op = Op("SOFTMAX", *tensors, "SoftmaxOptions", beta=random.uniform(0.5, 2))
         assert_like_litert(build(op), "reference", [[x]])
+    op.inputs[0].scale, op.options["beta"] = 5, 1
+    assert_like_litert(build(op), "reference", [[x]])
+    op.inputs[0].scale = 5.01
+    with pytest.raises(ValueError, match="LiteRT overflows"):
+        tflite.load(build(op))
 
 
 @pytest.mark.parametrize("match", MATCHES)

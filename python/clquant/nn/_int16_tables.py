@@ -64,12 +64,13 @@ def _logistic_samples() -> Integers:
     return samples
 
 
-def _sampled(is_tanh: bool, scale: np.float32, left_shift: int | None) -> Any:
+def _sampled(is_tanh: bool, scale: np.float32, left_shift: int | None, wraps: bool) -> Any:
     multiplier, shift = float(scale) * 4096 * 3, 0
     while left_shift is None and multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = 2 * multiplier, shift + 1
     factor = min(int(multiplier), 2**31) if left_shift is None else 3 << left_shift
-    x = (every_code("int16") * factor + (1 << shift >> 1)) >> shift
+    x = every_code("int16") * factor + (1 << shift >> 1)
+    x = (x.astype(np.int32).astype(np.int64) if wraps else x) >> shift
     bits = 8 if is_tanh else 9
     place, fraction = np.divmod(abs(x), 1 << bits)
     below, above = (_logistic_samples()[np.minimum(place + step, 255)] for step in (0, 1))
@@ -102,7 +103,10 @@ def _by_series(is_tanh: bool, left_shift: int) -> Any:
     return np.select([x > 0, x < 0], [above, 32767 - above], 16384)
 
 
-def _squashed(name: str, x: Coding, out: Coding, optimized: bool, label: str) -> Any:
+def squashing_table(
+    name: str, x: Coding, out: Coding, optimized: bool, label: str, wraps: bool = False
+) -> NDArray[Any]:
+    """With `wraps`, a code times its multiplier overflows int32 as in LiteRT: beyond 174762."""
     if power_of_two(out.scale) != -15:
         raise ValueError(
             f"{label}: the {name} of int16 codes has the scale 1/32768, not {out.scale}"
@@ -111,8 +115,8 @@ def _squashed(name: str, x: Coding, out: Coding, optimized: bool, label: str) ->
     shifts: dict[int | None, int] = {-12: 0, -11: 1} if is_tanh else {-12: 0}
     left_shift = shifts.get(power_of_two(x.scale))
     if optimized and left_shift is not None:
-        return _by_series(is_tanh, left_shift)
-    return _sampled(is_tanh, x.scale, left_shift)
+        return as_table(_by_series(is_tanh, left_shift), "int16")
+    return as_table(_sampled(is_tanh, x.scale, left_shift, wraps), "int16")
 
 
 @functools.lru_cache(maxsize=64)
@@ -129,8 +133,8 @@ def activation_table(
     if name.startswith("gelu"):
         return interpolated(lambda floats: FLOAT_FUNCTIONS[name](floats, 0, 0), x, out)
     if name in ("logistic", "tanh"):
-        steps = _squashed(name, x, out, optimized, label)
-    elif name == "leaky_relu":
+        return squashing_table(name, x, out, optimized, label)
+    if name == "leaky_relu":
         steep = np.clip(
             float(x.scale) * float(_F(activation.a or 0)) / float(out.scale), -(2**29), 2**29
         )

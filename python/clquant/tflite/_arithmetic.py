@@ -21,7 +21,7 @@ from clquant._runtime._call import run_op
 from clquant.nn import _codes
 from clquant.nn._binary import are_paired, fractional_product, shifted_sum
 from clquant.nn._fixed_point import split
-from clquant.nn._int16_tables import power_of_two
+from clquant.nn._int16_tables import power_of_two, squashing_table
 from clquant.nn._softmax import softmax_arguments
 from clquant.nn._tables import twice_rounded_table
 from clquant.tflite._steps import (
@@ -152,6 +152,18 @@ def _activation(node: Node, kernels: Kernels) -> Step:
     return step
 
 
+def _squashing(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
+    x, output, name = node.input(), node.output, node.name.lower()
+    if x.dtype != np.int16:
+        return _unary(function, node, kernels)
+    require_types([output], "int16")
+    codings, label = (_coding(x), _coding(output)), f"nn.{name}"
+    _codes.check_wide(label, "reference", *codings, symmetric=True)
+    # Real models have scales at which LiteRT overflows. `clquant.nn` would saturate there.
+    table = squashing_table(name, *codings, kernels == "optimized", label, wraps=True)
+    return Step([x], partial(nn.lookup, table=table))
+
+
 def _mean(node: Node, kernels: Kernels) -> Step:
     rank = len(node.input().shape)
     axes = tuple(sorted({axis_from_end(axis, rank) for axis in node.integers(1)}))
@@ -176,6 +188,8 @@ def _softmax(node: Node, kernels: Kernels) -> Step:
     require_types([x], *CODES)
     require_types([output], x.dtype.name, "int16")
     beta, joins = node.options["Beta"], len(x.shape) > 1
+    if x.dtype == np.int16 and float(x.scale) * beta * 65535 / 10 >= 2**15:
+        raise ValueError("its input's scale times beta is over 5, and LiteRT overflows")
     if kernels == "reference" or x.dtype == np.int16:  # these take the usual scale for granted
         softmax = partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype)
         return Step([x], as_images(softmax, joins))
@@ -257,12 +271,12 @@ OPERATORS: dict[str, Prepare] = {
     "ADD": partial(_binary, nn.add),
     "AVERAGE_POOL_2D": partial(_pool, nn.average_pool2d),
     "DEQUANTIZE": _dequantize,
-    "LOGISTIC": partial(_unary, nn.logistic),
+    "LOGISTIC": partial(_squashing, nn.logistic),
     "MAX_POOL_2D": partial(_pool, nn.max_pool2d),
     "MEAN": _mean,
     "MUL": partial(_binary, nn.mul),
     "QUANTIZE": _quantize,
     "SOFTMAX": _softmax,
     "SUB": partial(_binary, nn.sub),
-    "TANH": partial(_unary, nn.tanh),
+    "TANH": partial(_squashing, nn.tanh),
 }
