@@ -311,7 +311,14 @@ X = [torch.ones(2, 32)]
             {"method": "gptq", "calibration": X, "weights": clq.Format("int4", rounding="floor")},
             "chooses the codes itself",
         ),
-        ({"method": "gptq", "calibration": X, "smoothing": [1e-30] * 32}, "beyond float32"),
+        (
+            {
+                "method": "gptq",
+                "calibration": X,
+                "per_layer": {"last": {"smoothing": [1e-30] * 32}},
+            },
+            "at last: the calibration inputs are beyond float32",
+        ),
         ({"rotation": "fourier"}, "rotation must be"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
