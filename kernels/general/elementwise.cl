@@ -73,7 +73,8 @@ DEFINE_BY_LANES(rare_functions, float, rare_function)
  */
 INLINE floatv floor_of_quotient(floatv a, floatv b) {
     const floatv whole = floor(divide_lanes(a, b)), rest = fma(-whole, b, a);
-    return (b < 0.0f ? rest > 0.0f : rest < 0.0f) & (fabs(whole) <= 0x1p24f) ? whole - 1.0f : whole;
+    const intv is_above = (b < 0.0f ? rest > 0.0f : rest < 0.0f) & (fabs(whole) <= 0x1p24f);
+    return is_above ? whole - 1.0f : whole;
 }
 
 INLINE floatv of_floats(int function, floatv a, floatv b) {
@@ -84,8 +85,8 @@ INLINE floatv of_floats(int function, floatv a, floatv b) {
         CASE(multiply, a * b)
         CASE(divide, divide_lanes(a, b))
         CASE(floor_divide, floor_of_quotient(a, b))
-        CASE(minimum, (a < b) | (a != a) ? a : b)
-        CASE(maximum, (a > b) | (a != a) ? a : b)
+        CASE(minimum, ((a < b) | (a != a)) ? a : b)
+        CASE(maximum, ((a > b) | (a != a)) ? a : b)
         CASE(squared_difference, (a - b) * (a - b))
         CASE(prelu, a < 0.0f ? a * b : a)
         CASE(prelu_by_sign, AS(int)(a) < 0 ? a * b : a)

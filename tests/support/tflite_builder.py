@@ -14,6 +14,7 @@ import pytest
 schema = pytest.importorskip("ai_edge_litert.schema_py_generated")
 litert = pytest.importorskip("ai_edge_litert.interpreter")
 flatbuffers = pytest.importorskip("flatbuffers")
+flexbuffers = pytest.importorskip("flatbuffers.flexbuffers")
 
 PADDINGS = {"same": schema.Padding.SAME, "valid": schema.Padding.VALID}
 ACTIVATIONS = {None: 0, "relu": 1, "relu_n1_to_1": 2, "relu6": 3, "tanh": 4}
@@ -81,7 +82,8 @@ def _tensor(tensor, index, buffers):
 
 def _operator(op, indices, codes):
     code = schema.OperatorCodeT()
-    code.builtinCode = getattr(schema.BuiltinOperator, op.name)
+    is_custom = op.name.startswith("TFLite_")
+    code.builtinCode = getattr(schema.BuiltinOperator, "CUSTOM" if is_custom else op.name)
     code.version = 2 if op.name == "BROADCAST_TO" else 1  # LiteRT has no first version of that
     code.deprecatedBuiltinCode = min(code.builtinCode, 127)
     result = schema.OperatorT()
@@ -90,6 +92,8 @@ def _operator(op, indices, codes):
     result.inputs = [indices.get(tensor, -1) for tensor in op.inputs]
     result.outputs = [indices[tensor] for tensor in op.outputs]
     result.intermediates = [indices[tensor] for tensor in op.intermediates] or None
+    if is_custom:
+        code.customCode, result.customOptions = op.name, list(flexbuffers.Dumps(op.options))
     if op.table:
         result.builtinOptionsType = getattr(schema.BuiltinOptions, op.table)
         result.builtinOptions = getattr(schema, f"{op.table}T")()

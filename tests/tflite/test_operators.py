@@ -29,7 +29,12 @@ def test_random_options(random, name, dtype, match):
 
 def test_every_operator_is_tried():
     tried = {*MAKERS, *(name for name, _ in tflite_general_cases.MAKERS)}
-    assert OPERATORS.keys() - tried == {"READ_VARIABLE", "SHAPE", "UNIDIRECTIONAL_SEQUENCE_LSTM"}
+    assert OPERATORS.keys() - tried == {
+        "CUSTOM 'TFLite_Detection_PostProcess'",
+        "READ_VARIABLE",
+        "SHAPE",
+        "UNIDIRECTIONAL_SEQUENCE_LSTM",
+    }
 
 
 @pytest.mark.parametrize("options", [(), OPTIONS, ("cifg", "peephole"), ("projection",)], ids=str)

@@ -71,27 +71,38 @@ def permuted(x: Any, axes: Sequence[int]) -> Any:
     return x._viewed(x._geometry().transpose(axes)) if isinstance(x, Array) else x.transpose(axes)
 
 
-def _gathered(x: Any, indexes: Any, axis: int, batch_axes: int, from_end: bool) -> Any:
+def _gathered(
+    x: Any, indexes: Any, axis: int, *, from_end: bool, unguarded: bool = False, batch_axes: int
+) -> Any:
     """A guard makes the caller wait for the device, so indexes on the host are checked here."""
-    is_safe = False
     sizes = np.array(x.shape[axis : axis + indexes.shape[-1]], np.int64)
     if isinstance(indexes, np.ndarray) and len(sizes) == indexes.shape[-1]:
-        is_safe = bool(np.all((indexes >= -sizes * from_end) & (indexes < sizes)))
-        if not is_safe:
+        unguarded = True
+        if not np.all((indexes >= -sizes * from_end) & (indexes < sizes)):
             raise ValueError("gather: an index is beyond the ends of its axis")
     options = {"axis": axis, "batch_axes": batch_axes, "from_end": int(from_end)}
-    return run_op("gather", {"x": x, "indexes": indexes, "unguarded": int(is_safe), **options})
+    return run_op("gather", {"x": x, "indexes": indexes, "unguarded": int(unguarded), **options})
 
 
-def gather(x: Any, indexes: Any, axis: int, *, batch_axes: int = 0, from_end: bool = False) -> Any:
-    """`np.take`, for each place along the first `batch_axes`, which x and `indexes` share."""
+def gather(
+    x: Any,
+    indexes: Any,
+    axis: int,
+    *,
+    batch_axes: int = 0,
+    from_end: bool = False,
+    unguarded: bool = False,
+) -> Any:
+    """`np.take`, for each place along the first `batch_axes`, which x and `indexes` share. A caller
+    who knows that all are in range may ask for it `unguarded`."""
     axis += x.ndim * (axis < 0)
-    return _gathered(x, _operand(indexes)[..., None], axis, batch_axes, from_end)
+    places = _operand(indexes)[..., None]
+    return _gathered(x, places, axis, from_end=from_end, unguarded=unguarded, batch_axes=batch_axes)
 
 
 def gather_nd(x: Any, indexes: Any, *, batch_axes: int = 0, from_end: bool = False) -> Any:
     """The last axis of `indexes` runs over the first axes of x after the shared ones."""
-    return _gathered(x, _operand(indexes), batch_axes, batch_axes, from_end)
+    return _gathered(x, _operand(indexes), batch_axes, from_end=from_end, batch_axes=batch_axes)
 
 
 def reduce(

@@ -245,7 +245,8 @@ def _quantize(node: Node, kernels: Kernels) -> Step:
     if kernels == "reference":
         return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
     low, high = _dtypes.limits(output.dtype.name)
-    options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
+    with np.errstate(over="ignore"):
+        options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
     if kernels == "xnnpack":
         return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
 

@@ -85,6 +85,8 @@ def _batch_matmul(node: Node, kernels: Kernels) -> Step:
         return _dynamic_range(node, kernels)
     require_types([a], "int8", "int16")
     require_types([b], *sorted({"int8", a.dtype.name}))
+    if b.scales.size > 1:
+        raise ValueError("its second operand has several scales, for which LiteRT gives only zeros")
     is_wide = a.dtype == np.int16
     options: dict[str, Any] = {"accumulator": Accumulator(64 if is_wide else 32, "wrap")}
     if is_wide or output.dtype != np.int32:  # plain sums ignore the zero points

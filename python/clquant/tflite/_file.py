@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clquant._models._graph import Graph, Node, Tensor
-from clquant.tflite import _resources
+from clquant.tflite import _detection, _resources
 
 _SCHEMA_VERSION = 3
 _TYPES = {"float16", "float32", "float64", "bool"}
@@ -68,6 +68,19 @@ def _unpacked(pairs: NDArray[np.uint8]) -> NDArray[np.int8]:
     values = np.stack([signed << 4 >> 4, signed >> 4], axis=1).ravel()
     values.flags.writeable = False
     return values
+
+
+def _custom_options(content: bytes) -> dict[str, Any]:
+    """The numbers in a FlexBuffer's map. Its reader comes with the schema's package."""
+    try:
+        fields = importlib.import_module("flatbuffers.flexbuffers").GetRoot(content).AsMap
+        pairs = [
+            (fields.Keys[at].AsKey, fields.Values[at])
+            for at in range(min(len(fields), len(content)))
+        ]
+        return {name: each.Value for name, each in pairs if each.IsNumeric or each.IsBool}
+    except (AssertionError, KeyError) as error:
+        raise ValueError("a custom operator's options cannot be read") from error
 
 
 class _Reader:
@@ -140,6 +153,8 @@ class _Reader:
         return self._operator_names.get(code, f"builtin operator {code}")
 
     def _options(self, operator: Any) -> dict[str, Any]:
+        if _at(self._operators, operator.OpcodeIndex(), "operator code") == _detection.NAME:
+            return _custom_options(_vector(operator, "CustomOptions").tobytes())
         kind, place = operator.BuiltinOptionsType(), operator.BuiltinOptions()
         if not kind or place is None or kind not in self._option_tables:
             return {}

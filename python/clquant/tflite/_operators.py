@@ -12,6 +12,7 @@ from clquant._models._steps import Step
 from clquant.tflite import (
     _arithmetic,
     _batch_matmul,
+    _detection,
     _fixed_point,
     _indexing,
     _movement,
@@ -32,6 +33,7 @@ _ON_NUMBERS = _plain.OPERATORS | _reductions.OPERATORS
 _ON_CODES = {
     **_arithmetic.OPERATORS,
     **_batch_matmul.OPERATORS,
+    **_detection.OPERATORS,
     **_fixed_point.OPERATORS,
     **_indexing.OPERATORS,
     **_movement.OPERATORS,
