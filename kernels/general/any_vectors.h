@@ -3,6 +3,10 @@
 #include "common/vectors.h"
 #include "general/any_type.h"
 
+/* Where the vector at this place of a segment starts. Part of a vector is slow on a CPU, so there
+ * the last one overlaps the one before it. */
+#define VECTOR_START(at, seg) (GROUP == 1 ? max(min(at, (seg).end - LANES), (seg).begin) : (at))
+
 /* Up to LANES elements, `step` apart. Lanes beyond `count` repeat the last. */
 INLINE longv elements_at(__global const uchar *first, long index, long step, long count,
                          element_type type) {

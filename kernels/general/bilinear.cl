@@ -49,8 +49,8 @@ KERNEL run(TYPED_INPUT(x), INPUT(int, rows), INPUT(int, columns), OUTPUT(uchar, 
         const long line = seg.row / resized.y, above = line / resized.x * image.x;
         const sample row = sample_at(TENSOR(rows), line % resized.x, image.x);
         const sample column = sample_at(TENSOR(columns), seg.row % resized.y, image.y);
-        FOR_EACH_STEP (channel, seg) {
-            const long count = seg.end - channel;
+        FOR_EACH_STEP (step, seg) {
+            const long channel = VECTOR_START(step, seg), count = seg.end - channel;
             intv corners[4];
             floatv floats[4];
             for (int i = 0; i < 4; i++) {

@@ -13,7 +13,8 @@
 #define FOR_EACH_PAIR(...) \
     FOR_EACH_SEGMENT (seg) { \
         const long2 start = outer_offsets(TENSOR(outer), outer_axes, seg.row); \
-        FOR_EACH_STEP (column, seg) { \
+        FOR_EACH_STEP (step, seg) { \
+            const long column = VECTOR_START(step, seg); \
             const long2 places = start + column * steps; \
             const long count = seg.end - column, place = seg.row * row_length + column; \
             __VA_ARGS__ \

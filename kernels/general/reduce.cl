@@ -32,17 +32,23 @@ KERNEL run(TYPED_INPUT(x), TYPED_OUTPUT(result), long function, long step, INPUT
         const long start = outer_offsets(TENSOR(outer), outer_axes, seg.row).x;
         long2 best = (long2)(LONG_MIN, LONG_MAX), total = (long)multiplies;
         float float_total = multiplies;
-        FOR_EACH_STEP (at, seg) {
-            const long value = element_at(TENSOR(x), start + at * step, type);
-            if (function > clq_general_product) {
+        if (function > clq_general_product) {
+            long greatest = LONG_MIN, place = seg.member < seg.end ? seg.member : LONG_MAX;
+            FOR_EACH_STEP (at, seg) {
+                const long value = element_at(TENSOR(x), start + at * step, type);
                 const long rank = type.kind == 'f' ? rank_of(value, negated)
                                   : negated        ? ~value
                                                    : value;
-                best = better(best, (long2)(rank, at));
-            } else if (type.kind == 'f') {
+                place = rank > greatest ? at : place;
+                greatest = max(rank, greatest);
+            }
+            best = (long2)(greatest, place);
+        } else {
+            FOR_EACH_STEP (at, seg) {
+                const long value = element_at(TENSOR(x), start + at * step, type);
                 const float term = as_float((uint)value);
-                float_total = multiplies ? float_total * term : float_total + term;
-            } else {
+                if (type.kind == 'f')
+                    float_total = multiplies ? float_total * term : float_total + term;
                 total = combined(total, (long2)(value, 0));
             }
         }
