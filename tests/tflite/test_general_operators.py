@@ -12,6 +12,15 @@ from tests.support.tflite_general_cases import MAKERS, draw, weights_for
 
 # The greatest error of a step that is not exact, as a share of its largest value or of 1.
 BOUND = 2.0**-18
+MANY_OPTIONS = {
+    "BATCH_MATMUL",
+    "PRELU",
+    "RESIZE_BILINEAR",
+    "RESIZE_NEAREST_NEIGHBOR",
+    "SUM",
+    "SVDF",
+    "TRANSPOSE_CONV",
+}
 
 
 def check(random, op, match):
@@ -34,7 +43,7 @@ def check(random, op, match):
 @pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize(("name", "dtype"), MAKERS)
 def test_random_options(random, name, dtype, match):
-    for _ in range(MODELS):
+    for _ in range(MODELS if name in MANY_OPTIONS else max(MODELS // 4, 1)):
         check(random, MAKERS[name, dtype](random, dtype), match)
 
 

@@ -19,8 +19,8 @@ from clquant.tflite._steps import Kernels, Prepare, fused_bounds
 _F = np.float32
 _FLOATS, _BOOL = ("float32",), ("bool",)
 _NUMBERS = ("float32", "int32", "int64")
-_ORDERED = (*_NUMBERS, "int8", "uint8", "int16")
-_CASTABLE = (*_ORDERED, "uint16", "uint32", "float16", "bool")
+_ORDERED = (*_NUMBERS, "int8", "uint8", "int16", "float16")
+_CASTABLE = (*_ORDERED, "uint16", "uint32", "bool")
 
 
 class _Function(NamedTuple):

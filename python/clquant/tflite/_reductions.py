@@ -21,8 +21,8 @@ _NUMBERS = ("float32", "int32", "int64")
 _FUNCTIONS: dict[str, tuple[str, tuple[str, ...], np.ufunc]] = {
     "SUM": ("sum", _NUMBERS, np.add),
     "REDUCE_PROD": ("product", _NUMBERS, np.multiply),
-    "REDUCE_MAX": ("maximum", (*_NUMBERS, *CODES), np.maximum),
-    "REDUCE_MIN": ("minimum", (*_NUMBERS, *CODES), np.minimum),
+    "REDUCE_MAX": ("maximum", (*_NUMBERS, *CODES, "bool"), np.maximum),
+    "REDUCE_MIN": ("minimum", (*_NUMBERS, *CODES, "bool"), np.minimum),
     "REDUCE_ANY": ("maximum", ("bool",), np.maximum),
     "REDUCE_ALL": ("minimum", ("bool",), np.minimum),
 }

@@ -67,7 +67,6 @@ def _nearest_places(axis: _Axis, in_integers: bool) -> NDArray[Any]:
 
 def _nearest(node: Node, kernels: Kernels) -> Step:
     x = node.input()
-    require_types([x], "float32", *CODES)
     in_integers = kernels != "reference" and x.dtype.itemsize == 1
     rows, columns = (_nearest_places(axis, in_integers) for axis in _axes(node))
     # Columns go first, so that the larger of the two copies is of whole rows.
