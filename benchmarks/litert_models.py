@@ -65,16 +65,23 @@ class LiteRT:
         from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
         resolver = OpResolverType.BUILTIN_REF if match == "reference" else OpResolverType.AUTO
-        self.interpreter = Interpreter(
-            str(path),
-            num_threads=threads,
-            experimental_op_resolver_type=resolver,
-            experimental_preserve_all_tensors=keep_all,
-        )
-        for detail, shape in zip(self.interpreter.get_input_details(), shapes, strict=False):
-            self.interpreter.resize_tensor_input(detail["index"], shape)
-        self.interpreter.allocate_tensors()
+
+        def started() -> Interpreter:
+            interpreter = Interpreter(
+                str(path),
+                num_threads=threads,
+                experimental_op_resolver_type=resolver,
+                experimental_preserve_all_tensors=keep_all,
+            )
+            for detail, shape in zip(interpreter.get_input_details(), shapes, strict=False):
+                interpreter.resize_tensor_input(detail["index"], shape)
+            interpreter.allocate_tensors()
+            return interpreter
+
+        self._started, self.interpreter = started, started()
         self._inputs = self.interpreter.get_input_details()
+        operators = self.interpreter._get_ops_details()
+        self._has_resources = any(each["op_name"] == "VAR_HANDLE" for each in operators)
 
     def run(self, inputs: Sequence[np.ndarray], indexes: Sequence[int]) -> list[np.ndarray]:
         """These tensors for a batch, joined as clquant joins them. Each input has a fresh state."""
@@ -83,6 +90,8 @@ class LiteRT:
             x.reshape(-1, *detail["shape"]) for x, detail in zip(inputs, self._inputs, strict=True)
         ]
         for one_each in zip(*parts, strict=True):
+            if self._has_resources:  # which no call resets
+                self.interpreter = self._started()
             self.interpreter.reset_all_variables()
             for detail, x in zip(self._inputs, one_each, strict=True):
                 self.interpreter.set_tensor(detail["index"], x)

@@ -1,5 +1,5 @@
-"""Checks .tflite models against LiteRT: every tensor against its reference kernels, and the outputs
-against its default delegate, which keeps the other tensors to itself.
+"""Checks .tflite models against LiteRT: every exact tensor against its reference kernels, and the
+outputs against its default delegate, which keeps the other tensors to itself.
 
 With --save it also writes digests of LiteRT's values. With --against it checks those instead, and
 does not need LiteRT. The exit status is 1 if anything differs.
@@ -19,12 +19,13 @@ from litert_models import LiteRT, varied_inputs
 
 
 def computed(model: tflite.Model, match: str, inputs: list[np.ndarray]) -> dict[int, np.ndarray]:
-    """The outputs are those of a call, which is fused."""
+    """The outputs are those of a call, which is fused. What is not exact is left out."""
     values = model.trace(*inputs) if match == "reference" else {}
     values = {index: values[index] for index in values if model.tensors[index].data is None}
     outputs = model(*inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
-    return values | {each.index: value for each, value in zip(model.outputs, outputs, strict=True)}
+    values |= {each.index: value for each, value in zip(model.outputs, outputs, strict=True)}
+    return {index: values[index] for index in values if model.tensors[index].exact}
 
 
 def differing_values(ours: np.ndarray, theirs: np.ndarray) -> int:

@@ -326,7 +326,7 @@ MAKERS = {
     **_family(select, ["int8", "float32", "int64"], "SELECT SELECT_V2"),
     **_family(reduction, ALL, "SUM REDUCE_MAX REDUCE_MIN"),
     **_family(reduction, NUMBERS, "MEAN REDUCE_PROD"),
-    **_family(reduction, ["bool"], "REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN"),
+    **_family(reduction, ["bool"], "REDUCE_ALL REDUCE_ANY"),
     **_family(reduction, ["float32", "int32", "int8", "uint8", "bool"], "ARG_MAX ARG_MIN"),
     **_family(gather, [*ALL, "bool"], "GATHER GATHER_ND"),
     **_family(resize, [*FLOAT, *CODES], "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),

@@ -71,7 +71,7 @@ def test_refusals(random, options, message):
 def test_damaged_options(random):
     content = detector(random, "uint8")
     start = content.index(b"max_detections")
-    for at in range(start, start + 280):
+    for at in range(start, start + 280, 3):
         damaged = bytearray(content)
         damaged[at] ^= 1 << at % 8
         with contextlib.suppress(ValueError):

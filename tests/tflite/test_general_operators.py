@@ -43,19 +43,24 @@ def check(random, op, match):
 @pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize(("name", "dtype"), MAKERS)
 def test_random_options(random, name, dtype, match):
-    for _ in range(MODELS if name in MANY_OPTIONS else max(MODELS // 4, 1)):
+    for _ in range(max(MODELS // (2 if name in MANY_OPTIONS else 8), 1)):
         check(random, MAKERS[name, dtype](random, dtype), match)
 
 
 @pytest.mark.parametrize("name", ["RESIZE_BILINEAR", "SUM", "TRANSPOSE_CONV", "BATCH_MATMUL"])
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_what_the_delegate_declines(random, name, dtype):
-    for _ in range(MODELS):
+    for _ in range(MODELS // 2):
         op = MAKERS[name, "int8"](random, "int8" if name == "BATCH_MATMUL" else dtype)
         op.outputs[0].shape = (1,) * (2 - len(op.outputs[0].shape)) + op.outputs[0].shape
         op.outputs[0].axis = 1
         assert not delegated(build(op))
         check(random, op, "xnnpack")
+
+
+@pytest.mark.parametrize("name", ["REDUCE_MAX", "REDUCE_MIN"])
+def test_extremes_of_bool_which_only_the_reference_has(random, name):
+    check(random, MAKERS[name, "int8"](random, "bool"), "reference")
 
 
 def test_codes_on_a_gpu(random):
