@@ -123,30 +123,36 @@ KERNEL run(long function, long flushes, float2 float_limits, long2 limits, OUTPU
            PAIRS) {
     const bool compares = function >= clq_general_equal && function <= clq_general_less_equal;
     const element_type type = TYPE_OF(a), result = TYPE_OF(result);
-    FOR_EACH_PAIR({
-        const longv left = A_ELEMENTS, right = B_ELEMENTS;
-        longv values = 0;
-        floatv floats = 0.0f;
-        if (type.kind == 'f') {
-            const floatv x = floats_of(left, type, flushes), y = floats_of(right, type, flushes);
-            if (compares) {
-                values = CONVERT(long)(COMPARISON(function, x, y));
+    FOR_EACH_SEGMENT (seg) {
+        const long2 start = ROW_START(seg);
+        FOR_EACH_STEP (step, seg) {
+            const pair at = PAIR_AT(start, seg, step);
+            const longv left = A_ELEMENTS(at), right = B_ELEMENTS(at);
+            longv values = 0;
+            floatv floats = 0.0f;
+            if (type.kind == 'f') {
+                const floatv x = floats_of(left, type, flushes),
+                             y = floats_of(right, type, flushes);
+                if (compares) {
+                    values = CONVERT(long)(COMPARISON(function, x, y));
+                } else {
+                    floats = of_floats((int)function, x, y);
+                    floats = at_most(at_least(flushes ? flushed(floats) : floats, float_limits.x),
+                                     float_limits.y);
+                }
+            } else if (compares) {
+                values = COMPARISON(function, left, right);
             } else {
-                floats = of_floats((int)function, x, y);
-                floats = at_most(at_least(flushes ? flushed(floats) : floats, float_limits.x),
-                                 float_limits.y);
+                if (fault_buffer && any(right == 0l)) *TENSOR(fault) = 1;
+                values = of_integers((int)function, left, right);
+                values = WRAPPED(values, type);
+                values = values < limits.x ? (longv)(limits.x) : values;
+                values = values > limits.y ? (longv)(limits.y) : values;
+                if (result.kind == 'f') floats = CONVERT(float)(values);
             }
-        } else if (compares) {
-            values = COMPARISON(function, left, right);
-        } else {
-            if (fault_buffer && any(right == 0)) *TENSOR(fault) = 1;
-            values = of_integers((int)function, left, right);
-            values = WRAPPED(values, type);
-            values = values < limits.x ? limits.x : values > limits.y ? limits.y : values;
-            if (result.kind == 'f') floats = CONVERT(float)(values);
+            if (!compares && (type.kind == 'f' || result.kind == 'f'))
+                values = from_floats(floats, result);
+            SET_RESULTS(at, result.kind == 'b' ? -(values != 0l) : values);
         }
-        if (!compares && (type.kind == 'f' || result.kind == 'f'))
-            values = from_floats(floats, result);
-        SET_RESULTS(result.kind == 'b' ? -(values != 0) : values);
-    })
+    }
 }

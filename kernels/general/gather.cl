@@ -30,16 +30,22 @@ KERNEL run(INPUT(long, axes), long depth, long index_step, long from_end, OUTPUT
     const indexing by = {TENSOR(axes), depth, index_step, from_end != 0,
                          fault_buffer ? TENSOR(fault) : 0};
     const element_type type = TYPE_OF(a);
-    FOR_EACH_PAIR({
-        if (steps.x == 1 && !steps.y && type.size == 1) {
-            const long from = places.x + offset_by(&by, TENSOR(b), places.y, TYPE_OF(b));
-            write_uchar(TENSOR(result) + place, count, read_uchar(TENSOR(a) + from, count));
-            continue;
+    FOR_EACH_SEGMENT (seg) {
+        const long2 start = ROW_START(seg);
+        FOR_EACH_STEP (step, seg) {
+            const pair at = PAIR_AT(start, seg, step);
+            if (steps.x == 1 && !steps.y && type.size == 1) {
+                const long from = at.places.x + offset_by(&by, TENSOR(b), at.places.y, TYPE_OF(b));
+                write_uchar(TENSOR(result) + at.place, at.count,
+                            read_uchar(TENSOR(a) + from, at.count));
+                continue;
+            }
+            NOT_UNROLLED for (long lane = 0; lane < min(at.count, (long)LANES); lane++) {
+                const long2 own = at.places + lane * steps;
+                const long from = own.x + offset_by(&by, TENSOR(b), own.y, TYPE_OF(b));
+                set_element(TENSOR(result), at.place + lane, type,
+                            element_at(TENSOR(a), from, type));
+            }
         }
-        NOT_UNROLLED for (long lane = 0; lane < min(count, (long)LANES); lane++) {
-            const long2 own = places + lane * steps;
-            const long from = own.x + offset_by(&by, TENSOR(b), own.y, TYPE_OF(b));
-            set_element(TENSOR(result), place + lane, type, element_at(TENSOR(a), from, type));
-        }
-    })
+    }
 }

@@ -8,19 +8,22 @@
     TYPED_INPUT(a), TYPED_INPUT(b), TYPED_OUTPUT(result), long2 steps, INPUT(long, outer), \
         long outer_axes, STREAMS
 
-/* Runs the body for each vector of the result. `places` are the indexes of its first element in a
- * and in b, and `count` elements are left in the segment. */
-#define FOR_EACH_PAIR(...) \
-    FOR_EACH_SEGMENT (seg) { \
-        const long2 start = outer_offsets(TENSOR(outer), outer_axes, seg.row); \
-        FOR_EACH_STEP (step, seg) { \
-            const long column = VECTOR_START(step, seg); \
-            const long2 places = start + column * steps; \
-            const long count = seg.end - column, place = seg.row * row_length + column; \
-            __VA_ARGS__ \
-        } \
-    }
+/* One vector of the result. */
+typedef struct {
+    long2 places; /* of its first element in a and in b */
+    long place;   /* and in the result */
+    long count;   /* the elements that are left in its segment */
+} pair;
 
-#define A_ELEMENTS elements_at(TENSOR(a), places.x, steps.x, count, TYPE_OF(a))
-#define B_ELEMENTS elements_at(TENSOR(b), places.y, steps.y, count, TYPE_OF(b))
-#define SET_RESULTS(values) set_elements(TENSOR(result), place, count, TYPE_OF(result), values)
+INLINE pair pair_at(long2 start, long2 steps, long length, segment seg, long step) {
+    const long column = VECTOR_START(step, seg);
+    const pair found = {start + column * steps, seg.row * length + column, seg.end - column};
+    return found;
+}
+
+#define ROW_START(seg) outer_offsets(TENSOR(outer), outer_axes, (seg).row)
+#define PAIR_AT(start, seg, step) pair_at(start, steps, row_length, seg, step)
+#define A_ELEMENTS(at) elements_at(TENSOR(a), (at).places.x, steps.x, (at).count, TYPE_OF(a))
+#define B_ELEMENTS(at) elements_at(TENSOR(b), (at).places.y, steps.y, (at).count, TYPE_OF(b))
+#define SET_RESULTS(at, values) \
+    set_elements(TENSOR(result), (at).place, (at).count, TYPE_OF(result), values)

@@ -13,14 +13,16 @@ from tests.support.tflite_builder import Op, Tensor, build, constant, run
 def detector(random, dtype, **options):
     anchors = random.integers((0, 0, 40, 40), (256, 256, 120, 120), (300, 4), np.uint8)
     inputs = [Tensor((1, 300, 4), dtype, 0.03, 120), Tensor((1, 300, 6), dtype, 1 / 256)]
-    inputs.append(constant(anchors if dtype == "uint8" else np.float32(anchors / 256), 1 / 256))
-    for each in inputs * (dtype == "float32"):
-        each.scale = None
+    inputs.append(constant(anchors, 1 / 256))
+    before = []
+    if dtype == "float32":  # as the converter writes it
+        before.append(Op("DEQUANTIZE", inputs[2:], [Tensor(anchors.shape, dtype)]))
+        inputs = [Tensor(each.shape, dtype) for each in inputs[:2]] + before[0].outputs
     usual = {"max_detections": 20, "max_classes_per_detection": 1, "num_classes": 5}
     usual |= {"nms_score_threshold": 0.25, "nms_iou_threshold": 0.3}
     usual |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
     outputs = [Tensor((), "float32") for _ in range(4)]
-    return build(Op("TFLite_Detection_PostProcess", inputs, outputs, **usual | options))
+    return build(*before, Op("TFLite_Detection_PostProcess", inputs, outputs, **usual | options))
 
 
 @pytest.mark.parametrize("kind", ["own", "gpu"])

@@ -11,7 +11,7 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, Tensor, require_types
-from clquant._models._steps import Step, constant_beside
+from clquant._models._steps import Step
 from clquant._ops.general import convert, elementwise, gather, permuted, reduce, where
 from clquant._ops.quantize import dequantize
 from clquant._runtime._call import run_op
@@ -35,16 +35,16 @@ def _floats(tensor: Tensor, values: Any) -> Any:
     return values if tensor.dtype == _F else dequantize(values, tensor.scale, tensor.zero_point)
 
 
-def _corners(node: Node, offsets: Any) -> Any:
+def _corners(node: Node, offsets: Any, anchors: Any) -> Any:
     """An anchor and its offsets are each a centre's y and x, a height and a width."""
-    anchors = _floats(node.input(2), constant_beside(offsets, node.constant(2, offsets.dtype.name)))
+    anchors = _floats(node.input(2), anchors)
     with np.errstate(over="ignore"):
         scales = np.array([node.options[f"{name}_scale"] for name in "yxhw"], _F)
     steps = elementwise("divide", _floats(node.input(0), offsets)[..., :4], scales)
     centres = elementwise(
-        "add", elementwise("multiply", steps[..., :2], anchors[:, 2:]), anchors[:, :2]
+        "add", elementwise("multiply", steps[..., :2], anchors[..., 2:]), anchors[..., :2]
     )
-    sizes = elementwise("multiply", elementwise("exp", steps[..., 2:]), anchors[:, 2:])
+    sizes = elementwise("multiply", elementwise("exp", steps[..., 2:]), anchors[..., 2:])
     halves = elementwise("multiply", sizes, _F(0.5))
     return nn.concatenate([elementwise(name, centres, halves) for name in ("subtract", "add")], -1)
 
@@ -110,8 +110,8 @@ def _postprocess(node: Node, kernels: Kernels) -> Step:
     _check(node)
     choose = _class_by_class if node.options["use_regular_nms"] else _by_best_class
 
-    def run(offsets: Any, codes: Any) -> list[Any]:
-        boxes = _corners(node, offsets[:, 0])
+    def run(offsets: Any, codes: Any, anchors: Any) -> list[Any]:
+        boxes = _corners(node, offsets[:, 0], anchors)
         scores = _floats(node.input(1), codes[:, 0])[..., -int(node.options["num_classes"]) :]
         found = choose(node, scores, boxes)
         count = reduce("sum", elementwise("less", np.int32(-1), found.anchors), [1], dtype=np.int32)
@@ -119,7 +119,7 @@ def _postprocess(node: Node, kernels: Kernels) -> Step:
         return [convert(each, _F)[:, None] for each in results]
 
     # LiteRT works the boxes out in float64.
-    return Step(node.inputs[:2], run, exact=False)
+    return Step(node.inputs[:3], run, exact=False)
 
 
 OPERATORS: dict[str, Prepare] = {NAME: _postprocess}
