@@ -308,8 +308,15 @@ def test_a_save_replaces_the_model_that_was_there_and_nothing_else(occupied):
     save(model := quantize_model(llama()), occupied)
     names = ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json"]
     assert sorted(each.name for each in occupied.iterdir()) == names
-    save(load(occupied), occupied, **EXPORT)
+    save(torch.compile(load(occupied), backend="eager"), occupied, **EXPORT)
     assert_same_state(load(occupied), model)
+
+
+def test_a_process_that_writes_nothing_removes_nothing(occupied):
+    before, model = contents(occupied), quantize_model(llama())
+    model.save_pretrained = lambda *args, **kwargs: None  # as on every rank but the first
+    save(model, occupied)
+    assert contents(occupied) == before
 
 
 @pytest.mark.parametrize("folder", [".", "new/folder"])

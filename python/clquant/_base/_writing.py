@@ -104,7 +104,8 @@ def whole_folder(folder: Path, outdated: str, last: str) -> Iterator[Path]:
     try:
         draft.mkdir(parents=True)
         yield draft
-        _take_in(draft, folder, outdated, last)
+        if (draft / last).exists():  # of several processes that train together, only one writes
+            _take_in(draft, folder, outdated, last)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         for each in made:

@@ -91,6 +91,7 @@ def save(model: nn.Module, folder: str | os.PathLike[str], *, format: str = "clq
     ['config.json', 'model.safetensors']
     """
     check_model(model, "save: model")
+    model = getattr(model, "_orig_mod", model)  # which torch.compile has wrapped
     word(format, (METHOD, LIBRARY), "save: format")
     safetensors = _extras.require("safetensors", "checkpoints", "save")
     _check_values(model)
