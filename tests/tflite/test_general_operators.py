@@ -120,8 +120,19 @@ def test_an_output_whose_scale_is_tiny_saturates(name):
     x, one = Tensor((3, 1), "int8", 0.5), constant(np.int8([[name != "ADD"]]), 0.5)
     others = {"RELU": [], "SUM": [integers([1])], "FULLY_CONNECTED": [one, None]}.get(name, [one])
     op = Op(name, [x, *others], [Tensor((3,) if name == "SUM" else x.shape, "int8", 3e-35, 5)])
-    observed = tflite.load(build(op))(np.int8([[-1], [0], [1]]))
+    model = tflite.load(build(op), match="xnnpack" if name == "MUL" else "reference")
+    assert not model.outputs[0].exact
+    observed = model(np.int8([[-1], [0], [1]]))
     assert observed.ravel().tolist() == [5 if name == "RELU" else -128, 5, 127]
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_product_overflows_as_in_the_reference(random, dtype):
+    for exponent in (-24, -38, -39, -40, -41, -70, -116):
+        op = tflite_cases.MAKERS["MUL"][0](random, dtype)
+        op.options["fusedActivationFunction"] %= 2
+        op.outputs[0].scale = np.float32(random.uniform(1, 2) * 2.0**exponent)
+        check(random, op, "reference")
 
 
 def decoder(random):

@@ -1,26 +1,37 @@
-/* PRELU and SQUARED_DIFFERENCE on codes. */
+/* PRELU and SQUARED_DIFFERENCE on codes, and a MUL whose shift overflows. */
 #include "ops/general/general.h"
 #include "ops/nn/nn.h"
 
 enum { A, B };
-enum { FUNCTION, INPUT_FACTORS, MULTIPLIER = INPUT_FACTORS + 4, SHIFT, ZERO_POINTS };
+enum {
+    FUNCTION,
+    INPUT_FACTORS,
+    MULTIPLIER = INPUT_FACTORS + 4,
+    SHIFT,
+    ZERO_POINTS,
+    RESULT = ZERO_POINTS + 2
+};
 
-static const char *const FUNCTIONS[] = {"prelu", "squared_difference", NULL};
+static const char *const FUNCTIONS[] = {"prelu", "squared_difference", "mul", NULL};
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     return clq_check_pair(&operands[A], &operands[B], operands[A].dtype, results, status);
 }
 
+static void pass_int2(clq_launch *launch, const clq_option *first) {
+    const int32_t values[] = {(int32_t)first[0].integer, (int32_t)first[1].integer};
+    clq_pass(launch, values, sizeof values);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_option *options = arguments->options;
-    const int32_t factor[] = {(int32_t)options[MULTIPLIER].integer,
-                              (int32_t)options[SHIFT].integer};
     clq_launch launch = {.path = "tflite/fixed_point_binary.cl"};
     clq_pass_long(&launch, options[FUNCTION].integer);
     clq_pass_int4(&launch, &options[INPUT_FACTORS]);
-    clq_pass(&launch, factor, sizeof factor);
-    clq_pass_int4(&launch, &options[ZERO_POINTS]);
+    pass_int2(&launch, &options[MULTIPLIER]);
+    pass_int2(&launch, &options[ZERO_POINTS]);
+    clq_pass_int4(&launch, &options[RESULT]);
     return clq_plan_pairs(plan, &launch, &arguments->operands[A], &arguments->operands[B], results);
 }
 
@@ -39,6 +50,8 @@ const clq_operator clq_op_fixed_point_binary = {
             CLQ_INTEGER_OPTION("a_zero_point"),
             CLQ_INTEGER_OPTION("b_zero_point"),
             CLQ_INTEGER_OPTION("zero_point"),
+            CLQ_INTEGER_OPTION("low"),
+            CLQ_INTEGER_OPTION("high"),
         },
     .variants = &clq_only_portable,
     .check = check,

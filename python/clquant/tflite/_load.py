@@ -9,7 +9,8 @@ from clquant._models._graph import Node
 from clquant._models._model import Model, content_and_source, loaded
 from clquant._models._steps import Step
 from clquant.tflite import _delegate, _file, _resources
-from clquant.tflite._operators import OPERATORS, within_range
+from clquant.tflite._operators import OPERATORS
+from clquant.tflite._overflows import with_any_scales
 from clquant.tflite._steps import Kernels
 
 
@@ -23,7 +24,7 @@ def _prepare(node: Node, match: str) -> Step:
     kernels: Kernels = "reference"
     if match != "reference":
         kernels = "xnnpack" if _delegate.takes(node.stored or node) else "optimized"
-    return OPERATORS[node.name](within_range(node), kernels)
+    return with_any_scales(OPERATORS[node.name], node, kernels)
 
 
 DIALECT = Dialect(
