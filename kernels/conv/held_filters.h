@@ -7,6 +7,7 @@
 #pragma once
 #include "conv/words.h"
 #include "epilogue/epilogue.h"
+#include "epilogue/fused_sum_words.h"
 
 #define ZERO_POINTS PARAMETER(x_zero_point), PARAMETER(w_zero_point)
 
@@ -82,9 +83,9 @@ INLINE uint added_to_bytes(uint word, int code) {
 #endif
 
 #ifdef HALF_EVEN_BYTES
-INLINE uint in_floats(const epilogue *stage, const held_filters *held, intv sums) {
+/* Of sums times their scales. */
+INLINE uint word_of_floats(const epilogue *stage, floatv floats) {
     const int zero_point = stage->codes.x, low = stage->codes.y, high = stage->codes.z;
-    const floatv floats = CONVERT(float)(sums) * held->columns.scale.as_float32;
     const float least = (float)(low - zero_point), most = (float)(high - zero_point);
 #if defined(ON_AMPERE) && RELU
     return added_to_bytes(cvt_rni_pack_sat_u8(fmin(floats, (floatv)(most))), zero_point);
@@ -154,7 +155,8 @@ INLINE void stage_pixels(held_results values[PIXELS], const epilogue *stage,
         values[i] = in_one_shift(stage, held, pixels->sums[i]);
 #elif defined(HALF_EVEN_BYTES)
     UNROLLED for (int i = 0; i < PIXELS; i++)
-        values[i] = in_floats(stage, held, pixels->sums[i]);
+        values[i] =
+            word_of_floats(stage, CONVERT(float)(pixels->sums[i]) * held->columns.scale.as_float32);
 #else
     UNROLLED for (int i = 0; i < PIXELS; i++) {
         const int row = has_pixel(pixels, i) ? pixels->row + i * pixels->apart : 0;
@@ -181,6 +183,16 @@ INLINE void load_residual(held_results residual[PIXELS], const epilogue *stage,
 #endif
 }
 
+#ifdef RESIDUAL
+INLINE uint with_residual_word(const epilogue *stage, uint codes, uint residual) {
+    if (FUSES_WORDS) return fused_word(&stage->post.rule, floats_of_codes(codes), residual);
+    return held_form(
+        with_residual(&stage->post, AS(STORED(RESULT))(codes), AS(STORED(RESULT))(residual)));
+}
+#else
+#define with_residual_word(stage, codes, residual) (codes)
+#endif
+
 /* A post-op's table, by a code's byte. Local memory needs no 64-bit address for each code. The
  * whole group must call this. */
 #ifdef LOOKUP
@@ -202,10 +214,7 @@ INLINE void finish_pixels(const epilogue *stage, const held_filters *held,
     stage_pixels(values, stage, held, pixels);
     __global uchar *first = STEPPED(stage->result + held->first, pixels->row, held->row_size);
     UNROLLED for (int i = 0; i < PIXELS; i++) {
-#ifdef RESIDUAL
-        values[i] = held_form(with_residual(&stage->post, AS(STORED(RESULT))(values[i]),
-                                            AS(STORED(RESULT))(residual[i])));
-#endif
+        values[i] = with_residual_word(stage, values[i], residual[i]);
 #ifdef LOOKUP
         const uint4 at_codes = convert_uint4(as_uchar4(values[i]));
         values[i] = joined_bytes(lookup[at_codes.x], lookup[at_codes.y], lookup[at_codes.z],

@@ -4,7 +4,7 @@
 
 /* In the order of clq_binary_methods. The three from FUSED_SUM on have float32 bits for a's and b's
  * multipliers. FLOAT_PRODUCT adds the result's multiplier ahead of its rounding, and a fused sum
- * its `scale`. */
+ * its `scale`, which holds all three zero points. */
 enum {
     SUM,
     DIFFERENCE,

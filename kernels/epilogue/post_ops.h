@@ -53,15 +53,19 @@ INLINE results with_residual(const post_ops *post, results codes, results residu
 }
 #endif
 
+INLINE results through_table(const post_ops *post, results codes) {
+#ifdef LOOKUP
+    codes = AS(STORED(RESULT))(looked_up(post->table, AS(uchar)(codes), 128 * IS_SIGNED(RESULT)));
+#endif
+    return codes;
+}
+
 /* For a kernel that loads the residual's codes itself. Without RESIDUAL they are not used. */
 INLINE results post_ops_with(const post_ops *post, results codes, results residual) {
 #ifdef RESIDUAL
     codes = with_residual(post, codes, residual);
 #endif
-#ifdef LOOKUP
-    codes = AS(STORED(RESULT))(looked_up(post->table, AS(uchar)(codes), 128 * IS_SIGNED(RESULT)));
-#endif
-    return codes;
+    return through_table(post, codes);
 }
 
 /* For up to LANES of the `count` results from `index` on. */

@@ -9,7 +9,7 @@ from clquant import nn
 from clquant._ops.epilogue import _ACTIVATIONS
 from clquant.reference import nn as references
 
-from tests.support import any_layout, assert_same, codes, floats
+from tests.support import any_layout, assert_same, codes, floats, simulated
 
 MATCHES = ["reference", "xnnpack"]
 BYTES = [np.int8, np.uint8]
@@ -101,6 +101,18 @@ def test_pooling(each_context, random, op):
         }
         both(op, any_layout(random, x), size, **keywords)
     assert both(op, np.zeros((0, 4, 4, 3), np.int8), 2).shape == (0, 2, 2, 3)
+
+
+def test_max_pools_that_fill_a_gpu():
+    context = clq.current_context()
+    with simulated("gpu") if context.device.kind == "cpu" else context as gpu:
+        for dtype, size, clamp in [(np.uint8, (3, 3), None), (np.int8, (2, 5), (-20, 110))]:
+            images = codes(np.random.default_rng(size), (3, 9, 14, 48), dtype)
+            batch = np.arange(3 if gpu._simulated_kind else 1000) % 3
+            keywords = {"stride": (2, 1), "padding": 1, "clamp": clamp}
+            plan = clq.configure(nn.max_pool2d, images[batch], size, **keywords)
+            assert plan.launches[-1].kernel == "nn/gpu_max_pool.cl"
+            assert_same(plan.run().numpy(), references.max_pool2d(images, size, **keywords)[batch])
 
 
 def test_whole_words_broadcast(each_context, random):

@@ -143,6 +143,12 @@ def called(code, pattern):
             f"{HELD_FILTERS} CHUNK=8 UNIT=1 GATHERS=1 ONE_STEP=0 SHARES=4",
             "m16n8k32.row.col.s32.s8.u8.s32",
         ),
+        (
+            "conv/wgmma_resident",
+            f"{HELD_FILTERS} REQUANTIZE=requantize_half_even OFFSETS GROUP=512 SHARED_SIZE=230400 "
+            "CHUNKS=4 SLAB=64 TAPS_DOWN=3 TAPS_ACROSS=3 GATHERS=1 RESIDUAL RESIDUAL_CLAMPS=1",
+            "cvt.pack.sat.s8",
+        ),
         ("grouped/nvidia_hopper", grouped("int8"), "m16n8k32.row.col.s32.s8.s8.s32"),
         ("grouped/nvidia_hopper", grouped("bfloat16"), "m16n8k16.row.col.f32.bf16"),
         ("grouped/nvidia_hopper_gemv", f"{gemv('int8')} ON_HOPPER", "griddepcontrol.wait"),

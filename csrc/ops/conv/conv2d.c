@@ -193,6 +193,8 @@ static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convo
                        bool wraps, const clq_tensor *computed) {
     clq_held_layer layer = held_layer_of(arguments, convolution, computed);
     if (clq_suits_gpu_depthwise(plan, convolution)) return clq_plan_gpu_depthwise(plan, &layer);
+    if (clq_suits_resident(plan, &layer))
+        return clq_plan_resident(plan, &layer, &arguments->operands[PACKED]);
     if (clq_suits_thin(plan, &layer))
         return clq_plan_thin(plan, &layer, &arguments->operands[PACKED]);
     if (!clq_plan_dense(plan, &layer.convolution.x, convolution->x.dtype)) return false;

@@ -1,6 +1,7 @@
 #include "ops/conv/held_filters.h"
 
 #include "ops/matmul/product.h"
+#include "ops/matmul/weights.h"
 #include "plan/copy.h"
 #include "plan/segments.h"
 
@@ -27,6 +28,14 @@ int clq_held_group(const clq_plan *plan) {
     return plan->hints.local_size ? natural : (int)clq_min(natural, USUAL_GROUP);
 }
 
+bool clq_plan_filter_columns(clq_plan *plan, const clq_tensor *w, clq_tensor *packed) {
+    if (packed->packing == CLQ_COLUMNS) return true;
+    clq_tensor rows;
+    if (!clq_plan_filter_rows(plan, w, &rows)) return false;
+    const clq_tensor columns = clq_transposed(&rows);
+    return clq_plan_pack(plan, &columns, CLQ_COLUMNS, true, NULL, packed);
+}
+
 static void define_dot(const clq_plan *plan, clq_launch *launch, clq_dtype a, clq_dtype b) {
     const clq_product_kernel *kernel = plan->variant->details;
     int a_shift = 0;
@@ -44,11 +53,9 @@ static bool has_whole_vectors(const clq_tensor *rows) {
     return !clq_is_given(rows) || clq_is_aligned(rows, CLQ_HELD_FILTERS * (int)clq_item_size(rows));
 }
 
-bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *layer) {
+void clq_define_held_layer(const clq_plan *plan, clq_launch *launch, const clq_held_layer *layer) {
     const clq_convolution *convolution = &layer->convolution;
     const clq_output *output = &layer->output;
-    if (!clq_plan_parameter(plan, &layer->w_zero_point, &(clq_shape){1, {convolution->filters}}))
-        return false;
     launch->role = CLQ_MAIN;
     define_dot(plan, launch, convolution->x.dtype, convolution->w.dtype);
     clq_define_lanes(plan, launch, CLQ_HELD_FILTERS);
@@ -61,6 +68,13 @@ bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *lay
         clq_define(launch, "BYTES", 1);
         clq_define(launch, "RELU", codes.low == codes.zero_point);
     }
+}
+
+bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *layer) {
+    const clq_output *output = &layer->output;
+    if (!clq_plan_parameter(plan, &layer->w_zero_point, &(clq_shape){1, {output->columns}}))
+        return false;
+    clq_define_held_layer(plan, launch, layer);
     clq_pass_parameter(launch, &layer->x_zero_point, 0);
     clq_pass_parameter(launch, &layer->w_zero_point, 0);
     return clq_plan_epilogue(plan, launch, output, NULL);

@@ -1,5 +1,5 @@
-/* The GPU's kernels for mobile networks, in which an item keeps four filters for many pixels. Each
- * is one launch, whatever the zero points, and multiplies with the plan's variant's instruction. */
+/* The GPU's kernels that keep some filters for many pixels. Each multiplies with the plan's
+ * variant's instruction. */
 #ifndef CLQ_OPS_CONV_HELD_FILTERS_H
 #define CLQ_OPS_CONV_HELD_FILTERS_H
 
@@ -22,7 +22,11 @@ bool clq_plan_gpu_depthwise(clq_plan *plan, clq_held_layer *layer);
 bool clq_suits_thin(const clq_plan *plan, const clq_held_layer *layer);
 bool clq_plan_thin(clq_plan *plan, clq_held_layer *layer, const clq_tensor *packed);
 
-/* What both share. Their indices have 32 bits, within an image and among pixels and items. */
+/* ops/conv/resident.c: on Hopper, large layers whose filters fit in shared memory. */
+bool clq_suits_resident(const clq_plan *plan, const clq_held_layer *layer);
+bool clq_plan_resident(clq_plan *plan, clq_held_layer *layer, const clq_tensor *packed);
+
+/* What they share. Their indices have 32 bits, within an image and among pixels and items. */
 enum { CLQ_HELD_FILTERS = 4, CLQ_HELD_INDEX_LIMIT = 1 << 30 };
 
 /* Whether x, once it is dense, begins on a multiple of this many bytes. */
@@ -30,7 +34,12 @@ bool clq_will_be_aligned(const clq_tensor *x, int alignment);
 
 int clq_held_group(const clq_plan *plan);
 
-/* Defines what kernels/conv/held_filters.h needs, and passes ZERO_POINTS and the EPILOGUE. */
+/* Packs w as CLQ_COLUMNS, with its sums, unless `packed` is that already. */
+bool clq_plan_filter_columns(clq_plan *plan, const clq_tensor *w, clq_tensor *packed);
+
+/* Both define what kernels/conv/held_filters.h needs. The second passes ZERO_POINTS and the
+ * EPILOGUE too. */
+void clq_define_held_layer(const clq_plan *plan, clq_launch *launch, const clq_held_layer *layer);
 bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *layer);
 
 #endif

@@ -94,14 +94,6 @@ bool clq_suits_thin(const clq_plan *plan, const clq_held_layer *layer) {
     return form_of(plan) == &MMA && beats_tensor_core_product(plan, layer);
 }
 
-static bool plan_filters(clq_plan *plan, const clq_tensor *w, clq_tensor *packed) {
-    if (packed->packing == CLQ_COLUMNS) return true;
-    clq_tensor rows;
-    if (!clq_plan_filter_rows(plan, w, &rows)) return false;
-    const clq_tensor columns = clq_transposed(&rows);
-    return clq_plan_pack(plan, &columns, CLQ_COLUMNS, true, NULL, packed);
-}
-
 static void pass_operands(clq_launch *launch, const clq_convolution *convolution,
                           const clq_tensor *w) {
     const clq_tensor *x = &convolution->x, sums = clq_packed_column_sums(w);
@@ -149,7 +141,7 @@ bool clq_plan_thin(clq_plan *plan, clq_held_layer *layer, const clq_tensor *pack
     clq_convolution *convolution = &layer->convolution;
     clq_tensor *x = &convolution->x, w = *packed;
     if (!(reads_strides(convolution) || clq_plan_dense(plan, x, x->dtype)) ||
-        !plan_filters(plan, &convolution->w, &w)) {
+        !clq_plan_filter_columns(plan, &convolution->w, &w)) {
         return false;
     }
     const thin_form *form = form_of(plan);

@@ -8,7 +8,7 @@ enum { DTYPE, ROUNDING, ZERO_POINT, LOW, HIGH, ACTIVATION, ACTIVATION_A, ACTIVAT
 enum { STAGE_OPERANDS = CLQ_STAGE_OPERAND_COUNT };
 
 /* Places in clq_stage_roundings: the fixed-point ones come first, and Compute Library's last. */
-enum { FIXED_POINT_ROUNDINGS = 3, IN_FLOAT64 = 5, FIRST_QUANTIZE_DOWN };
+enum { FIXED_POINT_ROUNDINGS = 3, HALF_EVEN = 3, IN_FLOAT64 = 5, FIRST_QUANTIZE_DOWN };
 
 static const uint32_t ONE_BITS = 0x3f800000;
 static const uint32_t NEGATIVE_ZERO_BITS = 0x80000000; /* adding it changes no float */
@@ -97,6 +97,11 @@ bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes) {
 bool clq_is_fixed_point(const clq_option *options) {
     clq_code_stage codes;
     return clq_code_stage_of(options, &codes) && codes.rounding < FIXED_POINT_ROUNDINGS;
+}
+
+bool clq_rounds_floats_to_even(const clq_option *options) {
+    clq_code_stage codes;
+    return clq_code_stage_of(options, &codes) && codes.rounding == HALF_EVEN;
 }
 
 bool clq_is_nonzero(const clq_tensor *zero_point) {

@@ -53,6 +53,9 @@ bool clq_code_stage_of(const clq_option *options, clq_code_stage *codes);
 /* Whether it does so with a multiplier and a shift. */
 bool clq_is_fixed_point(const clq_option *options);
 
+/* Whether it does so in the rounding "half_even". */
+bool clq_rounds_floats_to_even(const clq_option *options);
+
 /* `rows` is the shape of the result less its columns. Gives the result's type. */
 bool clq_check_stage(const clq_tensor *operands, const clq_option *options, const clq_shape *rows,
                      int64_t columns, clq_dtype *dtype, clq_status *status);

@@ -64,8 +64,13 @@ void clq_pass_post_ops(const clq_plan *plan, clq_launch *launch, const clq_post_
     if (clq_is_given(&post->residual)) {
         assert(clq_is_dense(&post->residual));
         clq_define(launch, "RESIDUAL", 1);
-        clq_define_known(plan, launch, "BINARY_METHOD",
-                         (int)post->options[CLQ_BINARY_METHOD].integer);
+        const clq_option *rule = post->options;
+        const int method = (int)rule[CLQ_BINARY_METHOD].integer;
+        clq_define_known(plan, launch, "BINARY_METHOD", method);
+        if (method == CLQ_FUSED_SUM || method == CLQ_SWAPPED_FUSED_SUM)
+            clq_define_known(plan, launch, "RESIDUAL_CLAMPS",
+                             rule[CLQ_BINARY_HIGH].integer - rule[CLQ_BINARY_LOW].integer <
+                                 UINT8_MAX);
         clq_pass_tensor(launch, &post->residual);
         clq_pass_binary_rule(launch, post->options);
     }

@@ -102,14 +102,17 @@ INLINE uint cvt_pack_sat_u8(int first, int second, int third, int fourth) {
 
 /* The same after rounding to the nearest, ties to even. ptxas makes one instruction for each pair.
  */
-INLINE uint cvt_rni_pack_sat_u8(float4 values) {
-    uint word;
-    __asm__("{.reg .b32 first, second, third, fourth, top; "
-            "cvt.rni.s32.f32 first, %1; cvt.rni.s32.f32 second, %2; "
-            "cvt.rni.s32.f32 third, %3; cvt.rni.s32.f32 fourth, %4; "
-            "cvt.pack.sat.u8.s32.b32 top, fourth, third, 0; "
-            "cvt.pack.sat.u8.s32.b32 %0, second, first, top;}"
-            : "=r"(word)
-            : "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w));
-    return word;
-}
+#define DEFINE_CVT_RNI_PACK_SAT(byte) \
+    INLINE uint cvt_rni_pack_sat_##byte(float4 values) { \
+        uint word; \
+        __asm__("{.reg .b32 first, second, third, fourth, top; " \
+                "cvt.rni.s32.f32 first, %1; cvt.rni.s32.f32 second, %2; " \
+                "cvt.rni.s32.f32 third, %3; cvt.rni.s32.f32 fourth, %4; " \
+                "cvt.pack.sat." #byte ".s32.b32 top, fourth, third, 0; " \
+                "cvt.pack.sat." #byte ".s32.b32 %0, second, first, top;}" \
+                : "=r"(word) \
+                : "f"(values.x), "f"(values.y), "f"(values.z), "f"(values.w)); \
+        return word; \
+    }
+DEFINE_CVT_RNI_PACK_SAT(u8)
+DEFINE_CVT_RNI_PACK_SAT(s8)

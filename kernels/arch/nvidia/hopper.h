@@ -147,6 +147,20 @@ INLINE ulong matrix_descriptor(uint address, ulong box_size) {
            1ul << 62;
 }
 
+/* The same for lines of 16 to 128 bytes. Those of 16 are not swizzled, and `box_size` leads from
+ * them to the next 16 bytes of k. A swizzle goes by the address alone, so a matrix may start on any
+ * line. */
+INLINE ulong narrow_matrix_descriptor(uint address, int line_size, uint box_size) {
+    const uint swizzle = line_size == 128 ? 1 : line_size == 64 ? 2 : line_size == 32 ? 3 : 0;
+    const uint low = (address & 0x3ffff) >> 4 | (swizzle ? 1 : box_size >> 4) << 16;
+    return upsample(8 * line_size >> 4 | swizzle << 30, low);
+}
+
+/* By so many times 16 bytes. Nothing carries into the upper word. */
+INLINE ulong moved_descriptor(ulong descriptor, uint chunks) {
+    return upsample((uint)(descriptor >> 32), (uint)descriptor + chunks);
+}
+
 INLINE void wgmma_fence(void) { __asm__ volatile(SM_90A "wgmma.fence.sync.aligned;"); }
 INLINE void wgmma_commit(void) { __asm__ volatile(SM_90A "wgmma.commit_group.sync.aligned;"); }
 #define WGMMA_WAIT(pending) \

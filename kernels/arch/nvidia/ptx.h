@@ -33,6 +33,11 @@ INLINE void st_shared_v2(uint address, int first, int second) {
     __asm__ volatile("st.shared.v2.b32 [%0], {%1, %2};" ::"r"(address), "r"(first), "r"(second));
 }
 
+INLINE void st_shared_v4(uint address, uint4 words) {
+    __asm__ volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(words.x),
+                     "r"(words.y), "r"(words.z), "r"(words.w));
+}
+
 INLINE void st_shared_b16(uint address, ushort bits) {
     __asm__ volatile("st.shared.b16 [%0], %1;" ::"r"(address), "h"(bits));
 }

@@ -2,6 +2,7 @@
  * lane has 16 neighbours, so that the residual is read in whole sectors. */
 #pragma once
 #include "arch/nvidia/global_memory.h"
+#include "epilogue/fused_sum_words.h"
 #include "matmul/nvidia/ring.h"
 
 /* Asks for the warp's 16 rows ahead of the products, which hide the wait. */
@@ -17,6 +18,7 @@ INLINE void prefetch_residual(const product *job, tile at, int top) {
 #ifdef POST_OPS
 typedef union {
     uint4 all;
+    uint words[4];
     results pairs[8];
 } sixteen_codes;
 
@@ -37,10 +39,36 @@ INLINE uint4 residual_chunk(const product *job, tile at, int row, int column) {
     return chunk;
 }
 
+/* A fused sum is so short that all of a lane's loads must be under way at once. */
+INLINE void fuse_line(const product *job, tile at, int row, int column, uint first) {
+    enum { STEP = 32 * 16 / LINE_SIZE };
+    sixteen_codes residual[16 / STEP];
+    UNROLLED for (int i = 0; i < 16 / STEP; i++)
+        residual[i].all = residual_chunk(job, at, row + i * STEP, column);
+    bar_warp_sync();
+    UNROLLED for (int i = 0; i < 16 / STEP; i++) {
+        __local uint4 *place = SHARED_AT(uint4, first + i * STEP * LINE_PITCH);
+        sixteen_codes codes = {*place};
+        UNROLLED for (int word = 0; word < 4; word++) {
+            codes.words[word] = fused_word(
+                &job->stage.post.rule, floats_of_codes(codes.words[word]), residual[i].words[word]);
+        }
+#ifdef LOOKUP
+        UNROLLED for (int pair = 0; pair < 8; pair++)
+            codes.pairs[pair] = through_table(&job->stage.post, codes.pairs[pair]);
+#endif
+        *place = codes.all;
+    }
+}
+
 INLINE void post_ops_in_line(const product *job, tile at, int top, int line, uint exchange) {
     const int chunks = LINE_SIZE / 16, step = 32 / chunks;
     const int within = lane_id() % chunks * 16, column = line * LINE_SIZE + within;
     int row = lane_id() / chunks;
+    if (FUSES_WORDS) {
+        fuse_line(job, at, top + row, column, exchange + row * LINE_PITCH + within);
+        return;
+    }
     uint4 upcoming = residual_chunk(job, at, top + row, column);
     bar_warp_sync();
     NOT_UNROLLED for (; row < 16; row += step) {
