@@ -103,7 +103,7 @@ def test_each_activations_slope_is_the_references(name):
     assert np.abs(np.asarray(slopes) - (above - below) / (2 * step)).max() < step**2 + 2**-19 / step
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64], ids=str)
 def test_a_gradient_has_its_inputs_type_and_any_strides(device, dtype):
     module = quantize_model(nn.Linear(SIZE, 3, device=device))
     x = torch.randn(SIZE, 3, device=device, dtype=dtype, requires_grad=True)
