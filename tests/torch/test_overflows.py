@@ -55,11 +55,12 @@ def test_blocks_that_saturate_are_counted_in_a_wide_register(model, device):
     assert layer_overflows(quantized, [x])["0"].overflows == expected > 0
 
 
-def test_the_table_says_what_it_lacks(model):
+@pytest.mark.parametrize("inputs", ["float", "int16"])
+def test_the_table_says_what_it_lacks(model, inputs):
     pytest.importorskip("tabulate")
-    table = layer_overflows(quantize_model(model, per_layer={"1": {"inputs": "float"}}))
+    table = layer_overflows(quantize_model(model, per_layer={"1": {"inputs": inputs}}))
     *_, row, _, caption = str(table.sorted("overflows")).splitlines()
     assert row.split() == ["0", str(table["0"].safe_bits)]
-    assert caption == "Layers left out, as they sum floats: 1"
+    assert caption == "Layers left out, as they sum floats or take int16: 1"
     with pytest.raises(ValueError, match="no layer of the model sums integers"):
         layer_overflows(model)

@@ -85,7 +85,8 @@ class LayerOverflows(Table[LayerOverflow]):
     _left_out = 0
 
     def _caption(self) -> str:
-        return f"Layers left out, as they sum floats: {self._left_out}" if self._left_out else ""
+        note = f"Layers left out, as they sum floats or take int16: {self._left_out}"
+        return note if self._left_out else ""
 
 
 class _Tally:
@@ -140,7 +141,8 @@ def layer_overflows(
     Parameters
     ----------
     model : torch.nn.Module
-        A quantized model, with or without `accumulator`. Layers that sum floats are left out.
+        A quantized model, with or without `accumulator`. Layers that sum floats or take int16
+        are left out.
     batches : iterable, optional
         Its inputs, in the forms that `quantize_model` takes for calibration. Without them, only the
         safe widths are found.
@@ -174,12 +176,14 @@ def layer_overflows(
         check_batches(batches, f"{_LABEL}: batches")
     layers = {name: frozen(each)._settled().layer for name, each in layers_of(model).items()}
     tallies = {
-        name: _Tally(name, each) for name, each in layers.items() if each._recipe.multiplies_codes
+        name: _Tally(name, each)
+        for name, each in layers.items()
+        if each._recipe.multiplies_codes and not each._recipe.has_wide_inputs
     }
     if not tallies:
         raise ValueError(
-            f"{_LABEL}: no layer of the model sums integers. Quantize it with integer weights, and "
-            'inputs such as "int8" or "int4"'
+            f"{_LABEL}: no layer of the model sums integers of 8 bits or fewer. Quantize it with "
+            'integer weights, and inputs such as "int8" or "int4"'
         )
     if batches is not None:
         watch(
