@@ -142,6 +142,8 @@ def _uses(value):
         return [value.numpy(), product]
     if kind == "Linear":
         return [value.weights, value.codes, value.scales, value.zero_points, value(X)]
+    if kind == "TrainableLinear":
+        return [value.freeze().layer(X), value(value.weight.new_tensor(X)).tolist()]
     if kind == "Calibrator":
         value.update(X * 2)
         method = "minmax" if value.range.ndim == 2 else "mse"

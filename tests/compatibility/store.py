@@ -17,7 +17,14 @@ from pathlib import Path
 import clquant as clq
 import numpy as np
 import torch
-from clquant.torch import layer_errors, save, summary
+from clquant.torch import (
+    layer_effects,
+    layer_errors,
+    layer_overflows,
+    quantize_model,
+    save,
+    summary,
+)
 
 from tests.compatibility import samples, surface, torch_samples
 from tests.support import RELEASES, stand_in_driver
@@ -51,8 +58,15 @@ def named_pickles():
 
 def store_pickles(folder):
     model = torch_samples.quantized_model()
-    errors = layer_errors(torch_samples.float_model(), model, [torch_samples.X])
-    values = samples.values() | {"torch.Summary": summary(model), "torch.LayerErrors": errors}
+    floats, batches = torch_samples.float_model(), [torch_samples.X]
+    trainable = quantize_model(floats[2], trainable=True, weights="int3", input_scale=0.07)
+    values = samples.values() | {
+        "torch.Summary": summary(model),
+        "torch.LayerErrors": layer_errors(floats, model, batches),
+        "torch.LayerEffects": layer_effects(floats, model, batches),
+        "torch.LayerOverflows": layer_overflows(model, batches),
+        "torch.TrainableLinear": trainable,
+    }
     contents = {"names": named_pickles(), "values": samples.pickled(values)}
     (folder / "pickles.xz").write_bytes(lzma.compress(pickle.dumps(contents, 4)))
     kinds = torch_samples.model_of_kinds()
