@@ -4,6 +4,9 @@ import platform
 
 import numpy as np
 import pytest
+from clquant.onnx import load
+
+from tests.support import assert_same
 
 onnx = pytest.importorskip("onnx")
 
@@ -14,6 +17,8 @@ class Builder:
     def __init__(self, seed=0, codes=np.uint8, opset=21):
         self.rng, self.codes, self.opset = np.random.default_rng(seed), np.dtype(codes), opset
         self.nodes, self.initializers, self.declared, self.feeds = [], [], [], {}
+        self.weight_types = [np.int8, np.uint8]
+        self.bound = 0  # on the error of an output that is not exact
 
     def pick(self, *choices):
         return choices[self.rng.integers(len(choices))]
@@ -125,3 +130,17 @@ def classifier(codes=np.uint8):
     weights, scales = add.weights((10, 16), 0)
     logits = add("Gemm", x, weights, add.bias(10, last[0] * scales), transB=1)
     return add.content(add.rounded(logits, add.pair(0.005)))
+
+
+def assert_as_onnx_runtime(content, feeds, match="onnxruntime", bound=0):
+    """The same bits in each exact output, and the others within the bound."""
+    model = load(content, match=match)
+    expected = session(content, model.runtime_options).run(None, feeds)
+    observed = model(feeds) if len(expected) > 1 else (model(feeds),)
+    for tensor, ours, theirs in zip(model.outputs, observed, expected, strict=True):
+        if tensor.exact:
+            assert_same(ours, theirs)
+        else:
+            assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+            np.testing.assert_allclose(np.float64(ours), theirs, rtol=0, atol=bound)
+    return model

@@ -158,8 +158,11 @@ class Draft:
             inputs = tuple(source if x == call.output else x for x in reader.inputs)
             self.swap(reader, replace(reader, inputs=inputs))
 
+    def is_read(self, call: Call) -> bool:
+        return any(name in self.outputs or (name and self.readers(name)) for name in call.outputs)
+
     def prune(self) -> None:
         """Removes the nodes that no output needs."""
         for call in reversed(list(self.calls())):
-            if not any(self.readers(name) or name in self.outputs for name in call.outputs):
+            if not self.is_read(call):
                 self.remove(call)

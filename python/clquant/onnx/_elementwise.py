@@ -206,23 +206,15 @@ def _clip_step(node: Node, match: str) -> Step:
 
 
 def _power(node: Node, match: str) -> Step:
-    """ONNX Runtime multiplies for a single exponent of 2 or 3."""
     exponent = node.input(1)._known
-    times = (
-        int(exponent.item())
-        if exponent is not None and exponent.size == 1 and exponent.item() in (2, 3)
-        else 0
-    )
+    squares = exponent is not None and exponent.size == 1 and exponent.item() == 2
 
-    def formula(apply: Apply, x: Any, y: Any) -> Any:
-        if times:
-            return _of_many("multiply")(apply, {}, *[x] * times)
-        return apply(
-            "power", x, y.astype(x.dtype) if apply is _on_host else general.convert(y, x.dtype)
-        )
+    def run(x: Any, y: Any) -> Any:
+        if squares:
+            return general.elementwise("multiply", x, x)
+        return general.elementwise("power", x, general.convert(y, x.dtype))
 
-    on_device, on_host = (functools.partial(formula, x) for x in (general.elementwise, _on_host))
-    return _step(node, on_device, on_host, exact=bool(times))
+    return _step(node, run, lambda x, y: x * x if squares else x**y, exact=squares)
 
 
 def _cast(node: Node, match: str) -> Step:

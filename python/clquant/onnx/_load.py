@@ -17,10 +17,11 @@ from clquant.onnx._fusion import INT8_ALLOWED, fuse
 from clquant.onnx._nodes import graph_of
 from clquant.onnx._products import may_saturate
 from clquant.onnx._rewrites import rewrite
-from clquant.onnx._signatures import QUANTIZED
+from clquant.onnx._signatures import DEQUANTIZE, QUANTIZED
 from clquant.onnx._steps import EXACT, SATURATING
 
 _EXACT_SUMS = "session.x64quantprecision"
+_FLOAT_INPUTS = "session.qdq_matmulnbits_accuracy_level"  # else it rounds them to 8 bits
 
 
 def _fused(draft: Draft, match: str) -> tuple[Draft, list[FloatNode], list[str]]:
@@ -40,14 +41,20 @@ def _read(stored: Stored) -> Graph:
     with _file.damage_reported(stored.content, stored.source):
         draft = _file.read(model, stored.data_files or {})
         is_quantized = any(draft.calls(*QUANTIZED))
+        # A session keeps the nodes that nothing reads, and they can stand in the way of fusion.
+        outputs = draft.outputs
+        draft.outputs += tuple(x.outputs[-1] for x in draft.calls() if not draft.is_read(x))
         rewrite(draft)
         draft, float_nodes, options = _fused(draft, stored.match)
+        draft.outputs = outputs
+        if any(draft.maker(each.input(1), DEQUANTIZE) for each in draft.calls("Gemm", "MatMul")):
+            options.append(_FLOAT_INPUTS)
         fold_constants(draft, keeps_codes=False)
         make_tables(draft)
         graph = graph_of(draft)
         if stored.match == EXACT and any(map(may_saturate, graph.nodes)):
             options.append(_EXACT_SUMS)
-    if not is_quantized:
+    if float_nodes and not is_quantized:
         raise ValueError(
             f"{stored.source} has no quantized operator, and clquant does not run float models. "
             "Quantize it with onnxruntime.quantization.quantize_static"

@@ -31,7 +31,8 @@ def _half_pixel(at: Any, axis: _Axis) -> Any:
 
 def _symmetric(at: Any, axis: _Axis) -> Any:
     shortfall = 1 - _F(axis.after) / (axis.scale * _F(axis.before))
-    return _F(axis.before) / 2 * shortfall + (at + _F(0.5)) / axis.scale - _F(0.5)
+    offset = _F(axis.before) / 2 * shortfall
+    return (offset + (at.astype(np.float64) + 0.5) / axis.scale - 0.5).astype(_F)
 
 
 _SOURCES: dict[str, Callable[[Any, _Axis], Any]] = {

@@ -98,34 +98,30 @@ def _overlap(first: Pair, second: Pair) -> Pair:
     )
 
 
-def _join_double_pairs(draft: Draft) -> None:
+def _joined_with_next_pair(draft: Draft, first: Call) -> bool:
+    back = draft.only_reader(first.output, DEQUANTIZE)
+    second = back and draft.only_reader(back.output, QUANTIZE)
+    if not back or not second or second.output in draft.outputs:
+        return False
+    ends = draft.readers(second.output)
+    outer, inner = pair_of(draft, first), pair_of(draft, second)
+    if not outer or not inner or outer.dtype != inner.dtype or pair_of(draft, back) != outer:
+        return False
+    if any(each.operator != DEQUANTIZE or pair_of(draft, each) != inner for each in ends):
+        return False
+    joint = outer if outer == inner else _overlap(outer, inner)
+    scale = draft.new_constant(f"{first.output}_scale", joint.scale)
+    zero_point = draft.new_constant(f"{first.output}_zero_point", joint.dtype.type(joint.zero_point))
+    draft.remove(back, second)
+    draft.swap(first, replace(first, inputs=(first.input(0), scale, zero_point)))
+    for each in ends:
+        draft.swap(each, replace(each, inputs=(first.output, scale, zero_point)))
+    return True
+
+
+def _join_double_pairs(draft: Draft) -> bool:
     """Quantizing twice in a row becomes quantizing once, to the range that both cover."""
-    for name in [call.output for call in draft.calls(QUANTIZE)]:
-        while first := draft.maker(name, QUANTIZE):
-            back = draft.only_reader(name, DEQUANTIZE)
-            second = back and draft.only_reader(back.output, QUANTIZE)
-            if not back or not second or second.output in draft.outputs:
-                break
-            ends = draft.readers(second.output)
-            outer, inner = pair_of(draft, first), pair_of(draft, second)
-            if (
-                not outer
-                or not inner
-                or outer.dtype != inner.dtype
-                or pair_of(draft, back) != outer
-            ):
-                break
-            if any(x.operator != DEQUANTIZE or pair_of(draft, x) != inner for x in ends):
-                break
-            joint = outer if outer == inner else _overlap(outer, inner)
-            scale = draft.new_constant(f"{name}_scale", joint.scale)
-            zero_point = draft.new_constant(
-                f"{name}_zero_point", joint.dtype.type(joint.zero_point)
-            )
-            draft.remove(back, second)
-            draft.swap(first, replace(first, inputs=(first.input(0), scale, zero_point)))
-            for each in ends:
-                draft.swap(each, replace(each, inputs=(name, scale, zero_point)))
+    return sum(_joined_with_next_pair(draft, call) for call in draft.calls(QUANTIZE)) > 0
 
 
 def _is_matrix(draft: Draft, name: str) -> bool:
@@ -276,7 +272,6 @@ def _remove_idle_clamps(draft: Draft) -> None:
 
 @np.errstate(all="ignore")
 def rewrite(draft: Draft) -> None:
-    draft.prune()
     _remove_idle_nodes(draft)
     fold_constants(draft, keeps_codes=True)
     _join_pads(draft)
@@ -286,5 +281,6 @@ def rewrite(draft: Draft) -> None:
     _carry_backward(draft)
     _code_constants(draft)
     fold_constants(draft, keeps_codes=True)
-    _join_double_pairs(draft)
+    while _join_double_pairs(draft):
+        pass
     _remove_idle_clamps(draft)

@@ -1,0 +1,58 @@
+"""One-operator models with random options, against ONNX Runtime."""
+
+import os
+
+import numpy as np
+import pytest
+from clquant.onnx import load
+from clquant.onnx._operators import OPERATORS
+
+from tests.support import assert_same
+from tests.support.onnx_builder import Builder, assert_as_onnx_runtime
+from tests.support.onnx_cases import CASES, PRODUCTS
+from tests.support.onnx_node import skip_unless_it_saturates
+
+MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
+
+
+def made(name, seed):
+    add = Builder(seed, (np.uint8, np.int8)[seed % 2])
+    outputs = CASES[name](add)
+    return add, add.content(*([outputs] if isinstance(outputs, str) else outputs))
+
+
+def test_every_operator_has_a_case():
+    parts_of_others = {"ConstantOfShape", "Not", "Range", "ReduceProd", "Size", "Sum"}
+    assert OPERATORS.keys() - CASES.keys() == parts_of_others | {"Upsample"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_operator(name):
+    for seed in range(MODELS):
+        add, content = made(name, seed)
+        assert_as_onnx_runtime(content, add.feeds, bound=add.bound)
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_saturated_sums(name):
+    skip_unless_it_saturates()
+    for seed in range(0, MODELS, 2):
+        add, content = made(name, seed)
+        assert_as_onnx_runtime(content, add.feeds, "onnxruntime_avx2")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_inputs_that_are_joined_get_their_own_results(name):
+    add, content = made(name, 0)
+    model, first = load(content), add.feeds
+    second = {key: np.flip(x) for key, x in first.items()}
+    results = (
+        model(feeds) for feeds in (first, second, {x: np.concatenate(np.atleast_1d(first[x], second[x])) for x in first})
+    )
+    each_output = zip(*(y if isinstance(y, tuple) else (y,) for y in results), strict=True)
+    for tensor, (a, b, both) in zip(model.outputs, each_output, strict=True):
+        expected = np.concatenate(np.atleast_1d(a, b))
+        if tensor.exact:
+            assert_same(both, expected)
+        else:
+            np.testing.assert_allclose(np.float64(both), expected, rtol=0, atol=add.bound)

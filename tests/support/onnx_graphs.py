@@ -1,0 +1,97 @@
+"""Random graphs in the QDQ style, with the gaps and the extras that exporters leave."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from tests.support.onnx_builder import Builder, onnx
+
+F = np.float32
+SHAPE = (1, 8, 4, 4)
+
+
+class Value(NamedTuple):
+    """An image of SHAPE, with the scale and zero point that it last had."""
+
+    name: str
+    pair: tuple
+
+
+def convolution(add, x, _):
+    weights, scales = add.weights((8, 8, 3, 3), add.pick(None, 0), add.pick(np.int8, np.int8, add.codes), 0.001)
+    if add.pick(*[False] * 5, True):
+        weights = add.values((8, 8, 3, 3), F) / 50
+    off = add.pick(1, 1, 1, 1.005, 1.1)
+    bias = add.pick([], [add.bias(8, x.pair[0] * scales * off)], [add.values(8, F)])
+    if add.pick(False, False, True):
+        return add("Conv", add("Pad", x.name, np.int64([0, 0, 1, 1] * 2)), weights, *bias)
+    return add("Conv", x.name, weights, *bias, pads=[1] * 4)
+
+
+def sometimes_rounded(add, x, pair):
+    """Now and then it leaves nodes that nothing reads."""
+    return add.pick(x, *[add.rounded(x, pair)] * 3) if add.pick(True, False) else x
+
+
+def dense(add, x, _):
+    rows = add("Reshape", x.name, np.int64(add.pick([8, 16], [8, 16], [2, 4, 16])))
+    is_matrix = len(add.initializers[-1].raw_data) == 16
+    rows = sometimes_rounded(add, rows, x.pair)
+    weights, scales = add.weights((16, 16), add.pick(None, 1), scale=0.002)
+    bias = add.pick([], [add.bias(16, x.pair[0] * scales)], [add.values(16, F)])
+    if is_matrix and add.pick(True, False):
+        y = add("Gemm", rows, weights, *bias, alpha=add.pick(1.0, 1.0, 0.5))
+    else:
+        y = add("MatMul", rows, weights)
+        y = add("Add", y, *bias) if bias else y
+    return add("Reshape", sometimes_rounded(add, y, None), np.int64(SHAPE))
+
+
+def excitation(add, x, other):
+    means = add.rounded(add("GlobalAveragePool", x.name))
+    return add(add.pick("Add", "Mul"), *[means, other.name][:: add.pick(1, -1)])
+
+
+def concatenation(add, x, other):
+    joined = add.rounded(add("Concat", x.name, other.name, axis=1), pair := add.pair())
+    return add.rounded(add("Slice", joined, *np.int64([[4], [12], [1]])), pair)
+
+
+LAYERS = [
+    *[convolution] * 3,
+    dense,
+    excitation,
+    concatenation,
+    lambda add, x, other: add(add.pick("Add", "Add", "Mul", "Sub"), x.name, other.name),
+    lambda add, x, _: add("Add", x.name, add.weights((8, 1, 1), dtype=add.codes)[0]),
+    lambda add, x, _: add(add.pick("Sigmoid", "LeakyRelu", "Softmax", "Tanh", "Identity"), x.name),
+    lambda add, x, _: add(add.pick("MaxPool", "AveragePool"), x.name, kernel_shape=[3, 3], pads=[1] * 4),
+    lambda add, x, _: add("Transpose", x.name, perm=[0, 1, 3, 2]),
+]
+
+
+def random_graph(seed):
+    """Its Builder, and its content."""
+    # From opset 21 on, ONNX Runtime fails on some of its own rewrites of int8.
+    add = Builder(seed, (np.uint8, np.int8)[seed % 2], opset=19)
+    pair = add.pair()
+    values = [Value(add.rounded(add.input(SHAPE, F), pair), pair)]
+    for _ in range(add.integers(1, 4)):
+        x = values[-1]
+        y, pair = add.pick(*LAYERS)(add, x, add.pick(*values)), add.pick(add.pair(), x.pair)
+        if add.pick(False, False, True):
+            y = add("Relu", y) if add.pick(True, False) else add("Clip", y, F(0), F(6))
+            least = add.codes.type(np.iinfo(add.codes).min)
+            pair = add.pick(pair, (F(add.pick(6 / 255, 0.02356, 0.03)), least))
+        for times in range(add.pick(0, 1, 1, 1, 1, 1, 1, 2)):
+            y = add.rounded(y, pair := add.pair() if times else pair)
+        values.append(Value(y, pair))
+    return add, add.content(values[-1].name)
+
+
+def products_in_float(optimized):
+    """How many a graph has that ONNX Runtime has saved."""
+    kinds = Counter(each.op_type for each in onnx.load(optimized).graph.node)
+    names = [prefix + x for prefix in ("", "Fused") for x in ("Conv", "Gemm", "MatMul")]
+    return sum(kinds[name] for name in (*names, "MatMulNBits"))
