@@ -8,17 +8,11 @@ from clquant.onnx import load
 from clquant.onnx._operators import OPERATORS
 
 from tests.support import assert_same
-from tests.support.onnx_builder import Builder, assert_as_onnx_runtime
-from tests.support.onnx_cases import CASES, PRODUCTS
+from tests.support.onnx_builder import assert_as_onnx_runtime
+from tests.support.onnx_cases import CASES, PRODUCTS, one_operator
 from tests.support.onnx_node import skip_unless_it_saturates
 
 MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
-
-
-def made(name, seed):
-    add = Builder(seed, (np.uint8, np.int8)[seed % 2])
-    outputs = CASES[name](add)
-    return add, add.content(*([outputs] if isinstance(outputs, str) else outputs))
 
 
 def test_every_operator_has_a_case():
@@ -29,7 +23,7 @@ def test_every_operator_has_a_case():
 @pytest.mark.parametrize("name", CASES)
 def test_operator(name):
     for seed in range(MODELS):
-        add, content = made(name, seed)
+        add, content = one_operator(name, seed)
         assert_as_onnx_runtime(content, add.feeds, bound=add.bound)
 
 
@@ -37,17 +31,22 @@ def test_operator(name):
 def test_saturated_sums(name):
     skip_unless_it_saturates()
     for seed in range(0, MODELS, 2):
-        add, content = made(name, seed)
+        add, content = one_operator(name, seed)
         assert_as_onnx_runtime(content, add.feeds, "onnxruntime_avx2")
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_inputs_that_are_joined_get_their_own_results(name):
-    add, content = made(name, 0)
+    add, content = one_operator(name, 0)
     model, first = load(content), add.feeds
     second = {key: np.flip(x) for key, x in first.items()}
     results = (
-        model(feeds) for feeds in (first, second, {x: np.concatenate(np.atleast_1d(first[x], second[x])) for x in first})
+        model(feeds)
+        for feeds in (
+            first,
+            second,
+            {x: np.concatenate(np.atleast_1d(first[x], second[x])) for x in first},
+        )
     )
     each_output = zip(*(y if isinstance(y, tuple) else (y,) for y in results), strict=True)
     for tensor, (a, b, both) in zip(model.outputs, each_output, strict=True):

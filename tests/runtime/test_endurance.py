@@ -128,7 +128,7 @@ def fuzz_file(kind, count, folder, on_device, enough=math.inf):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:tune", "ignore:the tuning")
-@pytest.mark.parametrize("kind", ["model", "case", "layer", "tuning"])
+@pytest.mark.parametrize("kind", ["model", "onnx", "case", "layer", "tuning"])
 def test_damaged_files(kind, tmp_path, endure):
     """What is accepted builds programs when it is run, so the quick form runs only the first."""
     assert 0 < fuzz_file(kind, 2000 if endure else 80, tmp_path, endure) < 1
@@ -151,6 +151,7 @@ def test_a_planted_wrong_bit_is_found(monkeypatch, tmp_path):
     ("kind", "runner"),
     [
         ("model", "clquant.tflite.Model.__call__"),
+        ("onnx", "clquant.onnx.Model.__call__"),
         ("case", "clquant._runtime._call.Call.run"),
         ("layer", "clquant.Linear.__call__"),
     ],

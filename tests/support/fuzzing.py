@@ -13,7 +13,7 @@ import clquant as clq
 import numpy as np
 import pytest
 import safetensors.numpy
-from clquant import tflite
+from clquant import onnx, tflite
 from clquant._layers.linear import _files
 from clquant._runtime import _winners
 from clquant._runtime._call import Call, _operators
@@ -25,6 +25,10 @@ from clquant.rig._shrinking import Failure
 
 from tests.support import BFLOAT16, any_layout, assert_same, codes, floats
 from tests.support.lstm_models import OPTIONS, as_operator, random_arguments
+from tests.support.onnx_cases import CASES as ONNX_CASES
+from tests.support.onnx_cases import one_operator
+from tests.support.onnx_damage import damaged_fields
+from tests.support.onnx_graphs import random_graph
 from tests.support.tflite_builder import build
 from tests.support.tflite_cases import MAKERS, pick
 
@@ -199,6 +203,22 @@ def fuzz_model(random, folder, on_device):
             return bool(tflite._file.read(content, "the model"))
         model = tflite.load(content, match=pick(random, "reference", "xnnpack"))
         if is_small(model.tensors):
+            model(*(np.ones(each.shape, each.dtype) for each in model.inputs))
+    except (ValueError, OverflowError, MemoryError):
+        return False
+    return True
+
+
+def fuzz_onnx(random, folder, on_device):
+    seed = int(random.integers(2**31))
+    if random.random() < 0.4:
+        content = random_graph(seed)[1]
+    else:
+        content = one_operator(pick(random, *ONNX_CASES), seed)[1]
+    content = pick(random, damaged_bytes, damaged_fields, damaged_fields)(random, content)
+    try:
+        model = onnx.load(content, match=pick(random, "onnxruntime", "onnxruntime_avx2"))
+        if on_device and is_small(model.tensors):
             model(*(np.ones(each.shape, each.dtype) for each in model.inputs))
     except (ValueError, OverflowError, MemoryError):
         return False

@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from tests.support.onnx_builder import Builder
+
 F = np.float32
 EPSILON = float(np.finfo(F).eps)
 
@@ -63,7 +65,11 @@ def coded_weights(add, shape, axis, is_constant=True):
     if axis is not None and add.pick(True, False):
         scale = F(scale * add.rng.uniform(0.5, 2, shape[axis]))
         zero_point = np.full(shape[axis], zero_point)
-    return add.values(shape, dtype) if is_constant else add.input(shape, add.codes), scale, zero_point
+    return (
+        add.values(shape, dtype) if is_constant else add.input(shape, add.codes),
+        scale,
+        zero_point,
+    )
 
 
 def qlinear_conv(add):
@@ -212,7 +218,9 @@ def max_pool(add):
 def average_pool(add):
     image, options = window(add, is_pool=True, axes=add.pick(1, 2, 2, 3))
     add.bound = 27 * EPSILON * FLOAT_LIMIT
-    return add("AveragePool", floats(add, (2, 3, *image)), count_include_pad=add.integers(0, 1), **options)
+    return add(
+        "AveragePool", floats(add, (2, 3, *image)), count_include_pad=add.integers(0, 1), **options
+    )
 
 
 def reshape(add):
@@ -226,7 +234,9 @@ def flatten(add):
 
 
 def squeeze(add):
-    return add("Squeeze", either(add, (1, 3, 1, 2)), *add.pick([], [np.int64([0])], [np.int64([-2, 0])]))
+    return add(
+        "Squeeze", either(add, (1, 3, 1, 2)), *add.pick([], [np.int64([0])], [np.int64([-2, 0])])
+    )
 
 
 def unsqueeze(add):
@@ -235,13 +245,19 @@ def unsqueeze(add):
 
 def transpose(add):
     shape = shape_of(add)
-    return add("Transpose", either(add, shape), perm=add.pick(None, add.rng.permutation(len(shape)).tolist()))
+    return add(
+        "Transpose",
+        either(add, shape),
+        perm=add.pick(None, add.rng.permutation(len(shape)).tolist()),
+    )
 
 
 def slice_(add):
     shape = shape_of(add)
     axes = add.rng.permutation(len(shape))[: add.integers(1, len(shape))]
-    starts, ends = (np.int64([add.pick(add.integers(-6, 6), -(2**62), 2**62) for _ in axes]) for _ in "ab")
+    starts, ends = (
+        np.int64([add.pick(add.integers(-6, 6), -(2**62), 2**62) for _ in axes]) for _ in "ab"
+    )
     steps = np.int64([add.pick(1, 1, 2, -1, -2) for _ in axes])
     return add("Slice", either(add, shape), starts, ends, axes - add.pick(0, len(shape)), steps)
 
@@ -275,7 +291,10 @@ def gather(add):
 
 
 def pad(add):
-    mode, shape = add.pick("constant", "constant", "edge", "reflect", "wrap"), add.integers(4, 6, add.integers(1, 4))
+    mode, shape = (
+        add.pick("constant", "constant", "edge", "reflect", "wrap"),
+        add.integers(4, 6, add.integers(1, 4)),
+    )
     widths = np.int64(add.integers(-1 if mode == "constant" else 0, 2, 2 * len(shape)))
     return add("Pad", floats(add, shape), widths, *add.pick([], [F(1.5)]), mode=mode)
 
@@ -293,21 +312,32 @@ def resize(add):
     factors = F([1, 1, *(add.pick(0.6, 1, 1.5, 2, 3) for _ in "hw")])
     sizes = add.pick([factors], ["", np.int64([2, 3, *add.integers(1, 12, 2)])])
     options = {
-        "coordinate_transformation_mode": add.pick(None, "align_corners", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric"),
+        "coordinate_transformation_mode": add.pick(
+            None, "align_corners", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric"
+        ),
         "nearest_mode": add.pick(None, "floor", "ceil", "round_prefer_ceil"),
     }
     is_coded = add.pick(True, False)
     add.bound = 1 if is_coded else 8 * EPSILON * FLOAT_LIMIT
-    return add("Resize", add.input(shape) if is_coded else floats(add, shape), "", *sizes, mode=mode, **options)
+    return add(
+        "Resize",
+        add.input(shape) if is_coded else floats(add, shape),
+        "",
+        *sizes,
+        mode=mode,
+        **options,
+    )
 
 
 def sizes(add):
-    """As an exporter writes `x.reshape(len(x), x[0].size // 2, 2) + arange(2) + ones(x.size)[0]`."""
+    """`x.reshape(len(x), x[0].size // 2, 2) + arange(2) + zeros(x.size).max()`, exported."""
     x = floats(add, (*shape_of(add), 2))
     first = add("Shape", x, end=1)
     half = add("Div", add("ReduceProd", add("Shape", x, start=1)), np.int64(2))
     pairs = add("Reshape", x, add("Concat", first, half, np.int64([2]), axis=0))
-    counted = add("Range", F(0), add("Cast", add("Gather", add("Shape", x), np.int64(-1)), to=1), F(1))
+    counted = add(
+        "Range", F(0), add("Cast", add("Gather", add("Shape", x), np.int64(-1)), to=1), F(1)
+    )
     filled = add("ConstantOfShape", add("Unsqueeze", add("Size", x), np.int64([0])))
     return add("Sum", pairs, counted, add("ReduceMax", filled))
 
@@ -339,7 +369,9 @@ def binary(name, add):
         return add(name, add("Less", floats(add, left), F(0)), add("Not", add.input(right, bool)))
     if name == "Mod" or (name != "PRelu" and add.pick(False, False, True)):
         a = add("Cast", floats(add, left), to=add.pick(6, 7))
-        return add(name, a, add("Cast", add.pick(-3, 2) * np.ones(right), to=add.nodes[-1].attribute[0].i))
+        return add(
+            name, a, add("Cast", add.pick(-3, 2) * np.ones(right), to=add.nodes[-1].attribute[0].i)
+        )
     if name == "PRelu":
         left = np.broadcast_shapes(left, right)
     return add(name, floats(add, left), add.pick(add.input, add.values)(right, F))
@@ -384,7 +416,10 @@ def normalization(name, add):
     """An epsilon of 1 keeps the divisor from magnifying errors."""
     shape = shape_of(add, 3)
     axis = axis_of(add, shape) if name == "LayerNormalization" else None
-    count, sizes = 4 if name == "BatchNormalization" else 2, shape[1:2] if axis is None else shape[axis:]
+    count, sizes = (
+        4 if name == "BatchNormalization" else 2,
+        shape[1:2] if axis is None else shape[axis:],
+    )
     add.bound = 4 * (math.prod(shape) + 8) * EPSILON * FLOAT_LIMIT
     parameters = (F(add.rng.uniform(0, 1, sizes)) for _ in range(count))
     return add(name, floats(add, shape), *parameters, axis=axis, epsilon=1.0)
@@ -399,7 +434,9 @@ def small(add, shape, terms):
 def conv(add):
     image, shape, options = filters(add)
     bias = add.pick([], [small(add, shape[0], 0)])
-    return add("Conv", floats(add, image), small(add, shape, math.prod(shape[1:])), *bias, **options)
+    return add(
+        "Conv", floats(add, image), small(add, shape, math.prod(shape[1:])), *bias, **options
+    )
 
 
 def conv_transpose(add):
@@ -416,7 +453,9 @@ def conv_transpose(add):
 
 def matmul(add):
     left, right = matrices(add)
-    return add("MatMul", floats(add, left), add.pick(add.given, add.constant)(small(add, right, 20)))
+    return add(
+        "MatMul", floats(add, left), add.pick(add.given, add.constant)(small(add, right, 20))
+    )
 
 
 def gemm(add):
@@ -484,3 +523,10 @@ CASES = {
     "Unsqueeze": unsqueeze,
     "Where": where,
 }
+
+
+def one_operator(name, seed):
+    """Its Builder, and its content."""
+    add = Builder(seed, (np.uint8, np.int8)[seed % 2])
+    outputs = CASES[name](add)
+    return add, add.content(*([outputs] if isinstance(outputs, str) else outputs))

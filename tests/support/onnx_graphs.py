@@ -19,7 +19,9 @@ class Value(NamedTuple):
 
 
 def convolution(add, x, _):
-    weights, scales = add.weights((8, 8, 3, 3), add.pick(None, 0), add.pick(np.int8, np.int8, add.codes), 0.001)
+    weights, scales = add.weights(
+        (8, 8, 3, 3), add.pick(None, 0), add.pick(np.int8, np.int8, add.codes), 0.001
+    )
     if add.pick(*[False] * 5, True):
         weights = add.values((8, 8, 3, 3), F) / 50
     off = add.pick(1, 1, 1, 1.005, 1.1)
@@ -66,7 +68,9 @@ LAYERS = [
     lambda add, x, other: add(add.pick("Add", "Add", "Mul", "Sub"), x.name, other.name),
     lambda add, x, _: add("Add", x.name, add.weights((8, 1, 1), dtype=add.codes)[0]),
     lambda add, x, _: add(add.pick("Sigmoid", "LeakyRelu", "Softmax", "Tanh", "Identity"), x.name),
-    lambda add, x, _: add(add.pick("MaxPool", "AveragePool"), x.name, kernel_shape=[3, 3], pads=[1] * 4),
+    lambda add, x, _: add(
+        add.pick("MaxPool", "AveragePool"), x.name, kernel_shape=[3, 3], pads=[1] * 4
+    ),
     lambda add, x, _: add("Transpose", x.name, perm=[0, 1, 3, 2]),
 ]
 

@@ -40,6 +40,10 @@ class Comparison:
         The greatest difference among that tensor's values.
     compared : int
         How many of the dumps are of tensors that the model takes or computes.
+    place : int or None
+        The index in the file of the operator that made that tensor.
+    exact : bool
+        Whether that tensor is exact. One that is not is named only if no exact one differs.
 
     Examples
     --------
@@ -59,6 +63,8 @@ class Comparison:
     explanation: Explanation | None = None
     largest: float = 0.0
     compared: int = 0
+    place: int | None = None
+    exact: bool = True
 
     @property
     def equal(self) -> bool:
@@ -171,7 +177,7 @@ def _diagnosis(
         lines.append(str(explanation))
     report = "\n".join(lines)
     found = tensor.index, node.name, difference.values, match, explanation
-    return Comparison(report, *found, difference.largest, len(dumps))
+    return Comparison(report, *found, difference.largest, len(dumps), node.index, tensor.exact)
 
 
 def compare(
@@ -190,6 +196,7 @@ def compare(
         raise ValueError("compare: tensors holds none of the tensors that the model computes")
 
     in_order = [each for each in (*graph.inputs, *program.makers) if each in dumps]
+    in_order.sort(key=lambda each: not each.exact)
     for tensor, ours in zip(in_order, evaluate(in_order), strict=True):
         difference = _difference(ours, dumps[tensor])
         if difference and tensor in program.makers:

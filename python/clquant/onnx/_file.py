@@ -35,13 +35,26 @@ def damage_reported(content: bytes, source: str) -> Iterator[None]:
         ) from error
 
 
-def parsed(content: bytes, source: str) -> Any:
-    model = _package().ModelProto()
+def _parses(message: Any, content: bytes) -> bool:
     protobuf = _extras.require("google.protobuf.message", "onnx", "reading an ONNX model")
     with contextlib.suppress(protobuf.DecodeError, UnicodeDecodeError):
-        model.ParseFromString(content)
-        if model.HasField("graph"):
-            return model
+        message.ParseFromString(content)
+        return True
+    return False
+
+
+def named_tensor(content: bytes) -> tuple[str, NDArray[Any]]:
+    """From a file of ONNX's test data."""
+    tensor = _package().TensorProto()
+    if not _parses(tensor, content) or _place_outside(tensor) is not None:
+        raise ValueError("it holds no ONNX tensor")
+    return _text(tensor.name), _package().numpy_helper.to_array(tensor)
+
+
+def parsed(content: bytes, source: str) -> Any:
+    model = _package().ModelProto()
+    if _parses(model, content) and model.HasField("graph"):
+        return model
     cure = "It is truncated, damaged or of another format"
     if content[4:8] == b"TFL3":
         cure = "Read it with clquant.tflite.load"

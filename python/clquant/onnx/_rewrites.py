@@ -111,7 +111,9 @@ def _joined_with_next_pair(draft: Draft, first: Call) -> bool:
         return False
     joint = outer if outer == inner else _overlap(outer, inner)
     scale = draft.new_constant(f"{first.output}_scale", joint.scale)
-    zero_point = draft.new_constant(f"{first.output}_zero_point", joint.dtype.type(joint.zero_point))
+    zero_point = draft.new_constant(
+        f"{first.output}_zero_point", joint.dtype.type(joint.zero_point)
+    )
     draft.remove(back, second)
     draft.swap(first, replace(first, inputs=(first.input(0), scale, zero_point)))
     for each in ends:

@@ -9,7 +9,17 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from clquant.rig import _bench, _conform, _console, _doctor, _endings, _golden, _replay, _workloads
+from clquant.rig import (
+    _bench,
+    _compare,
+    _conform,
+    _console,
+    _doctor,
+    _endings,
+    _golden,
+    _replay,
+    _workloads,
+)
 from clquant.rig._endings import Exit
 from clquant.rig._runs import versions
 
@@ -90,6 +100,14 @@ def _bench_options(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=_number(float, 0), default=0.5, help=text)
 
 
+def _compare_options(parser: argparse.ArgumentParser) -> None:
+    add, forms = parser.add_argument, "a .npy, .npz, .bin, .hex or .pb file, or a folder of them"
+    add("model", type=Path, metavar="MODEL", help="a .tflite or .onnx file")
+    add("inputs", type=Path, metavar="INPUTS", help=f"what the model was given: {forms}")
+    add("dumps", type=Path, metavar="DUMPS", help="some tensors, by name or index, in those forms")
+    add("--match", help="whose arithmetic to expect, as in load (default: the format's)")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("clquant", description="Test and time OpenCL devices.")
     parser.add_argument("--version", action="version", version=versions()["clquant"])
@@ -108,6 +126,8 @@ def _parser() -> argparse.ArgumentParser:
     _replay_options(command(_replay.replay, text, "device", "timeout"))
     _bench_options(command(_bench.bench, "time workloads", "device", "json", "workloads"))
     command(_bench.tune, "keep the fastest kernels for workloads", "device", "json", "workloads")
+    text = "find the first layer of a model whose dump differs"
+    _compare_options(command(_compare.compare, text, "device", "json"))
     return parser
 
 

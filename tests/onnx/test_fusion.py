@@ -1,0 +1,136 @@
+"""Models in the QDQ style, against what ONNX Runtime makes of them."""
+
+import os
+
+import numpy as np
+import pytest
+from clquant.onnx import FloatNode, load
+
+from tests.support import assert_same
+from tests.support.onnx_builder import Builder, assert_as_onnx_runtime, classifier, onnx, session
+from tests.support.onnx_graphs import products_in_float, random_graph
+from tests.support.onnx_node import skip_unless_it_saturates
+
+F = np.float32
+GRAPHS = 8 * int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
+MATCHES = ["onnxruntime", "onnxruntime_avx2"]
+IMAGES = {"images": 3 * np.random.default_rng(0).standard_normal((2, 3, 8, 8), F)}
+
+
+@pytest.mark.parametrize("match", MATCHES)
+def test_random_graphs(match, tmp_path):
+    if match == "onnxruntime_avx2":
+        skip_unless_it_saturates()
+    exact = 0
+    for seed in range(GRAPHS):
+        add, content = random_graph(seed)
+        model = load(content, match=match)
+        theirs = session(content, model.runtime_options, tmp_path / "run.onnx")
+        products = [x for x in model.float_nodes if x.operator in ("Conv", "Gemm", "MatMul")]
+        assert len(products) == products_in_float(tmp_path / "run.onnx"), seed
+        if model.outputs[0].exact:
+            assert_same(model(add.feeds), theirs.run(None, add.feeds)[0])
+            exact += 1
+    assert GRAPHS // 4 < exact < GRAPHS
+
+
+def test_the_report_of_a_model_with_uint8_codes():
+    model = assert_as_onnx_runtime(classifier(), IMAGES)
+    [tanh] = [
+        x
+        for x in enumerate(onnx.load_from_string(classifier()).graph.node)
+        if x[1].op_type == "Tanh"
+    ]
+    reason = "ONNX Runtime has no quantized form of it"
+    assert model.float_nodes == (FloatNode(tanh[0], tanh[1].name, "Tanh", reason),)
+    assert model.runtime_options == {"session.x64quantprecision": "1"}
+    assert all(each.exact for each in model.tensors)
+
+
+def test_int8_codes_with_two_readers_need_an_option_to_fuse():
+    model = assert_as_onnx_runtime(classifier(np.int8), IMAGES)
+    assert model.runtime_options == {"session.qdqisint8allowed": "1"}
+    assert [each.operator for each in model.float_nodes] == ["Tanh"]
+    usual = load(classifier(np.int8), match="onnxruntime_avx2")
+    assert [each.operator for each in usual.float_nodes] == ["Conv", "Conv", "Add", "Tanh"]
+    assert "session.qdqisint8allowed" in usual.float_nodes[0].reason
+    assert usual.runtime_options == {}
+    exact = [each.exact for each in usual.tensors if each.data is None]
+    assert exact == sorted(exact, reverse=True)
+    assert exact[2]
+    assert not exact[-1]
+
+
+@pytest.mark.parametrize("operator", ["Add", "Mul", "AveragePool", "Softmax"])
+def test_int8_codes_with_one_reader_are_rounded_as_uint8(operator):
+    """The two types round otherwise in about one value of 10,000, so this takes many."""
+    for seed in range(4):
+        add = Builder(seed, np.int8)
+        x = [add.rounded(add.input((1, 16, 64, 64), F)) for _ in range(1 + (len(operator) == 3))]
+        y = add(operator, *x, kernel_shape=[2, 2] if operator == "AveragePool" else None)
+        content = add.content(
+            add.rounded(y, (F(1 / 256), np.int8(-128)) if operator == "Softmax" else None)
+        )
+        model = assert_as_onnx_runtime(content, add.feeds)
+        assert (model.float_nodes, model.runtime_options) == ((), {})
+
+
+def float_network(path):
+    add = Builder(opset=17)
+
+    def convolved(x, shape, **options):
+        weights = add.values(shape, F) / np.sqrt(9 * np.prod(shape[1:]), dtype=F)
+        return add(
+            "Conv", x, weights, add.values(shape[0], F) / 9, pads=[shape[2] // 2] * 4, **options
+        )
+
+    x = add.input((2, 3, 8, 8), F, name="images", declared=("batch", 3, 8, 8))
+    x = add("MaxPool", add("Relu", convolved(x, (16, 3, 3, 3))), kernel_shape=[2, 2])
+    branch = add("Clip", convolved(add("HardSwish", x), (16, 1, 3, 3), group=16), F(0), F(6))
+    gate = add("Sigmoid", convolved(add("GlobalAveragePool", branch), (16, 16, 1, 1)))
+    x = add("Concat", add("Add", x, add("Mul", gate, branch)), add("LeakyRelu", branch), axis=1)
+    x = add("Flatten", add("AveragePool", x, kernel_shape=[3, 3], strides=[4, 4]))
+    model = add.proto(add("Softmax", add("Gemm", x, add.values((10, 128), F) / 20, transB=1)))
+    model.graph.output[0].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    del model.opset_import[1:]
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize("style", ["QOperator", "QDQ"])
+@pytest.mark.parametrize("codes", ["QUInt8", "QInt8"])
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_network_from_onnx_runtimes_own_tool(style, codes, per_channel, tmp_path):
+    tool = pytest.importorskip("onnxruntime.quantization")
+
+    class Examples(tool.CalibrationDataReader):
+        batches = iter([IMAGES])
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    tool.quantize_static(
+        float_network(tmp_path / "float.onnx"),
+        tmp_path / "model.onnx",
+        Examples(),
+        quant_format=tool.QuantFormat[style],
+        activation_type=tool.QuantType[codes],
+        per_channel=per_channel,
+    )
+    model = assert_as_onnx_runtime((tmp_path / "model.onnx").read_bytes(), IMAGES)
+    assert model.outputs[0].exact
+
+
+def test_no_copy_stands_between_convolutions():
+    model = load(classifier())
+    model(IMAGES)
+    [graph] = model._runner._graphs()
+    labels = [label for node in graph.nodes for label in node.members or [node.label]]
+    assert labels == [
+        "quantize",
+        "conv2d",
+        "conv2d+nn.add+nn.lookup",
+        "nn.mean",
+        "matmul",
+        "dequantize",
+    ]
