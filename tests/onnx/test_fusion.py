@@ -13,7 +13,7 @@ from tests.support.onnx_node import skip_unless_it_saturates
 
 F = np.float32
 GRAPHS = 8 * int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
-MATCHES = ["onnxruntime", "onnxruntime_avx2"]
+MATCHES = ["onnxruntime", "onnxruntime_avx2", "onnxruntime_int8"]
 IMAGES = {"images": 3 * np.random.default_rng(0).standard_normal((2, 3, 8, 8), F)}
 
 
@@ -48,17 +48,13 @@ def test_the_report_of_a_model_with_uint8_codes():
 
 
 def test_int8_codes_with_two_readers_need_an_option_to_fuse():
-    model = assert_as_onnx_runtime(classifier(np.int8), IMAGES)
-    assert model.runtime_options == {"session.qdqisint8allowed": "1"}
-    assert [each.operator for each in model.float_nodes] == ["Tanh"]
-    usual = load(classifier(np.int8), match="onnxruntime_avx2")
+    usual = assert_as_onnx_runtime(classifier(np.int8), IMAGES)
     assert [each.operator for each in usual.float_nodes] == ["Conv", "Conv", "Add", "Tanh"]
-    assert "session.qdqisint8allowed" in usual.float_nodes[0].reason
-    assert usual.runtime_options == {}
-    exact = [each.exact for each in usual.tensors if each.data is None]
-    assert exact == sorted(exact, reverse=True)
-    assert exact[2]
-    assert not exact[-1]
+    assert 'match="onnxruntime_int8"' in usual.float_nodes[0].reason
+    assert usual.outputs[0].exact
+    fused = assert_as_onnx_runtime(classifier(np.int8), IMAGES, "onnxruntime_int8")
+    assert fused.runtime_options == {"session.qdqisint8allowed": "1"}
+    assert [each.operator for each in fused.float_nodes] == ["Tanh"]
 
 
 @pytest.mark.parametrize("operator", ["Add", "Mul", "AveragePool", "Softmax"])
@@ -72,7 +68,7 @@ def test_int8_codes_with_one_reader_are_rounded_as_uint8(operator):
             add.rounded(y, (F(1 / 256), np.int8(-128)) if operator == "Softmax" else None)
         )
         model = assert_as_onnx_runtime(content, add.feeds)
-        assert (model.float_nodes, model.runtime_options) == ((), {})
+        assert model.float_nodes == ()
 
 
 def float_network(path):

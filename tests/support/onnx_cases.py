@@ -219,7 +219,7 @@ def average_pool(add):
     image, options = window(add, is_pool=True, axes=add.pick(1, 2, 2, 3))
     add.bound = 27 * EPSILON * FLOAT_LIMIT
     return add(
-        "AveragePool", floats(add, (2, 3, *image)), count_include_pad=add.integers(0, 1), **options
+        "AveragePool", floats(add, (2, add.pick(3, 16, 32), *image)), count_include_pad=add.integers(0, 1), **options
     )
 
 
@@ -394,6 +394,8 @@ def cast(add):
 
 def reduction(name, add):
     shape = shape_of(add, 3 if name.startswith("Global") else 1)
+    if name.startswith("Global"):
+        shape = (shape[0], add.pick(3, 16, 48), *shape[2:])
     count = math.prod(shape)
     add.bound = count * EPSILON * FLOAT_LIMIT * (count if name == "ReduceSum" else 1)
     x = floats(add, shape)
@@ -432,11 +434,15 @@ def small(add, shape, terms):
 
 
 def conv(add):
-    image, shape, options = filters(add)
-    bias = add.pick([], [small(add, shape[0], 0)])
-    return add(
-        "Conv", floats(add, image), small(add, shape, math.prod(shape[1:])), *bias, **options
-    )
+    """Its order of sums goes by the pixels, the filters and the depth."""
+    image, options = window(add, axes=add.pick(1, 2, 2, 2, 3))
+    if add.pick(False, False, True):
+        image, options = add.pick([1, 1], [3, 4], [4, 7], [12, 12]), {"kernel_shape": [1, 1]}
+    groups, depth = add.pick((1, 3), (1, 150), (1, 1100), (2, 5), (8, 1))
+    shape = (groups * add.pick(1, 4, 6, 20), depth, *options["kernel_shape"])
+    weights = add.pick(small(add, shape, math.prod(shape[1:])), *[add.weights(shape, 0)[0]] * 4)
+    bias = add.pick([], [F(add.rng.uniform(-1, 1, shape[0]))])
+    return add("Conv", floats(add, (2, groups * depth, *image)), weights, *bias, group=groups, **options)
 
 
 def conv_transpose(add):

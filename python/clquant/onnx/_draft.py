@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import graphlib
 import heapq
 import itertools
@@ -87,11 +86,6 @@ class Draft:
         self.makers: dict[str, Call] = {}
         self._readers: defaultdict[str, tuple[Call, ...]] = defaultdict(tuple)
         self._calls: dict[Call, None] = {}
-
-    def copy(self) -> Draft:
-        other = copy.copy(self)
-        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
-        return other
 
     def calls(self, *operators: str) -> Iterator[Call]:
         """In order. It leaves out those that are added or removed meanwhile."""

@@ -1,8 +1,7 @@
-"""The convolutions and matrix products that ONNX Runtime leaves in float."""
+"""The transposed convolutions and the matrix products that ONNX Runtime leaves in float."""
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,13 @@ from clquant._ops.conv import conv2d
 from clquant._ops.gemm import gemm
 from clquant._runtime._array import Array
 from clquant.onnx._layout import aligned, channels_last
-from clquant.onnx._products import as_matrices, as_rows, filters_of, product_shape, transposed_if
+from clquant.onnx._products import as_matrices, as_rows, product_shape, transposed_if
 from clquant.onnx._steps import Prepare, known
 from clquant.onnx._windows import Window, for_each_axis, image_sizes, in_a_plane
 
 
 def _require_floats(node: Node) -> None:
     require_types([each for each in node.operands if each], "float32")
-
-
-def _convolution(node: Node, match: str) -> Step:
-    _require_floats(node)
-    filters, options = filters_of(node, node.constant(1, "float32"))
-    convolve = partial(conv2d, w=filters, bias=known(node, 2), algorithm="direct", **options)
-    return Step([node.input()], channels_last(convolve), exact=False)
 
 
 def _spread_windows(node: Node, sizes: tuple[int, ...]) -> list[Window]:
@@ -115,7 +107,6 @@ def _matrix_product(node: Node, match: str) -> Step:
 
 
 OPERATORS: dict[str, Prepare] = {
-    "Conv": _convolution,
     "ConvTranspose": _transposed_convolution,
     "Gemm": _matrix_product,
     "MatMul": _matrix_product,

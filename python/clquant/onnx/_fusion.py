@@ -13,9 +13,8 @@ from clquant.onnx._draft import Call, Draft
 from clquant.onnx._rewrites import pair_of
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE, QUANTIZED
 
-INT8_ALLOWED = "session.qdqisint8allowed"
 _BYTES = {"int8", "uint8"}
-_STAYS_SIGNED = f"int8 codes that several nodes read stay int8, and fuse only with {INT8_ALLOWED}"
+_STAYS_SIGNED = 'it has int8 codes that do not become uint8, and fuses with match="onnxruntime_int8"'
 
 
 class _DeclinedError(Exception):
@@ -192,6 +191,14 @@ _RULES: dict[str, Callable[[_Fuser, Call], None]] = {
 }
 
 
+def _mark_plain_convolutions(draft: Draft) -> None:
+    """ONNX Runtime sums in other orders with constant float weights, or with an Add to start from."""
+    for call in draft.calls("Conv"):
+        is_added = any(each.operator == "Add" for each in draft.readers(call.output))
+        if draft.maker(call.input(1), DEQUANTIZE) and not is_added:
+            draft.swap(call, replace(call, attributes={**call.attributes, "is_plain": True}))
+
+
 @np.errstate(all="ignore")
 def fuse(draft: Draft, *, allows_int8: bool) -> list[FloatNode]:
     """Gives the nodes that stay in float."""
@@ -207,4 +214,5 @@ def fuse(draft: Draft, *, allows_int8: bool) -> list[FloatNode]:
         except _DeclinedError as reason:
             left.append(FloatNode(call.place, call.name, call.operator, str(reason)))
     draft.prune()
+    _mark_plain_convolutions(draft)
     return left

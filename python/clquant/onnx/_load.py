@@ -7,33 +7,40 @@ from dataclasses import replace
 from pathlib import Path
 
 from clquant._models._dialect import Dialect, Stored
-from clquant._models._graph import FloatNode, Graph
+from clquant._models._graph import Graph
 from clquant._models._model import Model, content_and_source, loaded
 from clquant.onnx import _data_files, _file, _operators
 from clquant.onnx._batches import keeps_apart
 from clquant.onnx._draft import Draft
 from clquant.onnx._folding import fold_constants, make_tables
-from clquant.onnx._fusion import INT8_ALLOWED, fuse
+from clquant.onnx._fusion import fuse
 from clquant.onnx._nodes import graph_of
 from clquant.onnx._products import may_saturate
 from clquant.onnx._rewrites import rewrite
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZED
-from clquant.onnx._steps import EXACT, SATURATING
-
-_EXACT_SUMS = "session.x64quantprecision"
-_FLOAT_INPUTS = "session.qdq_matmulnbits_accuracy_level"  # else it rounds them to 8 bits
+from clquant.onnx._steps import ALLOWING_INT8, EXACT, SATURATING
 
 
-def _fused(draft: Draft, match: str) -> tuple[Draft, list[FloatNode], list[str]]:
-    """As in a default session on x86, unless `match` is free to follow one that fuses more. The
-    last item has the options that must then be set."""
-    usual = draft.copy()
-    left = fuse(usual, allows_int8=False)
-    if match == EXACT and left:
-        fewer = fuse(draft, allows_int8=True)
-        if len(fewer) < len(left):
-            return draft, fewer, [INT8_ALLOWED]
-    return usual, left, []
+def _prepared(draft: Draft, match: str) -> Graph:
+    """The graph that a session runs, with the options that such a session must have."""
+    # A session keeps the nodes that nothing reads, and they can stand in the way of fusion.
+    outputs = draft.outputs
+    draft.outputs += tuple(x.outputs[-1] for x in draft.calls() if not draft.is_read(x))
+    rewrite(draft)
+    float_nodes = fuse(draft, allows_int8=match == ALLOWING_INT8)
+    draft.outputs = outputs
+    float_products = draft.calls("Gemm", "MatMul")
+    rounds_inputs = any(draft.maker(each.input(1), DEQUANTIZE) for each in float_products)
+    fold_constants(draft, keeps_codes=False)
+    make_tables(draft)
+    graph = graph_of(draft)
+    needed = {
+        "session.qdqisint8allowed": match == ALLOWING_INT8,
+        "session.x64quantprecision": match != SATURATING and any(map(may_saturate, graph.nodes)),
+        "session.qdq_matmulnbits_accuracy_level": rounds_inputs,
+    }
+    options = tuple((name, "1") for name in needed if needed[name])
+    return replace(graph, float_nodes=tuple(float_nodes), runtime_options=options)
 
 
 def _read(stored: Stored) -> Graph:
@@ -41,31 +48,18 @@ def _read(stored: Stored) -> Graph:
     with _file.damage_reported(stored.content, stored.source):
         draft = _file.read(model, stored.data_files or {})
         is_quantized = any(draft.calls(*QUANTIZED))
-        # A session keeps the nodes that nothing reads, and they can stand in the way of fusion.
-        outputs = draft.outputs
-        draft.outputs += tuple(x.outputs[-1] for x in draft.calls() if not draft.is_read(x))
-        rewrite(draft)
-        draft, float_nodes, options = _fused(draft, stored.match)
-        draft.outputs = outputs
-        if any(draft.maker(each.input(1), DEQUANTIZE) for each in draft.calls("Gemm", "MatMul")):
-            options.append(_FLOAT_INPUTS)
-        fold_constants(draft, keeps_codes=False)
-        make_tables(draft)
-        graph = graph_of(draft)
-        if stored.match == EXACT and any(map(may_saturate, graph.nodes)):
-            options.append(_EXACT_SUMS)
-    if float_nodes and not is_quantized:
+        graph = _prepared(draft, stored.match)
+    if graph.float_nodes and not is_quantized:
         raise ValueError(
             f"{stored.source} has no quantized operator, and clquant does not run float models. "
             "Quantize it with onnxruntime.quantization.quantize_static"
         )
-    settings = tuple((name, "1") for name in options)
-    return replace(graph, float_nodes=tuple(float_nodes), runtime_options=settings)
+    return graph
 
 
 DIALECT = Dialect(
     name="onnx",
-    matches=(EXACT, SATURATING),
+    matches=(EXACT, SATURATING, ALLOWING_INT8),
     read=_read,
     lack=_operators.lack,
     prepare=_operators.prepare,
@@ -86,9 +80,10 @@ def load(path: str | os.PathLike[str] | bytes, *, match: str = "onnxruntime") ->
     ----------
     path : str, path-like or bytes
         The file, or its content. External data needs a path, and must lie in the file's folder.
-    match : {"onnxruntime", "onnxruntime_avx2"}, optional
-        Whose bits to give: those of ONNX Runtime with exact sums, in a session that has the model's
-        `runtime_options`; or those of a default session on x86 without VNNI, whose sums saturate.
+    match : {"onnxruntime", "onnxruntime_avx2", "onnxruntime_int8"}, optional
+        Whose bits to give: those of a default session on x86 with VNNI, whose sums are exact; those
+        of one without VNNI, whose sums saturate; or those of a session that also fuses the nodes
+        round int8 codes with several readers, which the first two leave in float.
 
     Returns
     -------

@@ -11,6 +11,7 @@ from clquant._models._graph import Node
 from clquant._models._steps import Step
 from clquant.onnx import (
     _elementwise,
+    _float_convolution,
     _float_products,
     _movement,
     _pools,
@@ -27,7 +28,7 @@ ELEMENTWISE = tuple(_elementwise.OPERATORS)
 OPERATORS: dict[str, Prepare] = {
     name: function
     for family in (
-        *(_elementwise, _float_products, _movement, _pools, _products),
+        *(_elementwise, _float_convolution, _float_products, _movement, _pools, _products),
         *(_qlinear, _quantizing, _reductions, _resize, _sizes),
     )
     for name, function in family.OPERATORS.items()

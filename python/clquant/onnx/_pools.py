@@ -1,8 +1,9 @@
-"""MaxPool of any type, and AveragePool of floats."""
+"""MaxPool of any type, and the average pools of floats."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,11 +84,31 @@ def _average_pool(node: Node, match: str) -> Step:
         )
         return general.elementwise("divide", _reduced("sum", values, found, 0), divisors)
 
-    return Step([x], run, exact=False)
+    # With channels that fill its blocks on every x86 processor, ONNX Runtime adds in this order.
+    return Step([x], run, exact=len(x.shape) == 4 and x.shape[1] % 16 == 0)
+
+
+def _global_average_pool(node: Node, match: str) -> Step:
+    """ONNX Runtime adds in four lanes, then those, and then the pixels that are left."""
+    x, image = node.input(), image_sizes(node)
+    require_types([x], "float32")
+    size, add = math.prod(image), functools.partial(general.elementwise, "add")
+
+    def run(values: Array) -> Any:
+        pixels = values.reshape(len(values), *x.shape[:2], size)
+        fours = pixels[..., : size - size % 4].reshape(*pixels.shape[:-1], size // 4, 4)
+        lanes = general.reduce("sum", fours, [3])
+        pairs = add(lanes[..., :2], lanes[..., 2:])
+        rest = (pixels[..., at] for at in range(size - size % 4, size))
+        total = functools.reduce(add, rest, add(pairs[..., 0], pairs[..., 1]))
+        return general.elementwise("divide", total, np.float32(size))[(..., *[None] * len(image))]
+
+    return Step([x], run)
 
 
 OPERATORS: dict[str, Prepare] = {
     "AveragePool": _average_pool,
+    "GlobalAveragePool": _global_average_pool,
     "MaxPool": _max_pool,
     "NhwcMaxPool": _max_pool,
 }

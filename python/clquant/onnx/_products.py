@@ -154,7 +154,7 @@ class _Product:
         return explain(acc, observed.reshape(acc.shape), all_scales, y.zero_point, **operands)
 
 
-def filters_of(node: Node, weights: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
+def _filters_of(node: Node, weights: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
     """A convolution's filters and its geometry, as `conv2d` takes them."""
     if weights.ndim != len(node.input().shape) or not weights.size:
         raise ValueError(
@@ -177,7 +177,7 @@ def _convolution(node: Node, match: str) -> Step:
     weights, w_zero_point = product.weights, product.w_zero_point
     if weights.dtype == np.uint8 and np.all(w_zero_point == 128):  # the fast kernels need 0
         weights, w_zero_point = (weights ^ 128).view(np.int8), 0
-    filters, options = filters_of(node, weights)
+    filters, options = _filters_of(node, weights)
     options.update(w_zero_point=w_zero_point, bias=product.bias)
     stage, is_last = product.stage(), is_channels_last(node)
 

@@ -21,7 +21,6 @@ from clquant.onnx._windows import image_sizes
 _FUNCTIONS = {
     "ArgMax": "argmax",
     "ArgMin": "argmin",
-    "GlobalAveragePool": "mean",
     "GlobalMaxPool": "maximum",
     "ReduceMax": "maximum",
     "ReduceMean": "mean",
@@ -37,7 +36,7 @@ def _mean(x: Array, axes: Sequence[int]) -> Any:
     return elementwise("divide", reduce("sum", x, axes, keepdims=True), count)
 
 
-def reduced_axes(node: Node) -> list[int]:
+def _reduced_axes(node: Node) -> list[int]:
     """On the device."""
     rank = len(node.input().shape)
     if node.name.startswith("Global"):
@@ -49,7 +48,7 @@ def reduced_axes(node: Node) -> list[int]:
 
 
 def _reduction(node: Node, match: str) -> Step:
-    x, function, axes = node.input(), _FUNCTIONS[node.name], reduced_axes(node)
+    x, function, axes = node.input(), _FUNCTIONS[node.name], _reduced_axes(node)
     if not axes:
         return view(x, lambda values: values)
     keeps, from_last = bool(node.options.get("keepdims", 1)), node.options.get("select_last_index")

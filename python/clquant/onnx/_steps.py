@@ -18,7 +18,7 @@ from clquant._ops.general import broadcast
 from clquant._runtime._array import Array
 from clquant.nn import _codes
 
-EXACT, SATURATING = "onnxruntime", "onnxruntime_avx2"
+EXACT, SATURATING, ALLOWING_INT8 = "onnxruntime", "onnxruntime_avx2", "onnxruntime_int8"
 Prepare: TypeAlias = Callable[[Node, str], Step]
 
 
