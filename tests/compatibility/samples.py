@@ -87,6 +87,15 @@ def _network(x):
     return {"sums": sums, "rows": clq.quantize_rows(x), "others": [x.T, None]}
 
 
+def _onnx_samples():
+    from clquant import onnx
+
+    from tests.support.onnx_builder import classifier
+
+    model = onnx.load(classifier(), match="onnxruntime_avx2")
+    return {"onnx.FloatNode": model.float_nodes, "onnx.Model": model, "onnx.Tensor": model.inputs}
+
+
 def values():
     from clquant import tflite
 
@@ -125,6 +134,7 @@ def values():
         "tflite.Model": model,
         "tflite.Tensor": model.tensors,
     }
+    samples |= _onnx_samples()
     for prefix, library in (("", clq), ("reference.", clq.reference)):
         samples[f"{prefix}Calibrator"] = _calibrator(library)
         samples[f"{prefix}Calibrator by channel"] = _calibrator(library, axis=1)

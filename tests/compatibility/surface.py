@@ -7,8 +7,18 @@ import re
 import subprocess
 import sys
 
-MODULES = ["", ".acl", ".nn", ".reference", ".reference.acl", ".reference.nn", ".tflite", ".torch"]
-COMMANDS = ["doctor", "conform", "replay", "bench", "tune"]
+MODULES = [
+    "",
+    ".acl",
+    ".nn",
+    ".onnx",
+    ".reference",
+    ".reference.acl",
+    ".reference.nn",
+    ".tflite",
+    ".torch",
+]
+COMMANDS = ["doctor", "conform", "replay", "compare", "bench", "tune"]
 
 
 def _parameters(function):

@@ -19,7 +19,7 @@ def stored(release, part):
 
 
 def require_extras_of(name):
-    for extra in ("torch", "tflite"):
+    for extra in ("torch", "tflite", "onnx"):
         if extra in name:
             pytest.importorskip(extra)
 

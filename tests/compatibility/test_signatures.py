@@ -55,7 +55,7 @@ def test_a_break_is_found(new, fault):
 def test_names_and_parameters(release, suffix):
     if suffix == ".torch":
         pytest.importorskip("torch")
-    old = json.loads((release / "signatures.json").read_text())[f"clquant{suffix}"]
+    old = json.loads((release / "signatures.json").read_text()).get(f"clquant{suffix}", {})
     new = surface.names_of(suffix)
     assert sorted(old.keys() - new.keys()) == []
     assert {name: found for name in old if (found := breaks(old[name], new[name]))} == {}
@@ -66,4 +66,4 @@ def test_flags(command):
     flags = set(surface.flags_of(command))
     for release in RELEASES:
         signatures = json.loads((release.values[0] / "signatures.json").read_text())
-        assert set(signatures["commands"][command]) <= flags
+        assert set(signatures["commands"].get(command, ())) <= flags

@@ -1,7 +1,7 @@
 """Loading, calling and comparing ONNX models."""
 
+import doctest
 import pickle
-import re
 from pathlib import Path
 
 import clquant as clq
@@ -192,6 +192,17 @@ def test_a_refusal_lists_everything():
     ]
 
 
+def test_stored_shapes_let_a_refusal_go_on_and_may_be_stale():
+    add = Builder()
+    x = add("DequantizeLinear", add.input((1, 2, 4, 4)), F(1))
+    cubic = add("Resize", add("Acos", x), "", F([1, 1, 2, 2]), mode="cubic")
+    with pytest.raises(ValueError, match=r"Acos.*\n.*'cubic'"):
+        load(onnx.shape_inference.infer_shapes(add.proto(cubic)).SerializeToString())
+    proto = onnx.shape_inference.infer_shapes(add.proto(add("Relu", x)))
+    proto.graph.input[0].type.tensor_type.shape.dim[3].dim_value = 7
+    assert load(proto.SerializeToString()).outputs[0].shape == (1, 2, 4, 7)
+
+
 def float_model():
     add = Builder()
     return add.content(add("Relu", add.input((2,), F)))
@@ -269,6 +280,12 @@ def test_external_data_outside_the_folder_is_refused(location, tmp_path):
         load(path)
 
 
-def test_the_guide_lists_every_operator():
-    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/guides/onnx.md").read_text()))
-    assert OPERATORS.keys() - listed == set()
+def test_the_page(tmp_path, monkeypatch):
+    session(classifier())  # which skips where ONNX Runtime is no oracle
+    (tmp_path / "classifier.onnx").write_bytes(classifier())
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs/guides/onnx.md").read_text("utf-8").replace("```", "\n")
+    examples = doctest.DocTestParser().get_doctest(text, {}, "onnx.md", None, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(examples)
+    assert failed == 0 < attempted
+    assert [name for name in OPERATORS if f"`{name}`" not in text] == []

@@ -17,7 +17,7 @@ MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
 
 def test_every_operator_has_a_case():
     parts_of_others = {"ConstantOfShape", "Not", "Range", "ReduceProd", "Size", "Sum"}
-    assert OPERATORS.keys() - CASES.keys() == parts_of_others | {"Upsample"}
+    assert OPERATORS.keys() - CASES.keys() == parts_of_others
 
 
 @pytest.mark.parametrize("name", CASES)

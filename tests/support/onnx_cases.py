@@ -20,8 +20,8 @@ def axis_of(add, shape):
 
 
 def floats(add, shape):
-    """A model needs a quantized operator."""
-    return add("DequantizeLinear", add.input(shape), *add.pair(0.02))
+    """A model needs a quantized operator. With int8, ONNX Runtime fails on its own rewrites."""
+    return add("DequantizeLinear", add.input(shape, np.uint8), *add.pair(0.02, np.uint8))
 
 
 FLOAT_LIMIT = 0.04 * 192  # of what `floats` gives
@@ -219,7 +219,10 @@ def average_pool(add):
     image, options = window(add, is_pool=True, axes=add.pick(1, 2, 2, 3))
     add.bound = 27 * EPSILON * FLOAT_LIMIT
     return add(
-        "AveragePool", floats(add, (2, add.pick(3, 16, 32), *image)), count_include_pad=add.integers(0, 1), **options
+        "AveragePool",
+        floats(add, (2, add.pick(3, 16, 32), *image)),
+        count_include_pad=add.integers(0, 1),
+        **options,
     )
 
 
@@ -442,7 +445,9 @@ def conv(add):
     shape = (groups * add.pick(1, 4, 6, 20), depth, *options["kernel_shape"])
     weights = add.pick(small(add, shape, math.prod(shape[1:])), *[add.weights(shape, 0)[0]] * 4)
     bias = add.pick([], [F(add.rng.uniform(-1, 1, shape[0]))])
-    return add("Conv", floats(add, (2, groups * depth, *image)), weights, *bias, group=groups, **options)
+    return add(
+        "Conv", floats(add, (2, groups * depth, *image)), weights, *bias, group=groups, **options
+    )
 
 
 def conv_transpose(add):

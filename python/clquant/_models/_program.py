@@ -157,6 +157,8 @@ class Program:
             node = replace(original, operands=operands, stored=original)
             node = replace(node, earlier=current(node.earlier))
             if any(map(_is_pending, operands)) and not _lack(self.dialect, node):
+                for tensor in node.outputs:
+                    tensors[tensor.index] = replace(tensor, _is_sized=False)
                 continue
             try:
                 step = prepare(self.dialect, node, self.match)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from clquant._base import _extras
 from clquant.onnx._draft import Call, Draft, Sizes, in_order
+from clquant.onnx._operators import OPERATORS
 from clquant.onnx._signatures import QUANTIZED
 
 _STANDARD = ("", "ai.onnx")
@@ -112,6 +113,13 @@ class _Reader:
         for each in (*graph.value_info, *inputs):
             if each.type.tensor_type.HasField("shape"):
                 draft.sizes[_text(each.name)] = _sizes(each.type.tensor_type.shape)
+        unknown = {
+            name for call in calls if call.operator not in OPERATORS for name in call.outputs
+        }
+        unknown -= draft.types.keys()
+        for each in graph.value_info:
+            if _text(each.name) in unknown and each.type.tensor_type.elem_type:
+                draft.types[_text(each.name)] = self._type(each.type.tensor_type.elem_type)
         draft.add(*in_order([call for call in calls if call.operator != "Constant"]))
         return draft
 

@@ -50,7 +50,9 @@ def _order(filters: int, pixels: int, depth: int) -> _Order:
         return order
     if pixels == 1:  # in eight lanes, whose halves meet last. Filters beyond the last four differ
         terms = np.argsort(np.arange(depth) % 8, kind="stable")
-        ends = (np.diff(terms % 8, append=8) > 0).astype(int) + (np.diff(terms % 8 // 4, append=2) > 0)
+        ends = (np.diff(terms % 8, append=8) > 0).astype(int) + (
+            np.diff(terms % 8 // 4, append=2) > 0
+        )
         return _Order(terms, ends, is_exact=filters % 4 == 0)
     width, length = 128, 128  # of a panel, which is deeper for few pixels
     while width > 16 and width // 2 >= pixels:
@@ -81,7 +83,9 @@ def _convolution(node: Node, match: str) -> Step:
     found = windows(node, weights.shape[2:])
     (images, channels), (filters, depth) = x.shape[:2], weights.shape[:2]
     padded = [each.before + size + each.after for each, size in zip(found, image, strict=True)]
-    sizes = [(size - each.span) // each.stride + 1 for each, size in zip(found, padded, strict=True)]
+    sizes = [
+        (size - each.span) // each.stride + 1 for each, size in zip(found, padded, strict=True)
+    ]
     if math.prod(padded) > _MOST_PIXELS:
         raise ValueError(f"its padded images are {padded}, and may have {_MOST_PIXELS} pixels")
     steps = [channels * math.prod(padded[axis + 1 :]) for axis in range(len(padded))]

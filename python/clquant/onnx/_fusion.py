@@ -14,7 +14,9 @@ from clquant.onnx._rewrites import pair_of
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE, QUANTIZED
 
 _BYTES = {"int8", "uint8"}
-_STAYS_SIGNED = 'it has int8 codes that do not become uint8, and fuses with match="onnxruntime_int8"'
+_STAYS_SIGNED = (
+    'it has int8 codes that do not become uint8, and fuses with match="onnxruntime_int8"'
+)
 
 
 class _DeclinedError(Exception):
@@ -192,7 +194,7 @@ _RULES: dict[str, Callable[[_Fuser, Call], None]] = {
 
 
 def _mark_plain_convolutions(draft: Draft) -> None:
-    """ONNX Runtime sums in other orders with constant float weights, or with an Add to start from."""
+    """ONNX Runtime sums in other orders with float weights, or with an Add to start from."""
     for call in draft.calls("Conv"):
         is_added = any(each.operator == "Add" for each in draft.readers(call.output))
         if draft.maker(call.input(1), DEQUANTIZE) and not is_added:

@@ -59,6 +59,15 @@ def _as_declared(draft: Draft, tensor: Tensor) -> Tensor:
     return replace(tensor, shape=shape, _dynamic_axes=open_axes, _is_sized=True)
 
 
+def _with_fallback_shape(draft: Draft, tensor: Tensor) -> Tensor:
+    """If its node is refused, those that follow can still be checked. All its axes count as open,
+    since files often keep the shapes of an earlier input size."""
+    if None in draft.sizes.get(tensor.name, (0, None))[1:]:
+        return tensor
+    declared = _as_declared(draft, tensor)
+    return replace(declared, _dynamic_axes=tuple(range(len(declared.shape))))
+
+
 def _channel_axis(call: Call) -> int:
     if call.operator in (_signatures.QUANTIZE, _signatures.DEQUANTIZE):
         return int(call.attributes.get("axis", 1))
@@ -93,6 +102,8 @@ def graph_of(draft: Draft) -> Graph:
     for call in calls:
         _note_codings(draft, call, tensors)
         needed |= set(map(call.input, _signatures.parameters(call.operator, len(call.inputs))))
+    for name in draft.makers:
+        tensors[name] = _with_fallback_shape(draft, tensors[name])
     for name in draft.inputs:
         tensors[name] = replace(_as_declared(draft, tensors[name]), _is_parameter=name in needed)
     return Graph(

@@ -133,4 +133,4 @@ def _resize(node: Node, match: str) -> Step:
     return Step([node.input()], lambda x: taken(x, indexes))
 
 
-OPERATORS: dict[str, Prepare] = dict.fromkeys(("Resize", "Upsample"), _resize)
+OPERATORS: dict[str, Prepare] = {"Resize": _resize}
