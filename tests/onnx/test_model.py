@@ -184,10 +184,10 @@ def test_a_refusal_lists_everything():
     with pytest.raises(ValueError, match="has operators that cannot be run") as caught:
         load(add.content(after, cubic, add("Reshape", x, np.int64([5]))))
     assert str(caught.value).splitlines()[1:] == [
-        "  Acos (operators 'Acos1', 'Acos4'): this operator is not implemented",
-        "  com.example.Fancy (operator 'Fancy2'): this operator is not implemented",
-        "  Resize (operator 'Resize5'): its mode is 'cubic', where it takes nearest, linear",
-        "  Reshape (operator 'Reshape6'): it makes shape (5,) of (1, 2, 4, 4)",
+        "  Acos (operators '/Acos1', '/Acos4'): this operator is not implemented",
+        "  com.example.Fancy (operator '/Fancy2'): this operator is not implemented",
+        "  Resize (operator '/Resize5'): its mode is 'cubic', where it takes nearest, linear",
+        "  Reshape (operator '/Reshape6'): it makes shape (5,) of (1, 2, 4, 4)",
         "docs/guides/onnx.md lists the operators and types that are supported.",
     ]
 

@@ -7,7 +7,7 @@ import pytest
 from clquant.onnx import load
 from clquant.onnx._operators import OPERATORS
 
-from tests.support import assert_same
+from tests.support import assert_same, simulated
 from tests.support.onnx_builder import assert_as_onnx_runtime
 from tests.support.onnx_cases import CASES, PRODUCTS, one_operator
 from tests.support.onnx_node import skip_unless_it_saturates
@@ -25,6 +25,11 @@ def test_operator(name):
     for seed in range(MODELS):
         add, content = one_operator(name, seed)
         assert_as_onnx_runtime(content, add.feeds, bound=add.bound)
+
+
+def test_float_convolutions_with_a_gpus_launches():
+    with simulated("gpu"):
+        test_operator("Conv")
 
 
 @pytest.mark.parametrize("name", PRODUCTS)

@@ -62,7 +62,7 @@ class Builder:
         given = {key: value for key, value in attributes.items() if value is not None}
         names = list(map(self.constant, inputs))
         self.nodes.append(
-            onnx.helper.make_node(operator, names, results, name, domain=domain, **given)
+            onnx.helper.make_node(operator, names, results, f"/{name}", domain=domain, **given)
         )
         return results if outputs else results[0]
 
