@@ -219,7 +219,7 @@ static void find_uses(const survey *all) {
 }
 
 /* The product's kernels take seconds to build, so they must save this share of the layers' time. */
-static const double WORTH_A_PROGRAM = 0.03;
+static const double WORTH_A_PROGRAM = 0.06;
 
 /* Gives whether two neighbours are layers. */
 static bool describe_all(const survey *all, const clq_variant *variant, const clq_device *device) {
