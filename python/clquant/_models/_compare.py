@@ -165,6 +165,12 @@ def _diagnosis(
         for each in step.reads
         if each in program.makers and each not in dumps
     ]
+    places = {node.index, *(program.makers[x].index for x in step.reads if x in program.makers)}
+    lines += [
+        f"ONNX Runtime leaves {each.operator} {each.name!r} in float, since {each.reason}."
+        for each in program.graph.float_nodes
+        if each.place in places
+    ]
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')
     elif tensor.exact:

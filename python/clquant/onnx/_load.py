@@ -63,7 +63,7 @@ DIALECT = Dialect(
     read=_read,
     lack=_operators.lack,
     prepare=_operators.prepare,
-    no_match="ONNX Runtime does not give those values, with exact sums or with saturated ones.",
+    no_match="ONNX Runtime's kernel for it does not give those values, with or without VNNI.",
     keeps_apart=keeps_apart,
     has_scalars=True,
 )
