@@ -176,6 +176,8 @@ def test_transformers_reads_what_is_exported(recipes, dtype, tmp_path):
     assert ["reciprocal" in str(each.message) for each in caught] == [True] * (
         recipes is IN_BFLOAT16
     )
+    config = json.loads((tmp_path / "config.json").read_text())["quantization_config"]
+    assert list(config["config_groups"].values())[-1]["targets"] == ["Linear"]
     theirs, ours = weights_in_transformers(tmp_path), layers_of(load(tmp_path))
     for name, each in model.state_dict().items():
         if name.endswith((".weight", ".bias")):

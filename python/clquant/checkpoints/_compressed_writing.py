@@ -84,18 +84,20 @@ def config_of(
     members: dict[str, list[str]] = {}
     for name, group in groups.items():
         members.setdefault(json.dumps(group), []).append(name)
-    ordered = sorted(members.values(), key=len, reverse=True)
+    # The commonest comes last, since compressed-tensors warns of names that "Linear" has taken.
+    ordered = sorted(members.values(), key=len)
     listed = [
-        {"targets": both(names) if place else ["Linear"], **groups[names[0]]}
-        for place, names in enumerate(ordered)
+        {"targets": ["Linear"] if names is ordered[-1] else both(names), **groups[names[0]]}
+        for names in ordered
     ]
     listed += [{"targets": [_EXPERTS], **experts}] if experts else []
+    width = len(str(len(listed)))  # transformers sorts the keys
     layouts = {each["format"] for each in listed}
     return {
         "quant_method": LIBRARY,
         "format": layouts.pop() if len(layouts) == 1 else "mixed-precision",
         "quantization_status": "compressed",
-        "config_groups": {f"group_{i}": each for i, each in enumerate(listed)},
+        "config_groups": {f"group_{i:0{width}}": each for i, each in enumerate(listed)},
         "ignore": both(floats),
     }
 
