@@ -9,6 +9,7 @@
 #include "epilogue/activations.h"
 #include "epilogue/post_ops.h"
 #include "epilogue/quantize_down.h"
+#include "epilogue/quick_sums.h"
 
 typedef struct {
     __global STORED(RESULT) *result;
@@ -25,7 +26,7 @@ typedef struct {
     bool row_offsets;
 #elif defined(WIDE_SUMS)
     parameter a_zero_point, column_sums;
-    int a_shift, rows, spare_bits; /* `rows` are a matrix's, and `spare_bits` those that wrap */
+    int a_shift, rows, spare_bits, depth; /* `rows` are a matrix's, and `spare_bits` wrap */
 #endif
 } epilogue;
 
@@ -44,7 +45,8 @@ typedef struct {
         depth_and_row_offsets.y
 #elif defined(WIDE_SUMS)
 #define OFFSET_PARAMETERS , PARAMETER(a_zero_point), PARAMETER(column_sums), int4 wide
-#define OFFSET_VALUES PARAMETER_OF(a_zero_point), PARAMETER_OF(column_sums), wide.x, wide.y, wide.z
+#define OFFSET_VALUES \
+    PARAMETER_OF(a_zero_point), PARAMETER_OF(column_sums), wide.x, wide.y, wide.z, wide.w
 #else
 #define OFFSET_PARAMETERS
 #define OFFSET_VALUES
@@ -83,7 +85,11 @@ typedef struct {
     uintv sum, zero_point;
 #elif defined(WIDE_SUMS)
     VECTOR(ulong) wide_bias; /* `bias` is its low half */
-    intv coarse_bias;        /* in steps of 2**16, and cut off */
+#if ON_CPU
+    intv coarse_bias; /* in steps of 2**16, and cut off */
+#elif defined(QUICK_SUMS)
+    quick_terms quick;
+#endif
 #endif
 } column_terms;
 
@@ -114,8 +120,10 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
     terms.wide_bias =
         AS(ulong)(values_at_long(stage->bias, column, count)) - AS(ulong)(zero_point * sum);
     terms.bias = CONVERT(uint)(terms.wide_bias);
+#if ON_CPU
     terms.coarse_bias =
         CONVERT(int)(clamp(AS(long)(terms.wide_bias) >> 16, (longv)(-(1 << 30)), (longv)(1 << 30)));
+#endif
 #else
     terms.bias = AS(uint)(values_at_int(stage->bias, column, count));
 #endif
@@ -137,6 +145,10 @@ INLINE column_terms load_column_terms(const epilogue *stage, long batch, long co
 #elif defined(ACTIVATE)
     terms.scale = values_at_float(stage->scale, column, count);
     terms.float_bias = values_at_float(stage->float_bias, column, count);
+#endif
+#ifdef QUICK_SUMS
+    terms.quick =
+        quick_terms_of(AS(long)(terms.wide_bias), terms.scale, stage->depth, stage->spare_bits);
 #endif
     return terms;
 }

@@ -81,32 +81,40 @@ INLINE longv joined_planes(intv high, intv low) {
     return CONVERT(long)(high) * 256 + CONVERT(long)(low);
 }
 
-/* Whether int32 surely gives the same sums. The estimate is less than 3 too low. */
-INLINE bool fit_int32(const epilogue *stage, const column_terms *columns, intv high, intv low) {
+#if ON_CPU
+/* Most sums fit int32, where a stage is several times as fast. The estimate is less than 3 too low.
+ */
+INLINE bool has_shortcut(const epilogue *stage, const column_terms *columns, intv high, intv low) {
     const intv estimate = (high >> 8) + (low >> 16) + columns->coarse_bias;
-    return stage->spare_bits == 32 ||
-           (stage->spare_bits < 32 && all_negative((estimate - 32765) & (-32768 - estimate)));
+    if (sizeof(STORED(RESULT)) == 8 || stage->spare_bits > 32) return false;
+    return stage->spare_bits == 32 || all_negative((estimate - 32765) & (-32768 - estimate));
 }
 
-/* Most sums do fit int32, where a stage is several times as fast. */
-INLINE results results_by_size(const epilogue *stage, const row_terms *row,
-                               const column_terms *columns, intv high, intv low, long count) {
-    if (sizeof(STORED(RESULT)) < 8 && fit_int32(stage, columns, high, low)) {
-        const uintv wrapping = (AS(uint)(high) << 8) + AS(uint)(low);
-        return results_of(stage, row, columns, AS(int)(wrapping), count);
-    }
-    return wide_results_of(stage, row, columns, joined_planes(high, low));
+INLINE results results_by_shortcut(const epilogue *stage, const row_terms *row,
+                                   const column_terms *columns, intv high, intv low, long count) {
+    const uintv wrapping = (AS(uint)(high) << 8) + AS(uint)(low);
+    return results_of(stage, row, columns, AS(int)(wrapping), count);
 }
+#elif defined(QUICK_SUMS)
+#define has_shortcut(stage, columns, high, low) all_hold(&(columns)->quick)
+#define results_by_shortcut(stage, row, columns, high, low, count) \
+    CONVERT(STORED(RESULT))( \
+        quick_codes(&(columns)->quick, high, low, (stage)->spare_bits, (stage)->codes))
+#else
+#define has_shortcut(stage, columns, high, low) false
+#define results_by_shortcut(stage, row, columns, high, low, count) (results)(0)
+#endif
 
-/* A GPU's product unrolls its epilogue, where a branch would cost more than it saves. */
 INLINE results results_of_planes(const epilogue *stage, const row_terms *row,
-                                 const column_terms *columns, intv high, intv low, long count) {
-    return ON_CPU ? results_by_size(stage, row, columns, high, low, count)
-                  : wide_results_of(stage, row, columns, joined_planes(high, low));
+                                 const column_terms *columns, intv high, intv low, long count,
+                                 bool by_shortcut) {
+    if (by_shortcut) return results_by_shortcut(stage, row, columns, high, low, count);
+    return wide_results_of(stage, row, columns, joined_planes(high, low));
 }
 
 INLINE void finish_planes(const epilogue *stage, const row_terms *row, const column_terms *columns,
                           intv high, intv low, long index, long count) {
+    const bool by_shortcut = has_shortcut(stage, columns, high, low);
     WRITE(STORED(RESULT))(stage->result + index, count,
-                          results_of_planes(stage, row, columns, high, low, count));
+                          results_of_planes(stage, row, columns, high, low, count, by_shortcut));
 }

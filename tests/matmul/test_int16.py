@@ -11,6 +11,7 @@ from tests.support import (
     assert_same,
     codes,
     floats,
+    simulated,
 )
 
 EDGES = [1, 2, 7, 8, 9, 16, 17, 33, 64, 65, 129, 257, 300]
@@ -85,6 +86,30 @@ def test_a_fused_stage_on_sums_that_fit_int32_or_not(random, bits):
             "matmul", a, b, bias=bias, output=stage, accumulator=accumulator
         )
         assert len(np.unique(result)) > 20
+
+
+@pytest.mark.parametrize("rounding", ["double", "double_up", "single"])
+def test_a_fused_stage_at_its_ties_and_at_the_ends_of_its_shortcut(random, rounding):
+    """A GPU has a shorter way for a tile whose biases are all small enough for their shifts."""
+    a, b = codes(random, (150, 16), np.int16), codes(random, (16, 200), np.int8)
+    a[:100] >>= 13
+    shift = -np.resize(np.arange(1, 32), 200)
+    multiplier = random.choice(
+        [0, 1, 2**30, 2**30, 2**31 - 1, *random.integers(2**30, 2**31, 3)], 200
+    )
+    stage = clq.Requantize(
+        multiplier=multiplier, shift=shift, zero_point=-7, dtype=np.int16, rounding=rounding
+    )
+    ties = (2 * random.integers(-50, 50, 200) + 1) << -shift
+    ends = random.choice([-1, 1], 200) * (2 ** np.minimum(29 - shift, 39) - 2**28 - 1025)
+    for bias in (ties, ends, 2 * ends):
+        if clq.current_context().device.kind == "gpu":
+            assert_as_reference("matmul", a, b, bias=bias, output=stage)
+        with simulated("gpu"):
+            x, w = a.reshape(150, 1, 1, 16).repeat(50, 3), b.T.reshape(200, 1, 1, 16)
+            for accumulator in (None, clq.Accumulator(32, "wrap")):
+                options = {"bias": bias, "output": stage, "accumulator": accumulator}
+                assert_as_reference("conv2d", x, w, groups=50, **options)
 
 
 def test_more_tiles_than_run_at_once(random):

@@ -80,7 +80,8 @@ static bool plan_direct(clq_plan *plan, clq_arguments *arguments,
     }
     clq_pass_parameter(&launch, &operands[X_ZERO_POINT], 0);
     clq_pass_parameter(&launch, &operands[W_ZERO_POINT], 0);
-    return clq_plan_epilogue(plan, &launch, &output, NULL) &&
+    const clq_offsets of_wide_sums = {.depth = clq_convolution_depth(convolution)};
+    return clq_plan_epilogue(plan, &launch, &output, output.wide_bits ? &of_wide_sums : NULL) &&
            clq_plan_direct(plan, &launch, convolution);
 }
 

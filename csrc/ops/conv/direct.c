@@ -12,16 +12,17 @@ bool clq_suits_direct(const clq_convolution *convolution) {
 
 /* The pixels that an item of kernels/conv/wide_depthwise.cl takes, or 0 if that does not suit. */
 static int strip_of(const clq_plan *plan, const clq_convolution *convolution) {
-    enum { CPU_STRIP = 32, GPU_STRIP = 16 };
+    enum { STRIP = 32 };
     const int64_t channels = convolution->x.shape.size[3];
     if (convolution->x.dtype != CLQ_INT16 || convolution->groups != channels ||
         convolution->filters != channels || clq_convolution_depth(convolution) > MOST_TAPS) {
         return 0;
     }
-    if (clq_plans_for_cpu(plan)) return CPU_STRIP;
-    const int64_t vectors =
-        clq_shape_count(&convolution->pixels) * channels / clq_natural_lanes(plan);
-    return (int)clq_max(clq_min(vectors / clq_resident_items(plan), GPU_STRIP), 1);
+    if (clq_plans_for_cpu(plan)) return STRIP;
+    const int lanes = clq_natural_lanes(plan);
+    if (channels % lanes || !clq_is_aligned(&convolution->x, 2 * lanes)) return 0;
+    const int64_t vectors = clq_shape_count(&convolution->pixels) * channels / lanes;
+    return (int)clq_max(clq_min(vectors / clq_resident_items(plan), STRIP), 1);
 }
 
 bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution *convolution) {
@@ -43,6 +44,7 @@ bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution 
         launch->path = "conv/wide_depthwise.cl";
         clq_define(launch, "MOST_TAPS", MOST_TAPS);
         clq_define_known(plan, launch, "TAPS", (int)clq_convolution_depth(convolution));
+        clq_define_known(plan, launch, "TAP_COLUMNS", (int)w.shape.size[1]);
         clq_pass(launch, strips, sizeof strips);
         return true;
     }

@@ -126,7 +126,8 @@ static void pass_offsets(const clq_plan *plan, clq_launch *launch, const clq_off
 }
 
 static void pass_wide_sums(clq_launch *launch, int bits, const clq_offsets *offsets) {
-    const int32_t numbers[4] = {offsets->a_shift, (int32_t)offsets->rows, 64 - bits};
+    const int32_t numbers[4] = {offsets->a_shift, (int32_t)offsets->rows, 64 - bits,
+                                (int32_t)offsets->depth};
     clq_define(launch, "WIDE_SUMS", 1);
     clq_pass_parameter(launch, &offsets->a_zero_point, 0);
     clq_pass_parameter(launch, &offsets->column_sums, 0);

@@ -116,6 +116,7 @@ static bool plan_in_one_kernel(clq_plan *plan, const clq_product *product) {
     }
     const clq_offsets offsets = {.a_zero_point = product->a_zero_point,
                                  .column_sums = clq_packed_column_sums(&b),
+                                 .depth = size.depth,
                                  .a_shift = shift_of(form.dtype),
                                  .rows = clq_shape_size(&codes, -2)};
     const clq_stored_matrices stored = {&a, &b, clq_shape_size(&a.shape, -1), clq_packed_depth(&b),

@@ -90,6 +90,12 @@ INLINE ulong mad_wide(ulong address, int a, int b) {
     return address;
 }
 
+/* Of x >> bits. The compiler would mask `bits` first. */
+INLINE int shr_low_half(long x, int bits) {
+    __asm__("shr.s64 %0, %0, %1;" : "+l"(x) : "r"(bits));
+    return (int)x;
+}
+
 /* Four values, each brought within 0 to 255, as the bytes of a word. */
 INLINE uint cvt_pack_sat_u8(int first, int second, int third, int fourth) {
     uint word;

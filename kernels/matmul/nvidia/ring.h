@@ -37,7 +37,7 @@
     (TILE_COLUMNS * RESULT_SIZE % 128 == 0 ? 128 : TILE_COLUMNS * RESULT_SIZE % 64 == 0 ? 64 : 32)
 #define LINE_PADDING (RESULT_SIZE == 4 || RAGGED ? 32 : 16)
 #define LINE_PITCH (LINE_SIZE + LINE_PADDING)
-#define EXCHANGE_SIZE (16 * LINE_PITCH)
+#define EXCHANGE_SIZE ((RAGGED ? 16 : 16 / PLANES) * LINE_PITCH)
 #define TERMS_SIZE (TILE_COLUMNS / LANES * (int)sizeof(column_terms))
 
 /* Offsets in shared memory. The ring slots follow, as many as fit. */

@@ -116,13 +116,18 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
         /* The last products hide these, whose divisions take hundreds of cycles. */
         if (has_new_columns) share_columns(table, &terms);
         if (has_another) upcoming = assignment_at(job, work, following, top, own.at);
+        const bool by_shortcut = suits_shortcut(table);
         WGMMA_WAIT(0);
         wgmma_settle(sums);
         hand_back(shared, turn + steps - 1);
         if (own.at.row + top >= job->rows) continue;
         if (SPLIT_K && !reduce_split_k(sums, &own, work->split_k, warp, partials, counters))
             continue;
-        finish_rows(job, own.at, top, sums, &terms, table, exchange, &kept, has_another);
+        if (by_shortcut) {
+            finish_rows(job, own.at, top, sums, &terms, table, exchange, &kept, has_another, true);
+        } else {
+            finish_rows(job, own.at, top, sums, &terms, table, exchange, &kept, has_another, false);
+        }
     }
 }
 

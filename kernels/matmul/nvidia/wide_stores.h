@@ -42,6 +42,18 @@ INLINE void share_columns(__local column_terms *table, const tile_terms *terms) 
     bar_sync_warpgroup();
 }
 
+/* The whole warp agrees, so that its unrolled epilogue has no branch. */
+INLINE bool suits_shortcut(__local const column_terms *table) {
+#ifdef QUICK_SUMS
+    int2 shifts = 0;
+    UNROLLED for (int pair = 0; pair < TILE_COLUMNS / 2; pair += 32)
+        shifts |= table[min(pair + lane_id(), TILE_COLUMNS / 2 - 1)].quick.shift;
+    return !vote_any((shifts.x | shifts.y) < 0);
+#else
+    return false;
+#endif
+}
+
 /* Where the warp's results go, in bytes. */
 typedef struct {
     __global uchar *corner;
@@ -168,7 +180,7 @@ INLINE void store_next_kept(kept_lines *kept, uint exchange) {
 /* Stores the results, but leaves some of them in `kept` if it DEFERS and `has_another` tile. */
 INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUMS],
                         const tile_terms *terms, __local const column_terms *table, uint exchange,
-                        kept_lines *kept, bool has_another) {
+                        kept_lines *kept, bool has_another, bool by_shortcut) {
     const int columns = min(job->columns - at.column, TILE_COLUMNS);
     const destination to = {
         (__global uchar *)(job->stage.result + result_index(job, at, top, 0)),
@@ -193,7 +205,7 @@ INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUM
 #ifdef PLANE_ROWS
                 const results finished =
                     results_of_planes(&job->stage, &terms->upper, &pair, (int2)(held[0], held[1]),
-                                      (int2)(held[2], held[3]), count);
+                                      (int2)(held[2], held[3]), count, by_shortcut);
 #else
                 const results finished =
                     results_of(&job->stage, lower ? &terms->lower : &terms->upper, &pair,
