@@ -204,6 +204,18 @@ INLINE results results_of(const epilogue *stage, const row_terms *row, const col
 #endif
 }
 
+/* The same without OFFSETS. It branches, to take fewer steps where every shift is negative. */
+INLINE results results_by_shifts(const epilogue *stage, const row_terms *row,
+                                 const column_terms *columns, intv raw, long count) {
+#ifdef ROUNDS_TWICE
+    if (all_negative(columns->scale.shift)) {
+        return scaled_down(AS(int)(AS(uint)(raw) + columns->bias), columns->scale, stage->codes.x,
+                           stage->codes.y, stage->codes.z);
+    }
+#endif
+    return results_of(stage, row, columns, raw, count);
+}
+
 /* Writes up to LANES of the `count` results from `index` on. */
 INLINE void finish(const epilogue *stage, const row_terms *row, const column_terms *columns,
                    intv raw, long index, long count) {

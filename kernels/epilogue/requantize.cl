@@ -7,21 +7,10 @@
 #define BY_COLUMN by_column
 #endif
 
-INLINE results by_columns(const epilogue *stage, const row_terms *row, const column_terms *columns,
-                          intv sums, int count) {
-#ifdef ROUNDS_TWICE
-    if (all_negative(columns->scale.shift)) {
-        return scaled_down(AS(int)(AS(uint)(sums) + columns->bias), columns->scale, stage->codes.x,
-                           stage->codes.y, stage->codes.z);
-    }
-#endif
-    return results_of(stage, row, columns, sums, count);
-}
-
 INLINE results by_own_columns(const epilogue *stage, const row_terms *row, intv sums, long column,
                               int count) {
     const column_terms columns = load_column_terms(stage, 0, column, 0, count);
-    return by_columns(stage, row, &columns, sums, count);
+    return results_by_shifts(stage, row, &columns, sums, count);
 }
 
 /* Within a map, whose `at` counts from `work.to`. */
@@ -35,8 +24,8 @@ KERNEL run(INPUT(int, sums), EPILOGUE, long by_column, MAPS) {
 #ifdef TILE_ROWS
         if (OWN_COLUMN(seg) >= seg.end) return;
         const column_terms columns = load_column_terms(&stage, 0, OWN_COLUMN(seg), 0, LANES);
-        MAP_BODY(work, FINISHED(by_columns(&stage, &row, &columns, values, LANES), LANES));
-        MAP_EDGES(work, FINISHED(by_columns(&stage, &row, &columns, values, LANES), count));
+        MAP_BODY(work, FINISHED(results_by_shifts(&stage, &row, &columns, values, LANES), LANES));
+        MAP_EDGES(work, FINISHED(results_by_shifts(&stage, &row, &columns, values, LANES), count));
 #else
         if (BY_COLUMN) {
             MAP_BODY(work,
@@ -46,7 +35,8 @@ KERNEL run(INPUT(int, sums), EPILOGUE, long by_column, MAPS) {
             same.bias.step = same.scale.step = same.multiplier.step = same.shift.step = 0;
             same.float_bias.step = 0;
             const column_terms columns = load_column_terms(&same, 0, 0, 0, LANES);
-            MAP_BODY(work, FINISHED(by_columns(&stage, &row, &columns, values, LANES), LANES));
+            MAP_BODY(work,
+                     FINISHED(results_by_shifts(&stage, &row, &columns, values, LANES), LANES));
         }
         MAP_EDGES(work,
                   FINISHED(by_own_columns(&stage, &row, values, seg.begin + at, count), count));

@@ -93,7 +93,7 @@ INLINE bool has_shortcut(const epilogue *stage, const column_terms *columns, int
 INLINE results results_by_shortcut(const epilogue *stage, const row_terms *row,
                                    const column_terms *columns, intv high, intv low, long count) {
     const uintv wrapping = (AS(uint)(high) << 8) + AS(uint)(low);
-    return results_of(stage, row, columns, AS(int)(wrapping), count);
+    return results_by_shifts(stage, row, columns, AS(int)(wrapping), count);
 }
 #elif defined(QUICK_SUMS)
 #define has_shortcut(stage, columns, high, low) all_hold(&(columns)->quick)

@@ -25,6 +25,13 @@ static int strip_of(const clq_plan *plan, const clq_convolution *convolution) {
     return (int)clq_max(clq_min(vectors / clq_resident_items(plan), STRIP), 1);
 }
 
+/* A CPU has one program for all sizes but the most usual. */
+static void define_taps(const clq_plan *plan, clq_launch *launch, int rows, int columns) {
+    if (clq_plans_for_cpu(plan) && (rows != 3 || columns != 3)) return;
+    clq_define(launch, "TAPS", rows * columns);
+    clq_define(launch, "TAP_COLUMNS", columns);
+}
+
 bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution *convolution) {
     static const int FILTERS_LAST[] = {1, 2, 3, 0};
     clq_tensor w = clq_permuted(&convolution->w, FILTERS_LAST);
@@ -43,8 +50,7 @@ bool clq_begin_direct(clq_plan *plan, clq_launch *launch, const clq_convolution 
     if (strips[0]) {
         launch->path = "conv/wide_depthwise.cl";
         clq_define(launch, "MOST_TAPS", MOST_TAPS);
-        clq_define_known(plan, launch, "TAPS", (int)clq_convolution_depth(convolution));
-        clq_define_known(plan, launch, "TAP_COLUMNS", (int)w.shape.size[1]);
+        define_taps(plan, launch, (int)w.shape.size[0], (int)w.shape.size[1]);
         clq_pass(launch, strips, sizeof strips);
         return true;
     }
