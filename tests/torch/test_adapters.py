@@ -10,11 +10,12 @@ from clquant.torch import QuantizedLinear, freeze, quantize_model  # noqa: E402
 TOKENS = torch.tensor([[1, 7, 3, 9, 4, 2]])
 SIZES = {"vocab_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2, "hidden_size": 8}
 SIZES |= {"bos_token_id": 0, "eos_token_id": 0, "initializer_range": 0.3}
+NO_DROPOUT = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), 0.0)  # devices draw apart
 
 
 @pytest.fixture(params=["llama", "gpt2"])
 def model(request, device):
-    own = {"intermediate_size": 8} if request.param == "llama" else {"n_inner": 16}
+    own = {"intermediate_size": 8} if request.param == "llama" else {"n_inner": 16, **NO_DROPOUT}
     config = hf.AutoConfig.for_model(request.param, **SIZES, **own)
     return hf.AutoModelForCausalLM.from_config(config).to(device).eval()
 
