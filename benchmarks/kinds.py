@@ -34,6 +34,7 @@ from timing import Contender, median_seconds
 from torch import nn
 
 CHECKED_ROWS = 24
+CALIBRATION = 8  # crops, which are not among those that are measured
 SENTENCES = [
     "The quick brown fox jumps over the lazy dog near the river.",
     "Please remember to close the windows before you leave the house.",
@@ -86,7 +87,7 @@ def load(name: str, options: argparse.Namespace) -> tuple[nn.Module, list[Batch]
     path = {"resnet": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}[name]
     mean, spread = ([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     mean, spread = (torch.tensor(e if name == "resnet" else [0.5]) for e in (mean, spread))
-    batches = photos(options.photos, options.count)
+    batches = photos(options.photos, options.count + CALIBRATION)
     for batch in batches:
         batch["pixel_values"].sub_(mean[:, None, None]).div_(spread[:, None, None])
     return hf.AutoModelForImageClassification.from_pretrained(path), batches
@@ -161,7 +162,7 @@ def static_resnet(model: Any, batches: list[Batch]) -> nn.Module:
     """torch's static int8, which fuses each norm and activation and keeps codes between layers."""
     from torch.ao.quantization import get_default_qconfig_mapping, quantize_fx
 
-    model, inputs = copy.deepcopy(model), [each["pixel_values"] for each in batches[:8]]
+    model, inputs = copy.deepcopy(model), [each["pixel_values"] for each in batches]
     stem, stages = model.resnet.embedder, model.resnet.encoder.stages
     body = nn.Sequential(stem.embedder, stem.pooler, *stages, model.resnet.pooler, model.classifier)
     body = quantize_fx.prepare_fx(body.eval(), get_default_qconfig_mapping("x86"), inputs[:1])
@@ -178,11 +179,17 @@ def contenders(name: str, model: nn.Module, batches: list[Batch]) -> Iterator[tu
     yield "float32", model
     yield "clquant W8A8", quantize_model(model, kinds="all")
     if name == "resnet":
-        yield "torch, static int8", static_resnet(model, batches)
+        options = {"calibration": batches[-CALIBRATION:], "progress": False}
+        yield (
+            "clquant W8A8, smoothed",
+            quantize_model(model, kinds="all", smoothing_alpha=0.5, **options),
+        )
+        yield "torch, static int8", static_resnet(model, batches[-CALIBRATION:])
     else:
         yield "torch, dynamic int8", torch.ao.quantization.quantize_dynamic(model, {nn.Linear})
-        ao.quantize_(peer := copy.deepcopy(model), ao.Int8DynamicActivationInt8WeightConfig())
-        yield "torchao W8A8", peer
+        # Its W8A8 calls torch._int_mm, which takes seconds for a model on a CPU without VNNI.
+        ao.quantize_(peer := copy.deepcopy(model), ao.Int8WeightOnlyConfig())
+        yield "torchao W8", peer
     quanto.quantize(peer := copy.deepcopy(model), weights=quanto.qint8)
     quanto.freeze(peer)
     yield "quanto W8", peer
@@ -240,13 +247,14 @@ def main() -> None:
         parser.error("an image model needs --photos")
     warnings.filterwarnings("ignore", module="torch|optimum")
     warnings.filterwarnings("ignore", "torch.ao")
+    hf.logging.set_verbosity_error()
     model, batches = load(options.model, options)
     model.requires_grad_(False)
     models = dict(contenders(options.model, model, batches))
     print(repr(summary(models["clquant W8A8"])).splitlines()[-1])
     if options.only != "time":
         check_layers(model, models["clquant W8A8"], batches[0])
-        print_accuracy(options.model, models, batches)
+        print_accuracy(options.model, models, batches[: options.count])
     if options.only != "accuracy":
         print_times(models, batches[0])
 

@@ -23,7 +23,7 @@ Tensor = torch.Tensor
 def _check_range(indexes: Tensor, count: int, name: str) -> None:
     """To look at a GPU's would wait, so torch checks those there, as it does for its own."""
     wrong, what = (indexes < 0) | (indexes >= count), f"{name or 'the embedding'} has {count} rows"
-    if not indexes.is_cpu:
+    if indexes.is_cuda:
         torch._assert_async(~wrong.any(), f"{what}, and an index is out of range")
     elif wrong.any():
         raise IndexError(f"{what}, so index {indexes[wrong][0]} is out of range")
