@@ -30,7 +30,7 @@ from clquant.torch import (
     summary,
 )
 from PIL import Image
-from timing import Contender, median_seconds
+from timing import Contender, limit_pocl_threads, median_seconds
 from torch import nn
 
 CHECKED_ROWS = 24
@@ -221,7 +221,7 @@ def print_accuracy(name: str, models: dict[str, Any], batches: list[Batch]) -> N
 
 def print_times(models: dict[str, Any], batch: Batch) -> None:
     layouts = {"": batch}
-    if "pixel_values" in batch:
+    if "pixel_values" in batch and hasattr(models["float32"], "resnet"):
         last = batch["pixel_values"].to(memory_format=torch.channels_last)
         layouts[", channels last"] = {"pixel_values": last}
     runs = [
@@ -242,7 +242,10 @@ def main() -> None:
     parser.add_argument("--photos", type=Path, help="a folder, such as scikit-image's data")
     parser.add_argument("--count", type=int, default=40, help="of crops of the photos")
     parser.add_argument("--only", choices=["accuracy", "time"])
+    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    limit_pocl_threads(options.threads)
+    torch.set_num_threads(options.threads)
     if options.model in ("resnet", "vit") and not options.photos:
         parser.error("an image model needs --photos")
     warnings.filterwarnings("ignore", module="torch|optimum")

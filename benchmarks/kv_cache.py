@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import transformers as hf
 from clquant.torch import quantized_cache
-from timing import Contender, median_seconds
+from timing import Contender, limit_pocl_threads, median_seconds
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 
@@ -42,7 +42,10 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=1024)
     parser.add_argument("--step", type=int, default=64, help="the tokens in each call")
     parser.add_argument("--only", choices=["accuracy", "time"])
+    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    limit_pocl_threads(options.threads)
+    torch.set_num_threads(options.threads)
     model = hf.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     text = "\n".join(topics[name] for name in sorted(topics))
     tokens = hf.AutoTokenizer.from_pretrained(MODEL)(text, verbose=False, return_tensors="pt")

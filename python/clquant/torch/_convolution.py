@@ -18,6 +18,20 @@ _NARROWEST_GROUP = 16
 _MOST_PATCH_VALUES = 1 << 26  # that are unrolled at once
 
 
+def _swapped(x: torch.Tensor, at: int) -> torch.Tensor:
+    """Dense, with the axes from `at` on moved ahead of those between it and the batch.
+
+    On a CPU, torch's copy moves one value at a time. Its shuffle of one pixel's channels is the
+    same transposition, but uses vectors and is several times faster.
+    """
+    moved = x.permute(0, *range(at, x.ndim), *range(1, at))
+    is_eager_on_cpu = x.is_cpu and not torch.compiler.is_compiling()
+    if not is_eager_on_cpu or moved.is_contiguous() or not x.is_contiguous():
+        return moved.contiguous()
+    pixels = x.view(len(x), 1, 1, -1).permute(0, 3, 1, 2)
+    return torch.channel_shuffle(pixels, math.prod(x.shape[1:at])).reshape(moved.shape)
+
+
 def _through(layer: nn.Module, patches: torch.Tensor, places: int, axis: int = 0) -> torch.Tensor:
     """Each of the first `places` axes counts patches. Large inputs go a part at a time."""
     if torch.compiler.is_compiling() or patches.numel() <= _MOST_PATCH_VALUES or axis == places:
@@ -102,9 +116,7 @@ class QuantizedConv(Opened):
         padding, taps = self._reversed_padding_repeated_twice, self.kernel_size
         if any(padding) and self.padding_mode != "zeros":
             x, padding = nn.functional.pad(x, padding, self.padding_mode), []
-        image = x.movedim(1, -1)
-        if math.prod(taps) > 1:
-            image = image.contiguous()
+        image = _swapped(x, 2)
         if any(padding):
             image = nn.functional.pad(image, [0, 0, *padding])
         for axis, (size, stride, gap) in enumerate(
@@ -144,7 +156,7 @@ class QuantizedConv(Opened):
         x = input if input.ndim == rank + 2 else input[None]
         groups = zip(self._layers(), self._patches(x).chunk(self.groups, -1), strict=True)
         parts = [_through(layer, patches, rank + 1) for layer, patches in groups]
-        result = (torch.cat(parts, -1) if self.groups > 1 else parts[0]).movedim(-1, 1)
-        if rank == 1 or x.is_contiguous() or x.stride(1) != 1:
-            result = result.contiguous()
+        result = torch.cat(parts, -1) if self.groups > 1 else parts[0]
+        is_channels_last = rank > 1 and not x.is_contiguous() and x.stride(1) == 1
+        result = result.movedim(-1, 1) if is_channels_last else _swapped(result, rank + 1)
         return result if x is input else result[0]
