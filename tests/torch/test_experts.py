@@ -104,6 +104,7 @@ def test_a_cuda_graph_captures_every_kind(cuda):
         run()
         with torch.cuda.graph(graph):
             results = run()
-        ids.add_(3), choices.copy_(3 - choices)
+        ids.add_(3)
+        choices.copy_(3 - choices)
         graph.replay()
         assert all(map(torch.equal, results, run()))
