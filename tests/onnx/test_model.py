@@ -39,6 +39,9 @@ def test_arrays_on_the_device_and_pickles(model):
     assert_same(result := model(clq.to_device(IMAGES)), model(IMAGES))
     assert isinstance(result, clq.Array)
     assert_same(pickle.loads(pickle.dumps(model))(IMAGES), result)
+    traced = pickle.loads(pickle.dumps(model.trace(IMAGES)))
+    assert_same(traced[model.outputs[0].name], result)
+    assert_same(np.concatenate(list(model.stream(IMAGES[:, None]))), result)
 
 
 def difference():
@@ -147,6 +150,7 @@ def test_compare_names_saturated_sums(model):
     assert (comparison.tensor, comparison.place) == (node.output.index, node.index)
     assert (comparison.operator, comparison.match) == ("QLinearConv", "onnxruntime_avx2")
     assert f"Operator {node.index}, QLinearConv {node.label!r}, is the first" in str(comparison)
+    assert "No rounding" not in str(comparison)
 
 
 @pytest.mark.parametrize("operator", ["QLinearConv", "QGemm"])

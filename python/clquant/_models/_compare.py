@@ -179,7 +179,7 @@ def _diagnosis(
         lines.append(
             "That tensor is not exact: it follows a float step whose last bits may differ."
         )
-    if explanation is not None:
+    if explanation is not None and (explanation.matches or explanation.causes or not match):
         lines.append(str(explanation))
     report = "\n".join(lines)
     found = tensor.index, node.name, difference.values, match, explanation

@@ -35,8 +35,8 @@ class Tensor:
     data : ndarray or None
         A constant's value, and None for any other tensor.
     exact : bool
-        Whether it has the runtime's bits. It is False from a float step on whose last bits may
-        differ.
+        Whether it has the runtime's bits. It is False for the result of a float step whose last
+        bits may differ, and for all that follows from one.
 
     Examples
     --------
