@@ -62,6 +62,14 @@ def test_a_quantized_head_that_peft_would_train_whole_gets_a_warning(model):
         peft.get_peft_model(quantize_model(model), peft.LoraConfig(modules_to_save=["lm_head"]))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("model", ["gpt2"], indirect=True)
+def test_dora_is_refused_on_a_transposed_weight(model):
+    config = peft.LoraConfig(target_modules=["attn.c_proj"], use_dora=True)
+    with pytest.raises(ValueError, match=r"c_proj along the wrong axis"):
+        peft.get_peft_model(quantize_model(model), config)
+
+
 def test_a_trained_model_freezes_saves_and_reloads(model, tmp_path):
     trainable = quantize_model(model, trainable=True)
     assert trainable.state_dict().keys() == model.state_dict().keys()

@@ -138,3 +138,15 @@ def test_plots_of_hundreds_of_layers_keep_their_size_and_name_the_worst():
     assert np.array_equal([each.get_ydata() for each in ax.lines], 100 * values.reshape(-1, 3).T)
     assert [bar.get_width() for bar in effects.head(2).plot().patches] == [100, 100]
     pyplot.close("all")
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("table", [layer_effects, layer_errors])
+def test_a_changed_float_parameter_gets_a_warning(table):
+    model, batches = nn.Sequential(nn.LayerNorm(8), nn.Linear(8, 3)), [torch.randn(5, 8)]
+    quantized = quantize_model(model)
+    table(model, quantized, batches)
+    quantized[0].weight.data *= 2
+    with pytest.warns(UserWarning, match=r"1 float parameters, such as 0\.weight") as caught:
+        table(model, quantized, batches)
+    assert caught[0].filename == __file__

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+import torch
 from torch import nn
 
 from clquant.torch import _opening
@@ -36,6 +38,30 @@ def _is_float(original: nn.Module, module: Quantized) -> bool:
     return matrix_of(original).shape == (module.out_features, module.in_features)
 
 
+def _differ(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """By more than a cast of one model."""
+    if one.shape != other.shape or one.is_meta or other.is_meta:
+        return False
+    narrow, wide = sorted((one, other), key=torch.Tensor.element_size)
+    return not torch.allclose(narrow, wide.to(narrow), 0, 0, equal_nan=True)
+
+
+def _warn_of_other_changes(model: nn.Module, quantized: nn.Module, label: str) -> None:
+    originals = dict(model.named_parameters(remove_duplicate=False))
+    inside = {id(each) for layer in layers_of(quantized).values() for each in layer.parameters()}
+    if changed := [
+        name
+        for name, each in quantized.named_parameters()
+        if id(each) not in inside and name in originals and _differ(each, originals[name])
+    ]:
+        warnings.warn(
+            f"{label}: the models differ in {len(changed)} float parameters, such as {changed[0]}, "
+            "so the figures count more than quantizing. Compare before training, and without "
+            "fold_scales=True",
+            stacklevel=5,
+        )
+
+
 @contextlib.contextmanager
 def paired(
     model: nn.Module, quantized: nn.Module, label: str
@@ -54,4 +80,5 @@ def paired(
                     f"{label}: model has no float layer like quantized's {name!r}. Pass the model "
                     "that was given to quantize_model, without inplace=True"
                 )
+        _warn_of_other_changes(model, quantized, label)
         yield opened, {name: Pair(originals[name], module) for name, module in layers.items()}
