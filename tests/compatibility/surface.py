@@ -10,6 +10,7 @@ import sys
 MODULES = [
     "",
     ".acl",
+    ".checkpoints",
     ".nn",
     ".onnx",
     ".reference",
