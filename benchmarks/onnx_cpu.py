@@ -13,7 +13,7 @@ import clquant as clq
 import numpy as np
 import onnxruntime
 from clquant import onnx
-from onnx_networks import images, session
+from onnx_networks import MATCHES, images, session
 from timing import (
     Contender,
     let_threads_rest,
@@ -58,9 +58,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--blocks", type=int, default=9, help="timed blocks for each contender")
     parser.add_argument("--seconds", type=float, default=0.2, help="of a block")
-    parser.add_argument(
-        "--match", choices=["onnxruntime", "onnxruntime_avx2"], default="onnxruntime"
-    )
+    parser.add_argument("--match", choices=MATCHES, default=MATCHES[0])
     options = parser.parse_args()
     limit_pocl_threads(options.threads)
     clq.set_device("cpu")

@@ -22,7 +22,7 @@ import numpy as np
 import torch
 import torchvision
 from clquant import onnx
-from onnx_networks import images, session
+from onnx_networks import MATCHES, images, session
 from timing import Contender, median_seconds
 from torch import nn
 from torch.fx.experimental.optimization import fuse
@@ -84,8 +84,8 @@ def peers(forms: list[str], host_images: np.ndarray) -> list[Contender]:
     return found
 
 
-def entrant(path: Path, few: np.ndarray, chosen: np.ndarray) -> Contender:
-    model, x = onnx.load(path), clq.to_device(few[chosen])
+def entrant(path: Path, match: str, few: np.ndarray, chosen: np.ndarray) -> Contender:
+    model, x = onnx.load(path, match=match), clq.to_device(few[chosen])
     [expected] = session(path, 0, model.runtime_options).run(None, {"images": few})
     np.testing.assert_array_equal(np.asarray(model(x)), expected[chosen])
     return Contender(path.stem, functools.partial(model, x), x.context.finish)
@@ -96,13 +96,14 @@ def main() -> None:
     parser.add_argument("models", type=Path, nargs="+")
     parser.add_argument("--batch", type=int, default=128)
     parser.add_argument("--forms", nargs="+", choices=list(FORMS), default=["fused", "folded"])
+    parser.add_argument("--match", choices=MATCHES, default=MATCHES[0])
     parser.add_argument("--blocks", type=int, default=7, help="timed blocks for each contender")
     options = parser.parse_args()
     torch.backends.cudnn.benchmark = True
     few, chosen = images(DIFFERENT_IMAGES), np.arange(options.batch) % DIFFERENT_IMAGES
     with clq.Context("NVIDIA", launcher="cuda") as context:
         print(f"{context.device.name}, torch {torch.__version__}, a batch of {options.batch}")
-        ours = [entrant(path, few, chosen) for path in options.models]
+        ours = [entrant(path, options.match, few, chosen) for path in options.models]
         field = [*peers(options.forms, few[chosen]), *ours]
         seconds = median_seconds(field, options.blocks, 0.05, pause=0)
     best = min(seconds[: len(options.forms)])

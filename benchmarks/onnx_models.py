@@ -16,7 +16,7 @@ import clquant as clq
 import numpy as np
 import onnxruntime
 from clquant import onnx
-from onnx_networks import add_arguments, images, make, session
+from onnx_networks import MATCHES, add_arguments, images, make, session
 
 
 def check(path: Path, match: str, count: int, batch: int) -> tuple[bool, str]:
@@ -38,12 +38,7 @@ def main() -> None:
     add_arguments(parser)
     parser.add_argument("--count", type=int, default=100, help="of inputs")
     parser.add_argument("--batch", type=int, default=25)
-    parser.add_argument(
-        "--match",
-        choices=["onnxruntime", "onnxruntime_avx2"],
-        default="onnxruntime",
-        help="the second needs a host with AVX2 and without VNNI",
-    )
+    parser.add_argument("--match", choices=MATCHES, default=MATCHES[0])
     options = parser.parse_args()
     paths = make(options)
     device = clq.current_context().device.name

@@ -26,6 +26,7 @@ STYLES = {"qoperator": quantization.QuantFormat.QOperator, "qdq": quantization.Q
 TYPES = {"uint8": quantization.QuantType.QUInt8, "int8": quantization.QuantType.QInt8}
 FORMS = ["_".join(each) for each in itertools.product(STYLES, TYPES, ("tensor", "channel"))]
 CALIBRATION_IMAGES = 4
+MATCHES = ["onnxruntime", "onnxruntime_int8", "onnxruntime_avx2"]  # the last needs such a host
 
 
 def images(count: int, seed: int = 0) -> np.ndarray:

@@ -1,5 +1,6 @@
 /* Sums of float products in the order that a table gives. A vector is neighbouring filters, and a
  * row is PLACES neighbouring places. csrc/ops/general/ordered_sums.c says what the operands are. */
+#include "arch/cpu.h"
 #include "common/segments.h"
 #include "common/vectors.h"
 
@@ -13,6 +14,25 @@ INLINE floatv inputs_at(__global const float *image, uint index, uint last, bool
         lanes[lane] = image[indexes[lane]];
     return VLOAD(0, lanes);
 }
+
+#if ON_CPU
+/* A CPU's loop for the usual terms, with nothing to decide but where the run ends. It gives the
+ * last term of the run, which it leaves to the caller. */
+INLINE long add_plain_terms(floatv runs[PLACES], __global const float *const images[PLACES],
+                            const uint firsts[PLACES], uint last, __global const int *terms,
+                            __global const float *w, long pitch, long term, long term_count) {
+    enum { AHEAD = 16 }; /* terms. A processor does not foresee steps of a whole row */
+    NOT_UNROLLED for (; term + 1 < term_count && !terms[2 * term + 1]; term++) {
+        PREFETCH_TO_L2(w + (term + AHEAD) * pitch);
+        const floatv weights = read_float(w + term * pitch, LANES);
+        UNROLLED for (int i = 0; i < PLACES; i++) {
+            const float input = images[i][min(firsts[i] + (uint)terms[2 * term], last)];
+            runs[i] = fma((floatv)(input), weights, runs[i]);
+        }
+    }
+    return term;
+}
+#endif
 
 KERNEL run(INPUT(float, x), INPUT(float, w), INPUT(float, bias), INPUT(int, starts),
            INPUT(int, terms), INPUT(int, shifts), OUTPUT(float, result), long fuses,
@@ -35,6 +55,12 @@ KERNEL run(INPUT(float, x), INPUT(float, w), INPUT(float, bias), INPUT(int, star
             UNROLLED for (int i = 0; i < PLACES; i++)
                 runs[i] = parts[i] = totals[i] = 0.0f;
             for (long term = 0; term < term_count; term++) {
+#if ON_CPU
+                if (fuses && !is_shifted && count >= LANES) {
+                    term = add_plain_terms(runs, images, firsts, last, TENSOR(terms),
+                                           TENSOR(w) + filter, row_length, term, term_count);
+                }
+#endif
                 const uint offset = (uint)TENSOR(terms)[2 * term];
                 const int ends = TENSOR(terms)[2 * term + 1];
                 const floatv weights = read_float(TENSOR(w) + term * row_length + filter, count);
