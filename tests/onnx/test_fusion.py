@@ -41,6 +41,22 @@ def test_random_graphs(match, tmp_path):
     assert broken <= GRAPHS // 8
 
 
+@pytest.mark.parametrize("keeps_scale", [True, False])
+def test_a_change_of_scale_between_transposes_that_cancel_is_not_exact(keeps_scale):
+    add = Builder(0, np.uint8, opset=19)
+    pair = add.pair()
+    x = add.rounded(add.input((1, 2, 4, 4), F), pair)
+    for _ in range(2):
+        x = add.rounded(add("Transpose", x, perm=[0, 1, 3, 2]), pair if keeps_scale else add.pair())
+    assert load(add.content(x)).outputs[0].exact == keeps_scale
+
+
+def test_a_pad_that_a_session_joins_to_a_pool_is_not_exact():
+    add = Builder(0, np.int8, opset=19)
+    x = add("Pad", add.rounded(add.input((1, 2, 4, 4), F)), np.int64([0, 0, 1, 1] * 2))
+    assert not load(add.content(add("MaxPool", x, kernel_shape=[3, 3]))).outputs[0].exact
+
+
 def test_the_report_of_a_model_with_uint8_codes():
     model = assert_as_onnx_runtime(classifier(), IMAGES)
     [tanh] = [

@@ -93,7 +93,7 @@ def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
             )
     folded = _fold(node, step)
     common: dict[str, Any] = {
-        "exact": step.exact and all(each.exact for each in step.reads),
+        "exact": step.exact and all(each.exact for each in (*step.reads, *node.outputs)),
         "_is_sized": True,
     }
     return tuple(

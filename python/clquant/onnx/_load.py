@@ -11,6 +11,7 @@ from clquant._models._graph import Graph
 from clquant._models._model import Model, content_and_source, loaded
 from clquant.onnx import _data_files, _file, _operators
 from clquant.onnx._batches import keeps_apart
+from clquant.onnx._doubts import doubtful_tensors
 from clquant.onnx._draft import Draft
 from clquant.onnx._folding import fold_constants, make_tables
 from clquant.onnx._fusion import fuse
@@ -26,6 +27,7 @@ def _prepared(draft: Draft, match: str) -> Graph:
     # A session keeps the nodes that nothing reads, and they can stand in the way of fusion.
     outputs = draft.outputs
     draft.outputs += tuple(x.outputs[-1] for x in draft.calls() if not draft.is_read(x))
+    doubtful = doubtful_tensors(draft)
     rewrite(draft)
     float_nodes = fuse(draft, allows_int8=match == ALLOWING_INT8)
     draft.outputs = outputs
@@ -33,7 +35,7 @@ def _prepared(draft: Draft, match: str) -> Graph:
     rounds_inputs = any(draft.maker(each.input(1), DEQUANTIZE) for each in float_products)
     fold_constants(draft, keeps_codes=False)
     make_tables(draft)
-    graph = graph_of(draft)
+    graph = graph_of(draft, doubtful)
     needed = {
         "session.qdqisint8allowed": match == ALLOWING_INT8,
         "session.x64quantprecision": match != SATURATING and any(map(may_saturate, graph.nodes)),

@@ -90,7 +90,7 @@ def _note_codings(draft: Draft, call: Call, tensors: dict[str, Tensor]) -> None:
 
 
 @np.errstate(all="ignore")
-def graph_of(draft: Draft) -> Graph:
+def graph_of(draft: Draft, inexact: frozenset[str]) -> Graph:
     calls = list(draft.calls())
     used = (name for call in calls for name in (*call.inputs, *call.outputs))
     names = dict.fromkeys(filter(None, (*draft.inputs, *used, *draft.outputs)))
@@ -103,7 +103,8 @@ def graph_of(draft: Draft) -> Graph:
         _note_codings(draft, call, tensors)
         needed |= set(map(call.input, _signatures.parameters(call.operator, len(call.inputs))))
     for name in draft.makers:
-        tensors[name] = _with_fallback_shape(draft, tensors[name])
+        tensor = replace(tensors[name], exact=name not in inexact)
+        tensors[name] = _with_fallback_shape(draft, tensor)
     for name in draft.inputs:
         tensors[name] = replace(_as_declared(draft, tensors[name]), _is_parameter=name in needed)
     return Graph(

@@ -126,7 +126,7 @@ def _join_double_pairs(draft: Draft) -> bool:
     return sum(_joined_with_next_pair(draft, call) for call in draft.calls(QUANTIZE)) > 0
 
 
-def _is_matrix(draft: Draft, name: str) -> bool:
+def is_matrix(draft: Draft, name: str) -> bool:
     while name not in draft.sizes and (maker := draft.maker(name, *_KEEPING_RANK)):
         name = next((x for x in maker.inputs if x not in draft.constants), maker.input(0))
     if name in draft.constants:
@@ -153,7 +153,7 @@ def _join_biases(draft: Draft) -> None:
         weights, bias = (_constant_behind(draft, name) for name in (product.input(1), addend))
         if weights is None or bias is None or weights.ndim != 2 or bias.shape != weights.shape[1:]:
             continue
-        if draft.types[addend] == _F and (is_fixed or _is_matrix(draft, product.input(0))):
+        if draft.types[addend] == _F and (is_fixed or is_matrix(draft, product.input(0))):
             inputs = (*product.inputs, addend)
             draft.remove(product)
             draft.swap(
