@@ -23,13 +23,10 @@ def pytest_addoption(parser):
 
 def pytest_configure():
     """Asking PoCL for a binary to keep compiles each program a second time, and it has a cache of
-    its own. So on a CPU only the tests that name a cache folder use one."""
+    its own. So on a CPU only the tests and child processes that name a cache folder use one."""
     os.environ["CLQUANT_TUNING"] = "off"
-    usual = clq._runtime._installation.cache_folder
     if clq._runtime._devices.select_device(None).kind == "cpu":
-        clq._runtime._installation.cache_folder = lambda: (
-            usual() if "CLQUANT_CACHE" in os.environ else b""
-        )
+        os.environ.setdefault("CLQUANT_CACHE", os.devnull)
 
 
 def pytest_report_header():

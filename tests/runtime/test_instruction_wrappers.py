@@ -9,7 +9,7 @@ VENDORS = {"amd", "arm", "intel", "khr", "nvidia", "x86"}
 
 # Clang's own builtins that mean the same on every target are not instructions.
 INSTRUCTION = re.compile(
-    r"\b(?:__asm__|__asm|asm|__builtin_(?!(?:astype|expect|shufflevector)\b)\w+"
+    r"\b(?:__asm__|__asm|asm|__builtin_(?!(?:astype|convertvector|expect|shufflevector)\b)\w+"
     r"|(?:arm|amd|intel|__nvvm|__nv)_\w+|dot_(?:acc_sat|4x8packed)\w*|\w*sub_group_\w+)\s*"
     r"(?:volatile\s*)?\(|#pragma OPENCL EXTENSION cl_(?:arm|amd|intel|nv)_"
 )

@@ -27,10 +27,11 @@ def test_a_module_holds_any_layer(device, name):
     module, x = holding(layer, device), torch.from_numpy(X).to(device)
     expected = module(x).cpu()
     np.testing.assert_allclose(expected, newer_layers(clq.reference)[name](X), atol=1e-4)
-    assert_same(
-        module.weight.clone().cpu(),
-        layer.encoded.decode() / (1 if layer.smoothing is None else layer.smoothing),
-    )
+    weight = layer.encoded.decode()
+    if layer.rotation:
+        weight = clq.reference.hadamard(weight, inverse=True)
+    smoothing = 1 if layer.smoothing is None else layer.smoothing
+    assert_same(module.weight.clone().cpu(), weight / smoothing)
     other = copy.deepcopy(module)
     other.state_dict()["codes"].zero_()
     assert not torch.equal(other(x).cpu(), expected)
