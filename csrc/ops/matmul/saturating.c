@@ -4,7 +4,7 @@
 
 static const clq_variant ON_X86 = {
     .name = "x86_saturating_pairs",
-    .path = "matmul/x86_saturating_pairs.cl",
+    .path = "accumulator/x86_saturating_pairs.cl",
     .needs = CLQ_X86_AVX2,
     .saturates = true,
     .layout = CLQ_QUADS_64,
@@ -13,7 +13,7 @@ static const clq_variant ON_X86 = {
 
 static const clq_variant ANYWHERE = {
     .name = "saturating_pairs",
-    .path = "matmul/saturating_pairs.cl",
+    .path = "accumulator/saturating_pairs.cl",
     .saturates = true,
     .layout = CLQ_COLUMNS,
     .details = &(const clq_product_kernel){4, 4, true, NULL, clq_item_per_tile, 0},
