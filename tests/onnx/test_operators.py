@@ -7,8 +7,9 @@ import pytest
 from clquant.onnx import load
 from clquant.onnx._operators import OPERATORS
 
+from tests.runtime import test_oclgrind
 from tests.support import assert_same, simulated
-from tests.support.onnx_builder import assert_as_onnx_runtime
+from tests.support.onnx_builder import Builder, assert_as_onnx_runtime
 from tests.support.onnx_cases import CASES, PRODUCTS, one_operator
 from tests.support.onnx_node import skip_unless_it_saturates
 
@@ -30,6 +31,13 @@ def test_operator(name):
 def test_float_convolutions_with_a_gpus_launches():
     with simulated("gpu"):
         test_operator("Conv")
+
+
+def test_a_float_convolution_of_several_tiles_and_runs(each_context):
+    add = Builder(0, np.int8, opset=19)
+    x, (weights, _) = add.input((2, 33, 9, 9), np.float32), add.weights((70, 33, 3, 3))
+    y = add("Conv", x, weights, add.values(70, np.float32), pads=[1] * 4)
+    assert assert_as_onnx_runtime(add.content(y), add.feeds).outputs[0].exact
 
 
 @pytest.mark.parametrize("name", PRODUCTS)
@@ -60,3 +68,15 @@ def test_inputs_that_are_joined_get_their_own_results(name):
             assert_same(both, expected)
         else:
             np.testing.assert_allclose(np.float64(both), expected, rtol=0, atol=add.bound)
+
+
+@pytest.mark.skipif(not test_oclgrind.DRIVER.exists(), reason="Oclgrind is not installed")
+def test_the_tiles_of_a_float_convolution_are_clean_under_oclgrind(tmp_path):
+    script = """
+x, w, starts = np.ones((2, 40), "f"), np.ones((17, 5), "f"), np.arange(3, dtype=np.int32)
+terms = np.int32([[k, 2 * (k == 16)] for k in range(17)])
+operands = {"x": x, "w": w, "bias": w[0], "starts": starts, "terms": terms, "fuses": 1}
+with support.simulated("gpu"):
+    assert (clq._runtime._call.run_op("ordered_sums", operands) == 18).all()
+"""
+    assert test_oclgrind.report_on(script, tmp_path) == ""

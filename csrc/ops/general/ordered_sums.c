@@ -1,15 +1,15 @@
 /* A float convolution whose sums have a stated order, and so the same bits on every device.
  *
- *   result[n, p, f] = bias[f] + the sum over k of x[n, starts[p] + terms[k, 0] + shifts[f]] * w[k,
- * f]
+ *   result[n, p, f] = bias[f] + sum over k of x[n, starts[p] + terms[k, 0] + shifts[f]] * w[k, f]
  *
  * Products are added to a run in the order of k, with one rounding if `fuses`. Where terms[k, 1] is
- * 1 the run is added to a part, and where it is 2 that part is then added to the total too. An
- * index beyond an image reads its last element. */
+ * 1 the run is added to a part, and where it is 2 that part is then added to the total too. The
+ * last term has a 2, and with `fuses` no other has. An index beyond an image reads its last
+ * element. */
 #include "ops/general/general.h"
 
 enum { X, W, BIAS, STARTS, TERMS, SHIFTS };
-enum { PLACES = 4 };
+enum { PLACES = 4, TILE_FILTERS = 64 };
 
 static bool has_shape(const clq_tensor *tensor, clq_shape shape) {
     return clq_shape_equal(&tensor->shape, &shape);
@@ -34,20 +34,41 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     return true;
 }
 
+static void pass_sizes(clq_launch *launch, const clq_tensor *operands, const clq_shape *shape) {
+    clq_pass_long(launch, operands[X].shape.size[1]);
+    clq_pass_long(launch, shape->size[1]);
+    clq_pass_long(launch, operands[W].shape.size[0]);
+    clq_pass_long(launch, clq_shape_product(shape, 0, 2));
+}
+
+static bool plan_tiles(clq_plan *plan, const clq_tensor *operands, const clq_tensor *result) {
+    const clq_shape *shape = &result->shape;
+    const int group = clq_natural_group(plan);
+    clq_launch launch = {.path = "general/ordered_tiles.cl", .any_group = true};
+    for (int i = X; i <= TERMS; i++) clq_pass_tensor(&launch, &operands[i]);
+    clq_pass_tensor(&launch, result);
+    pass_sizes(&launch, operands, shape);
+    clq_pass_long(&launch, shape->size[2]);
+    const int64_t down = clq_divide_up(clq_shape_product(shape, 0, 2), group / 2);
+    return clq_plan_launch(plan, &launch, down * clq_divide_up(shape->size[2], TILE_FILTERS),
+                           group);
+}
+
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
     const clq_tensor *operands = arguments->operands;
     const clq_shape *shape = &results[0].shape;
-    const int64_t places = clq_shape_product(shape, 0, 2);
+    const int64_t fuses = arguments->options[0].integer;
+    const int group = clq_natural_group(plan);
+    if (fuses && !clq_is_given(&operands[SHIFTS]) && (group == 64 || group == 128 || group == 256))
+        return plan_tiles(plan, operands, results);
     clq_launch launch = {.path = "general/ordered_sums.cl"};
     clq_define(&launch, "PLACES", PLACES);
     for (int i = X; i <= SHIFTS; i++) clq_pass_tensor(&launch, &operands[i]);
     clq_pass_tensor(&launch, results);
-    clq_pass_long(&launch, arguments->options[0].integer);
-    clq_pass_long(&launch, operands[X].shape.size[1]);
-    clq_pass_long(&launch, shape->size[1]);
-    clq_pass_long(&launch, operands[W].shape.size[0]);
-    clq_pass_long(&launch, places);
-    return clq_plan_rows(plan, &launch, (places + PLACES - 1) / PLACES, shape->size[2]);
+    clq_pass_long(&launch, fuses);
+    pass_sizes(&launch, operands, shape);
+    const int64_t rows = clq_divide_up(clq_shape_product(shape, 0, 2), PLACES);
+    return clq_plan_rows(plan, &launch, rows, shape->size[2]);
 }
 
 const clq_operator clq_op_ordered_sums = {
