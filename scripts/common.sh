@@ -2,6 +2,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 python=.venv/bin/python
+foreign_tests="oclgrind or foreign_builds or emulated_variants or vendor_detection or on_the_stand_in or test_stand_in.py"
 
 # Compiling kernels is most of the work, and LLVM is quicker at it in huge pages.
 export GLIBC_TUNABLES=${GLIBC_TUNABLES:-glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864}

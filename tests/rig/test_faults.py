@@ -141,9 +141,10 @@ def test_a_driver_that_gives_no_device(command, driver, fault, code):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="direct calls are made on Linux")
 def test_the_doctor_shows_direct_calls_and_blames_them_only_for_their_own_faults(
-    command, capsys, monkeypatch
+    command, capsys, monkeypatch, tmp_path
 ):
     monkeypatch.setattr("clquant.rig._doctor._TABLES", [])
+    monkeypatch.setenv("CLQUANT_CACHE", str(tmp_path / "cache"))  # or it notes that there is none
     for setting in ("on", "off"):
         code, report = command("doctor", CLQUANT_DIRECT_CALLS=setting)
         assert (code, report["devices"][0]["direct_calls"]) == (0, setting)
