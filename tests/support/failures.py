@@ -10,7 +10,6 @@ import itertools
 import multiprocessing
 import os
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -281,9 +280,15 @@ def after_a_failed_query(number):
 
 
 def each_query_while_drivers_load():
-    """Drivers load once in a process, so each query fails in a fork of this one."""
+    """Drivers load once in a process, so each query fails in a fork of this one. A pool would
+    start threads, and one of those can hold AddressSanitizer's lock while the process forks."""
+    forks = multiprocessing.get_context("fork")
+    outcomes = forks.SimpleQueue()
     for number in itertools.count(1):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-            if not (outcome := child.submit(after_a_failed_query, number).result()):
-                return
+        child = forks.Process(target=lambda n=number: outcomes.put(after_a_failed_query(n)))
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+        if not (outcome := outcomes.get()):
+            return
         print(outcome)
