@@ -113,10 +113,16 @@ typedef struct {
     float scale;
 } clq_softmax;
 
+/* See kernels/quantize/strays.h. */
+typedef struct {
+    float reach, steps;
+} clq_strays;
+
 /* The stage has its zero point and limits. */
 typedef struct {
     int divides, ties_away;
     float scale;
+    clq_strays strays;
 } clq_quantizing;
 
 typedef struct {

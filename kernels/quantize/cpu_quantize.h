@@ -1,6 +1,7 @@
 /* float32 to codes with one scale, as a layer of a chain. It reads x where it lies. */
 #pragma once
 #include "chain/stage.h"
+#include "quantize/strays.h"
 
 static __attribute__((noinline)) void run_quantize(layer_row layer, const share *own) {
     const clq_quantizing how = layer->quantize;
@@ -11,7 +12,8 @@ static __attribute__((noinline)) void run_quantize(layer_row layer, const share 
         NOT_UNROLLED for (int i = 0; i < 4; i++) {
             const int first = min(at + 16 * i, end);
             const float16 x = read_float((__global const float *)own->x + first, end - first);
-            const float16 steps = how.divides ? divide_lanes(x, how.scale) : x * how.scale;
+            const float16 steps = tamed(how.divides ? divide_lanes(x, how.scale) : x * how.scale, x,
+                                        (float2)(how.strays.reach, how.strays.steps));
             codes[i] = how.ties_away ? round_half_away(steps) : round_half_even(steps);
         }
         write_up_to(own->result + at, end - at, in_plain_order(packed_codes(stage, codes, false)));

@@ -28,6 +28,23 @@ def test_operator(name):
         assert_as_onnx_runtime(content, add.feeds, bound=add.bound)
 
 
+@pytest.mark.parametrize("codes", [np.uint8, np.int8])
+@pytest.mark.parametrize("axis", [None, 0, 1])
+def test_a_nan_quantizes_to_the_least_code(codes, axis):
+    add = Builder(codes=codes)
+    x = add.rng.choice(np.float32([np.nan, -np.nan, np.inf, -np.inf, 3e9, -3e9, 1]), (67, 67))
+    pair = (each if axis is None else np.full(67, each) for each in add.pair())
+    y = add("QuantizeLinear", add.given(x), *pair, axis=axis)
+    assert_as_onnx_runtime(add.content(y), add.feeds)
+
+
+@pytest.mark.parametrize("ends", [(np.inf, -1), (-np.inf, 1), (3e38, -3e38), (1e-44, 0), (0, 0)])
+def test_a_dynamic_scale_of_zero_or_infinity(ends):
+    add = Builder()
+    results = add("DynamicQuantizeLinear", add.given(np.float32([*ends, 0])), outputs=3)
+    assert_as_onnx_runtime(add.content(*results), add.feeds)
+
+
 def test_float_convolutions_with_a_gpus_launches():
     with simulated("gpu"):
         test_operator("Conv")

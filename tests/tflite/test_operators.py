@@ -219,6 +219,17 @@ def test_quantize_near_ties(random, match, dtype):
 
 
 @pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("coding", [("int8", -128), ("int8", 0), ("uint8", 130), ("int16", 0)])
+@pytest.mark.parametrize("length", [7, 64])
+def test_quantize_of_values_beyond_int32(match, coding, length):
+    output = Tensor((1, length), coding[0], np.float32(0.037), coding[1])
+    near = (np.float32(2**31 * output.scale).view(np.int32) + np.int32(range(-4, 4))).view("f")
+    values = np.float32([np.nan, np.inf, 1e30, 1e6, *near])
+    content = build(Op("QUANTIZE", [Tensor(output.shape, np.float32)], [output]))
+    assert_like_litert(content, match, [[np.full(output.shape, x)] for x in (*values, *-values)])
+
+
+@pytest.mark.parametrize("match", MATCHES)
 @pytest.mark.parametrize("name", ["FULLY_CONNECTED", "CONV_2D", "ADD", "MUL", "MAX_POOL_2D"])
 def test_an_activations_bound_on_a_tie(random, name, match):
     for zero_point in (-3, 0, 4, 7):

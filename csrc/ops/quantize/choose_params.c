@@ -1,7 +1,7 @@
 #include "ops/quantize/channels.h"
 #include "ops/reduce/reduction.h"
 
-enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, LOW, HIGH, SYMMETRIC, MUST_BE_FINITE };
+enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, LOW, HIGH, SYMMETRIC, MUST_BE_FINITE, ANY_SCALE };
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     clq_channels channels;
@@ -47,6 +47,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_long(&launch, options[LOW].integer);
     clq_pass_long(&launch, options[HIGH].integer);
     clq_pass_long(&launch, options[SYMMETRIC].integer);
+    clq_pass_long(&launch, options[ANY_SCALE].integer);
     if (!clq_plan_fold(plan, &launch, &ranges, clq_count(&results[0]))) return false;
     return !not_finite.buffer ||
            clq_plan_guard(plan, &not_finite, CLQ_VALUE_ERROR,
@@ -80,6 +81,7 @@ const clq_operator clq_op_choose_params = {
             {.name = "high", .kind = CLQ_INTEGER},
             {.name = "symmetric", .kind = CLQ_INTEGER},
             {.name = "must_be_finite", .kind = CLQ_INTEGER},
+            {.name = "any_scale", .kind = CLQ_INTEGER},
         },
     .variants = &clq_only_portable,
     .check = check,

@@ -1,17 +1,24 @@
 #include "ops/quantize/quantize.h"
-#include "ops/chain/elementwise.h"
 
+#include <math.h>
+
+#include "ops/chain/elementwise.h"
 #include "ops/common/checks.h"
 #include "ops/quantize/cast.h"
 
 enum { X, SCALE, ZERO_POINT };
-enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, ROUNDING, LOW, HIGH, OVERFLOWS };
+enum { DTYPE = CLQ_CHANNEL_OPTION_COUNT, ROUNDING, LOW, HIGH, OVERFLOWS, STRAY };
 
 const char *const clq_roundings[] = {"half_even", "half_away", "half_up",
                                      "floor",     "truncate",  NULL};
 
+clq_strays clq_strays_of(const clq_option *both) {
+    return (clq_strays){.steps = (float)both[0].floating,
+                        .reach = both[1].given ? (float)both[1].floating : INFINITY};
+}
+
 static clq_launch launch_of(const clq_tensor *x, const clq_tensor *codes, int64_t rounding,
-                            int64_t low, int64_t high) {
+                            int64_t low, int64_t high, clq_strays strays) {
     const int32_t limits[2] = {(int32_t)low, (int32_t)high};
     clq_launch launch = {.path = "quantize/quantize.cl"};
     clq_define_type(&launch, "FLOAT", x->dtype);
@@ -20,6 +27,7 @@ static clq_launch launch_of(const clq_tensor *x, const clq_tensor *codes, int64_
     clq_pass_tensor(&launch, x);
     clq_pass_tensor(&launch, codes);
     clq_pass(&launch, limits, sizeof limits);
+    clq_pass(&launch, &strays, sizeof strays);
     return launch;
 }
 
@@ -28,7 +36,8 @@ bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *s
     const clq_channels whole = {.outer = 1, .channels = 1, .inner = clq_count(x)};
     clq_tensor no_zero_point = {0};
     const int high = codes->dtype == CLQ_INT16 ? INT16_MAX : INT8_MAX;
-    clq_launch launch = launch_of(x, codes, CLQ_HALF_EVEN, -high - 1, high);
+    clq_launch launch =
+        launch_of(x, codes, CLQ_HALF_EVEN, -high - 1, high, (clq_strays){.reach = INFINITY});
     return clq_plan_channels(plan, &launch, &whole, scale, &no_zero_point, x, codes);
 }
 
@@ -60,7 +69,8 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_code_stage codes = {result->dtype, 0,
                                   ((int)clq_scalar_bits(zero) ^ sign_bit) - sign_bit,
                                   (int)options[LOW].integer, (int)options[HIGH].integer};
-    const clq_quantizing how = {true, options[ROUNDING].integer == CLQ_HALF_AWAY, divisor.value};
+    const clq_quantizing how = {true, options[ROUNDING].integer == CLQ_HALF_AWAY, divisor.value,
+                                clq_strays_of(&options[STRAY])};
     return clq_describe_quantizing(&arguments->operands[X], how, &codes, layer);
 }
 
@@ -73,8 +83,9 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
         return clq_plan_scaled_cast(plan, &operands[X], &results[0], &channels, &operands[SCALE],
                                     (int)options[ROUNDING].integer, !options[OVERFLOWS].integer);
     }
-    clq_launch launch = launch_of(&operands[X], &results[0], options[ROUNDING].integer,
-                                  options[LOW].integer, options[HIGH].integer);
+    clq_launch launch =
+        launch_of(&operands[X], &results[0], options[ROUNDING].integer, options[LOW].integer,
+                  options[HIGH].integer, clq_strays_of(&options[STRAY]));
     return clq_plan_channels(plan, &launch, &channels, &operands[SCALE], &operands[ZERO_POINT],
                              &operands[X], &results[0]);
 }
@@ -95,6 +106,7 @@ const clq_operator clq_op_quantize = {
             {.name = "low", .kind = CLQ_INTEGER},
             {.name = "high", .kind = CLQ_INTEGER},
             {.name = "overflows", .kind = CLQ_INTEGER},
+            CLQ_STRAY_OPTIONS,
         },
     .variants = &clq_only_portable,
     .check = check,

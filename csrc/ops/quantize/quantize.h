@@ -2,10 +2,15 @@
 #ifndef CLQ_OPS_QUANTIZE_QUANTIZE_H
 #define CLQ_OPS_QUANTIZE_QUANTIZE_H
 
+#include "ops/chain/layer.h"
 #include "plan/operator.h"
 
 typedef enum { CLQ_HALF_EVEN, CLQ_HALF_AWAY } clq_rounding;
 extern const char *const clq_roundings[];
+
+/* A value whose steps are NaN, or whose magnitude is over `reach`, counts as `stray` steps. */
+#define CLQ_STRAY_OPTIONS CLQ_FLOATING_OPTION("stray"), CLQ_FLOATING_OPTION("reach")
+clq_strays clq_strays_of(const clq_option *both);
 
 /* One scale, no zero point, ties to even and all of int8's or int16's range. */
 bool clq_plan_quantize_tensor(clq_plan *plan, const clq_tensor *x, clq_tensor *scale,

@@ -1,14 +1,15 @@
 /* The QUANTIZE of LiteRT's delegate, which multiplies by a reciprocal instead of dividing, and that
  * of its optimized kernels, which does some of each. */
 #include "ops/chain/elementwise.h"
+#include "ops/quantize/quantize.h"
 #include "plan/segments.h"
 
 enum { DATA };
-enum { DTYPE, ZERO_POINT, LOW, HIGH, FACTOR, SCALE };
+enum { DTYPE, ZERO_POINT, LOW, HIGH, STRAY, REACH, FACTOR, SCALE, REACH_OF_REST };
 
 #define CODE_OPTIONS(codes) \
     {.name = "dtype", .kind = CLQ_DTYPE, .types = (codes)}, CLQ_INTEGER_OPTION("zero_point"), \
-        CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high")
+        CLQ_INTEGER_OPTION("low"), CLQ_INTEGER_OPTION("high"), CLQ_STRAY_OPTIONS
 
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *data = &arguments->operands[DATA];
@@ -20,6 +21,8 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
 static void pass_codes(clq_launch *launch, const clq_tensor *codes, const clq_option *options) {
     clq_pass_tensor(launch, codes);
     for (int i = ZERO_POINT; i <= HIGH; i++) clq_pass_long(launch, options[i].integer);
+    const clq_strays strays = clq_strays_of(&options[STRAY]);
+    clq_pass(launch, &strays, sizeof strays);
 }
 
 static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
@@ -28,7 +31,8 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_option *options = arguments->options;
     const clq_code_stage codes = {result->dtype, 0, (int)options[ZERO_POINT].integer,
                                   (int)options[LOW].integer, (int)options[HIGH].integer};
-    const clq_quantizing how = {.scale = (float)options[FACTOR].floating};
+    const clq_quantizing how = {.scale = (float)options[FACTOR].floating,
+                                .strays = clq_strays_of(&options[STRAY])};
     return clq_describe_quantizing(&arguments->operands[DATA], how, &codes, layer);
 }
 
@@ -61,6 +65,8 @@ static bool plan_in_eights(clq_plan *plan, clq_arguments *arguments, const clq_t
     clq_pass_tensor(&launch, &arguments->operands[DATA]);
     clq_pass(&launch, scale_and_factor, sizeof scale_and_factor);
     pass_codes(&launch, &results[0], options);
+    const float reach_of_rest = (float)options[REACH_OF_REST].floating;
+    clq_pass(&launch, &reach_of_rest, sizeof reach_of_rest);
     return clq_plan_vectors(plan, &launch, clq_count(&results[0]) / length, length);
 }
 
@@ -68,7 +74,7 @@ const clq_operator clq_op_quantize_in_eights = {
     .name = "quantize_in_eights",
     .operands = {{"x", CLQ_ONLY(CLQ_FLOAT32), CLQ_DENSE}},
     .options = {CODE_OPTIONS(CLQ_FACTORS), CLQ_FLOATING_OPTION("factor"),
-                CLQ_FLOATING_OPTION("scale")},
+                CLQ_FLOATING_OPTION("scale"), CLQ_FLOATING_OPTION("reach_of_rest")},
     .variants = &clq_only_portable,
     .check = check,
     .plan = plan_in_eights,

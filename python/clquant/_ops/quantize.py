@@ -12,7 +12,7 @@ from clquant._ops.quantize_results import FixedPoint, FixedPoints, Params, Quant
 from clquant._runtime import _arguments
 from clquant._runtime._arguments import Input, Output
 from clquant._runtime._array import Array
-from clquant._runtime._call import Call, operator, operator_giving
+from clquant._runtime._call import Call, find_operator, operator, operator_giving
 from clquant._runtime._results import Placed
 
 
@@ -227,6 +227,12 @@ def quantize(
         "variant": variant,
     }
     return Call("quantize", arguments)
+
+
+def quantize_with_strays(x: Input, *pair: Input, strays: dict[str, float], **keywords: Any) -> Any:
+    """`quantize`, with a runtime's own `stray` and `reach`: see csrc/ops/quantize/quantize.h."""
+    call = find_operator("quantize").describe(x, *pair, **keywords)
+    return Call(call.op, call.arguments | strays).run()
 
 
 @operator("dequantize")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from clquant._base import _dtypes
 from clquant._models._graph import Node, Tensor, require_types
 from clquant._models._steps import Step, batch_axis
 from clquant._ops import general
-from clquant._ops.quantize import choose_params, dequantize, quantize
+from clquant._ops.quantize import dequantize, quantize_with_strays
 from clquant._runtime._array import Array
+from clquant._runtime._call import run_op
 from clquant.onnx._layout import Turned, as_they_lie
 from clquant.onnx._steps import Prepare, known, one_at_a_time, scales
+
+_quantized = partial(quantize_with_strays, strays={"stray": -np.inf})  # a NaN gives the least code
 
 
 class _Parameters:
@@ -94,7 +98,7 @@ def _quantize(node: Node, match: str) -> Step:
 
     def function(values: Array, scale: Any, zero_point: Any = 0, **grouping: Any) -> Any:
         floats = general.convert(values, np.float32) if x.dtype == np.int32 else values
-        return quantize(floats, scale, zero_point, dtype=codes.dtype, **options | grouping)
+        return _quantized(floats, scale, zero_point, dtype=codes.dtype, **options | grouping)
 
     if step := _with_computed_parameters(node, function):
         return step
@@ -139,8 +143,9 @@ def _dynamic_quantize(node: Node, match: str) -> Step:
 
     def run(x: Array) -> list[Array]:
         turned = Turned([x])
-        scale, zero_point = choose_params(*turned.operands, dtype=np.uint8)
-        codes = quantize(turned.operands[0], scale, zero_point, dtype=np.uint8)
+        options = {"dtype": "uint8", "low": 0, "high": 255, "any_scale": 1}
+        scale, zero_point = run_op("choose_params", {"x": turned.operands[0], **options})
+        codes = _quantized(turned.operands[0], scale, zero_point, dtype=np.uint8)
         return [turned.back(codes), scale[None], general.convert(zero_point, np.uint8)[None]]
 
     return Step([node.input()], one_at_a_time(run))

@@ -10,27 +10,26 @@ from typing import Any
 import numpy as np
 
 from clquant import nn
-from clquant._base import _dtypes
-from clquant._models._graph import BYTES, Node, Tensor, require_types
+from clquant._models._graph import BYTES, Node, require_types
 from clquant._models._steps import Step, as_images, axis_from_end
-from clquant._ops.epilogue import Activation, Requantize, requantize
-from clquant._ops.general import convert, elementwise
-from clquant._ops.quantize import dequantize, quantize
+from clquant._ops.epilogue import Activation
+from clquant._ops.general import convert
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.nn import _codes
 from clquant.nn._binary import are_paired, fractional_product, shifted_sum
-from clquant.nn._fixed_point import split
 from clquant.nn._int16_tables import power_of_two, squashing_table
 from clquant.nn._softmax import softmax_arguments
-from clquant.nn._tables import twice_rounded_table
 from clquant.tflite._steps import (
     CODES,
     Kernels,
     Prepare,
+    coding,
+    declined,
     fused_clamp,
     in_groups,
     nn_match,
+    nn_parameters,
     window_options,
 )
 
@@ -47,25 +46,6 @@ _ACTIVATIONS: dict[str, Callable[[dict[str, Any]], Activation | str]] = {
 }
 
 
-def _parameters(**tensors: Tensor) -> dict[str, Any]:
-    """Keywords such as x_scale and x_zero_point."""
-    fields = ("scale", "zero_point")
-    return {
-        f"{role}_{field}": getattr(tensors[role], field) for role in tensors for field in fields
-    }
-
-
-def _declined() -> ValueError:
-    return ValueError(
-        "the delegate declines it, and LiteRT's optimized kernel for it is not implemented. "
-        'Load the model with match="reference"'
-    )
-
-
-def _coding(tensor: Tensor) -> _codes.Coding:
-    return _codes.coding(tensor.dtype.name, tensor.scale, tensor.zero_point, f"{tensor}: its")
-
-
 def _unary(
     function: Callable[..., Any], node: Node, kernels: Kernels, joins: bool = True, **options: Any
 ) -> Step:
@@ -73,7 +53,9 @@ def _unary(
     require_types([x, output], *CODES)
     # The delegate takes no int16, so for that `clquant.nn` follows the optimized kernels.
     is_wide = x.dtype == np.int16 and kernels == "optimized"
-    options.update(_parameters(x=x, out=output), match="xnnpack" if is_wide else nn_match(kernels))
+    options.update(
+        nn_parameters(x=x, out=output), match="xnnpack" if is_wide else nn_match(kernels)
+    )
     return Step([x], as_images(partial(function, **options), joins and bool(x.shape)))
 
 
@@ -108,7 +90,7 @@ def _combining(function: Callable[..., Any], node: Node, kernels: Kernels) -> Ca
     if node.name == "MUL" and a.dtype == np.int16 and output.dtype.name in BYTES:
         return _to_bytes(node, kernels)
     require_types([a, b, output], *CODES)
-    options = _parameters(a=a, b=b, out=output)
+    options = nn_parameters(a=a, b=b, out=output)
     options.update(clamp=fused_clamp(node, kernels), match=nn_match(kernels))
     return _by_shifts(node, kernels) or partial(function, **options)
 
@@ -116,7 +98,9 @@ def _combining(function: Callable[..., Any], node: Node, kernels: Kernels) -> Ca
 def _sum_in_sixteens(node: Node) -> Step:
     a, b, output = node.input(0), node.input(1), node.output
     require_types([a, b, output], "int16")
-    add = partial(nn.add, **_parameters(a=a, b=b, out=output), clamp=fused_clamp(node, "optimized"))
+    add = partial(
+        nn.add, **nn_parameters(a=a, b=b, out=output), clamp=fused_clamp(node, "optimized")
+    )
     size, shape = math.prod(a.shape), max(a.shape, b.shape, key=len)
     function = in_groups(
         size, 16, lambda _, grouped: partial(add, match="xnnpack" if grouped else "reference")
@@ -157,7 +141,7 @@ def _squashing(function: Callable[..., Any], node: Node, kernels: Kernels) -> St
     if x.dtype != np.int16:
         return _unary(function, node, kernels)
     require_types([output], "int16")
-    codings, label = (_coding(x), _coding(output)), f"nn.{name}"
+    codings, label = (coding(x), coding(output)), f"nn.{name}"
     _codes.check_wide(label, "reference", *codings, symmetric=True)
     # Real models have scales at which LiteRT overflows. `clquant.nn` would saturate there.
     table = squashing_table(name, *codings, kernels == "optimized", label, wraps=True)
@@ -170,13 +154,13 @@ def _mean(node: Node, kernels: Kernels) -> Step:
     keepdims = bool(node.options["KeepDims"])
     is_pooling = keepdims and rank == 4 and node.integers(1) in ([1, 2], [2, 1])
     if kernels == "optimized" and is_pooling and node.input().dtype != np.int16:
-        raise _declined()
+        raise declined()
     return _unary(nn.mean, node, kernels, -rank not in axes, axis=axes, keepdims=keepdims)
 
 
 def _pool(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
     require_types([node.input(), node.output], *CODES)
-    if kernels == "xnnpack" and _coding(node.input()) != _coding(node.output):
+    if kernels == "xnnpack" and coding(node.input()) != coding(node.output):
         raise ValueError("its input and output differ in scale or zero point")
     size = node.options["FilterHeight"], node.options["FilterWidth"]
     pool = partial(function, size=size, clamp=fused_clamp(node, kernels), **window_options(node))
@@ -193,90 +177,20 @@ def _softmax(node: Node, kernels: Kernels) -> Step:
     if kernels == "reference" or x.dtype == np.int16:  # these take the usual scale for granted
         softmax = partial(nn.softmax, x_scale=float(x.scale), beta=beta, dtype=output.dtype)
         return Step([x], as_images(softmax, joins))
-    arguments = softmax_arguments(x.scale, beta, _coding(output), in_floats=True)
+    arguments = softmax_arguments(x.scale, beta, coding(output), in_floats=True)
     return Step(
         [x], as_images(lambda codes: run_op("nn_softmax", {"x": codes, **arguments}), joins)
     )
-
-
-def _rescale(x: Tensor, output: Tensor, kernels: Kernels) -> Step:
-    if (
-        kernels != "optimized"
-        or x.scale == output.scale
-        or max(x.dtype.itemsize, output.dtype.itemsize) > 1
-    ):
-        options = {**_parameters(x=x, out=output), "dtype": output.dtype}
-        function = partial(nn.rescale, match=nn_match(kernels), **options)
-        return Step([x], as_images(function, bool(x.shape)))
-    before, after = _coding(x), _coding(output)
-    _codes.check_ratio(before.scale, after, "nn.rescale")
-
-    def lookup(cut: slice, grouped: bool) -> Callable[[Array], Array]:
-        table = twice_rounded_table(before, after, ties_up=grouped)
-        return lambda codes: nn.lookup(codes, table)
-
-    size = math.prod(x.shape)
-    rescale = in_groups(size, 16, lookup)
-    return Step([x], lambda codes: rescale(codes.reshape(len(codes), size)).reshape(codes.shape))
-
-
-def _rescale_int32(x: Tensor, output: Tensor) -> Step:
-    multiplier, shift = split(float(x.scale) / float(output.scale))
-    stage = Requantize(
-        multiplier=multiplier, shift=shift, zero_point=output.zero_point, dtype=output.dtype
-    )
-    zero_point = np.int32(_coding(x).zero_point)
-
-    def run(codes: Array) -> Array:
-        return requantize(
-            elementwise("subtract", codes, zero_point) if zero_point else codes, stage
-        )
-
-    return Step([x], run)
-
-
-def _quantize(node: Node, kernels: Kernels) -> Step:
-    x, output = node.input(), node.output
-    require_types([x], "float32", *CODES, "int32")
-    require_types([output], *CODES, *["int32"] * (x.dtype.name in CODES))
-    if x.dtype != np.float32:
-        return _rescale_int32(x, output) if x.dtype == np.int32 else _rescale(x, output, kernels)
-    options: dict[str, Any] = {"dtype": output.dtype.name, "zero_point": output.zero_point}
-    if kernels == "reference":
-        return Step([x], partial(quantize, scale=output.scale, rounding="half_away", **options))
-    low, high = _dtypes.limits(output.dtype.name)
-    with np.errstate(over="ignore"):
-        options.update(factor=float(np.float32(1) / output.scale), low=low, high=high)
-    if kernels == "xnnpack":
-        return Step([x], lambda floats: run_op("quantize_by_factor", {"x": floats, **options}))
-
-    def in_eights(floats: Array) -> Array:
-        rows = floats.reshape(len(floats), math.prod(x.shape))
-        codes: Array = run_op("quantize_in_eights", {"x": rows, "scale": output.scale, **options})
-        return codes.reshape(floats.shape)
-
-    return Step([x], in_eights)
-
-
-def _dequantize(node: Node, kernels: Kernels) -> Step:
-    x = node.input()
-    require_types([x], *CODES)
-    # The optimized kernel scales the code and the zero point apart, and so rounds three times.
-    if kernels == "optimized" and x.zero_point and math.frexp(x.scale)[0] != 0.5:
-        raise _declined()
-    return Step([x], partial(dequantize, scale=x.scale, zero_point=x.zero_point))
 
 
 OPERATORS: dict[str, Prepare] = {
     **dict.fromkeys(_ACTIVATIONS, _activation),
     "ADD": partial(_binary, nn.add),
     "AVERAGE_POOL_2D": partial(_pool, nn.average_pool2d),
-    "DEQUANTIZE": _dequantize,
     "LOGISTIC": partial(_squashing, nn.logistic),
     "MAX_POOL_2D": partial(_pool, nn.max_pool2d),
     "MEAN": _mean,
     "MUL": partial(_binary, nn.mul),
-    "QUANTIZE": _quantize,
     "SOFTMAX": _softmax,
     "SUB": partial(_binary, nn.sub),
     "TANH": partial(_squashing, nn.tanh),

@@ -10,9 +10,10 @@ import numpy as np
 
 from clquant import nn
 from clquant._base import _dtypes
-from clquant._models._graph import BYTES, Node
+from clquant._models._graph import BYTES, Node, Tensor
 from clquant._models._steps import Step
 from clquant._runtime._array import Array
+from clquant.nn import _codes
 
 # Whose arithmetic a node follows. LiteRT's default interpreter gives a node to the XNNPACK
 # delegate, or to an optimized kernel of its own if the delegate declines it.
@@ -36,6 +37,25 @@ class Clamp(NamedTuple):
 def nn_match(kernels: Kernels) -> str:
     """The `match` of a `clquant.nn` function whose optimized kernel rounds as the reference."""
     return "xnnpack" if kernels == "xnnpack" else "reference"
+
+
+def nn_parameters(**tensors: Tensor) -> dict[str, Any]:
+    """Keywords such as x_scale and x_zero_point."""
+    fields = ("scale", "zero_point")
+    return {
+        f"{role}_{field}": getattr(tensors[role], field) for role in tensors for field in fields
+    }
+
+
+def declined() -> ValueError:
+    return ValueError(
+        "the delegate declines it, and LiteRT's optimized kernel for it is not implemented. "
+        'Load the model with match="reference"'
+    )
+
+
+def coding(tensor: Tensor) -> _codes.Coding:
+    return _codes.coding(tensor.dtype.name, tensor.scale, tensor.zero_point, f"{tensor}: its")
 
 
 def fused_bounds(node: Node) -> tuple[float, float]:
