@@ -48,6 +48,14 @@ INLINE void interleave_planes(__global uchar *to, __global const uchar *from, lo
     }
 }
 
+/* For pixels of one to two vectors, which overlap. */
+#define COPY_SHORT_PIXELS(size) \
+    NOT_UNROLLED for (int i = 0; i < count; i++, to += channels, from += pixel_stride) { \
+        const int last = channels - size; \
+        WRITE_ANYWHERE(uchar##size, to, vload##size(0, from) ^ (uchar)flips); \
+        WRITE_ANYWHERE(uchar##size, to + last, vload##size(0, from + last) ^ (uchar)flips); \
+    }
+
 INLINE void copy_pixels(layer_row layer, __global uchar *to, __global const uchar *from, int count,
                         int flips) {
     const int channels = layer->x.channels;
@@ -56,6 +64,10 @@ INLINE void copy_pixels(layer_row layer, __global uchar *to, __global const ucha
         copy_run(to, from, count * channels, flips);
     } else if (pixel_stride == 1 && channels == 3 && count >= 16) {
         interleave_planes(to, from, channel_stride, count, flips);
+    } else if (channel_stride == 1 && channels >= 8 && channels < 16) {
+        COPY_SHORT_PIXELS(8)
+    } else if (channel_stride == 1 && channels >= 16 && channels <= 32) {
+        COPY_SHORT_PIXELS(16)
     } else if (channel_stride == 1 && channels >= 4) {
         NOT_UNROLLED for (int i = 0; i < count; i++)
             copy_run(to + i * channels, from + i * pixel_stride, channels, flips);

@@ -4,7 +4,10 @@
  * filters to fill a vector of 16 columns. Its operand is some runs of x, one for each row of taps,
  * which are read where they lie, a quad of 4 bytes at a time. x has its border written out, and the
  * weights are 0 where a quad reaches beyond its run. The last vector of columns overlaps the one
- * before it, so that all stores are whole. A panel is the vectors of one tile. */
+ * before it, so that all stores are whole. A panel is the vectors of one tile.
+ *
+ * On x86, a layer may have sums that saturate in pairs. The host sees to it that no pair is split
+ * between quads. */
 #pragma once
 #include "chain/dense_constants.h"
 #include "chain/dot.h"
@@ -37,10 +40,10 @@ INLINE columns_row columns_of(const dense_block *block, int vector) {
     return (columns_row)(block->own->constants + block->layer->dense.stage_at) + vector;
 }
 
-/* What a panel's tiles share. Its rows and width are constants wherever it is used. */
+/* What a panel's tiles share. Its first three fields are constants wherever it is used. */
 typedef struct {
     int rows, width;
-    bool is_ones;
+    bool saturates, is_ones;
     long quads;
     __global const uchar *x;
     __global const int *offsets;
@@ -55,22 +58,23 @@ typedef struct {
         if (i < (count))
 #define FOR_EACH_REGISTER(r) UNROLLED for (int r = 0; r < REGISTERS; r++)
 
-INLINE panel panel_at(const dense_block *block, int vector, int rows, int width) {
+INLINE panel panel_at(const dense_block *block, int vector, int rows, int width, bool saturates) {
     __global const clq_dense *dense = &block->layer->dense;
     __global const uchar *constants = block->own->constants;
-    const bool is_ones = WEIGHT_LINES == 1 && width == 1 && vector == ONES;
+    const int lines = saturates ? 1 : WEIGHT_LINES;
+    const bool is_ones = lines == 1 && width == 1 && vector == ONES;
     const int at =
-        is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * WEIGHT_LINES * LINE;
+        is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * lines * LINE;
     __global const uint16 *factors = (__global const uint16 *)(constants + dense->factors_at);
     const panel made = {rows,
                         width,
+                        saturates,
                         is_ones,
                         dense->quads,
                         block->own->x,
                         (__global const int *)(constants + CLQ_TABLE_BYTES),
                         (__global const words *)(constants + at),
-                        WEIGHT_LINES == 1 && dense->factors_at != 0 && !is_ones ? factors + vector
-                                                                                : 0,
+                        lines == 1 && dense->factors_at != 0 && !is_ones ? factors + vector : 0,
                         columns_of(block, is_ones ? 0 : vector)};
     return made;
 }
@@ -79,6 +83,14 @@ INLINE panel panel_at(const dense_block *block, int vector, int rows, int width)
 INLINE void add_quad(words held[16][REGISTERS], const panel *of, __global const uchar *const *x,
                      long quad) {
     const long offset = of->offsets[quad];
+#if WORDS >= 8
+    if (of->saturates) {
+        words bytes[REGISTERS];
+        FOR_EACH_REGISTER (r) bytes[r] = of->weights[quad * REGISTERS + r];
+        FOR_EACH_BELOW (row, of->rows) add_saturating_dots(held[row], x[row] + offset, bytes);
+        return;
+    }
+#endif
     const bool holds_codes = WORDS == 4 || of->rows <= of->width;
     dot_codes codes[8];
     dot_weights weights[4][REGISTERS];
@@ -213,9 +225,9 @@ static __attribute__((noinline)) void finish_tile(const dense_block *block, cons
     }
 }
 
-INLINE void multiply_panel(dense_block *block, int vector, int rows, int width) {
+INLINE void multiply_panel(dense_block *block, int vector, int rows, int width, bool saturates) {
     const layer_row layer = block->layer;
-    const panel of = panel_at(block, vector, rows, width);
+    const panel of = panel_at(block, vector, rows, width, saturates);
     const panel_places at = places_of(block, vector, rows, width);
     const bool is_plain = has_plain_stage(layer), is_half_even = layer->stage.rounding == HALF_EVEN;
     const line_stage stage = flipped_stage(layer, is_plain ? layer->flip : 0);
@@ -248,19 +260,23 @@ INLINE void multiply_panel(dense_block *block, int vector, int rows, int width) 
 }
 
 HOLDS_ASSEMBLY void multiply_one_vector(dense_block *block, int vector) {
-    multiply_panel(block, vector, WORDS == 16 ? 8 : 4, 1);
+    multiply_panel(block, vector, WORDS == 16 ? 8 : 4, 1, false);
+}
+
+HOLDS_ASSEMBLY void multiply_saturating(dense_block *block, int vector) {
+    multiply_panel(block, vector, WORDS == 16 ? 8 : 4, 1, true);
 }
 
 HOLDS_ASSEMBLY void multiply_two_vectors(dense_block *block, int vector) {
-    multiply_panel(block, vector, WORDS == 16 ? 8 : 2, 2);
+    multiply_panel(block, vector, WORDS == 16 ? 8 : 2, 2, false);
 }
 
 HOLDS_ASSEMBLY void multiply_four_vectors(dense_block *block, int vector) {
-    multiply_panel(block, vector, 4, 4);
+    multiply_panel(block, vector, 4, 4, false);
 }
 
 HOLDS_ASSEMBLY void multiply_one_row(dense_block *block, int vector) {
-    multiply_panel(block, vector, 1, 4);
+    multiply_panel(block, vector, 1, 4, false);
 }
 
 /* Each store goes beyond its line of the result, and the next line's puts that right. */
@@ -293,8 +309,13 @@ static __attribute__((noinline)) void run_dense(layer_row layer, const share *ow
         block.first_row = row;
         block.rows = min(end_row - row, BLOCK_ROWS);
         find_starts(&block);
-        if (dense->ones_at) multiply_one_vector(&block, ONES);
         int vector = own->first_column * dense->unit[1];
+        if (WORDS >= 8 && dense->saturates) {
+            if (dense->ones_at) multiply_saturating(&block, ONES);
+            for (; vector < end; vector++) multiply_saturating(&block, vector);
+            continue;
+        }
+        if (WEIGHT_LINES == 1 && dense->ones_at) multiply_one_vector(&block, ONES);
         for (; block.rows == 1 && vector + 4 <= end; vector += 4) multiply_one_row(&block, vector);
         for (; WIDEST_PANEL >= 4 && vector + 4 <= end; vector += 4)
             multiply_four_vectors(&block, vector);

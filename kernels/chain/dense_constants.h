@@ -15,9 +15,10 @@ INLINE int first_column_of(layer_row layer, int vector) {
 
 /* Where a tap's first channel lies among a row's quads, in bytes, for one of the merged pixels. */
 INLINE int depth_of(layer_row layer, int pixel, int y, int x) {
-    if (layer->taps.dilation[1] > 1)
-        return (y * layer->taps.size[1] + x) * layer->dense.run_quads * 4;
-    return y * layer->dense.run_quads * 4 + (pixel * layer->taps.stride[1] + x) * layer->x.channels;
+    const int across = layer->taps.dilation[1] > 1
+                           ? x * layer->dense.run_quads * 4
+                           : (pixel * layer->taps.stride[1] + x) * layer->x.channels;
+    return y * layer->dense.tap_row_depth + across;
 }
 
 /* Where one lane's weights come from. Each is XORed with `flip`, which makes it signed. */

@@ -65,7 +65,9 @@ typedef struct {
     int line;                  /* rows in a line of the result */
     int steps[2];              /* in x, from line to line and from row to row */
     int run, run_quads, quads; /* a run's bytes and quads, and a row's quads */
+    int tap_row_depth;         /* among a row's quads, in bytes, from one row of taps to the next */
     int vectors;
+    int saturates;               /* each pair of products does, at 16 bits */
     int unit[2];                 /* the rows and the vectors in which shares count */
     int weight_lines, dot_shift; /* as in clq_chain_machine */
     int stage_at, factors_at, ones_at, weights_at; /* among the constants; 0 for none */

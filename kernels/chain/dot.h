@@ -94,6 +94,19 @@ INLINE words add_dot(words sums, dot_codes a, dot_weights b) {
 #endif
 #endif
 
+#if WORDS >= 8
+#include "arch/x86/avx2.h"
+
+/* The sums of x86 without VNNI. The weights are a line of signed bytes. */
+INLINE void add_saturating_dots(words sums[REGISTERS], __global const uchar *quad,
+                                const words weights[REGISTERS]) {
+    words codes;
+    VBROADCASTSS(codes, *(__global const unaligned_quad *)quad);
+    UNROLLED for (int r = 0; r < REGISTERS; r++)
+        VPMADDUBSW_VPMADDWD(sums[r], codes, (words)(0x10001), "v", weights[r])
+}
+#endif
+
 INLINE words register_of(int16 lanes, int which) {
 #if WORDS == 16
     return lanes;

@@ -4,6 +4,8 @@ from functools import partial
 
 import clquant as clq
 import numpy as np
+import pytest
+from clquant._ops.accumulator import SATURATING_PAIRS
 
 from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, codes
 
@@ -11,8 +13,8 @@ from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, 
 FILTERS = [1, 4, 8, 10, 16, 24, 32, 48, 64, 70, 112, 125]
 
 
-def any_layer(random, filters):
-    x_type, w_type = SIGN_PAIRS[random.integers(4)]
+def any_layer(random, filters, signs=None):
+    x_type, w_type = signs or SIGN_PAIRS[random.integers(4)]
     taps = random.integers(1, 4, 2) if random.integers(3) else np.array([1, 1])
     dilation, stride = random.choice([1, 1, 2], 2), random.choice([1, 1, 2, 3], 2)
     size = (taps - 1) * dilation + random.integers(1, 24, 2)
@@ -51,6 +53,27 @@ def test_any_geometry_and_stage(random, machine, endure):
         chained.append(any(each.kernel.startswith("chain/") for each in plan.launches))
         assert_same(plan.run(), expected)
     assert np.mean(chained) > 0.8, "the product's kernels take a layer only where they are faster"
+
+
+def test_pairs_that_saturate(random, machine):
+    """An odd count of channels puts pairs across taps, rows of taps and merged pixels."""
+    on_x86 = "x86_avx2" in clq.current_context().device.features
+    if not on_x86 or machine in {"aarch64_sdot", "portable"}:
+        pytest.skip("only x86's chains have such sums")
+    chained = differ = 0
+    for filters in FILTERS * 3:
+        x, w, options = any_layer(random, filters, ("uint8", "int8"))
+        if x.shape[3] % 2:  # or it would be left to the product's kernels
+            options["dilation"] = 1
+        exact = clq.reference.conv2d(x, w, **options)
+        options["accumulator"] = SATURATING_PAIRS
+        expected = clq.reference.conv2d(x, w, **options)
+        graph = clq.capture(partial(clq.conv2d, w=w, **options, variant=machine), x)
+        assert_same(graph(x), expected)
+        chained += all(each.kernel.startswith("chain/") for each in graph.launches)
+        differ += (exact != expected).any()
+    assert chained > 30
+    assert differ > 18
 
 
 def test_a_picture_in_planes(random):

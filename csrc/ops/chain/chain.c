@@ -128,6 +128,8 @@ int clq_chain_add(clq_chain *chain, const clq_layer *layer, clq_layer_inputs inp
         inputs.x =
             bring(chain, &layer->x, inputs.x, layer->is_bordered ? layer : NULL, only_copies);
         if (only_copies) return inputs.x;
+        if (clq_is_given(&layer->rearranged))
+            inputs.x = bring(chain, &layer->rearranged, inputs.x, NULL, false);
     }
     inputs.other = clq_is_given(&layer->other)
                        ? bring(chain, &layer->other, inputs.other, NULL, false)

@@ -40,13 +40,13 @@ static bool describe_images(const clq_convolution *convolution, clq_layer *layer
 
 static void describe_rows(clq_descriptor *row) {
     const clq_taps *taps = &row->taps;
+    clq_dense *dense = &row->dense;
     const int channels = row->x.channels, filters = row->result.channels;
     const bool is_one_line = taps->stride[0] * row->x.width == taps->stride[1] * row->result.width;
     const int line = row->result.width * (is_one_line ? row->result.height : 1);
     const bool is_dilated = taps->dilation[1] > 1;
     const bool merges = LANES % filters == 0 && line % (LANES / filters) == 0 && !is_dilated &&
-                        taps->stride[1] <= taps->size[1];
-    clq_dense *dense = &row->dense;
+                        taps->stride[1] <= taps->size[1] && !(dense->saturates && channels % 2);
     dense->merged = merges ? LANES / filters : 1;
     dense->line = line / dense->merged;
     dense->steps[0] = taps->stride[0] * row->x.width * channels;
@@ -54,8 +54,46 @@ static void describe_rows(clq_descriptor *row) {
     dense->run =
         channels * (is_dilated ? 1 : taps->size[1] + (dense->merged - 1) * taps->stride[1]);
     dense->run_quads = (int)clq_divide_up(dense->run, 4);
-    dense->quads = dense->run_quads * taps->size[0] * (is_dilated ? taps->size[1] : 1);
+    const int runs_across = is_dilated ? taps->size[1] : 1;
+    dense->quads = dense->run_quads * runs_across * taps->size[0];
+    dense->tap_row_depth = 4 * dense->run_quads * runs_across;
     dense->vectors = (int)clq_divide_up(filters, LANES);
+}
+
+/* Odd runs would split pairs, so the layer reads a copy of x in which each row's runs are one. That
+ * is [the result's width, x's height, a run]. False if no such copy will do. */
+static bool join_runs(clq_layer *layer) {
+    const clq_descriptor *row = &layer->descriptor;
+    const clq_taps *taps = &row->taps;
+    clq_dense *dense = &layer->descriptor.dense;
+    clq_tensor *view = &layer->rearranged;
+    *view = clq_tensor_of(CLQ_UINT8,
+                          &(clq_shape){4, {1, row->result.width, row->x.height, dense->run}});
+    if (taps->dilation[0] > 1 || taps->dilation[1] > 1 || clq_count(view) > CLQ_LARGEST_IMAGE)
+        return false;
+    view->stride[1] = dense->steps[1];
+    view->stride[2] = (int64_t)row->x.width * row->x.channels;
+    dense->line = row->result.width;
+    dense->steps[0] = taps->stride[0] * dense->run;
+    dense->steps[1] = row->x.height * dense->run;
+    dense->tap_row_depth = dense->run;
+    dense->run *= taps->size[0];
+    dense->quads = dense->run_quads = (int)clq_divide_up(dense->run, 4);
+    return true;
+}
+
+/* False if the machine cannot compute such sums. */
+static bool describe_sums(const clq_chain_machine *machine, const clq_convolution *convolution,
+                          clq_summing summing, clq_layer *layer) {
+    clq_dense *dense = &layer->descriptor.dense;
+    dense->saturates = summing == CLQ_IN_PAIRS;
+    dense->weight_lines = dense->saturates ? 1 : machine->weight_lines;
+    dense->dot_shift = machine->dot_shift;
+    describe_rows(&layer->descriptor);
+    if (!dense->saturates) return clq_may_wrap(summing, clq_convolution_depth(convolution));
+    return machine->saturating_products && convolution->x.dtype == CLQ_UINT8 &&
+           convolution->w.dtype == CLQ_INT8 &&
+           (dense->run % 2 == 0 || dense->quads == dense->run_quads || join_runs(layer));
 }
 
 /* Gives their size. */
@@ -81,14 +119,16 @@ static bool has_zero_point(const clq_tensor *w, const clq_tensor *zero_point) {
 }
 
 bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convolution,
-                        const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
-                        const clq_output *output, clq_layer *layer) {
+                        clq_summing summing, const clq_tensor *x_zero_point,
+                        const clq_tensor *w_zero_point, const clq_output *output,
+                        clq_layer *layer) {
     const clq_chain_machine *machine = variant->details;
     const int64_t weights = clq_count(&convolution->w);
     if (weights == 0 || weights > CLQ_LARGEST_IMAGE / LANES || clq_count(&convolution->x) == 0 ||
         clq_count(&output->result) == 0 || (clq_is_given(x_zero_point) && !x_zero_point->host) ||
         !describe_images(convolution, layer) ||
-        !clq_describe_stage(output->stage.operands, output->stage.options, &output->post, layer)) {
+        !clq_describe_stage(output->stage.operands, output->stage.options, &output->post, layer) ||
+        !describe_sums(machine, convolution, summing, layer)) {
         return false;
     }
     clq_descriptor *row = &layer->descriptor;
@@ -96,10 +136,7 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     row->kind = CLQ_DENSE_LAYER;
     row->x_zero_point = (x_zero_point->host ? (int)clq_scalar_bits(x_zero_point) : 0) ^
                         clq_sign_bit(convolution->x.dtype);
-    describe_rows(row);
-    dense->weight_lines = machine->weight_lines;
-    dense->dot_shift = machine->dot_shift;
-    dense->unit[0] = machine->words == LANES && dense->vectors % 4 != 0 ? 8 : 4;
+    dense->unit[0] = machine->words == LANES && (dense->vectors % 4 || dense->saturates) ? 8 : 4;
     const int64_t rows = (int64_t)row->result.height * row->result.width / dense->merged;
     dense->unit[1] = machine->words == LANES || rows == 1 ? 4 : 2;
     row->rows = (int)clq_divide_up(rows, dense->unit[0]);
@@ -107,22 +144,25 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
 
     layer->x = convolution->x;
     layer->reads_in_place = convolution->x.dtype == CLQ_UINT8 && clq_is_dense(&convolution->x) &&
-                            !layer->is_bordered && dense->run % 4 == 0;
+                            !layer->is_bordered && !clq_is_given(&layer->rearranged) &&
+                            dense->run % 4 == 0;
     layer->sources[CLQ_SOURCE_WEIGHTS] = convolution->w;
     layer->sources[CLQ_SOURCE_WEIGHT_ZERO_POINT] = *w_zero_point;
     layer->sources[CLQ_SOURCE_BIAS] = output->bias;
     layer->constant_bytes =
         describe_constants(dense, has_zero_point(&convolution->w, w_zero_point));
     layer->constant_parts = dense->vectors;
-    const int64_t tiled_rows = rows == 1 && dense->vectors >= 4 ? 1 : clq_round_up(rows, 4);
-    const int64_t each = (int64_t)dense->quads * LINE / machine->products + CYCLES_TO_FINISH;
+    const bool is_one_row = rows == 1 && dense->vectors >= 4 && !dense->saturates;
+    const int64_t tiled_rows = is_one_row ? 1 : clq_round_up(rows, 4);
+    const int rate = dense->saturates ? machine->saturating_products : machine->products;
+    const int64_t each = (int64_t)dense->quads * LINE / rate + CYCLES_TO_FINISH;
     layer->cycles = clq_max(tiled_rows * (dense->vectors + (dense->ones_at != 0)) * each,
                             layer->constant_bytes / CLQ_SHARED_CACHE_RATE);
     return layer->constant_bytes <= CLQ_LARGEST_IMAGE;
 }
 
 bool clq_describe_product(const clq_variant *variant, const clq_product *product,
-                          clq_layer *layer) {
+                          clq_summing summing, clq_layer *layer) {
     const clq_tensor *a = &product->a, *b = &product->b;
     if (b->shape.ndim != 2 || clq_count(a) == 0 || clq_count(&product->a_zero_point) > 1)
         return false;
@@ -136,8 +176,8 @@ bool clq_describe_product(const clq_variant *variant, const clq_product *product
         .dilation = {1, 1},
         .pixels = {3, {batch, 1, rows}},
     };
-    if (!clq_describe_dense(variant, &convolution, &product->a_zero_point, &product->b_zero_point,
-                            &product->output, layer)) {
+    if (!clq_describe_dense(variant, &convolution, summing, &product->a_zero_point,
+                            &product->b_zero_point, &product->output, layer)) {
         return false;
     }
     layer->x = *a;
@@ -151,7 +191,10 @@ bool clq_describe_product(const clq_variant *variant, const clq_product *product
 static const double PACKING = 2, COPYING = 0.1, LAUNCH = 25000;
 
 /* The product's kernels pad the depth and the columns to 64, and spend this long on each. */
-static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6, AMX_PRODUCTS = 400;
+static const double PRODUCT_DEPTH = 0.2, PRODUCT_COLUMN = 0.6;
+
+/* What they make in a cycle with AMX, and with pairs that saturate on any x86. */
+static const double AMX_PRODUCTS = 400, SATURATING_PRODUCTS = 28;
 
 /* A product in a graph sends the batch through memory twice, which makes those two this much more.
  */
@@ -168,7 +211,9 @@ double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const
     const double columns = (double)clq_round_up(row->result.channels, 64);
     const bool is_beside_amx =
         device->features & CLQ_X86_AMX && variant->needs & CLQ_X86_AVX512_VNNI;
-    const double rate = is_beside_amx ? AMX_PRODUCTS : machine->rival_products;
+    const double rate = row->dense.saturates ? SATURATING_PRODUCTS
+                        : is_beside_amx      ? AMX_PRODUCTS
+                                             : machine->rival_products;
     const double edges = PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns;
     const double product = batch * row->result.height * row->result.width *
                            (depth * columns / rate + (is_in_graph ? CUTTING : 1) * edges);

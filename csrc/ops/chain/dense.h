@@ -2,18 +2,19 @@
 #ifndef CLQ_OPS_CHAIN_DENSE_H
 #define CLQ_OPS_CHAIN_DENSE_H
 
+#include "ops/accumulator/accumulator.h"
 #include "ops/chain/layer.h"
 #include "ops/conv/convolution.h"
 #include "ops/matmul/product.h"
 
-/* For a convolution of one group, whose result is channels last and whose sums may wrap. */
+/* For a convolution of one group, whose result is channels last. */
 bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convolution,
-                        const clq_tensor *x_zero_point, const clq_tensor *w_zero_point,
-                        const clq_output *output, clq_layer *layer);
+                        clq_summing summing, const clq_tensor *x_zero_point,
+                        const clq_tensor *w_zero_point, const clq_output *output, clq_layer *layer);
 
-/* For a product with one matrix of weights, whose sums may wrap. The first axis of a is the batch.
- */
-bool clq_describe_product(const clq_variant *variant, const clq_product *product, clq_layer *layer);
+/* For a product with one matrix of weights. The first axis of a is the batch. */
+bool clq_describe_product(const clq_variant *variant, const clq_product *product,
+                          clq_summing summing, clq_layer *layer);
 
 /* How much sooner the product's own kernels compute a dense layer, or 0. They pad thin layers, but
  * take packed weights, use AMX, and share the weights among the rows of a batch. */

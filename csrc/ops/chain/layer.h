@@ -8,11 +8,12 @@
 
 /* The `details` of a chain's variant. */
 typedef struct {
-    int words;          /* int32 lanes in a register */
-    int weight_lines;   /* of 64 bytes, for a quad of 16 columns: see kernels/chain/dot.h */
-    int dot_shift;      /* what each code counts less there */
-    int products;       /* of bytes, that a core makes in a cycle */
-    int rival_products; /* the same in the product's own kernel */
+    int words;               /* int32 lanes in a register */
+    int weight_lines;        /* of 64 bytes, for a quad of 16 columns: see kernels/chain/dot.h */
+    int dot_shift;           /* what each code counts less there */
+    int products;            /* of bytes, that a core makes in a cycle */
+    int rival_products;      /* the same in the product's own kernel */
+    int saturating_products; /* the same as `products` if pairs saturate; 0 if they cannot */
 } clq_chain_machine;
 
 /* In the order of `sources` in kernels/chain/layer.h. */
@@ -38,7 +39,8 @@ struct clq_layer {
     /* The layer wants its padding written out. x is then [images, height, width, channels], and
      * lies `taps.before` within the descriptor's. */
     bool is_bordered;
-    bool reads_in_place; /* x is as the layer wants it, and it reads nothing beyond */
+    bool reads_in_place;   /* x is as the layer wants it, and it reads nothing beyond */
+    clq_tensor rearranged; /* if given, a view of that image, of which the layer reads a copy */
     clq_tensor sources[CLQ_SOURCE_COUNT];
     int64_t constant_bytes;
     int constant_parts; /* which cores prepare side by side; 0 if there are no constants */

@@ -15,13 +15,13 @@
     }
 
 static const clq_variant VARIANTS[] = {
-    {VARIANT("x86_avx512_vnni", CLQ_X86_AVX512_VNNI, 16, 1, 0, 64, 64)},
-    {VARIANT("x86_avx_vnni", CLQ_X86_AVX_VNNI, 8, 1, 0, 48, 56)},
-    {VARIANT("x86_avx512", CLQ_X86_AVX512, 16, 2, 0, 28, 32)},
-    {VARIANT("x86_avx2", CLQ_X86_AVX2, 8, 2, 0, 22, 28)},
-    {VARIANT("aarch64_sdot", CLQ_AARCH64_SDOT, 4, 1, 128, 24, 28), .emulable = true,
+    {VARIANT("x86_avx512_vnni", CLQ_X86_AVX512_VNNI, 16, 1, 0, 64, 64, 40)},
+    {VARIANT("x86_avx_vnni", CLQ_X86_AVX_VNNI, 8, 1, 0, 48, 56, 30)},
+    {VARIANT("x86_avx512", CLQ_X86_AVX512, 16, 2, 0, 28, 32, 40)},
+    {VARIANT("x86_avx2", CLQ_X86_AVX2, 8, 2, 0, 22, 28, 30)},
+    {VARIANT("aarch64_sdot", CLQ_AARCH64_SDOT, 4, 1, 128, 24, 28, 0), .emulable = true,
      .untried = true},
-    {VARIANT("portable", 0, 4, 2, 0, 6, 4)},
+    {VARIANT("portable", 0, 4, 2, 0, 6, 4, 0)},
 };
 
 static bool plan_known_case(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

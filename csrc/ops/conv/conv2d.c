@@ -281,11 +281,13 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     const clq_tensor *operands = own.operands;
     const clq_summing summing =
         clq_accumulator_of(&own.options[ACCUMULATOR], depth, &operands[BIAS]).summing;
-    if (convolution.channels_first || wide_bits_of(arguments) || !clq_may_wrap(summing, depth))
-        return false;
+    if (convolution.channels_first || wide_bits_of(arguments)) return false;
     const clq_output output = output_of(&own, &convolution, result);
-    return (convolution.groups == 1 ? clq_describe_dense : clq_describe_depthwise)(
-        variant, &convolution, &operands[X_ZERO_POINT], &operands[W_ZERO_POINT], &output, layer);
+    const clq_tensor *of_x = &operands[X_ZERO_POINT], *of_w = &operands[W_ZERO_POINT];
+    if (convolution.groups == 1)
+        return clq_describe_dense(variant, &convolution, summing, of_x, of_w, &output, layer);
+    return clq_may_wrap(summing, depth) &&
+           clq_describe_depthwise(variant, &convolution, of_x, of_w, &output, layer);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {

@@ -69,8 +69,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     clq_arguments own = *arguments;
     const clq_product product = product_of(&own, result);
     return !product.output.wide_bits && operands[A].shape.ndim > 1 && operands[B].shape.ndim == 2 &&
-           clq_may_wrap(accumulator_of(arguments).summing, operands[B].shape.size[0]) &&
-           clq_describe_product(variant, &product, layer);
+           clq_describe_product(variant, &product, accumulator_of(arguments).summing, layer);
 }
 
 static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor *results) {
