@@ -22,6 +22,43 @@ INLINE long2 combined(long2 a, long2 b) {
 DEFINE_TEAM_REDUCTION(best_of_team, long2, better)
 DEFINE_TEAM_REDUCTION(total_of_team, long2, combined)
 
+/* Ordered as the kernel's ranks are, for eight neighbours of up to four bytes. */
+INLINE int8 ranks_at(__global const uchar *first, long index, element_type type, bool negated) {
+    const int flip = -(int)negated;
+    if (type.size == 1) {
+        const int sign = type.kind == 'i' ? 0x80 : 0;
+        return convert_int8(vload8(0, first + index)) ^ (sign ^ flip);
+    }
+    if (type.size == 2) {
+        const int sign = type.kind == 'i' ? 0x8000 : 0;
+        return convert_int8(vload8(0, (__global const ushort *)first + index)) ^ (sign ^ flip);
+    }
+    const int8 bits = vload8(0, (__global const int *)first + index), magnitudes = bits & INT_MAX;
+    if (type.kind != 'f') return bits ^ ((type.kind == 'i' ? 0 : INT_MIN) ^ flip);
+    return magnitudes > 0x7f800000 ? INT_MAX : (bits ^ flip) < 0 ? -magnitudes : magnitudes;
+}
+
+INLINE int8 greatest_lane(int8 values) {
+    values = max(values, values.s45670123);
+    values = max(values, values.s23016745);
+    return max(values, values.s10325476);
+}
+
+/* The first of the highest rank, for a CPU's item that is alone with eight or more neighbours. The
+ * last vector overlaps the one before it. */
+INLINE int place_of_best(__global const uchar *first, long start, int count, element_type type,
+                         bool negated) {
+    const int8 lanes = (int8)(0, 1, 2, 3, 4, 5, 6, 7);
+    int8 greatest = INT_MIN, places = 0;
+    NOT_UNROLLED for (long next = 0; next < count; next += 8) {
+        const int at = (int)min(next, count - 8l);
+        const int8 ranks = ranks_at(first, start + at, type, negated);
+        places = ranks > greatest ? at : places;
+        greatest = max(ranks, greatest);
+    }
+    return -greatest_lane(greatest == greatest_lane(greatest) ? -(places + lanes) : INT_MIN).x;
+}
+
 KERNEL run(TYPED_INPUT(x), TYPED_OUTPUT(result), long function, long step, INPUT(long, outer),
            long outer_axes, STREAMS) {
     __local long2 scratch[GROUP];
@@ -32,7 +69,10 @@ KERNEL run(TYPED_INPUT(x), TYPED_OUTPUT(result), long function, long step, INPUT
         const long start = outer_offsets(TENSOR(outer), outer_axes, seg.row).x;
         long2 best = (long2)(LONG_MIN, LONG_MAX), total = (long)multiplies;
         float float_total = multiplies;
-        if (function > clq_general_product) {
+        if (GROUP == 1 && function > clq_general_product && step == 1 && type.size <= 4 &&
+            row_length >= 8 && row_length <= INT_MAX) {
+            best.y = place_of_best(TENSOR(x), start, (int)row_length, type, negated);
+        } else if (function > clq_general_product) {
             long greatest = LONG_MIN, place = seg.member < seg.end ? seg.member : LONG_MAX;
             FOR_EACH_STEP (at, seg) {
                 const long value = element_at(TENSOR(x), start + at * step, type);

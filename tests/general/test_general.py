@@ -198,14 +198,24 @@ def test_reductions(random, dtype):
     assert_same(general.reduce("sum", x[:0], [0], keepdims=True), np.zeros((1, 3), dtype))
 
 
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "int32", "uint32", "float32"])
+def test_the_first_of_equal_extremes(random, dtype):
+    for length in (8, 9, 21):
+        x = random.choice(values(random, (4,), dtype), (50, length))
+        x[0] = np.iinfo(dtype).min if dtype != "float32" else random.choice([0.0, -0.0], length)
+        assert_same(general.reduce("argmax", x, [1]), x.argmax(1))
+        assert_same(general.reduce("argmin", x, [1]), x.argmin(1))
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("int16", 21), ("int8", 21), ("uint8", 3)])
 @pytest.mark.parametrize(
     "method", ["values_first", "weights_first", "differences", "ties_away", "ties_up"]
 )
-def test_bilinear(random, method):
+def test_bilinear(random, method, dtype, channels):
     """With weights in quarters, no method rounds before its last step."""
-    x = random.integers(-999, 999, (2, 4, 5, 21), np.int16)
+    x = values(random, (2, 4, 5, channels), dtype)
     rows, columns = (
-        general.Samples(*random.integers(0, size, (2, 7)), random.integers(0, 5, 7) / 4)
+        general.Samples(*random.integers(0, size, (2, 41)), random.integers(0, 5, 41) / 4)
         for size in (4, 5)
     )
     mean = x
@@ -218,6 +228,8 @@ def test_bilinear(random, method):
             if method == "ties_away"
             else np.floor(mean + 0.5)
         )
-        assert_same(general.bilinear(x, rows, columns, method), np.int16(nearest))
+        assert_same(general.bilinear(x, rows, columns, method), nearest.astype(dtype))
     else:
+        if dtype == "uint8":
+            assert_same(general.bilinear(x, rows, columns, method), np.uint8(mean + 0.5))
         np.testing.assert_array_equal(general.bilinear(np.float32(x), rows, columns, method), mean)

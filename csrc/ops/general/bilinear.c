@@ -33,6 +33,7 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     clq_pass_long(&launch, arguments->options[0].integer);
     clq_pass(&launch, &operands[X].shape.size[1], 2 * sizeof(int64_t));
     clq_pass(&launch, &shape->size[1], 2 * sizeof(int64_t));
+    clq_pass_long(&launch, clq_count(&operands[X]));
     return clq_plan_rows(plan, &launch, clq_shape_product(shape, 0, 3), shape->size[3]);
 }
 
