@@ -18,7 +18,8 @@ MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
 
 def test_every_operator_has_a_case():
     parts_of_others = {"ConstantOfShape", "Not", "Range", "ReduceProd", "Size", "Sum"}
-    assert OPERATORS.keys() - CASES.keys() == parts_of_others
+    between_codes = {"QDQAdd", "QDQConv", "QDQSub"}  # which have a file of their own
+    assert OPERATORS.keys() - CASES.keys() == parts_of_others | between_codes
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -88,12 +89,20 @@ def test_inputs_that_are_joined_get_their_own_results(name):
 
 
 @pytest.mark.skipif(not test_oclgrind.DRIVER.exists(), reason="Oclgrind is not installed")
-def test_the_tiles_of_a_float_convolution_are_clean_under_oclgrind(tmp_path):
+def test_the_tiles_of_float_convolutions_are_clean_under_oclgrind(tmp_path):
     script = """
 x, w, starts = np.ones((2, 40), "f"), np.ones((17, 5), "f"), np.arange(3, dtype=np.int32)
 terms = np.int32([[k, 2 * (k == 16)] for k in range(17)])
 operands = {"x": x, "w": w, "bias": w[0], "starts": starts, "terms": terms, "fuses": 1}
+doubts = {
+    "estimates": np.int16([0, 128]).repeat(48).reshape(2, 3, 16), "x": np.ones((2, 48), "b"),
+    "starts": 16 * starts % 32, "taps": np.int32([0, 16]), "w": np.ones((16, 1, 2, 16), "B"),
+    "filters": np.float32([[1, 0, 2]] * 16), "margins": np.float32([[0, 1]] * 16), "widest_base": 1,
+    "channels": 16, "x_scale": 1, "scale": 1, "dtype": "int8",
+}
 with support.simulated("gpu"):
-    assert (clq._runtime._call.run_op("ordered_sums", operands) == 18).all()
+    run = clq._runtime._call.run_op
+    assert (run("ordered_sums", operands) == 18).all()
+    assert run("settle_ties", doubts).ravel().tolist() == [34] * 48 + [0] * 48
 """
     assert test_oclgrind.report_on(script, tmp_path) == ""

@@ -119,6 +119,7 @@ def called(code, pattern):
         ("quantize/hadamard_gpu", "FLOAT=dtype_bfloat16 GROUP=256 ON_AMPERE", "ld.shared"),
         ("matmul/nvidia_wgmma", f"{PLANES} RESULT=dtype_int64 {ring(64, split_k=1)}", "s32.s8.s8"),
         ("matmul/nvidia_wgmma", f"{TO_INT16} {ring(32, implicit_gemm=1)}", "s32.s8.s8"),
+        ("conv/settle_ties", "GROUP=256 ON_AMPERE ON_HOPPER", "dp4a.u32.u32"),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         ("grouped/rows", "RESULT=dtype_bfloat16 GROUP=256 ON_AMPERE", "st.global"),
         ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),

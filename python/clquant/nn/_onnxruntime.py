@@ -129,7 +129,7 @@ def _bits(value: np.float32) -> int:
     return int(value.view(np.int32))
 
 
-def _in_floats(method: str, a: np.float32, b: np.float32, scale: np.float32) -> dict[str, Any]:
+def in_floats(method: str, a: np.float32, b: np.float32, scale: np.float32) -> dict[str, Any]:
     return {"method": method, "a_multiplier": _bits(a), "b_multiplier": _bits(b), "scale": scale}
 
 
@@ -140,14 +140,14 @@ def sum_constants(a: Coding, b: Coding, out: Coding, swaps: bool) -> dict[str, A
         outer.scale / out.scale, outer.zero_point, inner.scale / out.scale * _F(inner.zero_point)
     )
     method = "swapped_fused_sum" if swaps else "fused_sum"
-    constants = _in_floats(
+    constants = in_floats(
         method, a.scale / out.scale, b.scale / out.scale, _F(out.zero_point) - centre
     )
     return constants | {"a_zero_point": 0, "b_zero_point": 0, "zero_point": 0}
 
 
 def difference_constants(a: Coding, b: Coding, out: Coding) -> dict[str, Any]:
-    return _in_floats("float_difference", a.scale, b.scale, out.scale)
+    return in_floats("float_difference", a.scale, b.scale, out.scale)
 
 
 def product_constants(a: Coding, b: Coding, out: Coding) -> dict[str, Any]:

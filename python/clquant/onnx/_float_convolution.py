@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 from clquant import nn
 from clquant._models._graph import Node, require_types
 from clquant._models._steps import Step
-from clquant._ops.general import permuted
 from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
-from clquant.onnx._steps import Prepare, known
+from clquant.onnx._layout import with_channels_first, with_channels_last
+from clquant.onnx._steps import Prepare
 from clquant.onnx._windows import image_sizes, windows
 
 _ENDS_RUN, _ENDS_PART = 1, 2  # as csrc/ops/general/ordered_sums.c has them
@@ -32,13 +32,14 @@ class _Order(NamedTuple):
     ends: NDArray[Any]
     fuses: bool = False
     is_exact: bool = True
+    run_length: int = 0  # if it fuses
 
 
 def _in_runs(depth: int, length: int, *, fuses: bool) -> _Order:
     terms = np.arange(depth)
     ends = np.where((terms + 1) % length, 0, _ENDS_RUN)
     ends[-1] = _ENDS_PART
-    return _Order(terms, ends, fuses)
+    return _Order(terms, ends, fuses, run_length=length)
 
 
 def _order(filters: int, pixels: int, depth: int) -> _Order:
@@ -74,45 +75,67 @@ def _check(shape: Sequence[int], weights: NDArray[Any], groups: int) -> None:
         )
 
 
+class FloatConvolution:
+    """A node's geometry and its order of sums. Its images have their channels last."""
+
+    def __init__(self, node: Node, weights: NDArray[Any]) -> None:
+        shape, self.groups = node.input().shape, node.options.get("group", 1)
+        image = image_sizes(node)
+        _check(shape, weights, self.groups)
+        self.windows = found = windows(node, weights.shape[2:])
+        padded = [each.before + size + each.after for each, size in zip(found, image, strict=True)]
+        self.sizes = [
+            (size - each.span) // each.stride + 1 for each, size in zip(found, padded, strict=True)
+        ]
+        if math.prod(padded) > _MOST_PIXELS:
+            raise ValueError(f"its padded images are {padded}, and may have {_MOST_PIXELS} pixels")
+        steps = [shape[1] * math.prod(padded[axis + 1 :]) for axis in range(len(padded))]
+        dilated = (each.dilation * step for each, step in zip(found, steps, strict=True))
+        strided = (each.stride * step for each, step in zip(found, steps, strict=True))
+        self.order = _order(len(weights) // self.groups, math.prod(self.sizes), weights[0].size)
+        self.starts = _offsets(self.sizes, strided).astype(np.int32)
+        self.taps = _offsets(weights.shape[2:], dilated).astype(np.int32)
+
+    def rows(self, values: Array, padding: float) -> Any:
+        """One for each padded image of `[batch, N, C, ...]`."""
+        widths = [(0, 0), (0, 0), *((each.before, each.after) for each in self.windows), (0, 0)]
+        last = with_channels_last(values)
+        last = nn.pad(last, widths, padding) if np.any(widths) else last
+        return last.reshape(math.prod(last.shape[:2]), math.prod(last.shape[2:]))
+
+    def images(self, results: Array, like: Array) -> Any:
+        """From `[images, places, filters]` to the file's axes."""
+        return with_channels_first(results.reshape(*like.shape[:2], *self.sizes, results.shape[-1]))
+
+    def in_floats(self, weights: NDArray[Any], bias: NDArray[Any]) -> Callable[[Array], Any]:
+        (filters, depth), order = weights.shape[:2], self.order
+        offsets = np.add.outer(np.arange(depth), self.taps).ravel()[order.terms]
+        shifts = np.arange(filters, dtype=np.int32) // (filters // self.groups) * depth
+        arguments = {
+            "w": weights.reshape(filters, -1).T[order.terms],
+            "bias": bias,
+            "starts": self.starts,
+            "terms": np.stack([offsets, order.ends], axis=1).astype(np.int32),
+            "shifts": shifts if self.groups > 1 else None,
+            "fuses": int(order.fuses),
+        }
+        return lambda x: self.images(run_op("ordered_sums", {"x": self.rows(x, 0), **arguments}), x)
+
+
+def bias_of(node: Node, place: int, filters: int) -> NDArray[Any]:
+    bias = node.constant(place, "float32") if node.optional(place) else np.zeros(filters, "f")
+    if bias.shape != (filters,):
+        raise ValueError(f"its bias has shape {bias.shape}, for {filters} filters")
+    return bias
+
+
 def _convolution(node: Node, match: str) -> Step:
     require_types([each for each in node.operands if each], "float32")
-    x, weights, bias = node.input(), node.constant(1, "float32"), known(node, 2)
-    groups = node.options.get("group", 1)
-    image = image_sizes(node)
-    _check(x.shape, weights, groups)
-    found = windows(node, weights.shape[2:])
-    (images, channels), (filters, depth) = x.shape[:2], weights.shape[:2]
-    padded = [each.before + size + each.after for each, size in zip(found, image, strict=True)]
-    sizes = [
-        (size - each.span) // each.stride + 1 for each, size in zip(found, padded, strict=True)
-    ]
-    if math.prod(padded) > _MOST_PIXELS:
-        raise ValueError(f"its padded images are {padded}, and may have {_MOST_PIXELS} pixels")
-    steps = [channels * math.prod(padded[axis + 1 :]) for axis in range(len(padded))]
-    dilated = (each.dilation * step for each, step in zip(found, steps, strict=True))
-    strided = (each.stride * step for each, step in zip(found, steps, strict=True))
-    order = _order(filters // groups, math.prod(sizes), weights[0].size)
-    taps = _offsets(weights.shape[1:], (1, *dilated))[order.terms]
-    shifts = np.arange(filters, dtype=np.int32) // (filters // groups) * depth
-    arguments = {
-        "w": weights.reshape(filters, -1).T[order.terms],
-        "bias": np.zeros(filters, np.float32) if bias is None else bias,
-        "starts": _offsets(sizes, strided).astype(np.int32),
-        "terms": np.stack([taps, order.ends], axis=1).astype(np.int32),
-        "shifts": shifts if groups > 1 else None,
-        "fuses": int(order.fuses),
-    }
-    widths = [(0, 0), (0, 0), *((each.before, each.after) for each in found), (0, 0)]
-
-    def run(values: Array) -> Any:
-        last = permuted(values, (0, 1, *range(3, values.ndim), 2))
-        last = nn.pad(last, widths) if np.any(widths) else last
-        rows = last.reshape(len(values) * images, channels * math.prod(padded))
-        sums = run_op("ordered_sums", {"x": rows, **arguments})
-        result = sums.reshape(len(values), images, *sizes, filters)
-        return permuted(result, (0, 1, result.ndim - 1, *range(2, result.ndim - 1)))
-
-    return Step([x], run, exact=order.is_exact and bool(node.options.get("is_plain")))
+    weights = node.constant(1, "float32")
+    convolution = FloatConvolution(node, weights)
+    run = convolution.in_floats(weights, bias_of(node, 2, len(weights)))
+    is_exact = convolution.order.is_exact and bool(node.options.get("is_plain"))
+    return Step([node.input()], run, exact=is_exact)
 
 
 OPERATORS: dict[str, Prepare] = {"Conv": _convolution}

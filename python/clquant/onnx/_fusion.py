@@ -182,9 +182,13 @@ class _Fuser:
 
 
 _NEEDING_BYTES = ("ArgMax", "MaxPool", "ReduceMax", "ReduceMin", "Resize")
-_MOVING = ("DepthToSpace", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze")
+MOVING = (
+    *_NEEDING_BYTES,
+    *("DepthToSpace", "Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze"),
+    *("Tile", "Transpose", "Unsqueeze"),
+)
 _RULES: dict[str, Callable[[_Fuser, Call], None]] = {
-    **dict.fromkeys((*_NEEDING_BYTES, *_MOVING, "Tile", "Transpose", "Unsqueeze"), _Fuser.movement),
+    **dict.fromkeys(MOVING, _Fuser.movement),
     **dict.fromkeys(("Add", "Concat", "LeakyRelu", "Mul", "Sigmoid", "Where"), _Fuser.arithmetic),
     **dict.fromkeys(("AveragePool", "GlobalAveragePool", "Softmax"), _Fuser.arithmetic),
     "Conv": _Fuser.convolution,

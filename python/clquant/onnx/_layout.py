@@ -74,6 +74,15 @@ def as_they_lie(function: Callable[..., Array]) -> Callable[..., Array]:
     return run
 
 
+def with_channels_last(x: Any) -> Any:
+    """From `[batch, N, C, ...]`."""
+    return permuted(x, (0, 1, *range(3, x.ndim), 2))
+
+
+def with_channels_first(x: Any) -> Any:
+    return permuted(x, (0, 1, x.ndim - 1, *range(2, x.ndim - 1)))
+
+
 def channels_last(
     function: Callable[[Any], Any], is_so_already: bool = False
 ) -> Callable[[Any], Any]:
@@ -81,12 +90,12 @@ def channels_last(
 
     def run(x: Any) -> Any:
         is_row = x.ndim == 4
-        x = x if is_so_already else permuted(x, (0, 1, *range(3, x.ndim), 2))
+        x = x if is_so_already else with_channels_last(x)
         x = x[:, :, None] if is_row else x
         count, each, *image = x.shape
         joined = x[:, 0] if each == 1 else x[0] if count == 1 else x.reshape(count * each, *image)
         result = function(joined)
         y = result.reshape(count, each, *result.shape[1 + is_row :])
-        return y if is_so_already else permuted(y, (0, 1, y.ndim - 1, *range(2, y.ndim - 1)))
+        return y if is_so_already else with_channels_first(y)
 
     return run

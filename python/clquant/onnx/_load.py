@@ -11,6 +11,7 @@ from clquant._models._graph import Graph
 from clquant._models._model import Model, content_and_source, loaded
 from clquant.onnx import _data_files, _file, _operators
 from clquant.onnx._batches import keeps_apart
+from clquant.onnx._between_codes import put_on_codes
 from clquant.onnx._doubts import doubtful_tensors
 from clquant.onnx._draft import Draft
 from clquant.onnx._folding import fold_constants, make_tables
@@ -33,6 +34,7 @@ def _prepared(draft: Draft, match: str) -> Graph:
     draft.outputs = outputs
     float_products = draft.calls("Gemm", "MatMul")
     rounds_inputs = any(draft.maker(each.input(1), DEQUANTIZE) for each in float_products)
+    put_on_codes(draft)
     fold_constants(draft, keeps_codes=False)
     make_tables(draft)
     graph = graph_of(draft, doubtful)

@@ -11,6 +11,7 @@ from clquant._models._graph import Node
 from clquant._models._steps import Step
 from clquant.onnx import (
     _elementwise,
+    _fitted_sums,
     _float_convolution,
     _float_products,
     _movement,
@@ -20,6 +21,7 @@ from clquant.onnx import (
     _quantizing,
     _reductions,
     _resize,
+    _settled_convolution,
     _sizes,
 )
 from clquant.onnx._steps import EXACT, Prepare
@@ -29,7 +31,7 @@ OPERATORS: dict[str, Prepare] = {
     name: function
     for family in (
         *(_elementwise, _float_convolution, _float_products, _movement, _pools, _products),
-        *(_qlinear, _quantizing, _reductions, _resize, _sizes),
+        *(_fitted_sums, _qlinear, _quantizing, _reductions, _resize, _settled_convolution, _sizes),
     )
     for name, function in family.OPERATORS.items()
 }

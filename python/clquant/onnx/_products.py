@@ -30,7 +30,7 @@ from clquant.onnx._steps import (
 )
 from clquant.onnx._windows import in_a_plane, is_channels_last, placement, windows
 
-_WRAPPING = Accumulator(32, "wrap")  # as ONNX Runtime's int32 does
+WRAPPING = Accumulator(32, "wrap")  # as ONNX Runtime's int32 does
 
 
 class _Places(NamedTuple):
@@ -84,7 +84,7 @@ class _Product:
         for each in (self.x, self.w):
             require_types([each], *BYTES)
         saturates = match == SATURATING and may_saturate(node)
-        self.accumulator = SATURATING_PAIRS if saturates else _WRAPPING
+        self.accumulator = SATURATING_PAIRS if saturates else WRAPPING
         self._flips = saturates and self.x.dtype == np.int8
         self.weights, self.w_zero_point = self.w._known, _compact(known(node, places.w_zero_point))
         zero_point = node.optional(places.x_zero_point)
@@ -154,7 +154,7 @@ class _Product:
         return explain(acc, observed.reshape(acc.shape), all_scales, y.zero_point, **operands)
 
 
-def _filters_of(node: Node, weights: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
+def filters_of(node: Node, weights: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
     """A convolution's filters and its geometry, as `conv2d` takes them."""
     if weights.ndim != len(node.input().shape) or not weights.size:
         raise ValueError(
@@ -177,7 +177,7 @@ def _convolution(node: Node, match: str) -> Step:
     weights, w_zero_point = product.weights, product.w_zero_point
     if weights.dtype == np.uint8 and np.all(w_zero_point == 128):  # the fast kernels need 0
         weights, w_zero_point = (weights ^ 128).view(np.int8), 0
-    filters, options = _filters_of(node, weights)
+    filters, options = filters_of(node, weights)
     options.update(w_zero_point=w_zero_point, bias=product.bias)
     stage, is_last = product.stage(), is_channels_last(node)
 
@@ -199,7 +199,7 @@ def _convolution(node: Node, match: str) -> Step:
     def explainer(x: NDArray[Any], observed: NDArray[Any]) -> Explanation:
         def sums(images: NDArray[Any]) -> Any:
             return conv2d(
-                images, filters, x_zero_point=product.x_zero_point, accumulator=_WRAPPING, **options
+                images, filters, x_zero_point=product.x_zero_point, accumulator=WRAPPING, **options
             )
 
         pair = channels_last(sums, is_last)(x), observed
@@ -287,7 +287,7 @@ def _matrix_product(node: Node, match: str) -> Step:
 
     def explainer(x: NDArray[Any], observed: NDArray[Any]) -> Explanation:
         a, zero_point = as_rows(transposed_if(node, "transA", x)), product.x_zero_point
-        acc = matmul(a, weights, a_zero_point=zero_point, accumulator=_WRAPPING, **options)
+        acc = matmul(a, weights, a_zero_point=zero_point, accumulator=WRAPPING, **options)
         if by_row is not None:
             return product.explained(
                 general.elementwise("add", acc.reshape(len(x), *shape), by_row), observed

@@ -19,7 +19,7 @@ from clquant._runtime._call import run_op
 from clquant.onnx._layout import Turned, as_they_lie
 from clquant.onnx._steps import Prepare, known, one_at_a_time, scales
 
-_quantized = partial(quantize_with_strays, strays={"stray": -np.inf})  # a NaN gives the least code
+quantized = partial(quantize_with_strays, strays={"stray": -np.inf})  # a NaN gives the least code
 
 
 class _Parameters:
@@ -98,7 +98,7 @@ def _quantize(node: Node, match: str) -> Step:
 
     def function(values: Array, scale: Any, zero_point: Any = 0, **grouping: Any) -> Any:
         floats = general.convert(values, np.float32) if x.dtype == np.int32 else values
-        return _quantized(floats, scale, zero_point, dtype=codes.dtype, **options | grouping)
+        return quantized(floats, scale, zero_point, dtype=codes.dtype, **options | grouping)
 
     if step := _with_computed_parameters(node, function):
         return step
@@ -145,7 +145,7 @@ def _dynamic_quantize(node: Node, match: str) -> Step:
         turned = Turned([x])
         options = {"dtype": "uint8", "low": 0, "high": 255, "any_scale": 1}
         scale, zero_point = run_op("choose_params", {"x": turned.operands[0], **options})
-        codes = _quantized(turned.operands[0], scale, zero_point, dtype=np.uint8)
+        codes = quantized(turned.operands[0], scale, zero_point, dtype=np.uint8)
         return [turned.back(codes), scale[None], general.convert(zero_point, np.uint8)[None]]
 
     return Step([node.input()], one_at_a_time(run))

@@ -1,0 +1,153 @@
+"""A float Conv between codes, with the floats' bits, at little more than an integer one's cost.
+
+The integer convolution gives each result as an *estimate*: its code with 8 more bits. The floats'
+result lies within a known margin of that. Where the margin holds no tie, the code is certain. The
+few others are summed again in float, by csrc/ops/conv/settle_ties.c.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clquant._base import _dtypes
+from clquant._models._graph import Node
+from clquant._models._steps import Step
+from clquant._ops.conv import conv2d
+from clquant._ops.epilogue import Requantize
+from clquant._ops.quantize import dequantize
+from clquant._runtime._array import Array
+from clquant._runtime._call import run_op
+from clquant.nn._codes import Coding
+from clquant.onnx._float_convolution import FloatConvolution, bias_of
+from clquant.onnx._layout import as_they_lie, channels_last, with_channels_last
+from clquant.onnx._products import WRAPPING, filters_of
+from clquant.onnx._quantizing import quantized
+from clquant.onnx._steps import Prepare, coding, known, scales
+
+_UNITS = 256  # of an estimate, to a code
+_CHUNK, _MOST_TERMS = 16, 1 << 14  # as csrc/ops/conv/settle_ties.c has them
+_ROUNDOFF = 2.0**-24
+_SLACK = 1.01  # for the errors of errors, and for those of the margin's own float32 steps
+_ESTIMATE_ERROR = 0.5 + 0.02  # its rounding, and three float32 steps on at most 2**16 units
+
+
+class _Weights(NamedTuple):
+    codes: NDArray[Any]
+    scales: NDArray[np.float32]
+    zero_points: NDArray[Any]
+
+    def centred(self) -> NDArray[np.float32]:
+        """With a row for each filter, in the order of the terms."""
+        rows = self.codes.reshape(len(self.codes), -1).astype(np.float32)
+        return np.asarray(rows - self.zero_points[:, None].astype(np.float32))
+
+
+def _roundings(depth: int, run_length: int) -> NDArray[Any]:
+    """How many each term passes through: two as its factors are dequantized, those of its run and
+    of the total from there on, and one each for the bias and for the division."""
+    terms = np.arange(depth)
+    run_ends = np.minimum((terms // run_length + 1) * run_length, depth)
+    return np.asarray(4 + (run_ends - terms) + (depth - 1) // run_length - terms // run_length + 1)
+
+
+def _in_chunks(weights: _Weights, run_length: int) -> NDArray[np.uint8]:
+    """As `settle_ties` takes them. The last run is filled with zeros."""
+    rows = weights.codes.reshape(len(weights.codes), -1)
+    filling = np.repeat(weights.zero_points[:, None], -rows.shape[1] % run_length, axis=1)
+    whole = np.hstack([rows, filling]).view(np.uint8) ^ np.uint8(128 * (rows.dtype == np.int8))
+    return np.ascontiguousarray(
+        whole.reshape(len(rows), -1, run_length // _CHUNK, _CHUNK).swapaxes(1, 2)
+    )
+
+
+def _estimator(
+    node: Node, x: Coding, weights: _Weights, bias: NDArray[Any], factors: NDArray[Any], y: Coding
+) -> Callable[[Array], Array]:
+    """An estimate's upper byte is its code as int8, so the ties are the multiples of 256. Those
+    beyond the codes stay half a code from any tie."""
+    filters, geometry = filters_of(node, weights.codes)
+    low, high = _dtypes.limits("int16")
+    stage = Requantize(
+        np.maximum(factors, np.finfo(np.float32).tiny).astype(np.float32),
+        zero_point=low + _UNITS * (y.zero_point - _dtypes.limits(y.dtype)[0]) + _UNITS // 2,
+        dtype=np.int16,
+        rounding="half_even",
+        clamp=(low + _UNITS // 2, high + 1 - _UNITS // 2),
+    )
+    zero_points = weights.zero_points if weights.zero_points.any() else 0
+    geometry.update(x_zero_point=x.zero_point, w_zero_point=zero_points, accumulator=WRAPPING)
+    return channels_last(
+        lambda images: conv2d(images, filters, bias=bias, output=stage, **geometry)
+    )
+
+
+def _settled(
+    node: Node, plan: FloatConvolution, x: Coding, weights: _Weights, bias: NDArray[Any], y: Coding
+) -> Callable[[Array], Any]:
+    centred = weights.centred()
+    depth = centred.shape[1]
+    run_length = min(plan.order.run_length, max(1 << (depth - 1).bit_length(), _CHUNK))
+    per_step = _UNITS / float(y.scale)
+    of_sums = float(x.scale) * weights.scales.astype(np.float64)
+    room = 2**31 - 1 - 255 * abs(centred).sum(axis=1, dtype=np.float64)
+    whole_bias = np.clip(np.rint(np.nan_to_num(bias / of_sums)), -room, room)
+    estimate = _estimator(node, x, weights, whole_bias.astype(np.int32), of_sums * per_step, y)
+
+    # By Cauchy and Schwarz, the sum of |x * w| * roundings is at most the product of two norms.
+    norms = np.sqrt(np.square(centred, dtype=np.float64) @ _roundings(depth, run_length) ** 2)
+    slopes = _SLACK * _ROUNDOFF * norms * of_sums * per_step
+    of_bias = abs(bias - whole_bias * of_sums) + 2 * _ROUNDOFF * abs(bias.astype(np.float64))
+    bases = _ESTIMATE_ERROR + _SLACK * of_bias * per_step
+    as_unsigned = (
+        weights.zero_points.astype(np.float32) - _dtypes.limits(weights.codes.dtype.name)[0]
+    )
+    arguments = {
+        "starts": plan.starts,
+        "taps": plan.taps,
+        "w": _in_chunks(weights, run_length),
+        "filters": np.stack([weights.scales, as_unsigned, bias], axis=1),
+        "margins": np.stack([slopes, bases], axis=1).astype(np.float32),
+        "channels": weights.codes.shape[1],
+        "x_scale": x.scale,
+        "x_zero_point": x.zero_point,
+        "scale": y.scale,
+        "zero_point": y.zero_point,
+        "dtype": y.dtype,
+        "widest_slope": slopes.max(),
+        "widest_base": bases.max(),
+    }
+
+    def run(codes: Array) -> Any:
+        rows = plan.rows(codes, x.zero_point)
+        estimates = with_channels_last(estimate(codes)).reshape(
+            len(rows), len(plan.starts), len(bias)
+        )
+        settled = run_op("settle_ties", {"estimates": estimates, "x": rows, **arguments})
+        return plan.images(settled, codes)
+
+    return run
+
+
+def _convolution(node: Node, match: str) -> Step:
+    x, y = coding(node, node.input(), 1), coding(node, node.output, 6)
+    codes = node.constant(3, node.input(3).dtype.name)
+    plan, zero_points = FloatConvolution(node, codes), known(node, 5)
+    pair = scales(node, 4), np.zeros((), codes.dtype) if zero_points is None else zero_points
+    weights = _Weights(codes, *(np.resize(each, len(codes)) for each in pair))
+    bias = bias_of(node, 8, len(codes))
+    is_plain = plan.groups == 1 and plan.order.fuses and len(plan.windows) <= 2
+    if is_plain and codes[0].size <= _MOST_TERMS and np.all(abs(bias) < 2.0**60):
+        return Step([node.input()], _settled(node, plan, x, weights, bias, y))
+
+    floats = (weights.centred() * weights.scales[:, None]).reshape(codes.shape)
+    before = as_they_lie(lambda q: dequantize(q, x.scale, x.zero_point))
+    after = as_they_lie(lambda sums: quantized(sums, y.scale, y.zero_point, dtype=y.dtype))
+    convolve = plan.in_floats(floats, bias)
+    return Step([node.input()], lambda q: after(convolve(before(q))), exact=plan.order.is_exact)
+
+
+OPERATORS: dict[str, Prepare] = {"QDQConv": _convolution}
