@@ -161,6 +161,19 @@ def test_it_is_a_lazy_mapping(sharded):
         checkpoint["blocks.2.up"]
 
 
+def test_a_layer_loses_no_tensor_to_another_shard_or_to_a_short_index(random, tmp_path):
+    tensors = named("up", {"bias": np.float32(range(16)), **gptq(random, (16, 64))[0]})
+    write(tmp_path, tensors, gptq_settings(), shards=2)
+    places = json.loads((tmp_path / INDEX).read_text())["weight_map"]
+    del places["up.bias"]
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": places}))
+    for path in (tmp_path, *tmp_path.glob("model*")):
+        assert read(path)["up"].bias.tolist() == [*range(16)]
+    (tmp_path / INDEX).unlink()
+    with pytest.raises(ValueError, match="Shards need their index"):
+        read(tmp_path / places["up.qweight"])
+
+
 def test_it_needs_no_torch(sharded):
     script = """
         import sys

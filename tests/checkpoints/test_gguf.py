@@ -72,6 +72,50 @@ def test_a_cut_shard_is_named(kept, split):
         read(first)
 
 
+def test_shards_under_each_others_names_are_refused(split):
+    first, second = split[0]
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(ValueError, match=f"{second.name} holds another shard"):
+        read(first)
+
+
+@pytest.fixture
+def whole(random, tmp_path):
+    data, weight = random_blocks(random, "Q4_0")
+    tensors = {"first.weight": (data[::-1].copy(), "Q4_0"), "second.weight": (data, "Q4_0")}
+    metadata = {"words": ["a", "bc"], "kinds": [1, 2, 3]}
+    path = write_gguf(tmp_path / "a.gguf", "other", tensors, metadata)
+    assert_same(decoded(read(path)["second"]), weight)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value"),
+    [("words", 8, 1 << 40), ("kinds", 8, 1 << 40), ("second.weight", 24, 32)],
+    ids=["strings", "numbers", "offset"],
+)
+def test_a_damaged_length_or_place_is_refused(name, place, value, whole):
+    data = bytearray(whole.read_bytes())
+    at = data.index(name.encode()) + len(name) + place
+    data[at : at + 8] = value.to_bytes(8, "little")
+    whole.write_bytes(data)
+    with pytest.raises(ValueError, match="is cut or damaged"):
+        read(whole)
+
+
+def test_a_file_that_is_cut_while_it_is_open(whole):
+    checkpoint = read(whole)
+    whole.write_bytes(b"")
+    with pytest.raises(ValueError, match="has changed since it was opened"):
+        checkpoint["second"]
+
+
+def test_a_big_endian_file_is_named(tmp_path):
+    path = write_gguf(tmp_path / "a.gguf", "other", {}, {}, endianess=gguf.GGUFEndian.BIG)
+    with pytest.raises(ValueError, match="is big-endian"):
+        read(path)
+
+
 def test_a_type_that_is_not_read_is_named(tmp_path):
     tensors = {"output.weight": (np.zeros((1, 40), np.uint8), "Q8_1")}
     with pytest.raises(ValueError, match=r"output\.weight has the type Q8_1"):

@@ -16,6 +16,7 @@ from clquant._formats._keywords import input_format
 from clquant._layers.linear._sums import LayerAccumulator
 from clquant.checkpoints import _folder, _gguf
 from clquant.checkpoints._contents import Contents, Keywords, blamed_on
+from clquant.checkpoints._gguf_file import is_gguf
 
 Value = TypeVar("Value")
 
@@ -100,7 +101,8 @@ def read(
     Parameters
     ----------
     path : str or os.PathLike
-        A folder with config.json and safetensors files, or one such file, or a GGUF file.
+        A folder with config.json and safetensors files, or one such file, or a GGUF file. Any
+        shard stands for all of its model.
     inputs : str or Format, optional
         The format that the layers give their inputs, or "float", instead of the checkpoint's.
     accumulator : TensorCore, "exact" or Accumulator, optional
@@ -147,7 +149,7 @@ def read(
         input_format("read", inputs, static=False)
         options["inputs"] = inputs
     with blamed_on(str(place)):
-        contents = (_gguf if _gguf.is_gguf(place) else _folder).contents_of(place)
+        contents = (_gguf if is_gguf(place) else _folder).contents_of(place)
     for omission in contents.omissions:
         warnings.warn(f"{place} also quantizes {omission}, which stays in float", stacklevel=2)
     return Checkpoint(place, contents, options)

@@ -56,6 +56,21 @@ def _llama3_rope(factors: NDArray[Any], base: float) -> dict[str, Any]:
     return rope | {"low_freq_factor": low, "high_freq_factor": high}
 
 
+def _check_sizes(config: Mapping[str, Any], rows: Mapping[str, int]) -> None:
+    """A damaged size could take hours or all of memory to build, or leave out blocks."""
+    blocks = {match[1] for name in rows if (match := re.match(r"model\.layers\.(\d+)\.", name))}
+    experts = {match[1] for name in rows if (match := re.search(r"\.experts\.(\d+)\.", name))}
+    queries = config["num_attention_heads"] * config["head_dim"]
+    sizes = {
+        "blocks": (config["num_hidden_layers"], len(blocks)),
+        "experts": (config.get("num_experts", config.get("num_local_experts", 0)), len(experts)),
+        "rows of queries": (queries, rows.get("model.layers.0.self_attn.q_proj.weight", 0)),
+    }
+    for what, (said, found) in sizes.items():
+        if said != found:
+            raise ValueError(f"its metadata gives {said} {what}, but its tensors have {found}")
+
+
 class Architecture:
     def __init__(self, metadata: Settings) -> None:
         self._name = str(metadata.values.get("general.architecture"))
@@ -130,7 +145,7 @@ class Architecture:
             own.refuse(epsilon, "")
         config: dict[str, Any] = {name: own.size(key) for name, key in _SIZES.items()}
         share = config["hidden_size"] // config["num_attention_heads"]
-        head_size = own.values.get("attention.key_length", share)
+        head_size = own.size(key) if (key := "attention.key_length") in own.values else share
         own.choice("rope.dimension_count", (head_size,), head_size)
         config |= {
             "model_type": kind,
@@ -147,4 +162,6 @@ class Architecture:
             config[f"{token}_token_id"] = self._metadata.values.get(
                 f"tokenizer.ggml.{token}_token_id"
             )
-        return config | self._experts()
+        config |= self._experts()
+        _check_sizes(config, rows)
+        return config

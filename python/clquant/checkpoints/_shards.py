@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from clquant.checkpoints._settings import Settings
 
 SINGLE = "model.safetensors"
 INDEX = f"{SINGLE}.index.json"
+_SHARD = re.compile(r"(.*)-\d+-of-(\d+)\.safetensors")
 _TYPES = {
     "BOOL": "bool",
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
@@ -31,7 +33,8 @@ _TYPES = {
 }
 
 
-def _stamp(status: os.stat_result) -> tuple[int, int]:
+def stamp_of(file: Path | int) -> tuple[int, int]:
+    status = os.stat(file)
     return status.st_size, status.st_mtime_ns
 
 
@@ -44,14 +47,20 @@ class Entry(NamedTuple):
     dtype: str
     shape: tuple[int, ...]
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * _dtypes.named(self.dtype).itemsize
+
+    def row(self, index: int) -> Entry:
+        first = self._replace(shape=self.shape[1:])
+        return first._replace(offset=self.offset + index * first.nbytes)
+
     def read(self) -> NDArray[Any]:
-        dtype = _dtypes.named(self.dtype)
         with self.path.open("rb") as file:
-            if _stamp(os.fstat(file.fileno())) != self.stamp:
+            if stamp_of(file.fileno()) != self.stamp:
                 raise ValueError(f"{self.path.name} has changed since it was opened. Read it again")
-            size = math.prod(self.shape) * dtype.itemsize
-            data = np.fromfile(file, np.uint8, size, offset=self.offset)
-        return data.view(dtype).reshape(self.shape)
+            data = np.fromfile(file, np.uint8, self.nbytes, offset=self.offset)
+        return data.view(_dtypes.named(self.dtype)).reshape(self.shape)
 
 
 def _forms(path: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:
@@ -74,7 +83,7 @@ def _forms(path: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:
 def _entries_in(path: Path) -> dict[str, Entry]:
     """safetensors cannot give NumPy an FP8 tensor. It has checked that the tensors lie end to end
     up to the file's own end, so their sizes give their places."""
-    stamp = _stamp(path.stat())
+    stamp = stamp_of(path)
     entries, offset = {}, stamp[0]
     for name, dtype, shape in _forms(path):
         offset -= math.prod(shape) * _dtypes.named(dtype).itemsize
@@ -83,6 +92,7 @@ def _entries_in(path: Path) -> dict[str, Entry]:
 
 
 def _indexed(index: Path) -> dict[str, Entry]:
+    """As in transformers, a shard's tensor counts even if the index leaves it out."""
     places = Settings.in_file(index).section("weight_map")
     shards: dict[str, dict[str, Entry]] = {}
     entries = {}
@@ -96,21 +106,39 @@ def _indexed(index: Path) -> dict[str, Entry]:
         if name not in shards[shard]:
             raise ValueError(f"{shard} lacks {name}, which {index.name} puts there")
         entries[name] = shards[shard][name]
+    return {name: each for shard in shards.values() for name, each in shard.items()} | entries
+
+
+def _of_shard(shard: Path, index: Path) -> dict[str, Entry]:
+    """A layer's tensors may lie in two shards, so one is never read alone."""
+    if not index.exists():
+        raise ValueError(f"it has {shard.name}, but no {index.name}. Shards need their index")
+    entries = _indexed(index)
+    if all(each.path.name != shard.name for each in entries.values()):
+        raise ValueError(f"{index.name} does not list {shard.name}")
     return entries
 
 
+def _of_file(path: Path) -> dict[str, Entry]:
+    if path.name.endswith(".index.json"):
+        return _indexed(path)
+    if (shard := _SHARD.fullmatch(path.name)) and int(shard[2]) > 1:
+        return _of_shard(path, path.with_name(f"{shard[1]}.safetensors.index.json"))
+    return _entries_in(path)
+
+
 def entries_of(path: Path) -> dict[str, Entry]:
-    """Of a folder, or of the one file or index that is named."""
+    """Of a folder, or of the model that has the file, shard or index that is named."""
     if path.is_file():
-        return _indexed(path) if path.name.endswith(".index.json") else _entries_in(path)
+        return _of_file(path)
     for pattern in (SINGLE, INDEX, "*.safetensors.index.json", "*.safetensors"):
         found = sorted(each for each in path.glob(pattern) if not each.name.startswith("."))
-        if len(found) == 1 and "-of-0" not in found[0].name:
-            return entries_of(found[0]) if found[0].exists() else _entries_in(found[0])
+        if len(found) == 1:
+            return _of_file(found[0])
         if found:
             raise ValueError(
-                f"it has {found[0].name}{' and more' if found[1:] else ''}, but no {INDEX}. Shards "
-                "need their index. If each file is a whole model, give the path of one"
+                f"it has {found[0].name} and more, but no {INDEX}. Shards need their index. "
+                "If each file is a whole model, give the path of one"
             )
     if other := next(path.glob("*.gguf"), None):
         raise ValueError(f"it has no safetensors file. Give the path of a file such as {other}")
