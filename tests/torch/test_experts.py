@@ -10,7 +10,7 @@ from clquant.torch import quantize_model, summary  # noqa: E402
 from transformers.models.gpt_oss.modeling_gpt_oss import GptOssExperts  # noqa: E402
 from transformers.models.mixtral.modeling_mixtral import MixtralExperts  # noqa: E402
 
-from tests.torch.test_kinds import Whole, by_reference, opened  # noqa: E402
+from tests.torch.test_kinds import Whole, assert_closes_again, by_reference, opened  # noqa: E402
 
 SIZES = {"hidden_size": 32, "intermediate_size": 48, "num_local_experts": 4}
 CHOICES = torch.tensor([[3, 0], [0, 1], [1, 3], [3, 1], [0, 3]])  # and no token has expert 2
@@ -31,6 +31,16 @@ def test_opened_experts_are_transformers_own(kind, children):
     experts = experts_of(kind).double()
     given = torch.randn(5, 32).double(), CHOICES, torch.rand(5, 2).double()
     torch.testing.assert_close(opened(experts, *children)(*given), experts(*given))
+    assert_closes_again(experts, *children)
+
+
+def test_experts_with_a_forward_of_their_own_stay_in_float():
+    class Doubled(MixtralExperts):
+        def forward(self, *given):
+            return 2 * super().forward(*given)
+
+    with pytest.warns(UserWarning, match="it has a forward of its own"):
+        assert type(quantize_model(experts_of(Doubled), kinds="all")) is Doubled
 
 
 def test_experts_equal_their_reference():
@@ -87,6 +97,18 @@ def test_a_whole_model_saves_and_loads(make, tmp_path):
     assert not any(report.values())
     assert torch.equal(loaded(**batch).logits, quantized(**batch).logits)
     assert summary(loaded) == summary(quantized)
+
+
+@pytest.mark.filterwarnings("ignore:.*MixtralTopKRouter")
+@pytest.mark.parametrize("make", [mixtral, whisper])
+def test_a_trainable_model_saves_a_float_checkpoint_and_resumes_from_it(make, tmp_path):
+    model, other = make()[0], quantize_model(make()[0], kinds="all", trainable=True)
+    quantize_model(model, kinds="all", trainable=True).save_pretrained(tmp_path)
+    state = type(model).from_pretrained(tmp_path).state_dict()
+    torch.testing.assert_close(state, model.state_dict(), rtol=0, atol=0)
+    other.load_state_dict(state)
+    expected = quantize_model(model, kinds="all", trainable=True).state_dict()
+    torch.testing.assert_close(other.state_dict(), expected, rtol=0, atol=0)
 
 
 @pytest.mark.filterwarnings("ignore:.*narrow groups")

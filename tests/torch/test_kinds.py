@@ -42,6 +42,18 @@ def opened(module, *children):
     return _opening.opener_of(module)._of(module, "", children)
 
 
+def assert_closes_again(module, *children):
+    ours = opened(module, *children)
+    closed = ours._closed(ours._joined(getattr))
+    assert type(closed) is type(module)
+    torch.testing.assert_close(closed.state_dict(), module.state_dict(), rtol=0, atol=0)
+    other = copy.deepcopy(ours)
+    for each in other.parameters():
+        each.data.zero_()
+    other.load_state_dict(module.state_dict())
+    torch.testing.assert_close(other.state_dict(), ours.state_dict(), rtol=0, atol=0)
+
+
 def conv_reference(conv, x):
     """torch's own convolution with one-hot filters gives the patches, exactly."""
     width, results = conv.in_channels // conv.groups, []
@@ -84,6 +96,39 @@ def test_a_convolution_equals_its_reference(conv, monkeypatch):
         assert_same(quantized.weight.flatten(1) + 0, rounded(conv.weight.flatten(1)) + 0)
     monkeypatch.setattr(_convolution, "_MOST_PATCH_VALUES", 200)
     assert_same(quantized(x), expected)
+    assert_closes_again(conv)
+
+
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"dilation": (2, 3), "padding": (2, 3)},
+        {"stride": 2, "padding": 0, "dilation": (2,)},
+        {"padding": "same", "weight": nn.Parameter(torch.randn(4, 1, 2, 5))},
+        {"padding": "valid"},
+        {"padding_mode": "reflect", "padding": (3, 3)},
+    ],
+    ids=lambda each: "-".join(each),
+)
+def test_a_convolution_that_was_changed_after_it_was_made(changes):
+    conv = nn.Conv2d(3, 4, 3, padding=1)
+    for key, each in changes.items():
+        setattr(conv, key, each)
+    x = torch.randn(2, conv.weight.shape[1], 7, 8).double()
+    torch.testing.assert_close(opened(conv.double())(x), conv(x))
+
+
+def test_a_convolution_with_its_own_inner_step_stays_in_float():
+    class Centred(nn.Conv1d):
+        def _conv_forward(self, input, weight, bias):
+            return super()._conv_forward(input, weight - weight.mean(), bias)
+
+    patched = nn.Conv1d(2, 2, 1)
+    patched._conv_forward = lambda input, weight, bias: input
+    for conv in (Centred(2, 2, 1), patched):
+        with pytest.warns(UserWarning, match="a _conv_forward of its own"):
+            assert type(quantize_model(conv, kinds="all")) is type(conv)
 
 
 def test_a_convolution_keeps_channels_last_and_names_a_wrong_input():
@@ -124,6 +169,7 @@ def test_opened_attention_is_torchs(options):
     original = nn.MultiheadAttention(8, 2, dtype=torch.float64, **options)
     for each in original.parameters():
         each.data.normal_()
+    assert_closes_again(original)
     attention = opened(original)
     hidden = torch.ones(4, 4, dtype=torch.bool).triu(1)
     padding = torch.arange(4) > torch.tensor([[3], [1], [2]])
@@ -272,6 +318,20 @@ def test_every_kind_trains_and_freezes_to_the_same_bits():
     frozen = freeze(model)
     assert frozen.head is frozen.tokens.table
     assert torch.equal(frozen(IDS), model(IDS))
+
+
+def test_a_trainable_table_scales_its_gradient_by_frequency():
+    module = quantize_model(
+        nn.Embedding(3, 32, scale_grad_by_freq=True), kinds="all", trainable=True
+    )
+    module(torch.tensor([1, 1, 2])).sum().backward()
+    assert module.table.weight.grad[:, 0].tolist() == [0, 1, 1]
+
+
+def test_a_float_state_is_refused_by_a_quantized_table():
+    table = nn.Embedding(3, 32)
+    with pytest.raises(RuntimeError, match="has a float weight"):
+        quantize_model(table, kinds="all").load_state_dict(table.state_dict(), strict=False)
 
 
 def test_kinds_and_patterns_choose_the_modules():

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from clquant.torch._opened import Opened, linear_of, tensor_of
+from clquant.torch._opened import Opened, Part, linear_of, parts_of, tensor_of
 
 Tensor = torch.Tensor
 _APART = ("q_proj_weight", "k_proj_weight", "v_proj_weight")
@@ -81,6 +81,21 @@ class QuantizedAttention(Opened):
         self.q_proj, self.k_proj, self.v_proj = map(linear_of, weights, biases)
         self._modules["out_proj"] = self._modules.pop("out_proj")  # listed in the order of calls
         self._qkv_same_embed_dim = False  # which keeps torch's Transformer off its fused path
+
+    def _joined(self, part: Part) -> dict[str, Tensor | None]:
+        weights, biases = parts_of(self._layers()[:3], part)
+        tensors: dict[str, Tensor | None] = dict.fromkeys(self._tensors)
+        if self.embed_dim == self.kdim == self.vdim:
+            tensors["in_proj_weight"] = torch.cat(weights)
+        else:
+            tensors |= zip(_APART, weights, strict=True)
+        return tensors | {"in_proj_bias": torch.cat(biases) if biases else None}
+
+    def _closed(self, tensors: Mapping[str, Tensor | None]) -> nn.Module:
+        module: Any = super()._closed(tensors)
+        module._qkv_same_embed_dim = tensors["in_proj_weight"] is not None
+        module.out_proj = self.out_proj  # the one layer that it had before
+        return module  # type: ignore[no-any-return]
 
     def _layers(self) -> list[nn.Module]:
         return [self.q_proj, self.k_proj, self.v_proj, self.out_proj]

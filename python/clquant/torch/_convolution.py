@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from clquant.torch._opened import Opened, linear_of, tensor_of
+from clquant.torch._opened import Opened, Part, linear_of, parts_of, tensor_of
 from clquant.torch._rows import all_rows
 
 # With fewer input channels to a group, the groups' calls cost far more than their products. This
@@ -73,17 +73,29 @@ class QuantizedConv(Opened):
     kernel_size: tuple[int, ...]
     stride: tuple[int, ...]
     dilation: tuple[int, ...]
+    padding: tuple[int, ...] | str
     padding_mode: str
     _reversed_padding_repeated_twice: list[int]
 
+    @classmethod
+    def _obstacle(cls, module: Any) -> str | None:
+        stock = [each._conv_forward.__get__(module) for each in cls._stock]
+        return None if module._conv_forward in stock else "it has a _conv_forward of its own"
+
     def _open(self, module: Any, wanted: Sequence[str]) -> None:
-        matrix = tensor_of(module, "weight").movedim(1, -1).flatten(1)
-        bias = tensor_of(module, "bias")
+        weight, bias = tensor_of(module, "weight"), tensor_of(module, "bias")
+        # torch goes by the weight, which users replace without updating these.
+        self.out_channels, self.in_channels = len(weight), weight.shape[1] * self.groups
+        self.kernel_size, matrix = tuple(weight.shape[2:]), weight.movedim(1, -1).flatten(1)
         if self.groups == 1 or self._only_reads():
             self.filters = linear_of(matrix, bias)
         else:
             biases = [None] * self.groups if bias is None else bias.chunk(self.groups)
             self.filters = nn.ModuleList(map(linear_of, matrix.chunk(self.groups), biases))
+
+    def _joined(self, part: Part) -> dict[str, torch.Tensor | None]:
+        weights, biases = parts_of(self._layers(), part)
+        return {"weight": self._as_filters(weights), "bias": torch.cat(biases) if biases else None}
 
     def _layers(self) -> list[nn.Module]:
         return list(self.filters) if isinstance(self.filters, nn.ModuleList) else [self.filters]
@@ -111,18 +123,32 @@ class QuantizedConv(Opened):
         what = f"{self._name}: the input" if self._name else "the input"
         return ValueError(f"{what} must have {need}, but has shape {list(x.shape)}")
 
+    def _by_axis(self, sizes: Any) -> list[int]:
+        """Users also set these after the module is made, and torch takes one for all axes."""
+        listed = [sizes] if isinstance(sizes, int) else list(sizes)
+        return listed * (len(self.kernel_size) if len(listed) == 1 else 1)
+
+    def _borders(self, spans: list[int]) -> list[int]:
+        """As `pad` takes them. torch reads `padding` in each call only if it pads with zeros."""
+        if self.padding_mode != "zeros":
+            return self._reversed_padding_repeated_twice
+        if self.padding == "same":
+            return [side for span in reversed(spans) for side in ((span - 1) // 2, span // 2)]
+        sizes = self._by_axis(0 if self.padding == "valid" else self.padding)
+        return [side for size in reversed(sizes) for side in (size, size)]
+
     def _patches(self, x: torch.Tensor) -> torch.Tensor:
         """A view, `[batch, *places, *taps, channels]`, whose channels are neighbours in memory."""
-        padding, taps = self._reversed_padding_repeated_twice, self.kernel_size
+        taps, strides, gaps = self.kernel_size, *map(self._by_axis, (self.stride, self.dilation))
+        spans = [(size - 1) * gap + 1 for size, gap in zip(taps, gaps, strict=True)]
+        padding = self._borders(spans)
         if any(padding) and self.padding_mode != "zeros":
             x, padding = nn.functional.pad(x, padding, self.padding_mode), []
         image = _swapped(x, 2)
         if any(padding):
             image = nn.functional.pad(image, [0, 0, *padding])
-        for axis, (size, stride, gap) in enumerate(
-            zip(taps, self.stride, self.dilation, strict=True), 1
-        ):
-            if image.shape[axis] < (span := (size - 1) * gap + 1):
+        for axis, (span, stride, gap) in enumerate(zip(spans, strides, gaps, strict=True), 1):
+            if image.shape[axis] < span:
                 raise self._refuse(x, f"room, once it is padded, for filters that span {span}")
             image = image.unfold(axis, span, stride)[..., ::gap]
         return image.movedim(len(taps) + 1, -1)

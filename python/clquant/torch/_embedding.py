@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from clquant.torch._opened import Opened, linear_of, tensor_of
+from clquant.torch._opened import Opened, Part, linear_of, tensor_of
 from clquant.torch._rows import rows_of
 from clquant.torch._stand_ins import Weight, read_only
 
@@ -50,6 +50,7 @@ class QuantizedEmbedding(Opened):
     _kind, _stock, _tensors = "embedding", (nn.Embedding,), ("weight",)
     table: Any
     padding_idx: int | None
+    scale_grad_by_freq: bool
 
     @classmethod
     def _obstacle(cls, module: Any) -> str | None:
@@ -57,6 +58,9 @@ class QuantizedEmbedding(Opened):
 
     def _open(self, module: Any, wanted: Sequence[str]) -> None:
         self.table = linear_of(tensor_of(module, "weight"))
+
+    def _joined(self, part: Part) -> dict[str, torch.Tensor | None]:
+        return {"weight": part(self.table, "weight").clone()}  # which a head may share
 
     def _layers(self) -> list[nn.Module]:
         return [self.table]
@@ -96,4 +100,5 @@ class QuantizedEmbedding(Opened):
         if input.dtype not in (torch.int32, torch.int64):
             what = f"{self._name}: the indexes" if self._name else "the indexes"
             raise TypeError(f"{what} must be int32 or int64, not {input.dtype}")
-        return rows_of(self.table, input, self.padding_idx)
+        options = {"padding_idx": self.padding_idx, "scale_grad_by_freq": self.scale_grad_by_freq}
+        return rows_of(self.table, input, **options)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from clquant.torch import _gpus
-from clquant.torch._opened import Opened, linear_of, tensor_of
+from clquant.torch._opened import Opened, Part, linear_of, parts_of, tensor_of
 
 Tensor = torch.Tensor
 _STACKS = ("gate_up", "gate", "up", "down")
@@ -50,6 +50,7 @@ class QuantizedExperts(Opened):
     down: nn.ModuleList
     has_gate: bool
     is_concatenated: bool
+    is_transposed: bool
 
     @classmethod
     def _takes(cls, module: nn.Module) -> bool:
@@ -60,6 +61,11 @@ class QuantizedExperts(Opened):
     def _obstacle(cls, module: Any) -> str | None:
         if getattr(module, "_is_expert_parallel", False):
             return "its experts are shared out among processes"
+        if (
+            sum("forward" in vars(each) for each in type(module).__mro__ if each is not nn.Module)
+            > 1
+        ):
+            return "it has a forward of its own"
         needed = ("gate_up_proj" if module.has_gate else "up_proj", "down_proj")
         if any(getattr(tensor_of(module, name), "ndim", None) != 3 for name in needed):
             return f"it has no stacked {' and '.join(needed)}"
@@ -80,6 +86,21 @@ class QuantizedExperts(Opened):
                 own = [None] * len(weights) if biases is None else biases[:, rows]
                 self.add_module(name, nn.ModuleList(map(linear_of, weights[:, rows], own)))
 
+    def _joined(self, part: Part) -> dict[str, Tensor | None]:
+        tensors: dict[str, Tensor | None] = {}
+        for stack in ("gate_up" if self.has_gate else "up", "down"):
+            names = [stack] if stack in self._modules else ["gate", "up"]
+            weights, biases = zip(*(parts_of(getattr(self, e), part) for e in names), strict=True)
+            joined = self._interleaved([torch.stack(each) for each in weights])
+            tensors[f"{stack}_proj"] = joined.mT.contiguous() if self.is_transposed else joined
+            if biases[0]:
+                tensors[f"{stack}_proj_bias"] = self._interleaved([torch.stack(e) for e in biases])
+        return tensors
+
+    def _interleaved(self, parts: list[Tensor]) -> Tensor:
+        """A gate's and an up's, joined along their second axis as the class has them."""
+        return torch.stack(parts, 1 if self.is_concatenated else 2).flatten(1, 2)
+
     def _layers(self) -> list[nn.Module]:
         return [each for stack in _STACKS for each in getattr(self, stack, ())]
 
@@ -90,8 +111,7 @@ class QuantizedExperts(Opened):
         elif "gate_up" in self._modules:
             hidden = own._apply_gate(self.gate_up[index](x))
         else:
-            both = [self.gate[index](x), self.up[index](x)]
-            hidden = own._apply_gate(torch.stack(both, 1 if self.is_concatenated else 2).flatten(1))
+            hidden = own._apply_gate(self._interleaved([self.gate[index](x), self.up[index](x)]))
         result: Tensor = self.down[index](hidden)
         return result
 

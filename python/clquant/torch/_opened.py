@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -22,6 +22,8 @@ from clquant.torch._stand_ins import Weight, read_only, refuse_write
 from clquant.torch._stored import Form
 
 Self = TypeVar("Self", bound="Opened")
+Part = Callable[[nn.Module, str], Any]
+"""It gives a layer's "weight" or "bias" as floats, or None."""
 _BOUND_TO_THE_ORIGINAL = ("forward", "_compiled_call_impl")
 
 
@@ -44,6 +46,18 @@ def linear_of(weight: torch.Tensor, bias: torch.Tensor | None = None) -> nn.Line
             each = nn.Parameter(each, each.requires_grad)
         linear.register_parameter(name, each)
     return linear
+
+
+def parts_of(layers: Iterable[nn.Module], part: Part) -> tuple[list[torch.Tensor], ...]:
+    """Their weights, and their biases if they have any."""
+    both = [(part(layer, "weight"), part(layer, "bias")) for layer in layers]
+    return [weight for weight, _ in both], [bias for _, bias in both if bias is not None]
+
+
+def _share_attributes(made: nn.Module, module: nn.Module, left_out: Sequence[str]) -> None:
+    for key, each in vars(module).items():
+        if key not in (*_BOUND_TO_THE_ORIGINAL, *left_out):
+            vars(made)[key] = copy.copy(each) if isinstance(each, dict | set) else each
 
 
 @functools.cache
@@ -85,9 +99,7 @@ class Opened(nn.Module):
     def _of(cls: type[Self], module: nn.Module, name: str, wanted: Sequence[str] = ()) -> Self:
         """It shares all else with `module`. `wanted` are any children that a checkpoint names."""
         made: Self = cls._blank(type_before_parametrizations(module))
-        for key, each in vars(module).items():
-            if key not in (*_BOUND_TO_THE_ORIGINAL, *cls._tensors):
-                vars(made)[key] = copy.copy(each) if isinstance(each, dict | set) else each
+        _share_attributes(made, module, cls._tensors)
         for key in cls._tensors:
             made._parameters.pop(key, None)
             made._buffers.pop(key, None)
@@ -107,6 +119,32 @@ class Opened(nn.Module):
 
     def _open(self, module: Any, wanted: Sequence[str]) -> None:
         raise NotImplementedError
+
+    def _joined(self, part: Part) -> dict[str, torch.Tensor | None]:
+        """The inverse of `_open`: the float module's tensors, from those of its children."""
+        raise NotImplementedError
+
+    def _closed(self, tensors: Mapping[str, torch.Tensor | None]) -> nn.Module:
+        """A module of the float class that has these tensors, and shares all else."""
+        module: nn.Module = object.__new__(self._made_of[1])
+        _share_attributes(module, self, ["_name"])
+        layers = set(self._layers())
+        for key, child in self._modules.items():
+            if child is not None and not layers.isdisjoint(child.modules()):
+                del module._modules[key]
+        for key, each in tensors.items():
+            module.register_parameter(key, None if each is None else nn.Parameter(each))
+        return module
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
+        """It also takes the float module's keys, which `save_pretrained` gives a trainable one."""
+        if any(prefix + key in state for key in self._tensors):
+            floats = self._closed({key: state.pop(prefix + key, None) for key in self._tensors})
+            children = [f"{key}." for key in self._modules]
+            twin = self._made_of[0]._of(floats, self._name, children)
+            for key in twin._modules.keys() - floats._modules.keys():
+                state |= twin.get_submodule(key).state_dict(prefix=f"{prefix}{key}.")
+        super()._load_from_state_dict(state, prefix, *others)
 
     def _layers(self) -> list[nn.Module]:
         """The children that hold its weights."""

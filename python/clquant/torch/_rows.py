@@ -86,24 +86,25 @@ def _quantized_rows(module: QuantizedLinear, indexes: Tensor) -> Tensor:
     return _rows(indexes, module._graph_weights, like, width)
 
 
-def _trainable_rows(module: TrainableLinear, indexes: Tensor, padding_idx: int | None) -> Tensor:
+def _trainable_rows(module: TrainableLinear, indexes: Tensor, options: dict[str, Any]) -> Tensor:
     """They have the frozen layer's bits, and the float rows' gradient."""
     matrix = module._floats()
-    floats = nn.functional.embedding(indexes, matrix, padding_idx)
+    floats = nn.functional.embedding(indexes, matrix, **options)
     rows = _running.undisturbed(
         lambda each: _read(module._layer_for(each), indexes, each, module._name)
     )(matrix.detach())
     return rows + (floats - floats.detach())
 
 
-def rows_of(module: Any, indexes: Tensor, padding_idx: int | None = None) -> Tensor:
+def rows_of(module: Any, indexes: Tensor, **options: Any) -> Tensor:
+    """The options are those of torch's `embedding` that shape its gradient."""
     if hasattr(module, "get_base_layer"):  # PEFT has wrapped it, as it may any nn.Linear
         module = module.get_base_layer()
     if isinstance(module, QuantizedLinear):
         return _quantized_rows(module, indexes)
     if isinstance(module, TrainableLinear):
-        return _trainable_rows(module, indexes, padding_idx)
-    return nn.functional.embedding(indexes, module.weight, padding_idx)
+        return _trainable_rows(module, indexes, options)
+    return nn.functional.embedding(indexes, module.weight, **options)
 
 
 def all_rows(module: Any) -> Tensor:

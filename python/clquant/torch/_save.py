@@ -16,7 +16,7 @@ from clquant._formats._fields import word
 from clquant.checkpoints._compressed_formats import LIBRARY
 from clquant.checkpoints._own import METHOD
 from clquant.checkpoints._shards import SINGLE
-from clquant.torch import _exporting, _save_pretrained
+from clquant.torch import _exporting, _opening, _save_pretrained
 from clquant.torch._batches import check_model
 from clquant.torch._filling import listing
 from clquant.torch._names import is_pretrained
@@ -28,6 +28,11 @@ _OUTDATED = r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|quant(ize)?_confi
 
 def _check_values(model: nn.Module) -> None:
     for name, module in model.named_modules():
+        if "peft_config" in vars(module):
+            raise ValueError(
+                "save: the model has a PEFT adapter, whose modules no config describes. Save the "
+                "adapter with save_pretrained, and the model before you attach it"
+            )
         if isinstance(module, TrainableLinear):
             raise ValueError(
                 f"save: {name or 'the model'} is trainable, and holds floats. Call "
@@ -50,6 +55,32 @@ def _apart(state: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
     return tensors
 
 
+def _compiled_parts(model: nn.Module) -> dict[nn.Module, Any]:
+    """What torch.compile has wrapped, whose wrappers would be in the tensors' names."""
+    return {each: each._orig_mod for each in model.modules() if "_orig_mod" in each._modules}
+
+
+def _write(model: Any, folder: Path, format: str) -> None:
+    safetensors = _extras.require("safetensors", "checkpoints", "save")
+    _check_values(model)
+    if not (layers := _save_pretrained.quantized_layers(model)):
+        raise ValueError("save: the model has no quantized layer. Call quantize_model first")
+    if format == METHOD:
+        saved = _save_pretrained.in_own_format(model.state_dict(), layers)
+    else:
+        saved = _exporting.exported(model, layers)
+    with _writing.whole_folder(folder, _OUTDATED, _CONFIG) as draft:
+        try:
+            if is_pretrained(model):
+                model.save_pretrained(draft, save_original_format=saved.is_renamed, _saved=saved)
+            else:
+                write = _extras.require("safetensors.torch", "checkpoints", "save").save_file
+                write(_apart(saved.state), draft / SINGLE, {"format": "pt"})
+                (draft / _CONFIG).write_text(json.dumps(saved.settings, indent=2) + "\n")
+        except safetensors.SafetensorError as error:
+            raise OSError(f"save: {folder} cannot be written: {error}") from None
+
+
 def save(model: nn.Module, folder: str | os.PathLike[str], *, format: str = "clquant") -> None:
     """Write a quantized model as config.json and safetensors, which `load` reads.
 
@@ -69,8 +100,8 @@ def save(model: nn.Module, folder: str | os.PathLike[str], *, format: str = "clq
     Raises
     ------
     ValueError
-        If the format cannot hold a layer, or the model has no quantized layer, a trainable one or
-        no values. Nothing has been written then.
+        If the format cannot hold a layer, or the model has no quantized layer, a trainable one, an
+        adapter or no values. Nothing has been written then.
     OSError
         If the folder cannot be written.
     ImportError
@@ -91,31 +122,6 @@ def save(model: nn.Module, folder: str | os.PathLike[str], *, format: str = "clq
     ['config.json', 'model.safetensors']
     """
     check_model(model, "save: model")
-    model = getattr(model, "_orig_mod", model)  # which torch.compile has wrapped
     word(format, (METHOD, LIBRARY), "save: format")
-    safetensors = _extras.require("safetensors", "checkpoints", "save")
-    _check_values(model)
-    if not (layers := _save_pretrained.quantized_layers(model)):
-        raise ValueError("save: the model has no quantized layer. Call quantize_model first")
-    if getattr(model, "_hf_peft_config_loaded", False) or "peft_config" in vars(model):
-        raise ValueError(
-            "save: the model has a PEFT adapter, whose modules no config describes. Save the "
-            "adapter with save_pretrained, and the model before you attach it"
-        )
-    if format == METHOD:
-        saved = _save_pretrained.in_own_format(model.state_dict(), layers)
-    else:
-        saved = _exporting.exported(model, layers)
-    with _writing.whole_folder(Path(folder), _OUTDATED, _CONFIG) as draft:
-        try:
-            if is_pretrained(model):
-                pretrained: Any = model
-                pretrained.save_pretrained(
-                    draft, save_original_format=saved.is_renamed, _saved=saved
-                )
-            else:
-                write = _extras.require("safetensors.torch", "checkpoints", "save").save_file
-                write(_apart(saved.state), draft / SINGLE, {"format": "pt"})
-                (draft / _CONFIG).write_text(json.dumps(saved.settings, indent=2) + "\n")
-        except safetensors.SafetensorError as error:
-            raise OSError(f"save: {os.fspath(folder)} cannot be written: {error}") from None
+    with _opening.opened(model, _compiled_parts(model)) as plain:
+        _write(plain, Path(folder), format)

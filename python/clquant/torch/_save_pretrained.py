@@ -1,7 +1,7 @@
 """Makes transformers' `save_pretrained` say which layers are quantized.
 
 The method is wrapped, since only the model that is saved knows that: a part of it may have been
-quantized alone, or renamed since. For a model with no quantized layer the wrapper does nothing.
+quantized alone, or renamed since. For a model with no module of ours the wrapper does nothing.
 """
 
 from __future__ import annotations
@@ -18,7 +18,9 @@ import torch
 from torch import nn
 
 from clquant.checkpoints._own import CONFIG_VERSION, METHOD
+from clquant.torch._closing import with_float_keys
 from clquant.torch._module import QuantizedLinear
+from clquant.torch._opened import Opened
 from clquant.torch._stored import RECIPE, text_tensor
 
 # Saved as each layer's `weight`. Without clquant, transformers would give a missing weight random
@@ -100,18 +102,23 @@ def _without_stale_file(folder: Path, variant: str | None) -> Iterator[None]:
 def with_quantized_layers(save: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(save)
     def save_pretrained(model: Any, *args: Any, _saved: Saved | None = None, **kwargs: Any) -> Any:
-        layers = quantized_layers(model)
+        is_ours = any(isinstance(each, QuantizedLinear | Opened) for each in model.modules())
         # A model with an adapter saves only that, and adapters stay in float.
-        if not layers or getattr(model, "_hf_peft_config_loaded", False):
+        if not is_ours or getattr(model, "_hf_peft_config_loaded", False):
             return save(model, *args, **kwargs)
+        call = inspect.signature(save).bind(model, *args, **kwargs)
+        given, layers = call.arguments, quantized_layers(model)
+        if not _saved:
+            state = given.get("state_dict") or model.state_dict()
+            given["state_dict"] = with_float_keys(model, state)
+        if not layers:
+            return save(*call.args, **call.kwargs)
         if not is_supported():
             raise RuntimeError(
                 "save_pretrained of a quantized model needs transformers 5 or later. Upgrade it, "
                 "or save the model with state_dict() or torch.save"
             )
-        call = inspect.signature(save).bind(model, *args, **kwargs)
-        given = call.arguments
-        saved = _saved or in_own_format(given.get("state_dict") or model.state_dict(), layers)
+        saved = _saved or in_own_format(given["state_dict"], layers)
         given["state_dict"] = saved.state
         folder = Path(given["save_directory"])
         with (
