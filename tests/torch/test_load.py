@@ -110,6 +110,22 @@ def test_a_model_that_is_given(place, published):
         load(published.written(), model)
 
 
+def test_hooks_are_not_dropped(published):
+    model = llama(attention_bias=True)
+    model.get_submodule(UP).register_forward_hook(print)
+    with pytest.raises(ValueError, match=f"{UP} has hooks"):
+        load(published.written(), model)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("hidden_act", "x"), ("num_key_value_heads", 0), ("vocab_size", "40")]
+)
+def test_a_config_that_transformers_cannot_follow(key, value, published):
+    published.config[key] = value
+    with pytest.raises(ValueError, match="transformers cannot build its model from its config"):
+        load(published.written())
+
+
 def test_a_type_and_a_class_without_the_head(published):
     published.config["architectures"] = ["LlamaModel"]
     published.tensors["model.extra.weight"] = np.ones(2, np.float32)
@@ -282,6 +298,24 @@ def test_gguf(architecture, model_type, more, tmp_path):
     assert type(model) is type(floats)
     assert (model.lm_head is model.model.embed_tokens.table) == config.tie_word_embeddings
     assert_like(model, floats)
+
+
+@pytest.mark.parametrize("key", ["block_count", "attention.key_length", "expert_count"])
+def test_a_damaged_size_in_gguf_is_refused_before_it_is_built(key, tmp_path):
+    path = gguf_of(mixtral(), "llama", tmp_path / "model.gguf")
+    data = bytearray(path.read_bytes())
+    data[data.index(key.encode()) + len(key) + 7] = 64  # the top byte of its value
+    path.write_bytes(data)
+    with pytest.raises(ValueError, match=r"its metadata gives \d{10} "):
+        load(path)
+
+
+def test_gguf_with_a_tensor_that_its_architecture_lacks_is_refused(tmp_path):
+    """Without its head, the model would pass for one with a tied head."""
+    path = gguf_of(llama(), "llama", tmp_path / "model.gguf")
+    path.write_bytes(path.read_bytes().replace(b"\0output.weight", b"\0outpux.weight"))
+    with pytest.raises(ValueError, match="has outpux, which its architecture has no place for"):
+        load(path)
 
 
 def test_gguf_of_another_architecture_is_refused(tmp_path):

@@ -28,7 +28,7 @@ EXPORT = {"format": "compressed-tensors"}
 TOKENS = torch.tensor([[1, 7, 3, 20]])
 SIZES = {"vocab_size": 40, "hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 SIZES |= {"num_hidden_layers": 1, "num_key_value_heads": 2, "bos_token_id": 0, "eos_token_id": 0}
-E4M3 = "float8_e4m3fn"
+E4M3, UP = "float8_e4m3fn", "model.layers.0.mlp.up_proj"
 
 
 def llama(**more):
@@ -40,9 +40,10 @@ def layers_of(model):
     return {name: each for name, each in named if isinstance(each, QuantizedLinear)}
 
 
-def follow(module, **recipe):
+def follow(module, weight=None, **recipe):
     """The reference quantizes, which spares a program for each format."""
-    weight = torch.randn(module.out_features, module.in_features).numpy()
+    if weight is None:
+        weight = torch.randn(module.out_features, module.in_features).numpy()
     bias = None if module.bias is None else weight[:, 0]
     made = clq.reference.Linear(weight, bias, **recipe)
     module.layer = clq.Linear._of(made._recipe, made._on_host(), None, None)
@@ -152,9 +153,11 @@ IN_BFLOAT16 = [  # which is all that compressed-tensors decodes these to
 ]
 
 
-def weights_in_transformers(folder):
+def weights_in_transformers(folder, **options):
     pytest.importorskip("compressed_tensors", "0.21", reason="compressed-tensors is not installed")
-    model, report = hf.AutoModelForCausalLM.from_pretrained(folder, output_loading_info=True)
+    model, report = hf.AutoModelForCausalLM.from_pretrained(
+        folder, output_loading_info=True, **options
+    )
     assert not any(report.values()), report
     assert model(TOKENS).logits.isfinite().all()  # the first call decodes the weights
     return model.state_dict()
@@ -171,11 +174,9 @@ def test_transformers_reads_what_is_exported(recipes, dtype, tmp_path):
     assert len(layers) >= len(recipes)
     for module, recipe in zip(layers.values(), itertools.cycle(recipes)):
         follow(module, **recipe)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "save")
         save(model, tmp_path, **EXPORT)
-    assert ["reciprocal" in str(each.message) for each in caught] == [True] * (
-        recipes is IN_BFLOAT16
-    )
     config = json.loads((tmp_path / "config.json").read_text())["quantization_config"]
     assert list(config["config_groups"].values())[-1]["targets"] == ["Linear"]
     theirs, ours = weights_in_transformers(tmp_path), layers_of(load(tmp_path))
@@ -196,11 +197,50 @@ def test_transformers_reads_what_is_exported(recipes, dtype, tmp_path):
             assert (again.inputs, again.input_scale) == (layer.inputs, layer.input_scale)
 
 
-def test_scales_that_transformers_would_round_give_a_warning(tmp_path):
+def assert_same_weights(theirs, model):
+    for name, module in layers_of(model).items():
+        weight = theirs[f"{name}.weight"]
+        assert torch.equal(torch.from_numpy(decoded(module.layer)).to(weight.dtype), weight), name
+
+
+@pytest.mark.filterwarnings("ignore:You passed `quantization_config`")
+def test_scales_that_transformers_would_round_give_a_warning_whose_cure_works(tmp_path):
     model = quantize_model(llama().to(torch.bfloat16))
-    with pytest.warns(UserWarning, match="round the float32 scales to the model"):
+    with pytest.warns(UserWarning, match="round the float32 scales.*dequantize=True"):
         save(model, tmp_path, **EXPORT)
     assert_same_state(load(tmp_path), model)
+    pytest.importorskip("compressed_tensors", "0.21", reason="compressed-tensors is not installed")
+    cure = hf.CompressedTensorsConfig(dequantize=True)
+    assert_same_weights(weights_in_transformers(tmp_path, quantization_config=cure), model)
+
+
+@pytest.mark.filterwarnings("error:save")
+def test_the_methods_choose_scales_that_transformers_keeps(tmp_path):
+    options = {"method": "gptq", "per_layer": {"*.mlp": {"method": "awq", "fold_scales": True}}}
+    model = quantize_model(llama().to(torch.bfloat16), calibration=[TOKENS], **options)
+    save(model, tmp_path, **EXPORT)
+    assert_same_weights(weights_in_transformers(tmp_path), model)
+
+
+def with_nvfp4_up_to(amax):
+    """Its blocks have nearly every scale, and each has every code."""
+    model = quantize_model(llama().to(torch.bfloat16), skip=["*.self_attn", "lm_head"])
+    codes = np.resize(clq.Format("nvfp4").element.values(), 16) / 6
+    weight = np.float32(amax * np.geomspace(1e-4, 1, 128)[:, None] * codes)
+    for module in layers_of(model).values():
+        rows = weight.reshape(module.out_features, -1)
+        follow(module, rows, weights="nvfp4", inputs="float")
+    return model
+
+
+@pytest.mark.filterwarnings("error:save")
+def test_nvfp4_gets_a_divisor_that_keeps_its_weights_or_a_warning(tmp_path):
+    save(model := with_nvfp4_up_to(217 / 128), tmp_path, **EXPORT)
+    ours, again = model.model.layers[0].mlp.up_proj.layer, read(tmp_path)[UP]
+    assert again.global_scale != np.float32(1) / ours.global_scale
+    assert_same_weights(weights_in_transformers(tmp_path), model)
+    with pytest.warns(UserWarning, match="reciprocal of NVFP4's global scale"):
+        save(with_nvfp4_up_to(147 / 128), tmp_path, **EXPORT)
 
 
 def test_a_tied_head_is_exported_untied(tmp_path):
@@ -312,6 +352,15 @@ def test_a_save_replaces_the_model_that_was_there_and_nothing_else(occupied):
     assert sorted(each.name for each in occupied.iterdir()) == names
     save(torch.compile(load(occupied), backend="eager"), occupied, **EXPORT)
     assert_same_state(load(occupied), model)
+
+
+def test_a_model_with_compiled_parts(tmp_path):
+    model = quantize_model(llama())
+    compiled = model.model.layers[0] = torch.compile(model.model.layers[0], backend="eager")
+    save(model, tmp_path)
+    assert model.model.layers[0] is compiled
+    model.model.layers[0] = compiled._orig_mod
+    assert_same_state(load(tmp_path), model)
 
 
 def test_a_process_that_writes_nothing_removes_nothing(occupied):

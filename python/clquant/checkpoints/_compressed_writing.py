@@ -115,6 +115,28 @@ def _divisor(scale: Any, format: clq.Format) -> NDArray[np.float32]:
     return scales if format.match == LIBRARY else np.float32(1) / scales
 
 
+def _rounds_alike(scales: NDArray[np.float32], global_scale: Any, divisor: Any) -> bool:
+    """Whether transformers, which decodes NVFP4 to bfloat16, gives each code the layer's value."""
+    values, bfloat16 = clq.Format("nvfp4").element.values()[:, None], _dtypes.named("bfloat16")
+    ours, theirs = values * (scales * global_scale), values * (scales / divisor)
+    return np.array_equal(ours.astype(bfloat16), theirs.astype(bfloat16))
+
+
+def _fitting_divisor(layer: LinearBase) -> NDArray[np.float32] | None:
+    """A neighbour of the reciprocal may keep the weights, where that tips a tie the other way."""
+    format, global_scale = layer._recipe.weights, np.float32(layer.global_scale)
+    nearest = _divisor(global_scale, format)
+    if format.match == LIBRARY:
+        return nearest
+    scales = np.unique(layer.scales)
+    divisors = nearest, np.nextafter(nearest, np.inf), np.nextafter(nearest, 0)
+    return next((each for each in divisors if _rounds_alike(scales, global_scale, each)), None)
+
+
+def keeps_global_scale(layer: LinearBase) -> bool:
+    return layer.global_scale is None or _fitting_divisor(layer) is not None
+
+
 def _integers(
     codes: NDArray[Any], format: clq.Format, *, is_packed: bool
 ) -> NDArray[np.int8] | NDArray[np.int32]:
@@ -140,7 +162,8 @@ def tensors_of(layer: LinearBase, rows: slice, dtype: str) -> dict[str, NDArray[
         tensors["weight_scale"] = scale_bytes(scales, _dtypes.E8M0)
     if weights._two_level:
         tensors["weight_scale"] = scale_bytes(scales, E4M3).view(_dtypes.named(E4M3))
-        tensors["weight_global_scale"] = _divisor(weight.global_scale, weights)
+        fitting, nearest = _fitting_divisor(layer), _divisor(weight.global_scale, weights)
+        tensors["weight_global_scale"] = nearest if fitting is None else fitting
     if layout == "pack-quantized":
         tensors["weight_packed"] = _integers(codes, weights, is_packed=True)
         tensors["weight_shape"] = np.array(codes.shape, np.int64)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +20,29 @@ from clquant.torch._names import is_pretrained
 _CURE = "Build the float model, on the meta device if it is large, and pass it as model"
 
 
+@contextlib.contextmanager
+def _by_transformers() -> Iterator[None]:
+    """A wrong setting can fail anywhere in a model's code, in any way."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        reason = f"{type(error).__name__}: {' '.join(str(error).split()):.200}"
+        raise ValueError(
+            f"transformers cannot build its model from its config. {_CURE}. ({reason})"
+        ) from error
+
+
 def _class_and_config(transformers: Any, folder: Path) -> tuple[Any, Any]:
     """Only transformers' own classes and kernels serve, since a config can name code."""
-    try:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    except (ValueError, OSError) as error:
-        reason = str(error).partition("\n")[0]
-        raise ValueError(f"transformers cannot build its model. {_CURE}. ({reason})") from None
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     config._attn_implementation = config._experts_implementation = None
     if not config.architectures:
         return transformers.MODEL_MAPPING[type(config)], config
     kind = getattr(transformers, str(config.architectures[0]), None)
     if not isinstance(kind, type) or not issubclass(kind, transformers.PreTrainedModel):
-        raise ValueError(f"transformers has no class {config.architectures[0]!r:.60}. {_CURE}")
+        raise ValueError(f"transformers has no class {config.architectures[0]!r:.60}")
     return kind, config
 
 
@@ -40,14 +52,17 @@ def empty_model(checkpoint: Checkpoint, dtype: torch.dtype | None) -> nn.Module:
         raise RuntimeError(f"load without a model needs transformers 5 or later. {_CURE}")
     path, describe = checkpoint._path, checkpoint._contents.architecture
     folder = path if path.is_dir() else path.parent
-    if describe:
-        config = transformers.AutoConfig.for_model(**describe())
-        kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-    else:
-        kind, config = _class_and_config(transformers, folder)
-    forget_quantization(config)
-    with torch.device("meta"):
-        model: Any = kind._from_config(config, dtype=dtype or config.dtype or torch.float32)
+    described = describe and describe()
+    with _by_transformers():
+        if described:
+            config = transformers.AutoConfig.for_model(**described)
+            kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+        else:
+            kind, config = _class_and_config(transformers, folder)
+        forget_quantization(config)
+        with torch.device("meta"):
+            model: Any = kind._from_config(config, dtype=dtype or config.dtype or torch.float32)
+        fill_buffers(model)
     for part, wide in model._get_dtype_plan(config.dtype).items():
         for name, each in model.state_dict(keep_vars=True).items():
             if re.search(part, name) and each.is_floating_point():

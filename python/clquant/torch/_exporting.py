@@ -119,14 +119,15 @@ def _matrices(model: nn.Module) -> Iterator[tuple[str, torch.Size]]:
 def _warn_of_rounding(parts: Mapping[str, _Part], state: Mapping[str, Any]) -> None:
     messages = {}
     for name, (module, _, _) in parts.items():
-        weights, dtype = module._settled().layer._recipe.weights, module._like_weight.dtype
-        if weights._two_level and weights.match != LIBRARY:
+        layer, dtype = module._settled().layer, module._like_weight.dtype
+        if not _compressed_writing.keeps_global_scale(layer):
             cause = "compressed-tensors holds the reciprocal of NVFP4's global scale"
             messages[cause] = f'quantize with clq.Format("nvfp4", match="{LIBRARY}")'
         if state[f"{name}.weight_scale".lstrip(".")].element_size() > dtype.itemsize:
             cause = f"transformers will round the float32 scales to the model's {dtype}"
             messages[cause] = (
-                "load it as float32, or give the weights' Format that type as its scale_dtype"
+                "load it there with CompressedTensorsConfig(dequantize=True) or as float32, or "
+                "give the weights' Format that type as its scale_dtype"
             )
     for cause, cure in messages.items():
         warnings.warn(

@@ -24,6 +24,7 @@ from clquant.torch._floats import linear_kinds, weight_of
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._names import Names, is_pretrained
 from clquant.torch._places import Places, places_of, weight_key
+from clquant.torch._selection import has_assigned_forward, has_hooks
 
 # Older checkpoints saved these buffers, and `read` has warned of a cache's scales.
 _NEEDLESS = (r"rotary_emb\.inv_freq$", r"position_ids$", r"^rope_freqs\.", r"\.[kv]_scale$")
@@ -99,16 +100,28 @@ def _check_float(model: nn.Module) -> None:
             )
 
 
-def _warn(checkpoint: Checkpoint, model: nn.Module, places: Places, unused: list[str]) -> None:
+def _check_replaceable(modules: Mapping[str, nn.Module]) -> None:
+    for name, module in modules.items():
+        if has_hooks(module) or has_assigned_forward(module):
+            raise ValueError(
+                f"load: {name or 'the model'} has hooks or a forward of its own, which its "
+                "quantized layer would lack. Attach them after load"
+            )
+
+
+def _left_over(model: nn.Module, unused: list[str]) -> list[str]:
+    needless = [*_NEEDLESS, *(getattr(model, "_keys_to_ignore_on_load_unexpected", None) or ())]
+    state = model.state_dict(keep_vars=True)
+    return [k for k in unused if k not in state and not any(re.search(e, k) for e in needless)]
+
+
+def _warn(checkpoint: Checkpoint, places: Places, unused: list[str]) -> None:
     if places.decoded:
         warnings.warn(
             f"load: {listing(places.decoded)} of {checkpoint._path} run in float, with their "
             "codes decoded, since clquant has no quantized form of their modules",
             stacklevel=3,
         )
-    needless = [*_NEEDLESS, *(getattr(model, "_keys_to_ignore_on_load_unexpected", None) or ())]
-    state = model.state_dict(keep_vars=True)
-    unused = [k for k in unused if k not in state and not any(re.search(e, k) for e in needless)]
     if unused:
         warnings.warn(
             f"load: the model has no place for {listing(unused)} of {checkpoint._path}",
@@ -159,7 +172,7 @@ def load(
     ------
     ValueError
         If a tensor is missing or misshapen, a file is cut or damaged, the scheme is unknown, or
-        transformers cannot build the model.
+        transformers cannot build the model. Also if a module to be replaced has hooks.
     OSError
         If the checkpoint or one of its shards is missing or cannot be read.
     ImportError
@@ -187,6 +200,7 @@ def load(
         raise TypeError(f"load: dtype must be one of torch's float types, not {dtype!r:.60}")
     place = None if device is None else torch.empty(0, device=device).device
     checkpoint = read(path, inputs=inputs, accumulator=accumulator)
+    is_inferred = model is None and checkpoint.format == "gguf"  # partly from its tensors' names
     if model is None:
         with blamed_on(str(path)):
             model = _building.empty_model(checkpoint, dtype)
@@ -194,17 +208,21 @@ def load(
     names = Names(model)
     places = places_of(checkpoint, model, names)
     openings = _opening.openings_for(model, [*places.layers, *places.float_experts])
+    _check_replaceable({new._name: old for old, new in openings.items()})
     with _opening.opened(model, openings) as opened:
         modules = dict(opened.named_modules(remove_duplicate=False))
         layers = {
             k: v for k, v in places.layers.items() if isinstance(modules.get(k), linear_kinds())
         }
-        wanted = _float_tensors(opened, {name: modules[name] for name in layers})
+        _check_replaceable(replaced := {name: modules[name] for name in layers})
+        wanted = _float_tensors(opened, replaced)
         with blamed_on(str(path)):
             state, unused = floats_for(wanted, checkpoint, places.decoded, names, place)
         replacements = _replacements(checkpoint, modules, layers, place, progress)
     unused += [source for name, source in places.layers.items() if name not in layers]
-    _warn(checkpoint, model, places, unused)
+    if (unused := _left_over(model, unused)) and is_inferred:
+        raise ValueError(f"{path} has {listing(unused)}, which its architecture has no place for")
+    _warn(checkpoint, places, unused)
 
     if is_pretrained(model):
         _building.forget_quantization(model.config)

@@ -34,9 +34,9 @@ def _can_open(module: nn.Module | None, kind: str) -> bool:
 def _place_in(module: nn.Module, name: str, checkpoint: Checkpoint) -> str | None:
     if _can_open(module, "embedding"):
         return f"{name}.table".lstrip(".")
-    # Other libraries replace a subclass of nn.Linear, but compressed-tensors keeps what it does.
+    # Other libraries replace a subclass of nn.Linear. These two hold only its weight.
     is_plain = any(type(module).forward is each.forward for each in linear_kinds())
-    is_replaced = is_plain or checkpoint.format != "compressed-tensors"
+    is_replaced = is_plain or checkpoint.format not in ("compressed-tensors", "gguf")
     return name if isinstance(module, linear_kinds()) and is_replaced else None
 
 

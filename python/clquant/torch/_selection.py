@@ -90,17 +90,24 @@ def _check_is_linear(module: nn.Module, name: str) -> None:
             )
 
 
+def has_hooks(module: nn.Module) -> bool:
+    return any(getattr(module, table) for table in _HOOKS)
+
+
+def has_assigned_forward(module: nn.Module) -> bool:
+    return bool(module.forward != type(module).forward.__get__(module))
+
+
 def _common_obstacle(module: nn.Module, name: str, has_weight: bool) -> str | None:
-    kind = type(module)
-    if kind.__call__ is not nn.Module.__call__:
+    if type(module).__call__ is not nn.Module.__call__:
         return "it has a forward of its own"
-    if any(getattr(module, table) for table in _HOOKS):
+    if has_hooks(module):
         return "it has hooks"
     if any(nn.parameter.is_lazy(each) or each.is_meta for each in module.parameters()):
         return "its weight is not loaded"
     if has_weight:
         _check_not_codes(module, name)
-    if module.forward != kind.forward.__get__(module):
+    if has_assigned_forward(module):
         return "it has a forward of its own"
     return None
 

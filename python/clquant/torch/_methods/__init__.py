@@ -60,6 +60,17 @@ def _layer_recipe(module: nn.Module, options: Mapping[str, Any]) -> layer_recipe
     return dataclasses.replace(of_a_row, shape=(outputs, inputs), bias=biases)
 
 
+def _with_scales_of(module: nn.Module, recipe: layer_recipe.Recipe) -> layer_recipe.Recipe:
+    """transformers rounds an export's scales to the model's type, so choose ones that it holds."""
+    weights, dtype = recipe.weights, matrix_of(module).dtype
+    is_plain = weights.scale_dtype == "float32" and not (weights.match or weights.scale_rule)
+    is_exportable = weights.offset != "float" and weights.element.kind != "table"
+    if dtype.itemsize != 2 or not is_plain or not is_exportable:
+        return recipe
+    narrow = clq.Format(weights, scale_dtype=str(dtype).removeprefix("torch."))
+    return dataclasses.replace(recipe, weights=narrow)
+
+
 def _solved(module: nn.Module, asked: Recipe, moments: Moments, is_folded: bool) -> clq.Linear:
     """With `is_folded`, its input comes already divided by its smoothing."""
     recipe, weight = _layer_recipe(module, asked.options), _weight(module)
@@ -71,9 +82,9 @@ def _solved(module: nn.Module, asked: Recipe, moments: Moments, is_folded: bool)
     hessian = rotated(rotated(hessian, recipe.rotation).T, recipe.rotation).T
     if asked.weight_method == "gptq":
         damping = asked.damping or _gptq.usual_damping(len(hessian), moments.rows)
-        codes = _gptq.solved(recipe, weight, hessian, damping)
+        codes = _gptq.solved(_with_scales_of(module, recipe), weight, hessian, damping)
     else:
-        codes = _awq.clipped(recipe, weight, hessian)
+        codes = _awq.clipped(_with_scales_of(module, recipe), weight, hessian)
     recipe = dataclasses.replace(recipe, smoothing=None) if is_folded else recipe
     return clq.Linear._of(recipe, codes, asked.options.get("variant"), None)
 
