@@ -10,21 +10,13 @@
  * Each run of L products is summed in order with fused steps, and then the runs are. The sum plus
  * filters[f, 2] is quantized by a division, with ties to even. Weights beyond the last term must be
  * 0. An index beyond an image reads near its end. */
+#include "ops/conv/settle_ties.h"
+
 #include "ops/nn/nn.h"
-#include "plan/operator.h"
 #include "plan/segments.h"
 
-enum { ESTIMATES, X, STARTS, TAPS, W, FILTERS, MARGINS };
-enum { CHANNELS, X_SCALE, X_ZERO_POINT, SCALE, ZERO_POINT, DTYPE, WIDEST_SLOPE, WIDEST_BASE };
-
 /* Of kernels/conv/settle_ties.cl. */
-enum {
-    CHUNK = 16,
-    MOST_TERMS = 1 << 14,
-    MOST_RUNS = 128,
-    MOST_PLACES = 128,
-    MOST_RESULTS = 1 << 24
-};
+enum { MOST_RUNS = 128, MOST_PLACES = 128, MOST_RESULTS = 1 << 24 };
 enum { STAGED_SIZE = MOST_TERMS + CHUNK * MOST_RUNS, TILE_RESULTS = 1 << 14 };
 
 static bool has_shape(const clq_tensor *tensor, clq_shape shape) {
@@ -85,6 +77,8 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
                              (float)options[WIDEST_BASE].floating};
     if (!clq_is_aligned(&operands[W], CHUNK))
         return clq_fail(plan->status, CLQ_VALUE_ERROR, "w must lie on a multiple of 16 bytes");
+    if (clq_plans_for_cpu(plan) && group == 1)
+        return clq_plan_ties_on_cores(plan, arguments, codings, results);
     clq_launch launch = {.path = "conv/settle_ties.cl", .any_group = true};
     clq_define_lanes(plan, &launch, 4);
     clq_pass_tensor(&launch, &operands[ESTIMATES]);
