@@ -156,4 +156,7 @@ typedef struct {
 /* The most cores that share the layers of one image. Each needs a line of the work counters. */
 enum { CLQ_LARGEST_TEAM = 32 };
 
+/* In place of a count of open teams: see chain/teams.h. */
+enum { CLQ_ONE_TEAM = -1 };
+
 #endif

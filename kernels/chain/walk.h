@@ -25,17 +25,20 @@ INLINE int boundary(int units, int share, int shares) {
     return share == 0 ? 0 : share == shares ? units : (int)((long)units * share / shares);
 }
 
+#define WHOLE_LAYER (-1)
+
 static __attribute__((noinline)) void run_share(const chain *job, layer_row layer, int image,
                                                 int number) {
-    const int down = number / layer->column_shares, across = number % layer->column_shares;
+    const int2 shares = number == WHOLE_LAYER ? 1 : (int2)(layer->row_shares, layer->column_shares);
+    const int down = max(number, 0) / shares.y, across = max(number, 0) % shares.y;
     const share own = {address_of(job, &layer->x_place, image),
                        address_of(job, &layer->other_place, image),
                        address_of(job, &layer->result_place, image),
                        job->constants + (long)layer->constants * LINE,
-                       boundary(layer->rows, down, layer->row_shares),
-                       boundary(layer->rows, down + 1, layer->row_shares),
-                       boundary(layer->columns, across, layer->column_shares),
-                       boundary(layer->columns, across + 1, layer->column_shares)};
+                       boundary(layer->rows, down, shares.x),
+                       boundary(layer->rows, down + 1, shares.x),
+                       boundary(layer->columns, across, shares.y),
+                       boundary(layer->columns, across + 1, shares.y)};
     switch (layer->kind) {
     case CLQ_COPY_LAYER: run_copy(layer, &own); break;
     case CLQ_DENSE_LAYER: run_dense(layer, &own); break;
@@ -59,40 +62,65 @@ INLINE bool run_phase(const chain *job, const team *all, layer_row layer, int im
     return ends_within(all, all->patience);
 }
 
-INLINE void walk_as_team(const chain *job, int batch, team all) {
-    NOT_UNROLLED for (int image = 0; image < batch; image++) {
+/* Of the images [first, end). False if this member is to leave. */
+static __attribute__((noinline)) bool walk_as_team(const chain *job, int first, int end,
+                                                   team *all) {
+    NOT_UNROLLED for (int image = first; image < end; image++) {
         NOT_UNROLLED for (layer_row layer = job->table; layer < job->table + job->layers; layer++) {
             const int shares = layer->row_shares * layer->column_shares;
-            all.target += shares;
-            if (!run_phase(job, &all, layer, image, shares)) return;
-            all.phase++;
+            all->target += shares;
+            if (!run_phase(job, all, layer, image, shares)) return false;
+            all->phase++;
         }
     }
+    return true;
 }
 
-INLINE void walk_alone(const chain *job, int batch, COUNTER counters) {
+/* The last `open` images have open teams. */
+INLINE void walk_alone(chain *job, int batch, int open, int patience, COUNTER counters, int group,
+                       long workspace_size) {
+    team all;
     for (int image; (image = atomic_inc(counters + ARRIVALS)) < batch;) {
-        NOT_UNROLLED for (int i = 0; i < job->layers; i++)
-            run_share(job, job->table + i, image, 0);
+        if (image < batch - open) {
+            NOT_UNROLLED for (int i = 0; i < job->layers; i++)
+                run_share(job, job->table + i, image, WHOLE_LAYER);
+            continue;
+        }
+        join_open_team(&all, counters, batch - 1 - image, patience);
+        FENCE_ACROSS_GROUPS();
+        all.tickets[OPEN_HOST] = group + 1;
+        if (!walk_as_team(job, image, image + 1, &all)) return;
+    }
+    __global uchar *own = job->memories[CLQ_WORKSPACE];
+    NOT_UNROLLED for (int turn = 0; turn < open; turn++) {
+        const int number = (group + turn) % open;
+        join_open_team(&all, counters, number, patience);
+        const int host = (int)all.tickets[OPEN_HOST] - 1;
+        FENCE_ACROSS_GROUPS();
+        job->memories[CLQ_WORKSPACE] = own + (host - group) * workspace_size;
+        if (host >= 0 && !walk_as_team(job, batch - 1 - number, batch - number, &all)) return;
     }
 }
 
-/* `sizes` is the count of layers, the batch, whether the groups are a team, and its patience. */
+/* `sizes` is the count of layers, the batch, the open teams or CLQ_ONE_TEAM, and the patience. */
 KERNEL run(INPUT(uchar, table), INPUT(uchar, constants), int4 sizes, OUTPUT(uchar, workspaces),
            long workspace_size, COUNTER counters, OUTPUT(uchar, first), OUTPUT(uchar, second),
            OUTPUT(uchar, third), OUTPUT(uchar, fourth), OUTPUT(uchar, fifth),
            OUTPUT(uchar, sixth)) {
-    const int groups = get_num_groups(0), is_team = sizes.z;
-    const long own = (is_team ? 0 : get_group_id(0)) * workspace_size + CLQ_CHAIN_SLACK;
-    const chain job = {(layer_row)TENSOR(table),
-                       TENSOR(constants),
-                       {TENSOR(workspaces) + own, TENSOR(first), TENSOR(second), TENSOR(third),
-                        TENSOR(fourth), TENSOR(fifth), TENSOR(sixth)},
-                       sizes.x};
+    const int groups = get_num_groups(0), group = get_group_id(0);
+    const bool is_team = sizes.z == CLQ_ONE_TEAM;
+    const long own = (is_team ? 0 : group) * workspace_size + CLQ_CHAIN_SLACK;
+    chain job = {(layer_row)TENSOR(table),
+                 TENSOR(constants),
+                 {TENSOR(workspaces) + own, TENSOR(first), TENSOR(second), TENSOR(third),
+                  TENSOR(fourth), TENSOR(fifth), TENSOR(sixth)},
+                 sizes.x};
     if (is_team) {
-        walk_as_team(&job, sizes.y, join_team(counters, groups, get_group_id(0), sizes.w));
+        team all;
+        join_team(&all, counters, groups, group, sizes.w);
+        walk_as_team(&job, 0, sizes.y, &all);
     } else {
-        walk_alone(&job, sizes.y, counters);
+        walk_alone(&job, sizes.y, sizes.z, sizes.w, counters, group, workspace_size);
     }
-    leave_team(counters, groups, is_team);
+    leave_team(counters, groups, is_team ? groups : sizes.z);
 }

@@ -98,22 +98,26 @@ def test_where_a_chain_ends(random, network, inputs, labels):
 
 
 def test_a_team_needs_no_core_for_each_member():
-    """Eight threads share one core, so members lose it in the middle of their shares."""
+    """Eight threads share one core, so members lose it in the middle of their shares. In a batch,
+    those that have no image left join the others."""
     script = """
     import os
     from tests.chain.networks import residual_network
     from tests.support import assert_same, codes
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    x = codes(np.random.default_rng(0), (1, 200, 200, 3), np.int8)
+    x = codes(np.random.default_rng(0), (2, 140, 140, 3), np.int8)
     expected = residual_network(clq.reference, x)
-    graph = clq.capture(lambda x: residual_network(clq, x), x)
-    for _ in range(50):
-        assert_same(graph(x), expected)
-    print(graph.launches[0].global_size)
+    for batch, runs in [(1, 50), (15, 8)]:
+        order = np.arange(batch) % 2
+        images = x[order]
+        graph = clq.capture(lambda x: residual_network(clq, x), images)
+        for _ in range(runs):
+            assert_same(graph(images), expected[order])
+        print(graph.launches[0].global_size, end="")
     """
     threads = {"POCL_MAX_PTHREAD_COUNT": 8, "POCL_CPU_MAX_CU_COUNT": 8}
-    assert run_python(script, timeout=120, **threads) == "8"
+    assert run_python(script, timeout=120, **threads) == "88"
 
 
 @pytest.mark.skipif(not test_oclgrind.DRIVER.exists(), reason="Oclgrind is not installed")

@@ -104,7 +104,8 @@ bool clq_plan_chain(clq_chain *chain) {
     for (int i = 0; i < chain->link_count; i++) {
         if (!plan_constants(chain, i, &table, &constants)) return false;
     }
-    const int32_t numbers[4] = {chain->link_count, (int32_t)chain->batch, schedule.is_team,
+    const int32_t numbers[4] = {chain->link_count, (int32_t)chain->batch,
+                                schedule.is_team ? CLQ_ONE_TEAM : schedule.open_teams,
                                 schedule.patience};
     clq_launch launch = clq_variant_launch(plan, chain->variant);
     launch.role = CLQ_MAIN;

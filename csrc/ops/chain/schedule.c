@@ -11,6 +11,11 @@ static const double OTHER_CORE_RATE = 3;
 static const double LONG_SHARE = 60000;
 enum { MOST_SHARES_EACH = 8 };
 
+/* The last images are open to idle cores if two would take this share of one core's time. One
+ * seat's ticket must count all the shares of a layer. */
+static const double WORTH_HELP = 0.6;
+enum { LARGEST_OPEN_TEAM = 16 };
+
 /* A kernel counts the layers of all images in 24 bits. */
 enum { MOST_PHASES = 1 << 22 };
 
@@ -82,9 +87,17 @@ clq_chain_schedule clq_schedule_chain(clq_chain *chain) {
     for (int team = 2; can_count && team <= clq_min(cores, CLQ_LARGEST_TEAM); team++) {
         /* Members wait for the slowest at every layer, which these estimates leave out. */
         const double cycles = 1.1 * cycles_for_an_image(chain, team) * batch + WAKING;
-        if (cycles < best.cycles) best = (clq_chain_schedule){team, true, 0, cycles};
+        if (cycles < best.cycles)
+            best = (clq_chain_schedule){.groups = team, .is_team = true, .cycles = cycles};
     }
-    const double longest = share_out(chain, best.is_team ? best.groups : 1);
+    int team = best.is_team ? best.groups : 1;
+    /* Cores differ in speed, and the images may not go round evenly. */
+    if (!best.is_team && best.groups > 1 && cycles_for_an_image(chain, 2) < WORTH_HELP * alone) {
+        best.open_teams = (int)clq_min(best.groups, CLQ_LARGEST_TEAM);
+        const int64_t in_last_round = (chain->batch - 1) % best.groups + 1;
+        team = (int)clq_min(clq_max(best.groups / in_last_round, 2), LARGEST_OPEN_TEAM);
+    }
+    const double longest = share_out(chain, team);
     best.patience = (int)clq_min(LEAST_PATIENCE + (int64_t)(longest / CYCLES_IN_A_PAUSE), 1 << 30);
     return best;
 }

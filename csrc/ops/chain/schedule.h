@@ -6,8 +6,9 @@
 
 typedef struct {
     int groups;
-    bool is_team; /* they share each layer of each image; otherwise each takes whole images */
-    int patience; /* in pauses */
+    int open_teams; /* see kernels/chain/teams.h */
+    bool is_team;   /* they share each layer of each image; otherwise each takes whole images */
+    int patience;   /* in pauses */
     double cycles;
 } clq_chain_schedule;
 
