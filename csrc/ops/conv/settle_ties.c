@@ -10,8 +10,7 @@
  * Each run of L products is summed in order with fused steps, and then the runs are. The sum plus
  * filters[f, 2] is quantized by a division, with ties to even. Weights beyond the last term must be
  * 0. An index beyond an image reads near its end. */
-#include "ops/conv/settle_ties.h"
-
+#include "ops/conv/ties.h"
 #include "ops/nn/nn.h"
 #include "plan/segments.h"
 

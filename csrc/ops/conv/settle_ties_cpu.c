@@ -1,4 +1,4 @@
-#include "ops/conv/settle_ties.h"
+#include "ops/conv/ties.h"
 #include "plan/segments.h"
 
 /* A core's codes and estimates should stay in its nearest caches. */

@@ -1,6 +1,6 @@
 /* What the two kernels of ops/conv/settle_ties.c share on the host. */
-#ifndef CLQ_OPS_CONV_SETTLE_TIES_H
-#define CLQ_OPS_CONV_SETTLE_TIES_H
+#ifndef CLQ_OPS_CONV_TIES_H
+#define CLQ_OPS_CONV_TIES_H
 
 #include "plan/operator.h"
 
