@@ -98,7 +98,8 @@ static PyObject *run_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(noth
     return PyLong_FromLongLong(runs_in_thread);
 }
 
-static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
+/* Those that the device offers, best first. To learn which are usable takes builds and checks. */
+static PyObject *variant_names(PyObject *args, bool only_usable) {
     clq_context *context;
     const char *name;
     if (!PyArg_ParseTuple(args, "O&s", clq_unwrap_context, &context, &name)) return NULL;
@@ -108,14 +109,24 @@ static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
         const clq_variant *variant = clq_variant_ranked(context, op->variants, i);
         clq_status status = {0};
         PyThreadState *thread = clq_enter_core(&status);
-        const bool usable = clq_variant_is_usable(context, op->variants, variant, &status);
+        const bool listed = only_usable
+                                ? clq_variant_is_usable(context, op->variants, variant, &status)
+                                : clq_variant_is_offered(context, variant);
         clq_leave_core(thread);
         PyObject *word =
             clq_report(true, name, &status) ? PyUnicode_FromString(variant->name) : NULL;
-        if (!word || (usable && PyList_Append(names, word) < 0)) Py_CLEAR(names);
+        if (!word || (listed && PyList_Append(names, word) < 0)) Py_CLEAR(names);
         Py_XDECREF(word);
     }
     return names;
+}
+
+static PyObject *variants(PyObject *Py_UNUSED(module), PyObject *args) {
+    return variant_names(args, true);
+}
+
+static PyObject *offered_variants(PyObject *Py_UNUSED(module), PyObject *args) {
+    return variant_names(args, false);
 }
 
 static PyObject *choose_variant(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -142,6 +153,7 @@ PyMethodDef clq_call_functions[] = {
     {"run", run, METH_VARARGS, NULL},
     {"run_count", run_count, METH_NOARGS, NULL},
     {"variants", variants, METH_VARARGS, NULL},
+    {"offered_variants", offered_variants, METH_VARARGS, NULL},
     {"choose_variant", choose_variant, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -1,7 +1,6 @@
 /* What the `clquant` command reports of the core. Nothing here calls a driver. */
 #include "binding/binding.h"
 
-#include "plan/variant.h"
 #include "runtime/journal.h"
 #include "runtime/sources.h"
 
@@ -33,26 +32,9 @@ static PyObject *device_limits(PyObject *Py_UNUSED(module), PyObject *args) {
         "memory", (long long)device->memory, "largest_buffer", (long long)device->max_buffer);
 }
 
-static PyObject *offered_variants(PyObject *Py_UNUSED(module), PyObject *args) {
-    clq_context *context;
-    const char *name;
-    if (!PyArg_ParseTuple(args, "O&s", clq_unwrap_context, &context, &name)) return NULL;
-    const clq_operator *op = clq_find_operator(name);
-    PyObject *names = op ? PyList_New(0) : NULL;
-    for (int i = 0; names && i < op->variants->count; i++) {
-        const clq_variant *variant = clq_variant_ranked(context, op->variants, i);
-        if (!clq_variant_is_offered(context, variant)) continue;
-        PyObject *word = PyUnicode_FromString(variant->name);
-        if (!word || PyList_Append(names, word) < 0) Py_CLEAR(names);
-        Py_XDECREF(word);
-    }
-    return names;
-}
-
 PyMethodDef clq_diagnosis_functions[] = {
     {"open_journal", open_journal, METH_O, NULL},
     {"kernel_sources", kernel_sources, METH_NOARGS, NULL},
     {"device_limits", device_limits, METH_VARARGS, NULL},
-    {"offered_variants", offered_variants, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
