@@ -12,6 +12,7 @@ import torch
 from torch import nn
 
 from clquant._base import _extras
+from clquant.checkpoints import _contents
 from clquant.torch._floats import evaluating
 
 _FUSIBLE = "activation_relu_or_gelu"
@@ -28,13 +29,8 @@ def shown(items: Iterable[Item], title: str, progress: bool) -> Iterable[Item]:
     return bar
 
 
-@contextlib.contextmanager
-def blamed_on(name: str, label: str) -> Iterator[None]:
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"{label}: at {name or 'the model'}: {error}") from None
+def blamed_on(name: str, label: str) -> contextlib.AbstractContextManager[None]:
+    return _contents.blamed_on(f"{label}: at {name or 'the model'}")
 
 
 def check_model(model: Any, what: str) -> None:

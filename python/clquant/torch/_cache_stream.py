@@ -17,15 +17,11 @@ import clquant as clq
 from clquant._formats._parts import Parts
 from clquant._runtime._launching import Launchable, placeholder
 from clquant.torch import _gpus
-from clquant.torch._floats import to_numpy, to_torch
+from clquant.torch._floats import name_of, to_numpy, to_torch
 from clquant.torch._gpu_layer import aligned
 
 Tensor = torch.Tensor
 _BLOCKS, _PACKED = 2, 3  # axes
-
-
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
 
 
 def _packed(codes: Tensor, to_a_byte: int) -> Tensor:
@@ -52,8 +48,8 @@ def _decoder(
     forms: tuple[tuple[str, torch.Size, torch.dtype], ...],
     dtype: torch.dtype,
 ) -> Launchable:
-    parts = {name: placeholder(context, shape, _name(kind)) for name, shape, kind in forms}
-    out = placeholder(context, parts["codes"].shape, _name(dtype))
+    parts = {name: placeholder(context, shape, name_of(kind)) for name, shape, kind in forms}
+    out = placeholder(context, parts["codes"].shape, name_of(dtype))
     call = clq.Encoded._of(format, Parts(**parts))._describe(out.dtype, out)
     return Launchable(call, [out, *parts.values()])
 
@@ -68,7 +64,7 @@ def _decoded(format: clq.Format, parts: dict[str, Tensor], dtype: torch.dtype) -
     arrays = {
         k: to_numpy(e) if e.is_floating_point() else e.cpu().numpy() for k, e in parts.items()
     }
-    return to_torch(clq.Encoded._of(format, Parts(**arrays)).decode(_name(dtype)))
+    return to_torch(clq.Encoded._of(format, Parts(**arrays)).decode(name_of(dtype)))
 
 
 class Stream:

@@ -13,7 +13,7 @@ from clquant.checkpoints import _compressed_writing
 from clquant.checkpoints._compressed_formats import LIBRARY
 from clquant.torch import _opening
 from clquant.torch._experts import QuantizedExperts
-from clquant.torch._floats import to_torch
+from clquant.torch._floats import name_of, to_torch
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._names import expert_parts_in_files, is_pretrained, names_in_files
 from clquant.torch._save_pretrained import Saved
@@ -155,7 +155,7 @@ def exported(model: nn.Module, layers: Mapping[str, QuantizedLinear]) -> Saved:
     kept = model.state_dict(keep_vars=True)  # which unpacks no layer
     state = {k: v.detach() for k, v in kept.items() if k.rpartition(".")[0] not in layers}
     for name, (module, _, rows) in (linear | experts).items():
-        dtype = str(module._like_weight.dtype).removeprefix("torch.")
+        dtype = name_of(module._like_weight.dtype)
         arrays = _compressed_writing.tensors_of(module._settled().layer, rows, dtype)
         state |= {f"{name}.{key}".lstrip("."): to_torch(each) for key, each in arrays.items()}
     _warn_of_rounding(linear | experts, state)

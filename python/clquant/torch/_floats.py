@@ -43,6 +43,11 @@ def matrix_of(module: nn.Module) -> torch.Tensor:
     return weight_of(module) if isinstance(module, nn.Linear) else weight_of(module).T
 
 
+def name_of(dtype: torch.dtype) -> str:
+    """NumPy's and ml_dtypes' name for it."""
+    return str(dtype).removeprefix("torch.")
+
+
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
     tensor = tensor.detach().cpu()
     if tensor.dtype == torch.bfloat16:

@@ -17,6 +17,7 @@ from clquant._layers.linear import _weights
 from clquant._layers.linear._block import BlockLayout
 from clquant._layers.linear._weights import DeviceWeight
 from clquant.torch import _gpus, _stored
+from clquant.torch._floats import name_of
 
 _MOST_PLANS = 512  # for one form of layer
 _MISALIGNED = 63  # plans are made for addresses without these bits
@@ -94,7 +95,7 @@ class GpuLayer(clq.Linear):
         return rebuild, (clq.Linear, object, None), self.__getstate__()
 
     def _plan(self, x: torch.Tensor, has_bias: bool, of_codes: bool) -> _Plan:
-        rows, dtype = math.prod(x.shape[:-1]), str(x.dtype).removeprefix("torch.")
+        rows, dtype = math.prod(x.shape[:-1]), name_of(x.dtype)
         launchable = self._layout.launchable(rows, dtype, has_bias, of_codes)
         shape = (*x.shape[:-1], self.out_features)
         if len(self._plans) >= _MOST_PLANS:

@@ -10,7 +10,7 @@ import clquant as clq
 from clquant._layers.linear._rows import rows_call
 from clquant._runtime._launching import Launchable
 from clquant.torch import _gpus, _stored
-from clquant.torch._floats import to_torch
+from clquant.torch._floats import name_of, to_torch
 from clquant.torch._gpu_layer import GpuLayer, aligned
 
 _MOST_READERS = 512  # for one form of layer
@@ -38,7 +38,7 @@ def decoded_rows(layer: _stored.Layer, indexes: torch.Tensor, dtype: torch.dtype
         return indexes.new_empty((len(indexes), layer.in_features), dtype=dtype)
     if not isinstance(layer, clq.Linear):
         return torch.from_numpy(layer.encoded.decode())[indexes.cpu()].to(dtype)
-    name = str(dtype).removeprefix("torch.") if dtype.itemsize == 2 else "float32"
+    name = name_of(dtype) if dtype.itemsize == 2 else "float32"
     if isinstance(layer, GpuLayer):
         rows = _on_gpu(layer, indexes, name)
     else:

@@ -23,8 +23,8 @@ from clquant.torch._filling import device_for, floats_for, listing
 from clquant.torch._floats import linear_kinds, weight_of
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._names import Names, is_pretrained
+from clquant.torch._obstacles import has_assigned_forward, has_hooks
 from clquant.torch._places import Places, places_of, weight_key
-from clquant.torch._selection import has_assigned_forward, has_hooks
 
 # Older checkpoints saved these buffers, and `read` has warned of a cache's scales.
 _NEEDLESS = (r"rotary_emb\.inv_freq$", r"position_ids$", r"^rope_freqs\.", r"\.[kv]_scale$")

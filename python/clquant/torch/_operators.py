@@ -25,7 +25,7 @@ from clquant.torch._stored import RECIPE
 
 Tensor = torch.Tensor
 
-_library = torch.library.Library("clquant", "DEF")  # type: ignore[no-untyped-call]
+library = torch.library.Library("clquant", "DEF")  # type: ignore[no-untyped-call]
 
 
 class Owner(Protocol):
@@ -41,7 +41,7 @@ def note_owner(weights: Tensor, owner: Owner) -> None:
     _owners[weights.untyped_storage()] = weakref.ref(owner)
 
 
-def _owner_of(weights: Tensor) -> Any:
+def owner_of(weights: Tensor) -> Any:
     reference = _owners.get(weights.untyped_storage())
     owner = reference() if reference else None
     if owner is None:
@@ -55,12 +55,12 @@ def _owner_of(weights: Tensor) -> Any:
 def run_owner(
     x: Tensor, weights: Tensor, bias: Tensor | None, codes: RowCodes | None = None
 ) -> Tensor:
-    result: Tensor = _owner_of(weights)._compute_with(x, bias, codes)
+    result: Tensor = owner_of(weights)._compute_with(x, bias, codes)
     return result
 
 
 def _trainable_linear(x: Tensor, key: Tensor, bias: Tensor | None, matrix: Tensor) -> Tensor:
-    layer = _owner_of(key)._layer_for(matrix)
+    layer = owner_of(key)._layer_for(matrix)
     return _running.with_bias(layer, x, None if bias is None else bias.float(), "")
 
 
@@ -74,7 +74,7 @@ class _Packed(NamedTuple):
 _packed: weakref.WeakKeyDictionary[Any, dict[torch.device, _Packed]] = weakref.WeakKeyDictionary()
 
 
-def _layer_of(tensors: Sequence[Tensor], layout: str, device: torch.device) -> _stored.Layer:
+def layer_of(tensors: Sequence[Tensor], layout: str, device: torch.device) -> _stored.Layer:
     state = StateTensor.common_state(tensors)
     if state is not None:  # of a module that lives, and has packed them already
         if state.has_writes() and (owner := state.owner()) is not None:
@@ -106,7 +106,7 @@ def _stored_linear(
     shape: Sequence[int],
     layout: str,
 ) -> Tensor:
-    layer = _layer_of(tensors, layout, x.device)
+    layer = layer_of(tensors, layout, x.device)
     floats = None if bias is None else _bias.widened(bias, exact_bias)
     return _running.with_bias(layer, x, floats, "")
 
@@ -138,12 +138,12 @@ def _wanted_gradients(
 
 def _linear_backward(gradient: Tensor, x: Any, matrix: Any, bias: Any, *others: Any) -> Any:
     wanted, _, key = others
-    return _wanted_gradients(_owner_of(key)._layer_for(matrix), gradient, x, matrix, bias, wanted)
+    return _wanted_gradients(owner_of(key)._layer_for(matrix), gradient, x, matrix, bias, wanted)
 
 
 def _stored_backward(gradient: Tensor, x: Any, matrix: Any, bias: Any, *others: Any) -> Any:
     wanted, _, tensors, layout = others
-    layer = _layer_of(tensors, layout, gradient.device)
+    layer = layer_of(tensors, layout, gradient.device)
     return _wanted_gradients(layer, gradient, x, matrix, bias, wanted)
 
 
@@ -197,9 +197,9 @@ def _from_stored(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
 
 
 def define(schema: str, run: Any, fake: Any) -> Callable[..., Tensor]:
-    name = _library.define(schema)  # type: ignore[no-untyped-call]
-    _library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
-    torch.library.register_fake(f"clquant::{name}", fake, lib=_library)
+    name = library.define(schema)  # type: ignore[no-untyped-call]
+    library.impl(name, run, "CompositeExplicitAutograd")  # type: ignore[no-untyped-call]
+    torch.library.register_fake(f"clquant::{name}", fake, lib=library)
     operator: Callable[..., Tensor] = getattr(torch.ops.clquant, name).default
     return operator
 
@@ -236,14 +236,14 @@ for _name, _backward, _setup in (
     ("stored_linear", _from_stored, _note_stored),
 ):
     torch.library.register_autograd(
-        f"clquant::{_name}", _backward, setup_context=_setup, lib=_library
+        f"clquant::{_name}", _backward, setup_context=_setup, lib=library
     )
 for _name, _run in (("stored_linear", _stored_linear), ("stored_backward", _stored_backward)):
     torch.library.register_torch_dispatch(
         f"clquant::{_name}",
         StateTensor,
         lambda _, __, ___, args, kwargs, run=_run: run(*args, **kwargs),
-        lib=_library,
+        lib=library,
     )
 
 

@@ -51,7 +51,7 @@ def _of_module(module: Any, indexes: Tensor, like: Tensor) -> Tensor:
 def _stored_rows(
     indexes: Tensor, tensors: Sequence[Tensor], like: Tensor, width: int, layout: str
 ) -> Tensor:
-    return _read(_operators._layer_of(tensors, layout, like.device), indexes, like, "")
+    return _read(_operators.layer_of(tensors, layout, like.device), indexes, like, "")
 
 
 def _empty_rows(indexes: Tensor, _: Any, like: Tensor, width: int, *layout: str) -> Tensor:
@@ -60,7 +60,7 @@ def _empty_rows(indexes: Tensor, _: Any, like: Tensor, width: int, *layout: str)
 
 _rows = _operators.define(
     "rows(Tensor indexes, Tensor weights, Tensor like, int width) -> Tensor",
-    lambda indexes, weights, like, _: _of_module(_operators._owner_of(weights), indexes, like),
+    lambda indexes, weights, like, _: _of_module(_operators.owner_of(weights), indexes, like),
     _empty_rows,
 )
 _rows_of_stored = _operators.define(
@@ -72,7 +72,7 @@ torch.library.register_torch_dispatch(
     "clquant::stored_rows",
     StateTensor,
     lambda _, __, ___, args, kwargs: _stored_rows(*args, **kwargs),
-    lib=_operators._library,
+    lib=_operators.library,
 )
 
 

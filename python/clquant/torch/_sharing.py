@@ -19,6 +19,7 @@ from torch.fx import Node
 from clquant._layers.linear._block import row_quantizer
 from clquant._runtime._launching import Launchable
 from clquant.torch import _gpus, _operators
+from clquant.torch._floats import name_of
 from clquant.torch._gpu_layer import RowCodes, aligned
 from clquant.torch._imports import when_imported
 
@@ -29,7 +30,7 @@ _FEW_ROWS = 64  # with which one more call costs the host more than it saves the
 def _quantizer(device: torch.device, rows: int, size: int, dtype: torch.dtype) -> Launchable:
     context = _gpus.context_of(device)
     assert context is not None
-    return row_quantizer(context, rows, size, str(dtype).removeprefix("torch."))
+    return row_quantizer(context, rows, size, name_of(dtype))
 
 
 def _empty_codes(x: torch.Tensor) -> RowCodes:

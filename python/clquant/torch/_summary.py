@@ -17,6 +17,7 @@ from clquant._layers.linear._recipe import Recipe
 from clquant.torch import _stored
 from clquant.torch._batches import check_model
 from clquant.torch._embedding import QuantizedEmbedding
+from clquant.torch._floats import name_of
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._opened import Opened
 from clquant.torch._pairs import frozen
@@ -132,7 +133,7 @@ def _packed_bits(recipe: Recipe) -> int:
 
 def _of_floats(tensor: torch.Tensor) -> _Weight:
     size = tensor.numel() * tensor.element_size()
-    name = str(tensor.dtype).removeprefix("torch.")
+    name = name_of(tensor.dtype)
     return _Weight(tensor, tensor.numel(), 8 * size, size, name, False)
 
 

@@ -202,3 +202,6 @@ class TrainableLinear(nn.Linear):
     def __setstate__(self, contents: dict[str, Any]) -> None:
         super().__setstate__(contents)  # type: ignore[no-untyped-call]
         self._join_graphs()
+
+
+LAYERS = (QuantizedLinear, TrainableLinear)

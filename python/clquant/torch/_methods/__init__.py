@@ -21,7 +21,8 @@ from clquant._layers.linear import _recipe as layer_recipe
 from clquant.torch import _gpus
 from clquant.torch._batches import blamed_on, check_some, shown
 from clquant.torch._calibration import fill_static_scales
-from clquant.torch._floats import matrix_of, near, to_numpy
+from clquant.torch._floats import matrix_of, name_of, near, to_numpy
+from clquant.torch._left_in_float import with_reasons
 from clquant.torch._methods import _awq, _gptq
 from clquant.torch._methods._blocks import Blocks
 from clquant.torch._methods._folding import Sources, divided
@@ -30,7 +31,6 @@ from clquant.torch._methods._stacks import Block
 from clquant.torch._module import QuantizedLinear
 from clquant.torch._recipes import LABEL, Recipe
 from clquant.torch._rotation import rotated
-from clquant.torch._selection import _listing
 
 __all__ = ["quantized_by_blocks"]
 
@@ -67,7 +67,7 @@ def _with_scales_of(module: nn.Module, recipe: layer_recipe.Recipe) -> layer_rec
     is_exportable = weights.offset != "float" and weights.element.kind != "table"
     if dtype.itemsize != 2 or not is_plain or not is_exportable:
         return recipe
-    narrow = clq.Format(weights, scale_dtype=str(dtype).removeprefix("torch."))
+    narrow = clq.Format(weights, scale_dtype=name_of(dtype))
     return dataclasses.replace(recipe, weights=narrow)
 
 
@@ -163,10 +163,10 @@ def quantized_by_blocks(
     for module, replacement in work.replacements.items():
         replacement.training = modes[module]
     if work.unreached:
+        names = with_reasons(dict.fromkeys(work.unreached, "no batch reached it"))
         warnings.warn(
-            f"{LABEL} rounded these to nearest: "
-            f"{_listing(dict.fromkeys(work.unreached, 'no batch reached it'))}. Add batches that "
-            'do, or give them method="nearest" with per_layer',
+            f"{LABEL} rounded these to nearest: {names}. Add batches that do, or give them "
+            'method="nearest" with per_layer',
             stacklevel=4,
         )
     return work.replacements
