@@ -7,7 +7,7 @@ import clquant as clq
 import numpy as np
 import pytest
 import torch
-from clquant.torch import _sharing, quantize_model
+from clquant.torch import QuantizedLinear, _sharing, quantize_model
 from clquant.torch._cache_stream import Stream
 from clquant.torch._floats import to_numpy, to_torch
 from clquant.torch._gpu_layer import GpuLayer
@@ -27,9 +27,10 @@ def by_reference(module, x, options):
 
 def long_layer(device, code):
     """Its sums of 140,000 products can overflow if `code` is 120 or more."""
-    model = quantize_model(nn.Sequential(nn.Linear(140_000, 2, False, device)))
-    model[0].layer = clq.Linear.from_quantized(np.full((2, 140_000), code), 1.0)
-    return model
+    # The stand-in would spend seconds on the padding of a tile.
+    variant = "portable" if device.type == "cpu" else None
+    layer = clq.Linear.from_quantized(np.full((2, 140_000), code), 1.0, variant=variant)
+    return nn.Sequential(QuantizedLinear._of(nn.Linear(140_000, 2, False, device), "0", layer))
 
 
 def recipes(device):

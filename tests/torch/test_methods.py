@@ -214,7 +214,11 @@ def test_work_and_memory_for_a_block_do_not_grow_with_the_number_of_blocks():
         assert len(calls) <= count * (2 + 2 * len(batches))  # two trials, and twice for each batch
         return max(alive)
 
-    assert measure(4) == measure(9)
+    gc.freeze()  # so that each count passes over the imported libraries' objects
+    try:
+        assert measure(4) == measure(9) > 0
+    finally:
+        gc.unfreeze()
 
 
 @pytest.mark.parametrize("method", ["gptq", "awq"])

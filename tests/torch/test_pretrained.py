@@ -1,13 +1,11 @@
 """Quantized models in transformers and PEFT. All are tiny, with random weights."""
 
 import json
-import subprocess
-import sys
 import warnings
 
 import pytest
 
-from tests.support import assert_same
+from tests.support import assert_same, run_python
 
 torch = pytest.importorskip("torch", reason="torch is optional, and is not installed")
 hf = pytest.importorskip("transformers", "5", reason="transformers 5 is not installed")
@@ -144,32 +142,31 @@ def test_a_newer_config_is_an_error(tmp_path):
         hf.GPT2LMHeadModel.from_pretrained(tmp_path)
 
 
-CLQUANT_FIRST = """
-import sys, clquant.torch
-assert "transformers" not in sys.modules
-from transformers import GPT2LMHeadModel
-"""
-TRANSFORMERS_FIRST = """
-import sys
-from transformers import GPT2LMHeadModel
-try:
-    GPT2LMHeadModel.from_pretrained(sys.argv[1])
-except RuntimeError:
+IN_EITHER_ORDER = """
+import json, os, sys, torch._dynamo, torch.distributed.tensor  # both orders share these
+folder, tokens = sys.argv[1], json.loads(sys.argv[2])
+if os.fork() == 0:
     import clquant.torch
+    assert "transformers" not in sys.modules
+    from transformers import GPT2LMHeadModel
 else:
-    sys.exit("it loaded without clquant")
+    assert os.wait()[1] == 0
+    from transformers import GPT2LMHeadModel
+    try:
+        GPT2LMHeadModel.from_pretrained(folder)
+    except RuntimeError:
+        import clquant.torch
+    else:
+        sys.exit("it loaded without clquant")
+print(GPT2LMHeadModel.from_pretrained(folder)(torch.tensor(tokens)).logits.tolist())
 """
 
 
-@pytest.mark.parametrize("imports", [CLQUANT_FIRST, TRANSFORMERS_FIRST], ids=["first", "second"])
-def test_a_new_process_needs_the_import_in_either_order(imports, tmp_path):
+def test_a_new_process_needs_the_import_in_either_order(tmp_path):
     model = quantize_model(gpt2())
     model.save_pretrained(tmp_path)
-    script = f"""{imports}import torch
-model = GPT2LMHeadModel.from_pretrained(sys.argv[1])
-print(model(torch.tensor({TOKENS.tolist()})).logits.tolist())"""
-    output = subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True)
-    assert json.loads(output) == logits(model).tolist()
+    lines = run_python(IN_EITHER_ORDER, tmp_path, TOKENS.tolist()).splitlines()
+    assert list(map(json.loads, lines)) == [logits(model).tolist()] * 2
 
 
 def test_the_memory_footprint_counts_the_quantized_layers():
