@@ -51,10 +51,18 @@ def test_float_convolutions_with_a_gpus_launches():
         test_operator("Conv")
 
 
-def test_a_float_convolution_of_several_tiles_and_runs(each_context):
+@pytest.mark.parametrize(
+    ("side", "channels", "filters", "groups"),
+    [(9, 33, 70, 1), (5, 130, 150, 1), (21, 3, 5, 1), (7, 37, 37, 37)],
+)
+def test_a_float_convolution_of_several_tiles_and_runs(
+    each_context, side, channels, filters, groups
+):
+    """Few pixels make the runs longer."""
     add = Builder(0, np.int8, opset=19)
-    x, (weights, _) = add.input((2, 33, 9, 9), np.float32), add.weights((70, 33, 3, 3))
-    y = add("Conv", x, weights, add.values(70, np.float32), pads=[1] * 4)
+    x = add.input((2, channels, side, side), np.float32)
+    weights, _ = add.weights((filters, channels // groups, 3, 3))
+    y = add("Conv", x, weights, add.values(filters, np.float32), pads=[1] * 4, group=groups)
     assert assert_as_onnx_runtime(add.content(y), add.feeds).outputs[0].exact
 
 

@@ -4,12 +4,15 @@
  *
  * Products are added to a run in the order of k, with one rounding if `fuses`. Where terms[k, 1] is
  * 1 the run is added to a part, and where it is 2 that part is then added to the total too. The
- * last term has a 2, and with `fuses` no other has. An index beyond an image reads its last
- * element. */
+ * last term has a 2, and with `fuses` no other has. If an index is beyond its image, that
+ * place reads other elements of it. */
 #include "ops/general/general.h"
 
 enum { X, W, BIAS, STARTS, TERMS, SHIFTS };
 enum { PLACES = 4, TILE_FILTERS = 64 };
+
+/* Of a CPU's blocks. Each count of places is a multiple of both heights of its micro-tiles. */
+enum { BLOCK_PLACES = 192, FEWEST_PLACES = 24, BLOCK_FILTERS = 128, BLOCKS_FOR_A_CORE = 4 };
 
 static bool has_shape(const clq_tensor *tensor, clq_shape shape) {
     return clq_shape_equal(&tensor->shape, &shape);
@@ -41,14 +44,35 @@ static void pass_sizes(clq_launch *launch, const clq_tensor *operands, const clq
     clq_pass_long(launch, clq_shape_product(shape, 0, 2));
 }
 
+static clq_launch fused_launch(const char *path, const clq_tensor *operands,
+                               const clq_tensor *result) {
+    clq_launch launch = {.path = path};
+    for (int i = X; i <= TERMS; i++) clq_pass_tensor(&launch, &operands[i]);
+    clq_pass_tensor(&launch, result);
+    pass_sizes(&launch, operands, &result->shape);
+    clq_pass_long(&launch, result->shape.size[2]);
+    return launch;
+}
+
+static bool plan_blocks(clq_plan *plan, const clq_tensor *operands, const clq_tensor *result) {
+    const int64_t all = clq_shape_product(&result->shape, 0, 2);
+    const int64_t across = clq_divide_up(result->shape.size[2], BLOCK_FILTERS);
+    const int64_t wanted = (int64_t)BLOCKS_FOR_A_CORE * clq_plan_device(plan)->compute_units;
+    const int64_t down = clq_max(clq_divide_up(all, BLOCK_PLACES), clq_divide_up(wanted, across));
+    const int64_t places = clq_round_up(clq_divide_up(all, down), FEWEST_PLACES);
+    clq_launch launch = fused_launch("general/ordered_blocks.cl", operands, result);
+    clq_define_lanes(plan, &launch, 16);
+    clq_define(&launch, "BLOCK_PLACES", BLOCK_PLACES);
+    clq_define(&launch, "BLOCK_FILTERS", BLOCK_FILTERS);
+    clq_pass_long(&launch, places);
+    return clq_plan_launch(plan, &launch, clq_divide_up(all, places) * across, 1);
+}
+
 static bool plan_tiles(clq_plan *plan, const clq_tensor *operands, const clq_tensor *result) {
     const clq_shape *shape = &result->shape;
     const int group = clq_natural_group(plan);
-    clq_launch launch = {.path = "general/ordered_tiles.cl", .any_group = true};
-    for (int i = X; i <= TERMS; i++) clq_pass_tensor(&launch, &operands[i]);
-    clq_pass_tensor(&launch, result);
-    pass_sizes(&launch, operands, shape);
-    clq_pass_long(&launch, shape->size[2]);
+    clq_launch launch = fused_launch("general/ordered_tiles.cl", operands, result);
+    launch.any_group = true;
     const int64_t down = clq_divide_up(clq_shape_product(shape, 0, 2), group / 2);
     return clq_plan_launch(plan, &launch, down * clq_divide_up(shape->size[2], TILE_FILTERS),
                            group);
@@ -59,7 +83,10 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     const clq_shape *shape = &results[0].shape;
     const int64_t fuses = arguments->options[0].integer;
     const int group = clq_natural_group(plan);
-    if (fuses && !clq_is_given(&operands[SHIFTS]) && (group == 64 || group == 128 || group == 256))
+    const bool is_plain = fuses && !clq_is_given(&operands[SHIFTS]);
+    if (is_plain && group == 1 && clq_plans_for_cpu(plan))
+        return plan_blocks(plan, operands, results);
+    if (is_plain && (group == 64 || group == 128 || group == 256))
         return plan_tiles(plan, operands, results);
     clq_launch launch = {.path = "general/ordered_sums.cl"};
     clq_define(&launch, "PLACES", PLACES);
