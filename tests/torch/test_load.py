@@ -126,6 +126,17 @@ def test_a_config_that_transformers_cannot_follow(key, value, published):
         load(published.written())
 
 
+def test_a_tied_embedding_that_is_left_out_does_not_take_the_heads_codes(random, tmp_path):
+    model = torch.nn.ModuleDict({name: torch.nn.Embedding(16, 32) for name in ("shared", "own")})
+    model["head"] = torch.nn.Linear(32, 16, bias=False)
+    model["own"].weight = model["head"].weight = model["shared"].weight
+    floats, (codes, weight) = np.ones((16, 32), np.float32), gptq(random, (16, 32))
+    write(tmp_path, {"shared.weight": floats, **named("head", codes)}, gptq_settings())
+    load(tmp_path, model)
+    assert model["own"].weight is model["shared"].weight
+    assert_same((model["own"].weight.detach(), decoded(model["head"].layer)), (floats, weight))
+
+
 def test_a_type_and_a_class_without_the_head(published):
     published.config["architectures"] = ["LlamaModel"]
     published.tensors["model.extra.weight"] = np.ones(2, np.float32)

@@ -109,8 +109,14 @@ def gpt2():
     return hf.GPT2LMHeadModel(hf.GPT2Config(**SIZES, n_positions=8)).eval()
 
 
+def t5():
+    """Its files hold one of three embeddings, which are all tied to its head."""
+    sizes = {"vocab_size": 40, "d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1}
+    return hf.T5ForConditionalGeneration(hf.T5Config(**sizes, num_heads=2)).eval()
+
+
 @pytest.mark.parametrize("kinds", [["linear"], "all"], ids=str)
-@pytest.mark.parametrize("make", [tied_llama, mixtral, bert, gemma, gpt2])
+@pytest.mark.parametrize("make", [tied_llama, mixtral, bert, gemma, gpt2, t5])
 def test_both_ways_to_save_go_with_both_ways_to_load(make, kinds, tmp_path):
     model = quantize_model(make(), kinds=kinds)
     save(model, tmp_path / "a")

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from torch import nn
 
 from clquant.checkpoints import Checkpoint
+from clquant.checkpoints._own import METHOD
 from clquant.torch import _opening
 from clquant.torch._floats import linear_kinds
 from clquant.torch._names import Names
@@ -40,10 +42,31 @@ def _place_in(module: nn.Module, name: str, checkpoint: Checkpoint) -> str | Non
     return name if isinstance(module, linear_kinds()) and is_replaced else None
 
 
+def _tied_layers(
+    modules: Mapping[str, nn.Module], stored: Mapping[str, str | None]
+) -> Iterator[tuple[str, str]]:
+    """Each module that the files leave out, and the layer that it shares.
+
+    `stored` has the others' layers, or None for floats. A weight may be there in several forms, as
+    an embedding's and a head's. A module takes that of its own kind, and else floats.
+    """
+    holders: dict[int, list[str]] = {}
+    for name, module in modules.items():
+        if (weight := module._parameters.get("weight")) is not None:
+            holders.setdefault(id(weight), []).append(name)
+    for names in holders.values():
+        is_table = {name: isinstance(modules[name], nn.Embedding) for name in names}
+        sources = sorted((e for e in names if e in stored), key=lambda e: stored[e] is not None)
+        for name in (each for each in names if sources and each not in stored):
+            alike = [each for each in sources if is_table[each] == is_table[name]]
+            if (layer := stored[(alike or sources)[0]]) is not None:
+                yield name, layer
+
+
 def places_of(checkpoint: Checkpoint, model: nn.Module, names: Names) -> Places:
     modules = dict(model.named_modules(remove_duplicate=False))
     layers, decoded = {}, []
-    by_weight: dict[int, str] = {}
+    stored: dict[str, str | None] = {}
     for layer in checkpoint:
         target, expert = names.target(weight_key(layer)), names.expert(weight_key(layer))
         name = target.name.rpartition(".")[0]
@@ -54,17 +77,17 @@ def places_of(checkpoint: Checkpoint, model: nn.Module, names: Names) -> Places:
             place = None
         elif name in modules:
             place = _place_in(modules[name], name, checkpoint)
-            by_weight[id(modules[name]._parameters.get("weight", layer))] = layer
+            stored[name] = None if place is None else layer
         if place is None:
             decoded.append(layer)
         else:
             layers[place] = layer
-    given = {names.target(key).name for key in (*checkpoint.tensors, *map(weight_key, decoded))}
-    for name, module in modules.items():
-        tied = by_weight.get(id(module._parameters.get("weight")))
-        is_left_out = tied is not None and tied not in decoded and weight_key(name) not in given
-        if is_left_out and (place := _place_in(module, name, checkpoint)):
-            layers.setdefault(place, str(tied))
+    given = {names.target(key).name for key in checkpoint.tensors}
+    stored |= {name: None for name in modules if weight_key(name) in given}
+    if checkpoint.format != METHOD:  # which lists every name of a layer
+        for name, tied in _tied_layers(modules, stored):
+            if place := _place_in(modules[name], name, checkpoint):
+                layers.setdefault(place, tied)
     stacks = {name.rsplit(".", 2)[0] for name in layers}
     floats = (names.expert(key) or names.target(key).name for key in checkpoint.tensors)
     experts = [
