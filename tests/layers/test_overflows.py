@@ -56,6 +56,13 @@ def test_the_safe_width_is_the_least_that_the_worst_input_leaves_exact(options, 
     assert result(clq.Accumulator(width)) == result(None) != result(clq.Accumulator(width - 1))
 
 
+def test_the_safe_width_holds_for_inputs_that_are_rounded_down(random):
+    x, inputs = -random.uniform(1, 2, (200, 1)) * np.ones(3), clq.Format("int4", rounding="floor")
+    assert clq.reference.encode(x, inputs).codes.min() == -8
+    layer = clq.reference.Linear(np.float32([[127, 19, 0]]), inputs=inputs)
+    assert layer.accumulator_bits() == [12]
+
+
 @pytest.mark.parametrize("library", [clq, clq.reference], ids=["device", "reference"])
 def test_a_layer_without_integer_sums_or_an_accumulator_says_so(library):
     weight = np.ones((5, SIZE), np.float32)

@@ -30,9 +30,10 @@ def input_range(recipe: Recipe, label: str) -> tuple[int, int]:
         raise TypeError(f'{label}: it takes inputs of 8 bits at most, not inputs="int16"')
     inputs = recipe.inputs
     most = inputs.element.high - inputs.element.middle
-    # Only a row's own amax, mapped to the greatest code, keeps it from the least one.
+    # Only a row's own amax, mapped to the greatest code, keeps it from the least one. The
+    # quotient may lie just below its code, so even then a rounding downward can reach that.
     has_own_scale = recipe.input_scale is None and not (inputs.full_range or inputs.scale_rule)
-    return -most - (not has_own_scale or inputs.rounding == "stochastic"), most
+    return -most - (not has_own_scale or inputs.rounding in ("stochastic", "floor")), most
 
 
 def counted_accumulator(recipe: Recipe) -> Accumulator:
