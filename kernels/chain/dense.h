@@ -233,6 +233,12 @@ INLINE void multiply_panel(dense_block *block, int vector, int rows, int width, 
     const line_stage stage = flipped_stage(layer, is_plain ? layer->flip : 0);
     __global uchar *result = block->own->result;
     const int lines = rows * width / 4;
+    /* Sums that saturate are ONNX Runtime's, so its residual is worth a copy in their tile. The
+     * compiler learns here that it needs no other method. */
+    const bool adds_at_once = saturates && ends_in_fused_sum(layer);
+    binary_rule sum;
+    read_rule(&sum, layer);
+    sum.output.w = sum.output.w == FUSED_SUM ? FUSED_SUM : SWAPPED_FUSED_SUM;
     columns_row columns[4];
     FOR_EACH_QUARTER (i) columns[i] = of.columns + i % width;
     NOT_UNROLLED for (long top = 0; top < at.count; top += rows) {
@@ -248,7 +254,10 @@ INLINE void multiply_panel(dense_block *block, int vector, int rows, int width, 
         } else {
             FOR_EACH_BELOW (i, 4 * lines) spilled_sums[i] = sums[i];
         }
-        if (!is_plain) {
+        if (adds_at_once) {
+            read_tile(others, block->own->other, &at, top);
+            FOR_EACH_BELOW (i, lines) codes[i] = combined_line(&sum, codes[i], others[i]);
+        } else if (!is_plain) {
             FOR_EACH_BELOW (i, lines) spilled[i] = codes[i];
             if (layer->stage.combines) read_tile(others, block->own->other, &at, top);
             finish_tile(block, is_half_even ? 0 : spilled_sums, of.columns, width, others, spilled,

@@ -24,13 +24,25 @@ INLINE line plain_line(line_stage stage, const int16 sums[4], const columns_row 
     return in_plain_order(half_even_line(stage, sums, scale));
 }
 
+/* Oclgrind cannot run an inlined function that returns this. */
+INLINE void read_rule(binary_rule *by, layer_row layer) {
+    __global const clq_binary_rule *rule = &layer->stage.rule;
+    *by = (binary_rule){vload4(0, rule->inputs), vload4(0, rule->output), vload4(0, rule->codes),
+                        rule->scale};
+}
+
+/* Whether only one of ONNX Runtime's sums comes between plain_line and the store. */
+INLINE bool ends_in_fused_sum(layer_row layer) {
+    return layer->stage.rounding == HALF_EVEN && layer->stage.combines &&
+           IS_FUSED_SUM(layer->stage.rule.output[3]) && !layer->stage.looks_up && !layer->flip;
+}
+
 /* Turns a stage's codes into the bytes to store, in place. */
 INLINE void follow_stage(layer_row layer, __global const uchar *constants, line *codes,
                          const line *others, int count) {
     if (layer->stage.combines) {
-        __global const clq_binary_rule *rule = &layer->stage.rule;
-        const binary_rule by = {vload4(0, rule->inputs), vload4(0, rule->output),
-                                vload4(0, rule->codes), rule->scale};
+        binary_rule by;
+        read_rule(&by, layer);
         combine_lines(&by, codes, others, count);
     }
     if (layer->stage.looks_up) look_up_lines(constants, codes, count);

@@ -5,6 +5,7 @@ from functools import partial
 import clquant as clq
 import numpy as np
 import pytest
+from clquant._ops.accumulator import SATURATING_PAIRS
 
 from tests.chain.networks import CODINGS, conv, dense, depthwise, residual_network
 from tests.runtime import test_oclgrind
@@ -23,6 +24,22 @@ def labels_of(random, network, *shapes):
 @pytest.mark.parametrize("shape", [(1, 4, 4, 3), (1, 62, 50, 3), (3, 40, 40, 1), (16, 9, 9, 3)])
 def test_a_network_is_one_launch(random, shape):
     assert labels_of(random, residual_network, shape) == ["chain"]
+
+
+def saturating_network(ops, x):
+    """Its residuals come as each operand, within the chain and at its end."""
+    layer = partial(conv, ops, filters=40, dtype=np.uint8, accumulator=SATURATING_PAIRS)
+    add = partial(ops.nn.add, **{**CODINGS, "match": "onnxruntime"}, a_zero_point=99)
+    x = layer(conv(ops, x, 3, dtype=np.uint8), side=3, stride=2)
+    x = add(x, layer(x, side=3))
+    x = add(layer(x), x)
+    return add(x, layer(x))
+
+
+def test_layers_that_saturate_join_exact_ones(random):
+    if "x86_avx2" not in clq.current_context().device.features:
+        pytest.skip("only x86's chains have such sums")
+    assert labels_of(random, saturating_network, (2, 13, 10, 3)) == ["chain"]
 
 
 def test_a_product_stays_in_a_chain_unless_it_is_much_of_the_work():
