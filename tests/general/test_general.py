@@ -158,6 +158,17 @@ def test_faults_in_the_values(place):
         general.elementwise("floor_divide", x, place(x))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "float32"])
+def test_the_top_values(random, dtype):
+    for shape, count in [((3, 700), 40), ((2, 5, 7), 7), ((4, 1), 1), ((2, 3), 0), ((0, 3), 2)]:
+        x = values(random, shape, dtype)
+        ranks = np.unique(x, return_inverse=True)[1].reshape(shape)
+        for sign in (1, -1):
+            places = np.argsort(sign * ranks, kind="stable")[..., :count]
+            found = general.top(any_layout(random, x), count, takes_least=sign > 0)
+            assert_same(found, (np.take_along_axis(x, places, -1), places))
+
+
 def test_bad_arguments():
     x = np.zeros((2, 3), np.int32)
     for call, error, message in [
@@ -167,6 +178,7 @@ def test_bad_arguments():
         (lambda: general.gather_nd(x, x), ValueError, "do not fit"),
         (lambda: general.gather(x, x.T, 1, batch_axes=1), ValueError, "do not fit"),
         (lambda: general.gather(x[:0], clq.to_device(x), 0), ValueError, "empty axis"),
+        (lambda: general.top(x, 4), ValueError, "cannot take 4"),
         (lambda: general.reduce("argmax", x[:0], [0]), ValueError, "empty axis"),
     ]:
         with pytest.raises(error, match=message):

@@ -8,13 +8,18 @@ from clquant.onnx import FloatNode, load
 
 from tests.support import assert_same
 from tests.support.onnx_builder import Builder, assert_as_onnx_runtime, classifier, onnx, session
-from tests.support.onnx_graphs import products_in_float, random_graph
+from tests.support.onnx_graphs import fused, products_in_float, random_graph
 from tests.support.onnx_node import skip_unless_it_saturates
 
 F = np.float32
 GRAPHS = 8 * int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
 MATCHES = ["onnxruntime", "onnxruntime_avx2", "onnxruntime_int8"]
 IMAGES = {"images": 3 * np.random.default_rng(0).standard_normal((2, 3, 8, 8), F)}
+
+
+def assert_fused_alike(model, optimized):
+    theirs = fused(each.op_type for each in onnx.load(optimized).graph.node)
+    assert fused(each.name for each in model._runner.programs.graph.nodes) == theirs
 
 
 @pytest.mark.parametrize("match", MATCHES)
@@ -36,6 +41,8 @@ def test_random_graphs(match, tmp_path):
         assert len(products) == products_in_float(tmp_path / "run.onnx"), seed
         if model.outputs[0].exact:
             assert_same(model(add.feeds), theirs.run(None, add.feeds)[0])
+            if "session.x64quantprecision" not in model.runtime_options:  # which fuses more
+                assert_fused_alike(model, tmp_path / "run.onnx")
             exact += 1
     assert GRAPHS // 4 < exact < GRAPHS
     assert broken <= GRAPHS // 8
@@ -51,10 +58,78 @@ def test_a_change_of_scale_between_transposes_that_cancel_is_not_exact(keeps_sca
     assert load(add.content(x)).outputs[0].exact == keeps_scale
 
 
-def test_a_pad_that_a_session_joins_to_a_pool_is_not_exact():
+PADS = np.int64([0, 0, 1, 1] * 2)
+
+
+def pooled(add, x):
+    return add("MaxPool", x, kernel_shape=[3, 3])
+
+
+def viewed(add, x):
+    """`x.view(len(x), -1)` after a pool, as torch exports it."""
+    means = add.rounded(add("GlobalAveragePool", x))
+    first = add("Unsqueeze", add("Gather", add("Shape", means), np.int64(0)), np.int64([0]))
+    return add("Reshape", means, add("Concat", first, np.int64([-1]), axis=0))
+
+
+def twins(add, x):
+    y, pair = add("Abs", x), list(map(add.constant, add.pair()))
+    return add("Add", *(add.rounded(add("LeakyRelu", add.rounded(y, pair))) for _ in "ab"))
+
+
+def turned_weights(add):
+    return add("Transpose", add.weights((4, 4), 0)[0], perm=[1, 0])
+
+
+FOLLOWED = {
+    "a constant on its way": lambda add, x: add.rounded(
+        add("Mul", x, add.rounded(add("Neg", add.weights((4,))[0])))
+    ),
+    "a pad of the least code": lambda add, x: pooled(
+        add, add("Pad", add("QuantizeLinear", x, F(0.1)), PADS)
+    ),
+    "a reciprocal": lambda add, x: add("Mul", x, add("Div", F(1), add("Add", x, F(0.37)))),
+    "a view": viewed,
+    "an addend of 0": lambda add, x: add.rounded(add("Add", x, F(0))),
+    "transposed weights": lambda add, x: add.rounded(add("MatMul", x, turned_weights(add))),
+    "twins": twins,
+}
+DOUBTED = {
+    "a huge sum": lambda add, x: add.rounded(
+        add("AveragePool", x, kernel_shape=[2, 2]), add.pair(2e-9)
+    ),
+    "a mean in blocks": lambda add, x: add("GlobalAveragePool", pooled(add, add("Abs", x))),
+    "a pad of a maximum": lambda add, x: pooled(add, add("Pad", x, PADS)),
+    "a view of sizes without names": viewed,
+}
+
+
+def with_an_open_batch(layer, size):
     add = Builder(0, np.int8, opset=19)
-    x = add("Pad", add.rounded(add.input((1, 2, 4, 4), F)), np.int64([0, 0, 1, 1] * 2))
-    assert not load(add.content(add("MaxPool", x, kernel_shape=[3, 3]))).outputs[0].exact
+    y = layer(add, add.rounded(add.input((1, 8, 4, 4), F, declared=(size, 8, 4, 4))))
+    proto = add.proto(y)
+    return add, (onnx.shape_inference.infer_shapes(proto) if size else proto).SerializeToString()
+
+
+@pytest.mark.parametrize("name", FOLLOWED)
+def test_a_rewrite_that_is_followed(name, tmp_path):
+    add, content = with_an_open_batch(FOLLOWED[name], "n")
+    model = assert_as_onnx_runtime(content, add.feeds)
+    session(content, model.runtime_options, tmp_path / "run.onnx")
+    assert_fused_alike(model, tmp_path / "run.onnx")
+    assert model.outputs[0].exact
+
+
+@pytest.mark.parametrize("name", DOUBTED)
+def test_what_may_differ_is_not_exact(name):
+    assert not load(with_an_open_batch(DOUBTED[name], None)[1]).outputs[0].exact
+
+
+def test_a_product_ahead_of_a_clamp_that_counts_stays_in_float():
+    add = Builder(0, np.int8, opset=19)
+    product = add("MatMul", add.rounded(add.input((3, 4), F)), add.weights((4, 4))[0])
+    [first, _] = load(add.content(add.rounded(add("Relu", product)))).float_nodes
+    assert (first.operator, first.reason[:17]) == ("MatMul", "a Relu follows it")
 
 
 def test_the_report_of_a_model_with_uint8_codes():
@@ -87,6 +162,7 @@ def test_compare_says_that_a_layer_stays_in_float():
         IMAGES, {"QuantizeLinear5_0": dumps["QuantizeLinear5_0"]}
     )
     assert "leaves Conv '/Conv4' in float, since it has int8 codes" in str(report)
+    assert "intra_op_num_threads = 1" in str(report)
 
 
 @pytest.mark.parametrize("operator", ["Add", "Mul", "AveragePool", "Softmax"])

@@ -78,6 +78,24 @@ def test_open_sizes(declared):
         load(content)(np.zeros((1, 3, 2, 8), F))
 
 
+@pytest.mark.parametrize("declared", [(1, 3, "height", "width"), (1, "c", "h", "w"), "any"])
+def test_open_sizes_hide_no_step_that_is_not_exact(declared):
+    add = Builder()
+    pair = add.pair()
+    x = add.rounded(add.input((1, 3, 5, 5), F, declared=declared), pair)
+    y = add.rounded(add.convolution(x, pair[0], (16, 3, 3, 3)))
+    model = load(add.content(y, add("Exp", y)))
+    assert [each.exact for each in model.outputs] == [declared[1] == 3, False]
+
+
+def test_a_refusal_leaves_out_what_comes_of_open_sizes():
+    add = Builder()
+    x = add("DequantizeLinear", add.input((1, 2, 4, 4), declared=(1, 2, "h", "w")), F(1))
+    y = add("Mod", add("MaxPool", x, kernel_shape=[3, 3]), F(2), fmod=1)
+    with pytest.raises(ValueError, match=r"run:\n  Mod .*\n  Acos .*\ndocs"):
+        load(add.content(y, add("Acos", x)))
+
+
 def test_a_fixed_size_is_checked(model):
     with pytest.raises(ValueError, match=r"has shape \(-1, 3, 8, 8\), not \(3, 8, 8\).*\[None\]"):
         model(IMAGES[0])
@@ -184,13 +202,13 @@ def test_a_refusal_lists_everything():
     add = Builder()
     x = add("DequantizeLinear", add.input((1, 2, 4, 4)), F(1))
     after = add("Acos", add("Relu", add("Fancy", add("Acos", x), domain="com.example")))
-    cubic = add("Resize", x, "", F([1, 1, 2, 2]), mode="cubic")
+    smooth = add("Resize", x, "", F([1, 1, 2, 2]), antialias=1)
     with pytest.raises(ValueError, match="has operators that cannot be run") as caught:
-        load(add.content(after, cubic, add("Reshape", x, np.int64([5]))))
+        load(add.content(after, smooth, add("Reshape", x, np.int64([5]))))
     assert str(caught.value).splitlines()[1:] == [
         "  Acos (operators '/Acos1', '/Acos4'): this operator is not implemented",
         "  com.example.Fancy (operator '/Fancy2'): this operator is not implemented",
-        "  Resize (operator '/Resize5'): its mode is 'cubic', where it takes nearest, linear",
+        "  Resize (operator '/Resize5'): it has antialias=1, which is not implemented",
         "  Reshape (operator '/Reshape6'): it makes shape (5,) of (1, 2, 4, 4)",
         "docs/guides/onnx.md lists the operators and types that are supported.",
     ]
@@ -199,9 +217,9 @@ def test_a_refusal_lists_everything():
 def test_stored_shapes_let_a_refusal_go_on_and_may_be_stale():
     add = Builder()
     x = add("DequantizeLinear", add.input((1, 2, 4, 4)), F(1))
-    cubic = add("Resize", add("Acos", x), "", F([1, 1, 2, 2]), mode="cubic")
-    with pytest.raises(ValueError, match=r"Acos.*\n.*'cubic'"):
-        load(onnx.shape_inference.infer_shapes(add.proto(cubic)).SerializeToString())
+    smooth = add("Resize", add("Acos", x), "", F([1, 1, 2, 2]), antialias=1)
+    with pytest.raises(ValueError, match=r"Acos.*\n.*antialias"):
+        load(onnx.shape_inference.infer_shapes(add.proto(smooth)).SerializeToString())
     proto = onnx.shape_inference.infer_shapes(add.proto(add("Relu", x)))
     proto.graph.input[0].type.tensor_type.shape.dim[3].dim_value = 7
     assert load(proto.SerializeToString()).outputs[0].shape == (1, 2, 4, 7)

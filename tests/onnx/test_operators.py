@@ -46,6 +46,42 @@ def test_a_dynamic_scale_of_zero_or_infinity(ends):
     assert_as_onnx_runtime(add.content(*results), add.feeds)
 
 
+@pytest.mark.parametrize("name", ["Cast", "Clip", "IsInf", "IsNaN", "Relu", "Sign"])
+def test_floats_at_their_limits(name):
+    add = Builder()
+    sizes = np.float32([np.nan, np.inf, 0, 1e-40, 1.5, 300.7, 7e4, 3e9, 1e19])
+    x = add.given(np.tile([*sizes, *-sizes], 3))
+    outputs = [add(name, x, to=to) for to in ((2, 3, 5, 6, 7) if name == "Cast" else [None])]
+    assert_as_onnx_runtime(
+        add.content(*outputs, add("QuantizeLinear", x, np.float32(1))), add.feeds
+    )
+
+
+@pytest.mark.parametrize("name", ["ConvInteger", "QLinearAveragePool", "QLinearConv"])
+def test_volumes(name):
+    add = Builder()
+    x, window = add.input((2, 6, 4, 5, 7)), {"pads": [1, 0, 2, 0, 1, 1], "strides": [1, 2, 2]}
+    weights = add.values((4, 3, 2, 2, 3), np.int8)
+    if name == "ConvInteger":
+        x, _, zero_point = add("DynamicQuantizeLinear", add("Cast", x, to=1), outputs=3)
+        zero_point = add("Add", zero_point, np.uint8(9))
+        y = add(name, x, weights, zero_point, group=2, **window)
+    elif name == "QLinearConv":
+        skip_unless_it_saturates()
+        operands = *add.pair(), weights, np.float32(0.004), np.int8(0), *add.pair(0.1)
+        y = add(name, x, *operands, group=2, **window)
+    else:
+        y = add(name, x, *add.pair(), *add.pair(), kernel_shape=[2, 2, 3], **window)
+    assert assert_as_onnx_runtime(add.content(y), add.feeds, "onnxruntime_avx2").outputs[0].exact
+
+
+def test_a_transposed_convolution_of_several_runs(each_context):
+    add = Builder(0, np.int8, opset=19)
+    x, (weights, _) = add.input((2, 150, 4, 5), np.float32), add.weights((150, 6, 4, 3))
+    y = add("ConvTranspose", x, weights, add.values(6, np.float32), strides=[2, 2], pads=[1] * 4)
+    assert assert_as_onnx_runtime(add.content(y), add.feeds).outputs[0].exact
+
+
 def test_float_convolutions_with_a_gpus_launches():
     with simulated("gpu"):
         test_operator("Conv")

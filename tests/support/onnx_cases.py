@@ -51,7 +51,7 @@ def window(add, *, dilates=True, is_pool=False, axes=None):
 
 def filters(add):
     """The shapes of an image and of its filters, and the attributes."""
-    image, options = window(add)
+    image, options = window(add, axes=add.pick(1, 2, 2, 3))
     groups = add.pick(1, 1, 2, 8)
     depth, count = add.pick((1, 1), (1, 2), (3, 5), (16, 8))
     shapes = (add.integers(1, 2), groups * depth, *image), (groups * count, depth)
@@ -155,7 +155,7 @@ def qlinear_softmax(add):
 
 
 def qlinear_pool(name, add):
-    image, options = window(add, dilates=False, is_pool=True)
+    image, options = window(add, dilates=False, is_pool=True, axes=add.pick(1, 2, 2, 3))
     options = {**options, "count_include_pad": add.integers(0, 1)} if "Global" not in name else {}
     is_last, channels = add.integers(0, 1), add.integers(1, 9)
     x = add.input((2, *image, channels) if is_last else (2, channels, *image))
@@ -293,6 +293,56 @@ def gather(add):
     return add("Gather", either(add, shape), add.pick(add.constant, add.given)(indexes), axis=axis)
 
 
+def gather_elements(add):
+    shape = shape_of(add)
+    axis, sizes = axis_of(add, shape), [add.integers(1, size) for size in shape]
+    sizes[axis] = add.integers(1, 6)
+    indexes = add.pick(add.constant, add.given)(
+        np.int64(add.integers(-shape[axis], shape[axis] - 1, sizes))
+    )
+    return add("GatherElements", either(add, shape), indexes, axis=axis)
+
+
+def gather_nd(add):
+    shape, shared = shape_of(add, 2), add.integers(0, 1)
+    covered = np.array(shape[shared:][: add.integers(1, 3)])
+    indexes = add.rng.integers(-covered, covered, (*shape[:shared], 3, len(covered)))
+    return add(
+        "GatherND",
+        either(add, shape),
+        add.pick(add.constant, add.given)(indexes),
+        batch_dims=shared,
+    )
+
+
+def scatter_nd(add):
+    shape = shape_of(add)
+    depth = add.integers(1, len(shape))
+    places = add.rng.permutation(list(np.ndindex(shape[:depth])))[:4]
+    indexes = places - add.pick(0, np.array(shape[:depth]))
+    return add("ScatterND", floats(add, shape), indexes, floats(add, (len(places), *shape[depth:])))
+
+
+def top_k(add):
+    shape = tuple(add.pick(size, 8 * size) for size in shape_of(add, 1, 3))
+    axis = axis_of(add, shape)
+    count = np.int64([add.integers(1, shape[axis])])
+    return add("TopK", floats(add, shape), count, axis=axis, largest=add.integers(0, 1), outputs=2)
+
+
+def trilu(add):
+    offset = add.pick([], [np.int64(add.integers(-3, 3))])
+    return add("Trilu", floats(add, shape_of(add, 2)), *offset, upper=add.integers(0, 1))
+
+
+def cumulative_sum(add):
+    shape = shape_of(add)
+    x = add("Cast", floats(add, shape), to=add.pick(1, 6, 7))
+    add.bound = max(shape) ** 2 * EPSILON * FLOAT_LIMIT
+    options = {name: add.integers(0, 1) for name in ("exclusive", "reverse")}
+    return add("CumSum", x, np.int64(axis_of(add, shape)), **options)
+
+
 def pad(add):
     mode, shape = (
         add.pick("constant", "constant", "edge", "reflect", "wrap"),
@@ -311,7 +361,7 @@ def space_to_depth(add):
 
 
 def resize(add):
-    shape, mode = (2, 3, *add.integers(2, 7, 2)), add.pick("nearest", "linear")
+    shape, mode = (2, 3, *add.integers(2, 7, 2)), add.pick("nearest", "linear", "cubic")
     factors = F([1, 1, *(add.pick(0.6, 1, 1.5, 2, 3) for _ in "hw")])
     sizes = add.pick([factors], ["", np.int64([2, 3, *add.integers(1, 12, 2)])])
     options = {
@@ -320,7 +370,9 @@ def resize(add):
         ),
         "nearest_mode": add.pick(None, "floor", "ceil", "round_prefer_ceil"),
     }
-    is_coded = add.pick(True, False)
+    if mode == "cubic":
+        options.update(cubic_coeff_a=add.pick(None, -0.5), exclude_outside=add.pick(0, 0, 1))
+    is_coded = mode != "cubic" and add.pick(True, False)
     add.bound = 1 if is_coded else 8 * EPSILON * FLOAT_LIMIT
     return add(
         "Resize",
@@ -352,6 +404,11 @@ def unary(name, add):
         x = add("Add", add("Abs", x), F(0.01))
     add.bound = 32 * EPSILON * (math.exp(FLOAT_LIMIT) if name == "Exp" else FLOAT_LIMIT)
     options = {"alpha": add.pick(None, 0.3)} if name in ("Elu", "HardSigmoid", "LeakyRelu") else {}
+    if name in ("IsInf", "IsNaN"):
+        x = add("Div", add("Round", x), F(0))
+        options["detect_negative"] = add.pick(None, 0) if name == "IsInf" else None
+    if name == "Swish":
+        add.opset, options["alpha"] = 24, add.pick(None, 0.3)
     if name == "Gelu":
         options["approximate"] = add.pick(None, "tanh")
     bounds = [add.pick("", F(-1)), add.pick("", F(2))] if name == "Clip" else []
@@ -391,8 +448,14 @@ def where(add):
 
 
 def cast(add):
-    """To uint8, int8, int32, int64, bool and float16."""
-    return add("Cast", add("Abs", floats(add, shape_of(add))), to=add.pick(2, 3, 6, 7, 9, 10))
+    """To int16, and to uint8, int8, int32, int64, bool and float16."""
+    x = add("Mul", floats(add, shape_of(add)), F(add.pick(1, 1000)))
+    if add.pick(False, False, True):
+        return add("CastLike", x, np.int16(0))
+    return add("Cast", x, to=add.pick(2, 3, 6, 7, 9, 10))
+
+
+SUMS = ("ReduceL1", "ReduceL2", "ReduceSum", "ReduceSumSquare")
 
 
 def reduction(name, add):
@@ -400,7 +463,8 @@ def reduction(name, add):
     if name.startswith("Global"):
         shape = (shape[0], add.pick(3, 16, 48), *shape[2:])
     count = math.prod(shape)
-    add.bound = count * EPSILON * FLOAT_LIMIT * (count if name == "ReduceSum" else 1)
+    add.bound = count * EPSILON * FLOAT_LIMIT * (count if name in SUMS else 1)
+    add.bound *= FLOAT_LIMIT if name == "ReduceSumSquare" else 1
     x = floats(add, shape)
     if name.startswith("Global"):
         return add(name, x)
@@ -420,14 +484,34 @@ def softmax(name, add):
 def normalization(name, add):
     """An epsilon of 1 keeps the divisor from magnifying errors."""
     shape = shape_of(add, 3)
-    axis = axis_of(add, shape) if name == "LayerNormalization" else None
-    count, sizes = (
-        4 if name == "BatchNormalization" else 2,
-        shape[1:2] if axis is None else shape[axis:],
-    )
+    axis = axis_of(add, shape) if name in ("LayerNormalization", "RMSNormalization") else None
+    groups = add.pick(1, shape[1]) if name == "GroupNormalization" else None
+    add.opset = 23 if name == "RMSNormalization" else add.opset
+    count = {"BatchNormalization": 4, "RMSNormalization": 1}.get(name, 2)
+    sizes = shape[1:2] if axis is None else shape[axis:]
     add.bound = 4 * (math.prod(shape) + 8) * EPSILON * FLOAT_LIMIT
     parameters = (F(add.rng.uniform(0, 1, sizes)) for _ in range(count))
-    return add(name, floats(add, shape), *parameters, axis=axis, epsilon=1.0)
+    return add(name, floats(add, shape), *parameters, axis=axis, epsilon=1.0, num_groups=groups)
+
+
+def unit_length(add):
+    shape = shape_of(add)
+    add.bound = (max(shape) + 4) * EPSILON
+    return add(
+        "LpNormalization",
+        add("Round", floats(add, shape)),
+        axis=axis_of(add, shape),
+        p=add.pick(1, 2),
+    )
+
+
+def local_response(add):
+    """ONNX Runtime keeps a running sum, whose error grows with the channels."""
+    shape = shape_of(add, 4)
+    add.bound = 48 * EPSILON * FLOAT_LIMIT
+    return add(
+        "LRN", floats(add, shape), size=add.pick(1, 3, 5), alpha=0.02, beta=add.pick(None, 0.5)
+    )
 
 
 def small(add, shape, terms):
@@ -459,7 +543,8 @@ def conv_transpose(add):
         options["strides"] = list(map(min, strides, shape[2:]))
     shape = (image[1], shape[0] // groups, *shape[2:])
     bias = add.pick([], [small(add, shape[1] * groups, 0)])
-    return add("ConvTranspose", floats(add, image), small(add, shape, 16 * 9), *bias, **options)
+    weights = add.pick(small(add, shape, 16 * 27), add.weights(shape, 1)[0])
+    return add("ConvTranspose", floats(add, image), weights, *bias, **options)
 
 
 def matmul(add):
@@ -496,10 +581,13 @@ CASES = {
     **each_of(quantizing, "QuantizeLinear DequantizeLinear"),
     **each_of(unary, "Abs Ceil Clip Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish Identity"),
     **each_of(unary, "LeakyRelu Log Neg Reciprocal Relu Round Sigmoid Sin Softplus Sqrt Tanh"),
+    **each_of(unary, "IsInf IsNaN Mish Selu Sign Softsign Swish"),
     **each_of(binary, "Add And Div Equal Greater GreaterOrEqual Less LessOrEqual Max Min Mod"),
     **each_of(binary, "Mul Or PRelu Sub Xor"),
     **each_of(reduction, "ArgMax ArgMin GlobalAveragePool GlobalMaxPool"),
-    **each_of(reduction, "ReduceMax ReduceMean ReduceMin ReduceSum"),
+    **each_of(reduction, "ReduceMax ReduceMean ReduceMin"),
+    **each_of(reduction, " ".join(SUMS)),
+    **each_of(normalization, "GroupNormalization RMSNormalization"),
     **each_of(softmax, "LogSoftmax Softmax"),
     **each_of(normalization, "BatchNormalization InstanceNormalization LayerNormalization"),
     "AveragePool": average_pool,
@@ -507,12 +595,17 @@ CASES = {
     "Concat": concat,
     "Conv": conv,
     "ConvTranspose": conv_transpose,
+    "CumSum": cumulative_sum,
     "DepthToSpace": depth_to_space,
     "DynamicQuantizeLinear": dynamic_quantize,
     "Expand": expand,
     "Flatten": flatten,
     "Gather": gather,
+    "GatherElements": gather_elements,
+    "GatherND": gather_nd,
     "Gemm": gemm,
+    "LRN": local_response,
+    "LpNormalization": unit_length,
     "MatMul": matmul,
     "MaxPool": max_pool,
     "NhwcMaxPool": lambda add: add("NhwcMaxPool", add.input((2, 6, 7, 3)), kernel_shape=[2, 3]),
@@ -523,6 +616,7 @@ CASES = {
     "QLinearWhere": qlinear_where,
     "Reshape": reshape,
     "Resize": resize,
+    "ScatterND": scatter_nd,
     "Shape": sizes,
     "Slice": slice_,
     "SpaceToDepth": space_to_depth,
@@ -530,7 +624,9 @@ CASES = {
     "Squeeze": squeeze,
     "Table": table,
     "Tile": tile,
+    "TopK": top_k,
     "Transpose": transpose,
+    "Trilu": trilu,
     "Unsqueeze": unsqueeze,
     "Where": where,
 }

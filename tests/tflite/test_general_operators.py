@@ -7,7 +7,12 @@ from clquant import tflite
 from tests.support import assert_same, codes, simulated, tflite_cases
 from tests.support.tflite_builder import Op, Tensor, build, constant, delegated, run
 from tests.support.tflite_cases import integers, like, quantized
-from tests.support.tflite_checks import MATCHES, MODELS, assert_like_litert
+from tests.support.tflite_checks import (
+    MATCHES,
+    MODELS,
+    assert_like_litert,
+    assert_like_litert_on_random_inputs,
+)
 from tests.support.tflite_general_cases import MAKERS, draw, weights_for
 
 # The greatest error of a step that is not exact, as a share of its largest value or of 1.
@@ -61,6 +66,14 @@ def test_what_the_delegate_declines(random, name, dtype):
 @pytest.mark.parametrize("name", ["REDUCE_MAX", "REDUCE_MIN"])
 def test_extremes_of_bool_which_only_the_reference_has(random, name):
     check(random, MAKERS[name, "int8"](random, "bool"), "reference")
+
+
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_the_top_values_and_their_places(random, dtype, match):
+    x = quantized(random, (2, 300), dtype) if dtype == "int8" else Tensor((2, 300), dtype)
+    op = Op("TOPK_V2", [x, integers(20)], [like(x, (2, 20)), Tensor((2, 20), "int32")])
+    assert_like_litert_on_random_inputs(random, build(op), match)
 
 
 def test_codes_on_a_gpu(random):

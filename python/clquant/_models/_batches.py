@@ -11,7 +11,8 @@ import numpy as np
 
 from clquant._graph import Executable
 from clquant._models._graph import Tensor
-from clquant._models._program import Program, Programs
+from clquant._models._program import Program
+from clquant._models._programs import Programs
 from clquant._runtime._array import Array, empty, to_device
 from clquant._runtime._context import Context
 

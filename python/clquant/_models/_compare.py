@@ -166,11 +166,13 @@ def _diagnosis(
         if each in program.makers and each not in dumps
     ]
     places = {node.index, *(program.makers[x].index for x in step.reads if x in program.makers)}
+    floats = [each for each in program.graph.float_nodes if each.place in places]
     lines += [
         f"ONNX Runtime leaves {each.operator} {each.name!r} in float, since {each.reason}."
-        for each in program.graph.float_nodes
-        if each.place in places
+        for each in floats
     ]
+    if any(each.operator == "Conv" for each in floats):
+        lines.append("Its sums are those of one thread. Dump with intra_op_num_threads = 1.")
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')
     elif tensor.exact:

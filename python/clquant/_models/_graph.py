@@ -36,7 +36,7 @@ class Tensor:
         A constant's value, and None for any other tensor.
     exact : bool
         Whether it has the runtime's bits. It is False for the result of a float step whose last
-        bits may differ, and for all that follows from one.
+        bits may differ, for all that follows from one, and where only a call's inputs can tell.
 
     Examples
     --------

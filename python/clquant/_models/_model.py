@@ -18,7 +18,7 @@ from clquant._models._batches import checked, in_order
 from clquant._models._compare import Comparison
 from clquant._models._dialect import Stored, dialect_named
 from clquant._models._graph import FloatNode, Tensor
-from clquant._models._program import Programs
+from clquant._models._programs import Programs
 from clquant._models._runner import Runner, as_arrays
 from clquant._models._streams import Streams
 from clquant._runtime._array import Array

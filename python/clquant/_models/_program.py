@@ -24,12 +24,8 @@ from clquant._models._graph import Graph, Node, Tensor
 from clquant._models._steps import Step
 from clquant._runtime._array import Array, Spec
 
-Shapes: TypeAlias = tuple[tuple[int, ...], ...]
-Parameters: TypeAlias = tuple[bytes, ...]  # the values of the inputs that are parameters
 Problems: TypeAlias = dict[tuple[str, str], list[Node]]  # by the operator and the reason
 
-_KEPT_PROGRAMS = 8
-_NAMED_NODES = 4
 _MOST_SIZES = 8  # so few floats may be a shape on its way to a resize
 
 
@@ -102,43 +98,18 @@ def _worked_out(node: Node, step: Step) -> tuple[Tensor, ...]:
     )
 
 
-def _listed(nodes: Sequence[Node]) -> str:
-    """Numbers are short enough to give them all."""
-    shown = nodes[:_NAMED_NODES] if any(each.label for each in nodes) else nodes
-    names = ", ".join(repr(each.label or each.index) for each in shown)
-    rest = f" and {len(nodes) - len(shown)} more" * (len(nodes) > len(shown))
-    return f"operator{'s' * (len(nodes) > 1)} {names}{rest}"
-
-
-def _refusal(dialect: Dialect, source: str, problems: Problems) -> ValueError:
-    lines = [f"  {name} ({_listed(nodes)}): {reason}" for (name, reason), nodes in problems.items()]
-    advice = f"docs/guides/{dialect.name}.md lists the operators and types that are supported."
-    return ValueError("\n".join([f"{source} has operators that cannot be run:", *lines, advice]))
-
-
-def _is_pending(tensor: Tensor | None) -> bool:
+def is_pending(tensor: Tensor | None) -> bool:
     """It follows a node that was refused, or an input of which only a call can tell enough."""
     if tensor is None:
         return False
     return not tensor._is_sized or (tensor._is_parameter and tensor._known is None)
 
 
-def _given(inputs: Sequence[Tensor], shapes: Shapes, parameters: Parameters) -> list[Tensor]:
-    values = iter(parameters)
-
-    def given(tensor: Tensor, shape: tuple[int, ...]) -> Tensor:
-        if tensor._is_parameter:
-            value = np.frombuffer(next(values), tensor.dtype).reshape(shape)
-            tensor = replace(tensor, _folded=value)
-        return replace(tensor, shape=shape, _is_sized=True)
-
-    return list(map(given, inputs, shapes))
-
-
 class Program:
     """A graph for these inputs. `graph` has the shapes that follow from theirs.
 
-    If an input is pending, the program checks only the nodes that do not need it, and cannot run.
+    It cannot run if it has `problems`, or if an input is pending. It then checks only the nodes
+    that do not need that input.
     """
 
     def __init__(self, model: Stored, stored: Graph, inputs: Sequence[Tensor]) -> None:
@@ -151,26 +122,24 @@ class Program:
 
         for tensor in inputs:
             tensors[tensor.index] = tensor
-        problems: Problems = defaultdict(list)
+        self.problems: Problems = defaultdict(list)
         for original in stored.nodes:
             operands = tuple(each and tensors[each.index] for each in original.operands)
             node = replace(original, operands=operands, stored=original)
             node = replace(node, earlier=current(node.earlier))
-            if any(map(_is_pending, operands)) and not _lack(self.dialect, node):
+            if any(map(is_pending, operands)) and not _lack(self.dialect, node):
                 for tensor in node.outputs:
-                    tensors[tensor.index] = replace(tensor, _is_sized=False)
+                    tensors[tensor.index] = replace(tensor, _is_sized=False, exact=False)
                 continue
             try:
                 step = prepare(self.dialect, node, self.match)
                 node = replace(node, outputs=_worked_out(node, step))
             except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-                problems[node.name, str(error)].append(node)
+                self.problems[node.name, str(error)].append(node)
                 continue
             self.steps[node] = step
             for tensor in node.outputs:
                 tensors[tensor.index] = tensor
-        if problems:
-            raise _refusal(self.dialect, model.source, problems)
         is_whole = len(self.steps) == len(stored.nodes)
         self.graph = replace(
             stored,
@@ -269,47 +238,3 @@ class Program:
 def joined_shape(tensor: Tensor, count: int) -> tuple[int, ...]:
     each, *rest = tensor.shape or (1,)
     return (count * each, *rest)
-
-
-def _enlarged(tensor: Tensor, first: int) -> tuple[int, ...]:
-    """Its shape with other open sizes, from the `first` axis that does not run over a batch."""
-    sizes = enumerate(tensor.shape)
-    return tuple(
-        size + 1 if axis >= first and axis in tensor._dynamic_axes else size for axis, size in sizes
-    )
-
-
-class Programs:
-    """A model's programs: one for the sizes in its file, and those for the last few others."""
-
-    def __init__(self, model: Stored, graph: Graph | None = None) -> None:
-        dialect = dialect_named(model.dialect)
-        stored = graph or dialect.read(model)
-        self.graph, self.match, self.dialect = stored, model.match, dialect
-
-        @functools.lru_cache(_KEPT_PROGRAMS)
-        def for_shapes(shapes: Shapes, parameters: Parameters) -> Program:
-            return Program(model, stored, _given(stored.inputs, shapes, parameters))
-
-        self.for_shapes = for_shapes
-        if any(map(_is_pending, stored.inputs)):
-            self.graph = Program(model, stored, stored.inputs).graph
-            return
-        try:
-            self.graph = for_shapes(tuple(each.shape for each in stored.inputs), ()).graph
-        except ValueError as refusal:
-            lacks = any(_lack(dialect, node) for node in stored.nodes)
-            if lacks or not self._depends_on_open_sizes(refusal):
-                raise
-
-    def _depends_on_open_sizes(self, refusal: ValueError) -> bool:
-        """An open height of 1 may be too small for a filter. Then the call has the last word."""
-        inputs = self.graph.inputs
-        first = 0 if self.dialect.keeps_apart else 1
-        if not any(axis >= first for each in inputs for axis in each._dynamic_axes):
-            return False
-        try:
-            self.for_shapes(tuple(_enlarged(each, first) for each in inputs), ())
-        except ValueError as other:
-            return other.args != refusal.args
-        return True

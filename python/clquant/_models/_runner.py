@@ -15,7 +15,7 @@ from clquant._base._host import host_array
 from clquant._graph import Executable, Recording, context_for_host_arrays
 from clquant._models._batches import Batch, InParts, checked, is_as_graphs_take, separated
 from clquant._models._graph import Tensor
-from clquant._models._program import Programs
+from clquant._models._programs import Programs
 from clquant._runtime._array import Array
 from clquant._runtime._context import Context, current_context
 

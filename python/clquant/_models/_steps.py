@@ -11,6 +11,8 @@ reads well after the operator's name.
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +22,7 @@ from numpy.typing import NDArray
 from clquant._explain import Explanation
 from clquant._graph import Traced
 from clquant._models._graph import Tensor
+from clquant._ops.general import broadcast
 from clquant._runtime._array import Array
 
 
@@ -52,6 +55,15 @@ def axis_from_end(axis: int, rank: int) -> int:
     return batch_axis(axis, rank) - rank - 1
 
 
+def aligned(x: Any, ndim: int) -> Any:
+    """With new axes after the batch's, as broadcasting adds them."""
+    return x[(slice(None), *[None] * (ndim - x.ndim))]
+
+
+def along(axis: int, index: int | slice | None) -> tuple[Any, ...]:
+    return (*[slice(None)] * axis, index)
+
+
 def as_images(function: Callable[..., Array], joins: bool = True) -> Callable[..., Array]:
     """Gives a function of `[N, ...]` the batch's axis and the model's first as one, if it `joins`.
 
@@ -66,6 +78,13 @@ def as_images(function: Callable[..., Array], joins: bool = True) -> Callable[..
         return result.reshape(inputs, each, *result.shape[1:])
 
     return run if joins else function
+
+
+def tiled(x: Any, repeats: Sequence[int]) -> Any:
+    pairs = list(zip(repeats, x.shape[1:], strict=True))
+    spaced = x[(slice(None), *(None, slice(None)) * len(pairs))]
+    repeated = broadcast(spaced, (len(x), *itertools.chain(*pairs)))
+    return repeated.reshape(len(x), *map(math.prod, pairs))
 
 
 def constant_beside(x: Array, values: Any) -> Any:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from clquant._models._batches import checked, in_order
 from clquant._models._dialect import Stored, dialect_named
 from clquant._models._graph import Graph, Node, Tensor
-from clquant._models._program import Programs
+from clquant._models._programs import Programs
 from clquant._models._runner import Runner, as_arrays
 from clquant._runtime._call import one_or_all
 

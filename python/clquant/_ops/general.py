@@ -5,7 +5,7 @@ Each takes NumPy arrays or `Array`s with any strides, and can be traced.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,14 +61,17 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return elementwise("bit_or", chosen, others)
 
 
+def viewed(x: Any, function: Callable[[NDArray[Any]], Any]) -> Any:
+    """For a function that gives a view of a NumPy array, and reads none of its values."""
+    return x._viewed(function(x._geometry())) if isinstance(x, Array) else function(x)
+
+
 def broadcast(x: Any, shape: Sequence[int]) -> Any:
-    if isinstance(x, Array):
-        return x._viewed(np.broadcast_to(x._geometry(), shape))
-    return np.broadcast_to(x, shape)
+    return viewed(x, lambda values: np.broadcast_to(values, shape))
 
 
 def permuted(x: Any, axes: Sequence[int]) -> Any:
-    return x._viewed(x._geometry().transpose(axes)) if isinstance(x, Array) else x.transpose(axes)
+    return viewed(x, lambda values: values.transpose(axes))
 
 
 def _gathered(
@@ -127,6 +130,13 @@ def reduce(
     result = run_op("reduce", {"x": x, **options})
     kept = [1 if axis in reduced else size for axis, size in enumerate(x.shape)]
     return result.reshape(kept) if keepdims else result
+
+
+def top(x: Any, count: int, *, takes_least: bool = False) -> tuple[Any, Any]:
+    """The greatest values along the last axis in order, and their places. Of equal ones the first
+    goes ahead, and a NaN is greater than any number."""
+    places = run_op("top", {"x": x, "count": count, "takes_least": int(takes_least)})
+    return gather(x, places, -1, batch_axes=x.ndim - 1, unguarded=True), places
 
 
 class Samples(NamedTuple):

@@ -10,7 +10,10 @@ from clquant._models._graph import Node
 from clquant._models._steps import batch_axis
 from clquant.onnx._steps import listed
 
-_ALONG_AN_AXIS = ("LayerNormalization", "LogSoftmax", "QLinearSoftmax", "Softmax")
+_ALONG_AN_AXIS = (
+    *("LayerNormalization", "LpNormalization", "RMSNormalization"),
+    *("LogSoftmax", "QLinearSoftmax", "Softmax", "TopK"),
+)
 _TAKING_SIZES = ("Expand", "Reshape", "Resize")
 
 
@@ -24,6 +27,14 @@ def keeps_apart(node: Node) -> bool:
         return False  # it may follow from the batch's size
     if node.name in _ALONG_AN_AXIS:
         return not _works_along_first(node, -1)
+    if node.name in ("GatherND", "ScatterND"):
+        return bool(node.options.get("batch_dims"))
+    if node.name == "CumSum":
+        return batch_axis(node.integers(1)[0], len(node.input().shape)) > 1
+    if node.name == "Trilu":
+        return len(node.input().shape) > 2
+    if node.name == "GatherElements":
+        return not _works_along_first(node, 0) and all(x._known is None for x in node.inputs)
     if node.name == "Gather":
         return node.input().data is not None or not _works_along_first(node, 0)
     if node.name == "Slice":

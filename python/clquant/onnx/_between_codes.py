@@ -10,7 +10,7 @@ from clquant._models._graph import BYTES
 from clquant.nn._codes import Coding
 from clquant.onnx._draft import Call, Draft
 from clquant.onnx._fusion import MOVING
-from clquant.onnx._rewrites import pair_of
+from clquant.onnx._pairs import pair_of
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE
 
 # With scales within this factor of 1, no float step overflows, and no subnormal changes a code.

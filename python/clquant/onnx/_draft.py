@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from clquant.onnx._signatures import result_type
+from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE, result_type
 
 Sizes: TypeAlias = tuple[int | None, ...]  # None for a size that is open
 
@@ -83,9 +83,37 @@ class Draft:
         """Of every tensor that it has, or has had."""
         self.sizes: dict[str, Sizes] = {}
         """Those that the file declares."""
+        self.named: set[str] = set()
+        """The tensors among those whose open sizes all have names."""
         self.makers: dict[str, Call] = {}
         self._readers: defaultdict[str, tuple[Call, ...]] = defaultdict(tuple)
         self._calls: dict[Call, None] = {}
+
+    def declared_as(self, name: str) -> str:
+        """A quantizer stores the shapes of the tensors that it began with."""
+        while name not in self.sizes and (maker := self.maker(name, DEQUANTIZE, QUANTIZE)):
+            name = maker.input(0)
+        return name
+
+    def fixed_sizes(self, name: str) -> Sizes | None:
+        sizes = self.sizes.get(self.declared_as(name), (None,))
+        return None if None in sizes else sizes
+
+    def is_fixed(self, name: str) -> bool:
+        """Whether its shape is the same for all inputs, as far as the nodes ahead of it tell."""
+        names, seen = [name], {""}
+        while names:
+            name = names.pop()
+            reshape = self.maker(name, "Reshape")
+            is_given = reshape and np.all(self.constants.get(reshape.input(1), np.zeros(1)) > 0)
+            is_declared = None not in self.sizes.get(name, [None])
+            if name in seen or name in self.constants or is_given or is_declared:
+                continue
+            if name not in self.makers:
+                return False
+            seen.add(name)
+            names += self.makers[name].inputs
+        return True
 
     def calls(self, *operators: str) -> Iterator[Call]:
         """In order. It leaves out those that are added or removed meanwhile."""

@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from clquant._base import _dtypes
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step
+from clquant._models._steps import Step, aligned
 from clquant._ops import general
 from clquant.nn import _onnxruntime
-from clquant.onnx._layout import aligned, as_they_lie
+from clquant.onnx._layout import as_they_lie
 from clquant.onnx._steps import Prepare
 
 Apply: TypeAlias = Callable[..., Any]
@@ -68,6 +69,32 @@ def _elu(apply: Apply, options: Any, x: Any) -> Any:
     return apply("add", apply("maximum", x, zero), below)
 
 
+def _selu(apply: Apply, options: Any, x: Any) -> Any:
+    unscaled = _elu(apply, {"alpha": options.get("alpha", 1.67326319)}, x)
+    return apply("multiply", unscaled, _like(x, options.get("gamma", 1.05070102)))
+
+
+def _swish(apply: Apply, options: Any, x: Any) -> Any:
+    scaled = apply("multiply", x, _like(x, options.get("alpha", 1)))
+    return apply("multiply", x, apply("logistic", scaled))
+
+
+def _is_infinite(apply: Apply, options: Any, x: Any) -> Any:
+    ends = (
+        _like(x, end if options.get(name, 1) else math.nan)
+        for name, end in (("detect_negative", -math.inf), ("detect_positive", math.inf))
+    )
+    return apply("bit_or", *(apply("equal", x, end) for end in ends))
+
+
+def _sign(apply: Apply, options: Any, x: Any) -> Any:
+    """Two products take even the least float beyond 1."""
+    if x.dtype.kind == "f":
+        greatest = _like(x, float(np.finfo(x.dtype).max))
+        x = apply("add", apply("multiply", apply("multiply", x, greatest), greatest), _like(x, 0))
+    return _clip(apply, x, -(x.dtype.kind != "u"), 1)
+
+
 def _gelu(apply: Apply, options: Any, x: Any) -> Any:
     if options.get("approximate") == "tanh":
         square = apply("multiply", apply("multiply", x, x), _like(x, 0.044715))
@@ -83,6 +110,11 @@ def _softplus(apply: Apply, options: Any, x: Any) -> Any:
     return apply(
         "add", apply("maximum", x, _like(x, 0)), apply("log", apply("add", small, _like(x, 1)))
     )
+
+
+def _softsign(apply: Apply, options: Any, x: Any) -> Any:
+    one = _like(x, 1)
+    return apply("multiply", apply("divide", one, apply("add", apply("abs", x), one)), x)
 
 
 def _modulo(apply: Apply, options: Any, a: Any, b: Any) -> Any:
@@ -138,15 +170,22 @@ _FORMULAS: dict[str, Formula] = {
         apply, x, options.get("alpha", 0.2), options.get("beta", 0.5)
     ),
     "HardSwish": lambda apply, _, x: apply("multiply", x, _hard_sigmoid(apply, x, 1 / 6, 0.5)),
+    "IsInf": _is_infinite,
+    "IsNaN": lambda apply, _, x: apply("not_equal", x, x),
     "LeakyRelu": lambda apply, options, x: apply("prelu", x, _like(x, options.get("alpha", 0.01))),
     "Max": _of_many("maximum"),
     "Min": _of_many("minimum"),
+    "Mish": lambda apply, _, x: apply("multiply", x, apply("tanh", _softplus(apply, {}, x))),
     "Mod": _modulo,
     "Not": lambda apply, _, x: apply("equal", x, _like(x, 0)),
     "Reciprocal": lambda apply, _, x: apply("divide", _like(x, 1), x),
-    "Relu": lambda apply, _, x: apply("maximum", x, _like(x, 0)),
+    "Relu": lambda apply, _, x: apply("maximum", _like(x, 0), x),  # which keeps a -0
+    "Selu": _selu,
+    "Sign": _sign,
     "Softplus": _softplus,
+    "Softsign": _softsign,
     "Sum": _of_many("add"),
+    "Swish": _swish,
 }
 
 
@@ -160,9 +199,9 @@ def _step(
         return on_host(*(aligned(x, ndim) for x in operands))
 
     # ONNX Runtime widens halves, and keeps them wide from one node to the next.
-    is_half = (
-        any(each.dtype.name in ("float16", "bfloat16") for each in reads) and node.name != "Cast"
-    )
+    is_half = any(
+        each.dtype.name in ("float16", "bfloat16") for each in reads
+    ) and node.name not in ("Cast", "IsInf", "IsNaN")
     return Step(reads, as_they_lie(on_device), fold=fold, exact=exact and not is_half)
 
 
@@ -195,11 +234,10 @@ def _clip_step(node: Node, match: str) -> Step:
 
     def formula(apply: Apply, options: Any, x: Any, *bounds: Any) -> Any:
         given = iter(bounds)
+        limits = np.iinfo(x.dtype) if x.dtype.kind in "iu" else np.finfo(x.dtype)
         for place, name, function in ((1, "min", "maximum"), (2, "max", "minimum")):
-            if node.optional(place):
-                x = apply(function, x, next(given))
-            elif name in options:
-                x = apply(function, x, _like(x, options[name]))
+            bound = _like(x, options.get(name, getattr(limits, name)))
+            x = apply(function, next(given) if node.optional(place) else bound, x)
         return x
 
     return _by_formula(node, match, formula)
@@ -217,10 +255,32 @@ def _power(node: Node, match: str) -> Step:
     return _step(node, run, lambda x, y: x * x if squares else x**y, exact=squares)
 
 
+def _truncation(node: Node) -> Step:
+    """x86 turns a NaN, or a float that does not fit, into the least int32 or int64. A narrower
+    type takes its low bits. For uint32 the result depends on the compiler."""
+    dtype = node.output.dtype
+    wide: Any = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+    limits = np.iinfo(wide)
+
+    def run(x: Any) -> Any:
+        whole = general.convert(x, wide)
+        is_beyond = general.elementwise("equal", whole, wide.type(limits.max))
+        return general.elementwise("add", whole, general.convert(is_beyond, wide), dtype=dtype)
+
+    def fold(x: Any) -> Any:
+        floats = x.astype(np.float64)
+        return np.where(abs(floats) < -float(limits.min), floats, limits.min).astype(wide)
+
+    return _step(node, run, fold, exact=dtype != np.uint32)
+
+
 def _cast(node: Node, match: str) -> Step:
     dtype = node.output.dtype
     if node.output._narrow is not None or (dtype.itemsize == 1 and dtype.kind not in "biu"):
         raise ValueError("it gives a type of fewer bits than a byte, or a small float")
+
+    if node.input().dtype.name in _dtypes.FLOATS and dtype.kind in "iu":
+        return _truncation(node)
 
     def run(x: Any) -> Any:
         if dtype.kind == "b":

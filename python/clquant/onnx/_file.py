@@ -112,7 +112,10 @@ class _Reader:
             )
         for each in (*graph.value_info, *inputs):
             if each.type.tensor_type.HasField("shape"):
-                draft.sizes[_text(each.name)] = _sizes(each.type.tensor_type.shape)
+                shape = each.type.tensor_type.shape
+                draft.sizes[_text(each.name)] = _sizes(shape)
+                if all(size.dim_param or size.dim_value > 0 for size in shape.dim):
+                    draft.named.add(_text(each.name))
         unknown = {
             name for call in calls if call.operator not in OPERATORS for name in call.outputs
         }

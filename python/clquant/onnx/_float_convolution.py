@@ -35,7 +35,7 @@ class _Order(NamedTuple):
     run_length: int = 0  # if it fuses
 
 
-def _in_runs(depth: int, length: int, *, fuses: bool) -> _Order:
+def in_runs(depth: int, length: int, *, fuses: bool) -> _Order:
     terms = np.arange(depth)
     ends = np.where((terms + 1) % length, 0, _ENDS_RUN)
     ends[-1] = _ENDS_PART
@@ -45,7 +45,7 @@ def _in_runs(depth: int, length: int, *, fuses: bool) -> _Order:
 def _order(filters: int, pixels: int, depth: int) -> _Order:
     """For one group of one image."""
     if filters == 1:  # in fours, and the rest as a two and a one
-        order = _in_runs(depth, 4, fuses=False)
+        order = in_runs(depth, 4, fuses=False)
         if depth % 4 == 3:
             order.ends[-2] = _ENDS_RUN
         return order
@@ -58,7 +58,7 @@ def _order(filters: int, pixels: int, depth: int) -> _Order:
     width, length = 128, 128  # of a panel, which is deeper for few pixels
     while width > 16 and width // 2 >= pixels:
         width, length = width // 2, length * 2
-    return _in_runs(depth, length, fuses=True)
+    return in_runs(depth, length, fuses=True)
 
 
 def _offsets(counts: Iterable[int], steps: Iterable[int]) -> NDArray[Any]:

@@ -36,10 +36,23 @@ def _evaluated(
         return None
 
 
+def _is_needed_for_fusion(draft: Draft, call: Call) -> bool:
+    """A DequantizeLinear is, unless one step of one input takes its floats to codes again."""
+    readers = draft.readers(call.output)
+    return call.operator == DEQUANTIZE and not (
+        readers
+        and call.output not in draft.outputs
+        and all(
+            len(each.inputs) == len(each.outputs) == 1 and draft.only_reader(each.output, QUANTIZE)
+            for each in readers
+        )
+    )
+
+
 def fold_constants(draft: Draft, *, keeps_codes: bool) -> None:
     """Until fusion is over, weights must stay behind their DequantizeLinear."""
     for call in draft.calls():
-        if keeps_codes and call.operator == DEQUANTIZE:
+        if keeps_codes and _is_needed_for_fusion(draft, call):
             continue
         values, is_exact = _evaluated(draft, call, draft.constants) or ({}, False)
         if is_exact:

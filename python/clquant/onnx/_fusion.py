@@ -10,7 +10,8 @@ import numpy as np
 
 from clquant._models._graph import FloatNode
 from clquant.onnx._draft import Call, Draft
-from clquant.onnx._rewrites import pair_of
+from clquant.onnx._pairs import pair_of
+from clquant.onnx._shape_readers import lasting_readers
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE, QUANTIZED
 
 _BYTES = {"int8", "uint8"}
@@ -33,7 +34,7 @@ def _made_unsigned(draft: Draft) -> set[str]:
     found = set()
     for call in draft.calls(QUANTIZE):
         back = draft.only_reader(call.output, DEQUANTIZE)
-        if back and len(draft.readers(back.output)) + (back.output in draft.outputs) == 1:
+        if back and len(lasting_readers(draft, back.output)) + (back.output in draft.outputs) == 1:
             first, second = (draft.constants.get(each.input(2)) for each in (call, back))
             if first is not None and second is not None and first.size == second.size == 1:
                 is_alike = first.dtype == second.dtype == np.int8 and first.item() == second.item()
@@ -66,6 +67,15 @@ class _Fuser:
         return reader
 
     def _after_if_any(self, call: Call) -> list[Call]:
+        clamp = self._draft.only_reader(call.output, "Clip", "Relu")
+        if (
+            clamp
+            and len(self._draft.readers(clamp.output)) == 1
+            and clamp.output not in self._draft.outputs
+        ):
+            raise _DeclinedError(
+                f"a {clamp.operator} follows it that no QuantizeLinear makes needless"
+            )
         is_coded = any(each.operator == QUANTIZE for each in self._draft.readers(call.output))
         return [self._after(call.output)] if is_coded else []
 
@@ -199,8 +209,9 @@ _RULES: dict[str, Callable[[_Fuser, Call], None]] = {
 
 def _mark_plain_convolutions(draft: Draft) -> None:
     """ONNX Runtime sums in other orders with float weights, or with an Add to start from."""
-    for call in draft.calls("Conv"):
-        is_added = any(each.operator == "Add" for each in draft.readers(call.output))
+    for call in draft.calls("Conv", "ConvTranspose"):
+        readers = draft.readers(call.output)
+        is_added = call.operator == "Conv" and any(each.operator == "Add" for each in readers)
         if draft.maker(call.input(1), DEQUANTIZE) and not is_added:
             draft.swap(call, replace(call, attributes={**call.attributes, "is_plain": True}))
 

@@ -13,13 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from clquant._ops.general import permuted
+from clquant._models._steps import aligned
+from clquant._ops.general import permuted, viewed
 from clquant._runtime._array import Array
-
-
-def aligned(x: Any, ndim: int) -> Any:
-    """With new axes after the batch's, as broadcasting adds them."""
-    return x[(slice(None), *[None] * (ndim - x.ndim))]
 
 
 def _stored_size(x: Array) -> int:
@@ -70,6 +66,19 @@ def as_they_lie(function: Callable[..., Array]) -> Callable[..., Array]:
     def run(*operands: Array) -> Array:
         turned = Turned(operands)
         return turned.back(function(*turned.operands))
+
+    return run
+
+
+def along_the_last(function: Callable[..., Any], axis: int) -> Callable[..., Any]:
+    """Gives a function this axis of its operands as their last, and puts it back in its results."""
+
+    def swapped(x: Any) -> Any:
+        return viewed(x, lambda values: values.swapaxes(axis, -1))
+
+    def run(*operands: Array) -> Any:
+        results = function(*map(swapped, operands))
+        return list(map(swapped, results)) if isinstance(results, list) else swapped(results)
 
     return run
 

@@ -12,7 +12,7 @@ from clquant._models._model import Model, content_and_source, loaded
 from clquant.onnx import _data_files, _file, _operators
 from clquant.onnx._batches import keeps_apart
 from clquant.onnx._between_codes import put_on_codes
-from clquant.onnx._doubts import doubtful_tensors
+from clquant.onnx._doubts import after_unjoined_biases, doubtful_tensors, summed_in_blocks
 from clquant.onnx._draft import Draft
 from clquant.onnx._folding import fold_constants, make_tables
 from clquant.onnx._fusion import fuse
@@ -28,9 +28,11 @@ def _prepared(draft: Draft, match: str) -> Graph:
     # A session keeps the nodes that nothing reads, and they can stand in the way of fusion.
     outputs = draft.outputs
     draft.outputs += tuple(x.outputs[-1] for x in draft.calls() if not draft.is_read(x))
-    doubtful = doubtful_tensors(draft)
+    doubtful = doubtful_tensors(draft, allows_int8=match == ALLOWING_INT8)
     rewrite(draft)
+    doubtful |= after_unjoined_biases(draft)
     float_nodes = fuse(draft, allows_int8=match == ALLOWING_INT8)
+    doubtful |= summed_in_blocks(draft)
     draft.outputs = outputs
     float_products = draft.calls("Gemm", "MatMul")
     rounds_inputs = any(draft.maker(each.input(1), DEQUANTIZE) for each in float_products)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -11,17 +12,13 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step, batch_axis
+from clquant._models._steps import Step, aligned, along, batch_axis, tiled
 from clquant._ops import general
 from clquant._runtime._array import Array
-from clquant.onnx._layout import Turned, aligned
+from clquant.onnx._layout import Turned
 from clquant.onnx._steps import Prepare, known, listed, view
 
 _MOST_REPEATED = 1 << 26  # places along an axis that a Pad may work out on the host
-
-
-def _along(axis: int, index: int | slice | None) -> tuple[Any, ...]:
-    return (*[slice(None)] * axis, index)
 
 
 def _reshaped(node: Node, shape: Sequence[int]) -> Step:
@@ -103,7 +100,7 @@ def _split(node: Node, match: str) -> Step:
     if sum(sizes) != length or min(sizes) < 0:
         raise ValueError(f"it splits {length} into {sizes}")
     cuts = [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
-    return view(x, lambda values: [values[_along(axis, cut)] for cut in cuts])
+    return view(x, lambda values: [values[along(axis, cut)] for cut in cuts])
 
 
 def _concat(node: Node, match: str) -> Step:
@@ -128,34 +125,9 @@ def _expand(node: Node, match: str) -> Step:
 
 
 def _tile(node: Node, match: str) -> Step:
-    pairs = list(zip(node.integers(1), node.input().shape, strict=True))
-    widened = (slice(None), *(None, slice(None)) * len(pairs))
-    shape = [times * size for times, size in pairs]
-
-    def run(x: Any) -> Any:
-        return general.broadcast(x[widened], (len(x), *itertools.chain(*pairs))).reshape(
-            len(x), *shape
-        )
-
-    return Step([node.input()], run, fold=run if math.prod(shape) <= _MOST_REPEATED else None)
-
-
-def _gather(node: Node, match: str) -> Step:
-    x, indexes = node.input(), node.input(1)
-    require_types([indexes], "int32", "int64")
-    axis = batch_axis(node.options.get("axis", 0), len(x.shape))
-    places = indexes._known
-    if places is not None and not places.ndim:
-        return view(x, lambda values: values[_along(axis, int(places))])
-    return Step(
-        [x, indexes],
-        lambda values, at: (
-            general.gather(values, at, axis, batch_axes=1, from_end=True)
-            if places is None
-            else general.gather(values, places, axis, from_end=True)
-        ),
-        fold=lambda values, at: values.take(at[0], axis),
-    )
+    x, repeats = node.input(), node.integers(1)
+    run = functools.partial(tiled, repeats=repeats)
+    return Step([x], run, fold=run if math.prod((*x.shape, *repeats)) <= _MOST_REPEATED else None)
 
 
 def taken(x: Array, indexes: dict[int, Any]) -> Array:
@@ -235,7 +207,6 @@ OPERATORS: dict[str, Prepare] = {
     "DepthToSpace": _depth_to_space,
     "Expand": _expand,
     "Flatten": _flatten,
-    "Gather": _gather,
     "Identity": lambda node, match: view(node.input(), lambda x: x),
     "Pad": _pad,
     "Reshape": _reshape,

@@ -14,7 +14,9 @@ from clquant.onnx import (
     _fitted_sums,
     _float_convolution,
     _float_products,
+    _indexing,
     _movement,
+    _normalizations,
     _pools,
     _products,
     _qlinear,
@@ -23,6 +25,7 @@ from clquant.onnx import (
     _resize,
     _settled_convolution,
     _sizes,
+    _transposed_convolution,
 )
 from clquant.onnx._steps import EXACT, Prepare
 
@@ -32,6 +35,7 @@ OPERATORS: dict[str, Prepare] = {
     for family in (
         *(_elementwise, _float_convolution, _float_products, _movement, _pools, _products),
         *(_fitted_sums, _qlinear, _quantizing, _reductions, _resize, _settled_convolution, _sizes),
+        *(_indexing, _normalizations, _transposed_convolution),
     )
     for name, function in family.OPERATORS.items()
 }

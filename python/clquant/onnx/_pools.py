@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from clquant import nn
 from clquant._base import _dtypes
@@ -24,6 +23,7 @@ from clquant.onnx._windows import (
     in_a_plane,
     is_channels_last,
     placement,
+    taps,
     windows,
 )
 
@@ -32,13 +32,7 @@ _LONGEST_AXIS = 1 << 24
 
 def _reduced(function: str, x: Array, found: Sequence[Window], value: float) -> Any:
     """Of each window of `[batch, N, C, ...]`, padded with this value."""
-    widths = [(0, 0)] * 3 + [(each.before, each.after + each.overhang) for each in found]
-    padded = nn.pad(x, widths, value) if np.any(widths) else x
-    spans = tuple(each.span for each in found)
-    every: Any = sliding_window_view(padded._geometry(), spans, tuple(range(3, x.ndim)))
-    steps = [each.stride for each in found] + [each.dilation for each in found]
-    taps = padded._viewed(every[(..., *(slice(None, None, step) for step in steps))])
-    return general.reduce(function, taps, range(x.ndim, taps.ndim))
+    return general.reduce(function, taps(x, found, 3, value), range(x.ndim, x.ndim + len(found)))
 
 
 def _max_pool(node: Node, match: str) -> Step:
@@ -70,9 +64,9 @@ def _taps_counted(window: Window, length: int, counts_padding: bool) -> Any:
     return (last - first).astype(np.float32)
 
 
-def _average_pool(node: Node, match: str) -> Step:
-    x, found = node.input(), windows(node)
-    require_types([x], "float32")
+def averaging(node: Node) -> Callable[[Array], Array]:
+    """Of floats that have their channels first."""
+    found = windows(node)
     counts_padding = bool(node.options.get("count_include_pad"))
     axes = zip(found, image_sizes(node), strict=True)
     counts = np.ix_(*(_taps_counted(each, length, counts_padding) for each, length in axes))
@@ -84,8 +78,14 @@ def _average_pool(node: Node, match: str) -> Step:
         )
         return general.elementwise("divide", _reduced("sum", values, found, 0), divisors)
 
+    return run
+
+
+def _average_pool(node: Node, match: str) -> Step:
+    x = node.input()
+    require_types([x], "float32")
     # With channels that fill its blocks on every x86 processor, ONNX Runtime adds in this order.
-    return Step([x], run, exact=len(x.shape) == 4 and x.shape[1] % 16 == 0)
+    return Step([x], averaging(node), exact=len(x.shape) == 4 and x.shape[1] % 16 == 0)
 
 
 def _global_average_pool(node: Node, match: str) -> Step:

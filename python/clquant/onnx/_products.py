@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,14 +11,14 @@ from numpy.typing import NDArray
 
 from clquant._explain import Explanation, explain
 from clquant._models._graph import BYTES, Node, Tensor, require_types
-from clquant._models._steps import Step
+from clquant._models._steps import Step, aligned
 from clquant._ops import general
 from clquant._ops.accumulator import SATURATING_PAIRS, Accumulator
-from clquant._ops.conv import conv2d
 from clquant._ops.epilogue import Dequantize, Requantize, requantize
 from clquant._ops.matmul import matmul
 from clquant._runtime._array import Array
-from clquant.onnx._layout import aligned, channels_last
+from clquant.onnx._layout import channels_last
+from clquant.onnx._planes import Planes
 from clquant.onnx._steps import (
     SATURATING,
     Prepare,
@@ -28,7 +29,7 @@ from clquant.onnx._steps import (
     one_at_a_time,
     scales,
 )
-from clquant.onnx._windows import in_a_plane, is_channels_last, placement, windows
+from clquant.onnx._windows import is_channels_last
 
 WRAPPING = Accumulator(32, "wrap")  # as ONNX Runtime's int32 does
 
@@ -154,22 +155,6 @@ class _Product:
         return explain(acc, observed.reshape(acc.shape), all_scales, y.zero_point, **operands)
 
 
-def filters_of(node: Node, weights: NDArray[Any]) -> tuple[NDArray[Any], dict[str, Any]]:
-    """A convolution's filters and its geometry, as `conv2d` takes them."""
-    if weights.ndim != len(node.input().shape) or not weights.size:
-        raise ValueError(
-            f"its weights have shape {weights.shape} and its input {node.input().shape}"
-        )
-    plane = in_a_plane(windows(node, weights.shape[2:]))
-    filters = np.moveaxis(weights if weights.ndim == 4 else weights[:, :, None], 1, -1)
-    dilation = tuple(each.dilation for each in plane)
-    return filters, {
-        **placement(plane),
-        "dilation": dilation,
-        "groups": node.options.get("group", 1),
-    }
-
-
 def _convolution(node: Node, match: str) -> Step:
     product = _Product(node, match)
     if product.weights is None:
@@ -177,31 +162,18 @@ def _convolution(node: Node, match: str) -> Step:
     weights, w_zero_point = product.weights, product.w_zero_point
     if weights.dtype == np.uint8 and np.all(w_zero_point == 128):  # the fast kernels need 0
         weights, w_zero_point = (weights ^ 128).view(np.int8), 0
-    filters, options = filters_of(node, weights)
-    options.update(w_zero_point=w_zero_point, bias=product.bias)
-    stage, is_last = product.stage(), is_channels_last(node)
+    planes, stage, is_last = Planes(node, weights), product.stage(), is_channels_last(node)
+    convolved = partial(planes.convolved, w_zero_point=w_zero_point, bias=product.bias)
 
     def run(zero_point: Any, x: Array) -> Any:
-        def convolve(images: Array) -> Array:
+        def convolve(images: Array) -> Any:
             codes, zero = product.codes(images, zero_point)
-            result: Array = conv2d(
-                codes,
-                filters,
-                x_zero_point=zero,
-                output=stage,
-                accumulator=product.accumulator,
-                **options,
-            )
-            return result
+            return convolved(codes, zero, output=stage, accumulator=product.accumulator)
 
         return channels_last(convolve, is_last)(x)
 
     def explainer(x: NDArray[Any], observed: NDArray[Any]) -> Explanation:
-        def sums(images: NDArray[Any]) -> Any:
-            return conv2d(
-                images, filters, x_zero_point=product.x_zero_point, accumulator=WRAPPING, **options
-            )
-
+        sums = partial(convolved, x_zero_point=product.x_zero_point, accumulator=WRAPPING)
         pair = channels_last(sums, is_last)(x), observed
         acc, theirs = (each if is_last else np.moveaxis(each, 2, -1) for each in pair)
         return product.explained(acc.reshape(-1, *acc.shape[2:]), theirs)

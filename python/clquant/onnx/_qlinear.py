@@ -11,17 +11,32 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step, batch_axis
+from clquant._models._steps import Step, aligned, batch_axis
 from clquant._ops import general
 from clquant._ops.epilogue import Activation
+from clquant._ops.quantize import dequantize, quantize
 from clquant._runtime._array import Array
 from clquant.nn._binary import ordered_add
 from clquant.nn._codes import Coding
 from clquant.nn._onnxruntime import swaps_addends
 from clquant.onnx import _signatures
-from clquant.onnx._layout import Turned, aligned, as_they_lie, channels_last
+from clquant.onnx._layout import (
+    Turned,
+    as_they_lie,
+    channels_last,
+    with_channels_first,
+    with_channels_last,
+)
+from clquant.onnx._pools import averaging
 from clquant.onnx._steps import EXACT, Prepare, as_unsigned, coding, flipped, is_made_unsigned
-from clquant.onnx._windows import image_sizes, in_a_plane, is_channels_last, placement, windows
+from clquant.onnx._windows import (
+    Window,
+    image_sizes,
+    in_a_plane,
+    is_channels_last,
+    placement,
+    windows,
+)
 
 # From a node, and the codings of its operands and then of its result, to the function of the codes.
 Arithmetic = Callable[[Node, Sequence[Coding]], Callable[..., Array]]
@@ -36,6 +51,14 @@ def _keywords(codings: Sequence[Coding], *roles: str) -> dict[str, Any]:
     }
 
 
+def _may_overflow(node: Node, codings: Sequence[Coding]) -> bool:
+    """These convert to int32 before they clamp, and so turn a huge result into the least code."""
+    *spans, out = (256 * float(each.scale) for each in codings)
+    largest = math.prod(spans) if node.name == "QLinearMul" else sum(spans)
+    converts = node.name in ("QLinearAdd", "QLinearAveragePool", "QLinearMul")
+    return converts and largest >= 2**23 * out
+
+
 def _step(
     arithmetic: Arithmetic, node: Node, match: str, *, rounds_with_zero_point: bool = False
 ) -> Step:
@@ -47,10 +70,11 @@ def _step(
     codings = [coding(node, tensor, each.scale) for tensor, each in tensors]
     if node.name == "QLinearWhere":
         operands.insert(0, node.input())
+    exact = not _may_overflow(node, codings)
     if not rounds_with_zero_point or not is_made_unsigned(node, 0):
-        return Step(operands, arithmetic(node, codings))
+        return Step(operands, arithmetic(node, codings), exact=exact)
     function, flip = arithmetic(node, list(map(as_unsigned, codings))), as_they_lie(flipped)
-    return Step(operands, lambda *codes: flip(function(*map(flip, codes))))
+    return Step(operands, lambda *codes: flip(function(*map(flip, codes))), exact=exact)
 
 
 def _add(node: Node, codings: Sequence[Coding]) -> Callable[..., Array]:
@@ -112,10 +136,35 @@ def _global_average(node: Node, codings: Sequence[Coding]) -> Callable[..., Arra
     return run
 
 
+def _average_of_volumes(node: Node, codings: Sequence[Coding]) -> Callable[..., Array]:
+    """By the float steps of `nn.average_pool2d`."""
+    if windows(node) == [
+        Window(*each)
+        for each in zip(image_sizes(node), node.options.get("strides") or [1] * 3, strict=True)
+    ]:
+        return _global_average(node, codings)
+    (x, out), average, is_last = codings, averaging(node), is_channels_last(node)
+
+    def run(codes: Array) -> Any:
+        means = average(
+            dequantize(with_channels_first(codes) if is_last else codes, x.scale, x.zero_point)
+        )
+        steps = general.elementwise("divide", means, out.scale)
+        result = quantize(
+            general.elementwise("add", steps, np.float32(out.zero_point)), 1.0, dtype=out.dtype
+        )
+        return with_channels_last(result) if is_last else result
+
+    return run
+
+
 def _average(node: Node, codings: Sequence[Coding]) -> Callable[..., Array]:
-    plane = in_a_plane(windows(node))
-    if any(each.dilation != 1 for each in plane):
+    found = windows(node)
+    if any(each.dilation != 1 for each in found):
         raise ValueError("it has dilations, which ONNX Runtime's quantized form does not take")
+    if len(found) == 3:
+        return _average_of_volumes(node, codings)
+    plane = in_a_plane(found)
     pool = partial(
         nn.average_pool2d,
         size=tuple(each.size for each in plane),

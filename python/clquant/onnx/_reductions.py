@@ -1,4 +1,4 @@
-"""Many values to one, and the normalizations of floats that are made of such."""
+"""Many values to one."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from clquant import nn
 from clquant._models._graph import Node, require_types
 from clquant._models._steps import Step, batch_axis
 from clquant._ops.general import elementwise, reduce
 from clquant._runtime._array import Array
-from clquant.onnx._layout import Turned, aligned
-from clquant.onnx._qlinear import along_softmax_axis
+from clquant.onnx._layout import Turned, along_the_last
 from clquant.onnx._steps import Prepare, listed, view
 from clquant.onnx._windows import image_sizes
 
@@ -31,7 +31,7 @@ _FUNCTIONS = {
 _IN_NUMPY = {"maximum": np.max, "minimum": np.min, "product": np.prod, "sum": np.sum}
 
 
-def _mean(x: Array, axes: Sequence[int]) -> Any:
+def mean(x: Array, axes: Sequence[int]) -> Any:
     count = np.asarray(math.prod(x.shape[axis] for axis in axes), x.dtype)
     return elementwise("divide", reduce("sum", x, axes, keepdims=True), count)
 
@@ -45,6 +45,19 @@ def _reduced_axes(node: Node) -> list[int]:
         return [batch_axis(node.options.get("axis", 0), rank)]
     every = () if node.options.get("noop_with_empty_axes") else range(rank)
     return sorted({batch_axis(axis, rank) for axis in listed(node, 1, "axes") or every})
+
+
+def norm(name: str, x: Array, axes: Sequence[int], *, keepdims: bool = True) -> Any:
+    """`name` is that of the reduction."""
+    terms = elementwise("abs", x) if name == "ReduceL1" else elementwise("multiply", x, x)
+    total = reduce("sum", terms, axes, keepdims=keepdims)
+    return elementwise("sqrt", total) if name == "ReduceL2" else total
+
+
+def _norm(node: Node, match: str) -> Step:
+    require_types([node.input()], "float32")
+    axes, keeps = _reduced_axes(node), bool(node.options.get("keepdims", 1))
+    return Step([node.input()], lambda x: norm(node.name, x, axes, keepdims=keeps), exact=False)
 
 
 def _reduction(node: Node, match: str) -> Step:
@@ -62,7 +75,7 @@ def _reduction(node: Node, match: str) -> Step:
         turned = Turned([values], changes_first=1 in axes)
         [operand], places = turned.operands, list(map(turned.axis, axes))
         if function == "mean":
-            result = _mean(operand, places)
+            result = mean(operand, places)
         else:
             result = reduce(function, operand, places, keepdims=True, dtype=node.output.dtype)
         if from_last:
@@ -75,43 +88,27 @@ def _reduction(node: Node, match: str) -> Step:
     return Step([x], run, fold=fold, exact=is_exact)
 
 
-def _softmax(node: Node, match: str) -> Step:
-    require_types([node.input()], "float32")
+def _cumulative_sum(node: Node, match: str) -> Step:
+    """Each pass doubles the number of terms that every sum has."""
+    x, [named] = node.input(), node.integers(1)
+    axis, step = batch_axis(named, len(x.shape)), -1 if node.options.get("reverse") else 1
+    length = x.shape[axis - 1]
 
-    def of_rows(x: Array) -> Any:
-        shifted = elementwise("subtract", x, reduce("maximum", x, [1], keepdims=True))
-        powers = elementwise("exp", shifted)
-        total = reduce("sum", powers, [1], keepdims=True)
-        if node.name == "LogSoftmax":
-            return elementwise("subtract", shifted, elementwise("log", total))
-        return elementwise("divide", powers, total)
+    def delayed(rows: Array, by: int) -> Any:
+        return nn.pad(rows[..., : length - by], [(0, 0)] * len(x.shape) + [(by, 0)])
 
-    return Step([node.input()], along_softmax_axis(node, of_rows), exact=False)
+    def of_rows(rows: Array) -> Any:
+        sums = rows[..., ::step]
+        sums = delayed(sums, 1) if node.options.get("exclusive") and length else sums
+        for power in range(max(length - 1, 0).bit_length()):
+            sums = elementwise("add", sums, delayed(sums, 1 << power))
+        return sums[..., ::step]
 
-
-def _normalization(node: Node, match: str) -> Step:
-    reads, rank = [each for each in node.operands if each], len(node.input().shape)
-    require_types(reads, "float32")
-    if len(node.outputs) > 1 or node.options.get("training_mode"):
-        raise ValueError("it is in training, or gives its statistics too")
-    is_layer = node.name == "LayerNormalization"
-    axes = range(batch_axis(node.options.get("axis", -1), rank) if is_layer else 3, rank + 1)
-    epsilon = np.float32(node.options.get("epsilon", 1e-5))
-
-    def run(x: Array, *parameters: Array) -> Any:
-        spread = () if is_layer else [None] * (rank - 2)
-        scale, *rest = (aligned(each[(..., *spread)], x.ndim) for each in parameters)
-        centred = elementwise("subtract", x, rest[1] if rest[1:] else _mean(x, axes))
-        variance = rest[2] if rest[1:] else _mean(elementwise("multiply", centred, centred), axes)
-        deviation = elementwise("sqrt", elementwise("add", variance, epsilon))
-        scaled = elementwise("multiply", elementwise("divide", centred, deviation), scale)
-        return elementwise("add", scaled, rest[0]) if rest else scaled
-
-    return Step(reads, run, exact=False)
+    return Step([x], along_the_last(of_rows, axis), exact=x.dtype.kind in "iu")
 
 
 OPERATORS: dict[str, Prepare] = {
     **dict.fromkeys(_FUNCTIONS, _reduction),
-    **{f"{each}Normalization": _normalization for each in ("Batch", "Instance", "Layer")},
-    **dict.fromkeys(("LogSoftmax", "Softmax"), _softmax),
+    **dict.fromkeys(("ReduceL1", "ReduceL2", "ReduceSumSquare"), _norm),
+    "CumSum": _cumulative_sum,
 }

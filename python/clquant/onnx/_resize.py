@@ -1,5 +1,4 @@
-"""Resize, by the nearest pixel or between the nearest four. Coordinates are float32, as in ONNX
-Runtime."""
+"""Resize. Coordinates and weights are float32, as in ONNX Runtime."""
 
 from __future__ import annotations
 
@@ -101,15 +100,55 @@ def _samples(node: Node, axis: _Axis) -> general.Samples:
     return general.Samples(low, high, np.where(low == high, _F(0.5), places - low))
 
 
-def _linear(node: Node, axes: dict[int, _Axis]) -> Step:
+def _plane(node: Node, axes: dict[int, _Axis]) -> dict[int, _Axis]:
+    """The height and the width, of an image with its channels first or last."""
     x = node.input()
-    require_types([x], "float32", *BYTES)
     first = 2 if 2 in axes else 3
     if len(x.shape) != 4 or not axes.keys() <= {first, first + 1}:
         raise ValueError("it interpolates along other axes than an image's height and width")
-    order = (0, 1, first, first + 1, 2 if first == 3 else 4)
-    kept = {at: _Axis(x.shape[at - 1], x.shape[at - 1], _F(1)) for at in order[2:4]}
-    rows, columns = (_samples(node, axes.get(at, kept[at])) for at in kept)
+    sizes = {at: x.shape[at - 1] for at in (first, first + 1)}
+    return {at: axes.get(at, _Axis(size, size, _F(1))) for at, size in sizes.items()}
+
+
+def _cubic_taps(node: Node, axis: _Axis) -> tuple[Any, Any]:
+    """Four pixels for each place, and their weights."""
+    places, a = _sources(node, axis), _F(node.options.get("cubic_coeff_a", -0.75))
+    low = np.floor(places)
+    ahead = places - low
+    far, near = np.stack([ahead + 1, 2 - ahead]), np.stack([ahead, 1 - ahead])
+    outer = ((a * far - _F(5) * a) * far + _F(8) * a) * far - _F(4) * a
+    inner = ((a + _F(2)) * near - (a + _F(3))) * near * near + 1
+    pixels = low.astype(np.int64)[:, None] + np.arange(-1, 3)
+    weights = np.stack([outer[0], *inner, outer[1]], axis=1)
+    if node.options.get("exclude_outside"):
+        weights = np.where((pixels >= 0) & (pixels < axis.before), weights, _F(0))
+        weights /= weights.sum(1, keepdims=True)
+    return np.clip(pixels, 0, axis.before - 1), weights
+
+
+def _cubic(node: Node, axes: dict[int, _Axis]) -> Step:
+    require_types([node.input()], "float32")
+    passes = [(at, *_cubic_taps(node, axis)) for at, axis in reversed(_plane(node, axes).items())]
+
+    def run(values: Array) -> Any:
+        for at, pixels, weights in passes:
+            spread = weights[(..., *[None] * (values.ndim - 1 - at))]
+            terms = general.elementwise("multiply", general.gather(values, pixels, at), spread)
+            values = general.reduce("sum", terms, [at + 1])
+        return values
+
+    return Step([node.input()], run, exact=_cubic_is_exact(node))
+
+
+def _cubic_is_exact(node: Node) -> bool:
+    return not node.options.get("exclude_outside")
+
+
+def _linear(node: Node, axes: dict[int, _Axis]) -> Step:
+    x, plane = node.input(), _plane(node, axes)
+    require_types([x], "float32", *BYTES)
+    order = (0, 1, *plane, *{2, 3, 4} - plane.keys())
+    rows, columns = (_samples(node, axis) for axis in plane.values())
 
     def run(values: Array) -> Any:
         turned = general.convert(general.permuted(values, order), _F)
@@ -122,15 +161,17 @@ def _linear(node: Node, axes: dict[int, _Axis]) -> Step:
 
 
 def _resize(node: Node, match: str) -> Step:
-    mode = _setting(node, "mode", "nearest", ("nearest", "linear"))
+    mode = _setting(node, "mode", "nearest", ("nearest", "linear", "cubic"))
     _setting(node, "keep_aspect_ratio_policy", "stretch", ["stretch"])
     if node.options.get("antialias"):
         raise ValueError("it has antialias=1, which is not implemented")
     axes = _axes(node)
-    if mode == "linear" and axes:
-        return _linear(node, axes)
+    if mode != "nearest" and axes:
+        return (_linear if mode == "linear" else _cubic)(node, axes)
     indexes = {place: _nearest(node, axis) for place, axis in axes.items()}
-    return Step([node.input()], lambda x: taken(x, indexes))
+    # Open sizes may happen to be the same at load, and what it says must hold for others too.
+    is_exact = mode == "nearest" or (node.input().dtype == _F and _cubic_is_exact(node))
+    return Step([node.input()], lambda x: taken(x, indexes), exact=is_exact)
 
 
 OPERATORS: dict[str, Prepare] = {"Resize": _resize}

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from clquant._base import _dtypes
 from clquant._models._graph import Node
 from clquant._models._steps import Step
-from clquant._ops.conv import conv2d
 from clquant._ops.epilogue import Requantize
 from clquant._ops.quantize import dequantize
 from clquant._runtime._array import Array
@@ -24,7 +23,8 @@ from clquant._runtime._call import run_op
 from clquant.nn._codes import Coding
 from clquant.onnx._float_convolution import FloatConvolution, bias_of
 from clquant.onnx._layout import as_they_lie, channels_last, with_channels_last
-from clquant.onnx._products import WRAPPING, filters_of
+from clquant.onnx._planes import Planes
+from clquant.onnx._products import WRAPPING
 from clquant.onnx._quantizing import quantized
 from clquant.onnx._steps import Prepare, coding, known, scales
 
@@ -69,7 +69,6 @@ def _estimator(
 ) -> Callable[[Array], Array]:
     """An estimate's upper byte is its code as int8, so the ties are the multiples of 256. Those
     beyond the codes stay half a code from any tie."""
-    filters, geometry = filters_of(node, weights.codes)
     low, high = _dtypes.limits("int16")
     stage = Requantize(
         np.maximum(factors, np.finfo(np.float32).tiny).astype(np.float32),
@@ -79,10 +78,9 @@ def _estimator(
         clamp=(low + _UNITS // 2, high + 1 - _UNITS // 2),
     )
     zero_points = weights.zero_points if weights.zero_points.any() else 0
-    geometry.update(x_zero_point=x.zero_point, w_zero_point=zero_points, accumulator=WRAPPING)
-    return channels_last(
-        lambda images: conv2d(images, filters, bias=bias, output=stage, **geometry)
-    )
+    planes = Planes(node, weights.codes)
+    options = {"w_zero_point": zero_points, "bias": bias, "output": stage, "accumulator": WRAPPING}
+    return channels_last(lambda images: planes.convolved(images, x.zero_point, **options))
 
 
 def _settled(

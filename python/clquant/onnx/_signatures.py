@@ -44,7 +44,9 @@ QUANTIZED = frozenset(
 _PARAMETERS: dict[str, Sequence[int]] = {
     **dict.fromkeys(("Conv", "ConvTranspose"), (1, 2)),
     **dict.fromkeys(("Expand", "Reshape", "Split", "Squeeze", "Tile", "Unsqueeze"), (1,)),
-    **dict.fromkeys(("ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"), (1,)),
+    **dict.fromkeys(("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"), (1,)),
+    **dict.fromkeys(("ReduceL1", "ReduceL2", "ReduceSumSquare"), (1,)),
+    **dict.fromkeys(("CumSum", "ScatterND", "TopK", "Trilu"), (1,)),
     **dict.fromkeys(("Pad", "Resize"), (1, 2, 3)),
     "ConstantOfShape": (0,),
     "ConvInteger": (1, 2, 3),
@@ -57,6 +59,7 @@ _PARAMETERS: dict[str, Sequence[int]] = {
 }
 
 _TYPED_LIKE = {
+    "CastLike": 1,
     "QLinearConcat": 1,
     "QLinearConv": 7,
     "QLinearMatMul": 7,
@@ -67,6 +70,7 @@ _FIXED_TYPES: dict[str, Sequence[str]] = {
     **dict.fromkeys(("ArgMax", "ArgMin", "Shape", "Size"), ("int64",)),
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), ("int32",)),
     **dict.fromkeys(("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"), ("bool",)),
+    **dict.fromkeys(("IsInf", "IsNaN"), ("bool",)),
     "DynamicQuantizeLinear": ("uint8", "float32", "uint8"),
     "MatMulIntegerToFloat": ("float32",),
 }
@@ -90,6 +94,8 @@ def result_type(
     """`inputs` has the types of those that are present."""
     if operator in _FIXED_TYPES:
         return np.dtype(_FIXED_TYPES[operator][place])
+    if (operator, place) == ("TopK", 1):
+        return np.dtype(np.int64)
     named: np.dtype[Any] | None = attributes.get("to" if operator == "Cast" else "output_dtype")
     if named is not None:
         return named

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from clquant import nn
 from clquant._models._graph import Node
+from clquant._ops.general import viewed
 
 
 class Window(NamedTuple):
@@ -71,6 +76,20 @@ def windows(node: Node, sizes: Sequence[int] | None = None) -> list[Window]:
     pads = for_each_axis(node, "pads", 2 * count, 0)
     given = map(Window, stated, strides, dilations, pads[:count], pads[count:])
     return [_padded(node, window, length) for window, length in zip(given, lengths, strict=True)]
+
+
+def taps(x: Any, found: Sequence[Window], first_axis: int, padding: float) -> Any:
+    """A view of the padded values, with new axes at the end that run over each window."""
+    axes = tuple(range(first_axis, first_axis + len(found)))
+    sides = dict(
+        zip(axes, ((each.before, each.after + each.overhang) for each in found), strict=True)
+    )
+    widths = [sides.get(axis, (0, 0)) for axis in range(x.ndim)]
+    strides = dict(zip(axes, (each.stride for each in found), strict=True))
+    steps = [strides.get(axis) for axis in range(x.ndim)] + [each.dilation for each in found]
+    spans, index = tuple(each.span for each in found), tuple(slice(None, None, by) for by in steps)
+    padded = nn.pad(x, widths, padding) if np.any(widths) else x
+    return viewed(padded, lambda values: sliding_window_view(values, spans, axes)[index])
 
 
 def in_a_plane(found: Sequence[Window]) -> Sequence[Window]:

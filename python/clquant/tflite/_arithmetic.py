@@ -11,7 +11,7 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import BYTES, Node, require_types
-from clquant._models._steps import Step, as_images, axis_from_end
+from clquant._models._steps import Step, aligned, as_images, axis_from_end
 from clquant._ops.epilogue import Activation
 from clquant._ops.general import convert
 from clquant._runtime._array import Array
@@ -123,10 +123,7 @@ def _binary(function: Callable[..., Any], node: Node, kernels: Kernels) -> Step:
     joins = firsts == {1} or (len(firsts) == 1 and a._known is None and b._known is None)
     combine = as_images(_combining(function, node, kernels), joins and rank > 0)
 
-    def aligned(x: Array) -> Array:
-        return x[(slice(None), *[None] * (rank + 1 - x.ndim))]
-
-    return Step([a, b], lambda *pair: combine(*map(aligned, pair)))
+    return Step([a, b], lambda *pair: combine(*(aligned(x, rank + 1) for x in pair)))
 
 
 def _activation(node: Node, kernels: Kernels) -> Step:

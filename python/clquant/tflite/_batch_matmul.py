@@ -10,7 +10,7 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, Tensor, require_types
-from clquant._models._steps import Step
+from clquant._models._steps import Step, aligned
 from clquant._ops.accumulator import Accumulator
 from clquant._ops.general import broadcast, permuted
 from clquant._ops.matmul import matmul
@@ -65,8 +65,8 @@ def _dynamic_range(node: Node, kernels: Kernels) -> Step:
     layers = [layer(each) for each in matrices.reshape(-1, *codes.shape[-2:])]
 
     def run(floats: Any) -> Any:
-        aligned = _turned(floats, turns)[(slice(None), *[None] * (len(stack) - len(own)))]
-        parts = broadcast(aligned, (len(floats), *stack, rows, depth))
+        turned = aligned(_turned(floats, turns), len(stack) + 3)
+        parts = broadcast(turned, (len(floats), *stack, rows, depth))
         if is_shared:
             return layers[0].run(parts)
         places = zip(layers, np.ndindex(stack), strict=True)
@@ -95,9 +95,7 @@ def _batch_matmul(node: Node, kernels: Kernels) -> Step:
         rounding = "shortened" if is_wide else "half_even" if kernels == "xnnpack" else "double"
         options["output"] = output_stage(output, scales, rounding, fused_clamp(node, kernels))
         options.update(a_zero_point=a.zero_point, b_zero_point=b.zero_point)
-    return step_on(
-        [a, b], lambda *pair: matmul(*map(_turned, pair, turns), **options), aligned=True
-    )
+    return step_on([a, b], lambda *pair: matmul(*map(_turned, pair, turns), **options), aligns=True)
 
 
 OPERATORS: dict[str, Prepare] = {"BATCH_MATMUL": _batch_matmul}

@@ -29,7 +29,7 @@ def _step(node: Node, **factors: Any) -> Step:
     options.update(fused_clamp(node, "reference")._asdict())
     options.update(a_zero_point=a.zero_point, b_zero_point=b.zero_point)
     return step_on(
-        [a, b], lambda a, b: run_op("fixed_point_binary", {"a": a, "b": b, **options}), aligned=True
+        [a, b], lambda a, b: run_op("fixed_point_binary", {"a": a, "b": b, **options}), aligns=True
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step, batch_axis
+from clquant._models._steps import Step, aligned, batch_axis, tiled
 from clquant._ops import general
 from clquant._ops.general import broadcast, permuted
 from clquant.tflite._operands import step_on
@@ -61,6 +61,17 @@ def _gather_nd(node: Node, kernels: Kernels) -> Step:
     )
 
 
+def _top(node: Node, kernels: Kernels) -> Step:
+    [count], (_, places) = node.integers(1), node.outputs
+    require_types([places], "int16", "int32")
+
+    def run(x: Any) -> list[Any]:
+        values, found = general.top(x, count)
+        return [values, general.convert(found, places.dtype)]
+
+    return Step([node.input()], run)
+
+
 def _sizes(node: Node, place: int, count: int | None = None, least: int = 0) -> list[int]:
     sizes = node.integers(place)
     if count not in (None, len(sizes)) or min(sizes, default=least) < least:
@@ -69,22 +80,16 @@ def _sizes(node: Node, place: int, count: int | None = None, least: int = 0) -> 
 
 
 def _tile(node: Node, kernels: Kernels) -> Step:
-    shape = node.input().shape
-    pairs = list(zip(_sizes(node, 1, len(shape)), shape, strict=True))
-
-    def run(x: Any) -> Any:
-        spaced = x[(slice(None), *[None, slice(None)] * len(shape))]
-        repeated = broadcast(spaced, (len(x), *(size for pair in pairs for size in pair)))
-        return repeated.reshape(len(x), *map(math.prod, pairs))
-
-    return Step([node.input()], run)
+    repeats = _sizes(node, 1, len(node.input().shape))
+    return Step([node.input()], lambda x: tiled(x, repeats))
 
 
 def _broadcast(node: Node, kernels: Kernels) -> Step:
     is_fill = node.name == "FILL"
     x, shape = node.input(int(is_fill)), _sizes(node, int(not is_fill))
-    widened = (slice(None), *[None] * (len(shape) - len(x.shape)))
-    return Step([x], lambda values: broadcast(values[widened], (len(values), *shape)))
+    return Step(
+        [x], lambda values: broadcast(aligned(values, len(shape) + 1), (len(values), *shape))
+    )
 
 
 def _reverse(node: Node, kernels: Kernels) -> Step:
@@ -201,4 +206,5 @@ OPERATORS: dict[str, Prepare] = {
     "REVERSE_V2": _reverse,
     "SPACE_TO_BATCH_ND": _space_to_batch,
     "TILE": _tile,
+    "TOPK_V2": _top,
 }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from clquant._models._graph import Tensor
-from clquant._models._steps import Step
+from clquant._models._steps import Step, aligned
 
 
 def step_on(
@@ -14,11 +14,11 @@ def step_on(
     run: Callable[..., Any],
     fold: Callable[..., Any] | None = None,
     *,
-    aligned: bool = False,
+    aligns: bool = False,
     exact: bool = True,
 ) -> Step:
     """`run` and `fold` get a value for each tensor. A constant comes as a NumPy array whose batch
-    axis has size 1, so that a call can check it on the host. If they are `aligned`, all have as
+    axis has size 1, so that a call can check it on the host. If it `aligns` them, all have as
     many axes as the longest, and broadcast as the tensors do."""
     places = [at for at, each in enumerate(tensors) if each._known is None] or [0]
     rank = max(len(each.shape) for each in tensors)
@@ -30,8 +30,8 @@ def step_on(
             ]
             for place, value in zip(places, computed, strict=True):
                 values[place] = value
-            if aligned:
-                values = [x[(slice(None), *[None] * (rank + 1 - x.ndim))] for x in values]
+            if aligns:
+                values = [aligned(x, rank + 1) for x in values]
             return function(*values)
 
         return call

@@ -100,7 +100,7 @@ def _binary(node: Node, kernels: Kernels) -> Step:
         name = "prelu_by_sign"
     run = partial(_calls(kernels), name, clamp=(low, high))
     exact = _is_exact(node, name, kernels)
-    return step_on([a, b], run, folded if fold else None, aligned=True, exact=exact)
+    return step_on([a, b], run, folded if fold else None, aligns=True, exact=exact)
 
 
 def _rounded_up_to_plus_zero(x: Any) -> Any:
@@ -175,7 +175,7 @@ def _select(node: Node, kernels: Kernels) -> Step:
         mask = constant_beside(traced, mask) if isinstance(mask, np.ndarray) else mask
         return chosen(general.where, mask, *values)
 
-    return step_on([condition, a, b], run, partial(chosen, np.where), aligned=True)
+    return step_on([condition, a, b], run, partial(chosen, np.where), aligns=True)
 
 
 def _cast(node: Node, kernels: Kernels) -> Step:
