@@ -265,6 +265,26 @@ def test_scales_are_folded_only_where_that_keeps_the_function(kind):
     assert (quantized(x) - model(x)).norm() < 0.01 * (model(x) - x).norm()
 
 
+class Routed(Residual):
+    """As stacked experts beside a shared one, a second reader of its norm is no linear layer."""
+
+    def __init__(self):
+        super().__init__()
+        self.other = nn.Bilinear(32, 32, 32)
+
+    def forward(self, x):
+        normal = self.norm(x)
+        return x + self.down(self.up(normal).tanh()) + self.other(normal, normal)
+
+
+@pytest.mark.filterwarnings("ignore:quantize_model left")
+def test_a_large_residual_does_not_hide_a_second_reader_from_the_folding():
+    model, x = nn.Sequential(Routed(), Routed()), 1e8 * inputs(32)
+    options = {"method": "awq", "fold_scales": True, "inputs": "float", "group_size": 32}
+    quantized = quantize_model(model, calibration=[x], **options)
+    assert torch.equal(quantized[0].norm.weight, model[0].norm.weight)
+
+
 @pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
 def test_torchs_encoder_with_its_fused_path_and_nested_sequences():
     layer = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True)

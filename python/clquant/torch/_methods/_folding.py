@@ -78,7 +78,8 @@ class Sources:
         return source if source is not None and self._uses[source] == 1 else None
 
     def _outcome(self, block: Block) -> dict[nn.Module | None, list[torch.Tensor]]:
-        """Samples of the first batch's outputs: the block's own, and its linear modules'."""
+        """Samples of the first batch's outputs: the block's own, and those of its modules that have
+        parameters. In the block's, a large residual may hide what a router or an expert adds."""
         samples: dict[nn.Module | None, list[torch.Tensor]] = {}
 
         def sample(module: nn.Module, _: Any, output: Any) -> None:
@@ -86,7 +87,7 @@ class Sources:
 
         with contextlib.ExitStack() as hooks:
             for each in block.module.modules():
-                if isinstance(each, linear_kinds()):
+                if isinstance(each, linear_kinds()) or list(each.parameters(recurse=False)):
                     hooks.enter_context(each.register_forward_hook(sample))
             samples[None] = sample_of(self._blocks.run(block, 0))
         return samples
