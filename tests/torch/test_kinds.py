@@ -48,9 +48,11 @@ def assert_closes_again(module, *children):
     assert type(closed) is type(module)
     torch.testing.assert_close(closed.state_dict(), module.state_dict(), rtol=0, atol=0)
     other = copy.deepcopy(ours)
+    other.load_state_dict(module.state_dict())
     for each in other.parameters():
         each.data.zero_()
-    other.load_state_dict(module.state_dict())
+    for key, each in module.state_dict().items():  # as from shards
+        assert not other.load_state_dict({key: each}, strict=False).unexpected_keys
     torch.testing.assert_close(other.state_dict(), ours.state_dict(), rtol=0, atol=0)
 
 

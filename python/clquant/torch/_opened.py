@@ -54,6 +54,11 @@ def parts_of(layers: Iterable[nn.Module], part: Part) -> tuple[list[torch.Tensor
     return [weight for weight, _ in both], [bias for _, bias in both if bias is not None]
 
 
+def _form_of(layer: nn.Module, key: str) -> torch.Tensor | None:
+    tensor = getattr(layer, key)
+    return None if tensor is None else torch.empty(tensor.shape, device="meta")
+
+
 def _share_attributes(made: nn.Module, module: nn.Module, left_out: Sequence[str]) -> None:
     for key, each in vars(module).items():
         if key not in (*_BOUND_TO_THE_ORIGINAL, *left_out):
@@ -139,11 +144,14 @@ class Opened(nn.Module):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *others: Any) -> None:
         """It also takes the float module's keys, which `save_pretrained` gives a trainable one."""
         if any(prefix + key in state for key in self._tensors):
-            floats = self._closed({key: state.pop(prefix + key, None) for key in self._tensors})
+            # What the state lacks, as one shard may, stays on the meta device and is left out.
+            forms = self._joined(_form_of).items()
+            floats = self._closed({key: state.pop(prefix + key, each) for key, each in forms})
             children = [f"{key}." for key in self._modules]
             twin = self._made_of[0]._of(floats, self._name, children)
             for key in twin._modules.keys() - floats._modules.keys():
-                state |= twin.get_submodule(key).state_dict(prefix=f"{prefix}{key}.")
+                own = twin.get_submodule(key).state_dict(prefix=f"{prefix}{key}.")
+                state |= {name: each for name, each in own.items() if not each.is_meta}
         super()._load_from_state_dict(state, prefix, *others)
 
     def _layers(self) -> list[nn.Module]:
