@@ -70,11 +70,12 @@ INLINE float rare_function(int function, float a, float b) {
 DEFINE_BY_LANES(rare_functions, float, rare_function)
 
 /* A quotient that was rounded up to a whole number leaves a remainder against the divisor's sign.
- */
+ * Beyond 2**24 the remainder's own floor may bring it to a tie. */
 INLINE floatv floor_of_quotient(floatv a, floatv b) {
     const floatv whole = floor(divide_lanes(a, b)), rest = fma(-whole, b, a);
-    const intv is_above = (b < 0.0f ? rest > 0.0f : rest < 0.0f) & (fabs(whole) <= 0x1p24f);
-    return is_above ? whole - 1.0f : whole;
+    const floatv near = (b < 0.0f ? rest > 0.0f : rest < 0.0f) ? whole - 1.0f : whole;
+    const intv is_far = (fabs(whole) > 0x1p24f) & (fabs(whole) < 0x1p50f);
+    return is_far ? whole + floor(divide_lanes(rest, b)) : fabs(whole) <= 0x1p24f ? near : whole;
 }
 
 INLINE floatv of_floats(int function, floatv a, floatv b) {

@@ -83,6 +83,8 @@ def test_the_floor_of_a_quotient_is_not_that_of_its_rounding(random):
     expected = np.float32(np.floor(np.float64(a) / b))
     assert (expected != np.floor(a / b)).any()
     assert_same(general.elementwise("floor_divide", a, b), expected)
+    a = np.float32(random.uniform(-1, 1, 3000) * 2**28)
+    assert_same(general.elementwise("floor_divide", a, b), np.float32(np.floor(np.float64(a) / b)))
 
 
 def test_the_devices_library_keeps_to_opencls_bounds(random):

@@ -139,6 +139,27 @@ def test_an_output_whose_scale_is_tiny_saturates(name):
     assert observed.ravel().tolist() == [5 if name == "RELU" else -128, 5, 127]
 
 
+@pytest.mark.parametrize("match", MATCHES)
+@pytest.mark.parametrize(
+    "name",
+    ["ADD", "BATCH_MATMUL", "CONV_2D", "MEAN", "MUL", "PRELU", "RELU6", "SUB", "SUM", "SVDF"],
+)
+def test_an_output_is_exact_only_while_it_cannot_overflow(name, match):
+    maker = MAKERS[name, "int8"] if (name, "int8") in MAKERS else tflite_cases.MAKERS[name][0]
+    random = np.random.default_rng(0)
+    op = maker(random, "int8")
+    if name == "MUL":  # whose scale gets so small that LiteRT refuses a bound
+        op.options["fusedActivationFunction"] = 0
+    if name == "CONV_2D":  # the delegate must decline it, or it fails at such scales
+        op.outputs[0].axis = 1
+    [output], last = op.outputs, None
+    while tflite.load(build(op), match=match).outputs[0].exact and output.scale > 1e-12:
+        last, output.scale = output.scale, np.float32(output.scale / 2)
+    assert (output.scale > 1e-12) == ((name, match) != ("MUL", "reference"))
+    output.scale = last
+    check(random, op, match)
+
+
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_a_product_overflows_as_in_the_reference(random, dtype):
     for exponent in (-24, -38, -39, -40, -41, -70, -116):

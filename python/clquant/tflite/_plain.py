@@ -14,7 +14,7 @@ from clquant._models._steps import Step, constant_beside
 from clquant._ops import general
 from clquant._ops.general import elementwise
 from clquant.tflite._operands import step_on
-from clquant.tflite._steps import Kernels, Prepare, fused_bounds
+from clquant.tflite._steps import RELU_BOUNDS, Kernels, Prepare, fused_bounds
 
 _F = np.float32
 _FLOATS, _BOOL = ("float32",), ("bool",)
@@ -66,7 +66,6 @@ _UNARY = {
         for name in ("COS", "EXP", "LOG", "LOGISTIC", "RSQRT", "SIN", "SQRT", "TANH")
     },
 }
-_BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
 
 # The delegate and the optimized kernels take these from estimates of a reciprocal.
 _ESTIMATED = {"xnnpack": {"rsqrt", "sqrt"}, "optimized": {"divide"}, "reference": set()}
@@ -139,8 +138,8 @@ def _activation(node: Node, kernels: Kernels) -> Step:
             gate = call("erf", call("multiply", x, _F(math.sqrt(0.5))))
         return call("multiply", call("multiply", x, _F(0.5)), call("add", gate, _F(1)))
 
-    if node.name in _BOUNDS:
-        return Step([node.input()], partial(call, "identity", clamp=_BOUNDS[node.name]))
+    if node.name in RELU_BOUNDS:
+        return Step([node.input()], partial(call, "identity", clamp=RELU_BOUNDS[node.name]))
     if node.name == "LEAKY_RELU":
         name = "prelu_by_sign" if kernels == "xnnpack" else "prelu"
         return Step([node.input()], partial(call, name, b=_F(node.options["Alpha"])))
@@ -198,7 +197,7 @@ def _cast(node: Node, kernels: Kernels) -> Step:
 OPERATORS: dict[str, Prepare] = {
     **dict.fromkeys([*_BINARY, *_MIRRORED], _binary),
     **dict.fromkeys(_UNARY, _unary),
-    **dict.fromkeys([*_BOUNDS, "ELU", "GELU", "HARD_SWISH", "LEAKY_RELU"], _activation),
+    **dict.fromkeys([*RELU_BOUNDS, "ELU", "GELU", "HARD_SWISH", "LEAKY_RELU"], _activation),
     **dict.fromkeys(("SELECT", "SELECT_V2"), _select),
     "CAST": _cast,
     "LOGICAL_NOT": _logical_not,

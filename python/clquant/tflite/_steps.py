@@ -22,6 +22,12 @@ Kernels: TypeAlias = Literal["reference", "xnnpack", "optimized"]
 CODES = (*BYTES, "int16")
 SATURATING = 2.0**28  # a factor that takes any step but 0 beyond all codes; a greater one overflows
 
+RELU_BOUNDS = {
+    "RELU": (0, math.inf),
+    "RELU6": (0, 6),
+    "RELU_0_TO_1": (0, 1),
+    "RELU_N1_TO_1": (-1, 1),
+}
 # By the schema's ActivationFunctionType: NONE, RELU, RELU_N1_TO_1 and RELU6.
 _FUSED_BOUNDS = {0: (-math.inf, math.inf), 1: (0.0, math.inf), 2: (-1.0, 1.0), 3: (0.0, 6.0)}
 
