@@ -33,6 +33,7 @@ def test_every_operator_is_tried():
         "CUSTOM 'TFLite_Detection_PostProcess'",
         "READ_VARIABLE",
         "SHAPE",
+        "TOPK_V2",
         "UNIDIRECTIONAL_SEQUENCE_LSTM",
     }
 

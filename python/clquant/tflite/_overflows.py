@@ -66,13 +66,9 @@ def _largest(node: Node, coded: Sequence[Tensor]) -> float:
         shape = node.input().shape
         return spans[0] * math.prod(shape[axis] for axis in set(node.integers(1)) if shape)
     if name == "SVDF":
-        return (
-            _span(node.input(4))
-            * _span(node.input(2))
-            * node.input(2).shape[-1]
-            * node.options["Rank"]
-        )
-    return {
+        times, rank = node.input(2), int(node.options["Rank"])
+        return _span(node.input(4)) * _span(times) * times.shape[-1] * rank
+    by_name: dict[str, float] = {
         "ADD": sum(spans),
         "LEAKY_RELU": spans[0] * max(abs(node.options["Alpha"]), 1),
         "MUL": math.prod(spans),
@@ -81,7 +77,8 @@ def _largest(node: Node, coded: Sequence[Tensor]) -> float:
         "SQRT": math.sqrt(spans[0]),
         "SQUARED_DIFFERENCE": sum(spans) ** 2,
         "SUB": sum(spans),
-    }.get(name, max(spans))
+    }
+    return by_name.get(name, max(spans))
 
 
 def _may_overflow(node: Node, coded: Sequence[Tensor], kernels: Kernels) -> bool:
