@@ -14,6 +14,7 @@ from clquant import acl, reference
 from clquant._ops import accumulator as _overflows
 from clquant._ops import encoded
 from clquant._runtime._call import Call, _operators
+from clquant.reference import _general
 from clquant.reference._encode import core_results
 from clquant.rig._case import Case, Values, mapped
 
@@ -35,7 +36,11 @@ _OBJECTS: dict[str, Callable[..., Any]] = {
     )
 }
 _LAYERS = ("Linear", "QLSTM", "Calibrator")
-NAMES = (*_operators, "count_overflows", "accumulator_bits", "Encoded", *_LAYERS)
+GENERAL = {
+    f"general.{name}": name
+    for name in ("bilinear", "elementwise", "gather", "ordered_sums", "reduce", "top")
+}
+NAMES = (*_operators, *GENERAL, "count_overflows", "accumulator_bits", "Encoded", *_LAYERS)
 
 
 def built(tree: Any, pack: Callable[..., Any] = lambda b: b) -> Any:
@@ -73,6 +78,8 @@ def described(op: str, arguments: dict[str, Any], variant: str | None) -> Call |
         x, (output, cell) = given.pop("x"), given.pop("state")
         weights = clquant.QLSTM(**given)._arguments
         return Call("lstm", {**weights, "x": x, "output": output, "cell": cell}, op)
+    if op in GENERAL:
+        return Call(GENERAL[op], given)
     if op == "encode":
         return encoded.describe_results(**given)
     if op == "Encoded":
@@ -94,6 +101,8 @@ def reference_results(op: str, tree: dict[str, Any]) -> tuple[Values, ...]:
     elif op == "Linear":
         x = arguments.pop("x")
         results = linear(reference.Linear, **arguments)(x)
+    elif op in GENERAL:
+        results = getattr(_general, GENERAL[op])(**arguments)
     elif op == "encode":
         results = core_results(reference.encode(**arguments)._parts)
     elif op == "Encoded":

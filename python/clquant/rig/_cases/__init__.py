@@ -9,7 +9,16 @@ import functools
 from collections.abc import Iterator
 
 from clquant.rig._case import Case
-from clquant.rig._cases import _acl, _formats, _layers, _nn, _products, _quantizing, _tensor_cores
+from clquant.rig._cases import (
+    _acl,
+    _formats,
+    _general,
+    _layers,
+    _nn,
+    _products,
+    _quantizing,
+    _tensor_cores,
+)
 
 VERSION = 2
 """Rises when the set changes, and with it the digest."""
@@ -17,7 +26,7 @@ VERSION = 2
 
 def each_case() -> Iterator[Case]:
     """Drawing all their data takes a second, which a search for one case can cut short."""
-    families = (_products, _layers, _quantizing, _acl, _nn, _formats, _tensor_cores)
+    families = (_products, _layers, _quantizing, _acl, _nn, _formats, _tensor_cores, _general)
     return (case for family in families for maker in family.MAKERS for case in maker())
 
 
