@@ -70,12 +70,52 @@ def test_a_folder_with_every_kind_of_file(dumps):
     np.save(f"dumps/{names[0].replace('_', '-')}.npy", values[0])
     values[1].tofile(f"dumps/{index:03}.bin")
     Path(f"dumps/{names[2]}.hex").write_text(
-        "// codes\n" + "\r\n".join(map("{:02x}".format, values[2].flat))
+        "// codes\n@0 /* of\nthe board */" + "\r\n".join(map("{:02x}".format, values[2].flat))
     )
     onnx.save_tensor(onnx.numpy_helper.from_array(values[3], names[3]), "dumps/output_0.pb")
+    np.savetxt(f"dumps/{names[4]}.txt", values[4].ravel(), header="codes")
+    Path(f"dumps/{names[5]}.csv").write_text(
+        "\ufeff" + ", ".join(map(str, values[5].flat)) + ",\r\n", "utf-8"
+    )
     Path("dumps/notes.txt").write_text("from the board")
     IMAGES.tofile("x.bin")
-    assert report_of("model.onnx x.bin dumps", 0)["compared"] == 4
+    assert report_of("model.onnx x.bin dumps", 0)["compared"] == 6
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: np.moveaxis(x, 1, -1), "None would differ if its axis 1 comes last"),
+        (lambda x: x ^ 128, "None would differ if the dump's codes are 128 off"),
+    ],
+)
+def test_a_dump_in_another_form(dumps, change, words):
+    name = list(dumps)[1]
+    change(dumps[name]).tofile(f"{name}.bin")
+    assert words in report_of(f"model.onnx x.npy {name}.bin", 1)["report"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "text", "message"),
+    [
+        ("hex", "00 @10 00", "the address @10 after 1 words"),
+        ("txt", "index,value", "must hold only numbers"),
+        ("txt", "0.5 " * 20, "If they are dequantized, pass clq.quantize(dump, 0.0"),
+    ],
+)
+def test_a_text_that_holds_something_else(dumps, suffix, text, message):
+    Path(name := f"{list(dumps)[-1]}.{suffix}").write_text(text)
+    assert message in report_of(f"model.onnx x.npy {name}", 2)["error"]
+
+
+def test_an_input_with_open_sizes_needs_its_shape(dumps):
+    proto = onnx.load("model.onnx")
+    proto.graph.input[0].type.tensor_type.shape.dim[3].dim_param = "width"
+    onnx.save(proto, "model.onnx")
+    np.savez("dumps.npz", **dumps)
+    IMAGES.tofile("x.bin")
+    assert "has open sizes" in report_of("model.onnx x.bin dumps.npz", 2)["error"]
+    assert report_of("model.onnx x.npy dumps.npz", 0)["equal"]
 
 
 def test_a_tflite_model():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,12 +12,14 @@ from numpy.typing import NDArray
 
 from clquant._base._host import host_array
 from clquant._explain import Explanation
-from clquant._models._graph import Tensor
+from clquant._models._graph import BYTES, Tensor
 from clquant._models._program import Program, by_tensor, prepare
 from clquant._runtime._array import to_device
 
 # Gives these tensors for the inputs that are compared, with the batch's axis in front.
 Evaluate: TypeAlias = Callable[[Sequence[Tensor]], list[NDArray[Any]]]
+
+_FAR_FEWER = 8  # times, which is no accident
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,9 +98,13 @@ def _dump(tensor: Tensor, value: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     with np.errstate(invalid="ignore", over="ignore"):
         converted = given.astype(tensor.dtype)
     if tensor.dtype.kind != "f" and not np.array_equal(converted, given):
+        cure = f"If they are raw bytes, pass .view(np.{tensor.dtype})"
+        if given.dtype.kind == "f" and tensor.scales.size == 1:
+            coding = f"{tensor.scales[0]!s}, {tensor.zero_points[0]}, dtype=np.{tensor.dtype}"
+            cure = f"If they are dequantized, pass clq.quantize(dump, {coding})"
         raise TypeError(
             f"compare: {tensor} is {tensor.dtype}, but its dump is {given.dtype} with values that "
-            f"do not fit. If they are raw bytes, pass .view(np.{tensor.dtype})"
+            f"do not fit. {cure}"
         )
     return converted.reshape(shape)
 
@@ -113,18 +119,36 @@ class _Difference(NamedTuple):
     summary: str
 
 
+def _other_forms(theirs: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]:
+    """What the dump says if it has been written in one of the other usual ways."""
+    count, *shape = theirs.shape
+    if len(shape) > 2:
+        first, channels, *image = shape
+        last = theirs.reshape(count, first, *image, channels)
+        yield "its axis 1 comes last in the dump", np.moveaxis(last, -1, 2)
+        ahead = theirs.reshape(count, first, shape[-1], *shape[1:-1])
+        yield "its last axis comes second in the dump", np.moveaxis(ahead, 2, -1)
+    if theirs.dtype.name in BYTES:
+        yield (
+            "the dump's codes are 128 off, as between int8 and uint8",
+            (theirs.view(np.uint8) ^ 128).view(theirs.dtype),
+        )
+
+
 def _difference(ours: NDArray[Any], theirs: NDArray[Any]) -> _Difference | None:
     differs = _differs(ours, theirs)
     if not differs.any():
         return None
     first = tuple(np.argwhere(differs)[0].tolist())
     largest = np.abs(ours[differs].astype(np.float64) - theirs[differs]).max()
-    return _Difference(
-        int(differs.sum()),
-        float(largest),
+    summary = (
         f"{differs.sum()} of {differs.size} values differ, by {largest:g} at most. The first is "
-        f"{theirs[first]!s} instead of {ours[first]!s}",
+        f"{theirs[first]!s} instead of {ours[first]!s}"
     )
+    for form, values in _other_forms(theirs):
+        if (left := _differs(ours, values).sum()) < differs.sum() // _FAR_FEWER:
+            summary += f". {f'Only {left}' if left else 'None'} would differ if {form}"
+    return _Difference(int(differs.sum()), float(largest), summary)
 
 
 def _other_match(

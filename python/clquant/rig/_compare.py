@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import clquant as clq
 from clquant import onnx, tflite
 from clquant._models._compare import Comparison
@@ -27,24 +29,32 @@ def _load(path: Path, match: str | None) -> Model:
 
 def _inputs(path: Path, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
     """By their names, or in the order in which np.savez or ONNX's test data numbers them."""
-    dumps, names = _dumps.read(path), _dumps.Names(tensors)
-    found = {}
-    for key, dump in dumps.items():
-        tensor = names.get(key)
-        if not tensor and (numbered := re.fullmatch(r"(?:arr|input)_(\d+)", key)):
-            tensor = dict(enumerate(tensors)).get(int(numbered[1]))
-        found[tensors[0] if len(dumps) == len(tensors) == 1 else tensor] = dump
+    names = _dumps.Names(tensors)
+
+    def named(key: str) -> Tensor | str | None:
+        numbered = re.fullmatch(r"(?:arr|input)_(\d+)", key)
+        return names.get(key) or (
+            dict(enumerate(tensors)).get(int(numbered[1])) if numbered else None
+        )
+
+    dumps = _dumps.read(path, named)
+    is_alone = len(dumps) == len(tensors) == 1
+    found = {tensors[0] if is_alone else named(key): dump for key, dump in dumps.items()}
     if missing := [str(each) for each in tensors if each not in found]:
         raise ValueError(
             f"{path} has nothing for the input {', '.join(missing)}. It has {list(dumps)[:8]}"
         )
+    for tensor in tensors:
+        is_open = any(tensor._dynamic_axes) or not tensor._is_sized
+        if is_open and not isinstance(found[tensor], np.ndarray):
+            raise ValueError(f"the input {tensor} has open sizes, so give it as .npy, .npz or .pb")
     return tuple(_dumps.typed(found[each], each) for each in tensors)
 
 
 def _tensors(path: Path, model: Model) -> dict[int | str, Any]:
     names = _dumps.Names(model.tensors, model._runner.programs.graph.fused_away)
     found: dict[int | str, Any] = {}
-    for key, dump in _dumps.read(path).items():
+    for key, dump in _dumps.read(path, names.get).items():
         tensor = names.get(key)
         if tensor is None:
             raise ValueError(
