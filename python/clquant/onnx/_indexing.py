@@ -10,10 +10,11 @@ import numpy as np
 from clquant import nn
 from clquant._models._graph import Node, require_types
 from clquant._models._steps import Step, along, batch_axis, constant_beside
+from clquant._models._views import view
 from clquant._ops import general
 from clquant._runtime._array import Array
 from clquant.onnx._layout import along_the_last
-from clquant.onnx._steps import Prepare, listed, view
+from clquant.onnx._steps import Prepare, listed
 
 _MOST_PLACES = 1 << 26  # in a table that is worked out on the host
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from clquant._models._steps import aligned
+from clquant._models._steps import aligned, along
 from clquant._ops.general import permuted, viewed
 from clquant._runtime._array import Array
 
@@ -43,7 +43,7 @@ class Turned:
         self.operands = [self._without_dropped(permuted(x, self._order)) for x in whole]
 
     def _without_dropped(self, x: Array) -> Array:
-        return x if self._dropped is None else x[(*[slice(None)] * self._dropped, 0)]
+        return x if self._dropped is None else x[along(self._dropped, 0)]
 
     def axis(self, batch_axis: int) -> int:
         """Where an axis is in the operands."""
@@ -55,7 +55,7 @@ class Turned:
 
     def back(self, result: Array) -> Array:
         if self._dropped is not None:
-            result = result[(*[slice(None)] * self._dropped, None)]
+            result = result[along(self._dropped, None)]
         back: Array = permuted(result, np.argsort(self._order).tolist())
         return back
 

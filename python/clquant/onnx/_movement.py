@@ -3,46 +3,35 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step, aligned, along, batch_axis, tiled
+from clquant._models._steps import Step, aligned, batch_axis, tiled
+from clquant._models._views import reshaped, split, view
 from clquant._ops import general
 from clquant._runtime._array import Array
 from clquant.onnx._layout import Turned
-from clquant.onnx._steps import Prepare, known, listed, view
+from clquant.onnx._steps import Prepare, known, listed
 
 _MOST_REPEATED = 1 << 26  # places along an axis that a Pad may work out on the host
-
-
-def _reshaped(node: Node, shape: Sequence[int]) -> Step:
-    x = node.input()
-    if math.prod(x.shape) != math.prod(shape) or min(shape, default=0) < 0:
-        raise ValueError(f"it makes shape {tuple(shape)} of {x.shape}")
-    return view(x, lambda values: values.reshape(len(values), *shape))
 
 
 def _reshape(node: Node, match: str) -> Step:
     sizes, shape = node.input().shape, node.integers(1)
     if not node.options.get("allowzero"):
         shape = [size or sizes[axis] for axis, size in enumerate(shape)]
-    rest = -math.prod(shape)
-    if shape.count(-1) == 1 and rest > 0 and math.prod(sizes) % rest == 0:
-        shape[shape.index(-1)] = math.prod(sizes) // rest
-    return _reshaped(node, shape)
+    return reshaped(node.input(), shape)
 
 
 def _flatten(node: Node, match: str) -> Step:
     shape, axis = node.input().shape, node.options.get("axis", 1)
     if abs(axis) > len(shape):
         raise ValueError(f"it names axis {axis} of {len(shape)}")
-    return _reshaped(node, [math.prod(shape[:axis]), math.prod(shape[axis:])])
+    return reshaped(node.input(), [math.prod(shape[:axis]), math.prod(shape[axis:])])
 
 
 def _squeeze(node: Node, match: str) -> Step:
@@ -97,10 +86,7 @@ def _split(node: Node, match: str) -> Step:
     length = x.shape[axis - 1]
     each = -(-length // count)
     sizes = listed(node, 1, "split") or [*[each] * (count - 1), length - each * (count - 1)]
-    if sum(sizes) != length or min(sizes) < 0:
-        raise ValueError(f"it splits {length} into {sizes}")
-    cuts = [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
-    return view(x, lambda values: [values[along(axis, cut)] for cut in cuts])
+    return split(x, axis, sizes)
 
 
 def _concat(node: Node, match: str) -> Step:

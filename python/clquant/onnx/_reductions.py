@@ -11,11 +11,12 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, require_types
-from clquant._models._steps import Step, batch_axis
+from clquant._models._steps import Step, along, batch_axis
+from clquant._models._views import view
 from clquant._ops.general import elementwise, reduce
 from clquant._runtime._array import Array
 from clquant.onnx._layout import Turned, along_the_last
-from clquant.onnx._steps import Prepare, listed, view
+from clquant.onnx._steps import Prepare, listed
 from clquant.onnx._windows import image_sizes
 
 _FUNCTIONS = {
@@ -71,7 +72,7 @@ def _reduction(node: Node, match: str) -> Step:
 
     def run(values: Array) -> Array:
         if from_last:
-            values = values[(*[slice(None)] * axes[0], slice(None, None, -1))]
+            values = values[along(axes[0], slice(None, None, -1))]
         turned = Turned([values], changes_first=1 in axes)
         [operand], places = turned.operands, list(map(turned.axis, axes))
         if function == "mean":

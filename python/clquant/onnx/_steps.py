@@ -65,11 +65,6 @@ def as_unsigned(signed: _codes.Coding) -> _codes.Coding:
     return signed._replace(dtype="uint8", zero_point=signed.zero_point + 128)
 
 
-def view(x: Tensor, function: Callable[[Any], Any]) -> Step:
-    """A function that serves NumPy's arrays and the device's alike."""
-    return Step([x], function, fold=function)
-
-
 def one_at_a_time(function: Callable[..., Sequence[Array]]) -> Callable[..., list[Array]]:
     """For a step in which each input of a batch has its own scale or zero point. The function's
     operands and results have a batch of one."""

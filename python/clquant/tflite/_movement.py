@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -12,27 +9,17 @@ import numpy as np
 
 from clquant import nn
 from clquant._models._graph import Node, only
-from clquant._models._steps import Step, as_images, batch_axis
+from clquant._models._steps import Step, along, as_images, batch_axis
+from clquant._models._views import reshaped, split
 from clquant._runtime._array import Array
 from clquant.tflite._steps import Kernels, Prepare
-
-
-def _along(axis: int, index: int | slice) -> tuple[Any, ...]:
-    return (*[slice(None)] * axis, index)
-
-
-def _reshaped(node: Node, shape: Sequence[int]) -> Step:
-    x = node.input()
-    if math.prod(x.shape) != math.prod(shape) or min(shape, default=0) < 0:
-        raise ValueError(f"it makes shape {tuple(shape)} of {x.shape}")
-    return Step([x], lambda values: values.reshape(len(values), *shape))
 
 
 def _as_stored(node: Node) -> Step:
     """For a shape that cannot be worked out at load. The file's will do, unless it is open."""
     if node.output._dynamic_axes:
         raise ValueError("its output's shape depends on the values of the model's inputs")
-    return _reshaped(node, node.output.shape)
+    return reshaped(node.input(), node.output.shape)
 
 
 def _reshape(node: Node, kernels: Kernels) -> Step:
@@ -45,10 +32,7 @@ def _reshape(node: Node, kernels: Kernels) -> Step:
         shape = node.listed("NewShape")
         if shape in ([], [0]):  # a scalar, which old files write as [0], or no shape at all
             return _as_stored(node)
-    rest = -math.prod(shape)
-    if shape.count(-1) == 1 and rest > 0 and math.prod(node.input().shape) % rest == 0:
-        shape[shape.index(-1)] = math.prod(node.input().shape) // rest
-    return _reshaped(node, shape)
+    return reshaped(node.input(), shape)
 
 
 def _expand_dims(node: Node, kernels: Kernels) -> Step:
@@ -56,14 +40,14 @@ def _expand_dims(node: Node, kernels: Kernels) -> Step:
         return _as_stored(node)
     shape = list(node.input().shape)
     shape.insert(batch_axis(only(node.integers(1), "axis"), len(shape) + 1) - 1, 1)
-    return _reshaped(node, shape)
+    return reshaped(node.input(), shape)
 
 
 def _squeeze(node: Node, kernels: Kernels) -> Step:
     sizes = dict(enumerate(node.input().shape, 1))
     named = {batch_axis(axis, len(sizes)) for axis in node.listed("SqueezeDims")}
     dropped = named or {axis for axis in sizes if sizes[axis] == 1}
-    return _reshaped(node, [sizes[axis] for axis in sizes if axis not in dropped])
+    return reshaped(node.input(), [sizes[axis] for axis in sizes if axis not in dropped])
 
 
 def _shape(node: Node, kernels: Kernels) -> Step:
@@ -119,17 +103,16 @@ def _concatenation(node: Node, kernels: Kernels) -> Step:
 
 def _pack(node: Node, kernels: Kernels) -> Step:
     axis = batch_axis(node.options["Axis"], len(node.input().shape) + 1)
-    widened = (*[slice(None)] * axis, None)
     return Step(
         node.inputs,
-        lambda *parts: nn.concatenate([x[widened] for x in parts], axis),
+        lambda *parts: nn.concatenate([x[along(axis, None)] for x in parts], axis),
         fold=lambda *parts: np.stack(parts, axis),
     )
 
 
 def _unpack(node: Node, kernels: Kernels) -> Step:
     axis = batch_axis(node.options["Axis"], len(node.input().shape))
-    return Step([node.input()], lambda x: [x[_along(axis, at)] for at in range(x.shape[axis])])
+    return Step([node.input()], lambda x: [x[along(axis, at)] for at in range(x.shape[axis])])
 
 
 def _split(node: Node, kernels: Kernels) -> Step:
@@ -139,10 +122,7 @@ def _split(node: Node, kernels: Kernels) -> Step:
     length, count = x.shape[axis - 1], len(node.outputs)
     sizes = [length // count] * count if is_even else node.integers(1)
     sizes = [length - sum(sizes) - 1 if size == -1 else size for size in sizes]
-    if sum(sizes) != length or min(sizes) < 0:
-        raise ValueError(f"it splits {length} into {sizes}")
-    cuts = [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(sizes)])]
-    return Step([x], lambda values: [values[_along(axis, cut)] for cut in cuts])
+    return split(x, axis, sizes)
 
 
 def _sliced(node: Node, index: list[Any]) -> Step:
