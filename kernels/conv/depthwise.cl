@@ -4,7 +4,9 @@
  * word of x holds four channels of a pixel. Each row is turned into words that hold three
  * neighbouring pixels of a channel, and one dot4 adds such a word to each result that it lies
  * under. So a row is loaded and turned once for all the results that are open. The loads of
- * AHEAD steps, three at most, are under way at once. */
+ * AHEAD steps, three at most, are under way at once.
+ *
+ * A word holds only two int16 codes, so three pixels of those take two words, and a dot2 each. */
 #include "arch/nvidia/dependent_launch.h"
 #include "common/divisor.h"
 #include "conv/held_filters.h"
@@ -52,12 +54,19 @@ typedef struct {
     __global const uchar *place; /* of the next row, which may lie outside the image */
     int row, rows;               /* that row's place among those that are to be read */
     int columns;                 /* a bit for each that lies within the image */
-    int row_size, channels;
+    int row_size, pixel_size;    /* in bytes */
     uint padding;
 } strip;
 
+/* Four channels of a pixel, or three pixels of a channel. */
+#if CODE_SIZE == 1
+typedef uint code_words;
+#else
+typedef uint2 code_words;
+#endif
+
 typedef struct {
-    uint of[STRIDE][SPAN];
+    code_words of[STRIDE][SPAN];
 } step_words;
 
 INLINE void load_step(step_words *words, strip *from) {
@@ -66,12 +75,14 @@ INLINE void load_step(step_words *words, strip *from) {
         UNROLLED for (int i = 0; i < SPAN; i++) {
             words->of[row][i] = from->padding;
             if (within >> i & 1)
-                words->of[row][i] = *(__global const uint *)STEPPED(from->place, i, from->channels);
+                words->of[row][i] =
+                    *(__global const code_words *)STEPPED(from->place, i, from->pixel_size);
         }
         from->place += from->row_size;
     }
 }
 
+#if CODE_SIZE == 1
 /* Two neighbouring pixels of two channels in each word, a channel to each half. */
 typedef struct {
     uint of[PAIRS][LANES / 2];
@@ -92,22 +103,49 @@ INLINE uint triple_at(const row_pairs *pairs, int column, int lane) {
                         (column % 2 ? 0x5541 : 0x5410) + lane % 2 * 0x2222);
 }
 
+INLINE int add_triple(uint codes, uint taps, int triple, int sum) { return dot4(codes, taps, sum); }
+#else
+/* Each pixel of a channel with the next. */
+typedef struct {
+    uint of[SPAN][LANES];
+} row_pairs;
+
+INLINE void pair_up(row_pairs *pairs, const uint2 words[SPAN]) {
+    UNROLLED for (int i = 0; i < SPAN; i++) {
+        const uint2 own = words[i], next = words[min(i + 1, SPAN - 1)];
+        FOR_EACH_LANE (lane)
+            pairs->of[i][lane] = picked_bytes(lane < 2 ? own.x : own.y, lane < 2 ? next.x : next.y,
+                                              lane % 2 ? 0x7632 : 0x5410);
+    }
+}
+
+/* Three pixels of a channel, and any fourth. */
+INLINE uint2 triple_at(const row_pairs *pairs, int column, int lane) {
+    return (uint2)(pairs->of[column][lane], pairs->of[min(column + 2, SPAN - 1)][lane]);
+}
+
+INLINE int add_triple(uint2 codes, uint taps, int triple, int sum) {
+    sum = dot2(codes.x, taps, false, sum);
+    return 3 * triple + 2 < TAPS ? dot2(codes.y, taps, true, sum) : sum;
+}
+#endif
+
 /* `sums` are one column's and one channel's, the youngest first. */
 INLINE void add_row(int sums[OPEN], const row_pairs *pairs, const filter_words *filters, int row,
                     int pixel, int lane) {
-    uint codes[TRIPLES];
+    code_words codes[TRIPLES];
     int excess = 0;
     UNROLLED for (int i = 0; i < TRIPLES; i++) {
         codes[i] = triple_at(pairs, pixel * STRIDE + 3 * i, lane);
         if (W_ZERO_POINTS)
-            excess = dot4(codes[i], filters->zero_points[lane] & taps_mask(i), excess);
+            excess = add_triple(codes[i], filters->zero_points[lane] & taps_mask(i), i, excess);
     }
     UNROLLED for (int age = 0; age < OPEN; age++) {
         const int tap = age * STRIDE + row - SPARE;
         if (tap < 0) continue;
         sums[age] = as_int((uint)sums[age] - (uint)excess);
         UNROLLED for (int i = 0; i < TRIPLES; i++)
-            sums[age] = dot4(codes[i], filters->taps[lane][tap][i], sums[age]);
+            sums[age] = add_triple(codes[i], filters->taps[lane][tap][i], i, sums[age]);
     }
 }
 
@@ -126,6 +164,9 @@ INLINE void take_step(int sums[PIXELS][LANES][OPEN], const row_pairs pairs[STRID
             oldest[lane] = own[OPEN - 1];
         }
         done->sums[pixel] = VLOAD(0, oldest);
+#ifdef WIDE_SUMS
+        done->high[pixel] = 0;
+#endif
     }
 }
 
@@ -169,17 +210,17 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, in
     const int2 corner = (int2)(row, column) * STRIDE - shape.before;
     griddepcontrol_wait_and_launch();
 
-    const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
+    const int x_zero = x_zero_point_of(PARAMETER_OF(x_zero_point));
     const int top = max(corner.x, 0);
     const int bottom = min(corner.x + (rows - 1) * STRIDE + TAPS, shape.size.x);
     const long first_pixel = pixel_index(image, corner - (int2)(SPARE, 0), shape.size);
-    strip from = {TENSOR(x) + first_pixel * channels + channel,
+    strip from = {TENSOR(x) + (first_pixel * channels + channel) * CODE_SIZE,
                   corner.x - SPARE - top,
                   max(bottom - top, 0),
                   bits_within(corner.y, shape.size.y),
-                  shape.size.y * channels,
-                  channels,
-                  repeated(x_zero)};
+                  shape.size.y * channels * CODE_SIZE,
+                  channels * CODE_SIZE,
+                  repeated_code(x_zero)};
     step_words ahead[AHEAD];
     UNROLLED for (int i = 0; i < AHEAD; i++)
         load_step(&ahead[i], &from);
@@ -188,8 +229,8 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), IMAGE, int2 sizes, int4 vectors, in
     hold_filters(&held, &stage, channel, channels);
     filter_words filters;
     load_filters(&filters, (__global const uint *)(TENSOR(w) + (long)channel * (TAPS * TAPS)),
-                 load_w_zero_points(PARAMETER_OF(w_zero_point), &held), x_zero + A_SHIFT,
-                 held.bias);
+                 load_w_zero_points(PARAMETER_OF(w_zero_point), &held),
+                 x_zero + (CODE_SIZE == 1 ? A_SHIFT : 0), held.bias);
     hold_lookup(lookup, &stage);
     if (!exists) return;
 

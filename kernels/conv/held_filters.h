@@ -3,15 +3,32 @@
  *
  * A fixed-point stage that scales down is one product, one sum and one shift, even if it rounds
  * twice: the first rounding's half and the second's go into the same addend. The host defines
- * RELU if the clamp begins at the zero point, so that no negative value needs its rounding. */
+ * RELU if the clamp begins at the zero point, so that no negative value needs its rounding.
+ *
+ * With WIDE_SUMS, x holds int16 codes, A is the type of their planes, and the sums come without
+ * the bias. */
 #pragma once
 #include "conv/words.h"
 #include "epilogue/epilogue.h"
 #include "epilogue/fused_sum_words.h"
 
+#ifdef WIDE_SUMS
+#include "epilogue/wide_sums.h"
+#define CODE_SIZE 2
+#define x_zero_point_of(zero_point) value_at_short(zero_point, 0)
+#else
+#define CODE_SIZE 1
+#define x_zero_point_of(zero_point) VALUE_AT(STORED(A))(zero_point, 0)
+#endif
+
+/* A word full of one of x's codes. */
+INLINE uint repeated_code(int code) {
+    return CODE_SIZE == 2 ? (uint)(code & 0xffff) * 0x10001u : repeated(code);
+}
+
 #define ZERO_POINTS PARAMETER(x_zero_point), PARAMETER(w_zero_point)
 
-#if defined(REQUANTIZE) && !JOIN(REQUANTIZE, _takes_floats) && defined(BYTES)
+#if defined(REQUANTIZE) && !JOIN(REQUANTIZE, _takes_floats) && defined(BYTES) && CODE_SIZE == 1
 #define IN_ONE_SHIFT
 #ifdef ROUNDS_TWICE
 #define FIRST_HALF (1 << 30)
@@ -50,7 +67,7 @@ INLINE void hold_filters(held_filters *held, const epilogue *stage, int first, i
     const column_terms columns = load_column_terms(stage, 0, first, 0, count);
     held->first = first, held->count = count;
     held->row_size = filters * (int)sizeof(STORED(RESULT));
-    held->bias = columns.bias;
+    held->bias = CODE_SIZE == 1 ? columns.bias : (uintv)(0);
 #ifdef IN_ONE_SHIFT
     VSTORE(columns.scale.multiplier, 0, held->multiplier);
     VSTORE(~columns.scale.shift, 0, held->shift);
@@ -125,6 +142,9 @@ INLINE uint in_one_shift(const epilogue *stage, const held_filters *held, intv s
  * and zero points applied. Those from row `end` on do not exist. */
 typedef struct {
     intv sums[PIXELS];
+#ifdef WIDE_SUMS
+    intv high[PIXELS]; /* each counts 256 times */
+#endif
     int row, end, apart;
 } held_pixels;
 
@@ -147,12 +167,38 @@ INLINE void round_ahead(const epilogue *stage, const held_filters *held, intv su
 }
 #endif
 
+#ifdef QUICK_SUMS
+/* For the rare filters with no shortcut. It spares registers and code as `round_ahead` does. */
+INLINE void stage_in_turns(held_results values[PIXELS], const epilogue *stage,
+                           const held_filters *held, held_pixels *pixels) {
+    const row_terms no_terms = {0};
+    NOT_UNROLLED for (int turn = 0; turn < PIXELS; turn++) {
+        const column_terms columns = load_column_terms(stage, 0, held->first, 0, held->count);
+        const longv sums = joined_planes(pixels->high[0], pixels->sums[0]);
+        UNROLLED for (int i = 1; i < PIXELS; i++) {
+            pixels->high[i - 1] = pixels->high[i], pixels->sums[i - 1] = pixels->sums[i];
+            values[i - 1] = values[i];
+        }
+        values[PIXELS - 1] = held_form(wide_results_of(stage, &no_terms, &columns, sums));
+    }
+}
+#endif
+
 INLINE void stage_pixels(held_results values[PIXELS], const epilogue *stage,
                          const held_filters *held, held_pixels *pixels) {
 #ifdef IN_ONE_SHIFT
     if (!held->scales_down) round_ahead(stage, held, pixels->sums);
     UNROLLED for (int i = 0; i < PIXELS; i++)
         values[i] = in_one_shift(stage, held, pixels->sums[i]);
+#elif defined(QUICK_SUMS)
+    const quick_terms *quick = &held->columns.quick;
+    if (!all_hold(quick)) {
+        stage_in_turns(values, stage, held, pixels);
+        return;
+    }
+    UNROLLED for (int i = 0; i < PIXELS; i++)
+        values[i] = held_form(CONVERT(STORED(RESULT))(
+            quick_codes(quick, pixels->high[i], pixels->sums[i], stage->spare_bits, stage->codes)));
 #elif defined(HALF_EVEN_BYTES)
     UNROLLED for (int i = 0; i < PIXELS; i++)
         values[i] =
@@ -161,8 +207,13 @@ INLINE void stage_pixels(held_results values[PIXELS], const epilogue *stage,
     UNROLLED for (int i = 0; i < PIXELS; i++) {
         const int row = has_pixel(pixels, i) ? pixels->row + i * pixels->apart : 0;
         const row_terms terms = load_row_terms(stage, row, 0);
+#ifdef WIDE_SUMS
+        const longv sums = joined_planes(pixels->high[i], pixels->sums[i]);
+        values[i] = held_form(wide_results_of(stage, &terms, &held->columns, sums));
+#else
         values[i] =
             held_form(results_of(stage, &terms, &held->columns, pixels->sums[i], held->count));
+#endif
     }
 #endif
 }
@@ -209,7 +260,7 @@ INLINE void hold_lookup(__local uchar *lookup, const epilogue *stage) {
 
 INLINE void finish_pixels(const epilogue *stage, const held_filters *held,
                           __local const uchar *lookup, held_pixels *pixels) {
-    held_results values[PIXELS], residual[PIXELS] = {0};
+    held_results values[PIXELS] = {0}, residual[PIXELS] = {0};
     load_residual(residual, stage, held, pixels);
     stage_pixels(values, stage, held, pixels);
     __global uchar *first = STEPPED(stage->result + held->first, pixels->row, held->row_size);

@@ -8,15 +8,20 @@
  *
  * If it GATHERS, a chunk is put together from pieces of UNIT bytes, which a table locates in the
  * receptive field. Otherwise a pixel's codes are one row of x. Beyond the image and beyond the
- * depth, x holds its zero point. */
+ * depth, x holds its zero point.
+ *
+ * Of int16 codes, a tile has half as many pixels. Their high planes stand in the first half of its
+ * places, and their low planes in the second. CHUNK and UNIT then count codes. */
 #pragma once
 #include "arch/nvidia/dependent_launch.h"
 #include "common/divisor.h"
 #include "conv/held_filters.h"
 #include "conv/image.h"
+#include "matmul/planes.h"
 
 #define WORDS (CHUNK / 4)
 #define LOADED 4 /* pixels, and filters, of which an item loads a chunk */
+#define LOADED_PIXELS (LOADED / CODE_SIZE)
 #define TABLE_SIZE (GATHERS ? 256 : 1)
 
 typedef struct {
@@ -34,7 +39,7 @@ INLINE int own_depth(void);
 INLINE int loaded_pixel(int i);
 INLINE int first_held_pixel(void);
 INLINE void multiply(tile_sums *sums, const chunks *x, const chunks *w);
-INLINE void add_up(held_pixels *done, const intv sums[HELD], __local intv *exchange);
+INLINE void add_up(intv totals[CODE_SIZE][PIXELS], const intv sums[HELD], __local intv *exchange);
 
 typedef struct {
     __global const uchar *x;
@@ -66,16 +71,16 @@ INLINE void fill_table(__local int2 *table, const source *from, int pieces) {
 /* Where each of the item's pixels begins in x, and the bits of the rows and columns that lie
  * outside the image. */
 typedef struct {
-    __global const uchar *corner[LOADED];
-    int outside[LOADED];
+    __global const uchar *corner[LOADED_PIXELS];
+    int outside[LOADED_PIXELS];
 } fields;
 
 /* Pixels beyond the last repeat it. */
 INLINE void find_fields(fields *found, const source *from, int first_pixel) {
-    UNROLLED for (int i = 0; i < LOADED; i++) {
+    UNROLLED for (int i = 0; i < LOADED_PIXELS; i++) {
         int index = min(first_pixel + loaded_pixel(i), from->pixels - 1);
         if (!GATHERS) {
-            found->corner[i] = STEPPED(from->x, index, from->depth);
+            found->corner[i] = STEPPED(from->x, index, from->depth * CODE_SIZE);
             continue;
         }
         const int column = take_remainder(&index, from->width);
@@ -89,43 +94,69 @@ INLINE void find_fields(fields *found, const source *from, int first_pixel) {
 }
 
 INLINE void load_words(uint *words, __global const uchar *at, int size) {
-    if (size == 16) {
-        const uint4 four = *(__global const uint4 *)at;
-        words[0] = four.x, words[1] = four.y, words[2] = four.z, words[3] = four.w;
+    if (size >= 16) {
+        UNROLLED for (int i = 0; i < size / 4; i += 4) {
+            const uint4 four = *(__global const uint4 *)(at + 4 * i);
+            words[i] = four.x, words[i + 1] = four.y, words[i + 2] = four.z, words[i + 3] = four.w;
+        }
     } else if (size == 8) {
         const uint2 two = *(__global const uint2 *)at;
         words[0] = two.x, words[1] = two.y;
     } else {
-        words[0] = size == 4 ? *(__global const uint *)at : *at;
+        words[0] = size == 4   ? *(__global const uint *)at
+                   : size == 2 ? *(__global const ushort *)at
+                               : *at;
     }
 }
 
-/* As loaded: a single byte has a word to itself until it is used, so that nothing waits for it. */
-#define PIECE_WORDS ((UNIT + 3) / 4)
+/* As loaded: a single code has a word to itself until it is used, so that nothing waits for it. */
+#define PIECE_WORDS ((UNIT * CODE_SIZE + 3) / 4)
 typedef struct {
-    uint of[LOADED][CHUNK / UNIT * PIECE_WORDS];
+    uint of[LOADED_PIXELS][CHUNK / UNIT * PIECE_WORDS];
 } pieces;
 
 INLINE void load_pieces(pieces *loaded, const source *from, const fields *own, int k) {
     UNROLLED for (int piece = 0; piece < CHUNK / UNIT; piece++) {
-        const int2 entry = GATHERS ? from->table[(uint)k / UNIT + piece] : (int2)(k, 0);
-        UNROLLED for (int i = 0; i < LOADED; i++) {
+        const int2 entry = GATHERS ? from->table[(uint)k / UNIT + piece] : (int2)(k * CODE_SIZE, 0);
+        UNROLLED for (int i = 0; i < LOADED_PIXELS; i++) {
             uint *words = &loaded->of[i][piece * PIECE_WORDS];
             UNROLLED for (int word = 0; word < PIECE_WORDS; word++)
                 words[word] = from->padding;
             if (GATHERS ? !(own->outside[i] & entry.y) : k < from->depth)
-                load_words(words, STEPPED(own->corner[i], 1, entry.x), UNIT);
+                load_words(words, STEPPED(own->corner[i], 1, entry.x), UNIT * CODE_SIZE);
         }
     }
 }
 
 INLINE void join_pieces(chunks *x, const pieces *loaded) {
-    UNROLLED for (int i = 0; i < LOADED * WORDS; i++) {
-        const uint *from = &loaded->of[i / WORDS][i % WORDS * (UNIT == 1 ? 4 : 1)];
+    UNROLLED for (int i = 0; i < LOADED_PIXELS * WORDS; i++) {
+        const uint *from = &loaded->of[i / WORDS][i % WORDS * (UNIT == 1 ? 4 : CODE_SIZE)];
+#ifdef WIDE_SUMS
+        const uint2 four = UNIT > 1 ? (uint2)(from[0], from[1])
+                                    : (uint2)(picked_bytes(from[0], from[1], 0x5410),
+                                              picked_bytes(from[2], from[3], 0x5410));
+        const uint4 planes = shifted(planes_of_four(four).xyxy);
+        x->of[i / WORDS][i % WORDS] = planes.x;
+        x->of[LOADED_PIXELS + i / WORDS][i % WORDS] = planes.y;
+#else
         const uint word = UNIT > 1 ? from[0] : joined_bytes(from[0], from[1], from[2], from[3]);
         x->of[i / WORDS][i % WORDS] = shifted((uint4)(word)).x;
+#endif
     }
 }
+
+/* A team loads one step at a time, which for int16 codes is too little to keep memory busy. */
+#if defined(ON_AMPERE) && CODE_SIZE == 2 && !GATHERS && !ONE_STEP && SHARES == 1
+#include "arch/nvidia/global_memory.h"
+INLINE void prefetch_tile(const source *from, int pixel, int end) {
+    const int pixel_size = from->depth * CODE_SIZE,
+              size = min(end - pixel, TILE_PIXELS) * pixel_size;
+    NOT_UNROLLED for (int at = (int)((uint)get_local_id(0) % TEAM) * 64; at < size; at += TEAM * 64)
+        prefetch_global_l2(STEPPED(from->x + at, pixel, pixel_size));
+}
+#else
+#define prefetch_tile(from, pixel, end)
+#endif
 
 /* Filters beyond the last repeat it. */
 typedef struct {
@@ -137,9 +168,14 @@ INLINE void load_weights(chunks *w, const filter_rows *rows, int k) {
         load_words(w->of[i], rows->first[i] + k, CHUNK);
 }
 
-INLINE void start_sums(tile_sums *sums, uintv start) {
+/* Each plane has a zero point of its own. */
+INLINE int zero_point_in(int plane, int x_zero) {
+    return CODE_SIZE == 1 ? x_zero : as_char(plane_of((ushort)x_zero, plane, true));
+}
+
+INLINE void start_sums(tile_sums *sums, const uintv starts[CODE_SIZE]) {
     UNROLLED for (int i = 0; i < HELD; i++) {
-        VSTORE(AS(int)(start), 0, sums->products[i]);
+        VSTORE(AS(int)(starts[i * CODE_SIZE / HELD]), 0, sums->products[i]);
         sums->codes[i] = 0;
     }
 }
@@ -151,7 +187,14 @@ INLINE void end_sums(held_pixels *done, const tile_sums *sums, intv w_zero,
         centred[i] = AS(int)(AS(uint)(VLOAD(0, sums->products[i])) -
                              AS(uint)(w_zero) * (uint)sums->codes[i]);
     }
-    add_up(done, centred, exchange);
+    intv totals[CODE_SIZE][PIXELS];
+    add_up(totals, centred, exchange);
+    UNROLLED for (int i = 0; i < PIXELS; i++) {
+        done->sums[i] = totals[CODE_SIZE - 1][i];
+#ifdef WIDE_SUMS
+        done->high[i] = totals[0][i];
+#endif
+    }
 }
 
 /* Teams go along the filters, and then along runs of tiles. `sizes` is the count of pixels and of
@@ -180,24 +223,30 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), PARAMETER(w_sums), IMAGE, long imag
     find_fields(&own, &from, begin);
     griddepcontrol_wait_and_launch();
 
-    const int x_zero = VALUE_AT(STORED(A))(PARAMETER_OF(x_zero_point), 0);
-    from.padding = repeated(x_zero);
+    const int x_zero = x_zero_point_of(PARAMETER_OF(x_zero_point));
+    from.padding = repeated_code(x_zero);
     const int first_k = share * STEP + own_depth();
     pieces loaded;
     chunks codes, weights;
     load_pieces(&loaded, &from, &own, first_k);
     load_weights(&weights, &rows, first_k);
+    prefetch_tile(&from, begin, end);
     held_filters held;
     hold_filters(&held, &stage, filter, filters);
     const intv w_zero = load_w_zero_points(PARAMETER_OF(w_zero_point), &held);
     const uintv w_total = AS(uint)(values_at_int(PARAMETER_OF(w_sums), filter, held.count));
-    const uintv start =
-        held.bias - (uint)(x_zero + A_SHIFT) * (w_total - AS(uint)(w_zero) * (uint)depth);
+    const uintv centred_total = w_total - AS(uint)(w_zero) * (uint)depth;
+    uintv starts[CODE_SIZE];
+    UNROLLED for (int plane = 0; plane < CODE_SIZE; plane++) {
+        const uint zero_point = (uint)(zero_point_in(plane, x_zero) + A_SHIFT);
+        starts[plane] = share ? (uintv)(0) : held.bias - zero_point * centred_total;
+    }
     hold_lookup(lookup, &stage);
 
     NOT_UNROLLED for (int pixel = begin; pixel < end; pixel += TILE_PIXELS) {
+        prefetch_tile(&from, pixel + TILE_PIXELS, end);
         tile_sums sums;
-        start_sums(&sums, share ? (uintv)(0) : start);
+        start_sums(&sums, starts);
         join_pieces(&codes, &loaded);
         if (!ONE_STEP) {
             NOT_UNROLLED for (int k = first_k + SHARES * STEP; k - own_depth() < depth;
@@ -219,7 +268,7 @@ KERNEL run(INPUT(uchar, x), INPUT(uchar, w), PARAMETER(w_sums), IMAGE, long imag
         end_sums(&done, &sums, w_zero, exchange);
         done.row = pixel + first_held_pixel();
         done.end = wanted < filters ? end : 0;
-        done.apart = TILE_PIXELS / HELD;
+        done.apart = TILE_PIXELS * CODE_SIZE / HELD;
         finish_pixels(&stage, &held, lookup, &done);
         if (SHARES > 1) break;
     }

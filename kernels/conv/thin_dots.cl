@@ -1,10 +1,10 @@
 /* conv/thin.h on dot4. A team is one item. */
 #define TEAM 1
-#define TILE_PIXELS 4
+#define TILE_PIXELS (4 / CODE_SIZE)
 #define TILE_FILTERS 4
 #define STEP CHUNK
 #define HELD 4
-#define PIXELS HELD
+#define PIXELS TILE_PIXELS
 #include "conv/thin.h"
 
 INLINE int own_filter(void) { return 0; }
@@ -23,7 +23,7 @@ INLINE void multiply(tile_sums *sums, const chunks *x, const chunks *w) {
     }
 }
 
-INLINE void add_up(held_pixels *done, const intv sums[HELD], __local intv *exchange) {
+INLINE void add_up(intv totals[CODE_SIZE][PIXELS], const intv sums[HELD], __local intv *exchange) {
     UNROLLED for (int i = 0; i < HELD; i++)
-        done->sums[i] = sums[i];
+        totals[i / PIXELS][i % PIXELS] = sums[i];
 }

@@ -6,11 +6,11 @@
  * filters, and a warp's store covers neighbouring pixels. */
 #define SWAPS_OPERANDS
 #define TEAM 32
-#define TILE_PIXELS 32
+#define TILE_PIXELS (32 / CODE_SIZE)
 #define TILE_FILTERS 32
 #define STEP (4 * CHUNK)
 #define HELD 8
-#define PIXELS (HELD / SHARES)
+#define PIXELS (HELD / CODE_SIZE / SHARES)
 #include "arch/nvidia/ampere.h"
 #include "conv/thin.h"
 
@@ -45,19 +45,20 @@ INLINE void multiply(tile_sums *sums, const chunks *x, const chunks *w) {
 }
 
 /* Warps that share a tile are a whole group. Each of them finishes some of the pixels. */
-INLINE void add_up(held_pixels *done, const intv sums[HELD], __local intv *exchange) {
+INLINE void add_up(intv totals[CODE_SIZE][PIXELS], const intv sums[HELD], __local intv *exchange) {
 #if SHARES == 1
     UNROLLED for (int i = 0; i < HELD; i++)
-        done->sums[i] = sums[i];
+        totals[i / PIXELS][i % PIXELS] = sums[i];
 #else
     UNROLLED for (int i = 0; i < HELD; i++)
         exchange[i * GROUP + get_local_id(0)] = sums[i];
     barrier(CLK_LOCAL_MEM_FENCE);
-    UNROLLED for (int i = 0; i < PIXELS; i++) {
+    UNROLLED for (int i = 0; i < CODE_SIZE * PIXELS; i++) {
+        const int held = (i / PIXELS * SHARES + warp_id()) * PIXELS + i % PIXELS;
         uintv total = 0;
         UNROLLED for (int warp = 0; warp < SHARES; warp++)
-            total += AS(uint)(exchange[(warp_id() * PIXELS + i) * GROUP + 32 * warp + lane_id()]);
-        done->sums[i] = AS(int)(total);
+            total += AS(uint)(exchange[held * GROUP + 32 * warp + lane_id()]);
+        totals[i / PIXELS][i % PIXELS] = AS(int)(total);
     }
 #endif
 }

@@ -1,6 +1,7 @@
-/* Words of four codes: the variant's dot4, which the host names, and the moving of bytes. */
+/* Words of four codes: the variant's dot4, which the host names. */
 #pragma once
 #include "common/a_shift.h"
+#include "common/picked_bytes.h"
 
 #if defined(DOT_nvidia_dp4a)
 #include "arch/nvidia/dp4a.h"
@@ -22,7 +23,6 @@ INLINE uint repeated(int code) { return (uint)(code & 255) * ONES; }
 
 #if defined(DOT_nvidia_dp4a) && !defined(EMULATE) || defined(ON_AMPERE)
 #include "arch/nvidia/arithmetic.h"
-#define picked_bytes prmt
 #define upper_half madc_hi
 #define STEPPED(pointer, steps, bytes) ((__global uchar *)mad_wide((ulong)(pointer), steps, bytes))
 #else
@@ -32,16 +32,16 @@ INLINE uint repeated(int code) { return (uint)(code & 255) * ONES; }
 INLINE int upper_half(int a, int b, int2 addend) {
     return (int)(((long)a * b + upsample(addend.y, (uint)addend.x)) >> 32);
 }
-
-/* Each of the four low hexadecimal digits of `order` picks one of the eight bytes. */
-INLINE uint picked_bytes(uint low, uint high, uint order) {
-    const uchar4 places = (uchar4)(order & 7, order >> 4 & 7, order >> 8 & 7, order >> 12 & 7);
-    return as_uint(shuffle2(as_uchar4(low), as_uchar4(high), places));
-}
 #endif
 
-/* The lowest byte of each. */
-INLINE uint joined_bytes(uint first, uint second, uint third, uint fourth) {
-    return picked_bytes(picked_bytes(first, second, 0x40), picked_bytes(third, fourth, 0x40),
-                        0x5410);
+/* sum + the dot product of two int16 codes and the lower or the upper two codes of type B. */
+INLINE int dot2(uint a, uint b, bool upper, int sum) {
+#if defined(DOT_nvidia_dp4a) && !defined(EMULATE)
+    return dp2a(a, b, upper, sum);
+#else
+    const int2 products =
+        convert_int2(as_short2(a)) *
+        convert_int2(JOIN(JOIN(as_, STORED(B)), 2)((ushort)(upper ? b >> 16 : b)));
+    return as_int((uint)sum + (uint)(products.x + products.y));
+#endif
 }

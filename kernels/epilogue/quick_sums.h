@@ -28,27 +28,31 @@ INLINE quick_terms quick_terms_of(longv bias, scales scale, int depth, int spare
 INLINE bool all_hold(const quick_terms *terms) { return all_negative(~terms->shift); }
 
 /* To round twice is to add this, in the product's 256ths, and to round once. */
-INLINE intv first_nudge(intv sums) {
 #ifdef ROUNDS_TWICE
-    return ((sums >> 31) & (JOIN(REQUANTIZE, _is_twofold) == 1 ? -(1 << 23) : 0)) | 1 << 22;
+#define FIRST_NUDGE (1 << 22)
+#define NUDGES_AWAY (JOIN(REQUANTIZE, _is_twofold) == 1) /* from zero */
 #else
-    return 0;
+#define FIRST_NUDGE 0
+#define NUDGES_AWAY 0
 #endif
-}
 
-/* (a * b + addend) >> shift, which must fit int32. */
-INLINE intv shifted_products(intv a, intv b, intv addend, intv shift) {
+/* (sums * multiplier + addend + the nudge) >> shift, which must fit int32. */
+INLINE intv shifted_products(intv sums, intv multiplier, intv addend, intv shift) {
 #ifdef ON_AMPERE
     int lanes[LANES], by[LANES], added[LANES], right[LANES];
-    VSTORE(a, 0, lanes);
-    VSTORE(b, 0, by);
+    VSTORE(sums, 0, lanes);
+    VSTORE(multiplier, 0, by);
     VSTORE(addend, 0, added);
     VSTORE(shift, 0, right);
-    FOR_EACH_LANE (lane)
-        lanes[lane] = shr_low_half(mad_wide((long)added[lane], lanes[lane], by[lane]), right[lane]);
+    FOR_EACH_LANE (lane) {
+        const int nudged = NUDGES_AWAY ? add_with_sign(added[lane], FIRST_NUDGE, lanes[lane])
+                                       : added[lane] + FIRST_NUDGE;
+        lanes[lane] = madc_shr(lanes[lane], by[lane], nudged, right[lane]);
+    }
     return VLOAD(0, lanes);
 #else
-    const longv products = CONVERT(long)(a) * CONVERT(long)(b) + CONVERT(long)(addend);
+    const intv nudged = addend + ((sums >> 31 & -NUDGES_AWAY) | 1) * FIRST_NUDGE;
+    const longv products = CONVERT(long)(sums) * CONVERT(long)(multiplier) + CONVERT(long)(nudged);
     return CONVERT(int)(products >> CONVERT(long)(shift));
 #endif
 }
@@ -60,8 +64,9 @@ INLINE intv quick_codes(const quick_terms *terms, intv high, intv low, int spare
     const uintv whole = AS(uint)(high) + AS(uint)(terms->high_bias) + AS(uint)(lower >> 8);
     const intv upper = AS(int)(whole << wrapped) >> wrapped;
     const intv rest = AS(int)(mul_hi(AS(uint)(lower) << 24, AS(uint)(terms->multiplier)));
-    const intv halves =
-        shifted_products(upper, terms->multiplier, rest + first_nudge(upper), terms->shift);
-    return clamp_codes(halves + (2 * codes.x + 1), 2 * codes.y, 2 * codes.z) >> 1;
+    const intv halves = shifted_products(upper, terms->multiplier, rest, terms->shift);
+    const intv within = clamp_codes(halves, 2 * (codes.y - codes.x), 2 * (codes.z - codes.x));
+    /* One step adds and halves, since a word's upper half can be picked as it lies. */
+    return AS(int)((AS(uint)(within) << 15) + ((uint)(2 * codes.x + 1) << 15)) >> 16;
 }
 #endif

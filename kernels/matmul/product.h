@@ -4,8 +4,9 @@
  * padded with zeros, so whatever a kernel reads from a beyond K adds nothing. If FLOAT is defined,
  * the operands are floats, b is not packed, and neither may be read beyond its lines.
  *
- * With PLANE_ROWS, a's rows are the planes of int16 codes: that many high rows, the same low ones,
- * and so on. A row of results then goes by the number of its high row. */
+ * With PLANE_ROWS, a holds int16 codes, and the product's rows are their planes: that many high
+ * rows, the same low ones, and so on. A row of results then goes by the number of its high row, and
+ * `a_depth` counts codes. */
 #pragma once
 #ifdef FLOAT
 #include "epilogue/float_epilogue.h"
@@ -92,8 +93,14 @@ INLINE int row_within(const product *job, tile at, int row) {
     return min(at.row + row, job->rows - 1);
 }
 
+/* The row of a, and of the results, that this one belongs to. */
+INLINE int codes_row(const product *job, tile at, int row) {
+    return min(RESULT_ROW(at.row + row), RESULT_ROWS(job) - 1);
+}
+
 INLINE __global const uchar *a_row(const product *job, tile at, int row) {
-    return job->a + ((long)at.a_batch * job->rows + row_within(job, at, row)) * job->a_depth;
+    return job->a +
+           ((long)at.a_batch * RESULT_ROWS(job) + codes_row(job, at, row)) * job->a_depth * PLANES;
 }
 
 /* In a layout with panels, `column` must start one. */
@@ -108,7 +115,7 @@ INLINE __global const uchar *b_row(const product *job, tile at, int k) {
 }
 
 INLINE row_terms row_terms_at(const product *job, tile at, int row) {
-    const long within = min(RESULT_ROW(at.row + row), RESULT_ROWS(job) - 1);
+    const long within = codes_row(job, at, row);
     return load_row_terms(&job->stage, (long)at.batch * RESULT_ROWS(job) + within,
                           (long)at.a_batch * RESULT_ROWS(job) + within);
 }
@@ -137,7 +144,16 @@ INLINE void finish_planes_at(const product *job, tile at, int row, int column,
                              intv low) {
     const int count = job->columns - at.column - column;
     if (RESULT_ROW(at.row + row) >= RESULT_ROWS(job) || count <= 0) return;
-    finish_planes(&job->stage, for_row, for_columns, high, low, result_index(job, at, row, column),
-                  count);
+    const long index = result_index(job, at, row, column);
+#ifdef QUICK_SUMS
+    if (!all_hold(&for_columns->quick)) { /* rare, so its terms get no registers */
+        const column_terms again = column_terms_at(job, at, column);
+        WRITE(STORED(RESULT))(
+            job->stage.result + index, count,
+            wide_results_of(&job->stage, for_row, &again, joined_planes(high, low)));
+        return;
+    }
+#endif
+    finish_planes(&job->stage, for_row, for_columns, high, low, index, count);
 }
 #endif

@@ -35,7 +35,9 @@ def layer(random, x_shape, w_shape, types=("int8", "int8"), asymmetric=False, re
     """x, w and the options, with results that spread over the codes."""
     filters, depth = w_shape[0], np.prod(w_shape[1:])
     scaling = clq.reference.quantize_multiplier(random.uniform(2, 20, filters) / 1000 / depth**0.5)
-    stage = clq.Requantize(**scaling._asdict(), zero_point=-9, clamp=(-9 if relu else -120, 110))
+    dtype, wider = (np.int16, 256) if types[0] == "int16" else (np.int8, 1)
+    clamp = (-9 if relu else -120 * wider, 110 * wider)
+    stage = clq.Requantize(**scaling._asdict(), zero_point=-9, clamp=clamp, dtype=dtype)
     options = {
         "x_zero_point": int(codes(random, (), types[0])),
         "w_zero_point": codes(random, filters, types[1]) if asymmetric else 0,
@@ -95,6 +97,58 @@ def test_few_channels_under_larger_filters(random):
             x, w, options = layer(random, (2, 9, 11, channels), (12, *taps, channels))
             geometry = {"dilation": tuple(random.integers(1, 4, 2)), "padding": any_padding(random)}
             run("thin", x, w, **options, **geometry, stride=(1, 2))
+
+
+def test_depthwise_int16_codes(random):
+    for taps, stride, asymmetric in some([(3, 1, False), (5, 2, True), (3, 2, True)], 1):
+        types = ("int16", "uint8" if asymmetric else "int8")
+        check_depthwise(random, taps, stride, types=types, asymmetric=asymmetric)
+
+
+def test_thin_layers_of_int16_codes(random):
+    check_first_layers(random, types=("int16", "uint8"), asymmetric=True)
+    for channels, taps, filters in some(
+        [(48, 1, 24), (4, 3, 12), (24, 1, 144), (576, 1, 3), (144, 1, 24)], 1
+    ):
+        for pixels in some([(1, 3, 3), (3, 7, 5), (100 // channels + 1, 61, 67)], 2):
+            shapes = (*pixels, channels), (filters, taps, taps, channels)
+            x, w, options = layer(random, *shapes, types=("int16", "int8"))
+            run("thin", x, w, **options, padding="same")
+
+
+def test_wide_sums_of_small_layers_take_any_stage(random, gpu):
+    if gpu._simulated_kind:
+        pytest.skip("a simulation would take too long to build a program for each")
+    stages = [
+        None,
+        clq.Requantize(2e-5, zero_point=3, rounding="double_up"),
+        clq.Requantize(2e-3, dtype=np.int16, rounding="float64"),
+        clq.Dequantize(random.random(8), row_scale=random.random((2, 5, 7))),
+    ]
+    for stage in stages:
+        for kernel, groups in [("depthwise", 8), ("thin", 1)]:
+            shapes = (2, 5, 7, 8), (8, 3, 3, 8 // groups)
+            x, w, options = layer(random, *shapes, types=("int16", "int8"))
+            run(kernel, x, w, **{**options, "output": stage}, padding=1, groups=groups)
+
+
+def test_wide_sums_of_every_size_meet_shifts_of_every_size(random):
+    """Each item decides by its own four filters whether the stage's shorter way holds."""
+    filters = 62 * 8
+    x, w = codes(random, (1, 3, 4, filters), np.int16), codes(random, (filters, 3, 3, 1), np.int8)
+    shift = np.repeat(np.arange(-31, 31), 8).astype(np.int32)
+    for rounding in some(STAGE_ROUNDINGS[:4], 1):
+        for bits in (None, 32, 20, 37) * 3:
+            multiplier = random.choice(
+                [2**30, 2**30, 2**31 - 1, 1, random.integers(2**31)], filters
+            )
+            near = random.integers(-60000, 60000, filters) << np.maximum(-shift, 0)
+            bias = (near >> random.integers(16)) + random.integers(-2, 3, filters)
+            scaling = {"multiplier": multiplier, "shift": np.roll(shift, random.integers(4))}
+            stage = clq.Requantize(**scaling, zero_point=5, dtype=np.int16, rounding=rounding)
+            options = {"output": stage, "accumulator": bits and clq.Accumulator(bits, "wrap")}
+            for codes_or_zeros in (x, 0 * x):
+                run("depthwise", codes_or_zeros, w, groups=filters, bias=bias, **options)
 
 
 def test_wide_layers_stay_on_the_product(random):

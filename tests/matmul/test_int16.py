@@ -104,7 +104,9 @@ def test_a_fused_stage_at_its_ties_and_at_the_ends_of_its_shortcut(random, round
     ends = random.choice([-1, 1], 200) * (2 ** np.minimum(29 - shift, 39) - 2**28 - 1025)
     for bias in (ties, ends, 2 * ends):
         if clq.current_context().device.kind == "gpu":
-            assert_as_reference("matmul", a, b, bias=bias, output=stage)
+            assert_as_reference("matmul", a[-5:], b, bias=bias, output=stage)
+            for variant in clq.variants(clq.matmul)[:2]:
+                assert_as_reference("matmul", a, b, bias=bias, output=stage, variant=variant)
         with simulated("gpu"):
             x, w = a.reshape(150, 1, 1, 16).repeat(50, 3), b.T.reshape(200, 1, 1, 16)
             for accumulator in (None, clq.Accumulator(32, "wrap")):
@@ -117,6 +119,17 @@ def test_more_tiles_than_run_at_once(random):
     a, b = codes(random, (m, 656), np.int16), clq.pack(codes(random, (656, n), np.int8))
     assert_as_reference("matmul", a, b, output=stage_for(random, n))
     assert_as_reference("matmul", a, b)
+
+
+@pytest.mark.parametrize("variant", ["nvidia_wgmma", "nvidia_mma"])
+def test_tensor_cores_read_the_codes_as_they_lie(random, variant):
+    if variant not in clq.variants(clq.matmul):
+        pytest.skip(f"the device lacks {variant} and cannot emulate it")
+    for rows, b_type in [(3, np.uint8), (333, np.uint8), (333, np.int8)]:
+        a, b = codes(random, (rows, 304), np.int16), clq.pack(codes(random, (304, 200), b_type))
+        plan = clq.configure(clq.matmul, a, b, a_zero_point=77, variant=variant)
+        assert len(plan.launches) == 1
+        assert_same(plan.run().numpy(), clq.reference.matmul(a, b, a_zero_point=77))
 
 
 def test_a_fused_stage_to_floats(random):
@@ -152,6 +165,7 @@ def test_float64_rounds_twice():
         ((2, 9, 11, 32), (40, 3, 3, 32), {"padding": "same"}),
         ((1, 30, 17, 3), (17, 3, 5, 3), {"padding": 2, "stride": 2}),
         ((3, 7, 7, 70), (9, 2, 2, 70), {"padding": 1, "dilation": 2, "w_zero_point": -7}),
+        ((3, 9, 11, 48), (136, 3, 3, 48), {"padding": 2, "stride": (2, 1)}),
         ((2, 5, 5, 48), (70, 1, 1, 48), {}),
         ((1, 6, 6, 34), (36, 3, 3, 17), {"padding": "same", "groups": 2}),
         ((2, 9, 8, 20), (20, 3, 3, 1), {"padding": "same", "groups": 20}),
@@ -167,6 +181,7 @@ def test_float64_rounds_twice():
         "dense",
         "first",
         "asymmetric",
+        "wide",
         "pointwise",
         "groups",
         "depthwise",

@@ -125,6 +125,26 @@ def test_conv2d(random, share, image, options):
     )
 
 
+TO_INT16 = clq.Requantize(2e-4, dtype=np.int16)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "options"),
+    [
+        ("matmul", (1451, 304), (304, 1616), {"a_zero_point": 1300, "output": TO_INT16}),
+        ("matmul", (2, 67, 1000), (2, 1000, 263), {}),
+        ("conv2d", (4, 53, 56, 48), (144, 3, 3, 48), {"padding": 1, "x_zero_point": -1300}),
+    ],
+    ids=["many tiles", "deep", "image"],
+)
+def test_int16_codes(random, share, name, first, second, options):
+    if not on_gpu():
+        pytest.skip("only a GPU's choices differ in how they split the codes")
+    a, b = codes(random, first, np.int16), codes(random, second, np.int8)
+    expected = getattr(clq.reference, name)(a, b, **options)
+    assert_in_every_choice(share, expected, getattr(clq, name), a, b, **options)
+
+
 @pytest.mark.parametrize(("columns", "transposed"), [(1616, False), (1603, True)])
 def test_float16_gemm(random, share, columns, transposed):
     """Small whole numbers have one sum in any order."""

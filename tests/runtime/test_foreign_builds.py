@@ -33,6 +33,7 @@ HELD_FILTERS = (
     f"{MIXED} RESULT=dtype_int8 REQUANTIZE=requantize_double BYTES RELU=0 RAGGED=0 W_ZERO_POINTS=1 "
     "DOT_nvidia_dp4a GROUP=128 ON_AMPERE ON_HOPPER"
 )
+HELD_INT16 = f"{TO_INT16} A_SHIFT=0 RAGGED=0 W_ZERO_POINTS=0 DOT_nvidia_dp4a GROUP=128 ON_AMPERE"
 ARM_ACCUMULATE = "cl_arm_integer_dot_product_accumulate_int8"
 SPIR = ("--target=spir64", "-emit-llvm")
 
@@ -139,6 +140,7 @@ def called(code, pattern):
             f"{HELD_FILTERS} TAPS=5 STRIDE=1 PIXELS=2 AHEAD=1 REQUANTIZE=requantize_half_even RELU",
             "cvt.rni.s32.f32",
         ),
+        ("conv/depthwise", f"{HELD_INT16} TAPS=3 STRIDE=1 PIXELS=2 AHEAD=3", "dp2a.hi.s32.s32"),
         (
             "conv/thin_nvidia_mma",
             f"{HELD_FILTERS} CHUNK=8 UNIT=1 GATHERS=1 ONE_STEP=0 SHARES=4",

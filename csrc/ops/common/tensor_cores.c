@@ -72,7 +72,10 @@ static bool suits(const clq_plan *plan, const clq_product_size *size, clq_choice
     if (size->promoted_tiles && (!(size->promoted_tiles >> choice.columns / 64 & 1) ||
                                  overlap_of(choice) || !has_form(choice, ONE_CONSUMER)))
         return false;
-    if (size->has_planes && (overlap_of(choice) || has_form(choice, DEFERRING))) return false;
+    /* Sixteen warps have too few registers for planes as well as sums. */
+    if (size->has_planes && (overlap_of(choice) || has_form(choice, DEFERRING) ||
+                             (has_form(choice, PING_PONG) && choice.rows == 128)))
+        return false;
     if (cluster_of(choice) > 1 &&
         (!clq_plan_may_form_clusters(plan) || size->implicit_gemm || size->rows <= choice.rows)) {
         return false;

@@ -190,8 +190,10 @@ static bool plan_products(clq_plan *plan, clq_arguments *arguments,
     return clq_plan_im2col_gemm(plan, convolution, &self.base, computed);
 }
 
-static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
-                       bool wraps, const clq_tensor *computed) {
+/* Wide sums that are too deep for int32 planes are cut into runs, as if they were checked. */
+static bool plan_whole_sums(clq_plan *plan, clq_arguments *arguments,
+                            const clq_convolution *convolution, bool wraps,
+                            const clq_tensor *computed) {
     clq_held_layer layer = held_layer_of(arguments, convolution, computed);
     if (clq_suits_gpu_depthwise(plan, convolution)) return clq_plan_gpu_depthwise(plan, &layer);
     if (clq_suits_resident(plan, &layer))
@@ -200,20 +202,12 @@ static bool plan_int32(clq_plan *plan, clq_arguments *arguments, const clq_convo
         return clq_plan_thin(plan, &layer, &arguments->operands[PACKED]);
     if (!clq_plan_dense(plan, &layer.convolution.x, convolution->x.dtype)) return false;
     convolution = &layer.convolution;
-    const bool checked = !wraps && !clq_may_wrap(CLQ_CHECKED, clq_convolution_depth(convolution));
+    const int64_t depth = clq_convolution_depth(convolution);
+    const bool checked = layer.output.wide_bits ? depth > CLQ_SAFE_DEPTH
+                                                : !wraps && !clq_may_wrap(CLQ_CHECKED, depth);
     return clq_suits_direct(convolution) && !checked
                ? plan_direct(plan, arguments, convolution, computed)
                : plan_products(plan, arguments, convolution, checked, computed);
-}
-
-/* Deeper sums are cut into runs, as if they were checked. */
-static bool plan_int16(clq_plan *plan, clq_arguments *arguments, clq_convolution convolution,
-                       const clq_tensor *computed) {
-    if (!clq_plan_dense(plan, &convolution.x, CLQ_INT16)) return false;
-    const bool is_deep = clq_convolution_depth(&convolution) > CLQ_SAFE_DEPTH;
-    return clq_suits_direct(&convolution) && !is_deep
-               ? plan_direct(plan, arguments, &convolution, computed)
-               : plan_products(plan, arguments, &convolution, is_deep, computed);
 }
 
 /* With no bias and no stage. */
@@ -221,7 +215,7 @@ static bool plan_bare_sums(clq_plan *plan, const clq_arguments *arguments,
                            const clq_convolution *convolution, const clq_tensor *sums) {
     clq_arguments bare = {0};
     for (int i = 0; i < BIAS; i++) bare.operands[i] = arguments->operands[i];
-    return plan_int32(plan, &bare, convolution, true, sums);
+    return plan_whole_sums(plan, &bare, convolution, true, sums);
 }
 
 static bool plan_in_pairs(clq_plan *plan, clq_arguments *arguments, clq_convolution convolution,
@@ -242,14 +236,15 @@ static clq_accumulator accumulator_of(const clq_arguments *arguments,
 
 static bool plan_sums(clq_plan *plan, clq_arguments *arguments, const clq_convolution *convolution,
                       const clq_tensor *computed) {
-    if (wide_bits_of(arguments)) return plan_int16(plan, arguments, *convolution, computed);
+    if (wide_bits_of(arguments))
+        return plan_whole_sums(plan, arguments, convolution, true, computed);
     const clq_tensor *operands = arguments->operands;
     const clq_accumulator accumulator = accumulator_of(arguments, convolution);
     if (accumulator.summing == CLQ_IN_PAIRS)
         return plan_in_pairs(plan, arguments, *convolution, computed);
     if (accumulator.summing < CLQ_FOLDED) {
-        return plan_int32(plan, arguments, convolution, accumulator.summing == CLQ_AS_INT32,
-                          computed);
+        return plan_whole_sums(plan, arguments, convolution, accumulator.summing == CLQ_AS_INT32,
+                               computed);
     }
     const clq_output output = output_of(arguments, convolution, computed);
     clq_output sums = output;

@@ -10,12 +10,13 @@ bool clq_suits_gpu_depthwise(const clq_plan *plan, const clq_convolution *convol
                           convolution->stride[1] == stride && convolution->dilation[0] == 1 &&
                           convolution->dilation[1] == 1;
     const int64_t vectors = convolution->filters / CLQ_HELD_FILTERS;
+    const int code_size = (int)clq_item_size(&convolution->x);
     return !clq_plans_for_cpu(plan) && is_usual && w[3] == 1 &&
            convolution->groups == convolution->filters &&
            convolution->filters % CLQ_HELD_FILTERS == 0 &&
-           clq_will_be_aligned(&convolution->x, CLQ_HELD_FILTERS) &&
+           clq_will_be_aligned(&convolution->x, CLQ_HELD_FILTERS * code_size) &&
            clq_will_be_aligned(&convolution->w, CLQ_HELD_FILTERS) &&
-           clq_times(convolution->x.shape.size[2] + 16, convolution->filters) <
+           clq_times(convolution->x.shape.size[2] + 16, convolution->filters * code_size) <
                CLQ_HELD_INDEX_LIMIT &&
            clq_times(clq_shape_count(&convolution->pixels), vectors) < INT32_MAX - 1024;
 }

@@ -57,7 +57,8 @@ void clq_define_held_layer(const clq_plan *plan, clq_launch *launch, const clq_h
     const clq_convolution *convolution = &layer->convolution;
     const clq_output *output = &layer->output;
     launch->role = CLQ_MAIN;
-    define_dot(plan, launch, convolution->x.dtype, convolution->w.dtype);
+    define_dot(plan, launch, output->wide_bits ? CLQ_INT8 : convolution->x.dtype,
+               convolution->w.dtype);
     clq_define_lanes(plan, launch, CLQ_HELD_FILTERS);
     clq_define(launch, "W_ZERO_POINTS", clq_is_nonzero(&layer->w_zero_point));
     clq_define(launch, "RAGGED",
@@ -77,5 +78,6 @@ bool clq_end_held_launch(clq_plan *plan, clq_launch *launch, clq_held_layer *lay
     clq_define_held_layer(plan, launch, layer);
     clq_pass_parameter(launch, &layer->x_zero_point, 0);
     clq_pass_parameter(launch, &layer->w_zero_point, 0);
-    return clq_plan_epilogue(plan, launch, output, NULL);
+    const clq_offsets of_wide_sums = {.depth = clq_convolution_depth(&layer->convolution)};
+    return clq_plan_epilogue(plan, launch, output, output->wide_bits ? &of_wide_sums : NULL);
 }

@@ -174,7 +174,7 @@ static bool pays(const clq_plan *plan, const clq_convolution *convolution) {
 bool clq_suits_resident(const clq_plan *plan, const clq_held_layer *layer) {
     const clq_output *output = &layer->output;
     const clq_convolution *given = &layer->convolution;
-    if (!(plan->variant->needs & CLQ_NVIDIA_WGMMA) || given->groups != 1 ||
+    if (!(plan->variant->needs & CLQ_NVIDIA_WGMMA) || given->groups != 1 || output->wide_bits ||
         !clq_rounds_floats_to_even(output->stage.options) || clq_is_nonzero(&layer->w_zero_point) ||
         given->filters < BLOCK || given->filters % CHUNK || clq_convolution_depth(given) < BLOCK ||
         !is_in_chunks(&output->result) || !is_in_chunks(&output->post.residual)) {

@@ -7,7 +7,9 @@
 
 /* The limits of kernels/conv/thin.h's table. */
 enum { TABLE_SIZE = 256, MOST_REACH = 15 };
-enum { LONGEST_RUN = 4, WARPS = 4 };
+/* The terms of wide sums take longer to prepare, and their tiles are smaller. */
+enum { LONGEST_RUN = 4, LONGEST_WIDE_RUN = 16, WARPS = 4 };
+enum { FEW_PRODUCTS = 100000000 };
 
 typedef struct {
     const char *path;
@@ -22,12 +24,17 @@ static const thin_form *form_of(const clq_plan *plan) {
     return plan->variant->needs & (CLQ_NVIDIA_MMA | CLQ_NVIDIA_WGMMA) ? &MMA : &DOTS;
 }
 
-/* The bytes that one load of x can take. */
+static int code_size_of(const clq_convolution *convolution) {
+    return (int)clq_item_size(&convolution->x);
+}
+
+/* The codes that an item can load at once, 16 bytes at a time. */
 static int unit_of(const clq_convolution *convolution) {
     const int64_t channels = convolution->x.shape.size[3];
     const int widest = clq_convolution_depth(convolution) > 32 ? 16 : 8;
     for (int unit = widest; unit >= 4; unit /= 2) {
-        if (channels % unit == 0 && clq_will_be_aligned(&convolution->x, unit)) return unit;
+        const int alignment = (int)clq_min((int64_t)unit * code_size_of(convolution), 16);
+        if (channels % unit == 0 && clq_will_be_aligned(&convolution->x, alignment)) return unit;
     }
     return 1;
 }
@@ -36,7 +43,7 @@ static bool gathers(const clq_convolution *convolution) {
     return unit_of(convolution) < 8 || !clq_is_pointwise(convolution);
 }
 
-/* Single bytes are read by x's own strides, if no image spans too much. */
+/* Single codes are read by x's own strides, if no image spans too much. */
 static bool reads_strides(const clq_convolution *convolution) {
     const clq_tensor *x = &convolution->x;
     bool is_near = true;
@@ -56,10 +63,28 @@ static bool is_within_limits(const clq_convolution *convolution) {
         vectors > 1 << 20 || pixels * vectors >= (int64_t)CLQ_HELD_INDEX_LIMIT * 4) {
         return false;
     }
-    return !gathers(convolution) || (depth <= (int64_t)TABLE_SIZE * unit_of(convolution) &&
-                                     (w[1] - 1) * convolution->dilation[0] < MOST_REACH &&
-                                     (w[2] - 1) * convolution->dilation[1] < MOST_REACH &&
-                                     x[2] * x[3] < CLQ_HELD_INDEX_LIMIT / MOST_REACH);
+    return !gathers(convolution) ||
+           (depth <= (int64_t)TABLE_SIZE * unit_of(convolution) &&
+            (w[1] - 1) * convolution->dilation[0] < MOST_REACH &&
+            (w[2] - 1) * convolution->dilation[1] < MOST_REACH &&
+            x[2] * x[3] * code_size_of(convolution) < CLQ_HELD_INDEX_LIMIT / MOST_REACH);
+}
+
+static int64_t products_of(const clq_convolution *convolution) {
+    return clq_shape_count(&convolution->pixels) * convolution->filters *
+           clq_convolution_depth(convolution);
+}
+
+/* Whether a product needs no pass ahead of it. */
+static bool is_plain(const clq_held_layer *layer) {
+    return layer->convolution.x.shape.size[3] % 16 == 0 && !clq_is_nonzero(&layer->w_zero_point);
+}
+
+/* Int16 codes double this kernel's loads, but not a product's epilogue, so the two meet sooner. */
+static bool loses_with_int16(const clq_plan *plan, const clq_held_layer *layer) {
+    return layer->output.wide_bits && plan->variant->needs & CLQ_NVIDIA_WGMMA && is_plain(layer) &&
+           clq_convolution_depth(&layer->convolution) > 64 &&
+           products_of(&layer->convolution) > FEW_PRODUCTS;
 }
 
 /* This kernel loads its operands again for every 32 filters or pixels, so its cost for each result
@@ -68,16 +93,14 @@ static bool is_within_limits(const clq_convolution *convolution) {
 static bool beats_tensor_core_product(const clq_plan *plan, const clq_held_layer *layer) {
     const clq_convolution *convolution = &layer->convolution;
     const int64_t depth = clq_convolution_depth(convolution), filters = convolution->filters;
-    const int64_t products = clq_shape_count(&convolution->pixels) * filters * depth;
-    const bool is_plain =
-        convolution->x.shape.size[3] % 16 == 0 && !clq_is_nonzero(&layer->w_zero_point);
+    const int64_t products = products_of(convolution);
     const bool is_fixed_point = clq_is_fixed_point(layer->output.stage.options);
     const int few_filters = is_fixed_point && clq_is_given(&layer->output.post.residual) ? 160 : 96;
     if (filters <= few_filters && depth <= 1024 && products <= 1500000000) return true;
     if (clq_is_pointwise(convolution)) {
-        if (depth <= 1024 && products <= 100000000) return true;
-        if (depth <= 384 && (!is_plain || products <= 400000000)) return true;
-    } else if (!is_plain || !(plan->variant->needs & CLQ_NVIDIA_WGMMA)) {
+        if (depth <= 1024 && products <= FEW_PRODUCTS) return true;
+        if (depth <= 384 && (!is_plain(layer) || products <= 400000000)) return true;
+    } else if (!is_plain(layer) || !(plan->variant->needs & CLQ_NVIDIA_WGMMA)) {
         if (filters <= 128) return true;
     }
     return depth <= (is_fixed_point ? 192 : 96);
@@ -91,7 +114,8 @@ bool clq_suits_thin(const clq_plan *plan, const clq_held_layer *layer) {
     }
     const int64_t depth = clq_convolution_depth(convolution);
     if (depth < 32 || (convolution->filters <= 32 && depth <= 1024)) return true;
-    return form_of(plan) == &MMA && beats_tensor_core_product(plan, layer);
+    return form_of(plan) == &MMA && !loses_with_int16(plan, layer) &&
+           beats_tensor_core_product(plan, layer);
 }
 
 static void pass_operands(clq_launch *launch, const clq_convolution *convolution,
@@ -115,7 +139,7 @@ static void pass_operands(clq_launch *launch, const clq_convolution *convolution
 
 /* How the work is shared among teams. */
 typedef struct {
-    int chunk, shares;
+    int chunk, shares, tile_pixels;
     int64_t steps, blocks, run, teams;
 } thin_schedule;
 
@@ -126,12 +150,14 @@ static thin_schedule schedule_of(const clq_plan *plan, const clq_convolution *co
     made.steps = clq_divide_up(clq_convolution_depth(convolution),
                                (int64_t)made.chunk * form->chunks_in_a_step);
     made.blocks = clq_divide_up(convolution->filters, form->tile);
-    const int64_t tiles = clq_divide_up(clq_shape_count(&convolution->pixels), form->tile);
+    made.tile_pixels = form->tile / code_size_of(convolution);
+    const int64_t tiles = clq_divide_up(clq_shape_count(&convolution->pixels), made.tile_pixels);
     const int64_t resident = clq_resident_items(plan) / form->team;
     if (form == &MMA && made.steps >= WARPS && made.blocks * tiles * WARPS <= resident) {
         made.shares = WARPS;
     } else {
-        made.run = clq_max(clq_min(made.blocks * tiles / resident, LONGEST_RUN), 1);
+        const int64_t longest = code_size_of(convolution) > 1 ? LONGEST_WIDE_RUN : LONGEST_RUN;
+        made.run = clq_max(clq_min(made.blocks * tiles / resident, longest), 1);
     }
     made.teams = made.blocks * clq_divide_up(tiles, made.run) * made.shares;
     return made;
@@ -146,7 +172,7 @@ bool clq_plan_thin(clq_plan *plan, clq_held_layer *layer, const clq_tensor *pack
     }
     const thin_form *form = form_of(plan);
     const thin_schedule schedule = schedule_of(plan, convolution);
-    const int32_t run_pixels = (int32_t)schedule.run * form->tile;
+    const int32_t run_pixels = (int32_t)schedule.run * schedule.tile_pixels;
     const int group = form == &MMA ? WARPS * form->team : clq_held_group(plan);
 
     clq_launch launch = clq_variant_launch(plan, plan->variant);

@@ -8,13 +8,7 @@
 #include "plan/streams.h"
 
 /* A lane of a tensor core holds the sums of two rows that are FRAGMENT_ROWS apart. */
-enum { FRAGMENT_ROWS = 8, ROW_ALIGNMENT = 16 };
-
-typedef struct {
-    clq_dtype dtype;
-    int block;     /* the high rows that come before their low ones */
-    int64_t pitch; /* of the planes' rows */
-} plane_form;
+enum { FRAGMENT_ROWS = 8 };
 
 /* The sign that the variant's instruction takes as it is. */
 static clq_dtype plane_type(const clq_plan *plan, clq_dtype b) {
@@ -25,40 +19,11 @@ static clq_dtype plane_type(const clq_plan *plan, clq_dtype b) {
 /* 256 * high + low, less the code. */
 static int shift_of(clq_dtype planes) { return planes == CLQ_INT8 ? -128 : 32768; }
 
-static clq_tensor planes_of(const clq_shape *codes, const plane_form *form) {
+/* A block of high rows comes before the same block of low ones. */
+static clq_tensor planes_of(const clq_shape *codes, clq_dtype dtype, int block) {
     clq_shape shape = *codes;
-    shape.size[shape.ndim - 2] = 2 * clq_round_up(shape.size[shape.ndim - 2], form->block);
-    shape.size[shape.ndim - 1] = form->pitch;
-    return clq_tensor_of(form->dtype, &shape);
-}
-
-/* Replaces dense matrices by their planes, and their rows' zero points too unless that is NULL. */
-static bool plan_split(clq_plan *plan, const plane_form *form, clq_tensor *codes,
-                       clq_tensor *zero_points) {
-    clq_tensor planes = planes_of(&codes->shape, form), zero_planes = {0};
-    if (zero_points) {
-        const clq_shape rows = clq_shape_without_last(&planes.shape, 1);
-        zero_planes = clq_tensor_of(form->dtype, &rows);
-        if (!clq_plan_allocate(plan, &zero_planes)) return false;
-    }
-    if (!clq_plan_allocate(plan, &planes)) return false;
-    const int32_t sizes[4] = {(int32_t)clq_shape_size(&codes->shape, -2),
-                              (int32_t)clq_shape_size(&planes.shape, -2), form->block,
-                              form->dtype == CLQ_INT8};
-    clq_launch launch = {.path = "matmul/split_planes.cl"};
-    clq_pass_tensor(&launch, codes);
-    clq_pass_tensor(&launch, &planes);
-    clq_pass_parameter(&launch, zero_points ? zero_points : &zero_planes, 0);
-    clq_pass_tensor(&launch, &zero_planes);
-    clq_pass_long(&launch, clq_shape_size(&codes->shape, -1));
-    clq_pass(&launch, sizes, sizeof sizes);
-    const int lanes = clq_stream_lanes(plan, CLQ_INT16, CLQ_INT16);
-    const int64_t steps = clq_plans_for_cpu(plan) ? 1024 : 2 * clq_natural_group(plan);
-    const clq_segments rows = {clq_shape_product(&codes->shape, 0, codes->shape.ndim - 1),
-                               form->pitch, steps * lanes, lanes, 2};
-    *codes = planes;
-    if (zero_points) *zero_points = zero_planes;
-    return rows.rows == 0 || clq_plan_segments(plan, &launch, &rows);
+    shape.size[shape.ndim - 2] = 2 * clq_round_up(shape.size[shape.ndim - 2], block);
+    return clq_tensor_of(dtype, &shape);
 }
 
 /* 0 if the variant's epilogue cannot put the planes together. */
@@ -85,61 +50,67 @@ static clq_shape matrices_of_a(const clq_product *product) {
         2, {clq_shape_count(&product->output.rows), clq_shape_size(&product->b.shape, -2)}};
 }
 
-/* Tensor cores read planes from memory. An image's stay within their pixels. */
-static bool plan_stored_planes(clq_plan *plan, const clq_product *product, plane_form form,
-                               clq_tensor *a) {
-    const int64_t width = clq_shape_size(&a->shape, -1);
-    const clq_shape pixels = {2, {clq_shape_product(&a->shape, 0, a->shape.ndim - 1), width}};
-    const clq_shape matrices = product->convolution ? pixels : matrices_of_a(product);
-    if (product->convolution) form.block = 1;
-    form.pitch = clq_round_up(clq_max(width, 1), ROW_ALIGNMENT);
-    *a = clq_reshaped(a, &matrices);
-    return plan_split(plan, &form, a, NULL);
-}
-
 static bool plan_in_one_kernel(clq_plan *plan, const clq_product *product) {
     const int block = plane_rows_of(plan);
     assert(block > 0);
     const clq_shape codes = matrices_of_a(product);
-    const plane_form form = {plane_type(plan, product->b.dtype), block, clq_shape_size(&codes, -1)};
-    const clq_tensor planes = planes_of(&codes, &form);
+    const clq_tensor planes = planes_of(&codes, plane_type(plan, product->b.dtype), block);
     const clq_matrices matrices = clq_matrices_of(&planes, &product->b);
     clq_product_size size = clq_product_size_of(&matrices, false, &product->output.result);
     size.implicit_gemm = product->convolution != NULL;
     size.has_planes = true;
     clq_tensor a = product->a, b = product->b;
+    int64_t a_row_size = clq_shape_size(&a.shape, -1);
     if (!clq_check_product_size(clq_shape_count(&matrices.rows), size.columns, size.depth,
                                 plan->status) ||
-        !clq_plan_weights(plan, &b, true) ||
-        (form.block > 1 && !plan_stored_planes(plan, product, form, &a))) {
+        !clq_plan_weights(plan, &b, true) || !clq_plan_aligned_rows(plan, &a, &b, &a_row_size)) {
         return false;
     }
     const clq_offsets offsets = {.a_zero_point = product->a_zero_point,
                                  .column_sums = clq_packed_column_sums(&b),
                                  .depth = size.depth,
-                                 .a_shift = shift_of(form.dtype),
+                                 .a_shift = shift_of(planes.dtype),
                                  .rows = clq_shape_size(&codes, -2)};
-    const clq_stored_matrices stored = {&a, &b, clq_shape_size(&a.shape, -1), clq_packed_depth(&b),
+    const clq_stored_matrices stored = {&a, &b, a_row_size, clq_packed_depth(&b),
                                         clq_packed_matrix_size(&b)};
     clq_launch launch = clq_variant_launch(plan, plan->variant);
-    clq_define(&launch, "PLANE_ROWS", form.block);
+    clq_define(&launch, "PLANE_ROWS", block);
     return clq_pass_product(plan, &launch, &matrices, &size, &stored) &&
            clq_plan_epilogue(plan, &launch, &product->output, &offsets) &&
            clq_schedule_product(plan, &launch, product, &size);
 }
 
-/* For matrices with any strides, whose zero points may have more batches than they do. */
+/* Replaces matrices with any strides by their planes, and their rows' zero points too. Those may
+ * have more batches than the matrices do. */
 static bool plan_planes(clq_plan *plan, clq_dtype dtype, clq_tensor *codes,
                         clq_tensor *zero_points) {
     const clq_shape own = clq_shape_without_last(&codes->shape, 1);
-    const plane_form form = {dtype, 1, clq_shape_size(&codes->shape, -1)};
+    const int64_t width = clq_shape_size(&codes->shape, -1);
     clq_shape rows;
     clq_shape_broadcast(&own, &zero_points->shape, &rows);
-    const clq_shape matrices = clq_shape_with(&rows, form.pitch);
+    const clq_shape matrices = clq_shape_with(&rows, width);
+    clq_tensor planes = planes_of(&matrices, dtype, 1);
+    const clq_shape plane_rows = clq_shape_without_last(&planes.shape, 1);
+    clq_tensor zero_planes = clq_tensor_of(dtype, &plane_rows);
     *codes = clq_broadcast_to(codes, &matrices);
-    return clq_plan_dense(plan, codes, codes->dtype) &&
-           clq_plan_parameter(plan, zero_points, &rows) &&
-           plan_split(plan, &form, codes, zero_points);
+    if (!clq_plan_dense(plan, codes, codes->dtype) ||
+        !clq_plan_parameter(plan, zero_points, &rows) || !clq_plan_allocate(plan, &zero_planes) ||
+        !clq_plan_allocate(plan, &planes)) {
+        return false;
+    }
+    const int32_t is_signed = dtype == CLQ_INT8;
+    clq_launch launch = {.path = "matmul/split_planes.cl"};
+    clq_pass_tensor(&launch, codes);
+    clq_pass_tensor(&launch, &planes);
+    clq_pass_parameter(&launch, zero_points, 0);
+    clq_pass_tensor(&launch, &zero_planes);
+    clq_pass(&launch, &is_signed, sizeof is_signed);
+    const int lanes = clq_stream_lanes(plan, CLQ_INT16, CLQ_INT16);
+    const int64_t steps = clq_plans_for_cpu(plan) ? 1024 : 2 * clq_natural_group(plan);
+    const clq_segments segments = {clq_shape_count(&rows), width, steps * lanes, lanes, 2};
+    *codes = planes;
+    *zero_points = zero_planes;
+    return segments.rows == 0 || clq_plan_segments(plan, &launch, &segments);
 }
 
 /* Each plane has a zero point of its own, so the 8-bit product takes care of all zero points. */

@@ -31,11 +31,13 @@ bool clq_plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums) {
 }
 
 /* The new rows are as long as b's columns, which they may not exceed. */
-static bool plan_aligned_rows(clq_plan *plan, clq_tensor *a, const clq_tensor *b,
-                              int64_t *row_size) {
-    if (*row_size > 0 && *row_size % ROW_ALIGNMENT == 0 && clq_is_aligned(a, ROW_ALIGNMENT)) {
+bool clq_plan_aligned_rows(clq_plan *plan, clq_tensor *a, const clq_tensor *b, int64_t *row_size) {
+    const clq_product_kernel *kernel = plan->variant->details;
+    if (!kernel->aligned_rows ||
+        (*row_size > 0 && *row_size % ROW_ALIGNMENT == 0 && clq_is_aligned(a, ROW_ALIGNMENT))) {
         return true;
     }
+    const int64_t code_size = (int64_t)clq_item_size(a);
     const int64_t rows = clq_shape_product(&a->shape, 0, a->shape.ndim - 1),
                   length = clq_packed_depth(b);
     clq_launch launch = {.path = "matmul/pad_rows.cl"};
@@ -43,9 +45,9 @@ static bool plan_aligned_rows(clq_plan *plan, clq_tensor *a, const clq_tensor *b
     *a = clq_tensor_of(a->dtype, &(clq_shape){2, {rows, length}});
     if (!clq_plan_allocate(plan, a)) return false;
     clq_pass_bytes(&launch, a);
-    clq_pass_long(&launch, *row_size);
+    clq_pass_long(&launch, *row_size * code_size);
     *row_size = length;
-    return clq_plan_vectors(plan, &launch, rows, length);
+    return clq_plan_vectors(plan, &launch, rows, length * code_size);
 }
 
 static bool plan_zero_points(clq_plan *plan, const clq_product *product,
@@ -165,7 +167,7 @@ static bool plan_on_variant(clq_plan *plan, const clq_product *product) {
     int64_t a_row_size = clq_shape_size(&a.shape, -1);
     if (!clq_plan_weights(plan, &b, needs_column_sums) ||
         !plan_zero_points(plan, product, &size, &offsets) ||
-        (kernel->aligned_rows && !plan_aligned_rows(plan, &a, &b, &a_row_size))) {
+        !clq_plan_aligned_rows(plan, &a, &b, &a_row_size)) {
         return false;
     }
     if (needs_column_sums) offsets.column_sums = clq_packed_column_sums(&b);

@@ -29,6 +29,9 @@ bool clq_plan_sums_of_runs(clq_plan *plan, clq_product *product, clq_tensor *sum
 /* Packs b for the plan's variant, unless it is so already. */
 bool clq_plan_weights(clq_plan *plan, clq_tensor *b, bool with_sums);
 
+/* Pads a's rows of `row_size` codes, if the variant needs that. b is packed. */
+bool clq_plan_aligned_rows(clq_plan *plan, clq_tensor *a, const clq_tensor *b, int64_t *row_size);
+
 /* Adds the variant's launch, which has its PRODUCT and its EPILOGUE. */
 bool clq_schedule_product(clq_plan *plan, clq_launch *launch, const clq_product *product,
                           const clq_product_size *size);

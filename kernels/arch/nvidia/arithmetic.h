@@ -90,10 +90,24 @@ INLINE ulong mad_wide(ulong address, int a, int b) {
     return address;
 }
 
-/* Of x >> bits. The compiler would mask `bits` first. */
-INLINE int shr_low_half(long x, int bits) {
-    __asm__("shr.s64 %0, %0, %1;" : "+l"(x) : "r"(bits));
-    return (int)x;
+/* The lower half of (a * b + addend) >> bits. The product and the sum are one instruction, as in
+ * madc_hi. */
+INLINE int madc_shr(int a, int b, int addend, int bits) {
+    int shifted;
+    __asm__("{.reg .b32 lower, upper; .reg .b64 both; shr.s32 upper, %3, 31; "
+            "mad.lo.cc.s32 lower, %1, %2, %3; madc.hi.s32 upper, %1, %2, upper; "
+            "mov.b64 both, {lower, upper}; shr.s64 both, both, %4; cvt.u32.u64 %0, both;}"
+            : "=r"(shifted)
+            : "r"(a), "r"(b), "r"(addend), "r"(bits));
+    return shifted;
+}
+
+/* value + amount, or value - amount if `sign` is negative. The compiler would work out both. */
+INLINE int add_with_sign(int value, int amount, int sign) {
+    __asm__("{.reg .b32 one; shr.s32 one, %2, 31; or.b32 one, one, 1; mad.lo.s32 %0, one, %1, %0;}"
+            : "+r"(value)
+            : "r"(amount), "r"(sign));
+    return value;
 }
 
 /* Four values, each brought within 0 to 255, as the bytes of a word. */

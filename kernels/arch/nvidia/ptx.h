@@ -59,6 +59,12 @@ INLINE void ld_shared_v4_f32(float four[4], uint address) {
                      : "r"(address));
 }
 
+INLINE uint2 ld_shared_v2(uint address) {
+    uint x, y;
+    __asm__ volatile("ld.shared.v2.b32 {%0, %1}, [%2];" : "=r"(x), "=r"(y) : "r"(address));
+    return (uint2)(x, y);
+}
+
 INLINE int4 ld_shared_v4(uint address) {
     int x, y, z, w;
     __asm__ volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"

@@ -1,9 +1,13 @@
 /* The wgmma whose first operand is in registers, for a second operand of WGMMA_LINES lines of
- * 128 bytes, which is any multiple of 16 up to 256. WGMMA_TYPE is the type of both. */
+ * 128 bytes, which is any multiple of 16 up to 256. WGMMA_TYPE is the type of both, unless
+ * WGMMA_SECOND_SIGN gives the second's codes another sign. */
 #pragma once
 #include "arch/nvidia/hopper.h"
 
-#define dtype_int8_wgmma_form "k32.s32.s8.s8"
+#ifndef WGMMA_SECOND_SIGN
+#define WGMMA_SECOND_SIGN ".s"
+#endif
+
 #define dtype_float16_wgmma_form "k16.f32.f16.f16"
 #define dtype_bfloat16_wgmma_form "k16.f32.bf16.bf16"
 #define dtype_int8_wgmma_is_integer 1
@@ -12,10 +16,12 @@
 
 #if JOIN(WGMMA_TYPE, _wgmma_is_integer)
 typedef int wgmma_sum;
+#define WGMMA_TYPES "k32.s32.s8" WGMMA_SECOND_SIGN "8"
 #define HELD_SUM(i) "+r"(sums[i])
 #define WGMMA_SIGNS ""
 #else
 typedef float wgmma_sum;
+#define WGMMA_TYPES JOIN(WGMMA_TYPE, _wgmma_form)
 #define HELD_SUM(i) "+f"(sums[i])
 #define WGMMA_SIGNS ", 1, 1, 0"
 #endif
@@ -66,7 +72,7 @@ INLINE void wgmma_from_registers(wgmma_sum sums[WGMMA_SUMS], uint4 a, ulong b, i
     uint x = a.x, y = a.y, z = a.z, w = a.w;
     __asm__ volatile(
         SM_90A "{ .reg .pred adds; setp.ne.b32 adds, %5, 0; "
-        "wgmma.mma_async.sync.aligned.m64n" TEXT(WGMMA_LINES) JOIN(WGMMA_TYPE, _wgmma_form)
+        "wgmma.mma_async.sync.aligned.m64n" TEXT(WGMMA_LINES) WGMMA_TYPES
         " {" JOIN(SUM_NAMES_, WGMMA_LINES) "}, {%0, %1, %2, %3}, %4, adds" WGMMA_SIGNS "; }"
         : "+r"(x), "+r"(y), "+r"(z), "+r"(w), "+l"(b), "+r"(adds), JOIN(HELD_SUMS_, WGMMA_LINES));
 }

@@ -33,9 +33,21 @@ INLINE uint4 load_weights(const product *job, tile at, int first_column, int k, 
 
 INLINE uint4 load_codes(const product *job, tile at, int first_row, int k) {
     const int row = first_row + own_line(), place = k + lane_id() % 4 * 16;
-    const bool exists = place < job->a_depth && at.row + row < job->rows;
-    return exists ? *(__global const uint4 *)(a_row(job, at, row) + place) : 0;
+    const bool exists = place < job->a_depth && RESULT_ROW(at.row + row) < RESULT_ROWS(job);
+    __global const uint4 *first = (__global const uint4 *)(a_row(job, at, row) + PLANES * place);
+    return exists ? first[PLANES > 1 ? first_row / 8 : 0] : 0;
 }
+
+#ifdef PLANE_ROWS
+/* The two halves of sixteen int16 codes become their two planes. */
+INLINE void split_codes(uint4 codes[PLANES]) {
+    const uint8 both = (uint8)(planes_of_four(codes[0].lo), planes_of_four(codes[0].hi),
+                               planes_of_four(codes[1].lo), planes_of_four(codes[1].hi));
+    codes[0] = both.even, codes[1] = both.odd;
+}
+#else
+#define split_codes(codes)
+#endif
 
 INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k) {
     uint4 weights[RUNS][2 * ACROSS][2], codes[RUNS][2][DOWN];
@@ -46,6 +58,8 @@ INLINE void multiply_runs(both_halves *sums, const product *job, tile at, int k)
     UNROLLED for (int i = 0; i < 2 * RUNS * DOWN; i++)
         codes[i / DOWN / 2][i / DOWN % 2][i % DOWN] =
             load_codes(job, at, i % DOWN * 8, k + i / DOWN * 64);
+    UNROLLED for (int i = 0; i < 2 * RUNS; i++)
+        split_codes(codes[i / 2][i % 2]);
     const int4 odd = -(own_line() % 2);
     UNROLLED for (int i = 0; i < RUNS * 2 * ACROSS; i++) {
         const int run = i / 2 / ACROSS, which = i / ACROSS % 2, across = i % ACROSS;

@@ -20,16 +20,6 @@ INLINE void stash_fragments(uint exchange, const int *sums) {
     }
 }
 
-/* Stashes block `chosen` of those that `sums` holds, 16 sums each. Only constant indices keep the
- * sums in registers, so each block is tested for, by a mask that the compiler cannot see through.
- */
-INLINE void stash_block(uint exchange, const int *sums, int blocks, int chosen) {
-    const uint mask = opaque_bit(chosen);
-    UNROLLED for (int block = 0; block < 8; block++) {
-        if (block < blocks && (mask >> block & 1)) stash_fragments(exchange, sums + 16 * block);
-    }
-}
-
 INLINE void load_block_rows(const product *job, tile at, int row, row_terms terms[4]) {
     UNROLLED for (int i = 0; i < 4; i++)
         terms[i] = row_terms_at(job, at, row + exchanged_row(i));

@@ -3,7 +3,7 @@
  * copies. An item copies one chunk of 16 bytes from every 16th line.
  *
  * a is the image, whose channels are a multiple of 16. Places in it count chunks, and wrap where a
- * corner is outside. With PLANE_ROWS, a pixel is its two planes, and an item copies only one. */
+ * corner is outside. With PLANE_ROWS, an item copies from every 8th line of one of the boxes. */
 #pragma once
 #include "arch/nvidia/ampere.h"
 #include "arch/nvidia/dependent_launch.h"
@@ -19,7 +19,7 @@
 INLINE int own_line(void) { return (int)get_local_id(0) / 8; }
 INLINE int own_chunk(void) { return (int)get_local_id(0) % 8; }
 
-INLINE int own_plane(void) { return PLANES > 1 ? own_line() / 8 : 0; }
+INLINE int own_box(void) { return PLANES > 1 ? own_line() / 8 : 0; }
 
 typedef struct {
     uint places[OWN_ROWS];
@@ -31,9 +31,7 @@ typedef struct {
 /* Pixels beyond the image are copied from here like any other. */
 INLINE void write_padding(__global uchar *scratch, parameter padding) {
 #ifdef PLANE_ROWS
-    UNROLLED for (int plane = 0; plane < PLANES; plane++)
-        scratch[plane * PRODUCER_ITEMS + get_local_id(0)] =
-            plane_of(value_at_ushort(padding, 0), plane, IS_SIGNED(A));
+    ((__global ushort *)scratch)[get_local_id(0)] = value_at_ushort(padding, 0);
 #else
     scratch[get_local_id(0)] = value_at_uchar(padding, 0);
 #endif
@@ -46,15 +44,15 @@ INLINE im2col_iterator im2col_iterator_for(const product *job, const geometry *s
     const int pixel = RESULT_ROW(own.at.row + 16 * own_chunk() + own_line());
     const receptive_field found = receptive_field_of(shape, min(pixel, RESULT_ROWS(job) - 1));
     const uint place =
-        ((uint)pixel_index(found.image, found.corner, shape->size) * PLANES + own_plane()) *
-        (job->a_depth / 16);
+        (uint)pixel_index(found.image, found.corner, shape->size) * PLANES * (job->a_depth / 16);
     im2col_iterator from;
     UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
         const int lane = lane_id() / 8 * 8 + i;
         from.places[i] = (uint)shfl_idx((int)place, lane);
         from.corners[i] = (int2)(shfl_idx(found.corner.x, lane), shfl_idx(found.corner.y, lane));
     }
-    const uint k = own.first + 16 * own_chunk(), tap = k / (uint)job->a_depth;
+    const uint k = own.first + (SLOT_DEPTH * own_box() + 16 * own_chunk()) / PLANES;
+    const uint tap = k / (uint)job->a_depth;
     from.tap = (int2)(tap / (uint)shape->taps.y, tap % (uint)shape->taps.y);
     from.channel = (int)(k - tap * job->a_depth);
     return from;
@@ -65,11 +63,11 @@ INLINE void request_im2col(uint to, im2col_iterator *from, const product *job,
                            const geometry *shape, __global const uchar *padding) {
     const int2 moved = from->tap * shape->dilation;
     const uint offset = (uint)pixel_index(0, moved, shape->size) * PLANES * (job->a_depth / 16) +
-                        from->channel / 16;
+                        from->channel / (16 / PLANES);
     if (from->tap.x < shape->taps.x) {
         UNROLLED for (int i = 0; i < OWN_ROWS; i++) {
             const bool within = is_within(from->corners[i] + moved, shape->size);
-            cp_async_16(to + 16 * SLOT_DEPTH * i,
+            cp_async_16(to + 16 / PLANES * SLOT_DEPTH * i,
                         within ? job->a + 16ul * (from->places[i] + offset)
                                : padding + 16 * own_chunk(),
                         true);
@@ -103,7 +101,8 @@ INLINE void produce(const product *job, const division *work, uint shared,
         NOT_UNROLLED for (int k = own.first; k < own.end; k += SLOT_DEPTH, turn++) {
             const uint to = ring_slot_of(shared, turn) + place;
             mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
-            request_im2col(to, &im2col, job, &shape, scratch + own_plane() * PRODUCER_ITEMS);
+            request_im2col(to + own_box() * (A_BOX_SIZE - 8 * SLOT_DEPTH), &im2col, job, &shape,
+                           scratch);
             request_filters(to + A_SIZE, job, own.at, k + 16 * own_chunk());
             cp_async_mbarrier_arrive(filled(shared, turn));
         }

@@ -13,6 +13,7 @@
  * lies whole in one of them. */
 #pragma once
 #define TILE_INDEX uint
+#include "arch/nvidia/clusters.h"
 #include "arch/nvidia/hopper.h"
 #include "matmul/product.h"
 
@@ -25,6 +26,8 @@
 #define GROUP_SCRATCH 384 /* bytes of global memory, for the producer */
 #define SLOT_DEPTH 128
 #define A_SIZE (TILE_ROWS * SLOT_DEPTH)
+#define A_BOX_LINES (TILE_ROWS / PLANES) /* a line has only 64 int16 codes */
+#define A_BOX_SIZE (A_BOX_LINES * SLOT_DEPTH)
 #define B_SIZE (TILE_COLUMNS * SLOT_DEPTH)
 #define SLOT_SIZE (A_SIZE + B_SIZE)
 #define WARPS_PER_CONSUMER (TILE_ROWS / 16)
@@ -58,6 +61,22 @@ INLINE uint emptied(uint shared, uint turn) { return filled(shared, turn) + 8; }
 INLINE uint lap_parity(uint turn) { return turn / RING_SLOTS & 1; }
 INLINE uint ping_pong_barrier(uint shared, uint consumer) {
     return shared + BARRIERS + RING_SLOTS * 16 + consumer * 8;
+}
+
+INLINE void arrive_as_warp(uint barrier) {
+    if (lane_id() == 0) mbarrier_arrive(barrier);
+}
+
+/* Both groups of a cluster write to the ring slot, so both are told. */
+INLINE void hand_back(uint shared, uint turn) {
+    if (CLUSTER == 1) arrive_as_warp(emptied(shared, turn));
+    if (CLUSTER > 1 && lane_id() < CLUSTER) mbarrier_arrive_at(emptied(shared, turn), lane_id());
+}
+
+/* A lane's row among the first eight of its warp. Lanes that load int16 codes together take every
+ * other row, since those lie in different banks. */
+INLINE int own_row(void) {
+    return PLANES > 1 ? lane_id() / 4 % 4 * 2 + lane_id() / 16 : lane_id() / 4;
 }
 
 typedef struct {

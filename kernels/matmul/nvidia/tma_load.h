@@ -27,17 +27,25 @@ INLINE int3 corner_of_b(tile at, int k, int box) {
 /* Offsets in the group's scratch, and in the exchanges, which hold the drafts. */
 enum { A_MAP = 0, LAST_ROWS_MAP = 128, B_MAP = 256 };
 
+/* A second box of int16 codes that lies beyond the rows would meet only zeros in b. */
+INLINE void request_boxes(uint slot, __global const uchar *map, const product *job, tile at, int k,
+                          int lines, uint landed) {
+    const bool has_second = PLANES > 1 && k + SLOT_DEPTH / PLANES < job->a_depth;
+    const int3 corner = (int3)(k * PLANES, at.row / PLANES, at.a_batch);
+    mbarrier_expect_tx(landed, lines * SLOT_DEPTH << has_second);
+    tma_load(slot, map, corner, landed);
+    if (has_second) tma_load(slot + A_BOX_SIZE, map, corner + (int3)(SLOT_DEPTH, 0, 0), landed);
+}
+
 /* `left` is the rows from the tile's first on. If it is clamped at both ends and then compared,
  * ptxas 13.0 fuses the three steps into one instruction, which picks the wrong map. */
-INLINE void request_a(uint slot, __global const uchar *scratch, tile at, int left, int k,
+INLINE void request_a(uint slot, __global const uchar *scratch, const product *job, tile at, int k,
                       uint landed) {
-    const int3 corner = (int3)(k, at.row, at.a_batch);
-    if (left >= TILE_ROWS) {
-        mbarrier_expect_tx(landed, A_SIZE);
-        tma_load(slot, scratch + A_MAP, corner, landed);
+    const int left = RESULT_ROWS(job) - at.row / PLANES;
+    if (left >= A_BOX_LINES) {
+        request_boxes(slot, scratch + A_MAP, job, at, k, A_BOX_LINES, landed);
     } else if (left > 0) {
-        mbarrier_expect_tx(landed, left * SLOT_DEPTH);
-        tma_load(slot, scratch + LAST_ROWS_MAP, corner, landed);
+        request_boxes(slot, scratch + LAST_ROWS_MAP, job, at, k, left, landed);
     } else {
         mbarrier_arrive(landed);
     }
@@ -66,11 +74,12 @@ INLINE void make_map(const division *work, __global uchar *scratch, uint shared,
 /* Each takes time, so a group with one unit makes only the one that it needs. */
 INLINE void make_maps_of_a(const product *job, const division *work, uint shared,
                            __global uchar *scratch, tile first) {
-    const int3 extent = (int3)(job->a_depth, job->rows, job->a_matrices);
-    const int left = job->rows - first.row, last_rows = job->rows % TILE_ROWS;
+    const int rows = RESULT_ROWS(job);
+    const int3 extent = (int3)(job->a_depth * PLANES, rows, job->a_matrices);
+    const int left = rows - first.row / PLANES, last_rows = rows % A_BOX_LINES;
     const bool has_several = work->units > get_num_groups(0);
-    if ((has_several ? job->rows : left) >= TILE_ROWS)
-        make_map(work, scratch, shared, A_MAP, job->a, extent, TILE_ROWS);
+    if ((has_several ? rows : left) >= A_BOX_LINES)
+        make_map(work, scratch, shared, A_MAP, job->a, extent, A_BOX_LINES);
     if (last_rows > 0 && (has_several || left == last_rows))
         make_map(work, scratch, shared, LAST_ROWS_MAP, job->a, extent, last_rows);
 }
@@ -97,7 +106,7 @@ INLINE void produce(const product *job, const division *work, uint shared,
             const uint slot = ring_slot_of(shared, turn), landed = filled(shared, turn);
             mbarrier_wait(emptied(shared, turn), lap_parity(turn) ^ 1);
             if (loads_a) {
-                request_a(slot, scratch, own.at, job->rows - own.at.row, k, landed);
+                request_a(slot, scratch, job, own.at, k, landed);
             } else {
                 request_b(slot, scratch, own.at, k, landed);
             }

@@ -29,16 +29,6 @@
 #define CONSUMER_REGISTERS 232
 #endif
 
-INLINE void arrive_as_warp(uint barrier) {
-    if (lane_id() == 0) mbarrier_arrive(barrier);
-}
-
-/* Both groups of a cluster write to the ring slot, so both are told. */
-INLINE void hand_back(uint shared, uint turn) {
-    if (CLUSTER == 1) arrive_as_warp(emptied(shared, turn));
-    if (CLUSTER > 1 && lane_id() < CLUSTER) mbarrier_arrive_at(emptied(shared, turn), lane_id());
-}
-
 /* A ring slot is handed back once the products of the next one are under way. The last tile's
  * kept lines are spread evenly over the steps. */
 INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row, uint turn,
@@ -63,20 +53,28 @@ INLINE void start_products(int sums[SUMS], uint shared, int steps, int first_row
 
 #ifdef PROMOTES
 #include "matmul/nvidia/promotion.h"
+#elif defined(PLANE_ROWS)
+#include "matmul/nvidia/plane_products.h"
 #endif
 
 typedef struct {
     unit own;
     bool has_new_columns; /* or else the table holds their terms already */
-    tile_terms terms;
+    own_rows rows;
+    column_terms columns;
 } assignment;
 
-INLINE assignment assignment_at(const product *job, const division *work, uint index, int top,
-                                tile last) {
+/* It works in place, since NVIDIA's compiler may return so large a struct through memory. */
+INLINE void reassign(assignment *next, const product *job, const division *work, uint index,
+                     int top) {
     const unit own = unit_at(job, work, index);
-    const bool is_new = own.at.column != last.column || own.at.batch != last.batch;
-    const assignment found = {own, is_new, load_tile_terms(job, own.at, top, is_new)};
-    return found;
+    const column_terms unused = {0};
+    next->has_new_columns =
+        own.at.column != next->own.at.column || own.at.batch != next->own.at.batch;
+    next->own = own;
+    next->rows = load_own_rows(job, own.at, top);
+    next->columns = unused;
+    if (next->has_new_columns) next->columns = load_own_columns(job, own.at);
 }
 
 /* A group has several units only if they are whole tiles, and so all of one depth. */
@@ -96,10 +94,9 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
     uint round = 0;
     griddepcontrol_wait();
     FOR_EACH_UNIT (index, work, consumer, CONSUMERS) {
-        if (!DEFERS || round == 0) upcoming = assignment_at(job, work, index, top, upcoming.own.at);
+        if (!DEFERS || round == 0) reassign(&upcoming, job, work, index, top);
         const unit own = upcoming.own;
-        const tile_terms terms = upcoming.terms;
-        const bool has_new_columns = upcoming.has_new_columns;
+        const own_rows terms = upcoming.rows;
         const int steps = divide_up(own.end - own.first, SLOT_DEPTH);
         const uint turn = (round * CONSUMERS + consumer) * steps;
         const uint following = index + (uint)get_num_groups(0);
@@ -108,14 +105,16 @@ INLINE void consume(const product *job, const division *work, uint shared, __glo
             mbarrier_wait(ping_pong_barrier(shared, consumer), (round & 1) ^ (consumer == 0));
 #ifdef PROMOTES
         run_promoted(sums, job, own.at, top, shared, steps, turn);
+#elif defined(PLANE_ROWS)
+        start_plane_products(sums, shared, steps, top, turn);
 #else
         start_products(sums, shared, steps, warp / 4 * 64, turn, &kept, exchange);
 #endif
         if (CONSUMERS > 1) arrive_as_warp(ping_pong_barrier(shared, (consumer + 1) % CONSUMERS));
         round++;
         /* The last products hide these, whose divisions take hundreds of cycles. */
-        if (has_new_columns) share_columns(table, &terms);
-        if (has_another) upcoming = assignment_at(job, work, following, top, own.at);
+        if (upcoming.has_new_columns) share_columns(table, &upcoming.columns);
+        if (has_another) reassign(&upcoming, job, work, following, top);
         const bool by_shortcut = suits_shortcut(table);
         WGMMA_WAIT(0);
         wgmma_settle(sums);

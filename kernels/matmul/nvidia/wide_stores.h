@@ -20,25 +20,27 @@
 #define KEPT_LINES 4 /* of 32-bit results, which take 64 registers */
 #define FIRST_KEPT_LINE (DEFERS ? LINES - KEPT_LINES : LINES)
 
-/* Loaded ahead of the products, which hide the wait. */
 typedef struct {
     row_terms upper, lower;
-    column_terms columns;
-} tile_terms;
+} own_rows;
 
 INLINE int own_pair(void) { return (int)((uint)get_local_id(0) % 128); }
 
-INLINE tile_terms load_tile_terms(const product *job, tile at, int top, bool with_columns) {
-    const int row = top + lane_id() / 4, pair = min(own_pair(), TILE_COLUMNS / 2 - 1);
+/* Both are loaded ahead of the products, which hide the wait. */
+INLINE own_rows load_own_rows(const product *job, tile at, int top) {
+    const int row = top + own_row();
     prefetch_residual(job, at, top);
-    tile_terms terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8)};
-    if (with_columns) terms.columns = column_terms_at(job, at, 2 * pair);
+    const own_rows terms = {row_terms_at(job, at, row), row_terms_at(job, at, row + 8)};
     return terms;
 }
 
-INLINE void share_columns(__local column_terms *table, const tile_terms *terms) {
+INLINE column_terms load_own_columns(const product *job, tile at) {
+    return column_terms_at(job, at, 2 * min(own_pair(), TILE_COLUMNS / 2 - 1));
+}
+
+INLINE void share_columns(__local column_terms *table, const column_terms *terms) {
     bar_sync_warpgroup();
-    if (own_pair() < TILE_COLUMNS / 2) table[own_pair()] = terms->columns;
+    if (own_pair() < TILE_COLUMNS / 2) table[own_pair()] = *terms;
     bar_sync_warpgroup();
 }
 
@@ -129,7 +131,7 @@ INLINE void store_line(const destination *to, int line, uint exchange) {
 
 /* In one store, whatever the type. */
 INLINE void stash_pair(uint exchange, int nth, results pair) {
-    const uint address = exchange + (lane_id() / 4 + nth % 2 * 8) * LINE_PITCH +
+    const uint address = exchange + (own_row() + nth % 2 * 8) * LINE_PITCH +
                          (lane_id() % 4 * 2 + nth / 2 * 8) * RESULT_SIZE;
     const union {
         results pair;
@@ -144,7 +146,7 @@ INLINE void stash_pair(uint exchange, int nth, results pair) {
 
 /* Pairs of 64 bits fill whole sectors as they lie, and need no exchange. */
 INLINE void store_pair(const destination *to, int first_column, results pair) {
-    const int row = lane_id() / 4, place = (first_column + lane_id() % 4 * 2) * RESULT_SIZE;
+    const int row = own_row(), place = (first_column + lane_id() % 4 * 2) * RESULT_SIZE;
     typedef __typeof__(((results)(0)).x) single;
     __global single *first = (__global single *)(to->corner + row * to->pitch + place);
     if (row >= to->rows || place >= to->width) return;
@@ -179,7 +181,7 @@ INLINE void store_next_kept(kept_lines *kept, uint exchange) {
 
 /* Stores the results, but leaves some of them in `kept` if it DEFERS and `has_another` tile. */
 INLINE void finish_rows(const product *job, tile at, int top, const int sums[SUMS],
-                        const tile_terms *terms, __local const column_terms *table, uint exchange,
+                        const own_rows *terms, __local const column_terms *table, uint exchange,
                         kept_lines *kept, bool has_another, bool by_shortcut) {
     const int columns = min(job->columns - at.column, TILE_COLUMNS);
     const destination to = {
