@@ -72,6 +72,16 @@ def viewed(add, x):
     return add("Reshape", means, add("Concat", first, np.int64([-1]), axis=0))
 
 
+def shuffled(add, x):
+    """Two of its new sizes are in other places, so its Shape stays."""
+    y = add.rounded(add("Sigmoid", x))
+    sizes = [
+        add("Unsqueeze", add("Gather", add("Shape", y), np.int64(at)), np.int64([0]))
+        for at in (0, 2, 3)
+    ]
+    return add("Reshape", y, add("Concat", sizes[0], np.int64([2, 4]), *sizes[1:], axis=0))
+
+
 def twins(add, x):
     y, pair = add("Abs", x), list(map(add.constant, add.pair()))
     return add("Add", *(add.rounded(add("LeakyRelu", add.rounded(y, pair))) for _ in "ab"))
@@ -89,8 +99,18 @@ FOLLOWED = {
         add, add("Pad", add("QuantizeLinear", x, F(0.1)), PADS)
     ),
     "a reciprocal": lambda add, x: add("Mul", x, add("Div", F(1), add("Add", x, F(0.37)))),
+    "a shuffle": shuffled,
     "a view": viewed,
     "an addend of 0": lambda add, x: add.rounded(add("Add", x, F(0))),
+    "scales that are vectors": lambda add, x: add.rounded(
+        add(
+            "Add",
+            *(
+                add.rounded(add(each, add("Relu", x)), (F([0.03]), np.int8([1])))
+                for each in ("Abs", "Neg")
+            ),
+        )
+    ),
     "transposed weights": lambda add, x: add.rounded(add("MatMul", x, turned_weights(add))),
     "twins": twins,
 }

@@ -9,7 +9,7 @@ import numpy as np
 from clquant.onnx._draft import Call, Draft
 from clquant.onnx._operators import ELEMENTWISE
 from clquant.onnx._pairs import CARRIERS, Pair, pair_of
-from clquant.onnx._shape_readers import Fate, fate, lasting_readers
+from clquant.onnx._shape_readers import fate, lasting_readers
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE
 from clquant.onnx._simplifications import biased_products, is_matrix, pads_with_zeros
 
@@ -60,7 +60,7 @@ def _shares_with_a_shape(draft: Draft, call: Call) -> bool:
     return (
         bool(leads_to_codes)
         and len(draft.readers(name)) > 1
-        and lasting_readers(draft, name) == [call]
+        and lasting_readers(draft, name, surely=True) == [call]
     )
 
 
@@ -79,13 +79,22 @@ def _may_become_unsigned(draft: Draft, call: Call) -> bool:
     if not back or draft.types[call.output] != np.int8:
         return False
     shapes = [each for each in draft.readers(back.output) if each.operator == "Shape"]
-    is_unsure = any(fate(draft, each) is Fate.LIKELY_GOES for each in shapes)
-    return is_unsure and len(lasting_readers(draft, back.output)) == 1
+    is_unsure = any(not fate(draft, each).is_sure for each in shapes)
+    return is_unsure and len(lasting_readers(draft, back.output, surely=True)) == 1
+
+
+def _has_a_bias_of_mixed_scales(draft: Draft, call: Call) -> bool:
+    """A session cannot fuse a float bias whose scale is a vector of one times a scalar."""
+    makers = (draft.maker(name, DEQUANTIZE) for name in call.inputs[:2])
+    ranks = [np.ndim(draft.constants.get(each.input(1), 0)) for each in makers if each]
+    return ranks == [1, 0] and call.input(2) in draft.constants
 
 
 def _is_doubtful(draft: Draft, call: Call, has_transposes: bool, allows_int8: bool) -> bool:
     if _shares_with_a_shape(draft, call):
         return True
+    if call.operator == "Conv":
+        return _has_a_bias_of_mixed_scales(draft, call)
     if call.operator == "Expand":
         return _may_change_nothing(draft, call)
     if call.operator == QUANTIZE and not allows_int8 and _may_become_unsigned(draft, call):

@@ -83,8 +83,8 @@ class Draft:
         """Of every tensor that it has, or has had."""
         self.sizes: dict[str, Sizes] = {}
         """Those that the file declares."""
-        self.named: set[str] = set()
-        """The tensors among those whose open sizes all have names."""
+        self.named_sizes: dict[str, tuple[int | str, ...]] = {}
+        """The same, with its name for each size that is open, or "" if it has none."""
         self.makers: dict[str, Call] = {}
         self._readers: defaultdict[str, tuple[Call, ...]] = defaultdict(tuple)
         self._calls: dict[Call, None] = {}

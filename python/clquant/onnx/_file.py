@@ -114,8 +114,8 @@ class _Reader:
             if each.type.tensor_type.HasField("shape"):
                 shape = each.type.tensor_type.shape
                 draft.sizes[_text(each.name)] = _sizes(shape)
-                if all(size.dim_param or size.dim_value > 0 for size in shape.dim):
-                    draft.named.add(_text(each.name))
+                named = (size.dim_value or _text(size.dim_param) for size in shape.dim)
+                draft.named_sizes[_text(each.name)] = tuple(named)
         unknown = {
             name for call in calls if call.operator not in OPERATORS for name in call.outputs
         }

@@ -10,7 +10,7 @@ import numpy as np
 
 from clquant._models._graph import FloatNode
 from clquant.onnx._draft import Call, Draft
-from clquant.onnx._pairs import pair_of
+from clquant.onnx._pairs import codes_of, pair_of
 from clquant.onnx._shape_readers import lasting_readers
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE, QUANTIZED
 
@@ -49,8 +49,14 @@ class _Fuser:
 
     def _type(self, call: Call) -> str:
         """That of a QuantizeLinear's or a DequantizeLinear's codes, as the session has them."""
-        codes = call.output if call.operator == QUANTIZE else call.input(0)
+        codes = codes_of(call)
         return "uint8" if codes in self._unsigned else self._draft.types[codes].name
+
+    def _has_vectors(self, call: Call) -> bool:
+        """Turning int8 into uint8 makes a zero point a scalar."""
+        codes = codes_of(call)
+        names = call.inputs[1:2] if codes in self._unsigned else call.inputs[1:]
+        return any(np.ndim(self._draft.constants.get(name, 0)) for name in names)
 
     def _before(self, call: Call, place: int) -> Call:
         maker = self._draft.maker(call.input(place), DEQUANTIZE)
@@ -84,9 +90,7 @@ class _Fuser:
         if types - _BYTES:
             raise _DeclinedError(f"it has codes of {min(types - _BYTES)}")
         if len(types) > 1:
-            stored = {
-                self._draft.types[x.output if x.operator == QUANTIZE else x.input(0)] for x in calls
-            }
+            stored = {self._draft.types[codes_of(x)] for x in calls}
             raise _DeclinedError(_STAYS_SIGNED if len(stored) == 1 else "it mixes int8 and uint8")
 
     def _factors(self, call: Call, after: Sequence[Call]) -> tuple[Call, Call]:
@@ -158,6 +162,8 @@ class _Fuser:
     def general_product(self, call: Call) -> None:
         after = self._after_if_any(call)
         a, b = self._factors(call, after)
+        if not a.input(2) or not b.input(2):
+            raise _DeclinedError("an input of it has no zero point")
         self._require_scales_by_column(b, 0 if call.attributes.get("transB") else 1)
         bias = self._bias(call)
         if bias and (call.attributes.get("alpha", 1), call.attributes.get("beta", 1)) != (1, 1):
@@ -172,6 +178,8 @@ class _Fuser:
         self._require_one_type(*before, after)
         if any(np.size(self._draft.constants.get(x.input(1), 0)) > 1 for x in (*before, after)):
             raise _DeclinedError("it has a tensor with several scales")
+        if call.operator in ("Add", "Mul") and any(map(self._has_vectors, (*before, after))):
+            raise _DeclinedError("it has a scale or a zero point that is a vector, and no scalar")
         operands = [*call.inputs[:first], *(name for each in before for name in _triple(each))]
         result = _triple(after)[1:]
         inputs = (*result, *operands) if call.operator == "Concat" else (*operands, *result)

@@ -26,9 +26,14 @@ class Pair(NamedTuple):
         return np.iinfo(self.dtype).min, np.iinfo(self.dtype).max
 
 
+def codes_of(call: Call) -> str:
+    """Those that a QuantizeLinear gives, or a DequantizeLinear takes."""
+    return call.output if call.operator == QUANTIZE else call.input(0)
+
+
 def pair_of(draft: Draft, call: Call) -> Pair | None:
     """None unless both are single constants, for floats of 32 bits and codes of 8 or 16."""
-    dtype = draft.types[call.output if call.operator == QUANTIZE else call.input(0)]
+    dtype = draft.types[codes_of(call)]
     scale = draft.constants.get(call.input(1))
     zero_point = draft.constants.get(call.input(2)) if call.input(2) else np.zeros(())
     if scale is None or zero_point is None or (scale.size, zero_point.size) != (1, 1):
@@ -90,7 +95,7 @@ def remove_idle_pairs(draft: Draft) -> None:
 
 def _through_codes(draft: Draft, like: Call, source: str, result: str) -> None:
     """Makes `result` of `source` by a QuantizeLinear and a DequantizeLinear."""
-    dtype = draft.types[like.output if like.operator == QUANTIZE else like.input(0)]
+    dtype = draft.types[codes_of(like)]
     codes = draft.fresh(f"{result}_codes", dtype)
     draft.add(like.followed_by(QUANTIZE, (source, *like.inputs[1:]), codes))
     draft.add(like.followed_by(DEQUANTIZE, (codes, *like.inputs[1:]), result))

@@ -64,7 +64,7 @@ def _axes(node: Node) -> dict[int, _Axis]:
     else:
         scales = [] if factors is None else list(factors.astype(_F).flat)
         after = [int(each * _F(old)) for each, old in zip(scales, lengths, strict=True)]
-    if not all(0 < size <= _LONGEST_AXIS for size in after):
+    if not all(0 < size <= _LONGEST_AXIS for size in (*after, *lengths)):
         raise ValueError(f"it makes sizes {after} of {lengths}")
     axes = dict(zip(places, map(_Axis, lengths, after, scales), strict=True))
     is_same = after == lengths

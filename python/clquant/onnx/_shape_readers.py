@@ -3,7 +3,7 @@ more nodes fuse."""
 
 from __future__ import annotations
 
-import enum
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,9 @@ from clquant.onnx._draft import Call, Draft
 _ON_SIZES = ("Cast", "Div", "Gather", "Mul", "Slice", "Squeeze", "Unsqueeze")
 
 
-class Fate(enum.Enum):
-    STAYS = enum.auto()
-    GOES = enum.auto()
-    LIKELY_GOES = enum.auto()  # if ONNX's inference of shapes can tell which sizes are equal
+class Fate(NamedTuple):
+    goes: bool
+    is_sure: bool = True  # it may depend on which sizes ONNX's inference finds equal
 
 
 def _reshapes_after(draft: Draft, shape: Call) -> list[Call] | None:
@@ -38,34 +37,46 @@ def _reshapes_after(draft: Draft, shape: Call) -> list[Call] | None:
     return found
 
 
-def _keeps_its_sizes(draft: Draft, reshape: Call, source: str) -> bool:
-    """Whether it is `source.reshape(source.shape[0], ...)`, in which no other size is computed."""
-    first, *rest = draft.makers[reshape.input(1)].inputs
-    widened = draft.maker(first, "Unsqueeze")
+def _fate_of_size(draft: Draft, part: str, place: int, data: str) -> Fate:
+    """A part of a new shape goes for a 0, if it is the size that the data have at its place."""
+    widened = draft.maker(part, "Unsqueeze")
     picked = widened and draft.maker(widened.input(0), "Gather")
     shape = picked and draft.maker(picked.input(0), "Shape")
-    return bool(
-        picked
-        and shape
-        and not shape.attributes
-        and shape.input(0) == reshape.input(0) == source
-        and np.array_equal(draft.constants.get(picked.input(1), -1), 0)
-        and all(name in draft.constants for name in rest)
-    )
+    if not picked or not shape or shape.attributes:
+        return Fate(False)
+    if not np.array_equal(draft.constants.get(picked.input(1), -1), place):
+        return Fate(False)
+    shapes = (draft.named_sizes.get(draft.declared_as(x), ()) for x in (shape.input(0), data))
+    first, second = (each[place] if place < len(each) else "" for each in shapes)
+    return Fate(first == second, is_sure=bool(first) and shape.input(0) == data)
+
+
+def _fate_of_sizes(draft: Draft, reshape: Call) -> Fate:
+    """A session makes a new shape a constant, if that needs no more than one -1."""
+    sizes: list[Fate] = []
+    for part in draft.makers[reshape.input(1)].inputs:
+        if part in draft.constants:
+            sizes += (Fate(size != -1) for size in draft.constants[part].ravel().tolist())
+        else:
+            sizes.append(_fate_of_size(draft, part, len(sizes), reshape.input(0)))
+    fewest, most = sizes.count(Fate(False)), len(sizes) - sizes.count(Fate(True))
+    return Fate(sum(not each.goes for each in sizes) <= 1, is_sure=fewest > 1 or most <= 1)
 
 
 def fate(draft: Draft, shape: Call) -> Fate:
-    source = shape.input(0)
-    if draft.is_fixed(source):
-        return Fate.GOES
-    reshapes = _reshapes_after(draft, shape)
-    if not reshapes:
-        return Fate.STAYS
-    is_named = draft.declared_as(source) in draft.named
-    is_sure = is_named and all(_keeps_its_sizes(draft, each, source) for each in reshapes)
-    return Fate.GOES if is_sure else Fate.LIKELY_GOES
+    if draft.is_fixed(shape.input(0)):
+        return Fate(True)
+    fates = [_fate_of_sizes(draft, each) for each in _reshapes_after(draft, shape) or ()]
+    if not fates or Fate(False) in fates:
+        return Fate(False)
+    return Fate(all(each.goes for each in fates), all(each.is_sure for each in fates))
 
 
-def lasting_readers(draft: Draft, name: str) -> list[Call]:
-    readers = draft.readers(name)
-    return [x for x in readers if x.operator != "Shape" or fate(draft, x) is Fate.STAYS]
+def lasting_readers(draft: Draft, name: str, *, surely: bool = False) -> list[Call]:
+    """Those that are likely to last, or only those that `surely` do."""
+
+    def lasts(shape: Call) -> bool:
+        goes, is_sure = fate(draft, shape)
+        return not goes and (is_sure or not surely)
+
+    return [each for each in draft.readers(name) if each.operator != "Shape" or lasts(each)]
