@@ -225,6 +225,12 @@ def test_stored_shapes_let_a_refusal_go_on_and_may_be_stale():
     assert load(proto.SerializeToString()).outputs[0].shape == (1, 2, 4, 7)
 
 
+def test_an_infinite_scale_is_refused_with_its_cure():
+    add = Builder()
+    with pytest.raises(ValueError, match=r"its scale is infinite.*nodes_to_exclude"):
+        load(add.content(add("QuantizeLinear", add.input((2,), F), F(np.inf))))
+
+
 def float_model():
     add = Builder()
     return add.content(add("Relu", add.input((2,), F)))

@@ -131,7 +131,10 @@ class Model:
 
     @property
     def runtime_options(self) -> dict[str, str]:
-        """The session's configuration entries under which ONNX Runtime gives this model's bits."""
+        """The session's configuration entries under which ONNX Runtime gives this model's bits.
+
+        If `float_nodes` has a convolution, the session must also have one thread.
+        """
         return dict(self._runner.programs.graph.runtime_options)
 
     @overload

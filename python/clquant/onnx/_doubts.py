@@ -97,10 +97,9 @@ def _is_doubtful(draft: Draft, call: Call, has_transposes: bool, allows_int8: bo
         return _has_a_bias_of_mixed_scales(draft, call)
     if call.operator == "Expand":
         return _may_change_nothing(draft, call)
-    if call.operator == QUANTIZE and not allows_int8 and _may_become_unsigned(draft, call):
-        return True
     if call.operator == QUANTIZE:
-        return _follows_what_may_go(draft, call, has_transposes)
+        has_unsure_type = not allows_int8 and _may_become_unsigned(draft, call)
+        return has_unsure_type or _follows_what_may_go(draft, call, has_transposes)
     if call.operator == "Pad":
         return _changes_its_pool(draft, call)
     products = [each for name in call.inputs if (each := draft.maker(name, "MatMul"))]

@@ -103,6 +103,11 @@ def _quantize(node: Node, match: str) -> Step:
     if step := _with_computed_parameters(node, function):
         return step
     parameters = _Parameters(node)
+    if np.isinf(parameters.scale).any():
+        raise ValueError(
+            "its scale is infinite, as a quantizer makes it for an attention mask. Quantize "
+            "the model again, with the mask's nodes in nodes_to_exclude"
+        )
 
     def fold(values: NDArray[Any]) -> Any:
         bits = _bits(codes) or 8 * codes.dtype.itemsize

@@ -48,9 +48,9 @@ def _span(tensor: Tensor) -> float:
 def _of_filters(node: Node) -> float:
     data, added_at = _FILTERED[node.name]
     x, weights, bias = node.input(data), node.input(1), node.optional(added_at)
-    axis = 3 * (node.name == "DEPTHWISE_CONV_2D")
-    rows = np.moveaxis(node.constant(1, *CODES), axis, 0).reshape(weights.shape[axis], -1)
-    totals = abs(rows.astype(np.int32) - int(weights.zero_points[0])).sum(1, dtype=np.float64)
+    filters = weights.shape[3 * (node.name == "DEPTHWISE_CONV_2D")]
+    largest_code = abs(int(weights.zero_points[0])) + np.iinfo(weights.dtype).max + 1
+    totals = math.prod(weights.shape) // filters * largest_code
     added = 0 if not bias or bias._known is None else abs(bias._known.astype(np.float64).ravel())
     return float(np.max((totals * _span(x) + added * float(x.scale)) * weights.scales))
 
