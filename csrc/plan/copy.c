@@ -4,6 +4,8 @@
 
 #include "plan/segments.h"
 
+enum { WORD = 8 }; /* bytes that move at once, if rows allow */
+
 static void pass_strides(clq_launch *launch, const clq_tensor *from, const clq_tensor *to,
                          int axis) {
     const int64_t strides[2] = {axis < 0 ? 0 : from->stride[axis] / clq_item_size(from),
@@ -48,6 +50,22 @@ static bool plan_strided_copy(clq_plan *plan, const clq_tensor *from, const clq_
                           from->shape.size[last]);
 }
 
+static bool is_in_words(const clq_tensor *view) {
+    const int last = view->shape.ndim - 1;
+    bool is = view->stride[last] == clq_item_size(view) &&
+              view->shape.size[last] * clq_item_size(view) % WORD == 0 &&
+              clq_is_aligned(view, WORD);
+    for (int axis = 0; axis < last; axis++) is = is && view->stride[axis] % WORD == 0;
+    return is;
+}
+
+static void take_as_words(clq_tensor *view) {
+    const int last = view->shape.ndim - 1;
+    view->shape.size[last] = view->shape.size[last] * clq_item_size(view) / WORD;
+    view->dtype = CLQ_UINT64;
+    view->stride[last] = WORD;
+}
+
 bool clq_plan_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to) {
     if (clq_count(from) == 0) return true;
     if (from->dtype == to->dtype && clq_is_dense(from) && clq_is_dense(to)) {
@@ -56,6 +74,10 @@ bool clq_plan_copy(clq_plan *plan, const clq_tensor *from, const clq_tensor *to)
     clq_tensor source = *from;
     clq_tensor target = *to;
     clq_merge_axes(&source, &target);
+    if (from->dtype == to->dtype && is_in_words(&source) && is_in_words(&target)) {
+        take_as_words(&source);
+        take_as_words(&target);
+    }
     return plan_strided_copy(plan, &source, &target);
 }
 
