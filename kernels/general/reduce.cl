@@ -83,14 +83,15 @@ KERNEL run(TYPED_INPUT(x), TYPED_OUTPUT(result), long function, long step, INPUT
                 greatest = max(rank, greatest);
             }
             best = (long2)(greatest, place);
-        } else {
-            FOR_EACH_STEP (at, seg) {
-                const long value = element_at(TENSOR(x), start + at * step, type);
-                const float term = as_float((uint)value);
-                if (type.kind == 'f')
-                    float_total = multiplies ? float_total * term : float_total + term;
-                total = combined(total, (long2)(value, 0));
+        } else if (type.kind == 'f') {
+            __global const float *terms = (__global const float *)TENSOR(x) + start;
+            _Pragma("unroll 8") for (long at = seg.begin; at < seg.end; at++) {
+                const float term = terms[at * step];
+                float_total = multiplies ? float_total * term : float_total + term;
             }
+        } else {
+            FOR_EACH_STEP (at, seg)
+                total = combined(total, (long2)(element_at(TENSOR(x), start + at * step, type), 0));
         }
         best = best_of_team(seg, best, scratch);
         barrier(CLK_LOCAL_MEM_FENCE);
