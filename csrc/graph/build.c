@@ -30,12 +30,28 @@ static bool copy_outputs(clq_graph *graph, clq_context *context, clq_status *sta
     return true;
 }
 
+/* Pruning then removes the nodes that made them. */
+static bool drop_operands(clq_graph *graph, clq_context *context, clq_status *status) {
+    (void)status;
+    for (int at = 0; context && at < graph->node_count; at++) {
+        clq_node *node = &graph->nodes[at];
+        if (!node->op->does_without) continue;
+        const unsigned dropped = node->op->does_without(&context->device, &node->arguments);
+        for (int i = 0; i < CLQ_MAX_OPERANDS; i++) {
+            if (!(dropped >> i & 1)) continue;
+            node->arguments.operands[i] = (clq_tensor){0};
+            node->reads[i] = CLQ_NO_VALUE;
+        }
+    }
+    return true;
+}
+
 static const struct {
     clq_pass_function *run;
     bool fuses;
 } PASSES[] = {
-    {clq_fold_nodes, false}, {clq_fuse, true},
-    {clq_fold_nodes, true}, /* the tables that fusion has composed */
+    {clq_fold_nodes, false}, {drop_operands, true},
+    {clq_fuse, true},        {clq_fold_nodes, true}, /* the tables that fusion has composed */
     {clq_form_chains, true}, {copy_outputs, false},
 };
 

@@ -78,6 +78,9 @@ typedef struct {
     /* Whether `plan` can write this result, which is on the device but not dense. NULL for no. */
     bool (*writes_strided)(const clq_arguments *arguments, const clq_tensor *result);
 
+    /* Bit i: on this device the checked call does better without operand i. May be NULL. */
+    unsigned (*does_without)(const clq_device *device, const clq_arguments *arguments);
+
     clq_layer_describer *as_layer; /* NULL if no call of it can join a chain */
 } clq_operator;
 

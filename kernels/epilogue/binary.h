@@ -2,7 +2,7 @@
 #pragma once
 #include "epilogue/requantize.h"
 
-/* In the order of clq_binary_methods. The three from FUSED_SUM on have float32 bits for a's and b's
+/* In the order of clq_binary_methods. The four from FUSED_SUM on have float32 bits for a's and b's
  * multipliers. FLOAT_PRODUCT adds the result's multiplier ahead of its rounding, and a fused sum
  * its `scale`, which holds all three zero points. */
 enum {
@@ -14,6 +14,7 @@ enum {
     FUSED_SUM,
     SWAPPED_FUSED_SUM,
     FLOAT_DIFFERENCE,
+    PRODUCT_OF_FLOATS,
     PRESHIFTED_SUM,
 };
 #define IS_FUSED_SUM(method) ((method) == FUSED_SUM || (method) == SWAPPED_FUSED_SUM)
@@ -72,10 +73,11 @@ INLINE intv combined_centred(const binary_rule *by, intv a, intv b) {
         const floatv sum = fused_sum(by, CONVERT(float)(a), CONVERT(float)(b));
         return nearest_even(clamp_floats(sum, -FAR_OUT, FAR_OUT));
     }
-    if (BINARY_METHOD == FLOAT_DIFFERENCE) {
-        const floatv difference =
-            CONVERT(float)(a) * as_float(inputs.x) - CONVERT(float)(b) * as_float(inputs.z);
-        return round_half_even(divide_lanes(difference, (floatv)(by->scale)));
+    if (BINARY_METHOD == FLOAT_DIFFERENCE || BINARY_METHOD == PRODUCT_OF_FLOATS) {
+        const floatv left = CONVERT(float)(a) * as_float(inputs.x);
+        const floatv right = CONVERT(float)(b) * as_float(inputs.z);
+        const floatv result = BINARY_METHOD == FLOAT_DIFFERENCE ? left - right : left * right;
+        return round_half_even(divide_lanes(result, (floatv)(by->scale)));
     }
     intv exact = a * b;
     if (HEADROOM == 15 && BINARY_METHOD == PRESHIFTED_SUM) {

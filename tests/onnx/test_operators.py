@@ -18,7 +18,7 @@ MODELS = int(os.environ.get("CLQUANT_TEST_MODELS", "4"))
 
 def test_every_operator_has_a_case():
     parts_of_others = {"ConstantOfShape", "Not", "Range", "ReduceProd", "Size", "Sum"}
-    between_codes = {"QDQAdd", "QDQConv", "QDQSub"}  # which have a file of their own
+    between_codes = {"QDQAdd", "QDQConv", "QDQMul", "QDQSub"}  # which have a file of their own
     assert OPERATORS.keys() - CASES.keys() == parts_of_others | between_codes
 
 

@@ -121,6 +121,12 @@ def called(code, pattern):
         ("matmul/nvidia_wgmma", f"{PLANES} RESULT=dtype_int64 {ring(64, split_k=1)}", "s32.s8.s8"),
         ("matmul/nvidia_wgmma", f"{TO_INT16} {ring(32, implicit_gemm=1)}", "s32.s8.s8"),
         ("conv/settle_ties", "GROUP=256 ON_AMPERE ON_HOPPER", "dp4a.u32.u32"),
+        (
+            "conv/hopper_settle_ties",
+            "CODE=dtype_uint8 CHANNELS=144 CHUNKS_LOG2=3 RUNS=2 PITCH=320 PLACES=128 RESIDENT=4 "
+            "GROUP=128 ON_AMPERE ON_HOPPER",
+            "m16n8k32.row.col.s32.s8.u8.s32",
+        ),
         ("quantize/rows", ROWS_ON_HOPPER, "max.u16x2"),
         ("grouped/rows", "RESULT=dtype_bfloat16 GROUP=256 ON_AMPERE", "st.global"),
         ("quantize/encode", f"{SHORT_TILES} TRAITS=0x071143 CHOICES=0x4050", "satfinite.e4m3x2"),

@@ -7,8 +7,9 @@
 #include "plan/streams.h"
 
 const char *const clq_binary_methods[] = {
-    "sum",       "difference",        "product",          "shifted_sum",    "float_product",
-    "fused_sum", "swapped_fused_sum", "float_difference", "preshifted_sum", NULL};
+    "sum",       "difference",        "product",          "shifted_sum",       "float_product",
+    "fused_sum", "swapped_fused_sum", "float_difference", "product_of_floats", "preshifted_sum",
+    NULL};
 
 static void swap_options(clq_option *options, int a, int b) {
     const clq_option held = options[a];

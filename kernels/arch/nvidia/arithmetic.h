@@ -39,6 +39,13 @@ INLINE float div_full(float dividend, float divisor) {
     return quotient;
 }
 
+/* a * b + c, brought within 0 to 1. */
+INLINE float fma_sat(float a, float b, float c) {
+    float sum;
+    __asm__("fma.rn.sat.f32 %0, %1, %2, %3;" : "=f"(sum) : "f"(a), "f"(b), "f"(c));
+    return sum;
+}
+
 /* Each of the four low hexadecimal digits of `order` picks one of the eight bytes. */
 INLINE uint prmt(uint low, uint high, uint order) {
     uint chosen;

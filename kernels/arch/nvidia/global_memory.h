@@ -39,6 +39,14 @@ INLINE uint4 ld_global_if(ulong at, int wanted, int size) {
     return (uint4)(x, y, z, w);
 }
 
+/* With no branch round it. */
+INLINE void st_global_if(__global uchar *at, int wanted, uint word) {
+    __asm__ volatile(
+        "{.reg .pred p; setp.ne.b32 p, %1, 0; @p st.global.b32 [%0], %2;}" ::"l"((ulong)at),
+        "r"(wanted), "r"(word)
+        : "memory");
+}
+
 INLINE void st_global_v2(ulong at, uint2 pair) {
     __asm__ volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(at), "r"(pair.x), "r"(pair.y));
 }

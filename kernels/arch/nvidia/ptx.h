@@ -46,6 +46,16 @@ INLINE void st_shared_b32(uint address, uint bits) {
     __asm__ volatile("st.shared.b32 [%0], %1;" ::"r"(address), "r"(bits));
 }
 
+/* Gives the count as it was. For an addition, ptxas would first gather the lanes' at length. */
+INLINE int atom_shared_inc(__local int *count) {
+    int before;
+    __asm__ volatile("atom.shared.inc.u32 %0, [%1], 0x7fffffff;"
+                     : "=r"(before)
+                     : "r"((uint)(size_t)count)
+                     : "memory");
+    return before;
+}
+
 #define SHARED_AT(type, address) ((__local type *)(size_t)(address))
 
 /* ptxas does not merge it with its neighbours. */

@@ -17,7 +17,7 @@ BYTES = ("int8", "uint8")
 CODES = (*BYTES, "int16")
 
 _LEAST_SCALE, _GREATEST_SCALE = 2.0**-149, float(np.finfo(np.float32).max)
-_RATIO_LIMIT = 2.0**29  # shifts then stay below 31
+RATIO_LIMIT = 2.0**29  # shifts then stay below 31
 
 
 class Coding(NamedTuple):
@@ -64,7 +64,7 @@ def coding(dtype: str, scale: Any, zero_point: Any, what: str) -> Coding:
 
 
 def check_ratio(scale: float | np.float32, out: Coding, label: str) -> None:
-    if float(scale) / float(out.scale) >= _RATIO_LIMIT:
+    if float(scale) / float(out.scale) >= RATIO_LIMIT:
         raise ValueError(
             f"{label}: out_scale is {out.scale:g}, but must be more than 2**-29 of the scale that "
             f"it replaces, {scale:g}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from clquant._models._graph import BYTES
-from clquant.nn._codes import Coding
+from clquant.nn._codes import RATIO_LIMIT, Coding
 from clquant.onnx._draft import Call, Draft
 from clquant.onnx._fusion import MOVING
 from clquant.onnx._pairs import pair_of
@@ -50,13 +50,19 @@ def _move(draft: Draft, call: Call) -> None:
         draft.add(replace(call.reading(0, before.input(0)), outputs=outputs))
 
 
-def _add(draft: Draft, call: Call) -> None:
-    codings = _round(draft, call, 2)
-    if codings and len({each.dtype for each in codings.values()}) == 1:
-        a, b, after = codings
-        inputs = (*_triple(a), *_triple(b), *_triple(after)[1:])
-        draft.remove(call, after)
-        draft.add(call.followed_by(f"QDQ{call.operator}", inputs, after.output))
+def _combine(draft: Draft, call: Call) -> None:
+    codings = _round(draft, call, len(call.inputs))
+    if not codings or len({each.dtype for each in codings.values()}) > 1:
+        return
+    *before, after = codings
+    operands, result = [name for each in before for name in _triple(each)], _triple(after)[1:]
+    operator, inputs = f"QDQ{call.operator}", (*operands, *result)
+    if call.operator == "Concat":  # whose quantized form takes the floats' own steps
+        if max(each.scale for each in codings.values()) >= RATIO_LIMIT * codings[after].scale:
+            return
+        operator, inputs = "QLinearConcat", (*result, *operands)
+    draft.remove(call, after)
+    draft.add(call.followed_by(operator, inputs, after.output, **call.attributes))
 
 
 def _has_plain_weights(draft: Draft, weights: Call) -> bool:
@@ -83,7 +89,11 @@ def _convolve(draft: Draft, call: Call) -> None:
         draft.add(call.followed_by("QDQConv", inputs, after.output, **call.attributes))
 
 
-_RULES = {"Add": _add, "Conv": _convolve, "Sub": _add, **dict.fromkeys(MOVING, _move)}
+_RULES = {
+    "Conv": _convolve,
+    **dict.fromkeys(("Add", "Concat", "Mul", "Sub"), _combine),
+    **dict.fromkeys(MOVING, _move),
+}
 
 
 def put_on_codes(draft: Draft) -> None:

@@ -108,6 +108,7 @@ class FloatConvolution:
         return with_channels_first(results.reshape(*like.shape[:2], *self.sizes, results.shape[-1]))
 
     def in_floats(self, weights: NDArray[Any], bias: NDArray[Any]) -> Callable[[Array], Any]:
+        """From `rows` of floats to `[images, places, filters]`."""
         (filters, depth), order = weights.shape[:2], self.order
         offsets = np.add.outer(np.arange(depth), self.taps).ravel()[order.terms]
         shifts = np.arange(filters, dtype=np.int32) // (filters // self.groups) * depth
@@ -119,7 +120,7 @@ class FloatConvolution:
             "shifts": shifts if self.groups > 1 else None,
             "fuses": int(order.fuses),
         }
-        return lambda x: self.images(run_op("ordered_sums", {"x": self.rows(x, 0), **arguments}), x)
+        return lambda rows: run_op("ordered_sums", {"x": rows, **arguments})
 
 
 def bias_of(node: Node, place: int, filters: int) -> NDArray[Any]:
@@ -132,10 +133,10 @@ def bias_of(node: Node, place: int, filters: int) -> NDArray[Any]:
 def _convolution(node: Node, match: str) -> Step:
     require_types([each for each in node.operands if each], "float32")
     weights = node.constant(1, "float32")
-    convolution = FloatConvolution(node, weights)
-    run = convolution.in_floats(weights, bias_of(node, 2, len(weights)))
-    is_exact = convolution.order.is_exact and bool(node.options.get("is_plain"))
-    return Step([node.input()], run, exact=is_exact)
+    plan = FloatConvolution(node, weights)
+    convolve = plan.in_floats(weights, bias_of(node, 2, len(weights)))
+    is_exact = plan.order.is_exact and bool(node.options.get("is_plain"))
+    return Step([node.input()], lambda x: plan.images(convolve(plan.rows(x, 0)), x), exact=is_exact)
 
 
 OPERATORS: dict[str, Prepare] = {"Conv": _convolution}

@@ -11,8 +11,8 @@ from clquant._models._graph import Node
 from clquant._models._steps import Step
 from clquant.onnx import (
     _elementwise,
-    _fitted_sums,
     _float_convolution,
+    _float_pairs,
     _float_products,
     _indexing,
     _movement,
@@ -34,7 +34,7 @@ OPERATORS: dict[str, Prepare] = {
     name: function
     for family in (
         *(_elementwise, _float_convolution, _float_products, _movement, _pools, _products),
-        *(_fitted_sums, _qlinear, _quantizing, _reductions, _resize, _settled_convolution, _sizes),
+        *(_float_pairs, _qlinear, _quantizing, _reductions, _resize, _settled_convolution, _sizes),
         *(_indexing, _normalizations, _transposed_convolution),
     )
     for name, function in family.OPERATORS.items()

@@ -22,7 +22,7 @@ from clquant._runtime._array import Array
 from clquant._runtime._call import run_op
 from clquant.nn._codes import Coding
 from clquant.onnx._float_convolution import FloatConvolution, bias_of
-from clquant.onnx._layout import as_they_lie, channels_last, with_channels_last
+from clquant.onnx._layout import channels_last, with_channels_last
 from clquant.onnx._planes import Planes
 from clquant.onnx._products import WRAPPING
 from clquant.onnx._quantizing import quantized
@@ -30,6 +30,7 @@ from clquant.onnx._steps import Prepare, coding, known, scales
 
 _UNITS = 256  # of an estimate, to a code
 _CHUNK, _MOST_TERMS = 16, 1 << 14  # as csrc/ops/conv/settle_ties.c has them
+_LEAST_RUN = 64
 _ROUNDOFF = 2.0**-24
 _SLACK = 1.01  # for the errors of errors, and for those of the margin's own float32 steps
 _ESTIMATE_ERROR = 0.5 + 0.02  # its rounding, and three float32 steps on at most 2**16 units
@@ -83,23 +84,51 @@ def _estimator(
     return channels_last(lambda images: planes.convolved(images, x.zero_point, **options))
 
 
+def _in_fragments(centred: NDArray[np.float32]) -> NDArray[np.int8]:
+    """As kernels/conv/hopper_settle_ties.cl takes them."""
+    rows = np.pad(centred, [(0, 0), (0, -centred.shape[1] % 64)]).astype(np.int8)
+    # The axes are a block, a lane's group, a tile and its half; then a step, a lane in its group,
+    # an instruction, its half and a word.
+    split = rows.reshape(-1, 8, 2, 2, rows.shape[1] // 64, 4, 2, 2, 4)
+    return split.transpose(0, 4, 6, 2, 1, 5, 7, 3, 8).reshape(len(split), -1)
+
+
+def _for_own_estimates(
+    x: Coding,
+    centred: NDArray[Any],
+    factors: NDArray[Any],
+    bias: NDArray[Any],
+    slopes: NDArray[Any],
+    y: Coding,
+) -> dict[str, Any]:
+    """The operands with which a kernel can do without the estimates. All terms count codes."""
+    if len(centred) % 32 or not -128 <= centred.min() <= centred.max() <= 127:
+        return {}
+    addends = bias - x.zero_point * centred.sum(axis=1, dtype=np.float64) * factors
+    addends += y.zero_point - _dtypes.limits(y.dtype)[0]
+    # The sum, the factor and the addend are rounded, and then the estimate and what follows.
+    bases = _SLACK * _ROUNDOFF * (2 * abs(bias) + 3 * abs(addends) + 800)
+    stages = np.stack([factors / 255, addends / 255, slopes, 0.5 - bases], axis=1)
+    return {"fragments": _in_fragments(centred), "stages": stages.astype(np.float32)}
+
+
 def _settled(
     node: Node, plan: FloatConvolution, x: Coding, weights: _Weights, bias: NDArray[Any], y: Coding
 ) -> Callable[[Array], Any]:
     centred = weights.centred()
     depth = centred.shape[1]
-    run_length = min(plan.order.run_length, max(1 << (depth - 1).bit_length(), _CHUNK))
-    per_step = _UNITS / float(y.scale)
-    of_sums = float(x.scale) * weights.scales.astype(np.float64)
+    run_length = min(plan.order.run_length, max(1 << (depth - 1).bit_length(), _LEAST_RUN))
+    factors = float(x.scale) * weights.scales.astype(np.float64) / float(y.scale)
+    in_codes = bias.astype(np.float64) / float(y.scale)
     room = 2**31 - 1 - 255 * abs(centred).sum(axis=1, dtype=np.float64)
-    whole_bias = np.clip(np.rint(np.nan_to_num(bias / of_sums)), -room, room)
-    estimate = _estimator(node, x, weights, whole_bias.astype(np.int32), of_sums * per_step, y)
+    whole_bias = np.clip(np.rint(np.nan_to_num(in_codes / factors)), -room, room)
+    estimate = _estimator(node, x, weights, whole_bias.astype(np.int32), _UNITS * factors, y)
 
     # By Cauchy and Schwarz, the sum of |x * w| * roundings is at most the product of two norms.
     norms = np.sqrt(np.square(centred, dtype=np.float64) @ _roundings(depth, run_length) ** 2)
-    slopes = _SLACK * _ROUNDOFF * norms * of_sums * per_step
-    of_bias = abs(bias - whole_bias * of_sums) + 2 * _ROUNDOFF * abs(bias.astype(np.float64))
-    bases = _ESTIMATE_ERROR + _SLACK * of_bias * per_step
+    slopes = _SLACK * _ROUNDOFF * norms * factors
+    bases = _SLACK * (abs(in_codes - whole_bias * factors) + 2 * _ROUNDOFF * abs(in_codes))
+    margins = np.stack([_UNITS * slopes, _UNITS * bases + _ESTIMATE_ERROR], axis=1)
     as_unsigned = (
         weights.zero_points.astype(np.float32) - _dtypes.limits(weights.codes.dtype.name)[0]
     )
@@ -108,16 +137,18 @@ def _settled(
         "taps": plan.taps,
         "w": _in_chunks(weights, run_length),
         "filters": np.stack([weights.scales, as_unsigned, bias], axis=1),
-        "margins": np.stack([slopes, bases], axis=1).astype(np.float32),
+        "margins": margins.astype(np.float32),
         "channels": weights.codes.shape[1],
         "x_scale": x.scale,
         "x_zero_point": x.zero_point,
         "scale": y.scale,
         "zero_point": y.zero_point,
         "dtype": y.dtype,
-        "widest_slope": slopes.max(),
-        "widest_base": bases.max(),
+        "widest_slope": margins[:, 0].max(),
+        "widest_base": margins[:, 1].max(),
     }
+    if len(plan.taps) == 1:
+        arguments |= _for_own_estimates(x, centred, factors, in_codes, slopes, y)
 
     def run(codes: Array) -> Any:
         rows = plan.rows(codes, x.zero_point)
@@ -142,10 +173,13 @@ def _convolution(node: Node, match: str) -> Step:
         return Step([node.input()], _settled(node, plan, x, weights, bias, y))
 
     floats = (weights.centred() * weights.scales[:, None]).reshape(codes.shape)
-    before = as_they_lie(lambda q: dequantize(q, x.scale, x.zero_point))
-    after = as_they_lie(lambda sums: quantized(sums, y.scale, y.zero_point, dtype=y.dtype))
     convolve = plan.in_floats(floats, bias)
-    return Step([node.input()], lambda q: after(convolve(before(q))), exact=plan.order.is_exact)
+
+    def run(values: Array) -> Any:
+        sums = convolve(dequantize(plan.rows(values, x.zero_point), x.scale, x.zero_point))
+        return plan.images(quantized(sums, y.scale, y.zero_point, dtype=y.dtype), values)
+
+    return Step([node.input()], run, exact=plan.order.is_exact)
 
 
 OPERATORS: dict[str, Prepare] = {"QDQConv": _convolution}

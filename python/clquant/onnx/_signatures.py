@@ -25,7 +25,7 @@ _CODED: dict[str, tuple[Coded, ...]] = {
     QUANTIZE: (Coded(RESULT, 1),),
     DEQUANTIZE: (Coded(0, 1),),
     "Table": (Coded(RESULT, 1),),  # from _folding.make_tables
-    **{f"QDQ{each}": _BINARY for each in ("Add", "Conv", "Sub")},  # from _between_codes
+    **{f"QDQ{each}": _BINARY for each in ("Add", "Conv", "Mul", "Sub")},  # from _between_codes
     "QGemm": (Coded(0, 1), Coded(3, 4), Coded(RESULT, 7)),
     "QLinearWhere": (Coded(1, 2), Coded(4, 5), Coded(RESULT, 7)),
     **{f"QLinear{each}": _BINARY for each in ("Add", "Conv", "MatMul", "Mul")},

@@ -1,8 +1,8 @@
-"""A float Add or Sub between codes, as one of the fused sums of `nn_binary`.
+"""A float Add, Sub or Mul between codes, as one call of `nn_binary`.
 
-Two bytes have 65,536 pairs of values. The fused sum rounds a few of them otherwise than the floats
-do, if any. Its three constants are moved by a few units in their last places until it rounds none.
-If that fails, as it may with powers of two for scales, a slower method takes the floats' own steps.
+It has methods that take the floats' own steps, but its fused sum is faster. Of the 65,536 pairs of
+bytes, that rounds a few otherwise than the floats do, if any. So its three constants are moved by a
+few units in their last places until it rounds none. That may fail if the scales are powers of two.
 """
 
 from __future__ import annotations
@@ -61,27 +61,27 @@ def _fitted(a: Coding, b: Coding, out: Coding) -> NDArray[np.float32] | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _constants(a: Coding, b: Coding, out: Coding) -> dict[str, Any]:
+def _constants(name: str, a: Coding, b: Coding, out: Coding) -> dict[str, Any]:
     limits = dict(zip(("low", "high"), _dtypes.limits(out.dtype), strict=True))
-    fitted = _fitted(a, b, out)
+    negated = b._replace(scale=-b.scale)
+    fitted = None if name == "QDQMul" else _fitted(a, negated if name == "QDQSub" else b, out)
     if fitted is not None:
         return _onnxruntime.in_floats("fused_sum", *fitted) | limits
-    names = ("a_zero_point", "b_zero_point", "zero_point")
-    zero_points = {name: each.zero_point for name, each in zip(names, (a, b, out), strict=True)}
-    return _onnxruntime.difference_constants(a, _negated(b), out) | zero_points | limits
+    method = "product_of_floats" if name == "QDQMul" else "float_difference"
+    steps = _onnxruntime.in_floats(
+        method, a.scale, negated.scale if name == "QDQAdd" else b.scale, out.scale
+    )
+    zero_points = {"a_zero_point": a.zero_point, "b_zero_point": b.zero_point}
+    return steps | limits | zero_points | {"zero_point": out.zero_point}
 
 
-def _negated(b: Coding) -> Coding:
-    return b._replace(scale=-b.scale)
-
-
-def _sum(node: Node, match: str) -> Step:
+def _step(node: Node, match: str) -> Step:
     left, right = node.input(0), node.input(3)
-    a, b, out = coding(node, left, 1), coding(node, right, 4), coding(node, node.output, 6)
-    constants = _constants(a, _negated(b) if node.name == "QDQSub" else b, out)
+    codings = coding(node, left, 1), coding(node, right, 4), coding(node, node.output, 6)
+    constants = _constants(node.name, *codings)
     return Step(
-        [left, right], as_they_lie(lambda x, y: run_op("nn_binary", {"a": x, "b": y, **constants}))
+        [left, right], as_they_lie(lambda a, b: run_op("nn_binary", {"a": a, "b": b, **constants}))
     )
 
 
-OPERATORS: dict[str, Prepare] = {"QDQAdd": _sum, "QDQSub": _sum}
+OPERATORS: dict[str, Prepare] = dict.fromkeys(("QDQAdd", "QDQMul", "QDQSub"), _step)
