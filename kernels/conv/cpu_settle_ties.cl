@@ -145,7 +145,7 @@ INLINE void scan_filters(tile *job, int first, int count) {
     NOT_UNROLLED for (int i = 0; i < found_count; i++) {
         NOT_UNROLLED for (int bits = found[i] & 0xffff; bits; bits &= bits - 1) {
             job->doubts[job->doubt_count++] =
-                (int2)(found[i] >> LANES, first + __builtin_ctz(bits));
+                (int2)(found[i] >> LANES, first + 31 - clz(bits & -bits));
             if (job->doubt_count == LANES) settle_doubts(job);
         }
     }

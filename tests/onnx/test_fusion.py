@@ -133,6 +133,8 @@ def with_an_open_batch(layer, size):
 
 @pytest.mark.parametrize("name", FOLLOWED)
 def test_a_rewrite_that_is_followed(name, tmp_path):
+    if name == "scales that are vectors":
+        pytest.importorskip("onnxruntime", "1.32", reason="release 1.30 cannot open this model")
     add, content = with_an_open_batch(FOLLOWED[name], "n")
     model = assert_as_onnx_runtime(content, add.feeds)
     session(content, model.runtime_options, tmp_path / "run.onnx")
