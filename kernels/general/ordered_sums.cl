@@ -3,10 +3,6 @@
 #include "common/segments.h"
 #include "common/vectors.h"
 
-/* The terms whose loads are under way together. The last term ends a run, so those that repeat it
- * after that are never added. */
-#define AT_ONCE (GROUP == 1 ? 1 : 8)
-
 /* Whether each lane's is one more than the last one's, as in a depthwise convolution. */
 INLINE bool are_consecutive(uintv shifts) {
     uint lanes[LANES];
@@ -48,32 +44,22 @@ KERNEL run(INPUT(float, x), INPUT(float, w), INPUT(float, bias), INPUT(int, star
             floatv runs[PLACES], parts[PLACES], totals[PLACES];
             UNROLLED for (int i = 0; i < PLACES; i++)
                 runs[i] = parts[i] = totals[i] = 0.0f;
-            for (long first = 0; first < term_count; first += AT_ONCE) {
-                floatv weights[AT_ONCE], inputs[AT_ONCE][PLACES];
-                int ends[AT_ONCE];
-                UNROLLED for (int step = 0; step < AT_ONCE; step++) {
-                    const long term = min(first + step, term_count - 1);
-                    const uint offset = (uint)TENSOR(terms)[2 * term];
-                    ends[step] = first + step < term_count ? TENSOR(terms)[2 * term + 1] : 0;
-                    weights[step] = read_float(TENSOR(w) + term * row_length + filter, count);
-                    UNROLLED for (int i = 0; i < PLACES; i++) {
-                        inputs[step][i] = inputs_at(images[i], firsts[i] + offset, last, is_shifted,
+            for (long term = 0; term < term_count; term++) {
+                const uint offset = (uint)TENSOR(terms)[2 * term];
+                const int ends = TENSOR(terms)[2 * term + 1];
+                const floatv weights = read_float(TENSOR(w) + term * row_length + filter, count);
+                UNROLLED for (int i = 0; i < PLACES; i++) {
+                    const floatv inputs = inputs_at(images[i], firsts[i] + offset, last, is_shifted,
                                                     in_a_row, shifts);
-                    }
+                    runs[i] = fuses ? fma(inputs, weights, runs[i]) : inputs * weights + runs[i];
                 }
-                UNROLLED for (int step = 0; step < AT_ONCE; step++) {
-                    UNROLLED for (int i = 0; i < PLACES; i++) {
-                        runs[i] = fuses ? fma(inputs[step][i], weights[step], runs[i])
-                                        : inputs[step][i] * weights[step] + runs[i];
-                    }
-                    if (!ends[step]) continue;
-                    UNROLLED for (int i = 0; i < PLACES; i++) {
-                        parts[i] += runs[i];
-                        runs[i] = 0.0f;
-                        if (ends[step] == 1) continue;
-                        totals[i] += parts[i];
-                        parts[i] = 0.0f;
-                    }
+                if (!ends) continue;
+                UNROLLED for (int i = 0; i < PLACES; i++) {
+                    parts[i] += runs[i];
+                    runs[i] = 0.0f;
+                    if (ends == 1) continue;
+                    totals[i] += parts[i];
+                    parts[i] = 0.0f;
                 }
             }
             const floatv biases = read_float(TENSOR(bias) + filter, count);

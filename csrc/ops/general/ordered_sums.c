@@ -9,7 +9,7 @@
 #include "ops/general/general.h"
 
 enum { X, W, BIAS, STARTS, TERMS, SHIFTS };
-enum { CPU_PLACES = 4, TILE_FILTERS = 64 };
+enum { PLACES = 4, TILE_FILTERS = 64 };
 
 /* Of a CPU's blocks. Each count of places is a multiple of both heights of its micro-tiles. */
 enum { BLOCK_PLACES = 192, FEWEST_PLACES = 24, BLOCK_FILTERS = 128, BLOCKS_FOR_A_CORE = 4 };
@@ -89,13 +89,12 @@ static bool plan_call(clq_plan *plan, clq_arguments *arguments, const clq_tensor
     if (is_plain && (group == 64 || group == 128 || group == 256))
         return plan_tiles(plan, operands, results);
     clq_launch launch = {.path = "general/ordered_sums.cl"};
-    const int places = group == 1 ? CPU_PLACES : 1;
-    clq_define(&launch, "PLACES", places);
+    clq_define(&launch, "PLACES", PLACES);
     for (int i = X; i <= SHIFTS; i++) clq_pass_tensor(&launch, &operands[i]);
     clq_pass_tensor(&launch, results);
     clq_pass_long(&launch, fuses);
     pass_sizes(&launch, operands, shape);
-    const int64_t rows = clq_divide_up(clq_shape_product(shape, 0, 2), places);
+    const int64_t rows = clq_divide_up(clq_shape_product(shape, 0, 2), PLACES);
     return clq_plan_rows(plan, &launch, rows, shape->size[2]);
 }
 
