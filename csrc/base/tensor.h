@@ -42,6 +42,10 @@ clq_text clq_shape_text(const clq_shape *shape);
 clq_tensor clq_tensor_of(clq_dtype dtype, const clq_shape *shape);
 clq_tensor clq_vector_of(clq_dtype dtype, int64_t count);
 
+static inline bool clq_has_shape(const clq_tensor *tensor, clq_shape shape) {
+    return clq_shape_equal(&tensor->shape, &shape);
+}
+
 static inline bool clq_is_given(const clq_tensor *tensor) { return tensor->dtype != CLQ_ABSENT; }
 static inline int clq_item_size(const clq_tensor *tensor) { return clq_dtypes[tensor->dtype].size; }
 static inline int64_t clq_count(const clq_tensor *tensor) {

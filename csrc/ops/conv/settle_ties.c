@@ -20,10 +20,6 @@
 enum { MOST_RUNS = 128, MOST_PLACES = 128, MOST_RESULTS = 1 << 24 };
 enum { STAGED_SIZE = MOST_TERMS + CHUNK * MOST_RUNS, TILE_RESULTS = 1 << 14 };
 
-static bool has_shape(const clq_tensor *tensor, clq_shape shape) {
-    return clq_shape_equal(&tensor->shape, &shape);
-}
-
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     const clq_shape *x = &operands[X].shape, *starts = &operands[STARTS].shape;
@@ -32,9 +28,9 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
     if (x->ndim != 2 || starts->ndim != 1 || w->ndim != 4 || x->size[1] < 1 ||
         x->size[1] > INT32_MAX || shape->size[1] > INT32_MAX - MOST_PLACES ||
         shape->size[2] > MOST_RESULTS ||
-        (clq_is_given(&operands[ESTIMATES]) && !has_shape(&operands[ESTIMATES], *shape)) ||
-        !has_shape(&operands[FILTERS], (clq_shape){2, {shape->size[2], 3}}) ||
-        !has_shape(&operands[MARGINS], (clq_shape){2, {shape->size[2], 2}})) {
+        (clq_is_given(&operands[ESTIMATES]) && !clq_has_shape(&operands[ESTIMATES], *shape)) ||
+        !clq_has_shape(&operands[FILTERS], (clq_shape){2, {shape->size[2], 3}}) ||
+        !clq_has_shape(&operands[MARGINS], (clq_shape){2, {shape->size[2], 2}})) {
         return clq_fail(status, CLQ_VALUE_ERROR,
                         "estimates must be [N, P, F up to 2**24], x [N, 1 to 2**31 - 1], starts "
                         "[P], w of four axes, filters [F, 3] and margins [F, 2]");

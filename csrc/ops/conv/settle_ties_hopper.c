@@ -16,7 +16,7 @@ bool clq_makes_own_estimates(const clq_device *device, const clq_arguments *argu
     const int64_t filters = w->shape.size[0],
                   places = clq_times(x[0], clq_count(&operands[STARTS]));
     const bool has_operands =
-        clq_shape_equal(&operands[STAGES].shape, &(clq_shape){2, {filters, 4}}) &&
+        clq_has_shape(&operands[STAGES], (clq_shape){2, {filters, 4}}) &&
         clq_count(&operands[FRAGMENTS]) == filters * clq_round_up(channels, STEP);
     const bool is_in_chunks = channels % CHUNK == 0 && x[1] % CHUNK == 0 && channels <= x[1] &&
                               w->shape.size[1] * CHUNK >= STEP && filters % BLOCK == 0;

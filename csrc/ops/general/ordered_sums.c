@@ -14,10 +14,6 @@ enum { PLACES = 4, TILE_FILTERS = 64 };
 /* Of a CPU's blocks. Each count of places is a multiple of both heights of its micro-tiles. */
 enum { BLOCK_PLACES = 192, FEWEST_PLACES = 24, BLOCK_FILTERS = 128, BLOCKS_FOR_A_CORE = 4 };
 
-static bool has_shape(const clq_tensor *tensor, clq_shape shape) {
-    return clq_shape_equal(&tensor->shape, &shape);
-}
-
 static bool check(const clq_arguments *arguments, clq_tensor *results, clq_status *status) {
     const clq_tensor *operands = arguments->operands;
     const clq_shape *x = &operands[X].shape, *w = &operands[W].shape;
@@ -27,9 +23,9 @@ static bool check(const clq_arguments *arguments, clq_tensor *results, clq_statu
                         "x must be [N, 1 to 2**31 - 1], w [K from 1, F], and starts [P]");
     }
     const clq_shape filters = {1, {w->size[1]}};
-    if (!has_shape(&operands[TERMS], (clq_shape){2, {w->size[0], 2}}) ||
-        !has_shape(&operands[BIAS], filters) ||
-        (clq_is_given(&operands[SHIFTS]) && !has_shape(&operands[SHIFTS], filters))) {
+    if (!clq_has_shape(&operands[TERMS], (clq_shape){2, {w->size[0], 2}}) ||
+        !clq_has_shape(&operands[BIAS], filters) ||
+        (clq_is_given(&operands[SHIFTS]) && !clq_has_shape(&operands[SHIFTS], filters))) {
         return clq_fail(status, CLQ_VALUE_ERROR, "terms must be [K, 2], and bias and shifts [F]");
     }
     const clq_shape shape = {3, {x->size[0], operands[STARTS].shape.size[0], w->size[1]}};

@@ -9,7 +9,7 @@ import numpy as np
 from clquant._models._graph import BYTES
 from clquant.nn._codes import RATIO_LIMIT, Coding
 from clquant.onnx._draft import Call, Draft
-from clquant.onnx._fusion import MOVING
+from clquant.onnx._fusion import MOVING, interpolates, triple
 from clquant.onnx._pairs import pair_of
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZE
 
@@ -36,14 +36,9 @@ def _round(draft: Draft, call: Call, count: int) -> dict[Call, Coding] | None:
     return found if len(found) == count + len(after) else None
 
 
-def _triple(call: Call) -> tuple[str, ...]:
-    return tuple(map(call.input, range(3)))
-
-
 def _move(draft: Draft, call: Call) -> None:
     codings = _round(draft, call, 1)
-    interpolates = call.operator == "Resize" and call.attributes.get("mode", "nearest") != "nearest"
-    if codings and len(set(codings.values())) == 1 and not interpolates:
+    if codings and len(set(codings.values())) == 1 and not interpolates(call):
         before, *after = codings
         draft.remove(call, *after)
         outputs = tuple(each.output for each in after)
@@ -55,7 +50,7 @@ def _combine(draft: Draft, call: Call) -> None:
     if not codings or len({each.dtype for each in codings.values()}) > 1:
         return
     *before, after = codings
-    operands, result = [name for each in before for name in _triple(each)], _triple(after)[1:]
+    operands, result = [name for each in before for name in triple(each)], triple(after)[1:]
     operator, inputs = f"QDQ{call.operator}", (*operands, *result)
     if call.operator == "Concat":  # whose quantized form takes the floats' own steps
         if max(each.scale for each in codings.values()) >= RATIO_LIMIT * codings[after].scale:
@@ -84,7 +79,7 @@ def _convolve(draft: Draft, call: Call) -> None:
     codings, weights = _round(draft, call, 1), draft.maker(call.input(1), DEQUANTIZE)
     if codings and weights and _has_plain_weights(draft, weights):
         x, after = codings
-        inputs = (*_triple(x), *_triple(weights), *_triple(after)[1:], call.input(2))
+        inputs = (*triple(x), *triple(weights), *triple(after)[1:], call.input(2))
         draft.remove(call, after)
         draft.add(call.followed_by("QDQConv", inputs, after.output, **call.attributes))
 

@@ -24,8 +24,12 @@ class _DeclinedError(Exception):
     """With the reason, as `FloatNode` has it."""
 
 
-def _triple(call: Call) -> tuple[str, str, str]:
+def triple(call: Call) -> tuple[str, str, str]:
     return call.input(0), call.input(1), call.input(2)
+
+
+def interpolates(call: Call) -> bool:
+    return call.operator == "Resize" and call.attributes.get("mode", "nearest") != "nearest"
 
 
 def _made_unsigned(draft: Draft) -> set[str]:
@@ -140,7 +144,7 @@ class _Fuser:
             fits = len({1, first.size, second.size, given.size}) <= 2
             if not fits or not np.allclose(given, first * second, rtol=1e-2, atol=1e-6):
                 raise _DeclinedError("its bias's scale is not the input's times the weights'")
-        inputs = (*_triple(x), *_triple(weights), *_triple(after)[1:], bias)
+        inputs = (*triple(x), *triple(weights), *triple(after)[1:], bias)
         self._put(call, "QLinearConv", inputs, [after])
 
     def _require_scales_by_column(self, weights: Call, axis: int) -> None:
@@ -152,10 +156,10 @@ class _Fuser:
 
     def matrix_product(self, call: Call) -> None:
         after = self._after_if_any(call)
-        a, b = map(_triple, factors := self._factors(call, after))
+        a, b = map(triple, factors := self._factors(call, after))
         self._require_scales_by_column(factors[1], -1)
         if after:
-            self._put(call, "QLinearMatMul", (*a, *b, *_triple(after[0])[1:]), after)
+            self._put(call, "QLinearMatMul", (*a, *b, *triple(after[0])[1:]), after)
         else:
             self._put(call, "MatMulIntegerToFloat", (a[0], b[0], a[1], b[1], a[2], b[2]), after)
 
@@ -168,8 +172,8 @@ class _Fuser:
         bias = self._bias(call)
         if bias and (call.attributes.get("alpha", 1), call.attributes.get("beta", 1)) != (1, 1):
             raise _DeclinedError("it has a bias, and an alpha or a beta other than 1")
-        last = _triple(after[0])[1:] if after else ()
-        self._put(call, "QGemm", (*_triple(a), *_triple(b), bias, *last), after)
+        last = triple(after[0])[1:] if after else ()
+        self._put(call, "QGemm", (*triple(a), *triple(b), bias, *last), after)
 
     def arithmetic(self, call: Call) -> None:
         first = int(call.operator == "Where")
@@ -180,13 +184,13 @@ class _Fuser:
             raise _DeclinedError("it has a tensor with several scales")
         if call.operator in ("Add", "Mul") and any(map(self._has_vectors, (*before, after))):
             raise _DeclinedError("it has a scale or a zero point that is a vector, and no scalar")
-        operands = [*call.inputs[:first], *(name for each in before for name in _triple(each))]
-        result = _triple(after)[1:]
+        operands = [*call.inputs[:first], *(name for each in before for name in triple(each))]
+        result = triple(after)[1:]
         inputs = (*result, *operands) if call.operator == "Concat" else (*operands, *result)
         self._put(call, f"QLinear{call.operator}", inputs, [after])
 
     def movement(self, call: Call) -> None:
-        if call.operator == "Resize" and call.attributes.get("mode", "nearest") != "nearest":
+        if interpolates(call):
             raise _DeclinedError("it interpolates")
         before = self._before(call, 0)
         is_index = call.operator == "ArgMax"
