@@ -165,17 +165,18 @@ def shared_and_adopted():
 
 
 def adopted_from_elsewhere():
-    """The loader goes straight to PoCL, so these two calls neither fail nor count."""
-    loader, context = ctypes.CDLL("libOpenCL.so.1"), clq.current_context()
-    word, copy_host_memory = ctypes.c_void_p, 32
-    loader.clCreateBuffer.restype = word
+    """A handle's own table of calls goes straight to PoCL, so these two neither fail nor count."""
+    context, word, copy_host_memory = clq.current_context(), ctypes.c_void_p, 32
     home = _core.opencl_handles(context._handle)[1]
-    memory = loader.clCreateBuffer(*map(word, (home, copy_host_memory, A.size, A.ctypes.data, 0)))
+    table = ctypes.POINTER(word).from_address(home)
+    create_buffer = ctypes.CFUNCTYPE(word, *[word] * 5)(table[14])
+    release = ctypes.CFUNCTYPE(ctypes.c_int, word)(table[18])
+    memory = create_buffer(home, copy_host_memory, A.size, A.ctypes.data, None)
     try:
         buffer, origin = _core.adopt_buffer(context._handle, memory, None)
         return clq.Array((buffer, "int8", A.shape, A.strides, origin, 0), context).numpy()
     finally:
-        loader.clReleaseMemObject(word(memory))
+        release(memory)
 
 
 def on_queues():
