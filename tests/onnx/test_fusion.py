@@ -147,6 +147,36 @@ def test_what_may_differ_is_not_exact(name):
     assert not load(with_an_open_batch(DOUBTED[name], None)[1]).outputs[0].exact
 
 
+def biased(add, x):
+    return add("Conv", x, add.weights((8, 8, 3, 3), 0)[0], add.values(8, F))
+
+
+# A session treats these floats much as if they were no outputs. Each has the steps on to codes.
+ALSO_OUTPUTS = {
+    "a bias is rounded": (biased, []),
+    "a bias is rounded ahead of a clamp": (biased, ["Relu"]),
+    "a product stays in float": (lambda add, x: add("MatMul", x, turned_weights(add)), ["Relu"]),
+    "an Identity stays": (lambda add, x: add("Identity", add.rounded(add("Sigmoid", x))), []),
+    "the floats are rounded": (biased, ["Transpose"]),
+    "the floats are rounded ahead of a clamp": (biased, ["Transpose", "Relu"]),
+}
+
+
+@pytest.mark.parametrize("name", ALSO_OUTPUTS)
+def test_floats_on_their_way_to_codes_that_are_an_output_too(name, tmp_path):
+    add, (layer, steps) = Builder(0, np.int8, opset=19), ALSO_OUTPUTS[name]
+    floats = later = layer(add, add.rounded(add.input((1, 8, 4, 4), F)))
+    for step in steps:
+        later = add(step, later)
+    model = load(content := add.content(floats, add.rounded(later)))
+    assert model.outputs[0].exact == ("Transpose" not in steps and "product" not in name)
+    if "Transpose" not in steps:
+        theirs = session(content, model.runtime_options, tmp_path / "run.onnx")
+        assert_fused_alike(model, tmp_path / "run.onnx")
+    if model.outputs[0].exact:
+        assert_same(model(add.feeds)[0], theirs.run(None, add.feeds)[0])
+
+
 def test_a_product_ahead_of_a_clamp_that_counts_stays_in_float():
     add = Builder(0, np.int8, opset=19)
     product = add("MatMul", add.rounded(add.input((3, 4), F)), add.weights((4, 4))[0])

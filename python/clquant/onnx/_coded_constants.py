@@ -28,9 +28,11 @@ def transpose_weights(draft: Draft) -> None:
 
 
 def _ends_in_codes(draft: Draft, call: Call) -> bool:
-    while activation := draft.only_reader(call.output, "Clip", "Relu"):
+    # A Gemm made of a MatMul may have a Reshape after it, which codes cross only if it is no output.
+    reader = draft.only_reader if call.attributes.get("any_rank") else draft.only_node_reading
+    while activation := reader(call.output, "Clip", "Relu"):
         call = activation
-    return draft.only_reader(call.output, QUANTIZE) is not None
+    return reader(call.output, QUANTIZE) is not None
 
 
 def _with_coded_weights(draft: Draft, call: Call) -> Call:

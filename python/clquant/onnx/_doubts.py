@@ -90,8 +90,18 @@ def _has_a_bias_of_mixed_scales(draft: Draft, call: Call) -> bool:
     return ranks == [1, 0] and call.input(2) in draft.constants
 
 
+def _may_be_rounded_from_behind(draft: Draft, call: Call) -> bool:
+    """A session that carries a scale backwards can round an output of the model on its way."""
+    if call.operator == DEQUANTIZE or call.output not in draft.outputs:
+        return False
+    carriers = [each for each in draft.readers(call.output) if each.operator in CARRIERS]
+    while carriers and (later := draft.only_reader(carriers[0].output, *CARRIERS, "Clip", "Relu")):
+        carriers = [later]
+    return bool(carriers and draft.only_reader(carriers[0].output, QUANTIZE))
+
+
 def _is_doubtful(draft: Draft, call: Call, has_transposes: bool, allows_int8: bool) -> bool:
-    if _shares_with_a_shape(draft, call):
+    if _shares_with_a_shape(draft, call) or _may_be_rounded_from_behind(draft, call):
         return True
     if call.operator == "Conv":
         return _has_a_bias_of_mixed_scales(draft, call)

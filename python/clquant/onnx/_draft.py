@@ -125,12 +125,17 @@ class Draft:
         """One for each time that it is read."""
         return self._readers[name]
 
-    def only_reader(self, name: str, *operators: str) -> Call | None:
-        """Of a tensor that is no output, if that is one of these and has it as its first input."""
+    def only_node_reading(self, name: str, *operators: str) -> Call | None:
+        """If it is one of these, and has the tensor as its first input. Some of a session's rules
+        ask only this, and overlook that the tensor may be an output too."""
         readers = self.readers(name)
-        if len(readers) != 1 or name in self.outputs or readers[0].input(0) != name:
+        if len(readers) != 1 or readers[0].input(0) != name:
             return None
         return readers[0] if readers[0].operator in operators else None
+
+    def only_reader(self, name: str, *operators: str) -> Call | None:
+        """The same, for a tensor that is no output."""
+        return None if name in self.outputs else self.only_node_reading(name, *operators)
 
     def maker(self, name: str, *operators: str) -> Call | None:
         call = self.makers.get(name)

@@ -77,7 +77,7 @@ class _Fuser:
         return reader
 
     def _after_if_any(self, call: Call) -> list[Call]:
-        clamp = self._draft.only_reader(call.output, "Clip", "Relu")
+        clamp = self._draft.only_node_reading(call.output, "Clip", "Relu")
         if (
             clamp
             and len(self._draft.readers(clamp.output)) == 1

@@ -57,7 +57,7 @@ def remove_idle_nodes(draft: Draft) -> None:
         source = _passed_on(draft, call)
         if not source:
             continue
-        maker = draft.makers.get(source)
+        maker = None if draft.readers(name) else draft.makers.get(source)
         if name not in draft.outputs:
             draft.bypass(call, source)
         elif maker and maker.outputs == (source,) and draft.only_reader(source, call.operator):
