@@ -87,7 +87,8 @@ def masked(add, x, _):
 
 
 def excitation(add, x, other):
-    means = add.rounded(add("GlobalAveragePool", x.name))
+    pool = add.pick(("GlobalAveragePool", x.name), ("ReduceMean", x.name, np.int64([2, 3])))
+    means = add.rounded(add(*pool))
     return add(add.pick("Add", "Mul"), *[means, other.name][:: add.pick(1, -1)])
 
 

@@ -137,7 +137,7 @@ def separated(programs: Programs, batch: Batch) -> Batch:
     if batch.size != 1 or size < 2 or not are_open or not whole.keeps_apart(size):
         return batch
     with contextlib.suppress(ValueError):
-        single = programs.for_shapes(tuple((1, *each.shape[1:]) for each in inputs), ())
+        single = programs.for_one_of_several(tuple(each.shape for each in inputs))
         pairs = zip(whole.graph.tensors, single.graph.tensors, strict=True)
         if single.keeps_apart(1) and all(a.shape[1:] == b.shape[1:] for a, b in pairs):
             return Batch(single, size, batch.context)

@@ -195,7 +195,7 @@ def _diagnosis(
         f"ONNX Runtime leaves {each.operator} {each.name!r} in float, since {each.reason}."
         for each in floats
     ]
-    if any(each.operator == "Conv" for each in floats):
+    if any(each.operator in ("Conv", "Gemm", "ReduceMean", "ReduceSum") for each in floats):
         lines.append("Its sums are those of one thread. Dump with intra_op_num_threads = 1.")
     if match:
         lines.append(f'With match="{match}" this operator gives exactly those values.')

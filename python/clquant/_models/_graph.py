@@ -110,6 +110,7 @@ class Node:
     stored: Node | None = None  # as the file has it, once this one's shapes are worked out
     label: str = ""  # its own name, in a format that has such
     earlier: tuple[Tensor, ...] = ()  # in a stream, what the last frame left in its variables
+    is_one_of_several: bool = False  # the first size is 1 here, but more in the caller's input
 
     def optional(self, place: int) -> Tensor | None:
         return self.operands[place] if place < len(self.operands) else None

@@ -112,7 +112,14 @@ class Program:
     that do not need that input.
     """
 
-    def __init__(self, model: Stored, stored: Graph, inputs: Sequence[Tensor]) -> None:
+    def __init__(
+        self,
+        model: Stored,
+        stored: Graph,
+        inputs: Sequence[Tensor],
+        *,
+        is_one_of_several: bool = False,
+    ) -> None:
         self.dialect, self.match = dialect_named(model.dialect), model.match
         self.steps: dict[Node, Step] = {}
         tensors = list(stored.tensors)
@@ -126,7 +133,7 @@ class Program:
         for original in stored.nodes:
             operands = tuple(each and tensors[each.index] for each in original.operands)
             node = replace(original, operands=operands, stored=original)
-            node = replace(node, earlier=current(node.earlier))
+            node = replace(node, earlier=current(node.earlier), is_one_of_several=is_one_of_several)
             if any(map(is_pending, operands)) and not _lack(self.dialect, node):
                 for tensor in node.outputs:
                     tensors[tensor.index] = replace(tensor, _is_sized=False, exact=False)

@@ -96,14 +96,15 @@ class Programs:
         self.match, self.dialect = model.match, dialect
 
         @functools.lru_cache(_KEPT_PROGRAMS)
-        def program(shapes: Shapes, parameters: Parameters) -> Program:
-            return Program(model, stored, _given(stored.inputs, shapes, parameters))
+        def program(shapes: Shapes, parameters: Parameters, is_one_of_several: bool) -> Program:
+            inputs = _given(stored.inputs, shapes, parameters)
+            return Program(model, stored, inputs, is_one_of_several=is_one_of_several)
 
         self._program, self._source = program, model.source
         if any(map(is_pending, stored.inputs)):
             self.graph = self._accepted(Program(model, stored, stored.inputs)).graph
         else:
-            first = program(tuple(each.shape for each in stored.inputs), ())
+            first = program(tuple(each.shape for each in stored.inputs), (), False)
             self.graph = _after_trials(model, stored, first) if first.problems else first.graph
 
     def _accepted(self, program: Program) -> Program:
@@ -112,4 +113,8 @@ class Programs:
         return program
 
     def for_shapes(self, shapes: Shapes, parameters: Parameters) -> Program:
-        return self._accepted(self._program(shapes, parameters))
+        return self._accepted(self._program(shapes, parameters, False))
+
+    def for_one_of_several(self, shapes: Shapes) -> Program:
+        """For one place along the first axis of inputs with these shapes."""
+        return self._accepted(self._program(tuple((1, *each[1:]) for each in shapes), (), True))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from clquant._models._graph import Node
 from clquant._models._steps import batch_axis
+from clquant.onnx._reductions import ordered_sum
 from clquant.onnx._steps import listed
 
 _ALONG_AN_AXIS = (
@@ -25,6 +26,8 @@ def keeps_apart(node: Node) -> bool:
     values = node.operands[:1] if node.name in _TAKING_SIZES else node.operands
     if any(each and each._folded is not None for each in values):
         return False  # it may follow from the batch's size
+    if total := ordered_sum(node):
+        return total.treats_inputs_alike()
     if node.name in _ALONG_AN_AXIS:
         return not _works_along_first(node, -1)
     if node.name in ("GatherND", "ScatterND"):

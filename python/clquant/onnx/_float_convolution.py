@@ -23,7 +23,7 @@ from clquant.onnx._layout import with_channels_first, with_channels_last
 from clquant.onnx._steps import Prepare
 from clquant.onnx._windows import image_sizes, windows
 
-_ENDS_RUN, _ENDS_PART = 1, 2  # as csrc/ops/general/ordered_sums.c has them
+ENDS_RUN, _ENDS_PART = 1, 2  # as csrc/ops/general/ordered_sums.c has them
 _MOST_PIXELS = 1 << 26
 
 
@@ -37,17 +37,17 @@ class _Order(NamedTuple):
 
 def in_runs(depth: int, length: int, *, fuses: bool) -> _Order:
     terms = np.arange(depth)
-    ends = np.where((terms + 1) % length, 0, _ENDS_RUN)
+    ends = np.where((terms + 1) % length, 0, ENDS_RUN)
     ends[-1] = _ENDS_PART
     return _Order(terms, ends, fuses, run_length=length)
 
 
-def _order(filters: int, pixels: int, depth: int) -> _Order:
+def order_of_sums(filters: int, pixels: int, depth: int) -> _Order:
     """For one group of one image."""
     if filters == 1:  # in fours, and the rest as a two and a one
         order = in_runs(depth, 4, fuses=False)
         if depth % 4 == 3:
-            order.ends[-2] = _ENDS_RUN
+            order.ends[-2] = ENDS_RUN
         return order
     if pixels == 1:  # in eight lanes, whose halves meet last. Filters beyond the last four differ
         terms = np.argsort(np.arange(depth) % 8, kind="stable")
@@ -92,7 +92,9 @@ class FloatConvolution:
         steps = [shape[1] * math.prod(padded[axis + 1 :]) for axis in range(len(padded))]
         dilated = (each.dilation * step for each, step in zip(found, steps, strict=True))
         strided = (each.stride * step for each, step in zip(found, steps, strict=True))
-        self.order = _order(len(weights) // self.groups, math.prod(self.sizes), weights[0].size)
+        self.order = order_of_sums(
+            len(weights) // self.groups, math.prod(self.sizes), weights[0].size
+        )
         self.starts = _offsets(self.sizes, strided).astype(np.int32)
         self.taps = _offsets(weights.shape[2:], dilated).astype(np.int32)
 

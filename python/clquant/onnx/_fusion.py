@@ -219,12 +219,16 @@ _RULES: dict[str, Callable[[_Fuser, Call], None]] = {
 }
 
 
-def _mark_plain_convolutions(draft: Draft) -> None:
-    """ONNX Runtime sums in other orders with float weights, or with an Add to start from."""
-    for call in draft.calls("Conv", "ConvTranspose"):
-        readers = draft.readers(call.output)
-        is_added = call.operator == "Conv" and any(each.operator == "Add" for each in readers)
-        if draft.maker(call.input(1), DEQUANTIZE) and not is_added:
+# The nodes that a session may make part of a float product next to them.
+_ABSORBED = {"Conv": ("Add",), "ConvTranspose": (), "Gemm": ("Add", "Sum", "Transpose")}
+
+
+def _mark_plain_products(draft: Draft) -> None:
+    """ONNX Runtime sums in other orders with float weights, or with such a neighbour."""
+    for call in draft.calls(*_ABSORBED):
+        absorbs = any(x.operator in _ABSORBED[call.operator] for x in draft.readers(call.output))
+        absorbs |= call.operator == "Gemm" and bool(draft.maker(call.input(0), "Transpose"))
+        if draft.maker(call.input(1), DEQUANTIZE) and not absorbs:
             draft.swap(call, replace(call, attributes={**call.attributes, "is_plain": True}))
 
 
@@ -243,5 +247,5 @@ def fuse(draft: Draft, *, allows_int8: bool) -> list[FloatNode]:
         except _DeclinedError as reason:
             left.append(FloatNode(call.place, call.name, call.operator, str(reason)))
     draft.prune()
-    _mark_plain_convolutions(draft)
+    _mark_plain_products(draft)
     return left

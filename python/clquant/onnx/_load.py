@@ -21,6 +21,7 @@ from clquant.onnx._products import may_saturate
 from clquant.onnx._rewrites import rewrite
 from clquant.onnx._signatures import DEQUANTIZE, QUANTIZED
 from clquant.onnx._steps import ALLOWING_INT8, EXACT, SATURATING
+from clquant.onnx._transposes import mark_layouts
 
 
 def _prepared(draft: Draft, match: str) -> Graph:
@@ -33,6 +34,7 @@ def _prepared(draft: Draft, match: str) -> Graph:
     doubtful |= after_unjoined_biases(draft)
     float_nodes = fuse(draft, allows_int8=match == ALLOWING_INT8)
     doubtful |= summed_in_blocks(draft)
+    mark_layouts(draft, doubtful)
     draft.outputs = outputs
     float_products = draft.calls("Gemm", "MatMul")
     rounds_inputs = any(draft.maker(each.input(1), DEQUANTIZE) for each in float_products)

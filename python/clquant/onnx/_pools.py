@@ -15,6 +15,7 @@ from clquant._models._graph import BYTES, Node, require_types
 from clquant._models._steps import Step, constant_beside
 from clquant._ops import general
 from clquant._runtime._array import Array
+from clquant.onnx._float_sums import in_one_vector
 from clquant.onnx._layout import channels_last, with_channels_last
 from clquant.onnx._steps import Prepare
 from clquant.onnx._windows import (
@@ -89,18 +90,13 @@ def _average_pool(node: Node, match: str) -> Step:
 
 
 def _global_average_pool(node: Node, match: str) -> Step:
-    """ONNX Runtime adds in four lanes, then those, and then the pixels that are left."""
     x, image = node.input(), image_sizes(node)
     require_types([x], "float32")
-    size, add = math.prod(image), functools.partial(general.elementwise, "add")
+    size = math.prod(image)
 
     def run(values: Array) -> Any:
         pixels = with_channels_last(values).reshape(len(values), x.shape[0], size, x.shape[1])
-        fours = pixels[:, :, : size - size % 4].reshape(*pixels.shape[:2], size // 4, 4, x.shape[1])
-        lanes = general.reduce("sum", fours, [2])
-        pairs = add(lanes[:, :, :2], lanes[:, :, 2:])
-        rest = (pixels[:, :, at] for at in range(size - size % 4, size))
-        total = functools.reduce(add, rest, add(pairs[:, :, 0], pairs[:, :, 1]))
+        total = in_one_vector(pixels)
         return general.elementwise("divide", total, np.float32(size))[(..., *[None] * len(image))]
 
     return Step([x], run)

@@ -15,8 +15,10 @@ from clquant._models._steps import Step, along, batch_axis
 from clquant._models._views import view
 from clquant._ops.general import elementwise, reduce
 from clquant._runtime._array import Array
-from clquant.onnx._layout import Turned, along_the_last
+from clquant.onnx._float_sums import OrderedSum
+from clquant.onnx._layout import Turned, along_the_last, as_they_lie
 from clquant.onnx._steps import Prepare, listed
+from clquant.onnx._transposes import CHANNELS_LAST
 from clquant.onnx._windows import image_sizes
 
 _FUNCTIONS = {
@@ -61,6 +63,19 @@ def _norm(node: Node, match: str) -> Step:
     return Step([node.input()], lambda x: norm(node.name, x, axes, keepdims=keeps), exact=False)
 
 
+def ordered_sum(node: Node) -> OrderedSum | None:
+    """For a node that adds floats in a known order, which is worth following if they are exact."""
+    x, layout = node.input(), node.options.get("layout")
+    if not layout or not x.exact or x.dtype != np.float32 or not math.prod(x.shape):
+        return None
+    if not (axes := _reduced_axes(node)):
+        return None
+    order = [*range(1, len(x.shape) + 1)]
+    if layout == CHANNELS_LAST:
+        order.append(order.pop(1))
+    return OrderedSum(x.shape, axes, order, node.is_one_of_several)
+
+
 def _reduction(node: Node, match: str) -> Step:
     x, function, axes = node.input(), _FUNCTIONS[node.name], _reduced_axes(node)
     if not axes:
@@ -69,6 +84,11 @@ def _reduction(node: Node, match: str) -> Step:
     index = tuple(
         0 if axis in axes and not keeps else slice(None) for axis in range(len(x.shape) + 1)
     )
+
+    if total := ordered_sum(node):
+        count = np.float32(math.prod(x.shape[axis - 1] for axis in axes))
+        finish = as_they_lie(lambda sums: elementwise("divide", sums, count))
+        return Step([x], lambda y: (finish(total(y)) if function == "mean" else total(y))[index])
 
     def run(values: Array) -> Array:
         if from_last:
