@@ -71,7 +71,8 @@ def test_volumes(name):
         operands = *add.pair(), weights, np.float32(0.004), np.int8(0), *add.pair(0.1)
         y = add(name, x, *operands, group=2, **window)
     else:
-        y = add(name, x, *add.pair(), *add.pair(), kernel_shape=[2, 2, 3], **window)
+        whole = {"ceil_mode": 1, "count_include_pad": 1}
+        y = add(name, x, *add.pair(), *add.pair(), kernel_shape=[2, 2, 3], **window, **whole)
     assert assert_as_onnx_runtime(add.content(y), add.feeds, "onnxruntime_avx2").outputs[0].exact
 
 

@@ -28,7 +28,7 @@ def transpose_weights(draft: Draft) -> None:
 
 
 def _ends_in_codes(draft: Draft, call: Call) -> bool:
-    # A Gemm made of a MatMul may have a Reshape after it, which codes cross only if it is no output.
+    # A Gemm made of a MatMul may have a Reshape after it, and an output stops codes at that.
     reader = draft.only_reader if call.attributes.get("any_rank") else draft.only_node_reading
     while activation := reader(call.output, "Clip", "Relu"):
         call = activation

@@ -69,6 +69,8 @@ def averaging(node: Node) -> Callable[[Array], Array]:
     """Of floats that have their channels first."""
     found = windows(node)
     counts_padding = bool(node.options.get("count_include_pad"))
+    if node.name == "QLinearAveragePool":  # which counts what ceil_mode adds as padding too
+        found = [each._replace(after=each.after + each.overhang, overhang=0) for each in found]
     axes = zip(found, image_sizes(node), strict=True)
     counts = np.ix_(*(_taps_counted(each, length, counts_padding) for each, length in axes))
 
