@@ -76,6 +76,17 @@ def test_volumes(name):
     assert assert_as_onnx_runtime(add.content(y), add.feeds, "onnxruntime_avx2").outputs[0].exact
 
 
+@pytest.mark.parametrize("rounding", ["round_prefer_ceil", "round_prefer_floor"])
+@pytest.mark.parametrize("mode", ["asymmetric", "half_pixel"])
+def test_a_nearest_resize_of_places_that_float32_moves_off_a_tie(rounding, mode):
+    add = Builder()
+    x = add.given(np.arange(14 * 7, dtype=np.uint8).reshape(14, 7))
+    options = {"coordinate_transformation_mode": mode, "nearest_mode": rounding}
+    sizes = np.int64([[size, size] for size in range(2, 40)])
+    outputs = (add("Resize", x, "", "", each, **options) for each in sizes)
+    assert_as_onnx_runtime(add.content(*outputs), add.feeds)
+
+
 def test_a_transposed_convolution_of_several_runs(each_context):
     add = Builder(0, np.int8, opset=19)
     x, (weights, _) = add.input((2, 150, 4, 5), np.float32), add.weights((150, 6, 4, 3))

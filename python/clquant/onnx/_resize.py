@@ -16,6 +16,7 @@ from clquant.onnx._steps import Prepare, known
 
 _F = np.float32
 _LONGEST_AXIS = 1 << 24  # float32 counts no further
+_HALF = 0.5 + 1e-6  # ONNX Runtime takes a place that is this near to a tie for one
 
 
 class _Axis(NamedTuple):
@@ -45,8 +46,8 @@ _SOURCES: dict[str, Callable[[Any, _Axis], Any]] = {
 _NEAREST: dict[str, Callable[[Any], Any]] = {
     "ceil": np.ceil,
     "floor": np.floor,
-    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + 0.5),
-    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x.astype(np.float64) + _HALF),
+    "round_prefer_floor": lambda x: np.ceil(x.astype(np.float64) - _HALF),
 }
 
 
