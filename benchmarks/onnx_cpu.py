@@ -1,7 +1,7 @@
 """Times .onnx models on a CPU against ONNX Runtime, from NumPy array to NumPy array.
 
-onnx_networks.py makes the files. The peer has as many threads, and the settings under which it
-gives the same bits, which are compared first. A ratio is its time over clquant's.
+onnx_networks.py makes the files. The peer has as many threads, and the fastest settings under which
+it gives the same bits, which are compared first. A ratio is its time over clquant's.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import clquant as clq
 import numpy as np
 import onnxruntime
 from clquant import onnx
-from onnx_networks import MATCHES, images, session
+from onnx_networks import MATCHES, images, session_for
 from timing import (
     Contender,
     let_threads_rest,
@@ -28,9 +28,7 @@ def race(path: Path, options: argparse.Namespace) -> None:
     x, model = images(options.batch), onnx.load(path, match=options.match)
     ours = model(x)
     own_threads()
-    peer = functools.partial(
-        session(path, options.threads, model.runtime_options).run, None, {"images": x}
-    )
+    peer = functools.partial(session_for(model, path, options.threads).run, None, {"images": x})
     np.testing.assert_array_equal(ours, peer()[0])
 
     def apart() -> None:

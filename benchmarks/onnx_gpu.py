@@ -22,7 +22,7 @@ import numpy as np
 import torch
 import torchvision
 from clquant import onnx
-from onnx_networks import MATCHES, images, session
+from onnx_networks import MATCHES, images, session_for
 from timing import Contender, median_seconds
 from torch import nn
 from torch.fx.experimental.optimization import fuse
@@ -86,7 +86,7 @@ def peers(forms: list[str], host_images: np.ndarray) -> list[Contender]:
 
 def entrant(path: Path, match: str, few: np.ndarray, chosen: np.ndarray) -> Contender:
     model, x = onnx.load(path, match=match), clq.to_device(few[chosen])
-    [expected] = session(path, 1, model.runtime_options).run(None, {"images": few})
+    [expected] = session_for(model, path, 1).run(None, {"images": few})
     np.testing.assert_array_equal(np.asarray(model(x)), expected[chosen])
     return Contender(path.stem, functools.partial(model, x), x.context.finish)
 

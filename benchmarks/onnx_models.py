@@ -16,12 +16,12 @@ import clquant as clq
 import numpy as np
 import onnxruntime
 from clquant import onnx
-from onnx_networks import MATCHES, add_arguments, images, make, session
+from onnx_networks import MATCHES, add_arguments, images, make, session_for
 
 
 def check(path: Path, match: str, count: int, batch: int) -> tuple[bool, str]:
     model = onnx.load(path, match=match)
-    peer = session(path, 1, model.runtime_options)
+    peer = session_for(model, path, 1)
     batches = np.array_split(images(count), -(-count // batch))
     ours = np.concatenate([model(each) for each in batches])
     theirs = np.concatenate([peer.run(None, {"images": each})[0] for each in batches])

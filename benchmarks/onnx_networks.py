@@ -18,6 +18,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
+from clquant.onnx import Model
 from litert_models import varied_inputs
 from onnxruntime import quantization
 
@@ -35,13 +36,23 @@ def images(count: int, seed: int = 0) -> np.ndarray:
     return varied_inputs(image, count) / 8
 
 
-def session(path: Path, threads: int, entries: Mapping[str, str]) -> onnxruntime.InferenceSession:
+def _session(path: Path, threads: int, entries: Mapping[str, str]) -> onnxruntime.InferenceSession:
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3
     for entry in entries.items():
         settings.add_session_config_entry(*entry)
     return onnxruntime.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
+
+
+def session_for(model: Model, path: Path, threads: int) -> onnxruntime.InferenceSession:
+    """With the model's options, less the cure for saturated sums if this processor needs none.
+    That cure would cost a session with VNNI over half of its speed."""
+    entries = dict(model.runtime_options)
+    careful = _session(path, threads, entries)
+    entries.pop("session.x64quantprecision", None)
+    usual, feeds = _session(path, threads, entries), {"images": images(2)}
+    return usual if np.array_equal(usual.run(None, feeds), careful.run(None, feeds)) else careful
 
 
 def export(network: str, path: Path, seeded: bool) -> None:
