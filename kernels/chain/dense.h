@@ -50,7 +50,12 @@ typedef struct {
     __global const words *weights;
     __global const uint16 *factors; /* null if no row sums are added */
     columns_row columns;
+    __global const uchar *next_panel; /* only to be prefetched: it may lie beyond the constants */
+    long prefetch_step;               /* for each quad of each tile */
 } panel;
+
+/* AVX-512's. Its products are so quick that a wait for weights, or a call, would show. */
+INLINE bool is_largest_tile(int rows, int width) { return rows == 4 && width == 4; }
 
 /* A compiler unrolls a loop before it inlines the function, unless the bound is a literal. */
 #define FOR_EACH_BELOW(i, count) \
@@ -75,7 +80,9 @@ INLINE panel panel_at(const dense_block *block, int vector, int rows, int width,
                         (__global const int *)(constants + CLQ_TABLE_BYTES),
                         (__global const words *)(constants + at),
                         lines == 1 && dense->factors_at != 0 && !is_ones ? factors + vector : 0,
-                        columns_of(block, is_ones ? 0 : vector)};
+                        columns_of(block, is_ones ? 0 : vector),
+                        constants + at + (long)width * dense->quads * lines * LINE,
+                        min(4 * LINE * lines / max(block->rows / 4, 1), LINE)};
     return made;
 }
 
@@ -123,9 +130,14 @@ INLINE void sum_tile(int16 sums[16], const panel *of, const dense_block *block, 
         FOR_EACH_REGISTER (r) held[i][r] = register_of(bias, r);
     }
     long quad = 0;
-    NOT_UNROLLED do
+    __global const uchar *upcoming = of->next_panel + top / 4 * of->quads * of->prefetch_step;
+    NOT_UNROLLED do {
+        if (is_largest_tile(of->rows, of->width)) {
+            PREFETCH_TO_L2(upcoming);
+            upcoming += of->prefetch_step;
+        }
         add_quad(held, of, x, quad);
-    while (++quad < of->quads);
+    } while (++quad < of->quads);
     FOR_EACH_BELOW (i, of->rows * of->width) sums[i] = joined(held[i]);
     if (!of->factors) return;
     FOR_EACH_BELOW (i, of->rows * of->width) {
@@ -233,9 +245,10 @@ INLINE void multiply_panel(dense_block *block, int vector, int rows, int width, 
     const line_stage stage = flipped_stage(layer, is_plain ? layer->flip : 0);
     __global uchar *result = block->own->result;
     const int lines = rows * width / 4;
-    /* Sums that saturate are ONNX Runtime's, so its residual is worth a copy in their tile. The
+    /* ONNX Runtime's residual is worth a copy in the tiles that its networks mostly use. The
      * compiler learns here that it needs no other method. */
-    const bool adds_at_once = saturates && ends_in_fused_sum(layer);
+    const bool adds_at_once =
+        (saturates || is_largest_tile(rows, width)) && ends_in_fused_sum(layer);
     binary_rule sum;
     read_rule(&sum, layer);
     sum.output.w = sum.output.w == FUSED_SUM ? FUSED_SUM : SWAPPED_FUSED_SUM;
