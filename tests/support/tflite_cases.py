@@ -47,6 +47,8 @@ def fused(random):
 def window(random, image, dilates):
     """A filter's size, the result's height and width, and the options."""
     size, stride = sizes(random, 2, 3), sizes(random, 2, 3)
+    if dilates and random.random() < 0.25:  # for which LiteRT has ways of its own
+        size = stride = (1, 1)
     dilation = sizes(random, 2, 2) if dilates else (1, 1)
     reach = (np.array(size) - 1) * dilation
     valid = bool(random.integers(2)) and all(reach < image)

@@ -90,6 +90,16 @@ def test_what_the_delegate_declines(random, name, dtype, change):
         assert_like_litert_on_random_inputs(random, build(op), "xnnpack")
 
 
+@pytest.mark.parametrize(("stride", "groups"), [(1, 1), (2, 1), (1, 2)])
+def test_only_a_pointwise_dynamic_range_layer_has_a_scale_for_each_pixel(random, stride, groups):
+    scales = np.float32(random.uniform(0.01, 0.02, 6))
+    weights = constant(codes(random, (6, 1, 1, 8 // groups), np.int8), scales)
+    bias = constant(np.float32(random.standard_normal(6)))
+    x, output = Tensor((2, 4, 4, 8), np.float32), Tensor((2, 4 // stride, 4, 6), np.float32)
+    op = Op("CONV_2D", [x, weights, bias], [output], "Conv2DOptions", strideH=stride, strideW=1)
+    assert_like_litert_on_random_inputs(random, build(op), "xnnpack")
+
+
 @pytest.mark.parametrize("channels", [3, 6, 21])
 def test_a_dynamic_range_depthwise_layer_of_any_width(random, channels):
     scales = np.float32(random.uniform(0.01, 0.02, channels))

@@ -57,7 +57,8 @@ def test_random_options(random, name, dtype, match):
 def test_what_the_delegate_declines(random, name, dtype):
     for _ in range(MODELS // 2):
         op = MAKERS[name, "int8"](random, "int8" if name == "BATCH_MATMUL" else dtype)
-        op.outputs[0].shape = (1,) * (2 - len(op.outputs[0].shape)) + op.outputs[0].shape
+        while len(op.outputs[0].shape) < 2:
+            op = MAKERS[name, "int8"](random, dtype)
         op.outputs[0].axis = 1
         assert not delegated(build(op))
         check(random, op, "xnnpack")
@@ -74,6 +75,12 @@ def test_the_top_values_and_their_places(random, dtype, match):
     x = quantized(random, (2, 300), dtype) if dtype == "int8" else Tensor((2, 300), dtype)
     op = Op("TOPK_V2", [x, integers(20)], [like(x, (2, 20)), Tensor((2, 20), "int32")])
     assert_like_litert_on_random_inputs(random, build(op), match)
+
+
+def test_the_reference_resizes_a_negative_zero_to_a_zero():
+    x, output = Tensor((1, 1, 1, 1), "float32"), Tensor((1, 2, 2, 1), "float32")
+    op = Op("RESIZE_BILINEAR", [x, integers([2, 2])], [output], "ResizeBilinearOptions")
+    assert_like_litert(build(op), "reference", [[np.full(x.shape, -0.0, np.float32)]])
 
 
 def test_codes_on_a_gpu(random):

@@ -39,6 +39,15 @@ def _arithmetic(node: Node, kernels: Kernels) -> _Arithmetic:
     return _Arithmetic("asymmetric", "scales_first" if is_optimized else "weight_first")
 
 
+def _row_shape(node: Node, kernels: Kernels, sums: Sums) -> tuple[int, ...]:
+    """Of what shares a scale. To the delegate, a pointwise convolution is fully connected."""
+    pixel = (1, 1, node.input().shape[-1]) if node.name == "CONV_2D" else None
+    has_no_stride = node.options["StrideH"] == node.options["StrideW"] == 1
+    if kernels == "xnnpack" and pixel and has_no_stride and node.input(1).shape[1:] == pixel:
+        return pixel
+    return sums.row_shape
+
+
 def dynamic_range_step(node: Node, kernels: Kernels) -> Step:
     require_types([node.input(), node.output], "float32")
     sums = Sums(node)
@@ -54,15 +63,16 @@ def dynamic_range_step(node: Node, kernels: Kernels) -> Step:
         "low": low,
         "high": high,
     }
+    row_shape = _row_shape(node, kernels, sums)
+    row_size = math.prod(row_shape)
 
     def run(x: Array) -> Array:
         # What a zero point of 1 adds to each sum. Near a padded edge it is less.
-        ones = constant_beside(x, np.ones((1, *sums.row_shape), np.int8))
+        ones = constant_beside(x, np.ones((1, *row_shape), np.int8))
         weight_sums = sums(ones).reshape(-1, channels)
-        rows = sums.rows(x)
-        flat = rows.reshape(len(rows), math.prod(sums.row_shape))
+        flat = x.reshape(math.prod(x.shape) // row_size, row_size)
         codes, parameters = run_op("dynamic_codes", {"x": flat, "scheme": scheme})
-        acc = sums(codes.reshape(rows.shape)).reshape(len(rows), *weight_sums.shape)
+        acc = sums(codes.reshape(len(flat), *row_shape)).reshape(len(flat), *weight_sums.shape)
         operands = {"acc": acc, "row_parameters": parameters, "weight_sums": weight_sums}
         floats: Array = run_op("dynamic_floats", operands | arguments)
         return floats.reshape(len(x), *sums.result_shape)

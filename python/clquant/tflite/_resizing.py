@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from clquant._models._graph import Node, require_types
 from clquant._models._steps import Step, as_images
-from clquant._ops.general import Samples, bilinear, gather
+from clquant._ops.general import Samples, bilinear, elementwise, gather
+from clquant._runtime._array import Array
 from clquant.tflite._steps import CODES, Kernels, Prepare
 
 _F = np.float32
@@ -118,8 +119,13 @@ def _bilinear(node: Node, kernels: Kernels) -> Step:
     else:
         method = "values_first" if kernels == "reference" else "weights_first"
         rows, columns = map(_float_samples, axes)
-    run = as_images(lambda images: bilinear(images, rows, columns, method))
-    return Step([x], run, exact=not is_float or kernels != "optimized")
+
+    def run(images: Array) -> Any:
+        result = bilinear(images, rows, columns, method)
+        # The reference adds what rounds integers, which for floats only turns -0 into 0.
+        return elementwise("add", result, _F(0)) if is_float and kernels == "reference" else result
+
+    return Step([x], as_images(run), exact=not is_float or kernels != "optimized")
 
 
 OPERATORS: dict[str, Prepare] = {"RESIZE_BILINEAR": _bilinear, "RESIZE_NEAREST_NEIGHBOR": _nearest}
