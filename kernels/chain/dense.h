@@ -1,10 +1,13 @@
-/* Convolutions of one group, and fully connected layers, as implicit GEMM.
+/* Convolutions and fully connected layers, as implicit GEMM.
  *
  * A row of the product is a pixel of the result, or several that are merged if each has too few
  * filters to fill a vector of 16 columns. Its operand is some runs of x, one for each row of taps,
  * which are read where they lie, a quad of 4 bytes at a time. x has its border written out, and the
  * weights are 0 where a quad reaches beyond its run. The last vector of columns overlaps the one
  * before it, so that all stores are whole. A panel is the vectors of one tile.
+ *
+ * In a layer of several groups, a vector reads only a span of each tap's channels, which takes in
+ * its filters' groups. Its weights are 0 for the other groups there, and it is a panel by itself.
  *
  * On x86, a layer may have sums that saturate in pairs. The host sees to it that no pair is split
  * between quads. */
@@ -71,12 +74,14 @@ INLINE panel panel_at(const dense_block *block, int vector, int rows, int width,
     const int at =
         is_ones ? dense->ones_at : dense->weights_at + vector * dense->quads * lines * LINE;
     __global const uint16 *factors = (__global const uint16 *)(constants + dense->factors_at);
+    const int first_input =
+        width == 1 && is_grouped(block->layer) ? first_input_of(block->layer, vector) : 0;
     const panel made = {rows,
                         width,
                         saturates,
                         is_ones,
                         dense->quads,
-                        block->own->x,
+                        block->own->x + first_input,
                         (__global const int *)(constants + CLQ_TABLE_BYTES),
                         (__global const words *)(constants + at),
                         lines == 1 && dense->factors_at != 0 && !is_ones ? factors + vector : 0,
@@ -324,6 +329,7 @@ static __attribute__((noinline)) void run_dense(layer_row layer, const share *ow
     const int all_rows = layer->result.height * layer->result.width / dense->merged;
     const int end_row = min(own->end_row * dense->unit[0], all_rows);
     const int end = min(own->end_column * dense->unit[1], dense->vectors);
+    const int wide_end = is_grouped(layer) ? 0 : end;
     dense_block block;
     block.layer = layer;
     block.own = own;
@@ -338,10 +344,11 @@ static __attribute__((noinline)) void run_dense(layer_row layer, const share *ow
             continue;
         }
         if (WEIGHT_LINES == 1 && dense->ones_at) multiply_one_vector(&block, ONES);
-        for (; block.rows == 1 && vector + 4 <= end; vector += 4) multiply_one_row(&block, vector);
-        for (; WIDEST_PANEL >= 4 && vector + 4 <= end; vector += 4)
+        for (; block.rows == 1 && vector + 4 <= wide_end; vector += 4)
+            multiply_one_row(&block, vector);
+        for (; WIDEST_PANEL >= 4 && vector + 4 <= wide_end; vector += 4)
             multiply_four_vectors(&block, vector);
-        for (; WIDEST_PANEL >= 2 && vector + 2 <= end; vector += 2)
+        for (; WIDEST_PANEL >= 2 && vector + 2 <= wide_end; vector += 2)
             multiply_two_vectors(&block, vector);
         for (; vector < end; vector++) multiply_one_vector(&block, vector);
     }

@@ -67,6 +67,8 @@ typedef struct {
     int run, run_quads, quads; /* a run's bytes and quads, and a row's quads */
     int tap_row_depth;         /* among a row's quads, in bytes, from one row of taps to the next */
     int vectors;
+    int group[2], span; /* a group's inputs and filters, and the inputs that a vector reads */
+    int has_run_for_each_tap;
     int saturates;               /* each pair of products does, at 16 bits */
     int unit[2];                 /* the rows and the vectors in which shares count */
     int weight_lines, dot_shift; /* as in clq_chain_machine */

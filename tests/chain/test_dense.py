@@ -13,13 +13,13 @@ from tests.support import SIGN_PAIRS, STAGE_ROUNDINGS, any_layout, assert_same, 
 FILTERS = [1, 4, 8, 10, 16, 24, 32, 48, 64, 70, 112, 125]
 
 
-def any_layer(random, filters, signs=None):
+def any_layer(random, filters, signs=None, groups=1):
     x_type, w_type = signs or SIGN_PAIRS[random.integers(4)]
     taps = random.integers(1, 4, 2) if random.integers(3) else np.array([1, 1])
     dilation, stride = random.choice([1, 1, 2], 2), random.choice([1, 1, 2, 3], 2)
     size = (taps - 1) * dilation + random.integers(1, 24, 2)
     channels = random.choice([1, 3, 8, 13, 32])
-    x = codes(random, (random.integers(1, 4), *size, channels), x_type)
+    x = codes(random, (random.integers(1, 4), *size, groups * channels), x_type)
     w = codes(random, (filters, *taps, channels), w_type)
     middle = 128 * (w_type == "uint8")
     dtype = random.choice(["int8", "uint8"])
@@ -39,6 +39,7 @@ def any_layer(random, filters, signs=None):
         "w_zero_point": [middle, 101, codes(random, filters, w_type)][random.integers(3)],
         "bias": random.integers(-9999, 9999, filters),
         "output": stage,
+        "groups": groups,
     }
     return x, w, options
 
@@ -53,6 +54,17 @@ def test_any_geometry_and_stage(random, machine, endure):
         chained.append(any(each.kernel.startswith("chain/") for each in plan.launches))
         assert_same(plan.run(), expected)
     assert np.mean(chained) > 0.8, "the product's kernels take a layer only where they are faster"
+
+
+def test_narrow_groups(random, machine):
+    """A vector has some whole groups, parts of two, or a part of one."""
+    for groups, each in [(2, 4), (3, 3), (5, 8), (7, 5), (9, 16), (3, 24), (2, 32), (33, 1)] * 5:
+        x, w, options = any_layer(random, groups * each, groups=groups)
+        w = any_layout(random, w)
+        graph = clq.capture(partial(clq.conv2d, w=w, **options, variant=machine), x)
+        assert_same(graph(x), clq.reference.conv2d(x, w, **options))
+        if w.shape[3] > 1 and np.all(options["w_zero_point"] == 128 * (w.dtype == np.uint8)):
+            assert all(launch.kernel.startswith("chain/") for launch in graph.launches)
 
 
 def test_pairs_that_saturate(random, machine):

@@ -38,23 +38,39 @@ static bool describe_images(const clq_convolution *convolution, clq_layer *layer
     return true;
 }
 
-static void describe_rows(clq_descriptor *row) {
+/* The inputs of the most groups that one vector has filters of. Vectors start alike after as many
+ * as a group has filters, but for the last. */
+static int span_of(const int group[2], int filters) {
+    int most = 1;
+    const int last = (int)clq_max(filters - LANES, 0), lanes = (int)clq_min(filters, LANES);
+    for (int vector = 0; vector <= group[1]; vector++) {
+        const int first = vector < group[1] ? (int)clq_min((int64_t)vector * LANES, last) : last;
+        most = (int)clq_max(most, (first + lanes - 1) / group[1] - first / group[1] + 1);
+    }
+    return most * group[0];
+}
+
+static void describe_rows(clq_descriptor *row, int groups) {
     const clq_taps *taps = &row->taps;
     clq_dense *dense = &row->dense;
     const int channels = row->x.channels, filters = row->result.channels;
     const bool is_one_line = taps->stride[0] * row->x.width == taps->stride[1] * row->result.width;
     const int line = row->result.width * (is_one_line ? row->result.height : 1);
-    const bool is_dilated = taps->dilation[1] > 1;
-    const bool merges = LANES % filters == 0 && line % (LANES / filters) == 0 && !is_dilated &&
+    dense->group[0] = channels / groups;
+    dense->group[1] = filters / groups;
+    dense->span = groups > 1 ? span_of(dense->group, filters) : channels;
+    const bool is_by_tap = taps->dilation[1] > 1 || dense->span < channels;
+    dense->has_run_for_each_tap = is_by_tap;
+    const bool merges = LANES % filters == 0 && line % (LANES / filters) == 0 && !is_by_tap &&
                         taps->stride[1] <= taps->size[1] && !(dense->saturates && channels % 2);
     dense->merged = merges ? LANES / filters : 1;
     dense->line = line / dense->merged;
     dense->steps[0] = taps->stride[0] * row->x.width * channels;
     dense->steps[1] = dense->merged * taps->stride[1] * channels;
     dense->run =
-        channels * (is_dilated ? 1 : taps->size[1] + (dense->merged - 1) * taps->stride[1]);
+        dense->span * (is_by_tap ? 1 : taps->size[1] + (dense->merged - 1) * taps->stride[1]);
     dense->run_quads = (int)clq_divide_up(dense->run, 4);
-    const int runs_across = is_dilated ? taps->size[1] : 1;
+    const int runs_across = is_by_tap ? taps->size[1] : 1;
     dense->quads = dense->run_quads * runs_across * taps->size[0];
     dense->tap_row_depth = 4 * dense->run_quads * runs_across;
     dense->vectors = (int)clq_divide_up(filters, LANES);
@@ -89,10 +105,10 @@ static bool describe_sums(const clq_chain_machine *machine, const clq_convolutio
     dense->saturates = summing == CLQ_IN_PAIRS;
     dense->weight_lines = dense->saturates ? 1 : machine->weight_lines;
     dense->dot_shift = machine->dot_shift;
-    describe_rows(&layer->descriptor);
+    describe_rows(&layer->descriptor, (int)convolution->groups);
     if (!dense->saturates) return clq_may_wrap(summing, clq_convolution_depth(convolution));
-    return machine->saturating_products && convolution->x.dtype == CLQ_UINT8 &&
-           convolution->w.dtype == CLQ_INT8 &&
+    return machine->saturating_products && convolution->groups == 1 &&
+           convolution->x.dtype == CLQ_UINT8 && convolution->w.dtype == CLQ_INT8 &&
            (dense->run % 2 == 0 || dense->quads == dense->run_quads || join_runs(layer));
 }
 
@@ -136,7 +152,9 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     row->kind = CLQ_DENSE_LAYER;
     row->x_zero_point = (x_zero_point->host ? (int)clq_scalar_bits(x_zero_point) : 0) ^
                         clq_sign_bit(convolution->x.dtype);
-    dense->unit[0] = machine->words == LANES && (dense->vectors % 4 || dense->saturates) ? 8 : 4;
+    const bool is_grouped = dense->span < row->x.channels;
+    dense->unit[0] =
+        machine->words == LANES && (dense->vectors % 4 || dense->saturates || is_grouped) ? 8 : 4;
     const int64_t rows = (int64_t)row->result.height * row->result.width / dense->merged;
     dense->unit[1] = machine->words == LANES || rows == 1 ? 4 : 2;
     row->rows = (int)clq_divide_up(rows, dense->unit[0]);
@@ -151,8 +169,9 @@ bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convo
     layer->sources[CLQ_SOURCE_BIAS] = output->bias;
     layer->constant_bytes =
         describe_constants(dense, has_zero_point(&convolution->w, w_zero_point));
+    if (dense->ones_at && convolution->groups > 1) return false; /* each has its own row sums */
     layer->constant_parts = dense->vectors;
-    const bool is_one_row = rows == 1 && dense->vectors >= 4 && !dense->saturates;
+    const bool is_one_row = rows == 1 && dense->vectors >= 4 && !dense->saturates && !is_grouped;
     const int64_t tiled_rows = is_one_row ? 1 : clq_round_up(rows, 4);
     const int rate = dense->saturates ? machine->saturating_products : machine->products;
     const int64_t each = (int64_t)dense->quads * LINE / rate + CYCLES_TO_FINISH;
@@ -172,6 +191,7 @@ bool clq_describe_product(const clq_variant *variant, const clq_product *product
         .x = clq_tensor_of(a->dtype, &(clq_shape){4, {batch, 1, rows, depth}}),
         .w = clq_tensor_of(b->dtype, &(clq_shape){4, {columns, 1, 1, depth}}),
         .filters = columns,
+        .groups = 1,
         .stride = {1, 1},
         .dilation = {1, 1},
         .pixels = {3, {batch, 1, rows}},
@@ -207,15 +227,16 @@ double clq_cycles_lost(const clq_layer *layer, const clq_variant *variant, const
     const clq_chain_machine *machine = variant->details;
     const int64_t taps = (int64_t)row->taps.size[0] * row->taps.size[1];
     const double batch = (double)layer->x.shape.size[0];
-    const double depth = (double)clq_round_up(taps * row->x.channels, 64);
-    const double columns = (double)clq_round_up(row->result.channels, 64);
+    const double depth = (double)clq_round_up(taps * row->dense.group[0], 64);
+    const double columns = (double)clq_round_up(row->dense.group[1], 64);
+    const int groups = row->result.channels / row->dense.group[1];
     const bool is_beside_amx =
         device->features & CLQ_X86_AMX && variant->needs & CLQ_X86_AVX512_VNNI;
     const double rate = row->dense.saturates ? SATURATING_PRODUCTS
                         : is_beside_amx      ? AMX_PRODUCTS
                                              : machine->rival_products;
     const double edges = PRODUCT_DEPTH * depth + PRODUCT_COLUMN * columns;
-    const double product = batch * row->result.height * row->result.width *
+    const double product = batch * groups * row->result.height * row->result.width *
                            (depth * columns / rate + (is_in_graph ? CUTTING : 1) * edges);
     /* In a graph the weights are packed once, and a product would cut the chain in two. */
     const double own = batch * (double)layer->cycles;

@@ -7,7 +7,7 @@
 #include "ops/conv/convolution.h"
 #include "ops/matmul/product.h"
 
-/* For a convolution of one group, whose result is channels last. */
+/* For a convolution whose result is channels last. */
 bool clq_describe_dense(const clq_variant *variant, const clq_convolution *convolution,
                         clq_summing summing, const clq_tensor *x_zero_point,
                         const clq_tensor *w_zero_point, const clq_output *output, clq_layer *layer);

@@ -279,7 +279,7 @@ static bool as_layer(const clq_variant *variant, const clq_arguments *arguments,
     if (convolution.channels_first || wide_bits_of(arguments)) return false;
     const clq_output output = output_of(&own, &convolution, result);
     const clq_tensor *of_x = &operands[X_ZERO_POINT], *of_w = &operands[W_ZERO_POINT];
-    if (convolution.groups == 1)
+    if (convolution.groups == 1 || convolution.w.shape.size[3] > 1)
         return clq_describe_dense(variant, &convolution, summing, of_x, of_w, &output, layer);
     return clq_may_wrap(summing, depth) &&
            clq_describe_depthwise(variant, &convolution, of_x, of_w, &output, layer);
