@@ -18,7 +18,7 @@ from clquant._runtime._array import Array
 from clquant.onnx._float_sums import OrderedSum
 from clquant.onnx._layout import Turned, along_the_last, as_they_lie
 from clquant.onnx._steps import Prepare, listed
-from clquant.onnx._transposes import CHANNELS_LAST
+from clquant.onnx._transposes import AS_WRITTEN, CHANNELS_LAST
 from clquant.onnx._windows import image_sizes
 
 _FUNCTIONS = {
@@ -66,9 +66,9 @@ def _norm(node: Node, match: str) -> Step:
 def ordered_sum(node: Node) -> OrderedSum | None:
     """For a node that adds floats in a known order, which is worth following if they are exact."""
     x, layout = node.input(), node.options.get("layout")
-    if not layout or not x.exact or x.dtype != np.float32 or not math.prod(x.shape):
+    if layout not in (AS_WRITTEN, CHANNELS_LAST) or not x.exact or x._known is not None:
         return None
-    if not (axes := _reduced_axes(node)):
+    if x.dtype != np.float32 or not math.prod(x.shape) or not (axes := _reduced_axes(node)):
         return None
     order = [*range(1, len(x.shape) + 1)]
     if layout == CHANNELS_LAST:
