@@ -38,16 +38,14 @@ static bool describe_images(const clq_convolution *convolution, clq_layer *layer
     return true;
 }
 
-/* The inputs of the most groups that one vector has filters of. Vectors start alike after as many
- * as a group has filters, but for the last. */
+/* The inputs of the most groups that one vector has filters of. */
 static int span_of(const int group[2], int filters) {
-    int most = 1;
-    const int last = (int)clq_max(filters - LANES, 0), lanes = (int)clq_min(filters, LANES);
-    for (int vector = 0; vector <= group[1]; vector++) {
-        const int first = vector < group[1] ? (int)clq_min((int64_t)vector * LANES, last) : last;
-        most = (int)clq_max(most, (first + lanes - 1) / group[1] - first / group[1] + 1);
+    int64_t most = 1;
+    for (int column = 0; column < filters; column += LANES) {
+        const int64_t end = clq_min(column + LANES, filters), first = clq_max(end - LANES, 0);
+        most = clq_max(most, (end - 1) / group[1] - first / group[1] + 1);
     }
-    return most * group[0];
+    return (int)most * group[0];
 }
 
 static void describe_rows(clq_descriptor *row, int groups) {
