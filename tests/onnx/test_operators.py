@@ -87,6 +87,14 @@ def test_a_nearest_resize_of_places_that_float32_moves_off_a_tie(rounding, mode)
     assert_as_onnx_runtime(add.content(*outputs), add.feeds)
 
 
+def test_steps_on_a_shape_that_have_no_form_on_the_host():
+    add = Builder()
+    x = add("DequantizeLinear", add.input((2, 7, 3)), *add.pair())
+    sizes = add("Shape", x)
+    outputs = add("ArgMax", sizes), add("Pad", sizes, np.int64([1, 2])), add("ReduceMean", sizes)
+    assert_as_onnx_runtime(add.content(x, *outputs), add.feeds)
+
+
 def test_a_transposed_convolution_of_several_runs(each_context):
     add = Builder(0, np.int8, opset=19)
     x, (weights, _) = add.input((2, 150, 4, 5), np.float32), add.weights((150, 6, 4, 3))

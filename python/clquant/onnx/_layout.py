@@ -12,14 +12,20 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clquant._models._steps import aligned, along
 from clquant._ops.general import permuted, viewed
 from clquant._runtime._array import Array
 
 
+def _strides(x: Array | NDArray[Any]) -> Sequence[int]:
+    """Integers that follow from constants come as NumPy's."""
+    return x._view.strides if isinstance(x, Array) else x.strides
+
+
 def _stored_size(x: Array) -> int:
-    axes = zip(x.shape[1:], x._view.strides[1:], strict=True)
+    axes = zip(x.shape[1:], _strides(x)[1:], strict=True)
     return math.prod(size for size, stride in axes if stride)
 
 
@@ -30,7 +36,7 @@ class Turned:
     def __init__(self, operands: Sequence[Array], *, changes_first: bool = False) -> None:
         ndim = max(x.ndim for x in operands)
         whole = [aligned(x, ndim) for x in operands]
-        strides = max(whole, key=_stored_size)._view.strides
+        strides = _strides(max(whole, key=_stored_size))
         inner = sorted(range(2, ndim), key=lambda axis: -abs(strides[axis]))
         self._order = [*range(min(ndim, 2)), *inner]
         self._dropped = None
